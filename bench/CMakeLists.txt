@@ -1,0 +1,7 @@
+if(ENTOMB_SANITIZE)
+  return()
+endif()
+find_package(benchmark CONFIG REQUIRED)
+sources_in(bench_sources .)
+add_executable(entomb_bench ${bench_sources})
+target_link_libraries(entomb_bench PRIVATE entomb_ring benchmark::benchmark_main)

@@ -1,0 +1,97 @@
+#include "bench/rig.hpp"
+
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "core/job/result_json.hpp"
+
+namespace entomb::bench {
+
+double Samples::time(const std::function<void()>& action) {
+  const auto start = Clock::now();
+  action();
+  add(std::chrono::duration<double>(Clock::now() - start).count());
+  return seconds_.back();
+}
+
+double Samples::percentile(double percent) const {
+  auto sorted = seconds_;
+  std::sort(sorted.begin(), sorted.end());
+  return sorted.at(
+      std::min(static_cast<size_t>(static_cast<double>(sorted.size()) * percent / 100), sorted.size() - 1));
+}
+
+Rig::Rig(const SupervisorOptions& options) : loop_(must(Loop::create())) {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+  supervisor_ = must(Supervisor::create(*loop_, options));
+}
+
+void Rig::submit(const Request& request, Verdict expected) {
+  ++unfinished_;
+  const auto on_result = [this, expected](JobResult result) {
+    if (result.verdict != expected || result.exit_code.value_or(0) != 0) give_up(json_line(to_json(result)));
+    last_ = std::move(result);
+    --unfinished_;
+  };
+  supervisor_->submit(must(Submission::make(request, "")),
+                      {.on_result = on_result, .on_start = [this] { ++started_; }});
+}
+
+JobResult Rig::run(const Request& request, Verdict expected) {
+  const size_t others = unfinished_;
+  submit(request, expected);
+  loop_->run_until([&] { return unfinished_ == others; });
+  return std::move(last_);
+}
+
+void Rig::start(const Request& request, size_t count) {
+  started_ = 0;
+  for (size_t i = 0; i < count; ++i) submit(request, Verdict::cancelled);
+  loop_->run_until([&] { return started_ == count; });
+}
+
+void Rig::cancel_all() {
+  supervisor_->cancel_all();
+  loop_->run_until([&] { return unfinished_ == 0; });
+}
+
+void Rig::idle(Duration duration) {
+  const Pending timer = loop_->after(duration, [] {});
+  loop_->run_until([&] { return !timer; });
+}
+
+void give_up(const std::string& message) {
+  std::fprintf(stderr, "benchmark failed: %s\n", message.c_str());
+  std::_Exit(1);
+}
+
+pid_t spawn(const std::vector<std::string>& argv) {
+  std::vector<char*> arguments;
+  arguments.reserve(argv.size() + 1);
+  for (const std::string& argument : argv) arguments.push_back(const_cast<char*>(argument.c_str()));
+  arguments.push_back(nullptr);
+  pid_t pid = 0;
+  // The final null pointer doubles as an empty environment.
+  if (::posix_spawn(&pid, arguments[0], nullptr, nullptr, arguments.data(), &arguments.back()) != 0)
+    give_up("cannot run " + argv[0]);
+  return pid;
+}
+
+void reap(pid_t pid) {
+  int status = 0;
+  if (::waitpid(pid, &status, 0) < 0 || status != 0) give_up("a process failed with status " + std::to_string(status));
+}
+
+void kill_all(const std::vector<pid_t>& pids) {
+  for (const pid_t pid : pids) ::kill(pid, SIGKILL);
+  for (const pid_t pid : pids) ::waitpid(pid, nullptr, 0);
+}
+
+}  // namespace entomb::bench

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "ring/supervisor/supervisor.hpp"
+
+namespace entomb::bench {
+
+// Times, in seconds.
+class Samples {
+ public:
+  double time(const std::function<void()>& action);
+  void add(double seconds) { seconds_.push_back(seconds); }
+  [[nodiscard]] double percentile(double percent) const;
+
+ private:
+  std::vector<double> seconds_;
+};
+
+// A supervisor with blocking calls. A job that ends otherwise than expected stops the benchmark.
+class Rig {
+ public:
+  explicit Rig(const SupervisorOptions& options);
+
+  JobResult run(const Request& request, Verdict expected = Verdict::exited);
+  // Returns once all are running. They are expected to be cancelled.
+  void start(const Request& request, size_t count);
+  void cancel_all();
+  void idle(Duration duration);
+
+ private:
+  void submit(const Request& request, Verdict expected);
+
+  std::unique_ptr<Loop> loop_;
+  std::unique_ptr<Supervisor> supervisor_;
+  size_t started_ = 0;
+  size_t unfinished_ = 0;
+  JobResult last_;
+};
+
+// Ends the program with the error's message.
+[[noreturn]] void give_up(const std::string& message);
+
+template <class T>
+T must(Result<T> result) {
+  if (!result) give_up(result.error().message);
+  return std::move(result.value());
+}
+
+// Plain processes, for comparison.
+pid_t spawn(const std::vector<std::string>& argv);
+void reap(pid_t pid);
+void kill_all(const std::vector<pid_t>& pids);
+
+}  // namespace entomb::bench

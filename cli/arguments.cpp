@@ -1,0 +1,130 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "cli/commands.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb::cli {
+namespace {
+
+std::string overview() {
+  std::string text =
+      "Entomb runs untrusted commands in sandboxes that it uses once.\n\nUsage: entomb COMMAND [FLAGS]\n\n";
+  for (const Command& command : commands()) text += formatted("  {:<9}{}\n", command.name, command.summary);
+  return text +
+         "\nExamples:\n"
+         "  entomb run -- echo hi\n"
+         "  entomb batch -j 8 jobs.jsonl\n\n"
+         "entomb COMMAND --help lists a command's flags.\n";
+}
+
+std::string_view long_name(const Flag& flag) {
+  const std::string_view names = flag.names;
+  return names.substr(names.rfind("--"));
+}
+
+std::string help_for(const Command& command) {
+  std::string text =
+      formatted("{}.\n\nUsage: entomb {} [FLAGS] {}\n", command.summary, command.name, command.operand_name);
+  for (const FlagGroup& group : command.groups) {
+    text += formatted("\n{}:\n", group.title);
+    for (const Flag& flag : group.flags) {
+      text +=
+          formatted("  {:<27}{}\n", formatted("{} {}", flag.names, flag.value != nullptr ? flag.value : ""), flag.help);
+    }
+  }
+  return formatted("{}\n{}\n", text, command.examples);
+}
+
+Result<const Command*> find_command(const std::string& name) {
+  std::vector<std::string_view> names;
+  for (const Command& command : commands()) {
+    if (name == command.name) return &command;
+    names.emplace_back(command.name);
+  }
+  return make_error("usage", "unknown command {}; the nearest is '{}'. See entomb --help", quote(name),
+                    nearest(name, names));
+}
+
+Result<> check_operands(const Command& command, const Arguments& arguments) {
+  using enum Command::Operands;
+  const size_t count = arguments.operands.size();
+  if (command.operands == argv || count == (command.operands == none ? 0 : 1) ||
+      (command.operands == some && count > 1)) {
+    return success();
+  }
+  return make_error("usage", "usage: entomb {} [FLAGS] {}", command.name, command.operand_name);
+}
+
+Result<Arguments> parse_flags(const Command& command, std::vector<std::string> words) {
+  // What follows "--" is literal, so the parser never sees it.
+  const auto dashes = std::find(words.begin(), words.end(), "--");
+  std::vector<std::string> literal(dashes, words.end());
+  words.erase(dashes, words.end());
+  std::reverse(words.begin(), words.end());
+
+  CLI::App app;
+  app.allow_extras()->prefix_command(command.operands == Command::Operands::argv);
+  std::vector<std::string_view> known{"--help"};
+  for (const FlagGroup& group : command.groups) {
+    for (const Flag& flag : group.flags) {
+      known.push_back(long_name(flag));
+      // Setting an option up is slow, so only those that could match are.
+      const auto could_match = [&](const std::string& word) {
+        return word.starts_with(long_name(flag)) || (flag.names[1] != '-' && word.starts_with({flag.names, 2}));
+      };
+      if (std::none_of(words.begin(), words.end(), could_match)) continue;
+      auto* option =
+          flag.value != nullptr ? app.add_option(flag.names) : app.add_flag(flag.names)->disable_flag_override();
+      option->take_all();
+    }
+  }
+  Arguments arguments{.command = command.name};
+  try {
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return Arguments{.help = help_for(command)};
+  } catch (const CLI::Error& error) {
+    return Error{"usage", printable(error.what())};
+  }
+  for (const CLI::Option* option : app.get_options()) {
+    if (!option->empty()) arguments.flags[option->get_name()] = option->results();
+  }
+
+  arguments.operands = app.remaining();
+  for (const std::string& word : arguments.operands) {
+    if (word.size() > 1 && word[0] == '-') {
+      return make_error("usage", "unknown flag {}; the nearest is {}", quote(word.substr(0, word.find('='))),
+                        nearest(word, known));
+    }
+    if (command.operands == Command::Operands::argv) break;
+  }
+  if (command.operands == Command::Operands::argv && !arguments.operands.empty() && !literal.empty()) {
+    return make_error("usage",
+                      "{} stands before '--' but belongs to no flag; a flag takes one value, so repeat it for more",
+                      quote(arguments.operands[0]));
+  }
+  if (!literal.empty()) arguments.operands.insert(arguments.operands.end(), literal.begin() + 1, literal.end());
+  ENTOMB_TRY(check_operands(command, arguments));
+  return arguments;
+}
+
+}  // namespace
+
+Result<Arguments> parse_arguments(std::vector<std::string> words) {
+  if (words.empty()) return Error{"usage", "no command given. Try: entomb run -- echo hi, or entomb --help"};
+  const std::string first = words[0];
+  words.erase(words.begin());
+  if (first == "--version") return Arguments{.help = "entomb " ENTOMB_VERSION "\n"};
+  if (first == "help" && !words.empty()) return parse_arguments({words[0], "--help"});
+  if (first == "--help" || first == "-h" || first == "help") return Arguments{.help = overview()};
+  ENTOMB_LET(const Command* command, find_command(first));
+  return parse_flags(*command, std::move(words));
+}
+
+}  // namespace entomb::cli

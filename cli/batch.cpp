@@ -1,0 +1,199 @@
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/console.hpp"
+#include "cli/job_flags.hpp"
+#include "cli/tally.hpp"
+#include "cli/verdict_text.hpp"
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
+#include "core/job/result_json.hpp"
+#include "core/text/text.hpp"
+#include "ring/loop/line_reader.hpp"
+#include "ring/loop/signals.hpp"
+
+namespace entomb::cli {
+namespace {
+
+// Past these, no more lines are read, and no more jobs are started.
+constexpr size_t most_queued = 10'000;
+constexpr size_t most_request_bytes = size_t{256} << 20;
+constexpr size_t most_backlog = size_t{1} << 20;
+
+// JSON longer than this is read and written off the loop.
+constexpr size_t heavy_bytes = size_t{64} << 10;
+
+using Parsed = Result<Submission, JobResult>;
+
+Parsed parse_line(std::string_view text, const json::object& defaults, const std::string& secret) {
+  Request request;
+  const auto parse = [&]() -> Result<Submission> {
+    ENTOMB_LET(json::value document, parse_json(text));
+    if (document.is_object()) merge_under(document.get_object(), defaults);
+    ENTOMB_TRY(read_request(document, request));
+    resolve_paths(request);
+    return Submission::make(request, secret);
+  };
+  auto submission = parse();
+  if (!submission) return refusal(request, submission.error());
+  return std::move(submission.value());
+}
+
+class Batch {
+ public:
+  Batch(Loop& loop, json::object defaults)
+      : loop_(loop), defaults_(std::move(defaults)), console_(loop, [this] { regulate(); }) {}
+
+  Result<int> run(int input, const SupervisorOptions& options) {
+    ENTOMB_LET(const auto signals, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) {
+                 abandoned_ = std::exchange(interrupted_, true);
+                 stop();
+               }));
+    ENTOMB_LET(supervisor_, Supervisor::create(loop_, options));
+    lines_.emplace(loop_, input, max_json_bytes,
+                   LineReader::Handlers{[this](std::string line) { take_line(std::move(line)); },
+                                        [this] { refuse_long_line(); }, [this](int error) { end_input(error); }});
+    if (console_.is_terminal(Stream::err) && ::isatty(input) == 0) show_progress();
+    loop_.run_until([this] { return abandoned_ || (!reading_ && unfinished_ == 0); });
+    hide_progress();
+    progress_.reset();
+    console_.say(tally_.summary());
+    loop_.run_until([this] { return abandoned_ || console_.flushed(); });
+
+    if (const int error = console_[Stream::out].error()) return os_error("cannot write results", error);
+    if (read_error_ != 0) return os_error("cannot read requests", read_error_);
+    return interrupted_ ? exit_cancelled : tally_.all_succeeded() ? 0 : 1;
+  }
+
+ private:
+  void take_line(std::string text) {
+    const uint64_t line = ++line_count_;
+    if (trim(without_bom(text)).empty()) return;
+    const size_t size = text.size();
+    ++unfinished_;
+    request_bytes_ += size;
+    parsing_ = size > heavy_bytes;
+    supervisor_->workers().run_if(
+        parsing_, [this, text = std::move(text)] { return parse_line(text, defaults_, secret_); },
+        [this, line, size](Parsed parsed) {
+          parsing_ = false;
+          submit(std::move(parsed), line, size);
+          regulate();
+        });
+    regulate();
+  }
+
+  void refuse_long_line() {
+    ++unfinished_;
+    report(refusal({}, make_error("invalid_request", "the line is longer than {}; give large inputs by path",
+                                  to_string(Size{max_json_bytes}))),
+           ++line_count_);
+  }
+
+  void end_input(int error) {
+    reading_ = false;
+    read_error_ = error;
+  }
+
+  void submit(Parsed parsed, uint64_t line, size_t size) {
+    const auto on_result = [this, line, size](JobResult result) {
+      request_bytes_ -= size;
+      report(std::move(result), line);
+    };
+    if (!parsed) return on_result(std::move(parsed.error()));
+    const std::string id = parsed.value().identity.id;
+    supervisor_->submit(std::move(parsed.value()), {on_result});
+    if (stopping_) supervisor_->cancel(id);
+  }
+
+  void report(JobResult result, uint64_t line) {
+    tally_.add(result, line);
+    const size_t size = result.out.kept.size() + result.err.kept.size();
+    unwritten_bytes_ += size;
+    supervisor_->workers().run_if(
+        size > heavy_bytes,
+        [result = std::move(result), line] {
+          json::object object = to_json(result);
+          object["line"] = line;
+          return json_line(std::move(object));
+        },
+        [this, size](std::string text) {
+          unwritten_bytes_ -= size;
+          --unfinished_;
+          if (console_.is_terminal(Stream::out)) hide_progress();
+          console_[Stream::out].write(std::move(text));
+          regulate();
+        });
+    regulate();
+  }
+
+  // A slow reader holds back the queue. Jobs that run keep their deadlines.
+  void regulate() {
+    if (!lines_) return;
+    if (console_[Stream::out].error() != 0 && !stopping_) stop();
+    const bool behind = console_[Stream::out].backlog() > most_backlog || unwritten_bytes_ > 16 * most_backlog;
+    supervisor_->set_held(behind || stopping_);
+    lines_->set_paused(behind || stopping_ || parsing_ || supervisor_->queued() >= most_queued ||
+                       request_bytes_ >= most_request_bytes);
+  }
+
+  void stop() {
+    stopping_ = true;
+    reading_ = false;
+    regulate();
+    supervisor_->cancel_all();
+  }
+
+  void show_progress() {
+    if (console_[Stream::err].backlog() == 0) {
+      console_[Stream::err].write(formatted("\r{}\x1b[K", tally_.progress(unfinished_)));
+      progress_shown_ = true;
+    }
+    progress_ = loop_.after(std::chrono::milliseconds(200), [this] { show_progress(); });
+  }
+
+  void hide_progress() {
+    if (std::exchange(progress_shown_, false)) console_[Stream::err].write("\r\x1b[K");
+  }
+
+  Loop& loop_;
+  const json::object defaults_;
+  const std::string secret_ = random_hex(32);
+  Console console_;
+  std::unique_ptr<Supervisor> supervisor_;
+  std::optional<LineReader> lines_;
+  Tally tally_;
+  Pending progress_;
+  uint64_t line_count_ = 0;
+  size_t unfinished_ = 0;
+  size_t request_bytes_ = 0;
+  size_t unwritten_bytes_ = 0;
+  int read_error_ = 0;
+  bool reading_ = true;
+  bool parsing_ = false;
+  bool stopping_ = false;
+  bool interrupted_ = false;
+  bool abandoned_ = false;
+  bool progress_shown_ = false;
+};
+
+}  // namespace
+
+Result<int> batch_command(const Arguments& arguments) {
+  if (arguments.last("--stdin") == "-")
+    return Error{"usage", "the jobs of a batch cannot share --stdin -; name a file"};
+  ENTOMB_LET(const SupervisorOptions options, supervisor_options(arguments));
+  ENTOMB_LET(json::object defaults, job_fields(arguments));
+  Request checked;
+  ENTOMB_TRY(read_request(defaults, checked));
+  Fd file;
+  if (arguments.operands[0] != "-") {
+    ENTOMB_LET(file, open_at(AT_FDCWD, arguments.operands[0], O_RDONLY));
+  }
+  ENTOMB_LET(const auto loop, Loop::create());
+  return Batch(*loop, std::move(defaults)).run(file ? file.get() : STDIN_FILENO, options);
+}
+
+}  // namespace entomb::cli

@@ -1,0 +1,86 @@
+#include "cli/commands.hpp"
+
+namespace entomb::cli {
+namespace {
+
+constexpr Flag job_flags[] = {
+    {"--env", "NAME[=VALUE]", "Set a variable; NAME alone passes yours"},
+    {"--cwd", "DIR", "Start in this folder of the workspace"},
+    {"--stdin", "FILE|-", "Standard input (default: none)"},
+    {"--input", "PATH[:TO]", "Copy a file or a folder into the workspace"},
+    {"--exclude", "GLOB", "Leave these out of input folders"},
+    {"--mount", "FROM[:TO]", "Show a host file or folder, read-only"},
+    {"--label", "KEY=VALUE", "Carried into the result"},
+    {"--as", "PRINCIPAL", "Whose job this is"},
+};
+
+constexpr Flag limit_flags[] = {
+    {"--wall", "TIME", "Elapsed time (10m)"},
+    {"--cpu", "TIME", "CPU time of the whole tree, with its unit (none)"},
+    {"--memory", "SIZE", "Memory of the whole tree, workspace included (2GiB)"},
+    {"--pids", "COUNT", "Processes and threads (1024)"},
+    {"--stack", "SIZE", "Each process's main stack (8MiB)"},
+    {"--workspace", "SIZE", "Bytes that the job can write (1GiB)"},
+    {"--files", "COUNT", "Files and folders that it can make (250000)"},
+    {"--output", "SIZE", "Bytes kept of each stream, half head and half tail (1MiB)"},
+    {"--on-output-limit", "ACTION", "truncate (default) or kill"},
+    {"--grace", "TIME", "Between SIGTERM and SIGKILL (1s)"},
+    {"--cores", "LIST", "Pin the job to these cores, such as 0,2-3"},
+    {"--waive", "CONTROL", "Run even if the host cannot enforce memory, pids, cpu, workspace or files"},
+};
+
+constexpr Flag run_flags[] = {
+    {"--request", "FILE|-", "Read the job from JSON; flags override it"},
+    {"--result", "FILE", "Write the result JSON there"},
+    {"--json", nullptr, "Print the result JSON instead of streaming"},
+};
+
+constexpr Flag pool_flags[] = {
+    {"-j,--jobs", "COUNT", "Jobs at once (one for each core)"},
+    {"--output-memory", "SIZE", "For the kept output of all running jobs (half the host's memory)"},
+};
+
+constexpr const char* run_examples = R"help(Examples:
+  entomb run -- echo hi
+  entomb run --input main.c --wall 30s --memory 512MiB -- sh -c 'cc main.c && ./a.out'
+  entomb run --input . --exclude .git --mount /opt/jdk --env JAVA_HOME=/opt/jdk -- make test
+  echo 3 4 | entomb run --stdin - --input solve.py --cpu 2s --json -- python3 solve.py
+
+Exit status: the job's code, or 128 + its signal; 124 a limit stopped it; 125 refused, or Entomb failed;
+126 not executable; 127 not found; 130 cancelled.)help";
+
+constexpr const char* batch_examples = R"help(Job flags and limits are defaults for every line.
+
+Examples:
+  echo '{"argv": ["echo", "hi"]}' | entomb batch -
+  entomb batch -j 8 --wall 30s jobs.jsonl > results.jsonl
+  jq -r 'select(.exit_code != 0) | "\(.line) \(.verdict)"' results.jsonl
+
+Exit status: 0 if every job exited 0; 1 otherwise; 125 Entomb failed; 130 cancelled.)help";
+
+}  // namespace
+
+const std::vector<Command>& commands() {
+  using enum Command::Operands;
+  const FlagGroup job{"Job", job_flags};
+  const FlagGroup limits{"Limits", limit_flags};
+  static const std::vector<Command> all{
+      {"run",
+       "Run one job and stream its output",
+       argv,
+       "-- ARGV...",
+       {{"Options", run_flags}, job, limits},
+       run_examples,
+       run_command},
+      {"batch",
+       "Run JSON Lines requests, and print a result line as each job ends",
+       one,
+       "FILE|-",
+       {{"Options", pool_flags}, job, limits},
+       batch_examples,
+       batch_command},
+  };
+  return all;
+}
+
+}  // namespace entomb::cli

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "cli/arguments.hpp"
+
+namespace entomb::cli {
+
+struct Flag {
+  const char* names;  // The long one last: "-j,--jobs".
+  const char* value;  // What it takes, or null for a switch.
+  const char* help;
+};
+
+struct FlagGroup {
+  const char* title;
+  std::span<const Flag> flags;
+};
+
+struct Command {
+  enum class Operands { none, one, some, argv };
+
+  const char* name;
+  const char* summary;
+  Operands operands;
+  const char* operand_name;
+  std::vector<FlagGroup> groups;
+  const char* examples;
+  // Returns the exit status. An error is printed, and exits with 125.
+  Result<int> (*run)(const Arguments&);
+};
+
+const std::vector<Command>& commands();
+
+Result<int> run_command(const Arguments& arguments);
+Result<int> batch_command(const Arguments& arguments);
+
+}  // namespace entomb::cli

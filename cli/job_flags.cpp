@@ -1,0 +1,109 @@
+#include "cli/job_flags.hpp"
+
+#include <sched.h>
+
+#include <cctype>
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb::cli {
+namespace {
+
+json::object& object_at(json::object& parent, std::string_view name) {
+  json::value& value = parent[name];
+  return value.is_object() ? value.get_object() : value.emplace_object();
+}
+
+void append(json::object& parent, std::string_view name, json::value item) {
+  json::value& list = parent[name];
+  (list.is_array() ? list.get_array() : list.emplace_array()).push_back(std::move(item));
+}
+
+// "FROM[:TO]". A name with a colon in it is taken whole if there is such a file.
+json::object from_and_to(const std::string& text, std::string_view source_name) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos || ::access(text.c_str(), F_OK) == 0) return {{source_name, text}};
+  return {{source_name, text.substr(0, colon)}, {"to", text.substr(colon + 1)}};
+}
+
+Result<> add_pairs(const Arguments& arguments, std::string_view flag, std::string_view field, json::object& fields) {
+  for (const std::string& pair : arguments.all(flag)) {
+    const size_t equals = pair.find('=');
+    const char* inherited = flag == "--env" ? std::getenv(pair.c_str()) : nullptr;
+    if (equals == std::string::npos && inherited == nullptr) {
+      return make_error("usage", "{} {}: {}write NAME=VALUE", flag, quote(pair),
+                        flag == "--env" ? "you have no such variable to pass; " : "");
+    }
+    object_at(fields, field)[pair.substr(0, equals)] =
+        equals == std::string::npos ? inherited : pair.substr(equals + 1);
+  }
+  return success();
+}
+
+Result<> add_limits(const Arguments& arguments, json::object& fields) {
+  if (const auto cpu = arguments.last("--cpu"); cpu && !cpu->empty() && std::isdigit(cpu->back() & 0xff) != 0) {
+    return make_error("usage", "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
+                      printable(*cpu));
+  }
+  for (const char* name :
+       {"wall", "cpu", "memory", "pids", "stack", "workspace", "files", "output", "artifacts", "grace", "cores"}) {
+    if (const auto value = arguments.last(std::string("--") + name)) object_at(fields, "limits")[name] = *value;
+  }
+  if (const auto action = arguments.last("--on-output-limit")) object_at(fields, "limits")["on_output_limit"] = *action;
+  for (const std::string& list : arguments.all("--waive")) {
+    for (const std::string& control : split(list, ',')) append(fields, "waive", json::value(control));
+  }
+  return success();
+}
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return static_cast<size_t>(::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1);
+}
+
+}  // namespace
+
+Result<json::object> job_fields(const Arguments& arguments) {
+  json::object fields;
+  for (const auto& [flag, field] : {std::pair{"--cwd", "cwd"}, {"--key", "key"}, {"--as", "principal"}}) {
+    if (const auto value = arguments.last(flag)) fields[field] = *value;
+  }
+  if (const auto file = arguments.last("--stdin"); file && *file != "-") object_at(fields, "stdin")["path"] = *file;
+  for (const std::string& input : arguments.all("--input")) append(fields, "inputs", from_and_to(input, "path"));
+  for (const std::string& mount : arguments.all("--mount")) append(fields, "mounts", from_and_to(mount, "from"));
+  for (const std::string& pattern : arguments.all("--exclude")) append(fields, "exclude", json::value(pattern));
+  ENTOMB_TRY(add_pairs(arguments, "--env", "env", fields));
+  ENTOMB_TRY(add_pairs(arguments, "--label", "labels", fields));
+  ENTOMB_TRY(add_limits(arguments, fields));
+  return fields;
+}
+
+void merge_under(json::object& upper, const json::object& lower) {
+  for (const auto& [name, value] : lower) {
+    json::value& present = upper[name];
+    const bool indivisible = name == "argv" || name == "stdin" || name == "cores";
+    if (present.is_null()) {
+      present = value;
+    } else if (!indivisible && present.is_object() && value.is_object()) {
+      merge_under(present.get_object(), value.get_object());
+    } else if (!indivisible && present.is_array() && value.is_array()) {
+      present.get_array().insert(present.get_array().begin(), value.get_array().begin(), value.get_array().end());
+    }
+  }
+}
+
+Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
+  SupervisorOptions options{.concurrency = usable_cores()};
+  if (const auto jobs = arguments.last("--jobs")) {
+    const auto count = parse_count(*jobs);
+    if (!count || count.value() == 0) return make_error("usage", "-j {}: give a whole number above 0", quote(*jobs));
+    options.concurrency = std::min<uint64_t>(count.value(), 1'000'000);
+  }
+  if (const auto memory = arguments.last("--output-memory")) {
+    ENTOMB_LET(options.output_memory, parse_size(*memory));
+  }
+  return options;
+}
+
+}  // namespace entomb::cli

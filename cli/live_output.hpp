@@ -1,0 +1,30 @@
+#pragma once
+
+#include "cli/console.hpp"
+#include "core/text/terminal_filter.hpp"
+
+namespace entomb::cli {
+
+// Shows one of a job's streams as it comes. Under a limit, the head comes live and the tail at the end.
+class LiveOutput {
+ public:
+  LiveOutput(Console& console, Stream stream, std::optional<Size> limit)
+      : console_(console), stream_(stream), limit_(limit) {}
+
+  void add(std::string_view bytes);
+  // `will_say`: a line of Entomb's own follows.
+  void finish(const Output& output, bool will_say);
+
+ private:
+  void show(std::string_view bytes);
+  void end_line();
+
+  Console& console_;
+  Stream stream_;
+  std::optional<Size> limit_;
+  TerminalFilter filter_;
+  uint64_t shown_ = 0;
+  bool mid_line_ = false;
+};
+
+}  // namespace entomb::cli

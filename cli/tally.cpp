@@ -1,0 +1,29 @@
+#include "cli/tally.hpp"
+
+#include "core/base/format.hpp"
+
+namespace entomb::cli {
+
+void Tally::add(const JobResult& result, uint64_t line) {
+  ++total_;
+  ++(result.succeeded() ? succeeded_ : failures_[result.verdict]);
+  if (result.succeeded() || line > first_failed_line_) return;
+  first_failed_line_ = line;
+  first_error_ = result.error ? ": " + result.error->message : "";
+}
+
+std::string Tally::progress(size_t unfinished) const {
+  return formatted("{}/{} done, {} failed, {}s", total_, total_ + unfinished, total_ - succeeded_,
+                   std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - start_).count());
+}
+
+std::string Tally::summary() const {
+  std::string text = formatted("{} job{} in {:.2f}s: {} succeeded", total_, total_ == 1 ? "" : "s",
+                               std::chrono::duration<double>(Clock::now() - start_).count(), succeeded_);
+  for (const auto& [verdict, count] : failures_) {
+    text += formatted(", {} {}", count, verdict == Verdict::exited ? "exited non-zero" : name_of(verdict));
+  }
+  return failures_.empty() ? text : formatted("{}; first on line {}{}", text, first_failed_line_, first_error_);
+}
+
+}  // namespace entomb::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/job/job_result.hpp"
+
+namespace entomb::cli {
+
+constexpr int exit_limit = 124;
+constexpr int exit_refused = 125;
+constexpr int exit_cancelled = 130;
+
+int exit_status(const JobResult& result);
+
+// Why the job did not simply succeed, unless its own exit code says all.
+std::optional<std::string> explain(const JobResult& result, const Limits& limits);
+
+}  // namespace entomb::cli

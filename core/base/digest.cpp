@@ -1,0 +1,49 @@
+#include "core/base/digest.hpp"
+
+// The EVP interface loads providers and configuration first, which takes longer than a whole job.
+#define OPENSSL_API_COMPAT 10101
+#include <openssl/sha.h>
+#include <unistd.h>
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+constexpr std::string_view prefix = "sha256:";
+}
+
+Sha256::Sha256() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
+Sha256::~Sha256() = default;
+
+void Sha256::add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+
+std::string Sha256::finish() {
+  std::string sum(SHA256_DIGEST_LENGTH, '\0');
+  SHA256_Final(reinterpret_cast<unsigned char*>(sum.data()), state_.get());
+  return std::string(prefix) + to_hex(sum);
+}
+
+std::string digest_of(std::string_view bytes) {
+  Sha256 hash;
+  hash.add(bytes);
+  return hash.finish();
+}
+
+bool is_digest(std::string_view text) {
+  return text.starts_with(prefix) && text.size() == prefix.size() + 64 &&
+         text.find_first_not_of("0123456789abcdef", prefix.size()) == std::string_view::npos;
+}
+
+Result<> match_digest(std::string_view actual, std::string_view expected) {
+  if (actual == expected) return success();
+  return make_error("digest_mismatch", "its digest is {}, not {}", actual, expected);
+}
+
+std::string random_hex(size_t bytes) {
+  std::string raw(bytes, '\0');
+  require(::getentropy(raw.data(), raw.size()) == 0, "getentropy failed");
+  return to_hex(raw);
+}
+
+}  // namespace entomb

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/base/result.hpp"
+
+struct SHA256state_st;
+
+namespace entomb {
+
+class Sha256 {
+ public:
+  Sha256();
+  ~Sha256();
+  void add(std::string_view bytes);
+  // "sha256:" and 64 hex digits. Call once.
+  std::string finish();
+
+ private:
+  std::unique_ptr<SHA256state_st> state_;
+};
+
+std::string digest_of(std::string_view bytes);
+bool is_digest(std::string_view text);
+Result<> match_digest(std::string_view actual, std::string_view expected);
+
+// `bytes` bytes from the kernel's generator, in hex.
+std::string random_hex(size_t bytes);
+
+}  // namespace entomb

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/job/request.hpp"
+
+namespace entomb {
+
+enum class Verdict {
+  exited,
+  signaled,
+  wall_limit,
+  cpu_limit,
+  memory_limit,
+  output_limit,
+  cancelled,
+  refused,
+  start_failed,
+  lost,
+};
+constexpr std::string_view verdict_names[] = {"exited",       "signaled",  "wall_limit", "cpu_limit",    "memory_limit",
+                                              "output_limit", "cancelled", "refused",    "start_failed", "lost"};
+constexpr std::string_view name_of(Verdict verdict) { return verdict_names[static_cast<size_t>(verdict)]; }
+
+enum class Stream { out, err };
+
+struct Output {
+  std::string kept;
+  uint64_t bytes = 0;  // All that was written.
+  uint64_t head = 0;   // Where in `kept` the cut is, if there is one.
+
+  [[nodiscard]] uint64_t dropped() const { return bytes - kept.size(); }
+};
+
+struct Usage {
+  Duration wall{};
+  Duration user{};
+  Duration system{};
+  Size peak_memory;
+  Duration queue{};
+  Duration setup{};
+};
+
+struct JobResult {
+  std::string id;
+  std::string key;
+  std::string principal;
+  std::map<std::string, std::string> labels;
+  std::string request_digest;
+  Verdict verdict = Verdict::lost;
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  std::optional<Error> error;
+  Output out;
+  Output err;
+  Usage usage;
+  std::vector<std::string> limits_hit;
+  std::vector<std::string> enforced;
+  std::vector<std::string> waived;
+  std::vector<std::string> warnings;
+
+  [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0; }
+};
+
+// A result with a new id and the request's key, principal and labels.
+JobResult result_for(const Request& request);
+JobResult refusal(const Request& request, Error error);
+
+// "SIGABRT", or "SIG34" for one that has no name.
+std::string signal_name(int signal);
+
+}  // namespace entomb

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/base/result.hpp"
+#include "core/text/units.hpp"
+
+namespace entomb {
+
+constexpr std::string_view workspace_path = "/workspace";
+constexpr std::string_view home_path = "/home/job";
+constexpr size_t max_mounts = 64;
+
+// The limits that a host may be unable to enforce, and that a request may therefore waive.
+enum class Control { memory, pids, cpu, workspace, files };
+constexpr std::string_view control_names[] = {"memory", "pids", "cpu", "workspace", "files"};
+constexpr std::string_view name_of(Control control) { return control_names[static_cast<size_t>(control)]; }
+
+enum class OnOutputLimit { truncate, kill };
+
+struct Limits {
+  Duration wall = std::chrono::minutes(10);
+  std::optional<Duration> cpu;
+  Size memory = gibibytes(2);
+  uint64_t pids = 1024;
+  Size stack = mebibytes(8);
+  Size workspace = gibibytes(1);
+  uint64_t files = 250'000;
+  std::optional<Size> output;  // Unset: 1 MiB is kept, and a caller that streams gets everything.
+  OnOutputLimit on_output_limit = OnOutputLimit::truncate;
+  Size artifacts = mebibytes(256);
+  Duration grace = std::chrono::seconds(1);
+  std::vector<unsigned> cores;
+
+  [[nodiscard]] Size kept_output() const { return output.value_or(mebibytes(1)); }
+};
+
+struct Bytes {
+  std::string data;
+};
+
+struct HostPath {
+  std::string path;
+};
+
+using Source = std::variant<Bytes, HostPath>;
+
+struct Input {
+  Source source;
+  std::optional<std::string> to;  // A host path defaults to its base name.
+  std::optional<bool> executable;
+  std::string digest;
+  std::vector<std::string> exclude;
+};
+
+struct Mount {
+  std::string from;
+  std::optional<std::string> to;  // Defaults to `from`. A relative one is in the workspace.
+};
+
+struct Request {
+  std::vector<std::string> argv;
+  std::map<std::string, std::string> env;
+  std::string cwd;
+  std::optional<Source> standard_input;
+  std::vector<Input> inputs;
+  std::vector<std::string> exclude;  // Applies to every folder in `inputs`.
+  std::vector<Mount> mounts;
+  Limits limits;
+  std::set<Control> waive;
+  std::string key;
+  std::string principal;
+  std::map<std::string, std::string> labels;
+};
+
+// Checks all that can be known without looking at the host. The error names the field.
+Result<> validate(const Request& request);
+
+// Makes the host paths absolute against the current folder.
+void resolve_paths(Request& request);
+
+// The normalised absolute path, as the job sees it, of one that may be relative to the workspace.
+std::string job_path(std::string_view path);
+std::string target_of(const Input& input);
+std::string target_of(const Mount& mount);
+
+}  // namespace entomb

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "core/job/request.hpp"
+#include "core/text/json.hpp"
+
+namespace entomb {
+
+// Reads the fields and their types; validate() judges the values. On an error `request` still holds what could be
+// read, so that a refusal can carry its key and labels.
+Result<> read_request(const json::value& document, Request& request);
+Result<> parse_request(std::string_view text, Request& request);
+
+// The canonical form: fixed order, every limit spelled out, nothing empty.
+json::object to_json(const Request& request);
+
+// The digest of the canonical form. Environment values and inline standard input enter it only keyed with `secret`,
+// so that whoever reads a digest cannot test guesses at them.
+std::string request_digest(const Request& request, std::string_view secret);
+
+}  // namespace entomb

@@ -1,0 +1,145 @@
+#include <climits>
+#include <filesystem>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/job/request.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr size_t longest_argument = 128 * 1024 - 1;  // The kernel's MAX_ARG_STRLEN.
+constexpr size_t longest_command = size_t{2} << 20;
+constexpr size_t longest_name = 1024;
+
+Result<> demand(bool holds, std::string_view field, std::string_view problem) {
+  if (holds) return success();
+  return make_error("invalid_request", "{}: {}", field, problem);
+}
+
+Result<> check_string(std::string_view field, std::string_view text, size_t longest) {
+  ENTOMB_TRY(demand(text.find('\0') == std::string_view::npos, field, "contains a NUL byte"));
+  if (text.size() <= longest) return success();
+  return demand(false, field, formatted("is longer than {} bytes", longest));
+}
+
+Result<> check_name(std::string_view field, std::string_view text) {
+  ENTOMB_TRY(demand(is_utf8(text), field, "is not UTF-8"));
+  return check_string(field, text, longest_name);
+}
+
+Result<> check_path(std::string_view field, std::string_view path) {
+  ENTOMB_TRY(demand(!path.empty(), field, "is empty"));
+  return check_string(field, path, PATH_MAX - 64);
+}
+
+Result<> check_in_workspace(std::string_view field, std::string_view path) {
+  ENTOMB_TRY(check_string(field, path, PATH_MAX - 64));
+  // "../workspace/x" leaves it too, though it comes back.
+  const bool climbs = is_within(std::filesystem::path(path).lexically_normal().string(), "..");
+  return demand(!climbs && is_within(job_path(path), workspace_path), field, quote(path) + " leaves the workspace");
+}
+
+Result<> check_command(const Request& request) {
+  ENTOMB_TRY(demand(!request.argv.empty(), "argv", "is required, as a list such as [\"echo\", \"hi\"]"));
+  ENTOMB_TRY(demand(!request.argv[0].empty(), "argv[0]", "is empty"));
+  size_t total = 0;
+  for (size_t i = 0; i < request.argv.size(); ++i) {
+    ENTOMB_TRY(check_string(formatted("argv[{}]", i), request.argv[i], longest_argument));
+    total += request.argv[i].size() + 1 + sizeof(char*);
+  }
+  for (const auto& [name, value] : request.env) {
+    ENTOMB_TRY(demand(!name.empty() && name.find('=') == std::string::npos, "env", "a name is empty or contains '='"));
+    ENTOMB_TRY(check_name("env", name));
+    ENTOMB_TRY(check_string("env." + printable(name), value, longest_argument - name.size() - 1));
+    total += name.size() + value.size() + 2 + sizeof(char*);
+  }
+  ENTOMB_TRY(demand(total <= longest_command, "argv", "is larger, with env, than 2MiB"));
+  return check_in_workspace("cwd", request.cwd);
+}
+
+Result<> check_source(const std::string& field, const Source& source) {
+  if (const auto* host = std::get_if<HostPath>(&source)) return check_path(field + ".path", host->path);
+  return success();
+}
+
+Result<> check_patterns(const std::string& field, const std::vector<std::string>& patterns) {
+  ENTOMB_TRY(demand(patterns.size() <= 1024, field, "has more than 1024 patterns"));
+  for (size_t i = 0; i < patterns.size(); ++i) ENTOMB_TRY(check_path(formatted("{}[{}]", field, i), patterns[i]));
+  return success();
+}
+
+Result<> check_inputs(const Request& request) {
+  std::set<std::string> targets;
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    const Input& input = request.inputs[i];
+    const std::string field = formatted("inputs[{}]", i);
+    const std::string target = target_of(input);
+    ENTOMB_TRY(check_source(field, input.source));
+    if (input.to) ENTOMB_TRY(check_in_workspace(field + ".to", *input.to));
+    ENTOMB_TRY(demand(target != workspace_path || std::holds_alternative<HostPath>(input.source), field + ".to",
+                      "must name the file"));
+    ENTOMB_TRY(demand(target == workspace_path || targets.insert(target).second, field + ".to",
+                      "another input also lands at " + quote(target)));
+    ENTOMB_TRY(demand(input.digest.empty() || is_digest(input.digest), field + ".digest",
+                      "must be 'sha256:' and 64 lower-case hex digits"));
+    ENTOMB_TRY(check_patterns(field + ".exclude", input.exclude));
+  }
+  return check_patterns("exclude", request.exclude);
+}
+
+Result<> check_mounts(const Request& request) {
+  ENTOMB_TRY(demand(request.mounts.size() <= max_mounts, "mounts", formatted("more than {}", max_mounts)));
+  std::set<std::string> targets;
+  for (size_t i = 0; i < request.mounts.size(); ++i) {
+    const Mount& mount = request.mounts[i];
+    const std::string field = formatted("mounts[{}].to", i);
+    const std::string target = target_of(mount);
+    ENTOMB_TRY(check_path(formatted("mounts[{}].from", i), mount.from));
+    if (mount.to) ENTOMB_TRY(check_path(field, *mount.to));
+    if (mount.to && !mount.to->starts_with('/')) ENTOMB_TRY(check_in_workspace(field, *mount.to));
+    const bool reserved = target == "/" || target == "/home" || is_within(target, "/proc") ||
+                          (is_within(target, "/dev") && !target.starts_with("/dev/shm/"));
+    ENTOMB_TRY(demand(!reserved, field, quote(target) + " is the sandbox's own; give another target"));
+    ENTOMB_TRY(demand(targets.insert(target).second, field, "another mount is also at " + quote(target)));
+  }
+  return success();
+}
+
+Result<> check_limits(const Limits& limits) {
+  constexpr Duration zero{};
+  constexpr std::string_view positive = "must be above zero";
+  ENTOMB_TRY(demand(limits.wall > zero, "limits.wall", positive));
+  ENTOMB_TRY(demand(!limits.cpu || *limits.cpu > zero, "limits.cpu", positive));
+  ENTOMB_TRY(demand(limits.grace >= zero, "limits.grace", "is negative"));
+  ENTOMB_TRY(demand(limits.memory >= mebibytes(1), "limits.memory", "must be at least 1MiB; a bare number is bytes"));
+  ENTOMB_TRY(demand(limits.stack >= kibibytes(64), "limits.stack", "must be at least 64KiB; a bare number is bytes"));
+  ENTOMB_TRY(demand(limits.workspace >= kibibytes(4), "limits.workspace", "must be at least 4KiB"));
+  ENTOMB_TRY(demand(limits.pids >= 1 && limits.pids <= 1 << 22, "limits.pids", "must be from 1 to 4194304"));
+  ENTOMB_TRY(demand(limits.files >= 1 && limits.files <= 1 << 30, "limits.files", "must be from 1 to 1073741824"));
+  for (const unsigned core : limits.cores) ENTOMB_TRY(demand(core < 1024, "limits.cores", "must be below 1024"));
+  return demand(limits.kept_output() <= mebibytes(512), "limits.output",
+                "must be at most 512MiB; write larger output to a file");
+}
+
+}  // namespace
+
+Result<> validate(const Request& request) {
+  ENTOMB_TRY(check_command(request));
+  if (request.standard_input) ENTOMB_TRY(check_source("stdin", *request.standard_input));
+  ENTOMB_TRY(check_inputs(request));
+  ENTOMB_TRY(check_mounts(request));
+  ENTOMB_TRY(check_limits(request.limits));
+  ENTOMB_TRY(check_name("key", request.key));
+  ENTOMB_TRY(check_name("principal", request.principal));
+  ENTOMB_TRY(demand(request.labels.size() <= 256, "labels", "more than 256"));
+  for (const auto& [name, value] : request.labels) {
+    ENTOMB_TRY(check_name("labels", name));
+    ENTOMB_TRY(check_name("labels." + printable(name), value));
+  }
+  return success();
+}
+
+}  // namespace entomb

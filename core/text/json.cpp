@@ -1,0 +1,90 @@
+#include "core/text/json.hpp"
+
+#include <algorithm>
+#include <boost/json/basic_parser_impl.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value_stack.hpp>
+#include <set>
+#include <vector>
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+// Builds a value as json::parser does, except that it stops at a repeated name. Input comes in one piece, but a
+// string with escapes still arrives in parts.
+struct Builder {
+  static constexpr size_t max_object_size = 100'000;
+  static constexpr size_t max_array_size = 1'000'000;
+  static constexpr size_t max_key_size = 65'536;
+  static constexpr size_t max_string_size = max_json_bytes;
+  using Code = json::error_code;
+  using Text = json::string_view;
+
+  json::value_stack stack;
+  std::vector<std::set<std::string>> names;
+  std::string name;
+  bool repeated = false;
+
+  bool on_document_begin(Code&) { return stack.reset(), true; }
+  bool on_object_begin(Code&) { return names.emplace_back(), true; }
+  bool on_object_end(size_t size, Code&) { return names.pop_back(), stack.push_object(size), true; }
+  bool on_array_end(size_t size, Code&) { return stack.push_array(size), true; }
+  bool on_key_part(Text part, size_t, Code&) { return name.append(part), true; }
+  bool on_key(Text part, size_t, Code& code) {
+    repeated = !names.back().insert(name.append(part)).second;
+    if (repeated) return code = json::error::syntax, false;
+    return stack.push_key(name), name.clear(), true;
+  }
+  bool on_string_part(Text part, size_t, Code&) { return stack.push_chars(part), true; }
+  bool on_string(Text part, size_t, Code&) { return stack.push_string(part), true; }
+  bool on_int64(int64_t number, Text, Code&) { return stack.push_int64(number), true; }
+  bool on_uint64(uint64_t number, Text, Code&) { return stack.push_uint64(number), true; }
+  bool on_double(double number, Text, Code&) { return stack.push_double(number), true; }
+  bool on_bool(bool truth, Code&) { return stack.push_bool(truth), true; }
+  bool on_null(Code&) { return stack.push_null(), true; }
+  static bool on_document_end(Code&) { return true; }
+  static bool on_array_begin(Code&) { return true; }
+  static bool on_number_part(Text, Code&) { return true; }
+  static bool on_comment_part(Text, Code&) { return true; }
+  static bool on_comment(Text, Code&) { return true; }
+};
+
+std::string position(std::string_view before) {
+  const size_t column = before.size() - (before.rfind('\n') + 1) + 1;
+  const auto line = std::count(before.begin(), before.end(), '\n') + 1;
+  return line == 1 ? formatted("column {}", column) : formatted("line {}, column {}", line, column);
+}
+
+}  // namespace
+
+Result<json::value> parse_json(std::string_view text) {
+  text = without_bom(text);
+  json::basic_parser<Builder> parser{json::parse_options{}};
+  json::error_code code;
+  const size_t used = parser.write_some(false, text.data(), text.size(), code);
+  if (!code && used == text.size()) return parser.handler().stack.release();
+  const std::string cause = parser.handler().repeated ? quote(parser.handler().name) + " is given twice"
+                            : code                    ? code.message()
+                                                      : "more text follows the value";
+  return make_error("invalid_request", "not valid UTF-8 JSON at {}: {}", position(text.substr(0, used)), cause);
+}
+
+std::string json_line(const json::value& value) {
+  const std::string text = json::serialize(value);
+  // JSON escapes C0 controls only, but terminals also act on C1 (U+0080 to U+009F).
+  std::string line;
+  line.reserve(text.size() + 1);
+  size_t start = 0;
+  for (size_t at = text.find('\xc2'); at != std::string::npos; at = text.find('\xc2', at + 1)) {
+    if (static_cast<unsigned char>(text[at + 1]) >= 0xa0) continue;
+    line.append(text, start, at - start).append("\\u00").append(to_hex({&text[at + 1], 1}));
+    start = at + 2;
+  }
+  line.append(text, start).push_back('\n');
+  return line;
+}
+
+}  // namespace entomb

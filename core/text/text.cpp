@@ -1,0 +1,130 @@
+#include "core/text/text.hpp"
+
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <boost/algorithm/hex.hpp>
+#include <boost/locale/utf.hpp>
+#include <numeric>
+
+namespace entomb {
+namespace {
+
+using Utf8 = boost::locale::utf::utf_traits<char>;
+
+bool is_safe_to_print(char32_t c) {
+  const bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
+  const bool reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
+  return c <= 0x10ffff && !control && !reorders;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t best = std::min({row[j] + 1, row[j - 1] + 1, diagonal + (c == b[j - 1] ? 0 : 1)});
+      diagonal = std::exchange(row[j], best);
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view bytes) {
+  for (const auto* at = bytes.begin(); at != bytes.end();) {
+    if (Utf8::decode(at, bytes.end()) > 0x10ffff) return false;
+  }
+  return true;
+}
+
+size_t unfinished_character(std::string_view bytes) {
+  for (size_t count = std::min<size_t>(3, bytes.size()); count > 0; --count) {
+    const auto* at = bytes.end() - count;
+    if (Utf8::decode(at, bytes.end()) == boost::locale::utf::incomplete) return count;
+  }
+  return 0;
+}
+
+std::string printable(std::string_view bytes) {
+  std::string text;
+  for (const auto* at = bytes.begin(); at != bytes.end();) {
+    const auto* const start = at;
+    if (is_safe_to_print(Utf8::decode(at, bytes.end()))) {
+      text.append(start, at);
+    } else {
+      at = start + 1;
+      text += "\\x" + to_hex({start, at});
+    }
+  }
+  return text;
+}
+
+std::string quote(std::string_view bytes) {
+  constexpr size_t longest = 300;
+  return "'" + printable(bytes.substr(0, longest)) + (bytes.size() > longest ? "...'" : "'");
+}
+
+std::string to_base64(std::string_view bytes) {
+  std::string text((bytes.size() + 2) / 3 * 4, '\0');
+  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
+                  static_cast<int>(bytes.size()));
+  return text;
+}
+
+std::optional<std::string> from_base64(std::string_view text) {
+  std::string packed(text);
+  std::erase_if(packed, [](char c) { return c == '\n' || c == '\r' || c == ' '; });
+  // EVP_DecodeBlock reads '=' as zero bits wherever it stands, and ignores a trailing '-'.
+  const size_t padding = packed.size() - std::min(packed.find('='), packed.size());
+  if (padding > 2 || (padding == 2 && packed.back() != '=')) return std::nullopt;
+  std::string bytes(packed.size() / 4 * 3, '\0');
+  if (packed.size() % 4 != 0 || EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
+                                                reinterpret_cast<const unsigned char*>(packed.data()),
+                                                static_cast<int>(packed.size())) != static_cast<int>(bytes.size())) {
+    return std::nullopt;
+  }
+  bytes.resize(bytes.size() - padding);
+  return bytes;
+}
+
+std::string to_hex(std::string_view bytes) {
+  std::string text;
+  boost::algorithm::hex_lower(bytes.begin(), bytes.end(), std::back_inserter(text));
+  return text;
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    if (end > start) pieces.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return pieces;
+}
+
+std::string join(std::span<const std::string> pieces, std::string_view separator) {
+  std::string text;
+  for (const auto& piece : pieces) text.append(&piece == pieces.data() ? "" : separator).append(piece);
+  return text;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+std::string_view without_bom(std::string_view text) { return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0); }
+
+std::string_view nearest(std::string_view name, std::span<const std::string_view> known) {
+  name = name.substr(0, 64);
+  return *std::min_element(known.begin(), known.end(), [&](std::string_view a, std::string_view b) {
+    return edit_distance(name, a) < edit_distance(name, b);
+  });
+}
+
+}  // namespace entomb

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "core/base/fd.hpp"
+#include "ring/loop/loop.hpp"
+
+namespace entomb {
+
+// Delivers signals as callbacks. They stay blocked in the calling thread for good, so this is for a program's main
+// thread, not for a library. Under nohup, SIGHUP stays ignored.
+class Signals {
+ public:
+  using Handler = std::function<void(int signal)>;
+  static Result<std::unique_ptr<Signals>> watch(Loop& loop, std::initializer_list<int> signals, Handler handler);
+  Signals(Loop& loop, Fd fd, Handler handler);
+
+ private:
+  void wait();
+
+  Loop& loop_;
+  Fd fd_;
+  Handler handler_;
+  Pending readable_;
+};
+
+}  // namespace entomb

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "core/base/fd.hpp"
+#include "ring/loop/loop.hpp"
+
+namespace entomb {
+
+// Threads for work that blocks. They start on demand, with every signal blocked.
+class Workers {
+ public:
+  static Result<std::unique_ptr<Workers>> create(Loop& loop, size_t most_threads);
+  Workers(Loop& loop, size_t most_threads, Fd alarm) : loop_(loop), most_(most_threads), alarm_(std::move(alarm)) {}
+  // Finishes the work that was given, but calls no more `done`.
+  ~Workers();
+
+  // Runs `work` on a thread, then `done` on the loop with what it returned. With one thread, order is kept.
+  // What `work` captured is destroyed on the thread.
+  template <class Work, class Done>
+  void run(Work work, Done done) {
+    struct Specific final : Task {
+      Specific(Work work, Done done) : work(std::move(work)), done(std::move(done)) {}
+      void perform() override {
+        outcome.emplace((*work)());
+        work.reset();
+      }
+      void finish() override { done(std::move(*outcome)); }
+      std::optional<Work> work;
+      Done done;
+      std::optional<std::invoke_result_t<Work&>> outcome;
+    };
+    add(std::make_unique<Specific>(std::move(work), std::move(done)));
+  }
+
+  // Like run(), but work that is not `heavy` is done at once, which saves two thread switches.
+  template <class Work, class Done>
+  void run_if(bool heavy, Work work, Done done) {
+    if (heavy) return run(std::move(work), std::move(done));
+    done(work());
+  }
+
+  // Destroys a thing whose destructor may block, such as the last fd of a full tmpfs.
+  template <class T>
+  void discard(T thing) {
+    run([thing = std::move(thing)] { return true; }, [](bool) {});
+  }
+
+  [[nodiscard]] size_t most_threads() const { return most_; }
+
+ private:
+  struct Task {
+    virtual ~Task() = default;
+    virtual void perform() = 0;
+    virtual void finish() = 0;
+  };
+
+  void add(std::unique_ptr<Task> task);
+  void serve();
+  void deliver();
+
+  Loop& loop_;
+  size_t most_;
+  Fd alarm_;
+  Pending alarmed_;
+  std::vector<std::thread> threads_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  std::deque<std::unique_ptr<Task>> waiting_;
+  std::deque<std::unique_ptr<Task>> performed_;
+  size_t idle_ = 0;
+  bool closing_ = false;
+};
+
+}  // namespace entomb

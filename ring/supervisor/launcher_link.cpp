@@ -1,0 +1,55 @@
+#include "ring/supervisor/launcher_link.hpp"
+
+#include "sandbox/message.hpp"
+
+namespace entomb {
+
+Result<> LauncherLink::ensure_running() {
+  if (process_) return success();
+  Cgroups::Claim claim = cgroups_.claim();
+  ENTOMB_LET(process_, LauncherProcess::start(identity_, claim));
+  missing_ = std::move(claim.missing);
+  failure_.reset();
+  // The socket itself is not watched: an operation in flight would hold it open after the supervisor is killed.
+  exited_ = loop_.when_readable(process_->pidfd(), [this] { drop(); });
+  return success();
+}
+
+std::optional<wire::Failure> LauncherLink::failure() {
+  wire::Report report;
+  // If the launcher left orders unread, the first read fails with ECONNRESET.
+  for (int tries = 0; process_ && tries < 2; ++tries) {
+    if (::recv(process_->socket(), &report, sizeof report, MSG_DONTWAIT) == sizeof report) failure_ = report.failure;
+  }
+  return failure_;
+}
+
+void LauncherLink::drop() {
+  (void)failure();
+  writable_.reset();
+  exited_.reset();
+  queue_.clear();
+  process_.reset();
+}
+
+void LauncherLink::send(std::string order, std::vector<Fd> fds) {
+  if (!process_) return;
+  queue_.push_back({std::move(order), std::move(fds)});
+  if (!writable_) flush();
+}
+
+void LauncherLink::flush() {
+  for (; !queue_.empty(); queue_.pop_front()) {
+    const Queued& next = queue_.front();
+    std::vector<int> fds;
+    fds.reserve(next.fds.size());
+    for (const Fd& fd : next.fds) fds.push_back(fd.get());
+    if (send_message(process_->socket(), next.order.data(), next.order.size(), fds, MSG_DONTWAIT) >= 0) continue;
+    if (errno == EPIPE || errno == ECONNRESET) return drop();
+    if (errno != EAGAIN) continue;  // Closing its fds fails this one order.
+    writable_ = loop_.when_writable(process_->socket(), [this] { flush(); });
+    return;
+  }
+}
+
+}  // namespace entomb

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "ring/loop/loop.hpp"
+#include "sandbox/host/launcher_process.hpp"
+
+namespace entomb {
+
+// The loop's side of the launcher: orders go out without blocking, and a launcher that dies is replaced.
+class LauncherLink {
+ public:
+  LauncherLink(Loop& loop, JobIdentity identity) : loop_(loop), identity_(identity) {}
+
+  // Starts a launcher if none runs. That blocks briefly, but no job has a process then, so no deadline waits.
+  Result<> ensure_running();
+  // If the launcher dies first, the order's fds are closed.
+  void send(std::string order, std::vector<Fd> fds = {});
+
+  [[nodiscard]] const JobIdentity& identity() const { return identity_; }
+  [[nodiscard]] const MissingControls& missing_controls() const { return missing_; }
+  // Why the launcher could not set itself up, if that is why it died.
+  [[nodiscard]] std::optional<wire::Failure> failure();
+
+ private:
+  struct Queued {
+    std::string order;
+    std::vector<Fd> fds;
+  };
+  void flush();
+  void drop();
+
+  Loop& loop_;
+  JobIdentity identity_;
+  Cgroups cgroups_;
+  MissingControls missing_;
+  std::unique_ptr<LauncherProcess> process_;
+  std::optional<wire::Failure> failure_;
+  std::deque<Queued> queue_;
+  Pending writable_;
+  Pending exited_;
+};
+
+}  // namespace entomb

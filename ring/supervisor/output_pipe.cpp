@@ -1,0 +1,57 @@
+#include "ring/supervisor/output_pipe.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+
+namespace entomb {
+namespace {
+constexpr size_t largest_pipe = size_t{256} << 10;
+}
+
+void OutputPipe::open(Fd pipe, Handler handler) {
+  pipe_ = std::move(pipe);
+  handler_ = std::move(handler);
+  watch();
+}
+
+void OutputPipe::set_paused(bool paused) {
+  paused_ = paused;
+  watch();
+}
+
+void OutputPipe::watch() {
+  if (!pipe_ || paused_ || readable_) return;
+  readable_ = loop_.when_readable(pipe_.get(), [this] {
+    if (!paused_) read_some();
+    watch();
+  });
+}
+
+bool OutputPipe::read_some() {
+  using Buffer = std::array<char, largest_pipe>;
+  static thread_local const auto buffer = std::make_unique_for_overwrite<Buffer>();
+  const ssize_t count = ::read(pipe_.get(), buffer->data(), buffer->size());
+  if (count == 0) close();
+  if (count <= 0) return false;
+  const auto size = static_cast<size_t>(count);
+  if (size >= grow_at_ / 2 && grow_at_ < largest_pipe) {
+    grow_at_ *= 4;
+    ::fcntl(pipe_.get(), F_SETPIPE_SZ, grow_at_);  // Past the user's quota it stays as it is.
+  }
+  handler_({buffer->data(), size});
+  return true;
+}
+
+void OutputPipe::drain() {
+  while (pipe_ && read_some()) {
+  }
+  close();
+}
+
+void OutputPipe::close() {
+  readable_.reset();
+  pipe_.reset();
+}
+
+}  // namespace entomb

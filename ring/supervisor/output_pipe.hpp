@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/base/fd.hpp"
+#include "ring/loop/loop.hpp"
+
+namespace entomb {
+
+// Reads a job's stdout or stderr. All pipes share one buffer, so an idle one holds none.
+class OutputPipe {
+ public:
+  using Handler = std::function<void(std::string_view bytes)>;
+
+  explicit OutputPipe(Loop& loop) : loop_(loop) {}
+  void open(Fd pipe, Handler handler);
+  void set_paused(bool paused);
+  // Takes what is in the pipe, paused or not, and closes it. It does not wait for the end of file: once every process
+  // is dead, a writing end can live on only in a socket's queue, where nobody can use it.
+  void drain();
+  // The job's next write gets SIGPIPE.
+  void close();
+
+ private:
+  void watch();
+  // False when there is nothing more for now.
+  bool read_some();
+
+  Loop& loop_;
+  Fd pipe_;
+  Handler handler_;
+  Pending readable_;
+  size_t grow_at_ = size_t{16} << 10;
+  bool paused_ = false;
+};
+
+}  // namespace entomb

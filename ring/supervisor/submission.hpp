@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "core/base/fd.hpp"
+#include "core/job/job_result.hpp"
+
+namespace entomb {
+
+// A valid request with its digest. Making one takes time in proportion to its inline bytes, and needs no loop.
+struct Submission {
+  static Result<Submission> make(Request request, std::string_view digest_secret);
+
+  std::shared_ptr<const Request> request;
+  JobResult identity;  // The id, key, principal, labels and request digest.
+  Fd standard_input;   // If open, read in place of the request's stdin.
+};
+
+// Called on the loop. They may call the supervisor.
+struct JobHooks {
+  std::function<void(JobResult)> on_result;
+  // All of the output as it comes, whatever the result will keep.
+  std::function<void(Stream, std::string_view)> on_output;
+  std::function<void()> on_start;
+};
+
+}  // namespace entomb

@@ -1,0 +1,53 @@
+#include "sandbox/host/cgroup_location.hpp"
+
+#include <algorithm>
+
+#include "core/base/files.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+bool lists(std::string_view list, std::string_view controller) {
+  const auto names = split(list, ',');
+  return controller.empty() ? names.empty() : std::find(names.begin(), names.end(), controller) != names.end();
+}
+
+// Lines are "ID:CONTROLLERS:PATH".
+std::optional<std::string> path_in(std::string_view membership, std::string_view controller) {
+  for (const std::string& line : split(membership, '\n')) {
+    const size_t first = line.find(':') + 1;
+    const size_t second = line.find(':', first);
+    if (lists(line.substr(first, second - first), controller)) return line.substr(second + 1);
+  }
+  return std::nullopt;
+}
+
+// mountinfo writes a space or a backslash as \040 or \134.
+std::string unescape(std::string text) {
+  for (size_t at = text.find('\\'); at < text.size() && at + 3 < text.size(); at = text.find('\\', at + 1)) {
+    text.replace(at, 4, 1, static_cast<char>(std::stoi(text.substr(at + 1, 3), nullptr, 8)));
+  }
+  return text;
+}
+
+}  // namespace
+
+bool CgroupTables::uses_v1() const { return path_in(membership, "memory") || path_in(membership, "pids"); }
+
+std::optional<std::string> CgroupTables::own_group(std::string_view controller) const {
+  const auto path = path_in(membership, controller);
+  if (!path) return std::nullopt;
+  std::optional<std::string> found;
+  for (const std::string& line : split(mounts, '\n')) {
+    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string::npos) continue;
+    const auto words = split(line, ' ');
+    const std::string root = unescape(words.at(3));
+    if ((!controller.empty() && !lists(words.back(), controller)) || !is_within(*path, root)) continue;
+    const std::string beneath = root == "/" ? *path : path->substr(root.size());
+    found = unescape(words.at(4)) + (beneath == "/" ? "" : beneath);  // A later mount covers an earlier one.
+  }
+  return found;
+}
+
+}  // namespace entomb

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace entomb {
+
+// Where a process's cgroups are in the file system, from the text of its /proc/PID/cgroup and mountinfo.
+struct CgroupTables {
+  std::string membership;
+  std::string mounts;
+
+  // Whether v1 holds the controllers that limits need, as on legacy and hybrid hosts.
+  [[nodiscard]] bool uses_v1() const;
+  // The process's own group for a v1 controller, or for v2 if `controller` is empty.
+  [[nodiscard]] std::optional<std::string> own_group(std::string_view controller) const;
+};
+
+}  // namespace entomb

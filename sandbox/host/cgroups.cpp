@@ -1,0 +1,135 @@
+#include "sandbox/host/cgroups.hpp"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "sandbox/cgroup_removal.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr std::string_view prefix = "entomb.jobs.";
+
+constexpr std::string_view v1_fix =
+    "start Entomb as root, or have root make a group in that hierarchy, chown it to you and start Entomb in it";
+constexpr std::string_view v2_fix =
+    "start Entomb alone in a delegated cgroup (systemd-run --user --scope -p Delegate=yes entomb ...), or set "
+    "ENTOMB_CGROUP to a delegated cgroup that holds no process";
+
+bool exists(const Fd& folder, const char* name) { return ::faccessat(folder.get(), name, F_OK, 0) == 0; }
+
+Result<> sweep(int parent) {
+  ENTOMB_LET(const auto names, list_folder(parent));
+  for (const std::string& name : names) {
+    if (!name.starts_with(prefix)) continue;
+    const Fd folder(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) == 0) remove_cgroups(folder.get(), name.c_str());
+  }
+  return success();
+}
+
+Result<Fd> make_locked_folder(const std::string& parent_path, const std::string& name) {
+  ENTOMB_LET(const Fd parent, open_at(AT_FDCWD, parent_path, O_RDONLY | O_DIRECTORY));
+  ENTOMB_TRY(sweep(parent.get()));
+  // Another supervisor's sweep can take the folder between mkdir and flock.
+  for (int tries = 0; tries < 100; ++tries) {
+    if (::mkdirat(parent.get(), name.c_str(), 0711) < 0) break;
+    Fd folder(::openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!folder && errno != ENOENT) break;
+    if (folder && ::flock(folder.get(), LOCK_EX) == 0 && exists(parent, name.c_str())) return folder;
+  }
+  return os_error("cannot make a cgroup in " + quote(parent_path));
+}
+
+// The memory limit promises no swap.
+void check_swap(Cgroups::Claim& claim, const char* swap_file) {
+  wire::Hello& hello = claim.hello;
+  if (hello.memory < 0) return;
+  hello.limit_swap = exists(claim.folders[static_cast<size_t>(hello.memory)], swap_file);
+  struct sysinfo host{};
+  if (hello.limit_swap || (::sysinfo(&host) == 0 && host.totalswap == 0)) return;
+  claim.missing[Control::memory] = "the host has swap but its cgroups do not count it; boot with swapaccount=1";
+}
+
+void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Claim& claim) {
+  std::map<std::string, int> claimed;  // Controllers can share a hierarchy.
+  const auto claim_for = [&](const char* controller) -> Result<int> {
+    const auto parent = tables.own_group(controller);
+    if (!parent) return make_error("system", "the {} cgroup controller is not mounted; mount it", controller);
+    if (!claimed.contains(*parent)) {
+      auto folder = make_locked_folder(*parent, name);
+      if (!folder) return make_error("system", "{}; {}", folder.error().message, v1_fix);
+      claimed[*parent] = static_cast<int>(claim.folders.size());
+      claim.folders.push_back(std::move(folder.value()));
+    }
+    return claimed[*parent];
+  };
+  const auto serve = [&](Control control, const char* controller) {
+    const auto index = claim_for(controller);
+    if (!index) claim.missing[control] = index.error().message;
+    return index ? index.value() : -1;
+  };
+  claim.hello.memory = serve(Control::memory, "memory");
+  claim.hello.pids = serve(Control::pids, "pids");
+  claim.hello.cpu_usage = serve(Control::cpu, "cpuacct");
+  // Enforces no limit. Where it is to be had, a job of many busy processes gets one share of the cores, not many.
+  (void)claim_for("cpu");
+  check_swap(claim, "memory.memsw.limit_in_bytes");
+}
+
+}  // namespace
+
+void Cgroups::claim_v2(const CgroupTables& tables, const std::string& name, Claim& claim) {
+  const auto make_folder = [&]() -> Result<Fd> {
+    if (!delegation_) {
+      ENTOMB_LET(delegation_, Delegation::obtain(tables));
+    }
+    ENTOMB_LET(Fd folder, make_locked_folder(delegation_->folder(), name));
+    ENTOMB_TRY(delegation_->enable_in(delegation_->folder() + "/" + name));
+    return folder;
+  };
+  auto folder = make_folder();
+  if (!folder) {
+    for (const Control control : {Control::memory, Control::pids, Control::cpu}) {
+      claim.missing[control] = formatted("{}; {}", folder.error().message, v2_fix);
+    }
+    return;
+  }
+  claim.folders.push_back(std::move(folder.value()));
+  const auto serve = [&](Control control) {
+    if (delegation_->has(name_of(control))) return 0;
+    claim.missing[control] = formatted("the cgroup {} lacks the {} controller; delegate it (systemd: Delegate=yes)",
+                                       quote(delegation_->folder()), name_of(control));
+    return -1;
+  };
+  claim.hello.unified = true;
+  claim.hello.memory = serve(Control::memory);
+  claim.hello.pids = serve(Control::pids);
+  claim.hello.cpu_usage = 0;  // Every v2 group counts it.
+  check_swap(claim, "memory.swap.max");
+}
+
+Cgroups::Claim Cgroups::claim() {
+  Claim claim;
+  const std::string name = std::string(prefix) + random_hex(6);
+  name.copy(claim.hello.folder_name.data(), claim.hello.folder_name.size() - 1);
+  // A kernel without cgroups has no such file, and then no group is found.
+  const auto text_of = [](const char* path) {
+    auto text = read_file(path);
+    return text ? std::move(text.value()) : std::string();
+  };
+  const CgroupTables tables{text_of("/proc/self/cgroup"), text_of("/proc/self/mountinfo")};
+  if (tables.uses_v1()) {
+    claim_v1(tables, name, claim);
+  } else {
+    claim_v2(tables, name, claim);
+  }
+  return claim;
+}
+
+}  // namespace entomb

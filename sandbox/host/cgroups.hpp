@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/base/fd.hpp"
+#include "core/job/request.hpp"
+#include "sandbox/host/delegation.hpp"
+#include "sandbox/wire.hpp"
+
+namespace entomb {
+
+// The controls that this host cannot enforce, each with its cause and its fix.
+using MissingControls = std::map<Control, std::string>;
+
+// The supervisor's place in the host's cgroups, v1 or v2.
+class Cgroups {
+ public:
+  struct Claim {
+    std::vector<Fd> folders;  // Each locked for as long as any copy of its fd is open.
+    wire::Hello hello;        // Its cgroup fields are set.
+    MissingControls missing;
+  };
+
+  // Makes a folder for one launcher's groups in each hierarchy that allows it, beneath the supervisor's own group.
+  // First removes the folders whose lock nobody holds, which is what a killed supervisor and keeper leave.
+  Claim claim();
+
+ private:
+  void claim_v2(const CgroupTables& tables, const std::string& name, Claim& claim);
+
+  std::unique_ptr<Delegation> delegation_;
+};
+
+}  // namespace entomb

@@ -1,0 +1,128 @@
+#include "sandbox/host/inputs.hpp"
+
+#include <algorithm>
+#include <climits>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+using Kind = wire::Entry::Kind;
+
+constexpr size_t deepest = 1024;
+constexpr size_t most_warnings = 20;
+// Opening a FIFO must not wait for a writer.
+constexpr int open_flags = O_RDONLY | O_NONBLOCK;
+
+Result<struct stat> status_of(const Fd& file) {
+  struct stat status{};
+  if (::fstat(file.get(), &status) < 0) return os_error("cannot examine it");
+  return status;
+}
+
+}  // namespace
+
+Result<> InputSender::send(const Input& input, const std::vector<std::string>& exclude) {
+  for (const auto* patterns : {&exclude, &input.exclude}) {
+    for (const std::string& pattern : *patterns) exclude_.push_back(Glob::at_any_depth(pattern));
+  }
+  auto folders = path_parts(target_of(input).substr(workspace_path.size()));
+  std::string name;
+  if (!folders.empty()) {
+    name = std::move(folders.back());
+    folders.pop_back();
+  }
+  for (const std::string& folder : folders) ENTOMB_TRY(send_entry(Kind::enter, nullptr, folder));
+  if (const auto* host = std::get_if<HostPath>(&input.source)) {
+    ENTOMB_LET(Fd source, open_at(AT_FDCWD, host->path, open_flags));
+    ENTOMB_TRY(send_host_path(input, std::move(source), name));
+  } else {
+    ENTOMB_TRY(send_bytes(input, name));
+  }
+  for (size_t i = 0; i < folders.size(); ++i) ENTOMB_TRY(send_entry(Kind::leave, nullptr));
+  return success();
+}
+
+Result<> InputSender::send_bytes(const Input& input, const std::string& name) {
+  const std::string& bytes = std::get<Bytes>(input.source).data;
+  if (!input.digest.empty()) ENTOMB_TRY(match_digest(digest_of(bytes), input.digest));
+  struct stat status{};
+  status.st_mode = input.executable.value_or(false) ? 0755 : 0644;
+  status.st_size = static_cast<off_t>(bytes.size());
+  status.st_mtim.tv_nsec = UTIME_NOW;
+  ENTOMB_TRY(send_entry(Kind::file, &status, name));
+  return writer_.write(bytes);
+}
+
+Result<> InputSender::send_host_path(const Input& input, Fd source, const std::string& name) {
+  ENTOMB_LET(const struct stat status, status_of(source));
+  if (!S_ISDIR(status.st_mode)) {
+    // A file sent to the workspace itself keeps its own name.
+    return send_file(source, name.empty() ? path_parts(std::get<HostPath>(input.source).path).back() : name, &input);
+  }
+  if (!input.digest.empty() || input.executable) {
+    return Error{"invalid_request", "it is a folder, and digest and executable apply to files"};
+  }
+  if (name.empty()) return walk(std::move(source));
+  ENTOMB_TRY(send_entry(Kind::enter, nullptr, name));
+  ENTOMB_TRY(walk(std::move(source)));
+  return send_entry(Kind::leave, &status);
+}
+
+Result<> InputSender::send_file(const Fd& file, const std::string& name, const Input* input) {
+  ENTOMB_LET(struct stat status, status_of(file));
+  if (!S_ISREG(status.st_mode)) return make_error("system", "{} is neither a file nor a folder", quote(name));
+  if (input != nullptr && input->executable) {
+    status.st_mode = *input->executable ? status.st_mode | 0111 : status.st_mode & ~0111U;
+  }
+  ENTOMB_TRY(send_entry(Kind::file, &status, name));
+  return writer_.copy(file.get(), static_cast<uint64_t>(status.st_size),
+                      input != nullptr ? std::string_view(input->digest) : "");
+}
+
+Result<> InputSender::send_link(const WalkEntry& entry) {
+  std::array<char, PATH_MAX> target;
+  struct stat status = entry.status;
+  status.st_size = ::readlinkat(entry.folder, entry.name().c_str(), target.data(), target.size());
+  if (status.st_size < 0) return os_error("cannot read the link " + quote(join(entry.path, "/")));
+  ENTOMB_TRY(send_entry(Kind::link, &status, entry.name()));
+  return writer_.write({target.data(), static_cast<size_t>(status.st_size)});
+}
+
+Result<> InputSender::send_entry(Kind kind, const struct stat* status, std::string_view name) {
+  wire::Entry entry{.kind = kind, .input = index_};
+  if (status != nullptr) {
+    entry.mode = status->st_mode;
+    entry.size = static_cast<uint64_t>(status->st_size);
+    entry.modified = status->st_mtim;
+  }
+  return writer_.write(entry, name);
+}
+
+Result<bool> InputSender::visit(const WalkEntry& entry) {
+  const auto matches = [&](const Glob& glob) { return glob.match(entry.path) == Glob::Match::yes; };
+  if (std::any_of(exclude_.begin(), exclude_.end(), matches)) return false;
+  if (entry.path.size() > deepest) return make_error("system", "it is more than {} folders deep", deepest);
+  const mode_t mode = entry.status.st_mode;
+  if (S_ISDIR(mode)) {
+    ENTOMB_TRY(send_entry(Kind::enter, nullptr, entry.name()));
+  } else if (S_ISLNK(mode)) {
+    ENTOMB_TRY(send_link(entry));
+  } else if (S_ISREG(mode)) {
+    const Fd file(::openat(entry.folder, entry.name().c_str(), open_flags | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY));
+    if (!file) return os_error("cannot open " + quote(join(entry.path, "/")));
+    ENTOMB_TRY(send_file(file, entry.name(), nullptr));
+  } else if (warnings_.size() < most_warnings) {
+    warnings_.push_back(formatted("inputs[{}]: left out {}, which is a socket, a FIFO or a device", index_,
+                                  quote(join(entry.path, "/"))));
+  }
+  return S_ISDIR(mode);
+}
+
+Result<> InputSender::leave(const WalkEntry& entry) { return send_entry(Kind::leave, &entry.status); }
+
+}  // namespace entomb

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "core/base/walk.hpp"
+#include "core/job/request.hpp"
+#include "core/text/glob.hpp"
+#include "sandbox/host/plan_writer.hpp"
+
+namespace entomb {
+
+// Sends one input to the runner as entries. The supervisor reads every byte, with its own rights, so the sandbox never
+// holds an fd of the host, and a digest covers exactly the bytes that were staged.
+class InputSender : Walker {
+ public:
+  // `index` comes back in a failure. Entries that are left out are noted in `warnings`.
+  InputSender(PlanWriter& writer, uint32_t index, std::vector<std::string>& warnings)
+      : writer_(writer), index_(index), warnings_(warnings) {}
+
+  Result<> send(const Input& input, const std::vector<std::string>& exclude);
+
+ private:
+  Result<> send_bytes(const Input& input, const std::string& name);
+  Result<> send_host_path(const Input& input, Fd source, const std::string& name);
+  Result<> send_file(const Fd& file, const std::string& name, const Input* input);
+  Result<> send_link(const WalkEntry& entry);
+  Result<> send_entry(wire::Entry::Kind kind, const struct stat* status, std::string_view name = {});
+
+  Result<bool> visit(const WalkEntry& entry) override;
+  Result<> leave(const WalkEntry& entry) override;
+
+  PlanWriter& writer_;
+  uint32_t index_;
+  std::vector<std::string>& warnings_;
+  std::vector<Glob> exclude_;
+};
+
+}  // namespace entomb

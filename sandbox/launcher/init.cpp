@@ -1,0 +1,59 @@
+#include "sandbox/launcher/init.hpp"
+
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "sandbox/launcher/runner.hpp"
+#include "sandbox/launcher/warden.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+// The launcher's other fds lead to the host, or to other jobs.
+void close_launcher_fds(const Parts& parts) {
+  std::array<int, JobGroup::fd_count + wire::max_mounts + 1> keep{};
+  const auto group = parts.group.fds();
+  auto* end = std::copy(group.begin(), group.end(), keep.begin());
+  for (uint32_t i = 0; i < parts.order.mount_count; ++i) *end++ = parts.sources[i].get();
+  *end++ = parts.control;
+  close_all_but({keep.begin(), end});
+}
+
+Try<> run_init(Parts& parts) {
+  close_launcher_fds(parts);
+  ::prctl(PR_SET_NAME, "entomb-init");
+  ::signal(SIGCHLD, SIG_DFL);
+  ENTOMB_TRY(map_own_ids(parts.uid, parts.gid));
+  ENTOMB_LET(Fd workspace, mount_job(parts.order, parts.sources));
+
+  void* const shared = ::mmap(nullptr, sizeof(Handover), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  ENTOMB_TRY(check(Step::resources, shared == MAP_FAILED ? -1 : 0));
+  auto& handover = *static_cast<Handover*>(shared);
+  // The runner's end closes when it executes the command, or dies.
+  std::array<int, 2> ends{};
+  ENTOMB_TRY(check(Step::resources, ::pipe2(ends.data(), O_CLOEXEC)));
+  Fd before_exec(ends[0]);
+
+  const auto runner = parts.group.fork_into();
+  if (::getpid() != 1) {
+    workspace.reset();
+    handover.failure = runner ? become_command(parts, handover).error() : runner.error();
+    ::_exit(1);
+  }
+  ::close(ends[1]);
+  parts.group.close_controls();
+  ENTOMB_LET(const pid_t command, runner);
+  return Warden(parts, handover, command, workspace.get()).watch(std::move(before_exec));
+}
+
+}  // namespace
+
+void become_init(Parts& parts) {
+  if (const auto ran = run_init(parts); !ran) report_failure(parts.control, ran.error());
+  ::_exit(0);
+}
+
+}  // namespace entomb::launcher

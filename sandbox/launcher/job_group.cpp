@@ -1,0 +1,131 @@
+#include "sandbox/launcher/job_group.hpp"
+
+#include <sys/eventfd.h>
+#include <sys/stat.h>
+
+#include "sandbox/cgroup_removal.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+Try<Fd> open_in(int folder, const char* name, int flags) { return open_file(Step::cgroup, folder, name, flags); }
+
+Try<Fd> make_folder(int parent, const char* name) {
+  ENTOMB_TRY(check(Step::cgroup, ::mkdirat(parent, name, 0755)));
+  return open_in(parent, name, O_PATH | O_DIRECTORY);
+}
+
+}  // namespace
+
+Try<> JobGroup::open_memory_v1(int folder, bool limit_swap) {
+  ENTOMB_LET(memory_limit_, open_in(folder, "memory.limit_in_bytes", O_WRONLY));
+  if (limit_swap) {
+    ENTOMB_LET(swap_limit_, open_in(folder, "memory.memsw.limit_in_bytes", O_WRONLY));
+  }
+  ENTOMB_LET(peak_, open_in(folder, "memory.max_usage_in_bytes", O_RDONLY));
+  ENTOMB_LET(memory_events_, open_in(folder, "memory.oom_control", O_RDWR));
+  // A new group inherits a disabled OOM killer, and its job would hang at the limit.
+  if (read_number(memory_events_.get(), "oom_kill_disable ") != 0) {
+    ENTOMB_TRY(write_text(Step::cgroup, memory_events_.get(), "0"));
+  }
+  ENTOMB_LET(oom_alarm_, own(Step::resources, ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
+  const Text registration(static_cast<uint64_t>(oom_alarm_.get()), " ", static_cast<uint64_t>(memory_events_.get()));
+  return write_file(Step::cgroup, folder, "cgroup.event_control", registration.view());
+}
+
+Try<> JobGroup::open_memory_v2(int folder, bool limit_swap) {
+  ENTOMB_LET(memory_limit_, open_in(folder, "memory.max", O_WRONLY));
+  if (limit_swap) ENTOMB_TRY(write_file(Step::cgroup, folder, "memory.swap.max", "0"));
+  ENTOMB_LET(peak_, open_in(folder, "memory.peak", O_RDONLY));
+  ENTOMB_LET(memory_events_, open_in(folder, "memory.events", O_RDONLY));
+  return write_file(Step::cgroup, folder, "memory.oom.group", "1");
+}
+
+Try<> JobGroup::create(const Host& host, uint64_t id) {
+  const wire::Hello& hello = host.hello;
+  v2_ = hello.unified;
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    ENTOMB_LET(Fd folder, make_folder(host.cgroups[i].get(), Text(id).c_str()));
+    const auto index = static_cast<int>(i);
+    if (index == hello.memory) {
+      ENTOMB_TRY(v2_ ? open_memory_v2(folder.get(), hello.limit_swap) : open_memory_v1(folder.get(), hello.limit_swap));
+    }
+    if (index == hello.pids) {
+      ENTOMB_LET(pids_limit_, open_in(folder.get(), "pids.max", O_WRONLY));
+      ENTOMB_LET(pids_events_, open_in(folder.get(), "pids.events", O_RDONLY));
+    }
+    if (index == hello.cpu_usage) {
+      ENTOMB_LET(cpu_usage_, open_in(folder.get(), v2_ ? "cpu.stat" : "cpuacct.usage", O_RDONLY));
+    }
+    if (v2_) {
+      unified_ = std::move(folder);
+    } else {
+      ENTOMB_LET(tasks_[i], open_in(folder.get(), "tasks", O_WRONLY));
+    }
+  }
+  return success();
+}
+
+// Both ways in avoid the RCU grace period that moving another process costs.
+Try<pid_t> JobGroup::fork_into() {
+  const pid_t child = fork_with(0, unified_.get());
+  ENTOMB_TRY(check(unified_ ? Step::cgroup : Step::resources, child));
+  unified_.reset();
+  for (Fd& tasks : tasks_) {
+    if (tasks && child == 0) ENTOMB_TRY(write_text(Step::cgroup, tasks.get(), "0"));
+    tasks.reset();
+  }
+  return child;
+}
+
+Try<> JobGroup::set_limits(const wire::Plan& plan) {
+  // v1's second limit covers memory plus swap, so making it equal leaves no swap.
+  if (memory_limit_) ENTOMB_TRY(write_text(Step::limits, memory_limit_.get(), Text(plan.memory).view()));
+  if (swap_limit_) ENTOMB_TRY(write_text(Step::limits, swap_limit_.get(), Text(plan.memory).view()));
+  if (pids_limit_) ENTOMB_TRY(write_text(Step::limits, pids_limit_.get(), Text(plan.pids).view()));
+  return success();
+}
+
+void JobGroup::close_controls() {
+  memory_limit_.reset();
+  swap_limit_.reset();
+  pids_limit_.reset();
+}
+
+int64_t JobGroup::cpu_ns() const {
+  return static_cast<int64_t>(v2_ ? read_number(cpu_usage_.get(), "usage_usec ") * 1000
+                                  : read_number(cpu_usage_.get()));
+}
+
+std::array<int, JobGroup::fd_count> JobGroup::fds() const {
+  return {unified_.get(),   memory_limit_.get(),  swap_limit_.get(),  pids_limit_.get(), peak_.get(),
+          oom_alarm_.get(), memory_events_.get(), pids_events_.get(), cpu_usage_.get(),  tasks_[0].get(),
+          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get()};
+}
+
+Try<Fd> make_launcher_group(const Host& host) {
+  if (!host.hello.unified || host.cgroups.size() == 0) return Fd();
+  const int parent = host.cgroups[0].get();
+  // To start the runner in its group, init must be able to write cgroup.procs of the folder above both.
+  if (host.hello.privileged) {
+    ENTOMB_TRY(check(Step::cgroup, ::fchownat(parent, "cgroup.procs", host.hello.uid, host.hello.gid, 0)));
+  }
+  return make_folder(parent, "launcher");
+}
+
+void remove_group(const Host& host, uint64_t id) {
+  for (size_t i = 0; i < host.cgroups.size(); ++i) ::unlinkat(host.cgroups[i].get(), Text(id).c_str(), AT_REMOVEDIR);
+}
+
+void remove_all_groups(const Host& host) {
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    // A process that has been reaped can stay in its v2 group for a moment longer.
+    for (int tries = 0; tries < 1000 && !remove_cgroups(host.cgroups[i].get(), host.hello.folder_name.data());
+         ++tries) {
+      if (errno != EBUSY) break;
+      ::usleep(1000);
+    }
+  }
+}
+
+}  // namespace entomb::launcher

@@ -1,0 +1,105 @@
+#include "sandbox/launcher/launcher.hpp"
+
+#include <linux/capability.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "filters.hpp"
+#include "sandbox/launcher/init.hpp"
+#include "sandbox/launcher/root.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+// The launcher runs under the jobs' host ids, so that each init can map its own. It keeps its capabilities, which
+// count only in its own user namespace.
+Try<> take_job_ids(const wire::Hello& hello) {
+  if (!hello.privileged) return map_own_ids(hello.uid, hello.gid);
+  ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_KEEPCAPS, 1)));
+  ENTOMB_TRY(check(Step::map_ids, ::setresgid(hello.gid, hello.gid, hello.gid)));
+  ENTOMB_TRY(check(Step::map_ids, ::setresuid(hello.uid, hello.uid, hello.uid)));
+  return set_capabilities(~uint64_t{0});
+}
+
+// What every job inherits, so that the caller's own settings make no difference.
+Try<> set_inheritance() {
+  ::umask(0);
+  sigset_t only_children;
+  ::sigemptyset(&only_children);
+  ::sigaddset(&only_children, SIGCHLD);
+  ::sigprocmask(SIG_SETMASK, &only_children, nullptr);
+  ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps each init.
+  // A limit of 1 also stops dumps that the host pipes to a program, which a limit of 0 does not.
+  rlimit core{1, 1};
+  if (::setrlimit(RLIMIT_CORE, &core) < 0) core = {0, 0};
+  ENTOMB_TRY(check(Step::limits, ::setrlimit(RLIMIT_CORE, &core)));
+  constexpr std::string_view name = "entomb";
+  // This is the first use of a capability, which is where AppArmor's limit on user namespaces shows.
+  ENTOMB_TRY(check(Step::user_namespace, ::sethostname(name.data(), name.size())));
+  return check(Step::user_namespace, ::setdomainname("", 0));
+}
+
+Try<> enter_new_network() {
+  ENTOMB_TRY(check(Step::network, ::unshare(CLONE_NEWNET)));
+  ENTOMB_LET(const Fd socket, own(Step::network, ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  ifreq loopback{};
+  std::memcpy(loopback.ifr_name, "lo", 3);
+  loopback.ifr_flags = IFF_UP;
+  return check(Step::network, ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback));
+}
+
+Try<> build(const Host& host, Roots& roots, const wire::Order& order, PassedFds& fds) {
+  Parts parts{.order = order, .control = fds[0].get(), .uid = ::geteuid(), .gid = ::getegid()};
+  if (order.mount_count > 0) {
+    ENTOMB_TRY(roots.enter_host());
+    ENTOMB_TRY(open_sources(order, parts.sources));
+  }
+  ENTOMB_TRY(roots.enter_root(order));
+  ENTOMB_TRY(enter_new_network());
+  ENTOMB_TRY(parts.group.create(host, order.group));
+  const pid_t init = fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS);
+  if (init == 0) become_init(parts);
+  return check(Step::user_namespace, init);
+}
+
+}  // namespace
+
+Try<> map_own_ids(uid_t uid, gid_t gid) {
+  // Only a dumpable process owns its files in /proc.
+  ::prctl(PR_SET_DUMPABLE, 1);
+  ENTOMB_LET(const Fd self, open_file(Step::map_ids, AT_FDCWD, "/proc/self", O_PATH));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "setgroups", "deny"));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(wire::job_id, " ", uid, " 1").view()));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(wire::job_id, " ", gid, " 1").view()));
+  return check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0));
+}
+
+Try<> serve_orders(const Host& host) {
+  ::prctl(PR_SET_NAME, "entomb-launcher");
+  ENTOMB_TRY(take_job_ids(host.hello));
+  ENTOMB_TRY(set_inheritance());
+  Roots roots;
+  ENTOMB_TRY(roots.remember_host());
+  ENTOMB_TRY(load_filter(filters::allowlist));
+
+  static wire::Order order;
+  for (;;) {
+    PassedFds fds;
+    const ssize_t size = receive_message(wire::launcher_socket, &order, sizeof order, fds);
+    if (size <= 0) return success();
+    if (order.kind == wire::Order::Kind::release) {
+      remove_group(host, order.group);
+    } else if (const auto built = build(host, roots, order, fds); !built) {
+      report_failure(fds[0].get(), built.error());
+    }
+    // The next init is a copy of this process, and must not hold this job's paths.
+    std::memset(static_cast<void*>(&order), 0, static_cast<size_t>(size));
+  }
+}
+
+}  // namespace entomb::launcher

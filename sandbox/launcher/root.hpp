@@ -1,0 +1,30 @@
+#pragma once
+
+#include "sandbox/launcher/system.hpp"
+
+namespace entomb::launcher {
+
+// Template mount namespaces, each holding a read-only root with one set of mount points. A job gets a copy, in which
+// the kernel locks every mount, since the job's user namespace lies below the one that owns the template.
+class Roots {
+ public:
+  Try<> remember_host();
+  // These move the launcher itself.
+  Try<> enter_host();
+  Try<> enter_root(const wire::Order& order);
+
+ private:
+  struct Template {
+    Fd space;
+    uint64_t key = 0;
+    int64_t built_ns = 0;
+  };
+  Try<> enter(const Fd& space);
+  Try<> build(const wire::Order& order, Template& slot);
+
+  Fd host_;
+  std::array<Template, 8> templates_;
+  int current_ = -1;
+};
+
+}  // namespace entomb::launcher

@@ -1,0 +1,126 @@
+// Runs at build time: compiles the seccomp filters with libseccomp and writes them out as C++ arrays.
+//
+// Two filters apply to a job. The allowlist is large, so the launcher loads it once and every job inherits it for
+// free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those.
+
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <fstream>
+#include <initializer_list>
+#include <sstream>
+#include <string>
+
+#include "sandbox/seccomp/calls.hpp"
+
+namespace {
+
+namespace calls = entomb::calls;
+
+void check(int status, const std::string& what) {
+  if (status >= 0) return;
+  std::fprintf(stderr, "compile_filters: %s failed with %d\n", what.c_str(), status);
+  std::exit(1);
+}
+
+class Filter {
+ public:
+  explicit Filter(uint32_t otherwise) : rules_(seccomp_init(otherwise)) {
+    check(seccomp_attr_set(rules_, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "closing foreign ABIs");
+    check(seccomp_attr_set(rules_, SCMP_FLTATR_CTL_OPTIMIZE, 2), "choosing a binary search");
+  }
+  Filter(const Filter&) = delete;
+  ~Filter() { seccomp_release(rules_); }
+
+  // `names` is separated by spaces. A call that this architecture lacks is left out; a misspelt one is an error.
+  void add(uint32_t action, const char* names, std::initializer_list<scmp_arg_cmp> conditions = {}) {
+    std::istringstream list(names);
+    for (std::string name; list >> name;) {
+      const int number = seccomp_syscall_resolve_name(name.c_str());
+      if (number == __NR_SCMP_ERROR) check(number, "resolving " + name);
+      if (number < 0) continue;
+      check(
+          seccomp_rule_add_array(rules_, action, number, static_cast<unsigned>(conditions.size()), conditions.begin()),
+          "the rule for " + name);
+    }
+  }
+
+  void write(std::ostream& out, const char* name) const {
+    FILE* const program = std::tmpfile();
+    check(program != nullptr ? seccomp_export_bpf(rules_, fileno(program)) : -errno, "compiling");
+    check(std::fseek(program, 0, SEEK_SET), "reading the program");
+    out << "inline constexpr sock_filter " << name << "[] = {\n";
+    for (sock_filter step{}; std::fread(&step, sizeof step, 1, program) == 1;) {
+      out << "{" << step.code << "," << +step.jt << "," << +step.jf << "," << step.k << "U},\n";
+    }
+    out << "};\n";
+    std::fclose(program);
+  }
+
+ private:
+  scmp_filter_ctx rules_;
+};
+
+// The kernel ignores the upper half of an int argument, so the filter must too.
+scmp_arg_cmp int_is(unsigned argument, uint32_t value) { return {argument, SCMP_CMP_MASKED_EQ, 0xffffffff, value}; }
+scmp_arg_cmp has_flag(unsigned argument, uint32_t flag) { return {argument, SCMP_CMP_MASKED_EQ, flag, flag}; }
+scmp_arg_cmp is_null(unsigned argument) { return {argument, SCMP_CMP_EQ, 0, 0}; }
+scmp_arg_cmp not_null(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
+
+void write_allowlist(std::ostream& out) {
+  Filter filter(SCMP_ACT_ERRNO(ENOSYS));
+  for (const char* group : calls::open_to_jobs) filter.add(SCMP_ACT_ALLOW, group);
+  filter.add(SCMP_ACT_ALLOW, calls::for_building_sandboxes);
+  filter.add(SCMP_ACT_ALLOW, "clone3");
+  filter.add(SCMP_ACT_ERRNO(EPERM), calls::privileged);
+  for (const uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
+    filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
+  }
+  filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
+
+  // A splice between a pipe and an idle socket sleeps with the pipe locked, and then even a non-blocking read of that
+  // pipe waits: a job could stall the supervisor. An offset proves that the other end is a file. On EINVAL programs
+  // fall back to read and write.
+  filter.add(SCMP_ACT_ALLOW, "sendfile", {not_null(2)});
+  filter.add(SCMP_ACT_ERRNO(EINVAL), "sendfile", {is_null(2)});
+  filter.add(SCMP_ACT_ALLOW, "splice", {not_null(1)});
+  filter.add(SCMP_ACT_ALLOW, "splice", {is_null(1), not_null(3)});
+  filter.add(SCMP_ACT_ERRNO(EINVAL), "splice", {is_null(1), is_null(3)});
+  filter.write(out, "allowlist");
+}
+
+void write_job_filter(std::ostream& out, bool pinned) {
+  constexpr uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
+  Filter filter(SCMP_ACT_ALLOW);
+  filter.add(refuse, calls::for_building_sandboxes);
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");  // Its flags are out of a filter's sight; libc falls back to clone.
+  for (const uint32_t flag :
+       {CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWIPC, CLONE_NEWUTS, CLONE_NEWCGROUP}) {
+    filter.add(refuse, "clone", {has_flag(0, flag)});
+  }
+  filter.add(refuse, "prlimit64", {int_is(0, 1)});  // A CPU limit on init would get it killed.
+  filter.add(refuse, "ioctl", {int_is(1, TIOCSTI)});
+  filter.add(refuse, "ioctl", {int_is(1, TIOCLINUX)});
+  if (pinned) filter.add(refuse, "sched_setaffinity");
+  filter.write(out, pinned ? "pinned_job" : "job");
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
+  std::ofstream out(argv[1]);
+  out << "#pragma once\n#include <linux/filter.h>\nnamespace entomb::filters {\n";
+  write_allowlist(out);
+  write_job_filter(out, false);
+  write_job_filter(out, true);
+  out << "}\n" << std::flush;
+  return out ? 0 : 1;
+}

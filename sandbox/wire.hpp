@@ -1,0 +1,158 @@
+#pragma once
+
+#include <sched.h>
+#include <sys/types.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+// What the supervisor, the launcher, init and the runner say to each other. All are one build, so the messages are
+// plain structs.
+namespace entomb::wire {
+
+// The job's ids inside its user namespace.
+constexpr uid_t job_id = 1000;
+
+constexpr size_t max_hierarchies = 4;
+constexpr size_t max_mounts = 72;
+
+// The fds that the keeper is executed with.
+constexpr int launcher_socket = 3;
+constexpr int launcher_image = 4;
+
+// Where a failure happened. sandbox/host/explain.cpp turns it into a message.
+enum class Step : uint32_t {
+  none,
+  resources,
+  user_namespace,
+  map_ids,
+  network,
+  root,
+  proc,
+  mount_source,
+  mount_changed,
+  mount_unreadable,
+  mount_target,
+  workspace,
+  cgroup,
+  limits,
+  stack,
+  cores,
+  privileges,
+  seccomp,
+  inputs,
+  cwd,
+  exec,
+};
+
+struct Failure {
+  Step step = Step::none;
+  int error = 0;
+  uint32_t index = 0;  // Of the mount or the input.
+};
+
+// The first message to the launcher. It carries a folder fd for each cgroup hierarchy.
+struct Hello {
+  uid_t uid = 0;  // The host ids of every job.
+  gid_t gid = 0;
+  bool privileged = false;  // The supervisor is root, and jobs are not.
+  bool unified = false;     // cgroup v2.
+  bool limit_swap = false;
+  // Which of the folders serves each purpose, or -1.
+  int memory = -1;
+  int pids = -1;
+  int cpu_usage = -1;
+  std::array<char, 32> folder_name{};
+};
+
+struct Mount {
+  enum class Kind : uint8_t { read_only };
+  uint64_t device = 0;  // What the supervisor found at `from`.
+  uint64_t inode = 0;
+  uint32_t from = 0;  // Offsets into Order::text.
+  uint32_t to = 0;
+  Kind kind = Kind::read_only;
+  bool folder = false;
+  bool in_root = false;  // Its mount point must be part of the read-only root.
+};
+
+// Every later message to the launcher. It is sent without the unused end of `text`.
+struct Order {
+  enum class Kind : uint8_t {
+    build,    // Carries the new sandbox's control socket.
+    release,  // Removes the cgroups of a sandbox that is gone.
+  };
+  Kind kind = Kind::build;
+  bool piped_stdin = false;
+  bool pinned = false;
+  uint64_t group = 0;
+  uint64_t root_key = 0;  // Equal for orders with the same mount points in the root.
+  uint64_t workspace_bytes = 0;
+  uint64_t workspace_files = 0;
+  uint32_t mount_count = 0;
+  std::array<Mount, max_mounts> mounts{};
+  std::array<char, 60000> text;
+};
+
+// To init, on the control socket.
+enum class Signal : uint8_t { terminate, kill };
+
+// On the control socket: `ready`, `started`, `ended`, in that order. A failure skips ahead to `ended`.
+struct Report {
+  enum class Kind : uint8_t {
+    ready,  // Carries init's pidfd, the plan socket, stdout, stderr and, if piped, stdin.
+    started,
+    ended,  // Every process but init is dead.
+  };
+  Kind kind = Kind::ended;
+  bool unprompted = false;
+  bool out_of_memory = false;
+  bool over_cpu = false;
+  bool over_wall = false;
+  bool pids_hit = false;
+  bool workspace_full = false;
+  bool files_full = false;
+  Failure failure;
+  int status = 0;
+  int64_t started_ns = 0;  // CLOCK_MONOTONIC; 0 if the command was never executed.
+  int64_t wall_ns = 0;
+  int64_t user_ns = 0;
+  int64_t system_ns = 0;
+  uint64_t peak_memory = 0;
+};
+
+// The plan socket is a stream: a Plan, its strings, and Entry records up to one of kind `go`.
+struct Plan {
+  uint64_t memory = 0;
+  uint64_t pids = 0;
+  uint64_t stack = 0;
+  int64_t cpu_ns = 0;  // 0 for no limit.
+  int64_t wall_ns = 0;
+  int64_t grace_ns = 0;
+  int64_t host_cores = 1;
+  cpu_set_t cores{};
+  // The strings, each ending in NUL: the working folder, the search path, the arguments, the environment.
+  uint32_t argument_count = 0;
+  uint32_t variable_count = 0;
+  uint32_t string_bytes = 0;
+};
+
+// Followed by its name, which is one path component, and by `size` bytes of content.
+struct Entry {
+  enum class Kind : uint32_t {
+    enter,  // Makes the folder if need be, and goes into it.
+    leave,  // Gives the current folder its mode and time, unless `mode` is 0, and goes up.
+    file,
+    link,
+    go,
+  };
+  Kind kind = Kind::go;
+  uint32_t input = 0;
+  uint32_t mode = 0;
+  uint32_t name_size = 0;
+  uint64_t size = 0;
+  timespec modified{};
+};
+
+}  // namespace entomb::wire

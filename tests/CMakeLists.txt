@@ -1,0 +1,16 @@
+find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
+
+# Optimising test code only slows the build.
+add_compile_options(-O0 -Wno-conversion)
+
+sources_in(support_sources support)
+sources_in(unit_sources unit)
+sources_in(system_sources system)
+
+add_executable(entomb_tests ${support_sources} ${unit_sources} ${system_sources})
+target_link_libraries(entomb_tests PRIVATE entomb_ring GTest::gmock_main)
+target_compile_definitions(entomb_tests PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>"
+                           ENTOMB_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(entomb_tests entomb)
+gtest_discover_tests(entomb_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)

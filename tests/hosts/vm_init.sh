@@ -1,0 +1,27 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# PID 1 of the machine that vm.sh boots.
+set -e
+/bin/busybox --install -s /bin
+while read -r module; do insmod "$module"; done </modules
+project=$(cat /project)
+options=ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000
+mount -t 9p -o "$options" host /host
+mount -t proc proc /host/proc
+mount -t sysfs sysfs /host/sys
+mount -t cgroup2 -o nsdelegate cgroup2 /host/sys/fs/cgroup
+mount -t devtmpfs dev /host/dev
+mkdir /host/dev/pts
+ln -s /proc/self/fd /host/dev/fd
+mount -t devpts devpts /host/dev/pts
+mount -t tmpfs tmpfs /host/tmp
+mount -t tmpfs tmpfs /host/run
+mkdir -p "/host$project"
+mount -t 9p -o "$options" project "/host$project"
+echo '+memory +pids +cpu' >/host/sys/fs/cgroup/cgroup.subtree_control
+ip link set lo up
+cp /bin/busybox /filter /host/run/
+# shellcheck disable=SC2016
+exec switch_root /host /bin/sh -c 'echo "vm: Linux $(uname -r)"
+  "$0" --gtest_color=no --gtest_filter="$(cat /run/filter)" && echo "vm: the tests passed"
+  /run/busybox poweroff -f' "$project/build/tests/entomb_tests"

@@ -1,0 +1,103 @@
+#include "tests/support/system_test.hpp"
+
+#include <grp.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "core/base/files.hpp"
+
+namespace entomb::test {
+
+namespace fs = std::filesystem;
+
+void SystemTest::SetUp() {
+  ASSERT_EQ(::geteuid(), 0U) << "the system tests start as root, to be both root and an ordinary user";
+  folder_ = "/tmp/entomb-test-XXXXXX";
+  ASSERT_NE(::mkdtemp(folder_.data()), nullptr);
+  ASSERT_EQ(::chown(folder_.c_str(), user(), user()), 0);
+  ASSERT_EQ(::chmod(folder_.c_str(), 0755), 0);
+}
+
+void SystemTest::TearDown() {
+  for (const TestCgroup& group : cgroups_) {
+    EXPECT_THAT(group.processes(), IsEmpty());
+    EXPECT_THAT(group.job_groups(), IsEmpty());
+  }
+  // Not remove_all, which cannot take very deep trees.
+  if (!folder_.empty()) Process({"/bin/rm", "-rf", "--one-file-system", folder_}, [] {}).finish();
+}
+
+Process SystemTest::start_program(const Words& argv, const Launch& launch) {
+  const uid_t uid = launch.user.value_or(user());
+  const TestCgroup& group =
+      launch.cgroup != nullptr ? *launch.cgroup : cgroups_.emplace_back(launch.undelegated ? 0 : uid);
+  return {argv, [&] {
+            group.join();
+            ::clearenv();
+            ::setenv("PATH", "/usr/bin:/bin", 1);
+            ::setenv("HOME", folder_.c_str(), 1);
+            ::umask(022);
+            require(::chdir(folder_.c_str()) == 0, "chdir");
+            if (launch.prepare) launch.prepare();
+            require(::setgroups(0, nullptr) == 0 && ::setgid(uid) == 0 && ::setuid(uid) == 0, "cannot change user");
+          }};
+}
+
+Process SystemTest::start(Words arguments, const Launch& launch) {
+  arguments.insert(arguments.begin(), ENTOMB_PROGRAM);
+  return start_program(arguments, launch);
+}
+
+Words SystemTest::run_words(const std::string& script, Words flags) {
+  flags.insert(flags.begin(), "run");
+  flags.insert(flags.end(), {"--", "bash", "-c", script});
+  return flags;
+}
+
+Document SystemTest::job(const std::string& script, Words flags, const Launch& launch) {
+  flags.emplace_back("--json");
+  const Finished finished = start(run_words(script, std::move(flags)), launch).finish();
+  EXPECT_THAT(finished.err, Not(HasSubstr("Sanitizer")));
+  return Document(finished.out.empty() ? finished.err : finished.out);
+}
+
+std::vector<Document> SystemTest::batch(const std::string& lines, Words flags, const Launch& launch) {
+  flags.insert(flags.begin(), {"batch", write("batch.jsonl", lines)});
+  const Finished finished = start(std::move(flags), launch).finish();
+  auto results = Document::lines(finished.out);
+  std::sort(results.begin(), results.end(), [](auto& a, auto& b) { return a.number("/line") < b.number("/line"); });
+  const bool all_succeeded =
+      std::all_of(results.begin(), results.end(), [](auto& result) { return result.ending() == "exited 0"; });
+  EXPECT_EQ(finished.status, all_succeeded ? 0 : 1) << finished.err;
+  EXPECT_THAT(finished.err, Not(HasSubstr("Sanitizer")));
+  return results;
+}
+
+Finished SystemTest::outside(const std::string& script) {
+  const auto offer_program = [] {
+    ::dup2(::open(ENTOMB_PROGRAM, O_PATH | O_CLOEXEC), 19);
+    ::setenv("ENTOMB", "/proc/self/fd/19", 1);
+  };
+  return start_program({"/bin/bash", "-c", script}, {.prepare = offer_program}).finish();
+}
+
+std::string SystemTest::python(const std::string& program) {
+  return "python3 -Ic \"$(cat <<'END'\n" + program + "\nEND\n)\"";
+}
+
+std::string SystemTest::write(const std::string& name, std::string_view content, mode_t mode) {
+  const fs::path file = path(name);
+  fs::create_directories(file.parent_path());
+  EXPECT_TRUE(write_all(open_at(AT_FDCWD, file, O_WRONLY | O_CREAT | O_TRUNC, 0600).value().get(), content, name));
+  for (fs::path at = file; at != folder_; at = at.parent_path()) EXPECT_EQ(::chown(at.c_str(), user(), user()), 0);
+  ::chmod(file.c_str(), mode);
+  return file;
+}
+
+std::string SystemTest::read(const std::string& name) const {
+  const auto content = read_file(path(name));
+  return content ? content.value() : content.error().message;
+}
+
+}  // namespace entomb::test

@@ -1,0 +1,28 @@
+#include "sandbox/host/cgroup_location.hpp"
+
+#include <gtest/gtest.h>
+
+namespace entomb {
+namespace {
+
+TEST(CgroupLocation, V2) {
+  const CgroupTables tables{"0::/user.slice/a:b.scope\n",
+                            "30 23 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n"};
+  EXPECT_FALSE(tables.uses_v1());
+  EXPECT_EQ(tables.own_group(""), "/sys/fs/cgroup/user.slice/a:b.scope");
+}
+
+TEST(CgroupLocation, V1InAContainerWithSharedHierarchies) {
+  const CgroupTables tables{"4:memory:/docker/x/sub\n3:cpu,cpuacct:/docker/x\n2:pids:/other\n0::/\n",
+                            "1 0 0:1 /docker/x /c/my\\040memory rw - cgroup cgroup rw,memory\n"
+                            "2 0 0:2 /docker/x /c/cpu rw - cgroup cgroup rw,cpu,cpuacct\n"
+                            "3 0 0:3 /docker/x /c/pids rw - cgroup cgroup rw,pids\n"};
+  EXPECT_TRUE(tables.uses_v1());
+  EXPECT_EQ(tables.own_group("memory"), "/c/my memory/sub");
+  EXPECT_EQ(tables.own_group("cpuacct"), "/c/cpu");
+  EXPECT_EQ(tables.own_group("pids"), std::nullopt);
+  EXPECT_EQ(tables.own_group(""), std::nullopt);
+}
+
+}  // namespace
+}  // namespace entomb

@@ -1,0 +1,34 @@
+# shellcheck shell=bash disable=SC2034
+# What ./dev installs, by Debian's package names, and how.
+
+# Debian 12's default Boost is too old, so it has its own package for 1.81. Later releases have a newer default.
+boost=libboost-dev
+clang=19
+# shellcheck source=/dev/null
+if [[ $(source /etc/os-release && echo "${VERSION_CODENAME:-}") == bookworm ]]; then boost=libboost1.81-dev; fi
+
+build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev libssl-dev)
+# With the toolchains that the tests run inside jobs.
+test_packages=(libgtest-dev libgmock-dev libbenchmark-dev python3 nodejs default-jdk-headless golang-go rustc)
+vm_packages=(qemu-system-x86 busybox-static cpio kmod)
+lint_packages=("clang-format-$clang" "clang-tidy-$clang" shellcheck)
+bench_packages=(bubblewrap)
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+need() {
+  local package missing=()
+  if ! command -v apt-get >/dev/null; then
+    echo "dev: this is not Debian or Ubuntu, so install the equivalents of these yourself: $*" >&2
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "dev: installing with apt-get: ${missing[*]}" >&2
+  as_root apt-get -qq update >&2 </dev/null
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null </dev/null
+}

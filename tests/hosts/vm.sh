@@ -27,7 +27,7 @@ make_initramfs() {
   rm -rf "$tree" && mkdir -p "$tree"/{bin,host}
   cp /bin/busybox "$tree/bin/"
   # In the order they load. One that is missing is built in.
-  for module in virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet \
+  for module in virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet \
     9pnet_virtio 9p overlay; do
     find "$work/unpacked" -name "$module.ko*" -exec cp {} "$tree/" \; -printf '/%f\n'
   done >"$tree/modules"
@@ -45,8 +45,8 @@ fi
 [[ -f $work/kernel ]] || fetch_kernel
 make_initramfs
 share=local,security_model=none,readonly=on,multidevs=remap
-timeout 1200 qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nodefaults -nographic -no-reboot -serial stdio \
+timeout 1200 qemu-system-x86_64 -accel tcg -smp 2 -m 2G -nodefaults -display none -no-reboot -serial stdio \
   -kernel "$work/kernel" -initrd "$work/initramfs.cpio" -append 'console=ttyS0 quiet panic=-1 mitigations=off' \
-  -virtfs "$share,path=/,mount_tag=host" -virtfs "$share,path=$root,mount_tag=project" </dev/null |
+  -virtfs "$share,path=/,mount_tag=host" -virtfs "$share,path=$root,mount_tag=checkout" </dev/null |
   tr -d '\r' | tee "$work/log"
 grep -qx 'vm: the tests passed' "$work/log"

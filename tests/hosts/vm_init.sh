@@ -17,7 +17,7 @@ mount -t devpts devpts /host/dev/pts
 mount -t tmpfs tmpfs /host/tmp
 mount -t tmpfs tmpfs /host/run
 mkdir -p "/host$project"
-mount -t 9p -o "$options" project "/host$project"
+mount -t 9p -o "$options" checkout "/host$project"
 echo '+memory +pids +cpu' >/host/sys/fs/cgroup/cgroup.subtree_control
 ip link set lo up
 cp /bin/busybox /filter /host/run/

@@ -24,13 +24,20 @@ find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 # Static, because loading shared libraries takes longer than a whole job.
 find_library(CRYPTO_LIBRARY libcrypto.a REQUIRED)
+find_library(SQLITE_LIBRARY libsqlite3.a REQUIRED)
 find_library(URING_LIBRARY liburing.a REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 
-function(sources_in variable)
-  list(TRANSFORM ARGN APPEND "/*.cpp")
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${ARGN})
-  set(${variable} ${found} PARENT_SCOPE)
+# Adds the sources in these folders. Each folder is compiled as one unit, which more than halves the time of a build and
+# of clang-tidy, so names in anonymous namespaces must differ within a folder.
+function(add_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder IN LISTS ARGN)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    target_sources(${target} PRIVATE ${sources})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
 endfunction()
 
 # The launcher comes before the sanitizer flags: it is static, and it runs under seccomp in a root without libraries.
@@ -41,28 +48,35 @@ if(ENTOMB_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
-sources_in(core_sources core)
-add_library(entomb_core STATIC ${core_sources})
-target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${CRYPTO_LIBRARY})
+add_library(entomb_core STATIC)
+add_folders(entomb_core core/base core/text core/job core/store)
+set_source_files_properties(core/base/format.cpp core/text/json_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${CRYPTO_LIBRARY} ${SQLITE_LIBRARY})
 
-sources_in(sandbox_sources sandbox/host)
-add_library(entomb_sandbox STATIC ${sandbox_sources})
+add_library(entomb_sandbox STATIC)
+add_folders(entomb_sandbox sandbox/host sandbox/git)
 target_link_libraries(entomb_sandbox PUBLIC entomb_core)
 set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/launcher/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
 set_source_files_properties(sandbox/host/launcher_image.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
                             COMPILE_DEFINITIONS ENTOMB_LAUNCHER_FILE="${launcher_file}")
+file(READ sandbox/git/git.sh git_script)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sandbox/git/git.sh)
+file(CONFIGURE OUTPUT generated/git_script.inc CONTENT "R\"script(@git_script@)script\"" @ONLY)
+target_include_directories(entomb_sandbox PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
-sources_in(ring_sources ring)
-add_library(entomb_ring STATIC ${ring_sources})
+add_library(entomb_ring STATIC)
+add_folders(entomb_ring ring/loop ring/supervisor)
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY})
 
-sources_in(cli_sources cli)
-add_executable(entomb ${cli_sources})
+add_executable(entomb)
+add_folders(entomb cli)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS ENTOMB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(entomb PRIVATE entomb_ring)
 if(NOT ENTOMB_SANITIZE)
-  target_link_options(entomb PRIVATE -static-pie)
+  # SQLite refers to dlopen for extensions, which are never loaded; a static link would warn of it.
+  target_link_options(entomb PRIVATE -static-pie -Wl,--wrap=dlopen,--defsym=__wrap_dlopen=abort)
+
 endif()
 
 if(ENTOMB_DEVELOP)

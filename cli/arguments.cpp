@@ -15,7 +15,7 @@ namespace {
 std::string overview() {
   std::string text =
       "Entomb runs untrusted commands in sandboxes that it uses once.\n\nUsage: entomb COMMAND [FLAGS]\n\n";
-  for (const Command& command : commands()) text += formatted("  {:<9}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) text += formatted("  {:<11}{}\n", command.name, command.summary);
   return text +
          "\nExamples:\n"
          "  entomb run -- echo hi\n"

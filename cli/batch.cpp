@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/console.hpp"
 #include "cli/job_flags.hpp"
+#include "cli/option_flags.hpp"
 #include "cli/tally.hpp"
 #include "cli/verdict_text.hpp"
 #include "core/base/digest.hpp"
@@ -13,6 +14,7 @@
 #include "core/text/text.hpp"
 #include "ring/loop/line_reader.hpp"
 #include "ring/loop/signals.hpp"
+#include "ring/supervisor/supervisor.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -187,7 +189,7 @@ Result<int> batch_command(const Arguments& arguments) {
   ENTOMB_LET(const SupervisorOptions options, supervisor_options(arguments));
   ENTOMB_LET(json::object defaults, job_fields(arguments));
   Request checked;
-  ENTOMB_TRY(read_request(defaults, checked));
+  ENTOMB_TRY(read_request(json::object{{"limits", defaults["limits"]}, {"waive", defaults["waive"]}}, checked));
   Fd file;
   if (arguments.operands[0] != "-") {
     ENTOMB_LET(file, open_at(AT_FDCWD, arguments.operands[0], O_RDONLY));

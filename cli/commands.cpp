@@ -10,8 +10,17 @@ constexpr Flag job_flags[] = {
     {"--input", "PATH[:TO]", "Copy a file or a folder into the workspace"},
     {"--exclude", "GLOB", "Leave these out of input folders"},
     {"--mount", "FROM[:TO]", "Show a host file or folder, read-only"},
+    {"--overlay", "FROM[:TO]", "Show a host folder, writable; the writes stay in the job"},
+    {"--from-job", "ID:PATH[:TO]", "Copy in an earlier job's artifact, straight from quarantine"},
+    {"--scratch", "DIR", "Put the workspace on disk, in a folder beneath DIR"},
+    {"--repo", "PATH", "Check this git repository out into the workspace"},
+    {"--ref", "REF", "Its branch, tag or commit (HEAD)"},
+    {"--depth", "COUNT", "Commits of history (all)"},
+    {"--submodules", nullptr, "Check its submodules out too"},
+    {"--repo-overlay", nullptr, "Overlay the checkout instead of copying it; folders then cannot be renamed"},
+    {"--collect", "GLOB", "Quarantine these files at the end; '~/...' is the job's home"},
+    {"--diff", nullptr, "Quarantine the changes to the checkout, as changes.patch"},
     {"--label", "KEY=VALUE", "Carried into the result"},
-    {"--as", "PRINCIPAL", "Whose job this is"},
 };
 
 constexpr Flag limit_flags[] = {
@@ -24,6 +33,8 @@ constexpr Flag limit_flags[] = {
     {"--files", "COUNT", "Files and folders that it can make (250000)"},
     {"--output", "SIZE", "Bytes kept of each stream, half head and half tail (1MiB)"},
     {"--on-output-limit", "ACTION", "truncate (default) or kill"},
+    {"--artifacts", "SIZE", "Bytes collected (256MiB)"},
+    {"--artifact-files", "COUNT", "Files collected (10000)"},
     {"--grace", "TIME", "Between SIGTERM and SIGKILL (1s)"},
     {"--cores", "LIST", "Pin the job to these cores, such as 0,2-3"},
     {"--waive", "CONTROL", "Run even if the host cannot enforce memory, pids, cpu, workspace or files"},
@@ -33,17 +44,40 @@ constexpr Flag run_flags[] = {
     {"--request", "FILE|-", "Read the job from JSON; flags override it"},
     {"--result", "FILE", "Write the result JSON there"},
     {"--json", nullptr, "Print the result JSON instead of streaming"},
+    {"--adopt-to", "DIR", "Adopt the collected files at once"},
+    {"--overwrite", nullptr, "Let them replace other files"},
 };
 
 constexpr Flag pool_flags[] = {
     {"-j,--jobs", "COUNT", "Jobs at once (one for each core)"},
     {"--output-memory", "SIZE", "For the kept output of all running jobs (half the host's memory)"},
+    {"--checkout-cache", "SIZE", "Memory for checkouts that later jobs may share (an eighth of the host's)"},
+};
+
+constexpr Flag state_flags[] = {
+    {"--state", "DIR", "Where quarantined files live ($XDG_STATE_HOME/entomb)"},
+    {"--as", "PRINCIPAL", "Act for this principal"},
+};
+
+constexpr Flag store_flags[] = {
+    {"--store-size", "SIZE", "The most that the quarantine holds (10GiB)"},
+    {"--retention", "TIME", "How long it keeps a job's files (7d)"},
+};
+
+constexpr Flag adopt_flags[] = {
+    {"--to", "DIR", "Where the files go"},
+    {"--overwrite", nullptr, "Replace other files that are in the way"},
+};
+
+constexpr Flag listing_flags[] = {
+    {"--json", nullptr, "Print JSON Lines"},
 };
 
 constexpr const char* run_examples = R"help(Examples:
   entomb run -- echo hi
   entomb run --input main.c --wall 30s --memory 512MiB -- sh -c 'cc main.c && ./a.out'
   entomb run --input . --exclude .git --mount /opt/jdk --env JAVA_HOME=/opt/jdk -- make test
+  entomb run --repo . --ref main --collect 'out/**' --adopt-to results -- make test
   echo 3 4 | entomb run --stdin - --input solve.py --cpu 2s --json -- python3 solve.py
 
 Exit status: the job's code, or 128 + its signal; 124 a limit stopped it; 125 refused, or Entomb failed;
@@ -64,21 +98,44 @@ const std::vector<Command>& commands() {
   using enum Command::Operands;
   const FlagGroup job{"Job", job_flags};
   const FlagGroup limits{"Limits", limit_flags};
+  const FlagGroup state{"State", state_flags};
+  const FlagGroup store{"Quarantine", store_flags};
   static const std::vector<Command> all{
       {"run",
        "Run one job and stream its output",
        argv,
        "-- ARGV...",
-       {{"Options", run_flags}, job, limits},
+       {{"Options", run_flags}, job, limits, state, store},
        run_examples,
        run_command},
       {"batch",
        "Run JSON Lines requests, and print a result line as each job ends",
        one,
        "FILE|-",
-       {{"Options", pool_flags}, job, limits},
+       {{"Options", pool_flags}, job, limits, state, store},
        batch_examples,
        batch_command},
+      {"adopt",
+       "Verify a job's quarantined files and write them to a folder",
+       one,
+       "ID --to DIR",
+       {{"Options", adopt_flags}, state},
+       "Examples:\n  entomb adopt 5c2effc83cdc8556c9fa --to results",
+       adopt_command},
+      {"discard",
+       "Delete jobs' quarantined files",
+       some,
+       "ID...",
+       {state},
+       "Examples:\n  entomb discard 5c2effc83cdc8556c9fa",
+       discard_command},
+      {"artifacts",
+       "List the files in quarantine",
+       none,
+       "",
+       {{"Options", listing_flags}, state},
+       "Examples:\n  entomb artifacts --json | jq -r .job | xargs entomb discard",
+       artifacts_command},
   };
   return all;
 }

@@ -35,5 +35,8 @@ const std::vector<Command>& commands();
 
 Result<int> run_command(const Arguments& arguments);
 Result<int> batch_command(const Arguments& arguments);
+Result<int> adopt_command(const Arguments& arguments);
+Result<int> discard_command(const Arguments& arguments);
+Result<int> artifacts_command(const Arguments& arguments);
 
 }  // namespace entomb::cli

@@ -1,7 +1,5 @@
 #include "cli/job_flags.hpp"
 
-#include <sched.h>
-
 #include <cctype>
 
 #include "core/base/format.hpp"
@@ -46,33 +44,56 @@ Result<> add_limits(const Arguments& arguments, json::object& fields) {
     return make_error("usage", "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
                       printable(*cpu));
   }
-  for (const char* name :
-       {"wall", "cpu", "memory", "pids", "stack", "workspace", "files", "output", "artifacts", "grace", "cores"}) {
-    if (const auto value = arguments.last(std::string("--") + name)) object_at(fields, "limits")[name] = *value;
+  for (const char* name : {"wall", "cpu", "memory", "pids", "stack", "workspace", "files", "output", "on_output_limit",
+                           "artifacts", "artifact_files", "grace", "cores"}) {
+    std::string flag = std::string("--") + name;
+    std::replace(flag.begin(), flag.end(), '_', '-');
+    if (const auto value = arguments.last(flag)) object_at(fields, "limits")[name] = *value;
   }
-  if (const auto action = arguments.last("--on-output-limit")) object_at(fields, "limits")["on_output_limit"] = *action;
   for (const std::string& list : arguments.all("--waive")) {
     for (const std::string& control : split(list, ',')) append(fields, "waive", json::value(control));
   }
   return success();
 }
 
-size_t usable_cores() {
-  cpu_set_t cores;
-  return static_cast<size_t>(::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1);
+void add_repo(const Arguments& arguments, json::object& fields) {
+  for (const auto& [flag, field] : {std::pair{"--repo", "url"}, {"--ref", "ref"}, {"--depth", "depth"}}) {
+    if (const auto value = arguments.last(flag)) object_at(fields, "repo")[field] = *value;
+  }
+  if (arguments.has("--submodules")) object_at(fields, "repo")["submodules"] = true;
+  if (arguments.has("--repo-overlay")) object_at(fields, "repo")["overlay"] = true;
+  if (arguments.has("--diff")) fields["diff"] = true;
+}
+
+Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
+  for (const std::string& text : arguments.all("--from-job")) {
+    const auto parts = split(text, ':');
+    if (parts.size() < 2 || parts.size() > 3)
+      return make_error("usage", "--from-job {}: write ID:PATH or ID:PATH:TO", quote(text));
+    json::object input{{"job", parts[0]}, {"artifact", parts[1]}};
+    if (parts.size() == 3) input["to"] = parts[2];
+    append(fields, "inputs", std::move(input));
+  }
+  return success();
 }
 
 }  // namespace
 
 Result<json::object> job_fields(const Arguments& arguments) {
   json::object fields;
-  for (const auto& [flag, field] : {std::pair{"--cwd", "cwd"}, {"--key", "key"}, {"--as", "principal"}}) {
+  for (const auto& [flag, field] :
+       {std::pair{"--cwd", "cwd"}, {"--scratch", "scratch"}, {"--key", "key"}, {"--as", "principal"}}) {
     if (const auto value = arguments.last(flag)) fields[field] = *value;
   }
   if (const auto file = arguments.last("--stdin"); file && *file != "-") object_at(fields, "stdin")["path"] = *file;
   for (const std::string& input : arguments.all("--input")) append(fields, "inputs", from_and_to(input, "path"));
   for (const std::string& mount : arguments.all("--mount")) append(fields, "mounts", from_and_to(mount, "from"));
   for (const std::string& pattern : arguments.all("--exclude")) append(fields, "exclude", json::value(pattern));
+  for (const std::string& overlay : arguments.all("--overlay"))
+    append(fields, "overlays", from_and_to(overlay, "from"));
+  for (const std::string& pattern : arguments.all("--collect")) append(fields, "collect", json::value(pattern));
+  add_repo(arguments, fields);
+  ENTOMB_TRY(add_artifact_inputs(arguments, fields));
   ENTOMB_TRY(add_pairs(arguments, "--env", "env", fields));
   ENTOMB_TRY(add_pairs(arguments, "--label", "labels", fields));
   ENTOMB_TRY(add_limits(arguments, fields));
@@ -91,19 +112,6 @@ void merge_under(json::object& upper, const json::object& lower) {
       present.get_array().insert(present.get_array().begin(), value.get_array().begin(), value.get_array().end());
     }
   }
-}
-
-Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
-  SupervisorOptions options{.concurrency = usable_cores()};
-  if (const auto jobs = arguments.last("--jobs")) {
-    const auto count = parse_count(*jobs);
-    if (!count || count.value() == 0) return make_error("usage", "-j {}: give a whole number above 0", quote(*jobs));
-    options.concurrency = std::min<uint64_t>(count.value(), 1'000'000);
-  }
-  if (const auto memory = arguments.last("--output-memory")) {
-    ENTOMB_LET(options.output_memory, parse_size(*memory));
-  }
-  return options;
 }
 
 }  // namespace entomb::cli

@@ -2,7 +2,6 @@
 
 #include "cli/arguments.hpp"
 #include "core/text/json.hpp"
-#include "ring/supervisor/supervisor.hpp"
 
 namespace entomb::cli {
 
@@ -11,7 +10,5 @@ Result<json::object> job_fields(const Arguments& arguments);
 
 // Adds the fields of `lower` to `upper`. Lists are joined and objects merged; otherwise `upper` wins.
 void merge_under(json::object& upper, const json::object& lower);
-
-Result<SupervisorOptions> supervisor_options(const Arguments& arguments);
 
 }  // namespace entomb::cli

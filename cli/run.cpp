@@ -3,18 +3,22 @@
 #include "cli/commands.hpp"
 #include "cli/job_flags.hpp"
 #include "cli/live_output.hpp"
+#include "cli/option_flags.hpp"
 #include "cli/verdict_text.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
 #include "core/job/result_json.hpp"
+#include "core/store/adopt.hpp"
 #include "core/text/text.hpp"
 #include "ring/loop/signals.hpp"
+#include "ring/supervisor/supervisor.hpp"
 
 namespace entomb::cli {
 namespace {
 
-constexpr size_t most_backlog = size_t{1} << 20;
+constexpr size_t most_unshown = size_t{1} << 20;
 constexpr std::array streams{Stream::out, Stream::err};
 
 Result<> read_job(const Arguments& arguments, Request& request) {
@@ -59,9 +63,10 @@ class Run {
   Result<> start(const Request& request) {
     ENTOMB_LET(Submission submission, Submission::make(request, random_hex(32)));
     if (arguments_.last("--stdin") == "-") submission.standard_input.reset(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3));
-    ENTOMB_LET(supervisor_, Supervisor::create(loop_, {.build_ahead = false}));
+    ENTOMB_LET(const StoreOptions store, store_options(arguments_));
+    ENTOMB_LET(supervisor_, Supervisor::create(loop_, {.build_ahead = false, .store = store}));
     id_ = submission.identity.id;
-    JobHooks hooks{[this](const JobResult& result) { report(result); }};
+    JobHooks hooks{[this](JobResult result) { report(std::move(result)); }};
     if (!arguments_.has("--json")) {
       hooks.on_output = [this](Stream stream, std::string_view bytes) {
         live_[static_cast<size_t>(stream)].add(bytes);
@@ -77,7 +82,7 @@ class Run {
     if (!supervisor_) return;
     for (const Stream stream : streams) {
       if (console_[stream].error() != 0) supervisor_->close_output(id_, stream);
-      supervisor_->pause_output(id_, stream, console_[stream].backlog() > most_backlog);
+      supervisor_->pause_output(id_, stream, console_[stream].backlog() > most_unshown);
     }
   }
 
@@ -86,17 +91,31 @@ class Run {
     if (supervisor_) supervisor_->cancel(id_);
   }
 
-  void report(const JobResult& result) {
+  // The job is over, so no deadline waits while this blocks.
+  std::string settle_artifacts(JobResult& result) {
+    const std::string files = counted(result.artifacts.size(), "file");
+    const auto folder = arguments_.last("--adopt-to");
+    std::string note = formatted("{} in quarantine; to take them: entomb adopt {} --to DIR", files, result.id);
+    if (!folder) return note;
+    auto adopted = adopt(supervisor_->store(), result.id, {}, {*folder, arguments_.has("--overwrite")});
+    if (!adopted && !result.error) result.error = adopted.error();
+    if (!adopted) return note;
+    result.artifacts = std::move(adopted.value().artifacts);
+    return formatted("adopted {} into {}", files, quote(*folder));
+  }
+
+  void report(JobResult result) {
+    const std::string note = result.artifacts.empty() ? "" : settle_artifacts(result);
     status_ = exit_status(result);
-    const auto explanation = explain(result, limits_);
+    auto lines = explain(result, limits_);
     if (arguments_.has("--json")) {
       console_[Stream::out].write(json_line(to_json(result)));
     } else {
-      live_[0].finish(result.out, explanation || !result.warnings.empty());
-      live_[1].finish(result.err, explanation || !result.warnings.empty());
+      if (!note.empty()) lines.push_back(note);
+      live_[0].finish(result.out, !lines.empty());
+      live_[1].finish(result.err, !lines.empty());
     }
-    for (const std::string& warning : result.warnings) console_.say("warning: " + warning);
-    if (explanation) console_.say(*explanation);
+    for (const std::string& line : lines) console_.say(line);
     if (const auto path = arguments_.last("--result")) {
       const auto written = write_all(result_file_.get(), json_line(to_json(result)), *path);
       if (!written) console_.say(written.error().message);
@@ -126,6 +145,9 @@ Result<int> run_command(const Arguments& arguments) {
   Request request;
   const Result<> read = read_job(arguments, request);
   if (!read && read.error().code == "usage") return read.error();
+  if (read && arguments.has("--adopt-to") && request.collect.empty() && !request.diff && request.verb.empty()) {
+    return Error{"usage", "--adopt-to has nothing to adopt; add --collect GLOB or --diff"};
+  }
   resolve_paths(request);
   // Opened first, so that no job runs only to have its result lost.
   Fd result_file;

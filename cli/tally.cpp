@@ -1,6 +1,7 @@
 #include "cli/tally.hpp"
 
 #include "core/base/format.hpp"
+#include "core/text/text.hpp"
 
 namespace entomb::cli {
 
@@ -18,10 +19,10 @@ std::string Tally::progress(size_t unfinished) const {
 }
 
 std::string Tally::summary() const {
-  std::string text = formatted("{} job{} in {:.2f}s: {} succeeded", total_, total_ == 1 ? "" : "s",
+  std::string text = formatted("{} in {:.2f}s: {} succeeded", counted(total_, "job"),
                                std::chrono::duration<double>(Clock::now() - start_).count(), succeeded_);
   for (const auto& [verdict, count] : failures_) {
-    text += formatted(", {} {}", count, verdict == Verdict::exited ? "exited non-zero" : name_of(verdict));
+    text += formatted(", {} {}", count, verdict == Verdict::exited ? "failed" : name_of(verdict));
   }
   return failures_.empty() ? text : formatted("{}; first on line {}{}", text, first_failed_line_, first_error_);
 }

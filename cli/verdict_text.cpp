@@ -3,13 +3,14 @@
 #include <csignal>
 
 #include "core/base/format.hpp"
+#include "core/text/text.hpp"
 
 namespace entomb::cli {
 
 int exit_status(const JobResult& result) {
   switch (result.verdict) {
     case Verdict::exited:
-      return result.exit_code.value_or(exit_refused);
+      return result.error && result.exit_code == 0 ? exit_refused : result.exit_code.value_or(exit_refused);
     case Verdict::signaled:
       return 128 + result.signal.value_or(0);
     case Verdict::wall_limit:
@@ -30,7 +31,7 @@ int exit_status(const JobResult& result) {
   return exit_refused;
 }
 
-std::optional<std::string> explain(const JobResult& result, const Limits& limits) {
+static std::optional<std::string> explain_verdict(const JobResult& result, const Limits& limits) {
   const std::string_view verdict = name_of(result.verdict);
   const auto over = [&](std::string_view flag, const std::string& limit) {
     return formatted("{}: the job went past {} {}", verdict, flag, limit);
@@ -60,6 +61,21 @@ std::optional<std::string> explain(const JobResult& result, const Limits& limits
     if (limit != "output" && !result.succeeded()) return formatted("the job reached its --{} limit", limit);
   }
   return std::nullopt;
+}
+
+std::vector<std::string> explain(const JobResult& result, const Limits& limits) {
+  constexpr size_t most_listed = 10;
+  std::vector<std::string> lines;
+  lines.reserve(result.warnings.size());
+  for (const std::string& warning : result.warnings) lines.push_back("warning: " + warning);
+  for (const Skipped& file : std::span(result.skipped).first(std::min(result.skipped.size(), most_listed))) {
+    lines.push_back(formatted("not collected: {} ({})", quote(file.path), file.reason));
+  }
+  if (result.skipped.size() > most_listed)
+    lines.push_back(formatted("not collected: {} more", result.skipped.size() - most_listed));
+  if (auto verdict = explain_verdict(result, limits)) lines.push_back(std::move(*verdict));
+  if (result.error && result.verdict < Verdict::refused) lines.push_back(result.error->message);
+  return lines;
 }
 
 }  // namespace entomb::cli

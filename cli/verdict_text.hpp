@@ -13,7 +13,7 @@ constexpr int exit_cancelled = 130;
 
 int exit_status(const JobResult& result);
 
-// Why the job did not simply succeed, unless its own exit code says all.
-std::optional<std::string> explain(const JobResult& result, const Limits& limits);
+// Lines for the user: warnings, what was not collected, and the verdict unless the job's own exit code says all.
+std::vector<std::string> explain(const JobResult& result, const Limits& limits);
 
 }  // namespace entomb::cli

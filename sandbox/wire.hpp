@@ -34,6 +34,7 @@ enum class Step : uint32_t {
   mount_changed,
   mount_unreadable,
   mount_target,
+  overlay,
   workspace,
   cgroup,
   limits,
@@ -67,12 +68,19 @@ struct Hello {
 };
 
 struct Mount {
-  enum class Kind : uint8_t { read_only };
+  enum class Kind : uint8_t {
+    read_only,
+    overlay,
+    scratch,  // Takes the place of the workspace's tmpfs. If there is one, it comes first.
+  };
+  // The last two each take the order's next fd.
+  enum class Origin : uint8_t { host, dead_job, tree };
   uint64_t device = 0;  // What the supervisor found at `from`.
   uint64_t inode = 0;
   uint32_t from = 0;  // Offsets into Order::text.
   uint32_t to = 0;
   Kind kind = Kind::read_only;
+  Origin origin = Origin::host;
   bool folder = false;
   bool in_root = false;  // Its mount point must be part of the read-only root.
 };
@@ -80,7 +88,7 @@ struct Mount {
 // Every later message to the launcher. It is sent without the unused end of `text`.
 struct Order {
   enum class Kind : uint8_t {
-    build,    // Carries the new sandbox's control socket.
+    build,    // Carries the new sandbox's control socket, and then its mounts' fds.
     release,  // Removes the cgroups of a sandbox that is gone.
   };
   Kind kind = Kind::build;
@@ -103,7 +111,7 @@ struct Report {
   enum class Kind : uint8_t {
     ready,  // Carries init's pidfd, the plan socket, stdout, stderr and, if piped, stdin.
     started,
-    ended,  // Every process but init is dead.
+    ended,  // Every process but init is dead. If the plan asks, carries the fds of Remains.
   };
   Kind kind = Kind::ended;
   bool unprompted = false;
@@ -131,6 +139,7 @@ struct Plan {
   int64_t wall_ns = 0;
   int64_t grace_ns = 0;
   int64_t host_cores = 1;
+  bool keep_files = false;
   cpu_set_t cores{};
   // The strings, each ending in NUL: the working folder, the search path, the arguments, the environment.
   uint32_t argument_count = 0;

@@ -4,11 +4,8 @@ include(GoogleTest)
 # Optimising test code only slows the build.
 add_compile_options(-O0 -Wno-conversion)
 
-sources_in(support_sources support)
-sources_in(unit_sources unit)
-sources_in(system_sources system)
-
-add_executable(entomb_tests ${support_sources} ${unit_sources} ${system_sources})
+add_executable(entomb_tests)
+add_folders(entomb_tests support unit system)
 target_link_libraries(entomb_tests PRIVATE entomb_ring GTest::gmock_main)
 target_compile_definitions(entomb_tests PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>"
                            ENTOMB_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

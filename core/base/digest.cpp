@@ -10,7 +10,7 @@
 
 namespace entomb {
 namespace {
-constexpr std::string_view prefix = "sha256:";
+constexpr std::string_view digest_prefix = "sha256:";
 }
 
 Sha256::Sha256() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
@@ -21,7 +21,7 @@ void Sha256::add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.dat
 std::string Sha256::finish() {
   std::string sum(SHA256_DIGEST_LENGTH, '\0');
   SHA256_Final(reinterpret_cast<unsigned char*>(sum.data()), state_.get());
-  return std::string(prefix) + to_hex(sum);
+  return std::string(digest_prefix) + to_hex(sum);
 }
 
 std::string digest_of(std::string_view bytes) {
@@ -30,9 +30,18 @@ std::string digest_of(std::string_view bytes) {
   return hash.finish();
 }
 
+Result<std::string> read_hashed(int fd, uint64_t size, const ByteSink& sink) {
+  Sha256 hash;
+  ENTOMB_TRY(read_exactly(fd, size, [&](std::string_view bytes) {
+    hash.add(bytes);
+    return sink(bytes);
+  }));
+  return hash.finish();
+}
+
 bool is_digest(std::string_view text) {
-  return text.starts_with(prefix) && text.size() == prefix.size() + 64 &&
-         text.find_first_not_of("0123456789abcdef", prefix.size()) == std::string_view::npos;
+  return text.starts_with(digest_prefix) && text.size() == digest_prefix.size() + 64 &&
+         text.find_first_not_of("0123456789abcdef", digest_prefix.size()) == std::string_view::npos;
 }
 
 Result<> match_digest(std::string_view actual, std::string_view expected) {

@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-#include "core/base/result.hpp"
+#include "core/base/files.hpp"
 
-struct SHA256state_st;
+struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL's name.
 
 namespace entomb {
 
@@ -23,6 +23,8 @@ class Sha256 {
 };
 
 std::string digest_of(std::string_view bytes);
+// read_exactly(), returning the digest of what was read.
+Result<std::string> read_hashed(int fd, uint64_t size, const ByteSink& sink);
 bool is_digest(std::string_view text);
 Result<> match_digest(std::string_view actual, std::string_view expected);
 

@@ -42,6 +42,23 @@ Result<> write_all(int fd, std::string_view bytes, std::string_view name) {
   return success();
 }
 
+Result<> write_file(const std::string& path, std::string_view bytes) {
+  ENTOMB_LET(const Fd file, open_at(AT_FDCWD, path, O_WRONLY));
+  return write_all(file.get(), bytes, path);
+}
+
+Result<> read_exactly(int fd, uint64_t size, const ByteSink& sink) {
+  std::array<char, size_t{64} << 10> block;
+  while (size > 0) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, block.data(), std::min<uint64_t>(size, block.size())));
+    if (count < 0) return os_error("cannot read it");
+    if (count == 0) return Error{"system", "it shrank while it was being read"};
+    ENTOMB_TRY(sink({block.data(), static_cast<size_t>(count)}));
+    size -= static_cast<uint64_t>(count);
+  }
+  return success();
+}
+
 Result<std::vector<std::string>> list_folder(int folder) {
   ENTOMB_LET(Fd own, open_at(folder, ".", O_RDONLY | O_DIRECTORY));
   DIR* const stream = ::fdopendir(own.get());

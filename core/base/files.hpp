@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,13 @@ namespace entomb {
 Result<Fd> open_at(int folder, const std::string& path, int flags, mode_t mode = 0);
 Result<std::string> read_all(int fd, std::string_view name, size_t limit);
 Result<std::string> read_file(const std::string& path, size_t limit = size_t{16} << 20, int folder = AT_FDCWD);
+// To a file that exists, as those of the kernel do.
+Result<> write_file(const std::string& path, std::string_view bytes);
 Result<> write_all(int fd, std::string_view bytes, std::string_view name);
+
+using ByteSink = std::function<Result<>(std::string_view)>;
+// Hands the next `size` bytes to `sink`, a block at a time. Fewer are an error.
+Result<> read_exactly(int fd, uint64_t size, const ByteSink& sink);
 
 // The names in an open folder, sorted, without "." and "..".
 Result<std::vector<std::string>> list_folder(int folder);

@@ -33,6 +33,16 @@ using BOOST_OUTCOME_V2_NAMESPACE::success;
 // "STEP: what errno says". Capture errno first if building `step` can make a call that fails.
 Error os_error(std::string_view step, int error = errno, std::string_view code = "system");
 
+// Says which field of the request an error is about, and gives a plain system error the field's own `code`.
+template <class T>
+Result<T> in_field(std::string_view field, std::string_view code, Result<T> result) {
+  if (result) return result;
+  Error& error = result.error();
+  if (error.code == "system") error.code = code;
+  if (!error.message.starts_with(field)) error.message.insert(0, std::string(field) + ": ");
+  return result;
+}
+
 // For bugs, never for the environment. Checked in every build.
 void require(bool condition, const char* what) noexcept;
 

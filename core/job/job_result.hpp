@@ -44,6 +44,24 @@ struct Usage {
   Duration setup{};
 };
 
+// Stored by number, so add to the end.
+enum class ArtifactState { quarantined, adopted, discarded };
+constexpr std::string_view artifact_state_names[] = {"quarantined", "adopted", "discarded"};
+
+struct Artifact {
+  std::string id;
+  std::string path;  // Any bytes. Relative to the workspace, or beginning with "~/".
+  uint64_t size = 0;
+  std::string digest;
+  bool executable = false;
+  ArtifactState state = ArtifactState::quarantined;
+};
+
+struct Skipped {
+  std::string path;
+  std::string reason;
+};
+
 struct JobResult {
   std::string id;
   std::string key;
@@ -61,8 +79,11 @@ struct JobResult {
   std::vector<std::string> enforced;
   std::vector<std::string> waived;
   std::vector<std::string> warnings;
+  std::string commit;
+  std::vector<Artifact> artifacts;
+  std::vector<Skipped> skipped;
 
-  [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0; }
+  [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
 };
 
 // A result with a new id and the request's key, principal and labels.

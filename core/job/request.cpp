@@ -6,6 +6,13 @@
 
 namespace entomb {
 
+constexpr std::string_view file_scheme = "file://";
+
+// As git has it: a scheme, or a colon before any slash.
+bool is_remote(std::string_view repository_url) {
+  return !repository_url.starts_with(file_scheme) && repository_url.find(':') < repository_url.find('/');
+}
+
 void resolve_paths(Request& request) {
   const auto resolve = [](Source& source) {
     if (auto* host = std::get_if<HostPath>(&source)) host->path = absolute_path(host->path);
@@ -13,6 +20,12 @@ void resolve_paths(Request& request) {
   if (request.standard_input) resolve(*request.standard_input);
   for (Input& input : request.inputs) resolve(input.source);
   for (Mount& mount : request.mounts) mount.from = absolute_path(mount.from);
+  for (Mount& overlay : request.overlays) overlay.from = absolute_path(overlay.from);
+  request.scratch = absolute_path(request.scratch);
+  if (request.repo && !is_remote(request.repo->url)) {
+    std::string& url = request.repo->url;
+    url = absolute_path(url.substr(url.starts_with(file_scheme) ? file_scheme.size() : 0));
+  }
 }
 
 std::string job_path(std::string_view path) {
@@ -23,9 +36,10 @@ std::string job_path(std::string_view path) {
 
 std::string target_of(const Input& input) {
   const auto* host = std::get_if<HostPath>(&input.source);
-  if (input.to || host == nullptr) return job_path(input.to.value_or(""));
+  const auto* stored = std::get_if<StoredFile>(&input.source);
+  if (input.to || (host == nullptr && stored == nullptr)) return job_path(input.to.value_or(""));
   // "." and ".." have no name of their own, so they fill the workspace.
-  std::string_view name = host->path;
+  std::string_view name = host != nullptr ? host->path : stored->artifact;
   name = name.substr(0, name.find_last_not_of('/') + 1);
   name.remove_prefix(name.rfind('/') + 1);
   return job_path(name == ".." ? "." : name);

@@ -34,6 +34,7 @@ struct Limits {
   std::optional<Size> output;  // Unset: 1 MiB is kept, and a caller that streams gets everything.
   OnOutputLimit on_output_limit = OnOutputLimit::truncate;
   Size artifacts = mebibytes(256);
+  uint64_t artifact_files = 10'000;
   Duration grace = std::chrono::seconds(1);
   std::vector<unsigned> cores;
 
@@ -48,11 +49,17 @@ struct HostPath {
   std::string path;
 };
 
-using Source = std::variant<Bytes, HostPath>;
+// An earlier job's file, in quarantine.
+struct StoredFile {
+  std::string job;
+  std::string artifact;  // Its path or its id.
+};
+
+using Source = std::variant<Bytes, HostPath, StoredFile>;
 
 struct Input {
   Source source;
-  std::optional<std::string> to;  // A host path defaults to its base name.
+  std::optional<std::string> to;  // A host path or an artifact defaults to its base name.
   std::optional<bool> executable;
   std::string digest;
   std::vector<std::string> exclude;
@@ -63,14 +70,29 @@ struct Mount {
   std::optional<std::string> to;  // Defaults to `from`. A relative one is in the workspace.
 };
 
+struct Repo {
+  std::string url;
+  std::string ref = "HEAD";
+  uint64_t depth = 0;  // Of the history; 0 for all of it.
+  bool submodules = false;
+  bool overlay = false;
+};
+
 struct Request {
   std::vector<std::string> argv;
+  std::string verb;  // In place of argv: a server's policy supplies the command.
+  std::map<std::string, std::string> params;
   std::map<std::string, std::string> env;
   std::string cwd;
   std::optional<Source> standard_input;
+  std::optional<Repo> repo;
   std::vector<Input> inputs;
   std::vector<std::string> exclude;  // Applies to every folder in `inputs`.
   std::vector<Mount> mounts;
+  std::vector<Mount> overlays;
+  std::string scratch;
+  std::vector<std::string> collect;
+  bool diff = false;
   Limits limits;
   std::set<Control> waive;
   std::string key;
@@ -80,6 +102,8 @@ struct Request {
 
 // Checks all that can be known without looking at the host. The error names the field.
 Result<> validate(const Request& request);
+
+bool is_remote(std::string_view repository_url);
 
 // Makes the host paths absolute against the current folder.
 void resolve_paths(Request& request);

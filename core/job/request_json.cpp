@@ -16,7 +16,11 @@ Source read_source(const Field& field) {
   const Field text = field["text"];
   const Field base64 = field["base64"];
   const Field path = field["path"];
-  if ((text ? 1 : 0) + (base64 ? 1 : 0) + (path ? 1 : 0) != 1) field.fail("needs exactly one of text, base64 and path");
+  const bool stored = field["job"] || field["artifact"];
+  if (std::ranges::count(std::array{!!text, !!base64, !!path, stored}, true) != 1) {
+    field.fail("needs exactly one of text, base64, path, and job with artifact");
+  }
+  if (stored) return StoredFile{field["job"].text(), field["artifact"].text()};
   if (path) return HostPath{path.text()};
   if (!base64) return Bytes{text.text()};
   auto bytes = from_base64(base64.text());
@@ -25,7 +29,7 @@ Source read_source(const Field& field) {
 }
 
 Input read_input(const Field& field) {
-  field.allow({"to", "text", "base64", "path", "executable", "digest", "exclude"});
+  field.allow({"to", "text", "base64", "path", "job", "artifact", "executable", "digest", "exclude"});
   Input input{.source = read_source(field)};
   field["to"].read(input.to);
   field["executable"].read(input.executable);
@@ -41,9 +45,19 @@ Mount read_mount(const Field& field) {
   return mount;
 }
 
+Repo read_repo(const Field& field) {
+  field.allow({"url", "ref", "depth", "submodules", "overlay"});
+  Repo repo{.url = field["url"].text()};
+  field["ref"].read(repo.ref);
+  field["depth"].read(repo.depth);
+  field["submodules"].read(repo.submodules);
+  field["overlay"].read(repo.overlay);
+  return repo;
+}
+
 void read_limits(const Field& field, Limits& limits) {
   field.allow({"wall", "cpu", "memory", "pids", "stack", "workspace", "files", "output", "on_output_limit", "artifacts",
-               "grace", "cores"});
+               "artifact_files", "grace", "cores"});
   field["wall"].read(limits.wall);
   field["cpu"].read(limits.cpu);
   field["memory"].read(limits.memory);
@@ -53,6 +67,7 @@ void read_limits(const Field& field, Limits& limits) {
   field["files"].read(limits.files);
   field["output"].read(limits.output);
   field["artifacts"].read(limits.artifacts);
+  field["artifact_files"].read(limits.artifact_files);
   field["grace"].read(limits.grace);
   if (const Field action = field["on_output_limit"]) {
     if (action.text() != "kill" && action.text() != "truncate") action.fail("must be 'truncate' or 'kill'");
@@ -84,6 +99,8 @@ void put(json::object& object, std::string_view name, const std::optional<T>& va
 
 json::object to_json(const Source& source) {
   if (const auto* host = std::get_if<HostPath>(&source)) return {{"path", host->path}};
+  if (const auto* stored = std::get_if<StoredFile>(&source))
+    return {{"job", stored->job}, {"artifact", stored->artifact}};
   const std::string& bytes = std::get<Bytes>(source).data;
   if (is_utf8(bytes)) return {{"text", bytes}};
   return {{"base64", to_base64(bytes)}};
@@ -120,6 +137,7 @@ json::object to_json(const Limits& limits) {
                       {"files", limits.files},
                       {"on_output_limit", limits.on_output_limit == OnOutputLimit::kill ? "kill" : "truncate"},
                       {"artifacts", limits.artifacts.bytes},
+                      {"artifact_files", limits.artifact_files},
                       {"grace", to_string(limits.grace)}};
   if (limits.cpu) object["cpu"] = to_string(*limits.cpu);
   if (limits.output) object["output"] = limits.output->bytes;
@@ -138,18 +156,25 @@ Result<> read_request(const json::value& document, Request& request) {
   uint64_t version = 1;
   root["version"].read(version);
   if (version != 1) root["version"].fail("this release reads version 1");
-  root.allow({"version", "argv", "env", "cwd", "stdin", "inputs", "exclude", "mounts", "limits", "waive", "key",
-              "principal", "labels"});
+  root.allow({"version", "argv",     "verb",    "params",  "env",  "cwd",    "stdin", "repo", "inputs",    "exclude",
+              "mounts",  "overlays", "scratch", "collect", "diff", "limits", "waive", "key",  "principal", "labels"});
   root["argv"].read(request.argv);
+  root["verb"].read(request.verb);
+  root["params"].read(request.params);
   root["env"].read(request.env);
   root["cwd"].read(request.cwd);
   if (const Field input = root["stdin"]) {
-    input.allow({"text", "base64", "path"});
+    input.allow({"text", "base64", "path", "job", "artifact"});
     request.standard_input = read_source(input);
   }
   for (const Field& item : root["inputs"].items()) request.inputs.push_back(read_input(item));
   root["exclude"].read(request.exclude);
   for (const Field& item : root["mounts"].items()) request.mounts.push_back(read_mount(item));
+  for (const Field& item : root["overlays"].items()) request.overlays.push_back(read_mount(item));
+  if (const Field repo = root["repo"]) request.repo = read_repo(repo);
+  root["scratch"].read(request.scratch);
+  root["collect"].read(request.collect);
+  root["diff"].read(request.diff);
   read_limits(root["limits"], request.limits);
   read_waivers(root["waive"], request.waive);
   root["key"].read(request.key);
@@ -167,12 +192,25 @@ Result<> parse_request(std::string_view text, Request& request) {
 json::object to_json(const Request& request) {
   json::object object{{"version", 1}};
   put(object, "argv", request.argv);
+  put(object, "verb", request.verb);
+  put(object, "params", request.params);
   put(object, "env", request.env);
   put(object, "cwd", request.cwd);
   if (request.standard_input) object["stdin"] = to_json(*request.standard_input);
   put_each(object, "inputs", request.inputs);
   put(object, "exclude", request.exclude);
   put_each(object, "mounts", request.mounts);
+  put_each(object, "overlays", request.overlays);
+  if (const auto& repo = request.repo) {
+    object["repo"] = json::object{{"url", repo->url},
+                                  {"ref", repo->ref},
+                                  {"depth", repo->depth},
+                                  {"submodules", repo->submodules},
+                                  {"overlay", repo->overlay}};
+  }
+  put(object, "scratch", request.scratch);
+  put(object, "collect", request.collect);
+  if (request.diff) object["diff"] = true;
   object["limits"] = to_json(request.limits);
   std::vector<std::string_view> waive;
   waive.reserve(request.waive.size());

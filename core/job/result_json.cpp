@@ -2,6 +2,7 @@
 
 #include <boost/json/value_from.hpp>
 
+#include "core/job/media_type.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -28,7 +29,28 @@ json::object to_json(const Usage& usage) {
           {"queue_ns", usage.queue.count()},   {"setup_ns", usage.setup.count()}};
 }
 
+// A name that is not UTF-8 is shown with escapes, and given exactly beside that.
+void put_path(json::object& object, const std::string& path) {
+  object["path"] = is_utf8(path) ? path : printable(path);
+  if (!is_utf8(path)) object["path_base64"] = to_base64(path);
+}
+
 }  // namespace
+
+json::array to_json(const std::vector<Artifact>& artifacts) {
+  json::array list;
+  for (const Artifact& artifact : artifacts) {
+    json::object object{{"id", artifact.id}};
+    put_path(object, artifact.path);
+    object["size"] = artifact.size;
+    object["digest"] = artifact.digest;
+    object["executable"] = artifact.executable;
+    object["media_type"] = media_type_of(artifact.path);
+    object["state"] = artifact_state_names[static_cast<size_t>(artifact.state)];
+    list.push_back(std::move(object));
+  }
+  return list;
+}
 
 json::object to_json(const JobResult& result) {
   json::object object(24);
@@ -50,6 +72,14 @@ json::object to_json(const JobResult& result) {
   object["enforced"] = json::value_from(result.enforced);
   object["waived"] = json::value_from(result.waived);
   object["warnings"] = json::value_from(result.warnings);
+  object["commit"] = or_null(result.commit);
+  object["artifacts"] = to_json(result.artifacts);
+  json::array& skipped = object["skipped"].emplace_array();
+  for (const Skipped& file : result.skipped) {
+    json::object& entry = skipped.emplace_back(json::object()).get_object();
+    put_path(entry, file.path);
+    entry["reason"] = file.reason;
+  }
   return object;
 }
 

@@ -6,5 +6,6 @@
 namespace entomb {
 
 json::object to_json(const JobResult& result);
+json::array to_json(const std::vector<Artifact>& artifacts);
 
 }  // namespace entomb

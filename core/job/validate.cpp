@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <climits>
 #include <filesystem>
 
@@ -43,6 +44,8 @@ Result<> check_in_workspace(std::string_view field, std::string_view path) {
 }
 
 Result<> check_command(const Request& request) {
+  ENTOMB_TRY(demand(request.verb.empty() || !request.argv.empty(), "verb", "needs a server, whose policy defines it"));
+  ENTOMB_TRY(demand(request.params.empty() || !request.verb.empty(), "params", "belong to a verb"));
   ENTOMB_TRY(demand(!request.argv.empty(), "argv", "is required, as a list such as [\"echo\", \"hi\"]"));
   ENTOMB_TRY(demand(!request.argv[0].empty(), "argv[0]", "is empty"));
   size_t total = 0;
@@ -62,6 +65,10 @@ Result<> check_command(const Request& request) {
 
 Result<> check_source(const std::string& field, const Source& source) {
   if (const auto* host = std::get_if<HostPath>(&source)) return check_path(field + ".path", host->path);
+  if (const auto* stored = std::get_if<StoredFile>(&source)) {
+    ENTOMB_TRY(check_path(field + ".job", stored->job));
+    return check_path(field + ".artifact", stored->artifact);
+  }
   return success();
 }
 
@@ -90,20 +97,46 @@ Result<> check_inputs(const Request& request) {
   return check_patterns("exclude", request.exclude);
 }
 
-Result<> check_mounts(const Request& request) {
-  ENTOMB_TRY(demand(request.mounts.size() <= max_mounts, "mounts", formatted("more than {}", max_mounts)));
-  std::set<std::string> targets;
-  for (size_t i = 0; i < request.mounts.size(); ++i) {
-    const Mount& mount = request.mounts[i];
-    const std::string field = formatted("mounts[{}].to", i);
+Result<> check_mounts(std::string_view name, const std::vector<Mount>& mounts, std::set<std::string>& targets) {
+  ENTOMB_TRY(demand(targets.size() + mounts.size() <= max_mounts, name, formatted("more than {} in all", max_mounts)));
+  for (size_t i = 0; i < mounts.size(); ++i) {
+    const Mount& mount = mounts[i];
+    const std::string field = formatted("{}[{}].to", name, i);
     const std::string target = target_of(mount);
-    ENTOMB_TRY(check_path(formatted("mounts[{}].from", i), mount.from));
+    ENTOMB_TRY(check_path(formatted("{}[{}].from", name, i), mount.from));
     if (mount.to) ENTOMB_TRY(check_path(field, *mount.to));
     if (mount.to && !mount.to->starts_with('/')) ENTOMB_TRY(check_in_workspace(field, *mount.to));
     const bool reserved = target == "/" || target == "/home" || is_within(target, "/proc") ||
                           (is_within(target, "/dev") && !target.starts_with("/dev/shm/"));
     ENTOMB_TRY(demand(!reserved, field, quote(target) + " is the sandbox's own; give another target"));
-    ENTOMB_TRY(demand(targets.insert(target).second, field, "another mount is also at " + quote(target)));
+    ENTOMB_TRY(demand(targets.insert(target).second, field, "something else is also at " + quote(target)));
+  }
+  return success();
+}
+
+Result<> check_repo(const Repo& repo) {
+  ENTOMB_TRY(check_path("repo.url", repo.url));
+  ENTOMB_TRY(demand(!is_remote(repo.url), "repo.url", "must be a local path; clone a remote repository first"));
+  ENTOMB_TRY(demand(repo.depth <= INT_MAX, "repo.depth", "is too large; 0 takes all of the history"));
+  return check_path("repo.ref", repo.ref);
+}
+
+Result<> check_files(const Request& request) {
+  std::set<std::string> targets;
+  if (request.repo) {
+    ENTOMB_TRY(check_repo(*request.repo));
+    targets.emplace(workspace_path);
+  }
+  ENTOMB_TRY(check_mounts("mounts", request.mounts, targets));
+  ENTOMB_TRY(check_mounts("overlays", request.overlays, targets));
+  ENTOMB_TRY(check_string("scratch", request.scratch, PATH_MAX - 64));
+  ENTOMB_TRY(demand(!request.diff || request.repo, "diff", "needs a repo to compare with"));
+  ENTOMB_TRY(check_patterns("collect", request.collect));
+  for (size_t i = 0; i < request.collect.size(); ++i) {
+    const auto names = path_parts(request.collect[i]);
+    ENTOMB_TRY(demand(!request.collect[i].starts_with('/') && std::count(names.begin(), names.end(), "..") == 0,
+                      formatted("collect[{}]", i),
+                      "must be relative to the workspace, or begin with ~/ (quoted, in a shell), and have no '..'"));
   }
   return success();
 }
@@ -119,6 +152,7 @@ Result<> check_limits(const Limits& limits) {
   ENTOMB_TRY(demand(limits.workspace >= kibibytes(4), "limits.workspace", "must be at least 4KiB"));
   ENTOMB_TRY(demand(limits.pids >= 1 && limits.pids <= 1 << 22, "limits.pids", "must be from 1 to 4194304"));
   ENTOMB_TRY(demand(limits.files >= 1 && limits.files <= 1 << 30, "limits.files", "must be from 1 to 1073741824"));
+  ENTOMB_TRY(demand(limits.artifact_files <= 100'000, "limits.artifact_files", "must be at most 100000"));
   for (const unsigned core : limits.cores) ENTOMB_TRY(demand(core < 1024, "limits.cores", "must be below 1024"));
   return demand(limits.kept_output() <= mebibytes(512), "limits.output",
                 "must be at most 512MiB; write larger output to a file");
@@ -130,7 +164,7 @@ Result<> validate(const Request& request) {
   ENTOMB_TRY(check_command(request));
   if (request.standard_input) ENTOMB_TRY(check_source("stdin", *request.standard_input));
   ENTOMB_TRY(check_inputs(request));
-  ENTOMB_TRY(check_mounts(request));
+  ENTOMB_TRY(check_files(request));
   ENTOMB_TRY(check_limits(request.limits));
   ENTOMB_TRY(check_name("key", request.key));
   ENTOMB_TRY(check_name("principal", request.principal));

@@ -120,6 +120,10 @@ std::string_view trim(std::string_view text) {
 
 std::string_view without_bom(std::string_view text) { return text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0); }
 
+std::string counted(size_t count, std::string_view noun) {
+  return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
+}
+
 std::string_view nearest(std::string_view name, std::span<const std::string_view> known) {
   name = name.substr(0, 64);
   return *std::min_element(known.begin(), known.end(), [&](std::string_view a, std::string_view b) {

@@ -29,6 +29,9 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
 std::string_view trim(std::string_view text);
 std::string_view without_bom(std::string_view text);
 
+// "1 file", "2 files".
+std::string counted(size_t count, std::string_view noun);
+
 // The known name that is fewest edits away.
 std::string_view nearest(std::string_view name, std::span<const std::string_view> known);
 

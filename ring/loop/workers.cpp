@@ -19,6 +19,7 @@ Workers::~Workers() {
   }
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  performed_.clear();
 }
 
 void Workers::add(std::unique_ptr<Task> task) {

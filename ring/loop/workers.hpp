@@ -45,13 +45,16 @@ class Workers {
     done(work());
   }
 
-  // Destroys a thing whose destructor may block, such as the last fd of a full tmpfs.
+  // For a thing whose destructor may block, such as the last fd of a full tmpfs: it is destroyed off the loop,
+  // whoever drops it last. Any thread may call this. The thing must not outlive these workers.
   template <class T>
-  void discard(T thing) {
-    run([thing = std::move(thing)] { return true; }, [](bool) {});
+  std::shared_ptr<const T> share(T thing) {
+    return {new T(std::move(thing)), [this](const T* last) {
+              std::unique_ptr<const T> owned(last);
+              if (std::this_thread::get_id() != loop_thread_ || closing_) return;
+              run([owned = std::move(owned)] { return true; }, [](bool) {});
+            }};
   }
-
-  [[nodiscard]] size_t most_threads() const { return most_; }
 
  private:
   struct Task {
@@ -65,6 +68,7 @@ class Workers {
   void deliver();
 
   Loop& loop_;
+  const std::thread::id loop_thread_ = std::this_thread::get_id();
   size_t most_;
   Fd alarm_;
   Pending alarmed_;

@@ -16,7 +16,11 @@ struct Budget {
 
   static Budget needed_by(const Request& request, bool has_stdin) {
     // The control socket, init's pidfd, two pipes and the plan socket; the stdin pipe and its source.
-    return {1, has_stdin ? size_t{7} : size_t{5}, 2 * request.limits.kept_output().bytes};
+    size_t fds = has_stdin ? 7 : 5;
+    // What is left of the job or of its checkout, with a scratch folder; and a helper with its sources.
+    if (!request.collect.empty() || !request.scratch.empty() || request.repo) fds += 5;
+    if (request.repo) fds += 20;
+    return {1, fds + 2 * request.overlays.size(), 2 * request.limits.kept_output().bytes};
   }
 
   [[nodiscard]] bool covers(const Budget& other) const {

@@ -2,45 +2,22 @@
 
 #include <sys/wait.h>
 
-#include "core/base/files.hpp"
 #include "sandbox/host/controls.hpp"
 #include "sandbox/host/explain.hpp"
 #include "sandbox/host/plan.hpp"
 #include "sandbox/message.hpp"
 
 namespace entomb {
-namespace {
 
-using Command = Lifecycle::Command;
-
-struct Sources {
-  Blueprint blueprint;
-  Fd standard_input;
-};
-
-const HostPath* stdin_path(const Request& request) {
-  return request.standard_input ? std::get_if<HostPath>(&*request.standard_input) : nullptr;
-}
-
-Result<Sources> find_sources(const Request& request, bool has_stdin) {
-  Sources sources;
-  ENTOMB_LET(sources.blueprint, draw_blueprint(request, has_stdin));
-  if (const HostPath* host = stdin_path(request)) {
-    auto file = open_at(AT_FDCWD, host->path, O_RDONLY | O_NONBLOCK);
-    if (!file) return Error{"input_failed", "stdin: " + file.error().message};
-    sources.standard_input = std::move(file.value());
-  }
-  return sources;
-}
-
-}  // namespace
-
-Job::Job(JobServices& services, Submission submission, JobHooks hooks)
+Job::Job(JobServices& services, Submission submission, JobHooks hooks, std::function<void()> on_finished)
     : services_(services),
       request_(std::move(submission.request)),
       hooks_(std::move(hooks)),
+      on_finished_(std::move(on_finished)),
       result_(std::move(submission.identity)),
       lifecycle_(request_->limits.grace),
+      access_(std::move(submission.access)),
+      attachments_(std::move(submission.attachments)),
       stdin_source_(std::move(submission.standard_input)),
       has_stdin_(stdin_source_ || request_->standard_input),
       streams_{{{OutputPipe(services.loop), Capture(request_->limits.kept_output())},
@@ -51,18 +28,19 @@ void Job::handle(Lifecycle::Event event) {
   events_.push_back(std::move(event));
   if (events_.size() > 1) return;
   for (; !events_.empty(); events_.erase(events_.begin())) {
-    for (const Command command : lifecycle_.on(events_.front())) perform(command);
+    for (const auto command : lifecycle_.on(events_.front())) perform(command);
   }
 }
 
-void Job::perform(Command command) {
+void Job::perform(Lifecycle::Command command) {
+  using Command = Lifecycle::Command;
   switch (command) {
     case Command::prepare:
       return prepare();
     case Command::stage:
       return stage();
     case Command::arm_setup_timer:
-      return arm_timer(Clock::now() + services_.setup_limit);
+      return arm_timer(Clock::now() + services_.phase_limit);
     case Command::arm_wall_timer:
       return arm_timer(started_.value_or(Clock::now()) + request_->limits.wall);
     case Command::arm_grace_timer:
@@ -89,18 +67,19 @@ void Job::signal(wire::Signal signal) const {
 
 void Job::prepare() {
   admitted_ = Clock::now();
+  if (hooks_.on_admission) {
+    if (auto allowed = hooks_.on_admission(access_); !allowed) return refuse(allowed.error());
+  }
   if (auto running = services_.launcher.ensure_running(); !running) return refuse(running.error());
   if (auto settled = settle_controls(*request_, services_.launcher.missing_controls(), result_); !settled) {
     return refuse(settled.error());
   }
-  offload(
-      !request_->mounts.empty() || stdin_path(*request_) != nullptr,
-      [request = request_, has_stdin = has_stdin_] { return find_sources(*request, has_stdin); },
-      [this](Result<Sources> sources) {
-        if (!sources) return refuse(sources.error());
-        if (!stdin_source_) stdin_source_ = std::move(sources.value().standard_input);
-        acquire_sandbox(sources.value().blueprint);
-      });
+  files_ = std::make_unique<JobFiles>(services_, request_, std::move(access_), result_);
+  files_->find({.piped_stdin = has_stdin_, .attachments = std::move(attachments_)}, [this](JobFiles::Found sources) {
+    if (!sources) return handle(sources.error());
+    if (!stdin_source_) stdin_source_ = std::move(sources.value().standard_input);
+    acquire_sandbox(sources.value().blueprint);
+  });
 }
 
 void Job::acquire_sandbox(const Blueprint& blueprint) {
@@ -113,16 +92,20 @@ void Job::acquire_sandbox(const Blueprint& blueprint) {
 
 void Job::stage() {
   // The socket comes back to the loop to be closed. Closed any sooner, the runner's complaint could overtake the cause.
-  offload(
+  services_.workers.run_if(
       !plan_is_small(*request_),
-      [request = request_, socket = std::move(sandbox_.plan)]() mutable {
-        auto sent = send_plan(*request, socket.get());
+      [request = request_, origins = files_->origins(), keep_files = files_->wants_remains() || hooks_.on_remains,
+       socket = std::move(sandbox_.plan)]() mutable {
+        auto sent = send_plan(*request, origins, keep_files, socket.get());
         return std::pair(std::move(sent), std::move(socket));
       },
-      [this](std::pair<Result<std::vector<std::string>>, Fd> outcome) {
-        if (!outcome.first) return fail(Verdict::start_failed, outcome.first.error());
-        for (std::string& warning : outcome.first.value()) result_.warnings.push_back(std::move(warning));
-      });
+      lifeline_.tie([this](std::pair<Result<std::vector<std::string>>, Fd> outcome) {
+        auto& sent = outcome.first;
+        if (!sent) return fail(sent.error().code == "denied" ? Verdict::refused : Verdict::start_failed, sent.error());
+        std::move(sent.value().begin(), sent.value().end(), std::back_inserter(result_.warnings));
+        plan_sent_ = true;
+        if (lifecycle_.phase() == Lifecycle::Phase::collecting) collect();
+      }));
   pipe(Stream::out).open(std::move(sandbox_.out), [this](std::string_view bytes) { take_output(Stream::out, bytes); });
   pipe(Stream::err).open(std::move(sandbox_.err), [this](std::string_view bytes) { take_output(Stream::err, bytes); });
   feed_stdin();
@@ -155,7 +138,8 @@ void Job::await_report() {
 void Job::take_report() {
   for (;;) {
     wire::Report report;
-    const ssize_t size = ::recv(sandbox_.control.get(), &report, sizeof report, MSG_DONTWAIT);
+    PassedFds fds;
+    const ssize_t size = receive_message(sandbox_.control.get(), &report, sizeof report, fds, MSG_DONTWAIT);
     if (size < 0 && errno == ECONNRESET) continue;  // Init left an order unread. Its reports follow.
     if (size < 0 && errno == EAGAIN) return await_report();
     if (size != sizeof report) break;
@@ -164,7 +148,7 @@ void Job::take_report() {
       handle(Lifecycle::Started{});
       if (hooks_.on_start) hooks_.on_start();
     }
-    if (report.kind == wire::Report::Kind::ended) return take_end(report);
+    if (report.kind == wire::Report::Kind::ended) return take_end(report, fds);
   }
   // Init's pidfd turns readable only after the kernel has ended every process in its namespace.
   report_ = services_.loop.when_readable(sandbox_.init.get(), [this] {
@@ -173,8 +157,14 @@ void Job::take_report() {
   });
 }
 
-void Job::take_end(const wire::Report& report) {
+void Job::take_end(const wire::Report& report, PassedFds& fds) {
   for (auto& stream : streams_) stream.pipe.drain();
+  if (fds.size() == 3) {
+    remains_ = files_->adopt_remains(std::move(fds[0]), std::move(fds[1]), std::move(fds[2]));
+  } else if (started_ && (files_->wants_remains() || hooks_.on_remains)) {
+    result_.error = Error{"system", "cannot reach the job's files; check ulimit -n"};
+  }
+  if (!started_) remains_.reset();
   wait_status_ = report.status;
   result_.usage.wall = Duration(report.wall_ns);
   result_.usage.user = Duration(report.user_ns);
@@ -197,31 +187,37 @@ void Job::take_end(const wire::Report& report) {
 
 void Job::collect() {
   timer_.reset();
+  // A quick command can end before the worker that staged it has reported its warnings.
+  if (started_ && !plan_sent_) return;
   if (lifecycle_.verdict() == Verdict::signaled) result_.signal = WTERMSIG(wait_status_);
   if (lifecycle_.verdict() == Verdict::exited) result_.exit_code = WEXITSTATUS(wait_status_);
-  handle(Lifecycle::Collected{});
+  if (!started_ || hooks_.on_remains) return handle(Lifecycle::Collected{});
+  files_->collect(std::move(remains_), [this] { handle(Lifecycle::Collected{}); });
 }
 
 void Job::finish() {
   timer_.reset();
   report_.reset();
   stdin_.reset();
+  lifeline_.cut();
+  if (files_) files_->abandon();
   services_.pool.withdraw(this);
   if (sandbox_.control) services_.pool.retire(std::move(sandbox_));
 
   result_.verdict = lifecycle_.verdict().value_or(Verdict::lost);
-  result_.error = lifecycle_.error();
+  if (lifecycle_.error()) result_.error = lifecycle_.error();
   if (result_.verdict == Verdict::wall_limit) result_.limits_hit.emplace_back("wall");
   if (result_.verdict == Verdict::refused) result_.enforced = result_.waived = {};
   const auto now = Clock::now();
   result_.usage.queue = admitted_.value_or(now) - submitted_;
   result_.usage.setup = started_.value_or(now) - admitted_.value_or(now);
-  services_.on_finished(*this);
+  on_finished_();
 }
 
 void Job::deliver() {
   result_.out = std::move(streams_[0].capture).finish();
   result_.err = std::move(streams_[1].capture).finish();
+  if (remains_) hooks_.on_remains(std::move(remains_));
   hooks_.on_result(std::move(result_));
 }
 

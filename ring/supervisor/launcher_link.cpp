@@ -7,7 +7,7 @@ namespace entomb {
 Result<> LauncherLink::ensure_running() {
   if (process_) return success();
   Cgroups::Claim claim = cgroups_.claim();
-  ENTOMB_LET(process_, LauncherProcess::start(identity_, claim));
+  ENTOMB_LET(process_, LauncherProcess::start(identity_, claim, lock_));
   missing_ = std::move(claim.missing);
   failure_.reset();
   // The socket itself is not watched: an operation in flight would hold it open after the supervisor is killed.

@@ -11,7 +11,7 @@ namespace entomb {
 // The loop's side of the launcher: orders go out without blocking, and a launcher that dies is replaced.
 class LauncherLink {
  public:
-  LauncherLink(Loop& loop, JobIdentity identity) : loop_(loop), identity_(identity) {}
+  LauncherLink(Loop& loop, JobIdentity identity, Fd lock) : loop_(loop), identity_(identity), lock_(std::move(lock)) {}
 
   // Starts a launcher if none runs. That blocks briefly, but no job has a process then, so no deadline waits.
   Result<> ensure_running();
@@ -33,6 +33,7 @@ class LauncherLink {
 
   Loop& loop_;
   JobIdentity identity_;
+  Fd lock_;
   Cgroups cgroups_;
   MissingControls missing_;
   std::unique_ptr<LauncherProcess> process_;

@@ -43,7 +43,7 @@ void Pool::acquire(const Blueprint& blueprint, const void* owner, Receiver recei
   const auto [found, is_new] = shelves_.try_emplace(blueprint);
   Shelf& shelf = found->second;
   // Spares grow with use, so a blueprint that is used once wastes none.
-  if (!is_new) shelf.spares = std::min(shelf.spares + 1, spares_);
+  if (!is_new && !blueprint.is_single_use()) shelf.spares = std::min(shelf.spares + 1, spares_);
   shelf.last_use = Clock::now();
   trim();
   if (shelf.ready.empty()) {
@@ -102,6 +102,9 @@ void Pool::trim() {
 }
 
 void Pool::restock() {
+  std::erase_if(shelves_, [](const auto& shelf) {
+    return shelf.second.waiters.empty() && shelf.second.building.empty() && shelf.first.is_single_use();
+  });
   while (builds_ < most_builds) {
     // Jobs that wait come before spares, and the longest waiting first.
     const auto urgency = [](const Shelf& shelf) {
@@ -127,7 +130,8 @@ void Pool::build(Shelves::iterator shelf) {
   ++builds_;
   std::vector<Fd> fds;
   fds.push_back(std::move(sockets.value().second));
-  launcher_.send(build_order(shelf->first, groups_), std::move(fds));
+  std::string order = build_order(shelf->first, groups_, fds);
+  launcher_.send(std::move(order), std::move(fds));
   entry->event = loop_.when_readable(entry->sandbox.control.get(), [this, shelf, entry] { built(shelf, entry); });
 }
 

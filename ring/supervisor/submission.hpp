@@ -5,6 +5,8 @@
 
 #include "core/base/fd.hpp"
 #include "core/job/job_result.hpp"
+#include "ring/supervisor/job_queue.hpp"
+#include "sandbox/host/blueprint.hpp"
 
 namespace entomb {
 
@@ -15,6 +17,9 @@ struct Submission {
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.
   Fd standard_input;   // If open, read in place of the request's stdin.
+  HostAccess access;
+  Share share;
+  std::vector<Blueprint::Attachment> attachments;  // Of a helper.
 };
 
 // Called on the loop. They may call the supervisor.
@@ -23,6 +28,10 @@ struct JobHooks {
   // All of the output as it comes, whatever the result will keep.
   std::function<void(Stream, std::string_view)> on_output;
   std::function<void()> on_start;
+  // As the job leaves the queue. An error refuses it; otherwise it may replace the access that the job was given.
+  std::function<Result<>(HostAccess&)> on_admission;
+  // Just before on_result, if the command ran.
+  std::function<void(std::shared_ptr<const Remains>)> on_remains;
 };
 
 }  // namespace entomb

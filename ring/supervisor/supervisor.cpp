@@ -20,16 +20,18 @@ uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) 
 
 }  // namespace
 
-Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options) {
+Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options, Fd lock) {
   ENTOMB_LET(const JobIdentity identity, choose_job_identity());
-  std::unique_ptr<Supervisor> self(new Supervisor(loop, identity));
+  std::unique_ptr<Supervisor> self(new Supervisor(loop, identity, options.store, std::move(lock)));
   ENTOMB_TRY(self->launcher_.ensure_running());
 
-  // A quarter of the fds, at most, goes to spares and to the workers' files.
-  ENTOMB_LET(const size_t fds, unused_fds());
+  // Under a low limit, spares, workers and cached checkouts give way to jobs.
+  ENTOMB_LET(size_t fds, unused_fds());
+  fds -= std::min(fds, options.spare_fds);
+  const size_t checkouts = std::clamp<size_t>(fds / 200, 1, 32);
   const size_t spares = options.build_ahead ? std::min({options.concurrency + 1, size_t{8}, fds / 100}) : 0;
   const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
-  const size_t reserved = 8 + 2 * Pool::most_builds + 2 * spares * 6 + threads * 5;
+  const size_t reserved = 16 + 2 * Pool::most_builds + 2 * spares * 6 + threads * 6 + checkouts * 3;
   if (fds < reserved + 16) {
     return make_error("control_unavailable", "only {} file descriptors are free; raise the limit (ulimit -n) by {}",
                       fds, reserved + 16 - fds);
@@ -38,26 +40,65 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   self->free_ = self->whole_;
   ENTOMB_LET(self->workers_, Workers::create(loop, threads));
   Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
-  self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, options.setup_limit,
-                                      [supervisor = self.get()](Job& job) { supervisor->finished(job); }});
+  Helpers& helpers = *self;
+  self->checkouts_.emplace(*self->workers_, helpers, options.checkout_cache.value_or(Size{host_memory() / 8}),
+                           checkouts);
+  self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
+                                      self->store_, options.phase_limit});
   return self;
 }
 
 // Members go in the order that ends every process before the workers, who may be writing to one, are joined.
-Supervisor::~Supervisor() = default;
+Supervisor::~Supervisor() { closing_ = true; }
+
+Supervisor::Entry& Supervisor::add(Submission submission, JobHooks hooks) {
+  const std::string id = submission.identity.id;
+  Entry& entry = jobs_[id];
+  require(!entry.job, "a job id was submitted twice");
+  entry.job = std::make_unique<Job>(*services_, std::move(submission), std::move(hooks), [this, id] { finished(id); });
+  return entry;
+}
 
 void Supervisor::submit(Submission submission, JobHooks hooks) {
-  const auto job = std::make_shared<Job>(*services_, std::move(submission), std::move(hooks));
-  Entry& entry = jobs_[job->id()];
-  require(!entry.job, "a job id was submitted twice");
-  entry = {job, Budget::needed_by(job->request(), job->has_stdin()), queue_.insert(queue_.end(), &entry)};
+  const Share share = submission.share;
+  Entry& entry = add(std::move(submission), std::move(hooks));
+  Job& job = *entry.job;
+  entry.needs = Budget::needed_by(job.request(), job.has_stdin());
+  entry.place = queue_.add(share, &entry);
+  if (entry.needs.fds > whole_.fds)
+    return job.refuse({"control_unavailable", "too few file descriptors are free; raise ulimit -n"});
   if (!whole_.covers(entry.needs)) {
-    return job->refuse(make_error("invalid_request",
-                                  "limits.output: both streams together exceed the {} that the "
-                                  "supervisor has for output; lower it, or raise --output-memory",
-                                  to_string(Size{whole_.output_bytes})));
+    return job.refuse(make_error("invalid_request",
+                                 "limits.output: both streams together exceed the {} that the supervisor has for "
+                                 "output; lower it, or raise --output-memory",
+                                 to_string(Size{whole_.output_bytes})));
   }
   admit();
+}
+
+Helpers::Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
+  struct Helper {
+    ~Helper() {
+      if (!supervisor.closing_) supervisor.cancel(id);
+    }
+    Supervisor& supervisor;
+    std::string id;
+    Receiver receiver;
+    std::shared_ptr<const Remains> remains;
+  };
+  Submission submission{
+      .identity = result_for(job.request), .access = std::move(access), .attachments = std::move(job.attachments)};
+  submission.request = std::make_shared<const Request>(std::move(job.request));
+  const auto helper = std::make_shared<Helper>(*this, submission.identity.id, std::move(receiver));
+  JobHooks hooks;
+  hooks.on_remains = [weak = std::weak_ptr(helper)](std::shared_ptr<const Remains> remains) {
+    if (const auto alive = weak.lock()) alive->remains = std::move(remains);
+  };
+  hooks.on_result = [weak = std::weak_ptr(helper)](const JobResult& result) {
+    if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->remains));
+  };
+  add(std::move(submission), std::move(hooks)).job->admit();
+  return helper;
 }
 
 Job* Supervisor::find(const std::string& id) {
@@ -69,14 +110,18 @@ void Supervisor::cancel(const std::string& id) {
   if (Job* job = find(id)) job->cancel();
 }
 
+// Not the helpers: each ends with the job it works for, and a patch is still wanted after a cancel.
 void Supervisor::cancel_all() {
-  std::vector<std::shared_ptr<Job>> jobs;
-  jobs.reserve(jobs_.size());
+  std::vector<Job*> jobs;
   for (const auto& [id, entry] : jobs_) {
-    if (!entry.place_in_queue) jobs.push_back(entry.job);
+    if (entry.place) jobs.push_back(entry.job.get());
   }
-  for (const Entry* entry : queue_) jobs.push_back(entry->job);
-  for (const auto& job : jobs) job->cancel();
+  for (Job* job : jobs) job->cancel();
+}
+
+Output Supervisor::output_so_far(const std::string& id, Stream stream) {
+  const Job* job = find(id);
+  return job != nullptr ? job->output_so_far(stream) : Output();
 }
 
 void Supervisor::pause_output(const std::string& id, Stream stream, bool paused) {
@@ -93,22 +138,21 @@ void Supervisor::set_held(bool held) {
 }
 
 void Supervisor::admit() {
-  while (!held_ && !queue_.empty() && free_.covers(queue_.front()->needs)) {
-    Entry& entry = *queue_.front();
-    queue_.pop_front();
-    entry.place_in_queue.reset();
+  while (Entry* const* next = held_ ? nullptr : queue_.next()) {
+    Entry& entry = **next;
+    if (!entry.place || !free_.covers(entry.needs)) return;
+    queue_.start(*entry.place);
     free_.take(entry.needs);
     entry.job->admit();
   }
 }
 
-void Supervisor::finished(Job& job) {
-  const auto found = jobs_.find(job.id());
+void Supervisor::finished(const std::string& id) {
+  const auto found = jobs_.find(id);
   Entry& entry = found->second;
-  if (entry.place_in_queue) {
-    queue_.erase(*entry.place_in_queue);
-  } else {
-    free_.give(entry.needs);
+  if (entry.place) {
+    if (!entry.place->waiting()) free_.give(entry.needs);
+    queue_.remove(*entry.place);
   }
   finished_.push_back(std::move(entry.job));
   jobs_.erase(found);

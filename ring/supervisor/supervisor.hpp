@@ -1,27 +1,19 @@
 #pragma once
 
-#include <list>
 #include <unordered_map>
 
 #include "ring/supervisor/budget.hpp"
 #include "ring/supervisor/job.hpp"
+#include "ring/supervisor/options.hpp"
 
 namespace entomb {
 
-struct SupervisorOptions {
-  size_t concurrency = 1;
-  bool build_ahead = true;
-  // For the kept output of all running jobs. Unset: half of the host's memory.
-  std::optional<Size> output_memory;
-  // From leaving the queue to exec.
-  Duration setup_limit = std::chrono::minutes(10);
-};
-
 // Runs jobs on a loop: the one execution path. Use it only on the loop's thread. Destroying it kills the jobs that are
 // left, without results, and blocks until nothing remains of them.
-class Supervisor {
+class Supervisor final : Helpers {
  public:
-  static Result<std::unique_ptr<Supervisor>> create(Loop& loop, const SupervisorOptions& options);
+  // `lock` is held open until the last process of the last job is dead, even if the supervisor is killed.
+  static Result<std::unique_ptr<Supervisor>> create(Loop& loop, const SupervisorOptions& options, Fd lock = {});
   Supervisor(const Supervisor&) = delete;
   ~Supervisor();
 
@@ -32,39 +24,48 @@ class Supervisor {
   void cancel_all();
   void pause_output(const std::string& id, Stream stream, bool paused);
   void close_output(const std::string& id, Stream stream);
+  // What a running job has printed so far, as its result would keep it.
+  [[nodiscard]] Output output_so_far(const std::string& id, Stream stream);
 
   // While held, no job leaves the queue.
   void set_held(bool held);
 
   [[nodiscard]] size_t queued() const { return queue_.size(); }
-  [[nodiscard]] size_t running() const { return jobs_.size() - queue_.size(); }
+  [[nodiscard]] size_t running() const { return whole_.jobs - free_.jobs; }
   [[nodiscard]] size_t ready_sandboxes() const { return pool_->ready(); }
   Workers& workers() { return *workers_; }
+  Quarantine& store() { return store_; }
 
  private:
   struct Entry {
-    std::shared_ptr<Job> job;
+    std::unique_ptr<Job> job;
     Budget needs;
-    std::optional<std::list<Entry*>::iterator> place_in_queue;
+    std::optional<JobQueue<Entry*>::Place> place;  // A helper has none.
   };
 
-  Supervisor(Loop& loop, JobIdentity identity) : loop_(loop), launcher_(loop, identity) {}
+  Supervisor(Loop& loop, JobIdentity identity, const StoreOptions& store, Fd lock)
+      : loop_(loop), store_(store), launcher_(loop, identity, std::move(lock)) {}
+  Ticket start(HelperJob job, HostAccess access, Receiver receiver) override;
+  Entry& add(Submission submission, JobHooks hooks);
   Job* find(const std::string& id);
   void admit();
-  void finished(Job& job);
+  void finished(const std::string& id);
   void deliver();
 
   Loop& loop_;
+  Quarantine store_;
   std::unique_ptr<Workers> workers_;
   LauncherLink launcher_;
   std::optional<Pool> pool_;
+  std::optional<Checkouts> checkouts_;
   std::optional<JobServices> services_;
   Budget whole_;
   Budget free_;
   bool held_ = false;
+  bool closing_ = false;
   std::unordered_map<std::string, Entry> jobs_;
-  std::list<Entry*> queue_;
-  std::deque<std::shared_ptr<Job>> finished_;
+  JobQueue<Entry*> queue_;
+  std::deque<std::unique_ptr<Job>> finished_;
   Pending delivery_;
 };
 

@@ -3,7 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "core/job/host_access.hpp"
 #include "core/job/request.hpp"
+#include "sandbox/host/remains.hpp"
 #include "sandbox/wire.hpp"
 
 namespace entomb {
@@ -15,6 +17,9 @@ struct Blueprint {
     std::string from;
     std::string to;
     wire::Mount::Kind kind = wire::Mount::Kind::read_only;
+    HostAccess::Use use = HostAccess::Use::mount;
+    std::shared_ptr<const Remains> remains;  // If set, `from` is a path of that job.
+    std::shared_ptr<const Fd> tree;          // If set, the source is this detached mount.
     bool folder = true;
     uint64_t device = 0;
     uint64_t inode = 0;
@@ -27,14 +32,13 @@ struct Blueprint {
   bool pinned = false;
   std::vector<Attachment> attachments;  // By target, so that a parent comes before what is mounted inside it.
 
+  // Whether it holds something that only one job may use, or that should not be kept.
+  [[nodiscard]] bool is_single_use() const;
   auto operator<=>(const Blueprint&) const = default;
 };
 
-// Looks each mount source up on the host, so with mounts it can block.
-Result<Blueprint> draw_blueprint(const Request& request, bool piped_stdin);
-
-// The bytes of a wire::Order.
-std::string build_order(const Blueprint& blueprint, uint64_t group);
+// The bytes of a wire::Order. Copies of the fds that go with it are added to `fds`.
+std::string build_order(const Blueprint& blueprint, uint64_t group, std::vector<Fd>& fds);
 std::string release_order(uint64_t group);
 
 }  // namespace entomb

@@ -1,19 +1,18 @@
 #include "sandbox/host/cgroups.hpp"
 
-#include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/base/locked_folder.hpp"
 #include "core/text/text.hpp"
 #include "sandbox/cgroup_removal.hpp"
 
 namespace entomb {
 namespace {
 
-constexpr std::string_view prefix = "entomb.jobs.";
+constexpr std::string_view group_prefix = "entomb.jobs.";
 
 constexpr std::string_view v1_fix =
     "start Entomb as root, or have root make a group in that hierarchy, chown it to you and start Entomb in it";
@@ -23,27 +22,11 @@ constexpr std::string_view v2_fix =
 
 bool exists(const Fd& folder, const char* name) { return ::faccessat(folder.get(), name, F_OK, 0) == 0; }
 
-Result<> sweep(int parent) {
-  ENTOMB_LET(const auto names, list_folder(parent));
-  for (const std::string& name : names) {
-    if (!name.starts_with(prefix)) continue;
-    const Fd folder(::openat(parent, name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) == 0) remove_cgroups(folder.get(), name.c_str());
-  }
-  return success();
-}
-
-Result<Fd> make_locked_folder(const std::string& parent_path, const std::string& name) {
+Result<Fd> make_group(const std::string& parent_path, const std::string& name) {
   ENTOMB_LET(const Fd parent, open_at(AT_FDCWD, parent_path, O_RDONLY | O_DIRECTORY));
-  ENTOMB_TRY(sweep(parent.get()));
-  // Another supervisor's sweep can take the folder between mkdir and flock.
-  for (int tries = 0; tries < 100; ++tries) {
-    if (::mkdirat(parent.get(), name.c_str(), 0711) < 0) break;
-    Fd folder(::openat(parent.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!folder && errno != ENOENT) break;
-    if (folder && ::flock(folder.get(), LOCK_EX) == 0 && exists(parent, name.c_str())) return folder;
-  }
-  return os_error("cannot make a cgroup in " + quote(parent_path));
+  ENTOMB_TRY(sweep_unlocked(parent.get(), group_prefix,
+                            [](int folder, const std::string& stale) { remove_cgroups(folder, stale.c_str()); }));
+  return in_field("the cgroup " + quote(parent_path), "system", make_locked_folder(parent.get(), name, 0711));
 }
 
 // The memory limit promises no swap.
@@ -62,7 +45,7 @@ void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Clai
     const auto parent = tables.own_group(controller);
     if (!parent) return make_error("system", "the {} cgroup controller is not mounted; mount it", controller);
     if (!claimed.contains(*parent)) {
-      auto folder = make_locked_folder(*parent, name);
+      auto folder = make_group(*parent, name);
       if (!folder) return make_error("system", "{}; {}", folder.error().message, v1_fix);
       claimed[*parent] = static_cast<int>(claim.folders.size());
       claim.folders.push_back(std::move(folder.value()));
@@ -89,7 +72,7 @@ void Cgroups::claim_v2(const CgroupTables& tables, const std::string& name, Clai
     if (!delegation_) {
       ENTOMB_LET(delegation_, Delegation::obtain(tables));
     }
-    ENTOMB_LET(Fd folder, make_locked_folder(delegation_->folder(), name));
+    ENTOMB_LET(Fd folder, make_group(delegation_->folder(), name));
     ENTOMB_TRY(delegation_->enable_in(delegation_->folder() + "/" + name));
     return folder;
   };
@@ -116,7 +99,7 @@ void Cgroups::claim_v2(const CgroupTables& tables, const std::string& name, Clai
 
 Cgroups::Claim Cgroups::claim() {
   Claim claim;
-  const std::string name = std::string(prefix) + random_hex(6);
+  const std::string name = std::string(group_prefix) + random_hex(6);
   name.copy(claim.hello.folder_name.data(), claim.hello.folder_name.size() - 1);
   // A kernel without cgroups has no such file, and then no group is found.
   const auto text_of = [](const char* path) {

@@ -16,11 +16,6 @@ namespace {
 
 constexpr std::string_view leaf_name = "/entomb.supervisor";
 
-Result<> put(const std::string& path, std::string_view text) {
-  ENTOMB_LET(const Fd file, open_at(AT_FDCWD, path, O_WRONLY));
-  return write_all(file.get(), text, path);
-}
-
 Result<std::vector<std::string>> read_list(const std::string& path, char separator) {
   ENTOMB_LET(const std::string text, read_file(path));
   return split(trim(text), separator);
@@ -92,14 +87,14 @@ Result<> Delegation::step_aside() {
   const std::string leaf = folder_ + std::string(leaf_name);
   if (::mkdir(leaf.c_str(), 0755) < 0 && errno != EEXIST) return os_error("cannot make " + quote(leaf));
   step_back_ = true;
-  return put(leaf + "/cgroup.procs", "0");
+  return write_file(leaf + "/cgroup.procs", "0");
 }
 
 Delegation::~Delegation() {
   if (!step_back_) return;
   // While another supervisor still uses the controllers, the kernel refuses the first step.
-  if (put(folder_ + "/cgroup.subtree_control", "-" + join(controllers_, " -")) || controllers_.empty()) {
-    if (put(folder_ + "/cgroup.procs", "0")) ::rmdir((folder_ + std::string(leaf_name)).c_str());
+  if (write_file(folder_ + "/cgroup.subtree_control", "-" + join(controllers_, " -")) || controllers_.empty()) {
+    if (write_file(folder_ + "/cgroup.procs", "0")) ::rmdir((folder_ + std::string(leaf_name)).c_str());
   }
 }
 
@@ -109,7 +104,7 @@ bool Delegation::has(std::string_view controller) const {
 
 Result<> Delegation::enable_in(const std::string& group) const {
   if (controllers_.empty()) return success();
-  return put(group + "/cgroup.subtree_control", "+" + join(controllers_, " +"));
+  return write_file(group + "/cgroup.subtree_control", "+" + join(controllers_, " +"));
 }
 
 }  // namespace entomb

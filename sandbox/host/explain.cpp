@@ -4,6 +4,7 @@
 
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/host/plan.hpp"
 
 namespace entomb {
 namespace {
@@ -26,6 +27,11 @@ Error explain_mount(const wire::Failure& failure, const Blueprint::Attachment& m
       return error("from", from + " was replaced, or mounted over, after Entomb looked it up");
     case Step::mount_unreadable:
       return error("from", "the job's user cannot read " + from + "; make it readable, or copy it in with --input");
+    case Step::overlay:
+      return error("from",
+                   formatted("cannot make an overlay of {}: {}; the kernel needs overlayfs, and the folder must "
+                             "have no mount beneath it",
+                             from, cause_of(failure)));
     case Step::mount_target:
       return error("to",
                    formatted("cannot mount at {}: {}{}", quote(mount.to), cause_of(failure),
@@ -69,6 +75,7 @@ Error explain_build(const wire::Failure& failure, const Blueprint& blueprint) {
     case Step::mount_changed:
     case Step::mount_unreadable:
     case Step::mount_target:
+    case Step::overlay:
       return explain_mount(failure, blueprint.attachments.at(failure.index));
     case Step::network:
       return error(
@@ -119,8 +126,8 @@ Lifecycle::Failed explain_start(const wire::Failure& failure, const Request& req
       const char* hint = failure.error == ENOSPC  ? "; raise limits.workspace or limits.files"
                          : failure.error == EROFS ? "; a mount covers its place"
                                                   : "";
-      return {Verdict::start_failed,
-              make_error("input_failed", "inputs[{}]: cannot stage it: {}{}", failure.index, cause, hint)};
+      return {Verdict::start_failed, make_error("input_failed", "{}: cannot stage it: {}{}",
+                                                input_field(request, failure.index), cause, hint)};
     }
     case Step::cwd:
       return {Verdict::start_failed, make_error("cwd_failed", "cwd: cannot enter {}: {}", quote(request.cwd), cause)};

@@ -11,7 +11,7 @@
 namespace entomb {
 namespace {
 
-using Kind = wire::Entry::Kind;
+using EntryKind = wire::Entry::Kind;
 
 constexpr size_t deepest = 1024;
 constexpr size_t most_warnings = 20;
@@ -24,9 +24,17 @@ Result<struct stat> status_of(const Fd& file) {
   return status;
 }
 
+struct stat new_file(bool executable, uint64_t size) {
+  struct stat status{};
+  status.st_mode = executable ? 0755 : 0644;
+  status.st_size = static_cast<off_t>(size);
+  status.st_mtim.tv_nsec = UTIME_NOW;
+  return status;
+}
+
 }  // namespace
 
-Result<> InputSender::send(const Input& input, const std::vector<std::string>& exclude) {
+Result<> InputSender::send(const Input& input, const std::vector<std::string>& exclude, const Origins& origins) {
   for (const auto* patterns : {&exclude, &input.exclude}) {
     for (const std::string& pattern : *patterns) exclude_.push_back(Glob::at_any_depth(pattern));
   }
@@ -36,26 +44,37 @@ Result<> InputSender::send(const Input& input, const std::vector<std::string>& e
     name = std::move(folders.back());
     folders.pop_back();
   }
-  for (const std::string& folder : folders) ENTOMB_TRY(send_entry(Kind::enter, nullptr, folder));
-  if (const auto* host = std::get_if<HostPath>(&input.source)) {
-    ENTOMB_LET(Fd source, open_at(AT_FDCWD, host->path, open_flags));
-    ENTOMB_TRY(send_host_path(input, std::move(source), name));
-  } else {
+  for (const std::string& folder : folders) ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, folder));
+  if (std::holds_alternative<Bytes>(input.source)) {
     ENTOMB_TRY(send_bytes(input, name));
+  } else {
+    ENTOMB_LET(auto opened, origins.open(input.source));
+    ENTOMB_TRY(std::holds_alternative<StoredFile>(input.source) ? send_stored(input, opened, name)
+                                                                : send_host_path(input, std::move(opened.file), name));
   }
-  for (size_t i = 0; i < folders.size(); ++i) ENTOMB_TRY(send_entry(Kind::leave, nullptr));
+  for (size_t i = 0; i < folders.size(); ++i) ENTOMB_TRY(send_entry(EntryKind::leave, nullptr));
   return success();
 }
 
 Result<> InputSender::send_bytes(const Input& input, const std::string& name) {
   const std::string& bytes = std::get<Bytes>(input.source).data;
   if (!input.digest.empty()) ENTOMB_TRY(match_digest(digest_of(bytes), input.digest));
-  struct stat status{};
-  status.st_mode = input.executable.value_or(false) ? 0755 : 0644;
-  status.st_size = static_cast<off_t>(bytes.size());
-  status.st_mtim.tv_nsec = UTIME_NOW;
-  ENTOMB_TRY(send_entry(Kind::file, &status, name));
+  const struct stat status = new_file(input.executable.value_or(false), bytes.size());
+  ENTOMB_TRY(send_entry(EntryKind::file, &status, name));
   return writer_.write(bytes);
+}
+
+Result<> InputSender::send_contents(int folder) {
+  ENTOMB_LET(Fd own, open_at(folder, ".", O_RDONLY | O_DIRECTORY));
+  return walk(std::move(own));
+}
+
+Result<> InputSender::send_stored(const Input& input, const Quarantine::Opened& stored, const std::string& name) {
+  const Artifact& artifact = stored.artifact;
+  if (!input.digest.empty()) ENTOMB_TRY(match_digest(artifact.digest, input.digest));
+  const struct stat status = new_file(input.executable.value_or(artifact.executable), artifact.size);
+  ENTOMB_TRY(send_entry(EntryKind::file, &status, name));
+  return writer_.copy(stored.file.get(), artifact.size, artifact.digest);
 }
 
 Result<> InputSender::send_host_path(const Input& input, Fd source, const std::string& name) {
@@ -68,9 +87,9 @@ Result<> InputSender::send_host_path(const Input& input, Fd source, const std::s
     return Error{"invalid_request", "it is a folder, and digest and executable apply to files"};
   }
   if (name.empty()) return walk(std::move(source));
-  ENTOMB_TRY(send_entry(Kind::enter, nullptr, name));
+  ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, name));
   ENTOMB_TRY(walk(std::move(source)));
-  return send_entry(Kind::leave, &status);
+  return send_entry(EntryKind::leave, &status);
 }
 
 Result<> InputSender::send_file(const Fd& file, const std::string& name, const Input* input) {
@@ -79,7 +98,7 @@ Result<> InputSender::send_file(const Fd& file, const std::string& name, const I
   if (input != nullptr && input->executable) {
     status.st_mode = *input->executable ? status.st_mode | 0111 : status.st_mode & ~0111U;
   }
-  ENTOMB_TRY(send_entry(Kind::file, &status, name));
+  ENTOMB_TRY(send_entry(EntryKind::file, &status, name));
   return writer_.copy(file.get(), static_cast<uint64_t>(status.st_size),
                       input != nullptr ? std::string_view(input->digest) : "");
 }
@@ -89,11 +108,11 @@ Result<> InputSender::send_link(const WalkEntry& entry) {
   struct stat status = entry.status;
   status.st_size = ::readlinkat(entry.folder, entry.name().c_str(), target.data(), target.size());
   if (status.st_size < 0) return os_error("cannot read the link " + quote(join(entry.path, "/")));
-  ENTOMB_TRY(send_entry(Kind::link, &status, entry.name()));
+  ENTOMB_TRY(send_entry(EntryKind::link, &status, entry.name()));
   return writer_.write({target.data(), static_cast<size_t>(status.st_size)});
 }
 
-Result<> InputSender::send_entry(Kind kind, const struct stat* status, std::string_view name) {
+Result<> InputSender::send_entry(EntryKind kind, const struct stat* status, std::string_view name) {
   wire::Entry entry{.kind = kind, .input = index_};
   if (status != nullptr) {
     entry.mode = status->st_mode;
@@ -109,7 +128,7 @@ Result<bool> InputSender::visit(const WalkEntry& entry) {
   if (entry.path.size() > deepest) return make_error("system", "it is more than {} folders deep", deepest);
   const mode_t mode = entry.status.st_mode;
   if (S_ISDIR(mode)) {
-    ENTOMB_TRY(send_entry(Kind::enter, nullptr, entry.name()));
+    ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, entry.name()));
   } else if (S_ISLNK(mode)) {
     ENTOMB_TRY(send_link(entry));
   } else if (S_ISREG(mode)) {
@@ -123,6 +142,6 @@ Result<bool> InputSender::visit(const WalkEntry& entry) {
   return S_ISDIR(mode);
 }
 
-Result<> InputSender::leave(const WalkEntry& entry) { return send_entry(Kind::leave, &entry.status); }
+Result<> InputSender::leave(const WalkEntry& entry) { return send_entry(EntryKind::leave, &entry.status); }
 
 }  // namespace entomb

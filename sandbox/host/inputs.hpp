@@ -6,6 +6,7 @@
 #include "core/job/request.hpp"
 #include "core/text/glob.hpp"
 #include "sandbox/host/plan_writer.hpp"
+#include "sandbox/host/sources.hpp"
 
 namespace entomb {
 
@@ -17,10 +18,13 @@ class InputSender : Walker {
   InputSender(PlanWriter& writer, uint32_t index, std::vector<std::string>& warnings)
       : writer_(writer), index_(index), warnings_(warnings) {}
 
-  Result<> send(const Input& input, const std::vector<std::string>& exclude);
+  Result<> send(const Input& input, const std::vector<std::string>& exclude, const Origins& origins);
+  // Sends what is in an open folder to the workspace itself.
+  Result<> send_contents(int folder);
 
  private:
   Result<> send_bytes(const Input& input, const std::string& name);
+  Result<> send_stored(const Input& input, const Quarantine::Opened& stored, const std::string& name);
   Result<> send_host_path(const Input& input, Fd source, const std::string& name);
   Result<> send_file(const Fd& file, const std::string& name, const Input* input);
   Result<> send_link(const WalkEntry& entry);

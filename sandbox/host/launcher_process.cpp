@@ -13,7 +13,7 @@ Result<std::pair<Fd, Fd>> make_message_sockets() {
 }
 
 Result<std::unique_ptr<LauncherProcess>> LauncherProcess::start(const JobIdentity& identity,
-                                                                const Cgroups::Claim& cgroups) {
+                                                                const Cgroups::Claim& cgroups, const Fd& lock) {
   ENTOMB_LET(const Fd image, make_launcher_image());
   ENTOMB_LET(auto sockets, make_message_sockets());
   wire::Hello hello = cgroups.hello;
@@ -28,8 +28,9 @@ Result<std::unique_ptr<LauncherProcess>> LauncherProcess::start(const JobIdentit
 
   const std::array<char*, 1> no_environment{};
   const std::string program = formatted("/proc/self/fd/{}", wire::launcher_image);
-  ENTOMB_LET(Child keeper, Child::start({"entomb-launcher"}, no_environment.data(),
-                                        std::array{sockets.second.get(), image.get()}, program.c_str()));
+  const std::array fds{sockets.second.get(), image.get(), lock.get()};
+  ENTOMB_LET(Child keeper, Child::start({"entomb-launcher"}, no_environment.data(), std::span(fds).first(lock ? 3 : 2),
+                                        program.c_str()));
   return std::make_unique<LauncherProcess>(std::move(sockets.first), std::move(keeper));
 }
 

@@ -11,7 +11,9 @@ namespace entomb {
 // The keeper and its launcher, executed from an image inside this library, so no file has to be installed or found.
 class LauncherProcess {
  public:
-  static Result<std::unique_ptr<LauncherProcess>> start(const JobIdentity& identity, const Cgroups::Claim& cgroups);
+  // Both hold `lock`, if it is open, until they exit.
+  static Result<std::unique_ptr<LauncherProcess>> start(const JobIdentity& identity, const Cgroups::Claim& cgroups,
+                                                        const Fd& lock);
   LauncherProcess(Fd socket, Child keeper) : socket_(std::move(socket)), keeper_(std::move(keeper)) {}
   // Ends every job, and blocks until their processes and cgroups are gone.
   ~LauncherProcess();

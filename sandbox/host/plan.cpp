@@ -6,7 +6,7 @@
 namespace entomb {
 namespace {
 
-Result<> send_command(const Request& request, PlanWriter& writer) {
+Result<> send_command(const Request& request, bool keep_files, PlanWriter& writer) {
   static const int64_t host_cores = ::sysconf(_SC_NPROCESSORS_ONLN);
   auto environment = request.env;
   environment.insert({{"PATH", "/usr/local/bin:/usr/bin:/bin"},
@@ -29,6 +29,7 @@ Result<> send_command(const Request& request, PlanWriter& writer) {
                   .wall_ns = limits.wall.count(),
                   .grace_ns = limits.grace.count(),
                   .host_cores = limits.cores.empty() ? host_cores : static_cast<int64_t>(limits.cores.size()),
+                  .keep_files = keep_files,
                   .argument_count = static_cast<uint32_t>(request.argv.size()),
                   .variable_count = static_cast<uint32_t>(environment.size()),
                   .string_bytes = static_cast<uint32_t>(strings.size())};
@@ -37,13 +38,19 @@ Result<> send_command(const Request& request, PlanWriter& writer) {
   return writer.write(strings);
 }
 
-Result<> send_all(const Request& request, PlanWriter& writer, std::vector<std::string>& warnings) {
-  ENTOMB_TRY(send_command(request, writer));
-  for (uint32_t i = 0; i < request.inputs.size(); ++i) {
-    const auto sent = InputSender(writer, i, warnings).send(request.inputs[i], request.exclude);
-    if (sent) continue;
-    return make_error(sent.error().code == "system" ? "input_failed" : sent.error().code, "inputs[{}]: {}", i,
-                      sent.error().message);
+bool copies_checkout(const Request& request) { return request.repo && !request.repo->overlay; }
+
+Result<> send_files(const Request& request, const Origins& origins, PlanWriter& writer,
+                    std::vector<std::string>& warnings) {
+  const auto count = static_cast<uint32_t>(request.inputs.size());
+  if (copies_checkout(request)) {
+    ENTOMB_TRY(in_field("repo", "repo_failed",
+                        InputSender(writer, count, warnings).send_contents(origins.checkout->workspace.get())));
+  }
+  for (uint32_t i = 0; i < count; ++i) {
+    auto sent = InputSender(writer, i, warnings).send(request.inputs[i], request.exclude, origins);
+    if (!sent && sent.error().code == "not_found") sent.error().code = "input_failed";  // That code is the program's.
+    ENTOMB_TRY(in_field(input_field(request, i), "input_failed", std::move(sent)));
   }
   ENTOMB_TRY(writer.write(wire::Entry{.kind = wire::Entry::Kind::go}));
   return writer.flush();
@@ -60,14 +67,21 @@ bool plan_is_small(const Request& request) {
     if (bytes == nullptr) return false;
     size += bytes->data.size() + input.to.value_or("").size() * (sizeof(wire::Entry) + 1);
   }
-  return size < size_t{32} << 10;
+  return size < size_t{32} << 10 && !copies_checkout(request);
 }
 
-Result<std::vector<std::string>> send_plan(const Request& request, int socket) {
+Result<std::vector<std::string>> send_plan(const Request& request, const Origins& origins, bool keep_files,
+                                           int socket) {
   PlanWriter writer(socket);
   std::vector<std::string> warnings;
-  if (auto sent = send_all(request, writer, warnings); !sent && !writer.broken()) return sent.error();
+  auto sent = send_command(request, keep_files, writer);
+  if (sent) sent = send_files(request, origins, writer, warnings);
+  if (!sent && !writer.broken()) return sent.error();
   return warnings;
+}
+
+std::string input_field(const Request& request, uint32_t index) {
+  return index < request.inputs.size() ? formatted("inputs[{}]", index) : "repo";
 }
 
 }  // namespace entomb

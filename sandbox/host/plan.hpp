@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/request.hpp"
+#include "sandbox/host/sources.hpp"
 
 namespace entomb {
 
@@ -12,6 +12,9 @@ bool plan_is_small(const Request& request);
 
 // Sends a ready runner its limits, its command and its inputs, and tells it to go. Returns warnings. The runner's
 // death is no error here, since init's report gives the cause.
-Result<std::vector<std::string>> send_plan(const Request& request, int socket);
+Result<std::vector<std::string>> send_plan(const Request& request, const Origins& origins, bool keep_files, int socket);
+
+// The field that a plan's input number stands for.
+std::string input_field(const Request& request, uint32_t index);
 
 }  // namespace entomb

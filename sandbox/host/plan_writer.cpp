@@ -52,18 +52,10 @@ Result<> PlanWriter::send_file(int file, uint64_t& size) {
 
 Result<> PlanWriter::copy(int file, uint64_t size, std::string_view digest) {
   if (digest.empty() && size > block_size) ENTOMB_TRY(send_file(file, size));
-  Sha256 hash;
-  std::array<char, block_size> block;
-  while (size > 0) {
-    const ssize_t count = TEMP_FAILURE_RETRY(::read(file, block.data(), std::min<uint64_t>(size, block.size())));
-    if (count < 0) return os_error("cannot read it");
-    if (count == 0) return Error{"system", "it shrank while it was being read"};
-    const std::string_view bytes(block.data(), static_cast<size_t>(count));
-    if (!digest.empty()) hash.add(bytes);
-    ENTOMB_TRY(write(bytes));
-    size -= bytes.size();
-  }
-  return digest.empty() ? success() : match_digest(hash.finish(), digest);
+  const auto sink = [this](std::string_view bytes) { return write(bytes); };
+  if (digest.empty()) return read_exactly(file, size, sink);
+  ENTOMB_LET(const std::string actual, read_hashed(file, size, sink));
+  return match_digest(actual, digest);
 }
 
 }  // namespace entomb

@@ -2,8 +2,8 @@ add_executable(compile_filters ../seccomp/compile_filters.cpp)
 target_link_libraries(compile_filters PRIVATE ${SECCOMP_LIBRARY})
 add_custom_command(OUTPUT filters.hpp COMMAND compile_filters filters.hpp DEPENDS compile_filters)
 
-sources_in(launcher_sources .)
-add_executable(entomb-launcher ${launcher_sources} filters.hpp)
+add_executable(entomb-launcher filters.hpp)
+add_folders(entomb-launcher .)
 target_include_directories(entomb-launcher SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(entomb-launcher PRIVATE Boost::headers)
 # Small, since it is copied at each start and forked twice for each job. Assertions would pull in libstdc++.

@@ -55,10 +55,7 @@ Try<> enter_new_network() {
 
 Try<> build(const Host& host, Roots& roots, const wire::Order& order, PassedFds& fds) {
   Parts parts{.order = order, .control = fds[0].get(), .uid = ::geteuid(), .gid = ::getegid()};
-  if (order.mount_count > 0) {
-    ENTOMB_TRY(roots.enter_host());
-    ENTOMB_TRY(open_sources(order, parts.sources));
-  }
+  ENTOMB_TRY(open_sources(order, fds, roots, parts.sources));
   ENTOMB_TRY(roots.enter_root(order));
   ENTOMB_TRY(enter_new_network());
   ENTOMB_TRY(parts.group.create(host, order.group));

@@ -10,6 +10,9 @@
 namespace entomb::launcher {
 namespace {
 
+using MountKind = wire::Mount::Kind;
+using Origin = wire::Mount::Origin;
+
 struct WritableFolder {
   const char* name;
   const char* path;
@@ -25,25 +28,47 @@ Try<> for_mount(uint32_t index, Try<> outcome) {
 }
 
 Try<> open_source(const wire::Order& order, const wire::Mount& mount, Fd& source) {
-  constexpr uint64_t attributes = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+  const uint64_t attributes =
+      MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (mount.kind == MountKind::scratch ? 0 : MOUNT_ATTR_RDONLY);
   ENTOMB_LET(source, copy_tree(Step::mount_source, &order.text[mount.from], attributes));
   struct stat found{};
   ENTOMB_TRY(check(Step::mount_source, ::fstat(source.get(), &found)));
-  if (found.st_dev != mount.device || found.st_ino != mount.inode) return Failure{Step::mount_changed};
+  if (mount.origin == Origin::host && (found.st_dev != mount.device || found.st_ino != mount.inode)) {
+    return Failure{Step::mount_changed};
+  }
   // Without AT_EACCESS this ignores the launcher's capabilities, so it answers for the job.
   return check(Step::mount_unreadable, ::faccessat(source.get(), "", mount.folder ? R_OK | X_OK : R_OK, AT_EMPTY_PATH));
 }
 
-Try<> attach_source(const wire::Order& order, const wire::Mount& mount, Fd source) {
-  const char* const target = &order.text[mount.to];
-  if (!mount.in_root) ENTOMB_TRY(make_mount_point(Step::mount_target, target, mount.folder));
-  return attach(Step::mount_target, source.get(), target);
+// The layers go in the current folder, the root of the workspace's file system, which the job cannot reach.
+Try<> attach_overlay(uint32_t index, const Fd& source, const char* target) {
+  const Text lower("lower", index);
+  const Text upper("upper", index);
+  const Text work("work", index);
+  for (const Text* layer : {&lower, &upper, &work}) ENTOMB_TRY(check(Step::overlay, ::mkdir(layer->c_str(), 0755)));
+  ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
+  const Text options("userxattr,volatile,lowerdir=", lower.view(), ",upperdir=", upper.view(),
+                     ",workdir=", work.view());
+  return check(Step::overlay, ::mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options.c_str()));
 }
 
-Try<Fd> mount_workspace(const wire::Order& order) {
-  const uint64_t inodes = order.workspace_files + std::size(writable_folders) + 1;
-  const Text options("mode=700,size=", order.workspace_bytes, ",nr_inodes=", inodes);
-  ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
+Try<> attach_source(const wire::Order& order, uint32_t index, Fd source) {
+  const wire::Mount& mount = order.mounts[index];
+  const char* const target = &order.text[mount.to];
+  if (mount.kind == MountKind::scratch) return success();
+  if (!mount.in_root) ENTOMB_TRY(make_mount_point(Step::mount_target, target, mount.folder));
+  return mount.kind == MountKind::overlay ? attach_overlay(index, source, target)
+                                          : attach(Step::mount_target, source.get(), target);
+}
+
+Try<Fd> mount_workspace(const wire::Order& order, const Sources& sources) {
+  if (order.mount_count > 0 && order.mounts[0].kind == MountKind::scratch) {
+    ENTOMB_TRY(attach(Step::workspace, sources[0].get(), "/tmp"));
+  } else {
+    const uint64_t inodes = order.workspace_files + std::size(writable_folders) + 1;
+    const Text options("mode=700,size=", order.workspace_bytes, ",nr_inodes=", inodes);
+    ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
+  }
   ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
   for (const auto& [name, path] : writable_folders) {
     ENTOMB_TRY(check(Step::workspace, ::mkdir(name, 0755)));
@@ -89,9 +114,16 @@ Try<> mount_proc(const char* path) {
   return check(Step::proc, ::mount("proc", path, "proc", flags, nullptr));
 }
 
-Try<> open_sources(const wire::Order& order, Sources& sources) {
+Try<> open_sources(const wire::Order& order, PassedFds& fds, Roots& roots, Sources& sources) {
+  size_t next_fd = 1;
   for (uint32_t i = 0; i < order.mount_count; ++i) {
-    ENTOMB_TRY(for_mount(i, open_source(order, order.mounts[i], sources[i])));
+    const wire::Mount& mount = order.mounts[i];
+    if (mount.origin == Origin::tree) {
+      sources[i] = std::move(fds[next_fd++]);
+      continue;
+    }
+    ENTOMB_TRY(mount.origin == Origin::host ? roots.enter_host() : roots.visit(fds[next_fd++]));
+    ENTOMB_TRY(for_mount(i, open_source(order, mount, sources[i])));
   }
   return success();
 }
@@ -104,9 +136,9 @@ Try<Fd> mount_job(const wire::Order& order, Sources& sources) {
       return Failure{Step::proc, errno};
   }
   ENTOMB_TRY(check(Step::root, ::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=32")));
-  ENTOMB_LET(Fd workspace, mount_workspace(order));
+  ENTOMB_LET(Fd workspace, mount_workspace(order, sources));
   for (uint32_t i = 0; i < order.mount_count; ++i) {
-    ENTOMB_TRY(for_mount(i, attach_source(order, order.mounts[i], std::move(sources[i]))));
+    ENTOMB_TRY(for_mount(i, attach_source(order, i, std::move(sources[i]))));
   }
   ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
   return workspace;

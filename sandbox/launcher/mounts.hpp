@@ -1,6 +1,7 @@
 #pragma once
 
-#include "sandbox/launcher/system.hpp"
+#include "sandbox/launcher/root.hpp"
+#include "sandbox/message.hpp"
 
 namespace entomb::launcher {
 
@@ -16,8 +17,8 @@ Try<> attach(Step step, int tree, const char* path);
 // Mounts the caller's own PID namespace at `path`.
 Try<> mount_proc(const char* path);
 
-// In the launcher, while it sees the host: opens each of the order's sources.
-Try<> open_sources(const wire::Order& order, Sources& sources);
+// In the launcher, which it moves between mount namespaces: opens each of the order's sources.
+Try<> open_sources(const wire::Order& order, PassedFds& fds, Roots& roots, Sources& sources);
 
 // In init: adds what is the job's own to its copy of the root. Returns the root of the workspace's file system.
 Try<Fd> mount_job(const wire::Order& order, Sources& sources);

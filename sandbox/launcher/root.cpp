@@ -40,6 +40,7 @@ constexpr std::pair<const char*, const char*> files[] = {
     {"/etc/passwd", "job:x:1000:1000::/home/job:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n"},
     {"/etc/group", "job:x:1000:\nnogroup:x:65534:\n"},
     {"/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 entomb\n::1 localhost ip6-localhost\n"},
+    {"/etc/gitconfig", "[user]\n\tname = job\n\temail = job@entomb.invalid\n"},
     {"/etc/hostname", "entomb\n"},
     {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"}};
 
@@ -80,7 +81,7 @@ class Imports {
 
  private:
   struct Import {
-    Text path{};
+    Text path;
     Fd tree;
     std::array<char, 64> link{};
   };
@@ -154,6 +155,11 @@ Try<> Roots::enter(const Fd& space) {
   if (current_ != space.get()) ENTOMB_TRY(check(Step::root, ::setns(space.get(), CLONE_NEWNS)));
   current_ = space.get();
   return success();
+}
+
+Try<> Roots::visit(const Fd& space) {
+  current_ = -1;
+  return check(Step::root, ::setns(space.get(), CLONE_NEWNS));
 }
 
 Try<> Roots::enter_host() { return enter(host_); }

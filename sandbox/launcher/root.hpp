@@ -11,6 +11,7 @@ class Roots {
   Try<> remember_host();
   // These move the launcher itself.
   Try<> enter_host();
+  Try<> visit(const Fd& space);
   Try<> enter_root(const wire::Order& order);
 
  private:

@@ -8,7 +8,7 @@
 namespace entomb::launcher {
 namespace {
 
-using Kind = wire::Entry::Kind;
+using EntryKind = wire::Entry::Kind;
 
 // Untouched until it is needed, so that it costs an idle sandbox nothing.
 std::array<char, size_t{128} << 10> buffer;
@@ -58,15 +58,15 @@ Try<> stage(PlanStream& stream, const wire::Entry& entry) {
   ENTOMB_TRY(stream.read(name.data(), entry.name_size));
   name[entry.name_size] = '\0';
   switch (entry.kind) {
-    case Kind::enter:
+    case EntryKind::enter:
       return enter(name.data());
-    case Kind::leave:
+    case EntryKind::leave:
       return leave(entry);
-    case Kind::file:
+    case EntryKind::file:
       return stage_file(stream, entry, name.data());
-    case Kind::link:
+    case EntryKind::link:
       return stage_link(stream, entry, name.data());
-    case Kind::go:
+    case EntryKind::go:
       break;
   }
   return success();
@@ -110,7 +110,7 @@ Try<> PlanStream::copy_to(int file, uint64_t size) {
 Try<> stage_inputs(PlanStream& stream) {
   for (wire::Entry entry;;) {
     ENTOMB_TRY(stream.read(&entry, sizeof entry));
-    if (entry.kind == Kind::go) return success();
+    if (entry.kind == EntryKind::go) return success();
     if (const auto staged = stage(stream, entry); !staged)
       return Failure{Step::inputs, staged.error().error, entry.input};
   }

@@ -27,7 +27,7 @@ Try<Fd> own(Step step, long fd) {
 
 void Text::append(std::string_view piece) {
   const size_t count = std::min(piece.size(), characters_.size() - 1 - size_);
-  std::copy_n(piece.data(), count, &characters_[size_]);
+  std::copy_n(piece.begin(), count, &characters_[size_]);
   size_ += count;
 }
 

@@ -5,6 +5,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/wait.h>
 
@@ -141,7 +142,18 @@ void Warden::report_end() {
     report_.workspace_full = space.f_bfree == 0;
     report_.files_full = space.f_ffree == 0;
   }
-  send_message(parts_.control, &report_, sizeof report_);
+  if (!plan.keep_files) {
+    send_message(parts_.control, &report_, sizeof report_);
+    return;
+  }
+  // Both are mount points, which the job cannot have moved. It may have closed them to their owner.
+  std::array fds{::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), -1, -1};
+  for (size_t next = 1; const char* folder : {"/workspace", "/home/job"}) {
+    ::chmod(folder, 0755);
+    fds[next++] = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  }
+  if (send_message(parts_.control, &report_, sizeof report_, fds) < 0)
+    send_message(parts_.control, &report_, sizeof report_);
 }
 
 }  // namespace entomb::launcher

@@ -69,8 +69,12 @@ class Filter {
 };
 
 // The kernel ignores the upper half of an int argument, so the filter must too.
-scmp_arg_cmp int_is(unsigned argument, uint32_t value) { return {argument, SCMP_CMP_MASKED_EQ, 0xffffffff, value}; }
-scmp_arg_cmp has_flag(unsigned argument, uint32_t flag) { return {argument, SCMP_CMP_MASKED_EQ, flag, flag}; }
+scmp_arg_cmp int_is(unsigned argument, int value) {
+  return {argument, SCMP_CMP_MASKED_EQ, 0xffffffff, static_cast<uint32_t>(value)};
+}
+scmp_arg_cmp has_flag(unsigned argument, int flag) {
+  return {argument, SCMP_CMP_MASKED_EQ, static_cast<uint32_t>(flag), static_cast<uint32_t>(flag)};
+}
 scmp_arg_cmp is_null(unsigned argument) { return {argument, SCMP_CMP_EQ, 0, 0}; }
 scmp_arg_cmp not_null(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
 
@@ -80,7 +84,7 @@ void write_allowlist(std::ostream& out) {
   filter.add(SCMP_ACT_ALLOW, calls::for_building_sandboxes);
   filter.add(SCMP_ACT_ALLOW, "clone3");
   filter.add(SCMP_ACT_ERRNO(EPERM), calls::privileged);
-  for (const uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
+  for (const int family : {AF_UNIX, AF_INET, AF_INET6}) {
     filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
   }
   filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
@@ -101,7 +105,7 @@ void write_job_filter(std::ostream& out, bool pinned) {
   Filter filter(SCMP_ACT_ALLOW);
   filter.add(refuse, calls::for_building_sandboxes);
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");  // Its flags are out of a filter's sight; libc falls back to clone.
-  for (const uint32_t flag :
+  for (const int flag :
        {CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWIPC, CLONE_NEWUTS, CLONE_NEWCGROUP}) {
     filter.add(refuse, "clone", {has_flag(0, flag)});
   }

@@ -1,6 +1,7 @@
 #include "tests/support/system_test.hpp"
 
 #include <grp.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <filesystem>
@@ -10,6 +11,13 @@
 namespace entomb::test {
 
 namespace fs = std::filesystem;
+
+void mount_privately(const char* source, const char* target, const char* type, unsigned long flags,
+                     const char* options) {
+  require(::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+              ::mount(source, target, type, flags, options) == 0,
+          "cannot mount");
+}
 
 void SystemTest::SetUp() {
   ASSERT_EQ(::geteuid(), 0U) << "the system tests start as root, to be both root and an ordinary user";
@@ -74,8 +82,9 @@ std::vector<Document> SystemTest::batch(const std::string& lines, Words flags, c
   return results;
 }
 
-Finished SystemTest::outside(const std::string& script) {
-  const auto offer_program = [] {
+Finished SystemTest::outside(const std::string& script, const std::function<void()>& prepare) {
+  const auto offer_program = [&] {
+    if (prepare) prepare();
     ::dup2(::open(ENTOMB_PROGRAM, O_PATH | O_CLOEXEC), 19);
     ::setenv("ENTOMB", "/proc/self/fd/19", 1);
   };

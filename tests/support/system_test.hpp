@@ -49,7 +49,7 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
   // The results, in the order of their lines.
   std::vector<Document> batch(const std::string& lines, Words flags = {}, const Launch& launch = {});
   // `script` under bash, on the host: the control for a containment test. $ENTOMB names the program.
-  Finished outside(const std::string& script);
+  Finished outside(const std::string& script, const std::function<void()>& prepare = {});
   // A shell command that runs `program` with Python.
   static std::string python(const std::string& program);
 
@@ -65,6 +65,10 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
   std::string folder_;
   std::list<TestCgroup> cgroups_;
 };
+
+// For Launch::prepare: mount(2), in a new mount namespace that only the child is in.
+void mount_privately(const char* source, const char* target, const char* type, unsigned long flags,
+                     const char* options);
 
 inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) { return info.param == 0 ? "root" : "user"; }
 

@@ -34,10 +34,8 @@ TEST_P(Containment, OnlyFourPlacesAreWritable) {
 TEST_P(Containment, MountIsReadOnlyDownToItsSubmounts) {
   write("shared/sub/placeholder", "");
   const Launch with_submount{.prepare = [&] {
-    require(::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-                ::mount("tmpfs", "shared/sub", "tmpfs", MS_NOATIME, "mode=777") == 0 &&
-                ::mkdir("shared/sub/seen", 0755) == 0,
-            "mounting in a namespace of the test's own");
+    mount_privately("tmpfs", "shared/sub", "tmpfs", MS_NOATIME, "mode=777");
+    ::mkdir("shared/sub/seen", 0755);
   }};
   const std::string probe = "cd " + path("shared") + "; ls sub; touch sub/x";
   EXPECT_EQ(start_program({"/bin/bash", "-c", probe}, with_submount).finish().status, 0);

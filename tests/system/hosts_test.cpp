@@ -63,11 +63,7 @@ TEST_P(Hosts, WithoutSeccomp) {
 }
 
 TEST_P(Hosts, WithAMaskedProc) {
-  const Launch masked{.prepare = [] {
-    require(::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
-                ::mount("/dev/null", "/proc/version", nullptr, MS_BIND, nullptr) == 0,
-            "masking in a namespace of the test's own");
-  }};
+  const Launch masked{.prepare = [] { mount_privately("/dev/null", "/proc/version", nullptr, MS_BIND, nullptr); }};
   expect_refusal(job("echo ran", {}, masked), "/proc", "procMount: Unmasked");
 }
 

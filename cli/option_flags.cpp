@@ -1,0 +1,42 @@
+#include "cli/option_flags.hpp"
+
+#include <sched.h>
+
+#include "core/base/files.hpp"
+
+namespace entomb::cli {
+namespace {
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  return static_cast<size_t>(::sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1);
+}
+
+std::string default_state() {
+  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/')
+    return std::string(state) + "/entomb";
+  const char* home = std::getenv("HOME");
+  return home != nullptr && *home == '/' ? std::string(home) + "/.local/state/entomb" : "";
+}
+
+}  // namespace
+
+Result<StoreOptions> store_options(const Arguments& arguments) {
+  StoreOptions options{absolute_path(arguments.last("--state").value_or(default_state()))};
+  ENTOMB_TRY(read_flag(arguments, "--store-size", parse_size, options.capacity));
+  ENTOMB_TRY(read_flag(arguments, "--retention", parse_duration, options.retention));
+  return options;
+}
+
+Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
+  SupervisorOptions options{.concurrency = usable_cores()};
+  ENTOMB_TRY(read_flag(arguments, "--jobs", parse_count, options.concurrency));
+  if (options.concurrency == 0 || options.concurrency > 1'000'000)
+    return Error{"usage", "--jobs: must be above 0, and at most 1000000"};
+  ENTOMB_TRY(read_flag(arguments, "--output-memory", parse_size, options.output_memory));
+  ENTOMB_TRY(read_flag(arguments, "--checkout-cache", parse_size, options.checkout_cache));
+  ENTOMB_LET(options.store, store_options(arguments));
+  return options;
+}
+
+}  // namespace entomb::cli

@@ -1,0 +1,55 @@
+#include "cli/commands.hpp"
+#include "cli/option_flags.hpp"
+#include "cli/table.hpp"
+#include "core/base/format.hpp"
+#include "core/job/result_json.hpp"
+#include "core/store/adopt.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb::cli {
+
+Result<int> adopt_command(const Arguments& arguments) {
+  const auto folder = arguments.last("--to");
+  if (!folder) return Error{"usage", "adopt needs --to DIR"};
+  ENTOMB_LET(const StoreOptions options, store_options(arguments));
+  Quarantine store(options);
+  ENTOMB_LET(const Manifest manifest,
+             adopt(store, arguments.operands[0], arguments.last("--as"), {*folder, arguments.has("--overwrite")}));
+  ENTOMB_TRY(print(formatted("adopted {} into {}\n", counted(manifest.artifacts.size(), "file"), quote(*folder))));
+  return 0;
+}
+
+Result<int> discard_command(const Arguments& arguments) {
+  ENTOMB_LET(const StoreOptions options, store_options(arguments));
+  Quarantine store(options);
+  for (const std::string& job : arguments.operands) {
+    ENTOMB_TRY(store.find(job, arguments.last("--as")));
+    ENTOMB_TRY(store.discard(job));
+  }
+  ENTOMB_TRY(store.expire());
+  return 0;
+}
+
+Result<int> artifacts_command(const Arguments& arguments) {
+  ENTOMB_LET(const StoreOptions options, store_options(arguments));
+  ENTOMB_LET(const auto manifests, Quarantine(options).list());
+  std::vector<Row> rows{{"JOB", "STATE", "BYTES", "EXPIRES (UTC)", "PATH"}};
+  std::string lines;
+  for (const Manifest& manifest : manifests) {
+    if (arguments.last("--as").value_or(manifest.principal) != manifest.principal) continue;
+    lines += json_line(json::object{{"job", manifest.job},
+                                    {"principal", manifest.principal},
+                                    {"request_digest", manifest.request_digest},
+                                    {"commit", manifest.commit},
+                                    {"expires_ns", manifest.expires_ns},
+                                    {"artifacts", to_json(manifest.artifacts)}});
+    for (const Artifact& artifact : manifest.artifacts) {
+      rows.push_back({manifest.job, std::string(artifact_state_names[static_cast<size_t>(artifact.state)]),
+                      std::to_string(artifact.size), time_text(manifest.expires_ns), artifact.path});
+    }
+  }
+  ENTOMB_TRY(print(arguments.has("--json") ? lines : table(std::move(rows))));
+  return 0;
+}
+
+}  // namespace entomb::cli

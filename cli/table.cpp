@@ -1,0 +1,41 @@
+#include "cli/table.hpp"
+
+#include <array>
+#include <ctime>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb::cli {
+
+std::string table(std::vector<Row> rows) {
+  std::vector<size_t> widths(rows.front().size());
+  for (Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      row[i] = row[i].empty() ? "-" : printable(row[i]);
+      widths[i] = std::max(widths[i], std::min<size_t>(row[i].size(), 60));
+    }
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i + 1 < row.size(); ++i) text += formatted("{:<{}}  ", row[i], widths[i]);
+    text += row.back() + "\n";
+  }
+  return text;
+}
+
+Result<> print(std::string_view text) {
+  auto written = write_all(STDOUT_FILENO, text, "stdout");
+  if (!written && written.error().message.ends_with(os_error("", EPIPE).message)) return success();
+  return written;
+}
+
+std::string time_text(int64_t nanoseconds) {
+  const time_t seconds = nanoseconds / 1'000'000'000;
+  tm parts{};
+  std::array<char, 32> text{};
+  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", ::gmtime_r(&seconds, &parts))};
+}
+
+}  // namespace entomb::cli

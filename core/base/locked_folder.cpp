@@ -1,0 +1,90 @@
+#include "core/base/locked_folder.hpp"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr int folder_flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+
+// Returns whether `name` is a folder, which stays, open to its owner.
+Result<bool> unlink_or_unlock(int folder, const std::string& name) {
+  if (::unlinkat(folder, name.c_str(), 0) == 0) return false;
+  if (errno != EISDIR || ::fchmodat(folder, name.c_str(), 0700, 0) < 0) return os_error("cannot remove " + quote(name));
+  return true;
+}
+
+// Empties the folder `name` of `top` by deleting its files and moving its folders up into `top`. So no depth needs
+// more fds or more stack.
+Result<> flatten(int top, const std::string& name, std::vector<std::string>& folders) {
+  ENTOMB_LET(const Fd folder, open_at(top, name, folder_flags));
+  ENTOMB_LET(const auto children, list_folder(folder.get()));
+  for (const std::string& child : children) {
+    ENTOMB_LET(const bool is_folder, unlink_or_unlock(folder.get(), child));
+    if (is_folder && ::renameat(folder.get(), child.c_str(), top, folders.emplace_back(random_hex(12)).c_str()) < 0) {
+      return os_error("cannot remove " + quote(child));
+    }
+  }
+  return success();
+}
+
+}  // namespace
+
+Result<Fd> make_locked_folder(int parent, const std::string& name, mode_t mode) {
+  // Another process's sweep can take the folder between mkdir and flock.
+  for (int tries = 0; tries < 100; ++tries) {
+    if (::mkdirat(parent, name.c_str(), mode) < 0) break;
+    Fd folder(::openat(parent, name.c_str(), folder_flags));
+    if (!folder && errno != ENOENT) break;
+    if (folder && ::flock(folder.get(), LOCK_EX) == 0 && ::faccessat(parent, name.c_str(), F_OK, 0) == 0) return folder;
+  }
+  return os_error("cannot make a folder");
+}
+
+Result<> sweep_unlocked(int parent, std::string_view prefix,
+                        const std::function<void(int folder, const std::string& name)>& remove) {
+  ENTOMB_LET(const auto names, list_folder(parent));
+  for (const std::string& name : names) {
+    if (!name.starts_with(prefix)) continue;
+    const Fd folder(::openat(parent, name.c_str(), folder_flags));
+    // Another user could change a folder of theirs while it is being removed.
+    struct stat status{};
+    if (!folder || ::fstat(folder.get(), &status) < 0 || status.st_uid != ::geteuid()) continue;
+    if (::flock(folder.get(), LOCK_EX | LOCK_NB) == 0) remove(folder.get(), name);
+  }
+  return success();
+}
+
+Result<> remove_tree(int parent, const std::string& name) {
+  ENTOMB_LET(const Fd top, open_at(parent, name, folder_flags));
+  std::vector<std::string> folders;
+  ENTOMB_TRY(flatten(top.get(), ".", folders));
+  while (!folders.empty()) {
+    const std::string next = std::move(folders.back());
+    folders.pop_back();
+    ENTOMB_TRY(flatten(top.get(), next, folders));
+    ::unlinkat(top.get(), next.c_str(), AT_REMOVEDIR);
+  }
+  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) < 0) return os_error("cannot remove " + quote(name));
+  return success();
+}
+
+Result<TemporaryFolder> TemporaryFolder::make(Fd parent, std::string_view prefix) {
+  std::string name = std::string(prefix) + random_hex(8);
+  ENTOMB_LET(Fd folder, make_locked_folder(parent.get(), name, 0700));
+  return TemporaryFolder(std::move(parent), std::move(name), std::move(folder));
+}
+
+// What cannot be removed now is left to a later sweep.
+TemporaryFolder::~TemporaryFolder() {
+  if (folder_) (void)remove_tree(parent_.get(), name_);
+}
+
+}  // namespace entomb

@@ -1,0 +1,139 @@
+#include "core/store/collector.hpp"
+
+#include <sys/statvfs.h>
+
+#include <climits>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr size_t deepest = 64;
+constexpr size_t longest_path = 1024;
+constexpr size_t most_skipped = 1000;
+
+const char* kind_of(mode_t mode) {
+  return S_ISLNK(mode) ? "symlink" : S_ISFIFO(mode) ? "fifo" : S_ISSOCK(mode) ? "socket" : "device";
+}
+
+// A mount shows the host's files, which the supervisor may be able to read where the job could not.
+bool is_read_only_mount(int fd) {
+  struct statvfs mount{};
+  return ::fstatvfs(fd, &mount) < 0 || (mount.f_flag & ST_RDONLY) != 0;
+}
+
+// The job may have closed an entry to its owner, who may be the supervisor's user. Gives no fd if it stays closed.
+Fd open_entry(const WalkEntry& entry, mode_t needed) {
+  const char* const name = entry.name().c_str();
+  if ((entry.status.st_mode & needed) != needed)
+    ::fchmodat(entry.folder, name, (entry.status.st_mode & 0777) | needed, 0);
+  return Fd(::openat(entry.folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+}
+
+}  // namespace
+
+void Collector::collect(int root, const std::vector<std::string>& patterns, std::string_view prefix) {
+  if (patterns.empty()) return;
+  prefix_ = prefix;
+  patterns_.clear();
+  for (const std::string& pattern : patterns) patterns_.push_back({prefix_ + pattern, Glob(pattern)});
+  if (!is_read_only_mount(root)) {
+    auto folder = open_at(root, ".", O_RDONLY | O_DIRECTORY);
+    const auto walked = folder ? walk(std::move(folder.value())) : folder.error();
+    if (!walked && !error_) error_ = walked.error();
+  }
+  for (const Pattern& pattern : patterns_) {
+    if (!pattern.matched) skipped_.push_back({pattern.text, "no_match"});
+  }
+}
+
+Glob::Match Collector::match(const WalkEntry& entry) {
+  auto best = Glob::Match::no;
+  for (Pattern& pattern : patterns_) {
+    const Glob::Match match = pattern.glob.match(entry.path);
+    pattern.matched |= match == Glob::Match::yes && !S_ISDIR(entry.status.st_mode);
+    best = std::max(best, match);
+  }
+  return best;
+}
+
+Result<bool> Collector::visit(const WalkEntry& entry) {
+  if (Clock::now() > deadline_) return Error{"collect_timeout", "it took too long"};
+  const bool is_folder = S_ISDIR(entry.status.st_mode);
+  if (match(entry) < (is_folder ? Glob::Match::deeper : Glob::Match::yes)) return false;
+  const std::string path = prefix_ + join(entry.path, "/");
+  if (path == "~" || paths_.contains(path)) {
+    skip(path, "reserved_name");
+  } else if (path.size() > longest_path || (is_folder && entry.path.size() >= deepest)) {
+    skip(path, "too_deep");
+  } else if (is_folder) {
+    return may_enter(entry, path);
+  } else {
+    take(entry, path);
+  }
+  return false;
+}
+
+bool Collector::may_enter(const WalkEntry& entry, const std::string& path) {
+  const Fd folder = open_entry(entry, S_IRUSR | S_IXUSR);
+  const bool readable = folder && ::faccessat(folder.get(), ".", X_OK, 0) == 0;
+  if (readable && !is_read_only_mount(folder.get())) return true;
+  skip(path, readable ? "mount" : "unreadable");
+  return false;
+}
+
+void Collector::take(const WalkEntry& entry, const std::string& path) {
+  const auto size = static_cast<uint64_t>(entry.status.st_size);
+  if (!S_ISREG(entry.status.st_mode)) return skip(path, kind_of(entry.status.st_mode));
+  if (size > bytes_left_) return skip(path, "too_large");
+  if (artifacts_.size() >= most_files_) return skip(path, "too_many");
+  const Fd file = open_entry(entry, S_IRUSR);
+  if (!file || is_read_only_mount(file.get())) return skip(path, file ? "mount" : "unreadable");
+  auto digest = store(file.get(), size);
+  if (!digest) {
+    if (!error_) error_ = digest.error();
+    return skip(path, "store_failed");
+  }
+  bytes_left_ -= size;
+  paths_.insert(path);
+  artifacts_.push_back({"", path, size, std::move(digest.value()), (entry.status.st_mode & 0111) != 0});
+}
+
+Result<std::string> Collector::store(int file, uint64_t size) {
+  if (!intake_) {
+    ENTOMB_LET(Quarantine::Intake intake, store_.begin());
+    intake_.emplace(std::move(intake));
+  }
+  return intake_->add(file, size);
+}
+
+void Collector::skip(const std::string& path, std::string_view reason) {
+  if (skipped_.size() < most_skipped) return skipped_.push_back({path, std::string(reason)});
+  ++unlisted_;
+}
+
+void Collector::finish(JobResult& result) {
+  if (intake_ && !artifacts_.empty()) {
+    Manifest manifest{result.id, result.principal, result.request_digest, result.commit, 0, artifacts_};
+    std::vector<Skipped> refused;
+    if (const auto committed = store_.commit(*intake_, manifest, refused)) {
+      result.artifacts = std::move(manifest.artifacts);
+      if (!refused.empty()) error_ = Error{"store_full", "the quarantine is full; discard jobs, or raise --store-size"};
+      for (const Skipped& file : refused) skip(file.path, file.reason);
+    } else {
+      error_ = committed.error();
+      for (const Artifact& artifact : artifacts_) skip(artifact.path, "store_failed");
+    }
+  }
+  result.skipped = std::move(skipped_);
+  if (unlisted_ > 0) result.warnings.push_back(formatted("{} more files were skipped than are listed", unlisted_));
+  if (error_ && !result.error) {
+    result.error = Error{error_->code == "system" ? "state_failed" : error_->code,
+                         "cannot collect every file: " + error_->message};
+  }
+}
+
+}  // namespace entomb

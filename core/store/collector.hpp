@@ -1,0 +1,50 @@
+#pragma once
+
+#include <set>
+
+#include "core/base/walk.hpp"
+#include "core/store/quarantine.hpp"
+#include "core/text/glob.hpp"
+
+namespace entomb {
+
+// Takes a dead job's files into quarantine. The tree is hostile, but nothing changes it any more.
+class Collector : Walker {
+ public:
+  Collector(Quarantine& store, const Limits& limits, Clock::time_point deadline)
+      : store_(store), bytes_left_(limits.artifacts.bytes), most_files_(limits.artifact_files), deadline_(deadline) {}
+
+  // Collects what matches `patterns` beneath the folder `root`. `prefix` ("" or "~/") goes before paths and patterns.
+  void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
+  // Sets the result's `artifacts` and `skipped`, and its `error` if Entomb could not do its part.
+  void finish(JobResult& result);
+
+ private:
+  struct Pattern {
+    std::string text;
+    Glob glob;
+    bool matched = false;
+  };
+
+  Result<bool> visit(const WalkEntry& entry) override;
+  Glob::Match match(const WalkEntry& entry);
+  bool may_enter(const WalkEntry& entry, const std::string& path);
+  void take(const WalkEntry& entry, const std::string& path);
+  Result<std::string> store(int file, uint64_t size);
+  void skip(const std::string& path, std::string_view reason);
+
+  Quarantine& store_;
+  uint64_t bytes_left_;
+  uint64_t most_files_;
+  Clock::time_point deadline_;
+  std::vector<Pattern> patterns_;
+  std::string prefix_;
+  std::optional<Quarantine::Intake> intake_;
+  std::set<std::string> paths_;
+  std::vector<Artifact> artifacts_;
+  std::vector<Skipped> skipped_;
+  uint64_t unlisted_ = 0;
+  std::optional<Error> error_;
+};
+
+}  // namespace entomb

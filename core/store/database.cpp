@@ -1,0 +1,111 @@
+#include "core/store/database.hpp"
+
+#include <sqlite3.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <chrono>
+#include <filesystem>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+
+int64_t Database::Row::number(int column) const { return sqlite3_column_int64(statement_, column); }
+
+std::string Database::Row::text(int column) const {
+  const auto* bytes = static_cast<const char*>(sqlite3_column_blob(statement_, column));
+  return {bytes, bytes + sqlite3_column_bytes(statement_, column)};
+}
+
+Result<std::unique_ptr<Database>> Database::open(const std::string& path, std::span<const char* const> migrations) {
+  // Switching a new file to WAL does not wait for others who do the same, so they take turns.
+  ENTOMB_LET(const Fd lock, open_at(AT_FDCWD, path + ".lock", O_RDWR | O_CREAT, 0600));
+  ::flock(lock.get(), LOCK_EX);
+  // SQLite would make it readable by all, and gives its journals the same mode.
+  ::mknod(path.c_str(), S_IFREG | 0600, 0);
+  auto database = std::make_unique<Database>(path);
+  if (sqlite3_open_v2(path.c_str(), &database->handle_, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr) !=
+      SQLITE_OK) {
+    return database->failure();
+  }
+  sqlite3_busy_timeout(database->handle_, 60'000);
+  ENTOMB_TRY(database->migrate(migrations));
+  return database;
+}
+
+Database::~Database() {
+  for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
+  sqlite3_close(handle_);
+}
+
+Result<> Database::migrate(std::span<const char* const> migrations) {
+  ENTOMB_LET(const auto version, number("PRAGMA user_version"));
+  if (static_cast<size_t>(version) > migrations.size()) {
+    return make_error("state_failed", "{} has schema version {}, from a newer Entomb; upgrade, or use another --state",
+                      quote(path_), version);
+  }
+  ENTOMB_TRY(script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY"));
+  for (auto next = static_cast<size_t>(version); next < migrations.size(); ++next) {
+    ENTOMB_TRY(
+        transaction([&] { return script(formatted("{}; PRAGMA user_version = {}", migrations[next], next + 1)); }));
+  }
+  return success();
+}
+
+Error Database::failure() const {
+  return make_error("state_failed", "cannot use {}: {}", quote(path_), sqlite3_errmsg(handle_));
+}
+
+Result<> Database::script(const std::string& sql) {
+  if (sqlite3_exec(handle_, sql.c_str(), nullptr, nullptr, nullptr) != SQLITE_OK) return failure();
+  return success();
+}
+
+Result<> Database::run(const char* sql, Values values, const std::function<void(const Row&)>& on_row) {
+  sqlite3_stmt*& statement = statements_[sql];
+  if (statement == nullptr && sqlite3_prepare_v2(handle_, sql, -1, &statement, nullptr) != SQLITE_OK) return failure();
+  int index = 0;
+  int status = SQLITE_OK;
+  for (const Value& value : values) {
+    const auto* text = std::get_if<std::string_view>(&value);
+    status = text == nullptr ? sqlite3_bind_int64(statement, ++index, std::get<int64_t>(value))
+                             : sqlite3_bind_text64(statement, ++index, text->empty() ? "" : text->data(), text->size(),
+                                                   SQLITE_STATIC, SQLITE_UTF8);
+    if (status != SQLITE_OK) return failure();
+  }
+  while ((status = sqlite3_step(statement)) == SQLITE_ROW) {
+    if (on_row) on_row(Row(statement));
+  }
+  Result<> outcome = status == SQLITE_DONE ? Result<>(success()) : failure();
+  sqlite3_reset(statement);
+  return outcome;
+}
+
+Result<int64_t> Database::number(const char* sql, Values values) {
+  int64_t found = 0;
+  ENTOMB_TRY(run(sql, values, [&](const Row& row) { found = row.number(0); }));
+  return found;
+}
+
+Result<> Database::transaction(const std::function<Result<>()>& body) {
+  ENTOMB_TRY(run("BEGIN IMMEDIATE"));
+  Result<> outcome = body();
+  if (outcome) outcome = run("COMMIT");
+  if (sqlite3_get_autocommit(handle_) == 0) (void)run("ROLLBACK");
+  return outcome;
+}
+
+Result<> make_state_folder(const std::string& path) {
+  if (path.empty()) return Error{"state_failed", "there is no state folder; pass --state DIR, or set HOME"};
+  std::error_code error;
+  if (std::filesystem::create_directories(path, error)) ::chmod(path.c_str(), 0700);
+  if (error) return os_error("cannot make the state folder " + quote(path), error.value(), "state_failed");
+  return success();
+}
+
+int64_t wall_time_ns() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
+
+}  // namespace entomb

@@ -1,0 +1,240 @@
+#include "core/store/quarantine.hpp"
+
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr const char* migrations[] = {R"(
+CREATE TABLE manifests (job TEXT PRIMARY KEY, principal TEXT NOT NULL, request_digest TEXT NOT NULL,
+                        commit_id TEXT NOT NULL, expires_ns INTEGER NOT NULL);
+CREATE INDEX manifests_by_expiry ON manifests (expires_ns);
+CREATE TABLE artifacts (job TEXT NOT NULL, id TEXT NOT NULL UNIQUE, path TEXT NOT NULL, size INTEGER NOT NULL,
+                        digest TEXT NOT NULL, executable INTEGER NOT NULL, state INTEGER NOT NULL, UNIQUE (job, path));
+CREATE INDEX artifacts_by_digest ON artifacts (digest) WHERE state != 2;
+CREATE TABLE usage (bytes INTEGER NOT NULL);
+INSERT INTO usage VALUES (0);
+CREATE TABLE blobs (digest TEXT PRIMARY KEY, cost INTEGER NOT NULL);
+CREATE TRIGGER blob_added AFTER INSERT ON blobs BEGIN UPDATE usage SET bytes = bytes + new.cost; END;
+CREATE TRIGGER blob_removed AFTER DELETE ON blobs BEGIN UPDATE usage SET bytes = bytes - old.cost; END
+)"};
+static_assert(static_cast<int>(ArtifactState::adopted) == 1 && static_cast<int>(ArtifactState::discarded) == 2);
+
+constexpr std::string_view intake_prefix = "intake.";
+
+std::string blob_name(const std::string& digest) { return digest.substr(digest.find(':') + 1); }
+
+// A file takes whole blocks, so a flood of tiny ones counts for what it takes.
+int64_t cost_of(uint64_t size) { return static_cast<int64_t>((size + 4095) / 4096 * 4096); }
+
+Error store_error(std::string_view step) { return os_error(step, errno, "state_failed"); }
+
+Error no_such_job(const std::string& job) {
+  return make_error("not_found", "no files of a job {} are in quarantine", quote(job));
+}
+
+Result<Fd> private_folder(int parent, const std::string& path) {
+  if (::mkdirat(parent, path.c_str(), 0700) < 0 && errno != EEXIST) return store_error("cannot make " + quote(path));
+  return open_at(parent, path, O_RDONLY | O_DIRECTORY);
+}
+
+}  // namespace
+
+Result<std::string> Quarantine::Intake::add(int file, uint64_t size) {
+  constexpr const char* partial = "partial";
+  const auto copy = [&]() -> Result<std::string> {
+    ENTOMB_LET(const Fd copy, open_at(folder_.fd(), partial, O_WRONLY | O_CREAT | O_EXCL, 0400));
+    ENTOMB_LET(std::string digest, read_hashed(file, size, [&](std::string_view bytes) {
+                 return write_all(copy.get(), bytes, "the quarantine");
+               }));
+    ::sync_file_range(copy.get(), 0, 0, SYNC_FILE_RANGE_WRITE);  // So that commit() has little to wait for.
+    if (::renameat(folder_.fd(), partial, folder_.fd(), blob_name(digest).c_str()) < 0)
+      return store_error("cannot store it");
+    return digest;
+  };
+  auto digest = copy();
+  if (!digest) ::unlinkat(folder_.fd(), partial, 0);
+  return digest;
+}
+
+Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
+  std::unique_lock lock(mutex_);
+  if (database_) return lock;
+  const std::string path = options_.state + "/quarantine";
+  if (!create && ::access(path.c_str(), F_OK) < 0 && errno == ENOENT) {
+    return make_error("not_found", "nothing is in quarantine under {}", quote(options_.state));
+  }
+  ENTOMB_TRY(make_state_folder(options_.state));
+  ENTOMB_LET(folder_, private_folder(AT_FDCWD, path));
+  ENTOMB_LET(blobs_, private_folder(folder_.get(), "sha256"));
+  ENTOMB_LET(database_, Database::open(path + "/index.db", migrations));
+  return lock;
+}
+
+Result<Quarantine::Intake> Quarantine::begin() {
+  ENTOMB_LET(const auto lock, connect(true));
+  ENTOMB_TRY(sweep_unlocked(folder_.get(), intake_prefix, [this](int intake, const std::string& name) {
+    if (drop_unrecorded(intake)) (void)remove_tree(folder_.get(), name);
+  }));
+  ENTOMB_TRY(drop_expired());
+  ENTOMB_LET(Fd parent, open_at(folder_.get(), ".", O_RDONLY));
+  ENTOMB_LET(TemporaryFolder folder, TemporaryFolder::make(std::move(parent), intake_prefix));
+  return Intake(std::move(folder));
+}
+
+// A commit that failed or crashed may have linked files that no row accounts for.
+Result<> Quarantine::drop_unrecorded(int intake) {
+  ENTOMB_LET(auto digests, list_folder(intake));
+  for (std::string& digest : digests) digest.insert(0, "sha256:");
+  return database_->transaction([&] { return release(digests); });
+}
+
+Result<> Quarantine::commit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped) {
+  for (const Artifact& artifact : manifest.artifacts) {
+    ENTOMB_LET(const Fd file, open_at(intake.folder_.fd(), blob_name(artifact.digest), O_RDONLY));
+    if (::fdatasync(file.get()) < 0) return store_error("cannot write the quarantine");
+  }
+  ENTOMB_LET(const auto lock, connect(true));
+  auto committed = database_->transaction([&] { return admit(intake, manifest, skipped); });
+  if (!committed) (void)drop_unrecorded(intake.folder_.fd());
+  return committed;
+}
+
+Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped) {
+  std::vector<Artifact> admitted;
+  for (Artifact artifact : manifest.artifacts) {
+    ENTOMB_LET(const int64_t known,
+               database_->number("SELECT count(*) FROM blobs WHERE digest = ?", {artifact.digest}));
+    ENTOMB_LET(const int64_t used, database_->number("SELECT bytes FROM usage"));
+    if (known == 0 && static_cast<uint64_t>(used + cost_of(artifact.size)) > options_.capacity.bytes) {
+      skipped.push_back({artifact.path, "store_full"});
+      continue;
+    }
+    const std::string name = blob_name(artifact.digest);
+    if (::linkat(intake.folder_.fd(), name.c_str(), blobs_.get(), name.c_str(), 0) < 0 && errno != EEXIST) {
+      return store_error("cannot write the quarantine");
+    }
+    artifact.id = formatted("{}-{}", manifest.job, admitted.size());
+    ENTOMB_TRY(database_->run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", {artifact.digest, cost_of(artifact.size)}));
+    ENTOMB_TRY(database_->run("INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, 0)",
+                              {manifest.job, artifact.id, artifact.path, static_cast<int64_t>(artifact.size),
+                               artifact.digest, int64_t{artifact.executable}}));
+    admitted.push_back(std::move(artifact));
+  }
+  manifest.artifacts = std::move(admitted);
+  manifest.expires_ns = wall_time_ns() + options_.retention.count();
+  if (::fsync(blobs_.get()) < 0) return store_error("cannot write the quarantine");
+  return database_->run(
+      "INSERT INTO manifests VALUES (?, ?, ?, ?, ?)",
+      {manifest.job, manifest.principal, manifest.request_digest, manifest.commit, manifest.expires_ns});
+}
+
+Result<Manifest> Quarantine::read_manifest(const std::string& job, const std::optional<std::string>& principal,
+                                           const std::string* name) {
+  Manifest manifest;
+  ENTOMB_TRY(database_->run(
+      "SELECT principal, request_digest, commit_id, expires_ns FROM manifests WHERE job = ?", {job},
+      [&](const Database::Row& row) { manifest = {job, row.text(0), row.text(1), row.text(2), row.number(3)}; }));
+  if (manifest.expires_ns <= wall_time_ns() || (principal && manifest.principal != *principal)) return no_such_job(job);
+  const auto add = [&](const Database::Row& row) {
+    manifest.artifacts.push_back({row.text(1), row.text(2), static_cast<uint64_t>(row.number(3)), row.text(4),
+                                  row.number(5) != 0, static_cast<ArtifactState>(row.number(6))});
+  };
+  ENTOMB_TRY(name != nullptr ? database_->run("SELECT * FROM artifacts WHERE job = ?1 AND path = ?2 UNION ALL "
+                                              "SELECT * FROM artifacts WHERE id = ?2 AND job = ?1",
+                                              {job, *name}, add)
+                             : database_->run("SELECT * FROM artifacts WHERE job = ? ORDER BY rowid", {job}, add));
+  return manifest;
+}
+
+Result<Manifest> Quarantine::find(const std::string& job, const std::optional<std::string>& principal) {
+  const auto lock = connect(false);
+  if (!lock) return lock.error().code == "not_found" ? no_such_job(job) : lock.error();
+  return read_manifest(job, principal, nullptr);
+}
+
+Result<std::vector<Manifest>> Quarantine::list() {
+  std::vector<Manifest> manifests;
+  const auto lock = connect(false);
+  if (!lock) return lock.error().code == "not_found" ? Result<std::vector<Manifest>>(manifests) : lock.error();
+  std::vector<std::string> jobs;
+  ENTOMB_TRY(database_->run("SELECT job FROM manifests ORDER BY rowid", {},
+                            [&](const Database::Row& row) { jobs.push_back(row.text(0)); }));
+  for (const std::string& job : jobs) {
+    auto manifest = read_manifest(job, {}, nullptr);
+    if (!manifest && manifest.error().code != "not_found") return manifest.error();
+    if (manifest) manifests.push_back(std::move(manifest.value()));
+  }
+  return manifests;
+}
+
+Result<Quarantine::Opened> Quarantine::open(const std::string& job, const std::string& name,
+                                            const std::optional<std::string>& principal) {
+  const auto lock = connect(false);
+  if (!lock) return lock.error().code == "not_found" ? no_such_job(job) : lock.error();
+  ENTOMB_LET(Manifest manifest, read_manifest(job, principal, &name));
+  if (manifest.artifacts.empty())
+    return make_error("not_found", "the job {} has no artifact {}", quote(job), quote(name));
+  Artifact& artifact = manifest.artifacts.back();  // An id wins over a file that is named like one.
+  if (artifact.state == ArtifactState::discarded) return make_error("not_found", "{} was discarded", quote(name));
+  ENTOMB_LET(Fd file, open_at(blobs_.get(), blob_name(artifact.digest), O_RDONLY));
+  return Opened{std::move(file), std::move(artifact)};
+}
+
+Result<> Quarantine::mark_adopted(const std::string& job) {
+  ENTOMB_LET(const auto lock, connect(false));
+  return database_->run("UPDATE artifacts SET state = 1 WHERE job = ? AND state = 0", {job});
+}
+
+// Deletes those of these files that no artifact needs. Must run in a transaction, so that none is admitted meanwhile.
+Result<> Quarantine::release(const std::vector<std::string>& digests) {
+  for (const std::string& digest : digests) {
+    ENTOMB_LET(const int64_t needed,
+               database_->number("SELECT 1 FROM artifacts WHERE digest = ? AND state != 2 LIMIT 1", {digest}));
+    if (needed != 0) continue;
+    if (::unlinkat(blobs_.get(), blob_name(digest).c_str(), 0) < 0 && errno != ENOENT)
+      return store_error("cannot delete a file");
+    ENTOMB_TRY(database_->run("DELETE FROM blobs WHERE digest = ?", {digest}));
+  }
+  return success();
+}
+
+Result<> Quarantine::drop_files(const std::string& job) {
+  std::vector<std::string> digests;
+  ENTOMB_TRY(database_->run("UPDATE artifacts SET state = 2 WHERE job = ? AND state != 2 RETURNING digest", {job},
+                            [&](const Database::Row& row) { digests.push_back(row.text(0)); }));
+  return release(digests);
+}
+
+Result<> Quarantine::discard(const std::string& job) {
+  ENTOMB_LET(const auto lock, connect(false));
+  return database_->transaction([&] { return drop_files(job); });
+}
+
+Result<> Quarantine::drop_expired() {
+  return database_->transaction([&]() -> Result<> {
+    std::vector<std::string> jobs;
+    ENTOMB_TRY(database_->run("DELETE FROM manifests WHERE expires_ns <= ? RETURNING job", {wall_time_ns()},
+                              [&](const Database::Row& row) { jobs.push_back(row.text(0)); }));
+    for (const std::string& job : jobs) {
+      ENTOMB_TRY(drop_files(job));
+      ENTOMB_TRY(database_->run("DELETE FROM artifacts WHERE job = ?", {job}));
+    }
+    return success();
+  });
+}
+
+Result<> Quarantine::expire() {
+  const auto lock = connect(false);
+  if (lock) return drop_expired();
+  return lock.error().code == "not_found" ? Result<>(success()) : lock.error();
+}
+
+}  // namespace entomb

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <mutex>
+
+#include "core/base/locked_folder.hpp"
+#include "core/job/job_result.hpp"
+#include "core/store/database.hpp"
+#include "core/store/store_options.hpp"
+
+namespace entomb {
+
+// Ties a job's files to where they came from.
+struct Manifest {
+  std::string job;
+  std::string principal;
+  std::string request_digest;
+  std::string commit;
+  int64_t expires_ns = 0;
+  std::vector<Artifact> artifacts;
+};
+
+// The private store of collected files, addressed by SHA-256. Every call blocks. Threads and processes may share it.
+class Quarantine {
+ public:
+  // Files on their way in. Nothing of them is in the store until commit(), and nothing stays if that never comes.
+  class Intake {
+   public:
+    explicit Intake(TemporaryFolder folder) : folder_(std::move(folder)) {}
+    // Copies exactly `size` bytes, and returns their digest.
+    Result<std::string> add(int file, uint64_t size);
+
+   private:
+    friend class Quarantine;
+    TemporaryFolder folder_;
+  };
+
+  struct Opened {
+    Fd file;
+    Artifact artifact;
+  };
+
+  explicit Quarantine(StoreOptions options) : options_(std::move(options)) {}
+
+  // Also drops what has expired, and what a crash left.
+  Result<Intake> begin();
+  // Gives each artifact its id. Those that do not fit are moved to `skipped`.
+  Result<> commit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped);
+
+  // A job that is unknown, expired or, if `principal` is given, another's, is `not_found`.
+  Result<Manifest> find(const std::string& job, const std::optional<std::string>& principal = {});
+  // Oldest first.
+  Result<std::vector<Manifest>> list();
+  // `name` is an artifact's path or id. Verifying the digest is up to the reader.
+  Result<Opened> open(const std::string& job, const std::string& name,
+                      const std::optional<std::string>& principal = {});
+  Result<> mark_adopted(const std::string& job);
+  Result<> discard(const std::string& job);
+  Result<> expire();
+
+ private:
+  Result<std::unique_lock<std::mutex>> connect(bool create);
+  Result<Manifest> read_manifest(const std::string& job, const std::optional<std::string>& principal,
+                                 const std::string* name);
+  Result<> admit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped);
+  Result<> release(const std::vector<std::string>& digests);
+  Result<> drop_files(const std::string& job);
+  Result<> drop_expired();
+  Result<> drop_unrecorded(int intake);
+
+  const StoreOptions options_;
+  std::mutex mutex_;
+  Fd folder_;
+  Fd blobs_;
+  std::unique_ptr<Database> database_;
+};
+
+}  // namespace entomb

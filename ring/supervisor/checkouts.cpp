@@ -1,0 +1,95 @@
+#include "ring/supervisor/checkouts.hpp"
+
+#include <sys/statvfs.h>
+
+#include <algorithm>
+
+#include "core/base/format.hpp"
+
+namespace entomb {
+
+Checkouts::Ticket Checkouts::obtain(std::shared_ptr<const Request> request, HostAccess access, Receiver receiver) {
+  Repo repo = request->repo.value_or(Repo());
+  auto waiter =
+      std::make_shared<Waiter>(Waiter{std::move(request), std::move(repo), std::move(access), std::move(receiver)});
+  workers_.run([url = waiter->repo.url, access = waiter->access] { return locate_repository(url, access); },
+               [this, weak = std::weak_ptr(waiter)](Result<GitSource> source) {
+                 const auto located = weak.lock();
+                 if (!located) return;
+                 if (!source) return deliver(*located, source.error());
+                 located->source = std::move(source.value());
+                 resolve(located);
+               });
+  return waiter;
+}
+
+// Each job resolves its own ref, since a branch can move at any moment.
+void Checkouts::resolve(const std::shared_ptr<Waiter>& waiter) {
+  waiter->resolver = helpers_.start(resolve_job(*waiter->request, waiter->repo, waiter->source), waiter->access,
+                                    [this, weak = std::weak_ptr(waiter)](const JobResult& result, const auto&) {
+                                      const auto resolved = weak.lock();
+                                      auto answer = read_answer(result);
+                                      if (!answer) return deliver(*resolved, answer.error());
+                                      resolved->resolved = std::move(answer.value());
+                                      fetch(resolved);
+                                    });
+}
+
+void Checkouts::fetch(const std::shared_ptr<Waiter>& waiter) {
+  const GitAnswer& resolved = waiter->resolved;
+  HelperJob job = checkout_job(*waiter->request, waiter->repo, waiter->source, resolved);
+  // The limits are in the key so that no job fails because another's room was too small.
+  const std::string key =
+      formatted("{} {} {} {} {} {} {} {} {}{}", resolved.commit, resolved.branch, resolved.tags, waiter->repo.depth,
+                waiter->repo.submodules, job.request.limits.workspace.bytes, job.request.limits.files,
+                waiter->source.common.size(), waiter->source.common, job.request.scratch);
+  const auto cached = std::find_if(cache_.begin(), cache_.end(), [&](const Cached& entry) { return entry.key == key; });
+  if (cached != cache_.end()) {
+    cache_.splice(cache_.begin(), cache_, cached);
+    return deliver(*waiter, cached->checkout);
+  }
+  std::erase_if(flights_, [](const auto& entry) { return entry.second.expired(); });
+  waiter->flight = flights_[key].lock();
+  if (!waiter->flight) {
+    flights_[key] = waiter->flight = std::make_shared<Flight>();
+    waiter->flight->helper = helpers_.start(
+        std::move(job), waiter->access,
+        [this, key, commit = resolved.commit](const JobResult& result, std::shared_ptr<const Remains> files) {
+          auto answer = read_answer(result);
+          if (!answer) return fetched(key, answer.error());
+          fetched(key, Checkout{std::move(files), commit, std::move(answer.value().warnings)});
+        });
+  }
+  waiter->flight->waiters.push_back(waiter);
+}
+
+void Checkouts::fetched(const std::string& key, Result<Checkout> checkout) {
+  const auto flight = flights_.extract(key).mapped().lock();
+  if (checkout) remember(key, checkout.value());
+  for (const auto& weak : flight->waiters) {
+    if (const auto waiter = weak.lock()) deliver(*waiter, checkout);
+  }
+}
+
+void Checkouts::remember(const std::string& key, const Checkout& checkout) {
+  // One in a scratch folder is shared only among the jobs that were waiting for it.
+  struct statvfs tmpfs{};
+  if (checkout.files->scratch || ::fstatvfs(checkout.files->workspace.get(), &tmpfs) < 0) return;
+  const uint64_t bytes = (tmpfs.f_blocks - tmpfs.f_bfree) * tmpfs.f_frsize;
+  if (bytes > capacity_.bytes) return;
+  cache_.push_front({key, checkout, bytes});
+  uint64_t total = 0;
+  size_t count = 0;
+  cache_.remove_if(
+      [&](const Cached& entry) { return (total += entry.bytes) > capacity_.bytes || ++count > most_entries_; });
+}
+
+void Checkouts::deliver(const Waiter& waiter, Result<Checkout> checkout) {
+  if (checkout) {
+    auto& warnings = checkout.value().warnings;
+    warnings.insert(warnings.begin(), waiter.resolved.warnings.begin(), waiter.resolved.warnings.end());
+  }
+  waiter.receiver(in_field("repo", "repo_failed", std::move(checkout)));
+}
+
+}  // namespace entomb

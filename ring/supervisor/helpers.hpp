@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "sandbox/git/git_jobs.hpp"
+
+namespace entomb {
+
+// Runs Entomb's own jobs. They do not queue: each works for a job that already has a place.
+class Helpers {
+ public:
+  // Has the helper's files if its command ran. Called in a later turn of the loop.
+  using Receiver = std::function<void(const JobResult&, std::shared_ptr<const Remains>)>;
+  // Dropping it cancels the helper, and the receiver is then never called.
+  using Ticket = std::shared_ptr<void>;
+
+  [[nodiscard]] virtual Ticket start(HelperJob job, HostAccess access, Receiver receiver) = 0;
+
+ protected:
+  ~Helpers() = default;
+};
+
+}  // namespace entomb

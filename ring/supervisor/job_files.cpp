@@ -1,0 +1,116 @@
+#include "ring/supervisor/job_files.hpp"
+
+#include "core/store/collector.hpp"
+#include "sandbox/host/controls.hpp"
+
+namespace entomb {
+namespace {
+
+void collect_files(const Request& request, const Remains& remains, const Remains* patch, Collector& collector) {
+  std::vector<std::string> in_workspace;
+  std::vector<std::string> in_home;
+  for (const std::string& pattern : request.collect) {
+    const bool home = pattern.starts_with("~/");
+    (home ? in_home : in_workspace).push_back(pattern.substr(home ? 2 : 0));
+  }
+  if (patch != nullptr) collector.collect(patch->workspace.get(), {std::string(patch_name)}, "");
+  collector.collect(remains.workspace.get(), in_workspace, "");
+  collector.collect(remains.home.get(), in_home, "~/");
+}
+
+}  // namespace
+
+JobFiles::JobFiles(JobServices& services, std::shared_ptr<const Request> request, HostAccess access, JobResult& result)
+    : services_(services),
+      request_(std::move(request)),
+      result_(result),
+      origins_{std::move(access), &services.store, request_->principal} {}
+
+void JobFiles::abandon() {
+  lifeline_.cut();
+  ticket_.reset();
+}
+
+void JobFiles::warn(std::vector<std::string> warnings) {
+  std::move(warnings.begin(), warnings.end(), std::back_inserter(result_.warnings));
+}
+
+void JobFiles::find(Blueprint seed, std::function<void(Found)> done) {
+  if (!request_->repo) return find_sources_of(std::move(seed), std::move(done));
+  ticket_ = services_.checkouts.obtain(
+      request_, origins_.access, [this, seed = std::move(seed), done = std::move(done)](Result<Checkout> checkout) {
+        if (!checkout) {
+          const bool refused = checkout.error().code == "denied" || checkout.error().code == "control_unavailable";
+          return done(Lifecycle::Failed{refused ? Verdict::refused : Verdict::start_failed, checkout.error()});
+        }
+        origins_.checkout = checkout.value().files;
+        result_.commit = checkout.value().commit;
+        warn(std::move(checkout.value().warnings));
+        find_sources_of(seed, done);
+      });
+}
+
+void JobFiles::find_sources_of(Blueprint seed, std::function<void(Found)> done) {
+  const bool blocks = has_host_sources(*request_) || !seed.attachments.empty();
+  // Shared on the worker, so that a scratch folder is removed off the loop even if the job has gone meanwhile.
+  using Outcome = std::pair<Result<Sources>, std::shared_ptr<const TemporaryFolder>>;
+  services_.workers.run_if(
+      blocks,
+      [request = request_, seed = std::move(seed), origins = origins_, identity = services_.launcher.identity(),
+       &workers = services_.workers]() mutable {
+        Outcome outcome{find_sources(*request, std::move(seed), origins, identity), nullptr};
+        if (outcome.first && outcome.first.value().scratch)
+          outcome.second = workers.share(std::move(outcome.first.value().scratch->folder));
+        return outcome;
+      },
+      lifeline_.tie([this, done = std::move(done)](Outcome outcome) {
+        auto& sources = outcome.first;
+        scratch_ = std::move(outcome.second);
+        if (!sources) return done(Lifecycle::Failed{Verdict::refused, sources.error()});
+        if (const auto& scratch = sources.value().scratch) {
+          MissingControls missing = scratch->missing;
+          missing.insert(services_.launcher.missing_controls().begin(), services_.launcher.missing_controls().end());
+          const auto settled = settle_controls(*request_, missing, result_);
+          if (!settled) return done(Lifecycle::Failed{Verdict::refused, settled.error()});
+        }
+        done(std::move(sources.value()));
+      }));
+}
+
+std::shared_ptr<const Remains> JobFiles::adopt_remains(Fd mounts, Fd workspace, Fd home) {
+  return services_.workers.share(
+      Remains{std::move(scratch_), std::move(mounts), std::move(workspace), std::move(home)});
+}
+
+void JobFiles::collect(std::shared_ptr<const Remains> remains, std::function<void()> done) {
+  if (!remains || !request_->diff) return store(std::move(remains), nullptr, std::move(done));
+  HelperJob job = diff_job(*request_, result_.commit, origins_.checkout, remains);
+  ticket_ = services_.helpers.start(std::move(job), origins_.access,
+                                    [this, remains = std::move(remains), done = std::move(done)](
+                                        const JobResult& result, std::shared_ptr<const Remains> patch) mutable {
+                                      auto answer = read_answer(result);
+                                      if (answer) warn(std::move(answer.value().warnings));
+                                      if (!answer)
+                                        result_.error = Error{"diff_failed", "diff: " + answer.error().message};
+                                      store(std::move(remains), answer ? std::move(patch) : nullptr, done);
+                                    });
+}
+
+void JobFiles::store(std::shared_ptr<const Remains> remains, std::shared_ptr<const Remains> patch,
+                     std::function<void()> done) {
+  if (!scratch_ && !(remains && wants_remains())) return done();
+  services_.workers.run(
+      [request = request_, result = result_, remains = std::move(remains), patch = std::move(patch),
+       scratch = std::move(scratch_), &store = services_.store, limit = services_.phase_limit]() mutable {
+        Collector collector(store, request->limits, Clock::now() + limit);
+        if (remains) collect_files(*request, *remains, patch.get(), collector);
+        collector.finish(result);
+        return std::move(result);
+      },
+      lifeline_.tie([this, done = std::move(done)](JobResult result) {
+        result_ = std::move(result);
+        done();
+      }));
+}
+
+}  // namespace entomb

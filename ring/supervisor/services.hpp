@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/store/quarantine.hpp"
+#include "ring/supervisor/checkouts.hpp"
+#include "ring/supervisor/pool.hpp"
+
+namespace entomb {
+
+// What jobs share. It outlives them.
+struct JobServices {
+  Loop& loop;
+  Workers& workers;
+  LauncherLink& launcher;
+  Pool& pool;
+  Helpers& helpers;
+  Checkouts& checkouts;
+  Quarantine& store;
+  // For each of getting a job started, and collecting its files.
+  Duration phase_limit;
+};
+
+}  // namespace entomb

@@ -1,0 +1,124 @@
+# shellcheck shell=bash
+# Entomb's use of git. It runs as a job: git.sh resolve|checkout|diff ARGUMENTS...
+#
+# The source is mounted read-only: $COMMON (objects and refs), $OWN (HEAD and the index), $TREE (its work tree, if any)
+# and $ALTERNATES. Git never opens it as a repository, only through a view that has its objects and refs but none of
+# its config and hooks. Lines that begin with "warning: " reach the user.
+set -euo pipefail
+export GIT_CONFIG_NOSYSTEM=1 GIT_NO_REPLACE_OBJECTS=1
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+# view VIEW COMMON OWN. Sets $format.
+view() {
+  local view=$1 common=$2 own=$3 storage='' key value
+  format=sha1
+  while read -r key value; do
+    case $key=$value in
+      extensions.objectformat=sha256) format=sha256 ;;
+      extensions.refstorage=reftable) storage='refStorage = reftable' ;;
+    esac
+  done < <(git config --file "$common/config" --get-regexp '^extensions\.')
+  mkdir -p "$view/objects/info"
+  ln -s "$common"/{refs,packed-refs,reftable,shallow} "$view"
+  printf '%s\n' "$common/objects" "$ALTERNATES" >"$view/objects/info/alternates"
+  echo "$(<"$own/HEAD")" >"$view/HEAD"
+  printf '[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = %s\n%s\n' "$format" "$storage" >"$view/config"
+}
+
+has_uncommitted_changes() {
+  [[ -f $OWN/index ]] || return
+  cp -p "$OWN/index" /tmp/view
+  ln -s "$COMMON/info" "$OWN"/sharedindex.* /tmp/view
+  local mode
+  mode=$(git config --file "$COMMON/config" --type=bool core.fileMode || echo true)
+  [[ $(git -C "$TREE" --work-tree=. -c core.checkStat=minimal -c core.trustCtime=false -c core.fileMode="$mode" \
+    --no-optional-locks status --porcelain --ignore-submodules 2>/dev/null) ]]
+}
+
+# resolve REF: prints the commit, its branch if REF names one, and a sum that changes with the tags.
+resolve() {
+  local ref=$1 commit branch
+  view /tmp/view "$COMMON" "$OWN"
+  export GIT_DIR=/tmp/view
+  commit=$(git rev-parse --quiet --verify --end-of-options "$ref^{commit}") ||
+    fail "it has no branch, tag or commit '$ref'"
+  branch=$(git rev-parse --quiet --verify --symbolic-full-name --end-of-options "$ref" 2>/dev/null) || true
+  [[ $branch == refs/heads/* ]] || branch=
+  printf 'commit %s\nbranch %s\ntags ' "$commit" "$branch"
+  git for-each-ref --format='%(objectname) %(refname)' refs/tags | git hash-object --stdin
+  # Who names a commit by its id does not expect the work tree.
+  if [[ $TREE && $commit != "$ref"* && $commit == "$(git rev-parse --quiet --verify HEAD)" ]] && has_uncommitted_changes; then
+    echo "warning: the repository has uncommitted changes that the job does not see; --input . takes a work tree as it is"
+  fi
+}
+
+# Takes only what the commit reaches, and its tags: no other branch, no stash, no remote.
+# fetch FOLDER COMMON OWN TREE COMMIT BRANCH
+fetch() {
+  local folder=$1 common=$2 own=$3 tree=$4 commit=$5 branch=$6 source=/tmp/view$((++views))
+  view "$source" "$common" "$own"
+  git init --quiet --template= --object-format="$format" --initial-branch=entomb-unborn "$folder"
+  local git=(git -C "$folder" -c core.logAllRefUpdates=false -c fetch.unpackLimit=1 -c checkout.workers=0)
+  # The checkout is copied, which keeps only sizes and modification times.
+  "${git[@]}" config core.checkStat minimal
+  "${git[@]}" config core.trustCtime false
+  "${git[@]}" fetch --quiet --no-write-fetch-head --no-auto-gc --no-recurse-submodules --update-shallow \
+    ${depth:+--depth="$depth"} "$source" "$commit:${branch:-refs/entomb}"
+  "${git[@]}" checkout --quiet --detach "$commit"
+  if [[ $branch ]]; then "${git[@]}" symbolic-ref HEAD "$branch"; else "${git[@]}" update-ref -d refs/entomb; fi
+
+  if "${git[@]}" grep --quiet 'filter=lfs' -- ':(glob)**/.gitattributes'; then
+    echo "warning: the repository uses Git LFS, and the job sees its pointer files; --input . takes a work tree as it is"
+  fi
+  [[ -f $folder/.gitmodules ]] || return 0
+  if [[ $submodules ]]; then
+    fetch_submodules "$folder" "$common" "$own" "$tree"
+  else
+    echo "warning: the repository's submodules are empty folders; pass --submodules to check them out"
+  fi
+}
+
+# Each comes from the source's own clone of it, never from its URL.
+# fetch_submodules FOLDER COMMON OWN TREE
+fetch_submodules() {
+  local folder=$1 common=$2 own=$3 tree=$4 entry name path mode commit clone entries
+  mapfile -d '' entries < <(git config --file "$folder/.gitmodules" --null --get-regexp '^submodule\..*\.path$')
+  for entry in "${entries[@]}"; do
+    name=${entry%%.path$'\n'*} name=${name#submodule.} path=${entry#*$'\n'}
+    read -r mode _ commit _ < <(git -C "$folder" --literal-pathspecs ls-tree HEAD -- "$path") || continue
+    [[ $mode == 160000 ]] || continue
+    for clone in "$own/modules/$name" "$common/modules/$name" ${tree:+"$tree/$path/.git"} ''; do
+      [[ ! -d $clone/objects ]] || break
+    done
+    [[ $clone ]] || fail "it has no clone of its submodule '$path'; run: git submodule update --init --recursive"
+    git -C "$folder" config "submodule.$name.active" true
+    fetch "$folder/$path" "$clone" "$clone" "${tree:+$tree/$path}" "$commit" ''
+  done
+}
+
+# checkout COMMIT BRANCH DEPTH SUBMODULES: fills /workspace.
+checkout() {
+  views=0 depth=$3 submodules=$4
+  fetch /workspace "$COMMON" "$OWN" "$TREE" "$1" "$2"
+}
+
+# diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do
+# its files' times.
+diff() {
+  local commit=$1
+  shift
+  git init --quiet --bare --template= --object-format="$(git -C /base rev-parse --show-object-format)" /tmp/diff
+  echo /base/.git/objects >/tmp/diff/objects/info/alternates
+  export GIT_DIR=/tmp/diff GIT_WORK_TREE=/changed
+  cd /changed
+  git read-tree "$commit"
+  git add --all --ignore-errors --no-warn-embedded-repo -- . "$@" ||
+    echo "warning: the patch lacks some files that git could not read"
+  git diff-index --cached --patch --binary --find-renames --ignore-submodules "$commit" >/workspace/changes.patch
+}
+
+"$@"

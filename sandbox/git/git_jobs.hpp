@@ -1,0 +1,33 @@
+#pragma once
+
+#include "core/job/job_result.hpp"
+#include "sandbox/git/git_source.hpp"
+#include "sandbox/host/blueprint.hpp"
+
+namespace entomb {
+
+constexpr std::string_view patch_name = "changes.patch";
+
+// A job that Entomb runs for its own purposes, with mounts that no request could name.
+struct HelperJob {
+  Request request;
+  std::vector<Blueprint::Attachment> attachments;
+};
+
+// What a git job printed.
+struct GitAnswer {
+  std::string commit;
+  std::string branch;  // "refs/heads/NAME", or empty.
+  std::string tags;
+  std::vector<std::string> warnings;
+};
+
+// Each helper takes its waivers, its room and its scratch folder from `parent`, the request that it works for.
+HelperJob resolve_job(const Request& parent, const Repo& repo, const GitSource& source);
+HelperJob checkout_job(const Request& parent, const Repo& repo, const GitSource& source, const GitAnswer& resolved);
+HelperJob diff_job(const Request& parent, const std::string& commit, std::shared_ptr<const Remains> base,
+                   std::shared_ptr<const Remains> changed);
+
+Result<GitAnswer> read_answer(const JobResult& result);
+
+}  // namespace entomb

@@ -1,0 +1,107 @@
+#include "sandbox/host/sources.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "sandbox/host/owner_view.hpp"
+
+namespace entomb {
+namespace {
+
+using Attachment = Blueprint::Attachment;
+using MountKind = wire::Mount::Kind;
+
+bool streams_stdin(const Request& request) {
+  return request.standard_input && !std::holds_alternative<Bytes>(*request.standard_input);
+}
+
+Result<> look_up(Attachment& attachment, const HostAccess& access, const JobIdentity& identity) {
+  if (attachment.remains) return success();
+  ENTOMB_LET(const Fd source, access.open(attachment.use, attachment.from, O_PATH));
+  struct stat status{};
+  ::fstat(source.get(), &status);
+  attachment.folder = S_ISDIR(status.st_mode);
+  attachment.device = status.st_dev;
+  attachment.inode = status.st_ino;
+  const bool overlay = attachment.kind == MountKind::overlay;
+  if (!attachment.folder && (overlay || !S_ISREG(status.st_mode))) {
+    return make_error("system", "{} is {} a folder", quote(attachment.from), overlay ? "not" : "neither a file nor");
+  }
+  if (!identity.privileged || status.st_uid == identity.uid || !(overlay || attachment.use == HostAccess::Use::repo)) {
+    return success();
+  }
+  auto tree = mount_as_owner(source, identity);
+  if (tree) attachment.tree = std::make_shared<const Fd>(std::move(tree.value()));
+  // A repository that all may read does without.
+  if (tree || !overlay) return success();
+  return make_error("system", "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
+                    quote(attachment.from), tree.error().message, identity.uid);
+}
+
+void add_attachments(const Request& request, const Origins& origins, Sources& sources) {
+  auto& attachments = sources.blueprint.attachments;
+  if (sources.scratch) {
+    attachments.push_back({"scratch", sources.scratch->path, "", MountKind::scratch, HostAccess::Use::scratch});
+  }
+  if (origins.checkout && request.repo && request.repo->overlay) {
+    const std::string workspace(workspace_path);
+    attachments.push_back(
+        {.field = "repo", .from = workspace, .to = workspace, .kind = MountKind::overlay, .remains = origins.checkout});
+  }
+  for (const auto& [field, mounts, kind] : {std::tuple{"mounts", &request.mounts, MountKind::read_only},
+                                            {"overlays", &request.overlays, MountKind::overlay}}) {
+    for (const Mount& mount : *mounts) {
+      attachments.push_back(
+          {formatted("{}[{}]", field, &mount - mounts->data()), absolute_path(mount.from), target_of(mount), kind});
+    }
+  }
+  std::stable_sort(attachments.begin(), attachments.end(),
+                   [](const Attachment& a, const Attachment& b) { return a.to < b.to; });
+}
+
+}  // namespace
+
+Result<Quarantine::Opened> Origins::open(const Source& source) const {
+  if (const auto* stored = std::get_if<StoredFile>(&source))
+    return store->open(stored->job, stored->artifact, principal);
+  // Opening a FIFO must not wait for a writer.
+  ENTOMB_LET(Fd file, access.open(HostAccess::Use::input, std::get<HostPath>(source).path, O_RDONLY | O_NONBLOCK));
+  return Quarantine::Opened{std::move(file), {}};
+}
+
+bool has_host_sources(const Request& request) {
+  return !request.mounts.empty() || !request.overlays.empty() || !request.scratch.empty() || streams_stdin(request);
+}
+
+Result<Sources> find_sources(const Request& request, Blueprint blueprint, const Origins& origins,
+                             const JobIdentity& identity) {
+  blueprint.workspace = request.limits.workspace;
+  blueprint.files = request.limits.files;
+  blueprint.pinned = !request.limits.cores.empty();
+  Sources sources{std::move(blueprint)};
+  if (!request.scratch.empty()) {
+    ENTOMB_LET(Scratch scratch, in_field("scratch", "mount_failed", make_scratch(request, identity, origins.access)));
+    sources.scratch.emplace(std::move(scratch));
+  }
+  add_attachments(request, origins, sources);
+  size_t text_size = 0;
+  for (Attachment& attachment : sources.blueprint.attachments) {
+    ENTOMB_TRY(in_field(attachment.field, "mount_failed", look_up(attachment, origins.access, identity)));
+    text_size += attachment.from.size() + attachment.to.size() + 2;
+  }
+  if (text_size > sizeof(wire::Order::text)) {
+    return make_error("invalid_request", "mounts: the paths are longer than {} bytes in all",
+                      sizeof(wire::Order::text));
+  }
+  if (request.standard_input && streams_stdin(request)) {
+    ENTOMB_LET(auto opened, in_field("stdin", "input_failed", origins.open(*request.standard_input)));
+    sources.standard_input = std::move(opened.file);
+  }
+  return sources;
+}
+
+}  // namespace entomb

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/job/host_access.hpp"
+#include "core/store/quarantine.hpp"
+#include "sandbox/host/blueprint.hpp"
+#include "sandbox/host/scratch.hpp"
+
+namespace entomb {
+
+// What a job's files may come from. Safe to use from any thread.
+struct Origins {
+  HostAccess access;
+  Quarantine* store = nullptr;
+  std::string principal;
+  std::shared_ptr<const Remains> checkout;
+
+  // A host path or an artifact. For a host path, `artifact` is empty.
+  [[nodiscard]] Result<Quarantine::Opened> open(const Source& source) const;
+};
+
+// What must be found on the host before a job can have a sandbox.
+struct Sources {
+  Blueprint blueprint;
+  Fd standard_input;
+  std::optional<Scratch> scratch;
+};
+
+// Whether find_sources() touches the host, and so can block.
+bool has_host_sources(const Request& request);
+
+// `blueprint` brings what the request does not say: a piped stdin, and a helper's attachments.
+Result<Sources> find_sources(const Request& request, Blueprint blueprint, const Origins& origins,
+                             const JobIdentity& identity);
+
+}  // namespace entomb

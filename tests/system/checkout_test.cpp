@@ -1,0 +1,171 @@
+#include <csignal>
+
+#include "tests/support/system_test.hpp"
+
+namespace entomb::test {
+
+// The repository "src" has v1 and a later commit on main, and a branch with a secret.
+struct Repositories : SystemTest {
+  void SetUp() override {
+    SystemTest::SetUp();
+    write(".gitconfig",
+          "[user]\nname = t\nemail = t@t\n[init]\ndefaultBranch = main\n[protocol \"file\"]\nallow = always\n");
+    shell(R"(git init -q src; cd src; mkdir dir; echo one >dir/f; echo '*.o' >.gitignore; git add .; git commit -qm one
+             git tag -a v1 -m v1; git checkout -qb other; echo secret >s; git add .; git commit -qm other
+             git checkout -q main; echo two >dir/f; git commit -qam two; chmod 700 .)");
+  }
+  std::string shell(const std::string& script) {
+    const Finished finished = outside("set -e; " + script);
+    EXPECT_EQ(finished.status, 0) << finished.err;
+    return finished.out;
+  }
+  std::string source_state() { return shell("find src -printf '%p %s %m %T@\\n' | sort"); }
+};
+INSTANTIATE_TEST_SUITE_P(As, Repositories, ::testing::Values(root_user, ordinary_user), user_name);
+
+TEST_P(Repositories, IsCleanWritableAndLeavesTheSourceAlone) {
+  const std::string before = source_state();
+  const Document result =
+      job(R"(set -e; git status --porcelain; git diff-index HEAD; git branch --show-current; git describe | cut -c-4
+      git mv dir moved; git commit -qm three; git log --format=%s | xargs; git fsck)",
+          {"--repo", "src"});
+  EXPECT_EQ(result.out(), "main\nv1-1\nthree two one\n") << result;
+  EXPECT_EQ(result.ending(), "exited 0");
+  EXPECT_EQ(result["/warnings"], "[]");
+  EXPECT_EQ(source_state(), before);
+  EXPECT_EQ(result["/commit"] + "\n", shell("git -C src rev-parse HEAD"));
+}
+
+TEST_P(Repositories, TakesBranchesTagsAndCommits) {
+  const std::string first = shell("git -C src rev-parse v1^{commit}").substr(0, 40);
+  for (const std::string& ref : {std::string("v1"), first, first.substr(0, 8), std::string("main~1")}) {
+    const Document result = job("cat dir/f; git branch --show-current; git describe", {"--repo", "src", "--ref", ref});
+    EXPECT_EQ(result.out(), "one\nv1\n") << result;
+    EXPECT_EQ(result["/commit"], first);
+  }
+  EXPECT_EQ(job("cat s", {"--repo", "src", "--ref", "other"}).out(), "secret\n");
+  EXPECT_EQ(job("git log --format=%s", {"--repo", "src", "--depth", "1"}).out(), "two\n");
+  for (const char* ref : {"nope", "--upload-pack=x", "$(true)", "HEAD:dir"}) {
+    const Document result = job("true", {"--repo", "src", std::string("--ref=") + ref});
+    EXPECT_EQ(result.ending(), "start_failed repo_failed");
+    EXPECT_THAT(result.message(), HasSubstr(std::string("no branch, tag or commit '") + ref));
+  }
+  EXPECT_THAT(job("true", {"--repo", "src/dir"}).message(), HasSubstr("not the top folder"));
+}
+
+TEST_P(Repositories, TakesEveryKindOfLocalRepository) {
+  shell(R"(git clone -q --bare src bare; git -C src worktree add -q ../linked other; git clone -q --shared src 'sha red'
+           git clone -q --depth 1 file://$PWD/src shallow; git init -q --object-format=sha256 new; cp -r src/dir new
+           git -C new add .; git -C new commit -qm x)");
+  for (const std::string& url : Words{"bare", "src/.git", "sha red", "shallow", "new", "file://" + path("src")}) {
+    const Document result = job("cat dir/f; git fsck", {"--repo", url});
+    EXPECT_EQ(result.ending() + result.out(), "exited 0two\n") << url << result;
+  }
+  EXPECT_EQ(job("git branch --show-current", {"--repo", "linked"}).out(), "other\n");
+}
+
+TEST_P(Repositories, NothingOfTheSourcesConfigRunsOrArrives) {
+  // Each of these would fail the checkout, or change what it gives, if it ran.
+  shell(R"(cd src; git remote add origin https://user:hunter2@localhost/x; echo '* filter=evil' >.git/info/attributes
+           for key in core.fsmonitor uploadpack.packObjectsHook core.alternateRefsCommand filter.evil.smudge filter.evil.clean
+           do git config $key 'echo RAN; exit 1 #'; done)");
+  const Document result =
+      job(R"(cat dir/f; git remote; git for-each-ref --format='%(refname)'; grep -rlE 'hunter2|RAN|/source' .
+      git cat-file --batch-all-objects --batch | grep -ac secret)",
+          {"--repo", "src"});
+  EXPECT_EQ(result.out(), "two\nrefs/heads/main\nrefs/tags/v1\n0\n") << result;
+}
+
+TEST_P(Repositories, SaysWhatTheJobWillNotSee) {
+  shell("touch src/ignored.o");
+  EXPECT_EQ(job("true", {"--repo", "src"})["/warnings"], "[]");
+  shell("echo edited >src/dir/f");
+  const Finished dirty = entomb(run_words("cat dir/f", {"--repo", "src"}));
+  EXPECT_EQ(dirty.out, "two\n");
+  EXPECT_THAT(dirty.err, AllOf(HasSubstr("uncommitted changes"), HasSubstr("--input .")));
+  EXPECT_EQ(job("true", {"--repo", "src", "--ref", "v1"})["/warnings"], "[]");
+  shell("cd src; echo '*.bin filter=lfs' >.gitattributes; git add .; git commit -qm lfs");
+  EXPECT_THAT(job("true", {"--repo", "src"})["/warnings"], HasSubstr("LFS"));
+}
+
+TEST_P(Repositories, SubmodulesAreAnOption) {
+  shell(
+      R"(git clone -q src lib; git -C lib submodule add -q ../src deep; git -C lib commit -qm deep; git clone -q src app; cd app
+           git submodule add -q ../lib 'my lib'; git commit -qm lib; git submodule update -q --init --recursive; git clone -q . ../bare)");
+  const Document with = job("cat 'my lib/deep/dir/f'; git status --porcelain; git submodule status | cut -c1",
+                            {"--repo", "app", "--submodules"});
+  EXPECT_EQ(with.out(), "two\n \n") << with;
+  EXPECT_THAT(job("true", {"--repo", "app"})["/warnings"], HasSubstr("--submodules"));
+  EXPECT_THAT(job("true", {"--repo", "bare", "--submodules"}).message(), HasSubstr("git submodule update"));
+}
+
+TEST_P(Repositories, JobsShareAFetchButNoEdits) {
+  for (const std::string overlay : {"false", "true"}) {
+    const std::string repo = R"("repo": {"url": "src", "overlay": )" + overlay + "}";
+    // A file's time is that of the fetch.
+    const std::string look = "cat dir/f; stat -c %y .gitignore; ";
+    Process supervisor = start({"batch", "-j", "2", "-"});
+    supervisor.write(request_line(look + "echo edited >dir/f; rm -rf .git; exec sleep 999", repo));
+    ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
+    supervisor.write(request_line(look + "git status --porcelain", repo));
+    const Document second(supervisor.read_line());
+    EXPECT_EQ(second.ending(), "exited 0");
+    EXPECT_THAT(second.out(), StartsWith("two\n"));
+    supervisor.signal(SIGINT);
+    EXPECT_EQ(Document(supervisor.finish().out).out(), second.out());
+  }
+}
+
+TEST_P(Repositories, CacheFollowsTheSourceAndIsBounded) {
+  Process supervisor = start({"batch", "-"});
+  const auto describe = [&] {
+    supervisor.write(request_line("git describe --abbrev=0; cat dir/f", R"("repo": {"url": "src"})"));
+    return Document(supervisor.read_line()).out();
+  };
+  EXPECT_EQ(describe(), "v1\ntwo\n");
+  shell("git -C src tag -a v2 -m v2");
+  EXPECT_EQ(describe(), "v2\ntwo\n");
+  shell("cd src; echo three >dir/f; git commit -qam three");
+  EXPECT_EQ(describe(), "v2\nthree\n");
+  supervisor.finish();
+  const std::string line = request_line("stat -c %y dir/f", R"("repo": {"url": "src"})");
+  const auto results = batch(line + line, {"-j", "1", "--checkout-cache", "1K"});
+  EXPECT_NE(results.at(0).out(), results.at(1).out());
+}
+
+TEST_P(Repositories, CanBeCancelledAndIsBounded) {
+  shell("cd src; head -c 2M /dev/urandom >big; git add .; git commit -qm big");
+  EXPECT_THAT(job("true", {"--repo", "src", "--workspace", "1M"}).message(), HasSubstr("raise limits.workspace"));
+  shell("mkfifo src/.git/packed-refs");
+  Process supervisor = start(run_words("true", {"--repo", "src", "--json"}));
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("git").empty(); }));
+  supervisor.signal(SIGINT);
+  EXPECT_EQ(Document(supervisor.finish().out).ending(), "cancelled");
+}
+
+TEST_P(Repositories, DiffAppliesWhateverTheJobDidToGit) {
+  write("tools/t", "");
+  const std::string edit =
+      R"(echo changed >dir/f; printf '\0\377' >$'new\nfile'; chmod +x .gitignore; ln -s /etc/passwd link; )";
+  const std::string list = "git add -A; git ls-files --stage";
+  for (const std::string mode : {"--diff", "--repo-overlay"}) {
+    const Finished finished = entomb(
+        run_words(edit + "touch x.o; git commit -qam mine; echo '[' >.git/config; exit 3",
+                  {"--repo", "src", "--diff", mode, "--mount", "tools:tools", "--adopt-to", "out", "--overwrite"}));
+    EXPECT_EQ(finished.status, 3) << finished.err;
+    EXPECT_EQ(shell("rm -rf a; git clone -q src a; cd a; git apply ../out/changes.patch; " + list),
+              shell("rm -rf b; git clone -q src b; cd b; " + edit + list));
+  }
+  EXPECT_EQ(job("true", {"--repo", "src", "--diff"})["/artifacts/0/size"], "0");
+}
+
+TEST_P(Repositories, WorksInAScratchFolder) {
+  shell("mkdir disk");
+  const Document result = job("echo x >new; git status --porcelain",
+                              {"--repo", "src", "--diff", "--scratch", "disk", "--waive", "workspace,files"});
+  EXPECT_EQ(result.out(), "?? new\n") << result;
+  EXPECT_GT(result.number("/artifacts/0/size"), 0);
+  EXPECT_EQ(shell("ls -A disk"), "");
+}
+
+}  // namespace entomb::test

@@ -49,7 +49,7 @@ if(ENTOMB_SANITIZE)
 endif()
 
 add_library(entomb_core STATIC)
-add_folders(entomb_core core/base core/text core/job core/store)
+add_folders(entomb_core core/base core/text core/job core/store core/policy)
 set_source_files_properties(core/base/format.cpp core/text/json_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${CRYPTO_LIBRARY} ${SQLITE_LIBRARY})
 
@@ -66,11 +66,11 @@ file(CONFIGURE OUTPUT generated/git_script.inc CONTENT "R\"script(@git_script@)s
 target_include_directories(entomb_sandbox PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(entomb_ring STATIC)
-add_folders(entomb_ring ring/loop ring/supervisor)
+add_folders(entomb_ring ring/loop ring/supervisor ring/server ring/embed)
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY})
 
 add_executable(entomb)
-add_folders(entomb cli)
+add_folders(entomb cli cli/job cli/server)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS ENTOMB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(entomb PRIVATE entomb_ring)
 if(NOT ENTOMB_SANITIZE)
@@ -79,7 +79,12 @@ if(NOT ENTOMB_SANITIZE)
 
 endif()
 
+include(packaging/install.cmake)
+
 if(ENTOMB_DEVELOP)
+  # Built here too, so that it is linted. A test builds it against the installed package.
+  add_library(embed_example OBJECT EXCLUDE_FROM_ALL examples/embed/embed.cpp)
+  target_include_directories(embed_example SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)

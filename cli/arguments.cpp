@@ -31,14 +31,15 @@ std::string_view long_name(const Flag& flag) {
 std::string help_for(const Command& command) {
   std::string text =
       formatted("{}.\n\nUsage: entomb {} [FLAGS] {}\n", command.summary, command.name, command.operand_name);
+  std::string_view title;
   for (const FlagGroup& group : command.groups) {
-    text += formatted("\n{}:\n", group.title);
+    if (std::exchange(title, group.title) != group.title) text += formatted("\n{}:\n", title);
     for (const Flag& flag : group.flags) {
       text +=
           formatted("  {:<27}{}\n", formatted("{} {}", flag.names, flag.value != nullptr ? flag.value : ""), flag.help);
     }
   }
-  return formatted("{}\n{}\n", text, command.examples);
+  return formatted("{}\nExamples:\n{}\n", text, command.examples);
 }
 
 Result<const Command*> find_command(const std::string& name) {

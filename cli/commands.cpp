@@ -20,6 +20,9 @@ constexpr Flag job_flags[] = {
     {"--repo-overlay", nullptr, "Overlay the checkout instead of copying it; folders then cannot be renamed"},
     {"--collect", "GLOB", "Quarantine these files at the end; '~/...' is the job's home"},
     {"--diff", nullptr, "Quarantine the changes to the checkout, as changes.patch"},
+    {"--verb", "NAME", "Run this verb of the server's policy, in place of ARGV"},
+    {"--param", "NAME=VALUE", "One of the verb's parameters"},
+    {"--key", "KEY", "Run at most once under this key; needs --socket or --state"},
     {"--label", "KEY=VALUE", "Carried into the result"},
 };
 
@@ -40,8 +43,11 @@ constexpr Flag limit_flags[] = {
     {"--waive", "CONTROL", "Run even if the host cannot enforce memory, pids, cpu, workspace or files"},
 };
 
-constexpr Flag run_flags[] = {
+constexpr Flag request_flags[] = {
     {"--request", "FILE|-", "Read the job from JSON; flags override it"},
+};
+
+constexpr Flag run_flags[] = {
     {"--result", "FILE", "Write the result JSON there"},
     {"--json", nullptr, "Print the result JSON instead of streaming"},
     {"--adopt-to", "DIR", "Adopt the collected files at once"},
@@ -55,8 +61,30 @@ constexpr Flag pool_flags[] = {
 };
 
 constexpr Flag state_flags[] = {
-    {"--state", "DIR", "Where quarantined files live ($XDG_STATE_HOME/entomb)"},
+    {"--state", "DIR", "Where quarantined files and records live ($XDG_STATE_HOME/entomb)"},
+};
+
+constexpr Flag client_flags[] = {
+    {"--socket", "PATH", "Use the server there ($ENTOMB_SOCKET)"},
     {"--as", "PRINCIPAL", "Act for this principal"},
+};
+
+constexpr Flag serve_flags[] = {
+    {"--socket", "PATH", "Listen there"},
+    {"--policy", "FILE", "Who may do what, in TOML (none: only your own uid is let in)"},
+    {"--max-queue", "COUNT", "Jobs that may wait (10000)"},
+    {"--max-connections", "COUNT", "Clients at once (256)"},
+};
+
+constexpr Flag ps_flags[] = {{"--last", "COUNT", "How many of the newest jobs (1000)"}};
+constexpr Flag logs_flags[] = {{"-f,--follow", nullptr, "Go on until the job ends"}};
+constexpr Flag stats_flags[] = {{"--prometheus", nullptr, "Print Prometheus text"}};
+
+constexpr Flag audit_flags[] = {
+    {"--principal", "NAME", "Only this principal's events"},
+    {"--job", "ID", "Only this job's"},
+    {"--since", "TIME", "From this long ago (2h) or this time (2026-01-31T12:00:00Z)"},
+    {"--until", "TIME", "Up to then"},
 };
 
 constexpr Flag store_flags[] = {
@@ -70,11 +98,10 @@ constexpr Flag adopt_flags[] = {
 };
 
 constexpr Flag listing_flags[] = {
-    {"--json", nullptr, "Print JSON Lines"},
+    {"--json", nullptr, "Print JSON"},
 };
 
-constexpr const char* run_examples = R"help(Examples:
-  entomb run -- echo hi
+constexpr const char* run_examples = R"help(  entomb run -- echo hi
   entomb run --input main.c --wall 30s --memory 512MiB -- sh -c 'cc main.c && ./a.out'
   entomb run --input . --exclude .git --mount /opt/jdk --env JAVA_HOME=/opt/jdk -- make test
   entomb run --repo . --ref main --collect 'out/**' --adopt-to results -- make test
@@ -83,13 +110,11 @@ constexpr const char* run_examples = R"help(Examples:
 Exit status: the job's code, or 128 + its signal; 124 a limit stopped it; 125 refused, or Entomb failed;
 126 not executable; 127 not found; 130 cancelled.)help";
 
-constexpr const char* batch_examples = R"help(Job flags and limits are defaults for every line.
-
-Examples:
-  echo '{"argv": ["echo", "hi"]}' | entomb batch -
+constexpr const char* batch_examples = R"help(  echo '{"argv": ["echo", "hi"]}' | entomb batch -
   entomb batch -j 8 --wall 30s jobs.jsonl > results.jsonl
   jq -r 'select(.exit_code != 0) | "\(.line) \(.verdict)"' results.jsonl
 
+Job flags and limits are defaults for every line. With --state, lines that have a key run once: a second run resumes.
 Exit status: 0 if every job exited 0; 1 otherwise; 125 Entomb failed; 130 cancelled.)help";
 
 }  // namespace
@@ -98,44 +123,113 @@ const std::vector<Command>& commands() {
   using enum Command::Operands;
   const FlagGroup job{"Job", job_flags};
   const FlagGroup limits{"Limits", limit_flags};
-  const FlagGroup state{"State", state_flags};
-  const FlagGroup store{"Quarantine", store_flags};
+  const FlagGroup request{"Job", request_flags};
+  const FlagGroup state{"Where", state_flags};
+  const FlagGroup store{"Where", store_flags};
+  const FlagGroup client{"Where", client_flags};
+  const FlagGroup pool{"Options", pool_flags};
+  const FlagGroup json{"Options", listing_flags};
   static const std::vector<Command> all{
       {"run",
        "Run one job and stream its output",
        argv,
        "-- ARGV...",
-       {{"Options", run_flags}, job, limits, state, store},
+       {{"Options", run_flags}, request, job, limits, client, state, store},
        run_examples,
        run_command},
       {"batch",
        "Run JSON Lines requests, and print a result line as each job ends",
        one,
        "FILE|-",
-       {{"Options", pool_flags}, job, limits, state, store},
+       {pool, job, limits, client, state, store},
        batch_examples,
        batch_command},
       {"adopt",
        "Verify a job's quarantined files and write them to a folder",
        one,
        "ID --to DIR",
-       {{"Options", adopt_flags}, state},
-       "Examples:\n  entomb adopt 5c2effc83cdc8556c9fa --to results",
+       {{"Options", adopt_flags}, client, state},
+       "  entomb adopt 5c2effc83cdc8556c9fa --to results",
        adopt_command},
       {"discard",
        "Delete jobs' quarantined files",
        some,
        "ID...",
-       {state},
-       "Examples:\n  entomb discard 5c2effc83cdc8556c9fa",
+       {client, state},
+       "  entomb discard 5c2effc83cdc8556c9fa",
        discard_command},
       {"artifacts",
-       "List the files in quarantine",
+       "List the files in a state folder's quarantine",
        none,
        "",
-       {{"Options", listing_flags}, state},
-       "Examples:\n  entomb artifacts --json | jq -r .job | xargs entomb discard",
+       {json, state},
+       "  entomb artifacts --json | jq -r .job | xargs entomb discard",
        artifacts_command},
+      {"serve",
+       "Run jobs for clients of a control socket",
+       none,
+       "--socket PATH",
+       {{"Options", serve_flags}, pool, state, store},
+       "  entomb serve --socket entomb.sock --state state --policy policy.toml -j 8\n\nSIGHUP reloads the policy. "
+       "SIGTERM drains; a second one cancels every job; a third quits at once.",
+       serve_command},
+      {"submit",
+       "Start a job on a server and print its id; it outlives this command",
+       argv,
+       "-- ARGV...",
+       {json, request, job, limits, client},
+       "  entomb submit --socket entomb.sock --key build-7 --repo . -- make test\n  entomb submit --socket entomb.sock "
+       "--as team-a --verb test --repo /srv/git/app",
+       submit_command},
+      {"ps",
+       "List your jobs on a server",
+       none,
+       "",
+       {{"Options", ps_flags}, json, client},
+       "  entomb ps --socket entomb.sock",
+       ps_command},
+      {"show",
+       "Print a job's state and, once it is done, its result",
+       one,
+       "ID",
+       {json, client},
+       "  entomb show --socket entomb.sock 5c2effc83cdc8556c9fa",
+       show_command},
+      {"wait",
+       "Wait for a job, print its result, and exit as run would",
+       one,
+       "ID",
+       {json, client},
+       "  entomb wait $(entomb submit -- make test)",
+       wait_command},
+      {"logs",
+       "Print a job's output",
+       one,
+       "ID",
+       {{"Options", logs_flags}, client},
+       "  entomb logs -f $(entomb submit -- make test)",
+       logs_command},
+      {"cancel",
+       "Stop a job, wait until it is dead, and print its verdict",
+       one,
+       "ID",
+       {json, client},
+       "  entomb cancel 5c2effc83cdc8556c9fa",
+       cancel_command},
+      {"stats",
+       "Print a server's counters",
+       none,
+       "",
+       {{"Options", stats_flags}, json, client},
+       "  entomb stats --prometheus > entomb.prom",
+       stats_command},
+      {"audit",
+       "Print a server's audit trail",
+       none,
+       "",
+       {{"Options", audit_flags}, json, client},
+       "  entomb audit --principal team-a --since 24h --json",
+       audit_command},
   };
   return all;
 }

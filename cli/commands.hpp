@@ -35,6 +35,15 @@ const std::vector<Command>& commands();
 
 Result<int> run_command(const Arguments& arguments);
 Result<int> batch_command(const Arguments& arguments);
+Result<int> serve_command(const Arguments& arguments);
+Result<int> submit_command(const Arguments& arguments);
+Result<int> ps_command(const Arguments& arguments);
+Result<int> show_command(const Arguments& arguments);
+Result<int> wait_command(const Arguments& arguments);
+Result<int> logs_command(const Arguments& arguments);
+Result<int> cancel_command(const Arguments& arguments);
+Result<int> stats_command(const Arguments& arguments);
+Result<int> audit_command(const Arguments& arguments);
 Result<int> adopt_command(const Arguments& arguments);
 Result<int> discard_command(const Arguments& arguments);
 Result<int> artifacts_command(const Arguments& arguments);

@@ -5,7 +5,7 @@
 #include <cstdio>
 
 #include "cli/commands.hpp"
-#include "cli/verdict_text.hpp"
+#include "cli/job/verdict_text.hpp"
 #include "core/base/fd.hpp"
 #include "core/text/text.hpp"
 

@@ -25,6 +25,13 @@ std::string table(std::vector<Row> rows) {
   return text;
 }
 
+std::string cell(const json::value& object, std::string_view name) {
+  const json::value* value = object.is_object() ? object.get_object().if_contains(name) : nullptr;
+  if (value == nullptr || value->is_null()) return "";
+  if (value->is_int64() && name.ends_with("_ns")) return time_text(value->get_int64());
+  return value->is_string() ? printable(value->get_string()) : json_text(*value);
+}
+
 Result<> print(std::string_view text) {
   auto written = write_all(STDOUT_FILENO, text, "stdout");
   if (!written && written.error().message.ends_with(os_error("", EPIPE).message)) return success();

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "core/base/result.hpp"
+#include "core/text/json.hpp"
 
 namespace entomb::cli {
 
@@ -11,6 +11,9 @@ using Row = std::vector<std::string>;
 
 // Aligned columns, safe for a terminal. The first row is the heading.
 std::string table(std::vector<Row> rows);
+
+// A member of an object, as text. A time in nanoseconds becomes a date.
+std::string cell(const json::value& object, std::string_view name);
 
 // Writes to stdout, blocking. A reader that has left is no error.
 Result<> print(std::string_view text);

@@ -22,10 +22,7 @@ Source read_source(const Field& field) {
   }
   if (stored) return StoredFile{field["job"].text(), field["artifact"].text()};
   if (path) return HostPath{path.text()};
-  if (!base64) return Bytes{text.text()};
-  auto bytes = from_base64(base64.text());
-  if (!bytes) base64.fail("is not base64");
-  return Bytes{std::move(bytes).value_or("")};
+  return Bytes{field.bytes()};
 }
 
 Input read_input(const Field& field) {
@@ -101,9 +98,9 @@ json::object to_json(const Source& source) {
   if (const auto* host = std::get_if<HostPath>(&source)) return {{"path", host->path}};
   if (const auto* stored = std::get_if<StoredFile>(&source))
     return {{"job", stored->job}, {"artifact", stored->artifact}};
-  const std::string& bytes = std::get<Bytes>(source).data;
-  if (is_utf8(bytes)) return {{"text", bytes}};
-  return {{"base64", to_base64(bytes)}};
+  json::object object;
+  put_bytes(object, std::get<Bytes>(source).data);
+  return object;
 }
 
 json::object to_json(const Input& input) {
@@ -182,6 +179,20 @@ Result<> read_request(const json::value& document, Request& request) {
   root["labels"].read(request.labels);
   if (error) return *error;
   return success();
+}
+
+void merge_under(json::object& upper, const json::object& lower) {
+  for (const auto& [name, value] : lower) {
+    json::value& present = upper[name];
+    const bool indivisible = name == "argv" || name == "stdin" || name == "cores";
+    if (present.is_null()) {
+      present = value;
+    } else if (!indivisible && present.is_object() && value.is_object()) {
+      merge_under(present.get_object(), value.get_object());
+    } else if (!indivisible && present.is_array() && value.is_array()) {
+      present.get_array().insert(present.get_array().begin(), value.get_array().begin(), value.get_array().end());
+    }
+  }
 }
 
 Result<> parse_request(std::string_view text, Request& request) {

@@ -10,6 +10,9 @@ namespace entomb {
 Result<> read_request(const json::value& document, Request& request);
 Result<> parse_request(std::string_view text, Request& request);
 
+// Adds the fields of `lower` to `upper`. Lists are joined and objects merged; otherwise `upper` wins.
+void merge_under(json::object& upper, const json::object& lower);
+
 // The canonical form: fixed order, every limit spelled out, nothing empty.
 json::object to_json(const Request& request);
 

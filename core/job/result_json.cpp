@@ -8,15 +8,9 @@
 namespace entomb {
 namespace {
 
-json::value or_null(const std::string& text) { return text.empty() ? json::value() : json::value(text); }
-
 json::object to_json(const Output& output) {
   json::object object;
-  if (is_utf8(output.kept)) {
-    object["text"] = output.kept;
-  } else {
-    object["base64"] = to_base64(output.kept);
-  }
+  put_bytes(object, output.kept);
   object["bytes"] = output.bytes;
   object["dropped"] = output.dropped();
   if (output.dropped() > 0) object["head"] = output.head;

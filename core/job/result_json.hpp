@@ -8,4 +8,7 @@ namespace entomb {
 json::object to_json(const JobResult& result);
 json::array to_json(const std::vector<Artifact>& artifacts);
 
+Result<JobResult> read_result(const json::value& document);
+Result<JobResult> parse_result(std::string_view text);
+
 }  // namespace entomb

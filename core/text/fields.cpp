@@ -29,6 +29,11 @@ void Field::fail(std::string_view problem) const {
   if (!*error_) *error_ = make_error("invalid_request", "{}: {}", path_.empty() ? "the document" : path_, problem);
 }
 
+void Field::fail_within(std::string_view message) const {
+  const bool joined = message.starts_with('.') || message.starts_with(':');
+  if (!*error_) *error_ = make_error("invalid_request", "{}{}{}", path_, joined ? "" : ".", message);
+}
+
 std::vector<Field> Field::items() const {
   std::vector<Field> items;
   if (!*this) return items;
@@ -50,6 +55,14 @@ std::string Field::text() const {
   if (*this && value_->is_string()) return std::string(value_->get_string());
   fail(value_ != nullptr ? "must be a string" : "is required");
   return {};
+}
+
+std::string Field::bytes() const {
+  const Field base64 = (*this)["base64"];
+  if (!base64) return (*this)["text"].text();
+  auto bytes = from_base64(base64.text());
+  if (!bytes) base64.fail("is not base64");
+  return std::move(bytes).value_or("");
 }
 
 std::string Field::as_written() const { return value_->is_string() ? text() : json::serialize(*value_); }

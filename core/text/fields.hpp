@@ -24,11 +24,16 @@ class Field {
   // Requires an object with no other names than these.
   void allow(std::initializer_list<std::string_view> names) const;
   void fail(std::string_view problem) const;
+  // For a message that begins with the path of a field inside this one.
+  void fail_within(std::string_view message) const;
 
   [[nodiscard]] std::vector<Field> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;
   // Like read(), but absence is a problem.
   [[nodiscard]] std::string text() const;
+
+  // Of an object with "text" or "base64".
+  [[nodiscard]] std::string bytes() const;
 
   // Each leaves `out` alone when the field is absent.
   void read(std::string& out) const;

@@ -19,7 +19,7 @@ struct Builder {
   static constexpr size_t max_object_size = 100'000;
   static constexpr size_t max_array_size = 1'000'000;
   static constexpr size_t max_key_size = 65'536;
-  static constexpr size_t max_string_size = max_json_bytes;
+  static constexpr size_t max_string_size = size_t{1} << 30;
   using Code = json::error_code;
   using Text = json::string_view;
 
@@ -72,7 +72,15 @@ Result<json::value> parse_json(std::string_view text) {
   return make_error("invalid_request", "not valid UTF-8 JSON at {}: {}", position(text.substr(0, used)), cause);
 }
 
-std::string json_line(const json::value& value) {
+void put_bytes(json::object& object, std::string_view bytes) {
+  if (is_utf8(bytes)) {
+    object["text"] = bytes;
+  } else {
+    object["base64"] = to_base64(bytes);
+  }
+}
+
+std::string json_text(const json::value& value) {
   const std::string text = json::serialize(value);
   // JSON escapes C0 controls only, but terminals also act on C1 (U+0080 to U+009F).
   std::string line;
@@ -83,7 +91,7 @@ std::string json_line(const json::value& value) {
     line.append(text, start, at - start).append("\\u00").append(to_hex({&text[at + 1], 1}));
     start = at + 2;
   }
-  line.append(text, start).push_back('\n');
+  line.append(text, start);
   return line;
 }
 

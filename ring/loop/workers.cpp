@@ -6,6 +6,21 @@
 
 namespace entomb {
 
+Result<std::thread> start_quiet_thread(std::function<void()> body) {
+  sigset_t all;
+  sigset_t before;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, &before);
+  Result<std::thread> thread = std::thread();
+  try {
+    thread = std::thread(std::move(body));
+  } catch (const std::system_error& error) {
+    thread = os_error("cannot start a thread", error.code().value());
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
 Result<std::unique_ptr<Workers>> Workers::create(Loop& loop, size_t most_threads) {
   Fd alarm(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!alarm) return os_error("cannot make an eventfd");
@@ -31,16 +46,9 @@ void Workers::add(std::unique_ptr<Task> task) {
   wake_.notify_one();
   if (!short_of_threads) return;
 
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  try {
-    threads_.emplace_back([this] { serve(); });
-  } catch (const std::system_error&) {
-    require(!threads_.empty(), "cannot start a thread; check ulimit -u and the pids limit of Entomb's cgroup");
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  auto thread = start_quiet_thread([this] { serve(); });
+  if (thread) threads_.push_back(std::move(thread.value()));
+  require(!threads_.empty(), "cannot start a thread; check ulimit -u and the pids limit of Entomb's cgroup");
 }
 
 void Workers::serve() {

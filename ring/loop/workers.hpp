@@ -12,7 +12,10 @@
 
 namespace entomb {
 
-// Threads for work that blocks. They start on demand, with every signal blocked.
+// With every signal blocked, so that none meant for the program is delivered to it.
+Result<std::thread> start_quiet_thread(std::function<void()> body);
+
+// Threads for work that blocks. They start on demand.
 class Workers {
  public:
   static Result<std::unique_ptr<Workers>> create(Loop& loop, size_t most_threads);

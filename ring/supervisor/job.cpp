@@ -153,6 +153,7 @@ void Job::take_report() {
   // Init's pidfd turns readable only after the kernel has ended every process in its namespace.
   report_ = services_.loop.when_readable(sandbox_.init.get(), [this] {
     for (auto& stream : streams_) stream.pipe.drain();
+    services_.pool.drop_spares();  // If it was the launcher that died, they are dying too.
     handle(Lifecycle::Vanished{});
   });
 }

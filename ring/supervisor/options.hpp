@@ -17,7 +17,7 @@ struct SupervisorOptions {
   // For each of getting a job from the queue to exec, and collecting its files.
   Duration phase_limit = std::chrono::minutes(10);
   // File descriptors that the supervisor leaves to the program around it.
-  size_t spare_fds = 0;
+  size_t spare_fds = 16;
 };
 
 }  // namespace entomb

@@ -75,6 +75,10 @@ void Pool::retire(Sandbox sandbox) {
   });
 }
 
+void Pool::drop_spares() {
+  for (auto& [blueprint, shelf] : shelves_) clear(shelf);
+}
+
 void Pool::clear(Shelf& shelf) {
   shelf.spares = 0;
   for (; !shelf.ready.empty(); shelf.ready.pop_front()) {
@@ -178,7 +182,7 @@ void Pool::failed(Shelves::iterator shelf, const std::optional<wire::Failure>& f
   stock.spares = 0;
   if (stock.waiters.empty() || stock.pause) return;
   if ((!failure || is_transient(*failure)) && stock.failures < most_retries) {
-    for (auto& [blueprint, other] : shelves_) clear(other);  // Spares hold namespaces too.
+    drop_spares();  // They hold namespaces too.
     stock.pause = loop_.after(10ms * (1 << stock.failures++), [this] { restock(); });
     return;
   }

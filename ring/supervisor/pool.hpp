@@ -33,6 +33,7 @@ class Pool {
   void acquire(const Blueprint& blueprint, const void* owner, Receiver receiver);
   void withdraw(const void* owner);
   void retire(Sandbox sandbox);
+  void drop_spares();
 
   [[nodiscard]] size_t ready() const;
 

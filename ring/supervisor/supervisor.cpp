@@ -132,13 +132,8 @@ void Supervisor::close_output(const std::string& id, Stream stream) {
   if (Job* job = find(id)) job->pipe(stream).close();
 }
 
-void Supervisor::set_held(bool held) {
-  held_ = held;
-  admit();
-}
-
 void Supervisor::admit() {
-  while (Entry* const* next = held_ ? nullptr : queue_.next()) {
+  while (Entry* const* next = queue_.next()) {
     Entry& entry = **next;
     if (!entry.place || !free_.covers(entry.needs)) return;
     queue_.start(*entry.place);
@@ -159,8 +154,7 @@ void Supervisor::finished(const std::string& id) {
   if (!delivery_) delivery_ = loop_.after({}, [this] { deliver(); });
 }
 
-// Results go out from the top of the loop, where a hook may do anything, and before the next job is let in, so that a
-// hook can hold the queue.
+// Results go out from the top of the loop, where a hook may do anything.
 void Supervisor::deliver() {
   for (int count = 0; count < 64 && !finished_.empty(); ++count) {
     const auto job = std::move(finished_.front());

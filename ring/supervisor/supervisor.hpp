@@ -27,9 +27,6 @@ class Supervisor final : Helpers {
   // What a running job has printed so far, as its result would keep it.
   [[nodiscard]] Output output_so_far(const std::string& id, Stream stream);
 
-  // While held, no job leaves the queue.
-  void set_held(bool held);
-
   [[nodiscard]] size_t queued() const { return queue_.size(); }
   [[nodiscard]] size_t running() const { return whole_.jobs - free_.jobs; }
   [[nodiscard]] size_t ready_sandboxes() const { return pool_->ready(); }
@@ -61,7 +58,6 @@ class Supervisor final : Helpers {
   std::optional<JobServices> services_;
   Budget whole_;
   Budget free_;
-  bool held_ = false;
   bool closing_ = false;
   std::unordered_map<std::string, Entry> jobs_;
   JobQueue<Entry*> queue_;

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2153
 # Entomb's use of git. It runs as a job: git.sh resolve|checkout|diff ARGUMENTS...
 #
 # The source is mounted read-only: $COMMON (objects and refs), $OWN (HEAD and the index), $TREE (its work tree, if any)

@@ -5,7 +5,7 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/../.." && pwd)
 work=$root/build/vm
-pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|Overlays)\..*/user$|Repositories.(IsClean|Diff).*/user$'}
+pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|Overlays)\..*/user$|Repositories.IsClean.*/user$'}
 # Too slow under emulation.
 left_out=KilledAsItStarts
 

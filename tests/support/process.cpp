@@ -18,13 +18,13 @@ std::pair<Fd, Fd> make_pipe() {
   return {Fd(ends[0]), Fd(ends[1])};
 }
 
+}  // namespace
+
 std::string line_from(const Fd& fd) {
   std::string line;
   for (char c = 0; ::read(fd.get(), &c, 1) == 1 && c != '\n';) line += c;
   return line;
 }
-
-}  // namespace
 
 Process::Process(const Words& argv, const std::function<void()>& prepare) {
   ::signal(SIGPIPE, SIG_IGN);

@@ -43,6 +43,9 @@ class Process {
   Fd err_;
 };
 
+// Reads no further than the newline, and leaves it out.
+std::string line_from(const Fd& fd);
+
 // For what another process will do in its own time, and cannot signal. False after a minute.
 bool eventually(const std::function<bool()>& condition);
 

@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/option_flags.hpp"
+#include "cli/server/client.hpp"
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
@@ -8,18 +9,45 @@
 
 namespace entomb::cli {
 
+namespace {
+
+// Both return how many files there were.
+Result<size_t> adopt_from_server(const Arguments& arguments, const Destination& to) {
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  ENTOMB_LET(const json::value job, session.client->call("observe", {{"id", arguments.operands[0]}}));
+  if (cell(job, "state") != "done")
+    return make_error("not_found", "the job is {}, and has no files", cell(job, "state"));
+  ENTOMB_LET(JobResult result, read_result(job));
+  if (result.artifacts.empty()) return Error{"not_found", "the job collected no files"};
+  ENTOMB_TRY(session.client->adopt(result, to));
+  return result.artifacts.size();
+}
+
+Result<size_t> adopt_from_store(const Arguments& arguments, const Destination& to) {
+  ENTOMB_LET(const StoreOptions options, store_options(arguments));
+  Quarantine store(options);
+  ENTOMB_LET(const Manifest manifest, adopt(store, arguments.operands[0], arguments.last("--as"), to));
+  return manifest.artifacts.size();
+}
+
+}  // namespace
+
 Result<int> adopt_command(const Arguments& arguments) {
   const auto folder = arguments.last("--to");
   if (!folder) return Error{"usage", "adopt needs --to DIR"};
-  ENTOMB_LET(const StoreOptions options, store_options(arguments));
-  Quarantine store(options);
-  ENTOMB_LET(const Manifest manifest,
-             adopt(store, arguments.operands[0], arguments.last("--as"), {*folder, arguments.has("--overwrite")}));
-  ENTOMB_TRY(print(formatted("adopted {} into {}\n", counted(manifest.artifacts.size(), "file"), quote(*folder))));
+  const Destination to{*folder, arguments.has("--overwrite")};
+  ENTOMB_LET(const size_t count,
+             uses_server(arguments) ? adopt_from_server(arguments, to) : adopt_from_store(arguments, to));
+  ENTOMB_TRY(print(formatted("adopted {} into {}\n", counted(count, "file"), quote(*folder))));
   return 0;
 }
 
 Result<int> discard_command(const Arguments& arguments) {
+  if (uses_server(arguments)) {
+    ENTOMB_LET(const Session session, Session::open(arguments));
+    for (const std::string& job : arguments.operands) ENTOMB_TRY(session.client->call("discard", {{"id", job}}));
+    return 0;
+  }
   ENTOMB_LET(const StoreOptions options, store_options(arguments));
   Quarantine store(options);
   for (const std::string& job : arguments.operands) {
@@ -36,7 +64,6 @@ Result<int> artifacts_command(const Arguments& arguments) {
   std::vector<Row> rows{{"JOB", "STATE", "BYTES", "EXPIRES (UTC)", "PATH"}};
   std::string lines;
   for (const Manifest& manifest : manifests) {
-    if (arguments.last("--as").value_or(manifest.principal) != manifest.principal) continue;
     lines += json_line(json::object{{"job", manifest.job},
                                     {"principal", manifest.principal},
                                     {"request_digest", manifest.request_digest},

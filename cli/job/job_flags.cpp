@@ -1,4 +1,4 @@
-#include "cli/job_flags.hpp"
+#include "cli/job/job_flags.hpp"
 
 #include <cctype>
 
@@ -81,8 +81,11 @@ Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
 
 Result<json::object> job_fields(const Arguments& arguments) {
   json::object fields;
-  for (const auto& [flag, field] :
-       {std::pair{"--cwd", "cwd"}, {"--scratch", "scratch"}, {"--key", "key"}, {"--as", "principal"}}) {
+  for (const auto& [flag, field] : {std::pair{"--cwd", "cwd"},
+                                    {"--scratch", "scratch"},
+                                    {"--verb", "verb"},
+                                    {"--key", "key"},
+                                    {"--as", "principal"}}) {
     if (const auto value = arguments.last(flag)) fields[field] = *value;
   }
   if (const auto file = arguments.last("--stdin"); file && *file != "-") object_at(fields, "stdin")["path"] = *file;
@@ -96,22 +99,9 @@ Result<json::object> job_fields(const Arguments& arguments) {
   ENTOMB_TRY(add_artifact_inputs(arguments, fields));
   ENTOMB_TRY(add_pairs(arguments, "--env", "env", fields));
   ENTOMB_TRY(add_pairs(arguments, "--label", "labels", fields));
+  ENTOMB_TRY(add_pairs(arguments, "--param", "params", fields));
   ENTOMB_TRY(add_limits(arguments, fields));
   return fields;
-}
-
-void merge_under(json::object& upper, const json::object& lower) {
-  for (const auto& [name, value] : lower) {
-    json::value& present = upper[name];
-    const bool indivisible = name == "argv" || name == "stdin" || name == "cores";
-    if (present.is_null()) {
-      present = value;
-    } else if (!indivisible && present.is_object() && value.is_object()) {
-      merge_under(present.get_object(), value.get_object());
-    } else if (!indivisible && present.is_array() && value.is_array()) {
-      present.get_array().insert(present.get_array().begin(), value.get_array().begin(), value.get_array().end());
-    }
-  }
 }
 
 }  // namespace entomb::cli

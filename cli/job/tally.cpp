@@ -1,4 +1,4 @@
-#include "cli/tally.hpp"
+#include "cli/job/tally.hpp"
 
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"

@@ -1,12 +1,11 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
-#include "cli/console.hpp"
-#include "cli/job_flags.hpp"
-#include "cli/option_flags.hpp"
-#include "cli/tally.hpp"
-#include "cli/verdict_text.hpp"
-#include "core/base/digest.hpp"
+#include "cli/job/console.hpp"
+#include "cli/job/executor.hpp"
+#include "cli/job/job_flags.hpp"
+#include "cli/job/tally.hpp"
+#include "cli/job/verdict_text.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
@@ -14,7 +13,6 @@
 #include "core/text/text.hpp"
 #include "ring/loop/line_reader.hpp"
 #include "ring/loop/signals.hpp"
-#include "ring/supervisor/supervisor.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -27,20 +25,21 @@ constexpr size_t most_backlog = size_t{1} << 20;
 // JSON longer than this is read and written off the loop.
 constexpr size_t heavy_bytes = size_t{64} << 10;
 
-using Parsed = Result<Submission, JobResult>;
+using Parsed = Result<Executor::Prepared, JobResult>;
 
-Parsed parse_line(std::string_view text, const json::object& defaults, const std::string& secret) {
-  Request request;
-  const auto parse = [&]() -> Result<Submission> {
+Parsed parse_line(std::string_view text, const json::object& defaults, const Executor& executor) {
+  Given given;
+  const auto parse = [&]() -> Result<Executor::Prepared> {
     ENTOMB_LET(json::value document, parse_json(text));
-    if (document.is_object()) merge_under(document.get_object(), defaults);
-    ENTOMB_TRY(read_request(document, request));
-    resolve_paths(request);
-    return Submission::make(request, secret);
+    if (!document.is_object()) ENTOMB_TRY(read_request(document, given.request));
+    given.fields = std::move(document.get_object());
+    merge_under(given.fields, defaults);
+    ENTOMB_TRY(given.read());
+    return executor.prepare(given, false, {});
   };
-  auto submission = parse();
-  if (!submission) return refusal(request, submission.error());
-  return std::move(submission.value());
+  auto prepared = parse();
+  if (!prepared) return refusal(given.request, prepared.error());
+  return std::move(prepared.value());
 }
 
 class Batch {
@@ -48,12 +47,13 @@ class Batch {
   Batch(Loop& loop, json::object defaults)
       : loop_(loop), defaults_(std::move(defaults)), console_(loop, [this] { regulate(); }) {}
 
-  Result<int> run(int input, const SupervisorOptions& options) {
+  Result<int> run(int input, const Arguments& arguments) {
+    ENTOMB_LET(executor_, Executor::create(loop_, arguments, false));
+    ENTOMB_LET(workers_, Workers::create(loop_, 2));
     ENTOMB_LET(const auto signals, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) {
                  abandoned_ = std::exchange(interrupted_, true);
                  stop();
                }));
-    ENTOMB_LET(supervisor_, Supervisor::create(loop_, options));
     lines_.emplace(loop_, input, max_json_bytes,
                    LineReader::Handlers{[this](std::string line) { take_line(std::move(line)); },
                                         [this] { refuse_long_line(); }, [this](int error) { end_input(error); }});
@@ -77,11 +77,12 @@ class Batch {
     ++unfinished_;
     request_bytes_ += size;
     parsing_ = size > heavy_bytes;
-    supervisor_->workers().run_if(
-        parsing_, [this, text = std::move(text)] { return parse_line(text, defaults_, secret_); },
+    workers_->run_if(
+        parsing_, [this, text = std::move(text)] { return parse_line(text, defaults_, *executor_); },
         [this, line, size](Parsed parsed) {
           parsing_ = false;
-          submit(std::move(parsed), line, size);
+          if (parsed) waiting_.push_back({std::move(parsed.value()), line, size, Clock::now()});
+          if (!parsed) report(std::move(parsed.error()), line, size);
           regulate();
         });
     regulate();
@@ -91,7 +92,7 @@ class Batch {
     ++unfinished_;
     report(refusal({}, make_error("invalid_request", "the line is longer than {}; give large inputs by path",
                                   to_string(Size{max_json_bytes}))),
-           ++line_count_);
+           ++line_count_, 0);
   }
 
   void end_input(int error) {
@@ -99,22 +100,30 @@ class Batch {
     read_error_ = error;
   }
 
-  void submit(Parsed parsed, uint64_t line, size_t size) {
-    const auto on_result = [this, line, size](JobResult result) {
-      request_bytes_ -= size;
-      report(std::move(result), line);
+  void submit_next() {
+    Waiting next = std::move(waiting_.front());
+    waiting_.pop_front();
+    ++submitted_;
+    const auto on_result = [this, line = next.line, size = next.size,
+                            waited = Clock::now() - next.since](JobResult result) {
+      --submitted_;
+      if (result.key.empty()) result.usage.queue += waited;  // A recorded result stays as it is.
+      report(std::move(result), line, size);
     };
-    if (!parsed) return on_result(std::move(parsed.error()));
-    const std::string id = parsed.value().identity.id;
-    supervisor_->submit(std::move(parsed.value()), {on_result});
-    if (stopping_) supervisor_->cancel(id);
+    if (!stopping_) return executor_->submit(std::move(next.prepared), {on_result});
+    // Never submitted, so its key is still free for the next run.
+    JobResult cancelled = result_for(next.prepared.request);
+    cancelled.request_digest = next.prepared.submission.identity.request_digest;
+    cancelled.verdict = Verdict::cancelled;
+    on_result(std::move(cancelled));
   }
 
-  void report(JobResult result, uint64_t line) {
+  void report(JobResult result, uint64_t line, size_t request_size) {
+    request_bytes_ -= request_size;
     tally_.add(result, line);
     const size_t size = result.out.kept.size() + result.err.kept.size();
     unwritten_bytes_ += size;
-    supervisor_->workers().run_if(
+    workers_->run_if(
         size > heavy_bytes,
         [result = std::move(result), line] {
           json::object object = to_json(result);
@@ -133,19 +142,22 @@ class Batch {
 
   // A slow reader holds back the queue. Jobs that run keep their deadlines.
   void regulate() {
-    if (!lines_) return;
+    if (!lines_ || std::exchange(regulating_, true)) return;
     if (console_[Stream::out].error() != 0 && !stopping_) stop();
-    const bool behind = console_[Stream::out].backlog() > most_backlog || unwritten_bytes_ > 16 * most_backlog;
-    supervisor_->set_held(behind || stopping_);
-    lines_->set_paused(behind || stopping_ || parsing_ || supervisor_->queued() >= most_queued ||
+    const auto behind = [this] {
+      return console_[Stream::out].backlog() > most_backlog || unwritten_bytes_ > 16 * most_backlog;
+    };
+    while (!waiting_.empty() && (stopping_ || (!behind() && submitted_ < executor_->window()))) submit_next();
+    lines_->set_paused(behind() || stopping_ || parsing_ || waiting_.size() >= most_queued ||
                        request_bytes_ >= most_request_bytes);
+    regulating_ = false;
   }
 
   void stop() {
     stopping_ = true;
     reading_ = false;
+    executor_->cancel_all();
     regulate();
-    supervisor_->cancel_all();
   }
 
   void show_progress() {
@@ -160,21 +172,31 @@ class Batch {
     if (std::exchange(progress_shown_, false)) console_[Stream::err].write("\r\x1b[K");
   }
 
+  struct Waiting {
+    Executor::Prepared prepared;
+    uint64_t line;
+    size_t size;
+    Clock::time_point since;
+  };
+
   Loop& loop_;
   const json::object defaults_;
-  const std::string secret_ = random_hex(32);
   Console console_;
-  std::unique_ptr<Supervisor> supervisor_;
+  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Workers> workers_;
+  std::deque<Waiting> waiting_;
   std::optional<LineReader> lines_;
   Tally tally_;
   Pending progress_;
   uint64_t line_count_ = 0;
   size_t unfinished_ = 0;
+  size_t submitted_ = 0;
   size_t request_bytes_ = 0;
   size_t unwritten_bytes_ = 0;
   int read_error_ = 0;
   bool reading_ = true;
   bool parsing_ = false;
+  bool regulating_ = false;
   bool stopping_ = false;
   bool interrupted_ = false;
   bool abandoned_ = false;
@@ -186,16 +208,17 @@ class Batch {
 Result<int> batch_command(const Arguments& arguments) {
   if (arguments.last("--stdin") == "-")
     return Error{"usage", "the jobs of a batch cannot share --stdin -; name a file"};
-  ENTOMB_LET(const SupervisorOptions options, supervisor_options(arguments));
+  if (arguments.has("--key")) return Error{"usage", "the jobs of a batch cannot share --key; give each line its own"};
   ENTOMB_LET(json::object defaults, job_fields(arguments));
-  Request checked;
-  ENTOMB_TRY(read_request(json::object{{"limits", defaults["limits"]}, {"waive", defaults["waive"]}}, checked));
+  if (Request checked; const json::value* limits = defaults.if_contains("limits")) {
+    ENTOMB_TRY(read_request(json::object{{"limits", *limits}}, checked));
+  }
   Fd file;
   if (arguments.operands[0] != "-") {
     ENTOMB_LET(file, open_at(AT_FDCWD, arguments.operands[0], O_RDONLY));
   }
   ENTOMB_LET(const auto loop, Loop::create());
-  return Batch(*loop, std::move(defaults)).run(file ? file.get() : STDIN_FILENO, options);
+  return Batch(*loop, std::move(defaults)).run(file ? file.get() : STDIN_FILENO, arguments);
 }
 
 }  // namespace entomb::cli

@@ -1,4 +1,4 @@
-#include "cli/live_output.hpp"
+#include "cli/job/live_output.hpp"
 
 #include "core/base/format.hpp"
 
@@ -24,16 +24,20 @@ void LiveOutput::end_line() {
   if (&console_[stream_] == &console_[Stream::err] && std::exchange(mid_line_, false)) console_[stream_].write("\n");
 }
 
+void LiveOutput::note_gap(uint64_t dropped) {
+  if (dropped == 0) return;
+  end_line();
+  console_.say(formatted("dropped {} bytes of {}{}", dropped, stream_ == Stream::out ? "stdout" : "stderr",
+                         limit_ ? " (--output " + to_string(*limit_) + ")" : ""));
+}
+
 void LiveOutput::finish(const Output& output, bool will_say) {
-  const std::string_view kept = output.kept;
-  if (limit_ && output.dropped() > 0) {
-    show(kept.substr(0, output.head).substr(std::min(shown_, output.head)));
-    end_line();
-    console_.say(formatted("dropped {} bytes of {} (--output {})", output.dropped(),
-                           stream_ == Stream::out ? "stdout" : "stderr", to_string(*limit_)));
-    show(kept.substr(output.head));
-  } else if (limit_) {
-    show(kept.substr(std::min<uint64_t>(shown_, kept.size())));
+  if (limit_ || shown_ == 0) {
+    const std::string_view kept = output.kept;
+    const size_t head = output.dropped() > 0 ? output.head : kept.size();
+    show(kept.substr(0, head).substr(std::min<uint64_t>(shown_, head)));
+    note_gap(output.dropped());
+    show(kept.substr(head));
   }
   console_[stream_].write(filter_.finish());
   if (will_say) end_line();

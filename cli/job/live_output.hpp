@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/console.hpp"
+#include "cli/job/console.hpp"
 #include "core/text/terminal_filter.hpp"
 
 namespace entomb::cli {
@@ -12,7 +12,9 @@ class LiveOutput {
       : console_(console), stream_(stream), limit_(limit) {}
 
   void add(std::string_view bytes);
-  // `will_say`: a line of Entomb's own follows.
+  void note_gap(uint64_t dropped);
+  // Shows what `output` keeps if nothing came live, as when the job had already ended. `will_say`: a line of Entomb's
+  // own follows.
   void finish(const Output& output, bool will_say);
 
  private:

@@ -1,4 +1,4 @@
-#include "cli/console.hpp"
+#include "cli/job/console.hpp"
 
 #include <sys/stat.h>
 

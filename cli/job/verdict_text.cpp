@@ -1,4 +1,4 @@
-#include "cli/verdict_text.hpp"
+#include "cli/job/verdict_text.hpp"
 
 #include <csignal>
 
@@ -31,10 +31,13 @@ int exit_status(const JobResult& result) {
   return exit_refused;
 }
 
-static std::optional<std::string> explain_verdict(const JobResult& result, const Limits& limits) {
+static std::optional<std::string> explain_verdict(const JobResult& result, const Limits& limits,
+                                                  bool limits_are_known) {
   const std::string_view verdict = name_of(result.verdict);
   const auto over = [&](std::string_view flag, const std::string& limit) {
-    return formatted("{}: the job went past {} {}", verdict, flag, limit);
+    // A server's policy may have set another limit than the one that is known here.
+    return formatted("{}: the job went past {}", verdict,
+                     limits_are_known ? formatted("{} {}", flag, limit) : formatted("its {} limit", flag));
   };
   switch (result.verdict) {
     case Verdict::exited:
@@ -63,7 +66,7 @@ static std::optional<std::string> explain_verdict(const JobResult& result, const
   return std::nullopt;
 }
 
-std::vector<std::string> explain(const JobResult& result, const Limits& limits) {
+std::vector<std::string> explain(const JobResult& result, const Limits& limits, bool limits_are_known) {
   constexpr size_t most_listed = 10;
   std::vector<std::string> lines;
   lines.reserve(result.warnings.size());
@@ -73,7 +76,7 @@ std::vector<std::string> explain(const JobResult& result, const Limits& limits) 
   }
   if (result.skipped.size() > most_listed)
     lines.push_back(formatted("not collected: {} more", result.skipped.size() - most_listed));
-  if (auto verdict = explain_verdict(result, limits)) lines.push_back(std::move(*verdict));
+  if (auto verdict = explain_verdict(result, limits, limits_are_known)) lines.push_back(std::move(*verdict));
   if (result.error && result.verdict < Verdict::refused) lines.push_back(result.error->message);
   return lines;
 }

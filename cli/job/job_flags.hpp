@@ -8,7 +8,4 @@ namespace entomb::cli {
 // The job flags as the fields of a request, so that one reader and one validation serve both.
 Result<json::object> job_fields(const Arguments& arguments);
 
-// Adds the fields of `lower` to `upper`. Lists are joined and objects merged; otherwise `upper` wins.
-void merge_under(json::object& upper, const json::object& lower);
-
 }  // namespace entomb::cli

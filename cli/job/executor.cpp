@@ -1,0 +1,55 @@
+#include "cli/job/executor.hpp"
+
+#include "cli/job/job_flags.hpp"
+#include "cli/server/client.hpp"
+#include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb::cli {
+
+Result<> Given::read() {
+  ENTOMB_TRY(read_request(fields, request));
+  resolve_paths(request);
+  return success();
+}
+
+json::object Given::for_server() const {
+  json::object document = to_json(request);
+  document.erase("limits");
+  if (const json::value* limits = fields.if_contains("limits")) document["limits"] = *limits;
+  return document;
+}
+
+Result<std::unique_ptr<Executor>> Executor::create(Loop& loop, const Arguments& arguments, bool single) {
+  return uses_server(arguments) ? make_server_executor(loop, arguments, single)
+                                : make_embedded_executor(loop, arguments, single);
+}
+
+std::string Executor::address(const Arguments& arguments) {
+  std::string flags;
+  for (const char* flag : {"--socket", "--state", "--as"}) {
+    if (const auto value = arguments.last(flag)) flags += formatted(" {} {}", flag, quote(*value));
+  }
+  return flags;
+}
+
+Result<> read_job(const Arguments& arguments, Given& given) {
+  ENTOMB_LET(given.fields, job_fields(arguments));
+  if (!arguments.operands.empty())
+    given.fields["argv"] = json::array(arguments.operands.begin(), arguments.operands.end());
+  if (const auto file = arguments.last("--request")) {
+    if (*file == "-" && arguments.last("--stdin") == "-")
+      return Error{"usage", "--request and --stdin cannot both be -"};
+    ENTOMB_LET(const std::string text,
+               *file == "-" ? read_all(STDIN_FILENO, "-", max_json_bytes) : read_file(*file, max_json_bytes));
+    ENTOMB_LET(const json::value document, parse_json(text));
+    if (!document.is_object()) return read_request(document, given.request);
+    merge_under(given.fields, document.get_object());
+  } else if (arguments.operands.empty() && !arguments.has("--verb")) {
+    return make_error("usage", "no command given. Try: entomb {} -- echo hi", arguments.command);
+  }
+  return given.read();
+}
+
+}  // namespace entomb::cli

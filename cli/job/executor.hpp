@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "core/store/adopt.hpp"
+#include "core/text/json.hpp"
+#include "ring/loop/workers.hpp"
+#include "ring/supervisor/submission.hpp"
+
+namespace entomb::cli {
+
+// A request as the user gave it.
+struct Given {
+  json::object fields;
+  Request request;
+
+  // Reads `fields` into `request`, and makes its paths absolute.
+  Result<> read();
+  // For a server: the fields that were given, with absolute paths, and no defaults that its policy would judge.
+  [[nodiscard]] json::object for_server() const;
+};
+
+// Where `run` and `batch` send their jobs: an embedded supervisor, or a server.
+class Executor {
+ public:
+  struct Prepared {
+    Request request;        // At least its key, principal and labels.
+    Submission submission;  // For an embedded supervisor.
+    std::string params;     // For a server.
+  };
+
+  // `single`: there will be one job, whose output may be streamed.
+  static Result<std::unique_ptr<Executor>> create(Loop& loop, const Arguments& arguments, bool single);
+  virtual ~Executor() = default;
+
+  // Any thread may call this. `standard_input`, if open, is the job's.
+  [[nodiscard]] virtual Result<Prepared> prepare(const Given& given, bool stream, Fd standard_input) const = 0;
+  // Exactly one result follows. Of the hooks, on_result and on_output are used.
+  virtual void submit(Prepared prepared, JobHooks hooks) = 0;
+  virtual void cancel_all() = 0;
+  // For the single job.
+  virtual void regulate_output(Stream stream, bool paused, bool unwanted) = 0;
+  // May turn the loop.
+  virtual Result<> adopt(JobResult& result, const Destination& to) = 0;
+
+  // How many jobs are worth submitting at once. A recorded job that is only queued would be lost in a crash.
+  [[nodiscard]] virtual size_t window() const = 0;
+  // What to add to "entomb adopt ID" to reach these jobs' files.
+  [[nodiscard]] static std::string address(const Arguments& arguments);
+};
+
+Result<std::unique_ptr<Executor>> make_embedded_executor(Loop& loop, const Arguments& arguments, bool single);
+Result<std::unique_ptr<Executor>> make_server_executor(Loop& loop, const Arguments& arguments, bool single);
+
+// The job of `run` or `submit`, from --request, the flags and the operands. On an error, it holds what could be read.
+Result<> read_job(const Arguments& arguments, Given& given);
+
+}  // namespace entomb::cli

@@ -1,0 +1,139 @@
+#include <csignal>
+
+#include "cli/commands.hpp"
+#include "cli/job/executor.hpp"
+#include "cli/job/live_output.hpp"
+#include "cli/job/verdict_text.hpp"
+#include "cli/server/client.hpp"
+#include "core/base/format.hpp"
+#include "core/job/result_json.hpp"
+#include "core/text/text.hpp"
+#include "ring/loop/signals.hpp"
+
+namespace entomb::cli {
+namespace {
+
+constexpr size_t most_unshown = size_t{1} << 20;
+constexpr std::array streams{Stream::out, Stream::err};
+
+class Run {
+ public:
+  Run(Loop& loop, const Arguments& arguments, Fd result_file)
+      : loop_(loop),
+        arguments_(arguments),
+        result_file_(std::move(result_file)),
+        console_(loop, [this] { regulate(); }) {}
+
+  // `read` is how reading the request went.
+  Result<int> run(const Given& given, const Result<>& read) {
+    limits_ = given.request.limits;
+    for (const Stream stream : streams) live_.emplace_back(console_, stream, limits_.output);
+    if (const auto started = read ? start(given) : read; !started) result_ = refusal(given.request, started.error());
+    loop_.run_until([this] { return abandoned_ || result_; });
+    if (!result_) return exit_cancelled;
+    const int status = report(*result_);
+    // Whoever interrupts wants an end, even if nobody reads the rest.
+    const Pending patience = loop_.after(std::chrono::seconds(2), [this] { abandoned_ |= interrupted_; });
+    loop_.run_until([this] { return abandoned_ || console_.flushed(); });
+    if (const int error = console_[Stream::out].error(); error != 0 && error != EPIPE)
+      return os_error("cannot write to stdout", error);
+    return abandoned_ ? exit_cancelled : status;
+  }
+
+ private:
+  Result<> start(const Given& given) {
+    const bool stream = !arguments_.has("--json");
+    ENTOMB_LET(executor_, Executor::create(loop_, arguments_, true));
+    Fd standard_input(arguments_.last("--stdin") == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : -1);
+    // This may read all of stdin, and until then Ctrl-C must work as usual.
+    ENTOMB_LET(auto prepared, executor_->prepare(given, stream, std::move(standard_input)));
+    ENTOMB_LET(signals_, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) {
+                 abandoned_ = std::exchange(interrupted_, true) || result_;
+                 executor_->cancel_all();
+               }));
+    JobHooks hooks{[this](JobResult result) { result_ = std::move(result); }};
+    if (stream) {
+      hooks.on_output = [this](Stream from, std::string_view bytes) {
+        live_[static_cast<size_t>(from)].add(bytes);
+        regulate();
+      };
+    }
+    executor_->submit(std::move(prepared), std::move(hooks));
+    return success();
+  }
+
+  // A slow reader slows the job, and one that has left ends it, as a pipe would.
+  void regulate() {
+    if (!executor_ || result_) return;
+    for (const Stream stream : streams) {
+      executor_->regulate_output(stream, console_[stream].backlog() > most_unshown, console_[stream].error() != 0);
+    }
+  }
+
+  // The job is over, so no deadline waits while this blocks.
+  std::string settle_artifacts(JobResult& result) {
+    const std::string files = counted(result.artifacts.size(), "file");
+    if (const auto folder = arguments_.last("--adopt-to")) {
+      const auto adopted = executor_->adopt(result, {*folder, arguments_.has("--overwrite")});
+      if (adopted) return formatted("adopted {} into {}", files, quote(*folder));
+      if (!result.error) result.error = adopted.error();
+    }
+    return formatted("{} in quarantine; to take them: entomb adopt {} --to DIR{}", files, result.id,
+                     Executor::address(arguments_));
+  }
+
+  int report(JobResult& result) {
+    const std::string note = result.artifacts.empty() ? "" : settle_artifacts(result);
+    auto lines = explain(result, limits_, !uses_server(arguments_));
+    if (arguments_.has("--json")) {
+      console_[Stream::out].write(json_line(to_json(result)));
+    } else {
+      if (!note.empty()) lines.push_back(note);
+      live_[0].finish(result.out, !lines.empty());
+      live_[1].finish(result.err, !lines.empty());
+    }
+    for (const std::string& line : lines) console_.say(line);
+    const auto written =
+        result_file_ ? write_all(result_file_.get(), json_line(to_json(result)), "--result") : success();
+    if (!written) console_.say(written.error().message);
+    return written ? exit_status(result) : exit_refused;
+  }
+
+  Loop& loop_;
+  const Arguments& arguments_;
+  Fd result_file_;
+  Console console_;
+  std::vector<LiveOutput> live_;
+  Limits limits_;
+  std::optional<JobResult> result_;
+  bool interrupted_ = false;
+  bool abandoned_ = false;
+  std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Signals> signals_;
+};
+
+}  // namespace
+
+Result<int> run_command(const Arguments& arguments) {
+  Given given;
+  const Result<> read = read_job(arguments, given);
+  if (!read && read.error().code == "usage") return read.error();
+  const Request& request = given.request;
+  if (read && arguments.has("--adopt-to") && request.collect.empty() && !request.diff && request.verb.empty()) {
+    return Error{"usage", "--adopt-to has nothing to adopt; add --collect GLOB or --diff"};
+  }
+  // Opened first, so that no job runs only to have its result lost.
+  Fd result_file;
+  if (const auto path = arguments.last("--result")) {
+    ENTOMB_LET(result_file, open_at(AT_FDCWD, *path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
+  }
+  auto loop = Loop::create();
+  if (loop) return Run(*loop.value(), arguments, std::move(result_file)).run(given, read);
+
+  const std::string line = json_line(to_json(refusal(request, loop.error())));
+  if (result_file) ENTOMB_TRY(write_all(result_file.get(), line, "--result"));
+  if (arguments.has("--json")) ENTOMB_TRY(write_all(STDOUT_FILENO, line, "stdout"));
+  return loop.error();
+}
+
+}  // namespace entomb::cli

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "core/store/adopt.hpp"
+#include "core/text/json.hpp"
+#include "ring/loop/line_reader.hpp"
+#include "ring/loop/writer.hpp"
+
+namespace entomb::cli {
+
+// A connection to a server, with any number of calls in flight. If it breaks, every call fails.
+class Client {
+ public:
+  using Answer = std::function<void(Result<json::value>)>;
+
+  // To --socket or $ENTOMB_SOCKET, acting for --as.
+  static Result<std::unique_ptr<Client>> connect(Loop& loop, const Arguments& arguments);
+  Client(Loop& loop, Fd socket, std::string as);
+
+  // The params as JSON, ready for send(). Any thread may call this.
+  [[nodiscard]] Result<std::string> encode(json::object params) const;
+  void send(std::string_view method, std::string_view params, Answer answer);
+  // These turn the loop until they are done, so no callback may use them.
+  Result<json::value> call(std::string_view method, json::object params = {});
+  Result<> adopt(JobResult& result, const Destination& to);
+
+  void set_paused(bool paused) { lines_.set_paused(paused); }
+
+  std::function<void(Stream, std::string_view bytes, uint64_t dropped_before)> on_output;
+
+ private:
+  void receive(const std::string& line);
+  void fail_all(const Error& error);
+
+  Loop& loop_;
+  Fd socket_;
+  std::string as_;
+  Writer writer_;
+  LineReader lines_;
+  std::map<uint64_t, Answer> calls_;
+  uint64_t call_count_ = 0;
+  std::optional<Error> broken_;
+};
+
+// A loop and a client, for a command that only makes calls.
+struct Session {
+  static Result<Session> open(const Arguments& arguments);
+  std::unique_ptr<Loop> loop;
+  std::unique_ptr<Client> client;
+};
+
+// Whether the command is meant for a server.
+bool uses_server(const Arguments& arguments);
+
+}  // namespace entomb::cli

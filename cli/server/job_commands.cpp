@@ -1,0 +1,101 @@
+// The commands that work on a server's jobs.
+
+#include "cli/commands.hpp"
+#include "cli/job/executor.hpp"
+#include "cli/job/live_output.hpp"
+#include "cli/job/verdict_text.hpp"
+#include "cli/option_flags.hpp"
+#include "cli/server/client.hpp"
+#include "cli/table.hpp"
+#include "core/base/format.hpp"
+#include "core/job/result_json.hpp"
+#include "core/text/fields.hpp"
+#include "ring/server/protocol.hpp"
+
+namespace entomb::cli {
+namespace {
+
+Result<json::value> call_on_job(const Arguments& arguments, std::string_view method) {
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  return session.client->call(method, {{"id", arguments.operands[0]}});
+}
+
+}  // namespace
+
+Result<int> submit_command(const Arguments& arguments) {
+  Given given;
+  ENTOMB_TRY(read_job(arguments, given));
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  json::object request = given.for_server();
+  if (arguments.last("--stdin") == "-") {
+    ENTOMB_LET(const std::string bytes, read_all(STDIN_FILENO, "stdin", max_message_bytes));
+    put_bytes(request["stdin"].emplace_object(), bytes);
+  }
+  ENTOMB_LET(const json::value job,
+             session.client->call("submit", {{"request", std::move(request)}, {"detach", true}}));
+  ENTOMB_TRY(print(arguments.has("--json") ? json_line(job) : cell(job, "id") + "\n"));
+  return 0;
+}
+
+Result<int> show_command(const Arguments& arguments) {
+  ENTOMB_LET(const json::value job, call_on_job(arguments, "observe"));
+  ENTOMB_TRY(print(json_line(job)));
+  return 0;
+}
+
+Result<int> wait_command(const Arguments& arguments) {
+  ENTOMB_LET(const json::value answer, call_on_job(arguments, "wait"));
+  ENTOMB_TRY(print(json_line(answer)));
+  ENTOMB_LET(const JobResult result, read_result(answer));
+  return exit_status(result);
+}
+
+Result<int> cancel_command(const Arguments& arguments) {
+  ENTOMB_LET(const json::value result, call_on_job(arguments, "cancel"));
+  ENTOMB_TRY(print(arguments.has("--json") ? json_line(result) : cell(result, "verdict") + "\n"));
+  return 0;
+}
+
+Result<int> logs_command(const Arguments& arguments) {
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  Client& client = *session.client;
+  Loop::Callback regulate;
+  Console console(*session.loop, [&] { regulate(); });
+  std::array live{LiveOutput(console, Stream::out, {}), LiveOutput(console, Stream::err, {})};
+  regulate = [&] {
+    client.set_paused(console[Stream::out].backlog() + console[Stream::err].backlog() > size_t{1} << 20);
+  };
+  client.on_output = [&](Stream stream, std::string_view bytes, uint64_t dropped) {
+    LiveOutput& output = live[static_cast<size_t>(stream)];
+    output.note_gap(dropped);
+    output.add(bytes);
+    regulate();
+  };
+  std::optional<Result<json::value>> answer;
+  ENTOMB_LET(const std::string params,
+             client.encode({{"id", arguments.operands[0]}, {"follow", arguments.has("--follow")}}));
+  client.send("logs", params, [&](Result<json::value> given) { answer.emplace(std::move(given)); });
+  session.loop->run_until([&] { return answer || console[Stream::out].error() != 0; });
+  const auto result = answer && *answer ? read_result(answer->value()) : Error();
+  live[0].finish(result ? result.value().out : Output(), false);
+  live[1].finish(result ? result.value().err : Output(), false);
+  session.loop->run_until([&] { return console.flushed(); });
+  if (answer && !*answer) return answer->error();
+  return 0;
+}
+
+Result<int> ps_command(const Arguments& arguments) {
+  uint64_t limit = 1000;
+  ENTOMB_TRY(read_flag(arguments, "--last", parse_count, limit));
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  ENTOMB_LET(const json::value jobs, session.client->call("list", {{"limit", limit}}));
+  std::vector<Row> rows{{"ID", "STATE", "VERDICT", "SUBMITTED (UTC)", "KEY", "COMMAND"}};
+  for (const json::value& job : jobs.as_array()) {
+    rows.push_back({cell(job, "id"), cell(job, "state"), cell(job, "verdict"), cell(job, "submitted_ns"),
+                    cell(job, "key"), cell(job, "command")});
+  }
+  ENTOMB_TRY(print(arguments.has("--json") ? json_line(jobs) : table(std::move(rows))));
+  return 0;
+}
+
+}  // namespace entomb::cli

@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <csignal>
+
+#include "core/job/result_json.hpp"
+#include "core/text/fields.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+template <class Enum>
+Enum read_name(const Field& field, std::span<const std::string_view> names) {
+  const auto found = std::find(names.begin(), names.end(), field.text());
+  if (found == names.end()) field.fail("is unknown to this release");
+  return static_cast<Enum>(found == names.end() ? 0 : found - names.begin());
+}
+
+std::string read_path(const Field& entry) {
+  return entry["path_base64"] ? from_base64(entry["path_base64"].text()).value_or("") : entry["path"].text();
+}
+
+uint64_t count_in(const Field& field) {
+  uint64_t count = 0;
+  field.read(count);
+  return count;
+}
+
+Output read_output(const Field& field) { return {field.bytes(), count_in(field["bytes"]), count_in(field["head"])}; }
+
+Usage read_usage(const Field& field) {
+  const auto time = [&](std::string_view name) { return Duration(count_in(field[name])); };
+  return {time("wall_ns"),  time("user_ns"), time("system_ns"), Size{count_in(field["peak_memory_bytes"])},
+          time("queue_ns"), time("setup_ns")};
+}
+
+}  // namespace
+
+// Fields of later releases are ignored.
+Result<JobResult> read_result(const json::value& document) {
+  std::optional<Error> error;
+  const Field root(document, error);
+  JobResult result{.id = root["id"].text(),
+                   .verdict = read_name<Verdict>(root["verdict"], verdict_names),
+                   .out = read_output(root["stdout"]),
+                   .err = read_output(root["stderr"]),
+                   .usage = read_usage(root["usage"])};
+  root["key"].read(result.key);
+  root["principal"].read(result.principal);
+  root["labels"].read(result.labels);
+  root["request_digest"].read(result.request_digest);
+  if (root["exit_code"]) result.exit_code = static_cast<int>(count_in(root["exit_code"]));
+  for (int signal = 1; root["signal"] && signal < NSIG; ++signal) {
+    if (signal_name(signal) == root["signal"].text()) result.signal = signal;
+  }
+  if (const Field cause = root["error"]) result.error = Error{cause["code"].text(), cause["message"].text()};
+  root["limits_hit"].read(result.limits_hit);
+  root["enforced"].read(result.enforced);
+  root["waived"].read(result.waived);
+  root["warnings"].read(result.warnings);
+  root["commit"].read(result.commit);
+  for (const Field& item : root["artifacts"].items()) {
+    Artifact& artifact = result.artifacts.emplace_back(
+        Artifact{item["id"].text(), read_path(item), count_in(item["size"]), item["digest"].text()});
+    item["executable"].read(artifact.executable);
+    artifact.state = read_name<ArtifactState>(item["state"], artifact_state_names);
+  }
+  for (const Field& item : root["skipped"].items()) {
+    result.skipped.push_back({read_path(item), item["reason"].text()});
+  }
+  if (error) return Error{"invalid_result", error->message};
+  return result;
+}
+
+Result<JobResult> parse_result(std::string_view text) {
+  ENTOMB_LET(const json::value document, parse_json(text));
+  return read_result(document);
+}
+
+}  // namespace entomb

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+
+#include "core/job/host_access.hpp"
+#include "core/policy/policy.hpp"
+
+namespace entomb {
+
+// What one caller may do, as one principal, under one version of the policy. Safe to use from any thread.
+class Authority {
+ public:
+  struct Approved {
+    Request request;  // With its verb filled in, and its limits under the ceilings.
+    HostAccess access;
+  };
+
+  // Without a policy only the server's own uid is let in, and may do anything. `as` is empty for the caller itself.
+  static Result<Authority> of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as);
+
+  // Looks at no file, except to resolve a verb's own paths.
+  [[nodiscard]] Result<Approved> approve(const json::object& submitted) const;
+  // Whether it may still have the files of a job that it ran.
+  [[nodiscard]] Result<> may_adopt(const std::string& verb, const std::string& repo) const;
+
+  [[nodiscard]] const std::string& principal() const { return principal_; }
+  // Null without a policy.
+  [[nodiscard]] const Grants* grants() const { return grants_; }
+
+ private:
+  Authority(std::shared_ptr<const Policy> policy, std::string principal, const Grants* grants)
+      : policy_(std::move(policy)), principal_(std::move(principal)), grants_(grants) {}
+  [[nodiscard]] Result<> may_run(const std::string& verb) const;
+
+  std::shared_ptr<const Policy> policy_;
+  std::string principal_;
+  const Grants* grants_;
+};
+
+// Blocks. Fails only if a path that the request names is outside the grants; a missing one is the job's own trouble.
+Result<> check_paths(const Request& request, const HostAccess& access);
+
+}  // namespace entomb

@@ -1,0 +1,159 @@
+#include "core/policy/policy.hpp"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
+#include "core/policy/toml_document.hpp"
+#include "core/text/fields.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+void read_roots(const Field& field, std::vector<std::string>& roots) {
+  for (const Field& item : field.items()) {
+    if (!item.text().starts_with('/')) item.fail("must be an absolute path");
+    std::error_code unreadable;
+    const std::string real = std::filesystem::weakly_canonical(item.text(), unreadable);
+    roots.push_back(unreadable ? item.text() : real);
+  }
+}
+
+// Reads request fields that stand in the policy. A problem is reported at its own place there.
+Request read_fields(const Field& parent, const json::object& fields, std::string_view renamed = {}) {
+  Request request;
+  auto read = read_request(fields, request);
+  if (!fields.contains("argv")) request.argv = {"true"};
+  if (!request.repo) request.repo = Repo{"/"};  // The caller's.
+  if (read) read = validate(request);
+  if (!read) parent.fail_within(std::string_view(read.error().message).substr(renamed.size()));
+  return request;
+}
+
+// A mount may be written as its path alone.
+void spell_out(json::object& fields, std::string_view name) {
+  json::value* mounts = fields.if_contains(name);
+  if (mounts == nullptr || !mounts->is_array()) return;
+  for (json::value& mount : mounts->get_array()) {
+    if (mount.is_string()) mount = json::object{{"from", mount}};
+  }
+}
+
+void read_parameters(const Field& field, Verb& verb) {
+  if (field && field.value().is_array()) {
+    for (const Field& item : field.items()) verb.params[item.text()];
+    return;
+  }
+  for (const auto& [name, parameter] : field.members()) {
+    parameter.allow({"choices", "default"});
+    parameter["choices"].read(verb.params[name].choices);
+    parameter["default"].read(verb.params[name].otherwise);
+  }
+}
+
+Verb read_verb(const Field& field) {
+  field.allow({"argv", "params", "accepts", "env", "cwd", "mounts", "overlays", "scratch", "collect", "diff", "limits",
+               "waive"});
+  Verb verb;
+  read_parameters(field["params"], verb);
+  field["accepts"].read(verb.accepts);
+  constexpr std::string_view acceptable[] = {"env", "inputs", "stdin", "cwd", "collect", "diff", "limits"};
+  for (const Field& item : field["accepts"].items()) {
+    if (std::ranges::count(acceptable, item.text()) == 0 && !item.text().starts_with("env.")) {
+      item.fail("must be env, env.NAME, inputs, stdin, cwd, collect, diff or limits");
+    }
+  }
+  if (!field["argv"]) return field.fail("needs an argv"), verb;
+  verb.fields = field.value().get_object();
+  verb.fields.erase("params");
+  verb.fields.erase("accepts");
+  spell_out(verb.fields, "mounts");
+  spell_out(verb.fields, "overlays");
+  const Request request = read_fields(field, verb.fields);
+  for (const auto& [name, parameter] : verb.params) {
+    if (std::ranges::count(request.argv, "{" + name + "}") == 0) {
+      field["argv"].fail(formatted("has no element {}; a parameter fills a whole element", quote("{" + name + "}")));
+    }
+  }
+  return verb;
+}
+
+Grants read_grants(const Field& field, const Policy& policy) {
+  field.allow({"uid", "acts_for", "verbs", "argv", "repos", "inputs", "mounts", "scratch", "network", "waive", "max",
+               "max_jobs", "max_queued", "audit"});
+  Grants grants;
+  field["uid"].read(grants.uid);
+  if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
+  field["acts_for"].read(grants.acts_for);
+  field["verbs"].read(grants.verbs);
+  for (const Field& item : field["verbs"].items()) {
+    const auto is_named = [&](const auto& verb) { return matches_any({item.text()}, verb.first); };
+    if (std::ranges::none_of(policy.verbs, is_named)) item.fail("there is no such verb");
+  }
+  field["argv"].read(grants.argv);
+  read_roots(field["repos"], grants.repos);
+  read_roots(field["inputs"], grants.inputs);
+  read_roots(field["mounts"], grants.mounts);
+  read_roots(field["scratch"], grants.scratch);
+  field["network"].read(grants.network);
+  if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).waive;
+  if (const Field max = field["max"]) {
+    read_fields(max, {{"limits", max.value()}}, "limits");
+    if (max.value().is_object()) grants.max = max.value().get_object();
+  }
+  field["max_jobs"].read(grants.max_jobs);
+  if (grants.max_jobs == 0) field["max_jobs"].fail("must be above zero");
+  field["max_queued"].read(grants.max_queued);
+  field["audit"].read(grants.audit);
+  return grants;
+}
+
+}  // namespace
+
+bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
+  return name.find('\0') == std::string::npos && std::ranges::any_of(globs, [&](const std::string& glob) {
+           return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
+         });
+}
+
+const Grants* Policy::grants_of(const std::string& principal) const {
+  if (const auto exact = principals.find(principal); exact != principals.end()) return &exact->second;
+  const std::pair<const std::string, Grants>* best = nullptr;
+  for (const auto& entry : principals) {
+    if (matches_any({entry.first}, principal) && (best == nullptr || entry.first.size() > best->first.size()))
+      best = &entry;
+  }
+  return best != nullptr ? &best->second : nullptr;
+}
+
+std::optional<std::string> Policy::name_of(uint64_t uid) const {
+  const auto found = std::ranges::find_if(principals, [&](const auto& entry) { return entry.second.uid == uid; });
+  return found == principals.end() ? std::nullopt : std::optional(found->first);
+}
+
+Result<Policy> parse_policy(std::string_view text) {
+  ENTOMB_LET(const TomlDocument document, parse_toml(text));
+  std::optional<Error> error;
+  const Field root(document.value, error);
+  root.allow({"version", "verbs", "principals"});
+  uint64_t version = 1;
+  root["version"].read(version);
+  if (version != 1) root["version"].fail("this release reads version 1");
+  Policy policy;
+  for (const auto& [name, verb] : root["verbs"].members()) policy.verbs[name] = read_verb(verb);
+  for (const auto& [name, grants] : root["principals"].members()) policy.principals[name] = read_grants(grants, policy);
+  if (error) return make_error("invalid_policy", "line {}: {}", document.line_of(error->message), error->message);
+  return policy;
+}
+
+Result<Policy> load_policy(const std::string& path) {
+  ENTOMB_LET(const std::string text, read_file(path));
+  return in_field(quote(path), "invalid_policy", parse_policy(text));
+}
+
+}  // namespace entomb

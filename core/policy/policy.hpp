@@ -1,0 +1,58 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/job/request.hpp"
+#include "core/text/json.hpp"
+
+namespace entomb {
+
+struct Verb {
+  struct Parameter {
+    std::vector<std::string> choices;  // Globs. Without any, whatever does not begin with '-'.
+    std::optional<std::string> otherwise;
+  };
+
+  json::object fields;  // Of a request. An argv element "{NAME}" stands for a parameter.
+  std::map<std::string, Parameter> params;
+  std::vector<std::string> accepts;  // The caller's fields that it takes, such as "stdin" or "env.CI".
+};
+
+// What a principal may do. All else is denied.
+struct Grants {
+  std::optional<uint64_t> uid;
+  std::vector<std::string> acts_for;
+  std::vector<std::string> verbs;
+  bool argv = false;
+  // Paths without links, which may hold globs. Each covers all beneath it.
+  std::vector<std::string> repos;
+  std::vector<std::string> inputs;
+  std::vector<std::string> mounts;
+  std::vector<std::string> scratch;
+  std::vector<std::string> network;
+  std::set<Control> waive;
+  json::object max;  // Limits. One that is not here may not be raised above its default.
+  uint64_t max_jobs = UINT32_MAX;
+  uint64_t max_queued = 1000;
+  bool audit = false;  // May read every principal's audit events.
+};
+
+struct Policy {
+  std::map<std::string, Verb> verbs;
+  std::map<std::string, Grants> principals;  // A name may be a glob.
+
+  // From the entry of that name, or else the longest glob that matches it. Null if there is none.
+  [[nodiscard]] const Grants* grants_of(const std::string& principal) const;
+  [[nodiscard]] std::optional<std::string> name_of(uint64_t uid) const;
+};
+
+// An error names the line.
+Result<Policy> parse_policy(std::string_view text);
+Result<Policy> load_policy(const std::string& path);
+
+bool matches_any(const std::vector<std::string>& globs, const std::string& name);
+
+}  // namespace entomb

@@ -1,0 +1,55 @@
+#include "core/policy/toml_document.hpp"
+
+#define TOML_EXCEPTIONS 0
+#define TOML_ENABLE_FORMATTERS 0
+#include <toml++/toml.h>
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+json::value convert(const toml::node& node, const std::string& path, TomlDocument& document) {
+  document.lines[path] = node.source().begin.line;
+  if (const auto* table = node.as_table()) {
+    json::object object;
+    for (const auto& [key, child] : *table) {
+      object[key.str()] = convert(child, (path.empty() ? "" : path + ".") + printable(key.str()), document);
+    }
+    return object;
+  }
+  if (const auto* items = node.as_array()) {
+    json::array list;
+    for (const auto& item : *items) list.push_back(convert(item, formatted("{}[{}]", path, list.size()), document));
+    return list;
+  }
+  if (const auto* text = node.as_string()) return json::string(text->get());
+  if (const auto* integer = node.as_integer()) return integer->get();
+  if (const auto* number = node.as_floating_point()) return number->get();
+  if (const auto* truth = node.as_boolean()) return truth->get();
+  return json::array({json::array()});  // A date or a time, which no field takes; nor does any take this.
+}
+
+}  // namespace
+
+size_t TomlDocument::line_of(std::string_view message) const {
+  size_t line = 1;
+  for (const auto& [path, at] : lines) {
+    if (message.starts_with(path) && message.find_first_of(".[:", path.size()) == path.size()) line = at;
+  }
+  return line;
+}
+
+Result<TomlDocument> parse_toml(std::string_view text) {
+  const toml::parse_result parsed = toml::parse(text);
+  if (!parsed) {
+    return make_error("invalid_policy", "line {}: {}", parsed.error().source().begin.line,
+                      printable(parsed.error().description()));
+  }
+  TomlDocument document;
+  document.value = convert(parsed.table(), "", document);
+  return document;
+}
+
+}  // namespace entomb

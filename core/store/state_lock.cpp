@@ -1,0 +1,32 @@
+#include "core/store/state_lock.hpp"
+
+#include <sys/file.h>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/store/database.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+
+Result<StateLock> StateLock::open(const std::string& state) {
+  ENTOMB_TRY(make_state_folder(state));
+  StateLock lock;
+  lock.state_ = state;
+  ENTOMB_LET(lock.supervisor_, open_at(AT_FDCWD, state + "/supervisor.lock", O_RDWR | O_CREAT, 0600));
+  ENTOMB_LET(lock.processes_, open_at(AT_FDCWD, state + "/processes.lock", O_RDWR | O_CREAT, 0600));
+  return lock;
+}
+
+Result<> StateLock::acquire() {
+  if (::flock(supervisor_.get(), LOCK_EX | LOCK_NB) < 0) {
+    return make_error("state_in_use", "another Entomb keeps the records in {}; use its --socket, or another --state",
+                      quote(state_));
+  }
+  if (TEMP_FAILURE_RETRY(::flock(processes_.get(), LOCK_EX)) < 0) return os_error("cannot lock " + quote(state_));
+  return success();
+}
+
+Fd StateLock::for_launcher() const { return Fd(::fcntl(processes_.get(), F_DUPFD_CLOEXEC, 3)); }
+
+}  // namespace entomb

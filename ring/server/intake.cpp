@@ -1,0 +1,122 @@
+#include "ring/server/intake.hpp"
+
+#include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+
+void Intake::refuse(const CallPtr& call, const std::string& principal, const Error& error, const std::string& digest,
+                    const std::string& job) {
+  const auto brief = [](const std::string& text) { return printable(text.substr(0, 1024)); };
+  book_.note({error.code == "denied" ? "denied" : "refused", call->caller, brief(principal), brief(job), digest,
+              brief(error.message)},
+             [call, error](const Result<>&) { call->fail(error); });
+}
+
+Result<std::shared_ptr<void>> Intake::reserve(const Authority& authority, size_t bytes) {
+  if (closed_) return Error{"draining", "the server is shutting down, and takes no new jobs"};
+  Load& all = loads_->first;
+  if (all.jobs >= most_queued_ || all.bytes + bytes > most_request_bytes) {
+    return make_error("queue_full", "the server's queue is full ({} jobs, {} bytes); try again later", all.jobs,
+                      all.bytes);
+  }
+  const auto own = loads_->second.try_emplace(authority.principal()).first;
+  if (const Grants* grants = authority.grants();
+      grants != nullptr &&
+      (own->second.jobs >= grants->max_queued || own->second.bytes + bytes > most_request_bytes / 4)) {
+    return make_error("queue_full", "{} has its share of the queue ({} jobs); try again later", quote(own->first),
+                      own->second.jobs);
+  }
+  for (Load* load : {&all, &own->second}) *load = {load->jobs + 1, load->bytes + bytes};
+  return std::shared_ptr<void>(nullptr, [loads = loads_, own, bytes](void*) {
+    for (Load* load : {&loads->first, &own->second}) *load = {load->jobs - 1, load->bytes - bytes};
+    if (own->second.jobs == 0) loads->second.erase(own);
+  });
+}
+
+Intake::Checked Intake::check(const Authority& authority, const json::object& request, const std::string& secret) {
+  Request as_submitted;
+  if (const auto read = read_request(request, as_submitted); !read) return {read.error()};
+  as_submitted.principal = authority.principal();
+  const std::string digest = request_digest(as_submitted, secret);
+  const auto make = [&]() -> Result<Submission> {
+    ENTOMB_LET(auto approved, authority.approve(request));
+    ENTOMB_TRY(validate(approved.request));
+    ENTOMB_TRY(check_paths(approved.request, approved.access));
+    Submission submission{.identity = result_for(approved.request),
+                          .access = std::move(approved.access),
+                          .share = {authority.principal()}};
+    submission.identity.request_digest = digest;
+    submission.request = std::make_shared<const Request>(std::move(approved.request));
+    if (const Grants* grants = authority.grants()) submission.share.most_running = grants->max_jobs;
+    return submission;
+  };
+  return {make(), digest};
+}
+
+Result<> Intake::check_again(const Caller& caller, const Order& order, const Request& approved,
+                             HostAccess& access) const {
+  ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), order.as));
+  ENTOMB_LET(auto now, authority.approve(order.request));
+  if (to_json(now.request) != to_json(approved))
+    return Error{"denied", "the policy for this job changed while it waited; submit it again"};
+  access = std::move(now.access);
+  return success();
+}
+
+void Intake::submit(const CallPtr& call, Order order, std::function<void(const JobRecord&, bool)> accepted) {
+  const auto authority = Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), order.as);
+  if (!authority) {
+    Request denied;
+    const bool readable = order.size < size_t{64} << 10 && read_request(order.request, denied);
+    return refuse(call, order.as, authority.error(), readable ? request_digest(denied, book_.digest_secret()) : "");
+  }
+  const std::string& principal = authority.value().principal();
+  auto place = reserve(authority.value(), order.size);
+  if (!place) return refuse(call, principal, place.error());
+
+  const auto shared = std::make_shared<const Order>(std::move(order));
+  const auto on_recorded = [this, call, shared, accepted = std::move(accepted),
+                            cancellations = call->connection()->cancellations](const std::string& id,
+                                                                               const Result<JobRecord>& job) {
+    if (!job) return call->fail(job.error());
+    const bool is_new = job.value().id == id;
+    const auto client = call->connection();
+    if (is_new && !shared->detach && client) {
+      client->tied_jobs.insert(id);
+      book_.watch(job.value(), {client, [&tied = client->tied_jobs, id](const auto&) { tied.erase(id); }});
+    }
+    if (is_new && (cancelling_ || (!shared->detach && (!client || client->cancellations != cancellations))))
+      book_.cancel(id, call->caller);
+    accepted(job.value(), is_new);
+  };
+  const auto names = [&](const char* field) { return shared->request.contains(field); };
+  const bool blocks =
+      shared->size > size_t{16} << 10 ||
+      std::ranges::any_of(std::array{"verb", "repo", "inputs", "stdin", "mounts", "overlays", "scratch"}, names);
+  ++checking_;
+  supervisor_.workers().run_if(
+      blocks,
+      [authority = authority.value(), shared, secret = book_.digest_secret()] {
+        return check(authority, shared->request, secret);
+      },
+      [this, call, shared, principal, on_recorded, place = std::move(place.value()),
+       policy = policy_](Checked checked) mutable {
+        --checking_;
+        if (!checked.submission) return refuse(call, principal, checked.submission.error(), checked.digest);
+        Submission& submission = checked.submission.value();
+        // Shared, since the book copies this on its way to the job.
+        auto on_admission =
+            [this, caller = call->caller, shared, policy, request = submission.request,
+             place = std::make_shared<std::shared_ptr<void>>(std::move(place))](HostAccess& access) -> Result<> {
+          place->reset();
+          return policy == policy_ ? success() : check_again(caller, *shared, *request, access);
+        };
+        const std::string id = submission.identity.id;
+        book_.submit(std::move(submission), call->caller, std::move(on_admission),
+                     [on_recorded, id](const Result<JobRecord>& job) { on_recorded(id, job); });
+      });
+}
+
+}  // namespace entomb

@@ -1,0 +1,109 @@
+#include "ring/server/protocol.hpp"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "core/base/format.hpp"
+#include "core/job/result_json.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+int number_for(const std::string& code) {
+  constexpr std::pair<std::string_view, int> numbers[] = {
+      {"parse_error", -32700}, {"invalid_message", -32600}, {"unknown_method", -32601}, {"invalid_request", -32602}};
+  for (const auto& [name, number] : numbers) {
+    if (code == name) return number;
+  }
+  return -32000;
+}
+
+// Calls connect or bind.
+Result<Fd> make_socket(const std::string& path, int flags, int (*attach)(int, const sockaddr*, socklen_t),
+                       std::string_view step) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  if (path.empty() || path.size() >= sizeof address.sun_path) {
+    return make_error("usage", "the socket's path must have 1 to {} bytes", sizeof address.sun_path - 1);
+  }
+  path.copy(address.sun_path, path.size());
+  Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
+  if (socket && attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return socket;
+  const int error = errno;
+  return os_error(formatted("cannot {} {}", step, quote(path)), error, error == ECONNREFUSED ? "no_server" : "system");
+}
+
+// A killed server's socket takes connections until the kernel has torn its ring down, but it answers none.
+bool is_abandoned(const std::string& path) {
+  if (const auto probe = connect_to(path)) {
+    ::send(probe.value().get(), "?\n", 2, MSG_NOSIGNAL);
+    pollfd answer{probe.value().get(), POLLIN, 0};
+    ::poll(&answer, 1, 10'000);
+  }
+  const auto again = connect_to(path);
+  return !again && again.error().code == "no_server";
+}
+
+}  // namespace
+
+std::string response_line(std::string_view id, std::string_view result) {
+  return formatted("{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{}}}\n", id, result);
+}
+
+std::string error_line(std::string_view id, const Error& error) {
+  const json::object body{
+      {"code", number_for(error.code)}, {"message", error.message}, {"data", json::object{{"code", error.code}}}};
+  return formatted("{{\"jsonrpc\":\"2.0\",\"id\":{},\"error\":{}}}\n", id, json_text(body));
+}
+
+std::string output_line(const std::string& job, Stream stream, std::string_view bytes, uint64_t dropped_before) {
+  json::object params{
+      {"id", job}, {"stream", stream == Stream::out ? "stdout" : "stderr"}, {"dropped", dropped_before}};
+  put_bytes(params, bytes);
+  return json_line(json::object{{"jsonrpc", "2.0"}, {"method", "output"}, {"params", std::move(params)}});
+}
+
+json::object to_json(const JobRecord& job) {
+  return {{"id", job.id},
+          {"state", job.state},
+          {"principal", or_null(job.principal)},
+          {"key", or_null(job.key)},
+          {"request_digest", job.request_digest},
+          {"verdict", or_null(job.verdict)},
+          {"verb", or_null(job.verb)},
+          {"command", job.command},
+          {"submitted_ns", job.submitted_ns}};
+}
+
+std::string observation(const JobRecord& job) {
+  if (job.state != "done") return json_text(to_json(job));
+  return R"({"state":"done",)" + job.result.substr(1);
+}
+
+json::object to_json(const AuditEvent& event) {
+  return {{"time_ns", event.time_ns},
+          {"event", event.event},
+          {"uid", event.caller.uid},
+          {"pid", event.caller.pid},
+          {"caller", or_null(event.caller.name)},
+          {"principal", or_null(event.principal)},
+          {"job", or_null(event.job)},
+          {"request_digest", or_null(event.request_digest)},
+          {"detail", or_null(event.detail)}};
+}
+
+Result<Fd> connect_to(const std::string& path) { return make_socket(path, 0, ::connect, "reach a server at"); }
+
+Result<Fd> listen_at(const std::string& path, mode_t mode) {
+  if (struct stat present{}; ::lstat(path.c_str(), &present) == 0 && S_ISSOCK(present.st_mode)) {
+    if (is_abandoned(path)) ::unlink(path.c_str());
+  }
+  ENTOMB_LET(Fd socket, make_socket(path, SOCK_NONBLOCK, ::bind, "listen at"));
+  if (::chmod(path.c_str(), mode) < 0 || ::listen(socket.get(), SOMAXCONN) < 0)
+    return os_error("cannot listen at " + quote(path));
+  return socket;
+}
+
+}  // namespace entomb

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/base/fd.hpp"
+#include "core/store/records.hpp"
+#include "core/text/json.hpp"
+
+// The control socket's messages: JSON-RPC 2.0, one to a line. See docs/protocol.md.
+namespace entomb {
+
+constexpr size_t max_message_bytes = size_t{16} << 20;
+
+// `id` and `result` are JSON already.
+std::string response_line(std::string_view id, std::string_view result);
+std::string error_line(std::string_view id, const Error& error);
+std::string output_line(const std::string& job, Stream stream, std::string_view bytes, uint64_t dropped_before);
+
+// Without the result.
+json::object to_json(const JobRecord& job);
+// With the result, once there is one.
+std::string observation(const JobRecord& job);
+json::object to_json(const AuditEvent& event);
+
+// Blocking, and close-on-exec.
+Result<Fd> connect_to(const std::string& path);
+// Takes the place of a socket that nobody listens on. Non-blocking.
+Result<Fd> listen_at(const std::string& path, mode_t mode);
+
+}  // namespace entomb

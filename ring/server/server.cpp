@@ -1,0 +1,211 @@
+#include "ring/server/server.hpp"
+
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <boost/json/value_from.hpp>
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "ring/server/protocol.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr size_t most_calls = 20'000;  // Unanswered, on one connection.
+constexpr size_t most_strangers = 8;
+constexpr size_t most_total_backlog = size_t{512} << 20;
+
+Result<> check_envelope(const json::value& message) {
+  const json::object* object = message.if_object();
+  const auto has = [&](const char* name, json::kind kind) {
+    return object->contains(name) && object->at(name).kind() == kind;
+  };
+  if (object != nullptr && has("method", json::kind::string) && has("jsonrpc", json::kind::string) &&
+      object->at("jsonrpc") == "2.0")
+    return success();
+  return Error{"invalid_message",
+               R"(a message is one object: {"jsonrpc": "2.0", "id": 1, "method": "stats", "params": {}})"};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Server>> Server::start(Loop& loop, ServerOptions options, Log log) {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  options.most_connections = std::min<size_t>(options.most_connections, files.rlim_cur / 4);
+  options.supervisor.spare_fds = options.most_connections + most_strangers + 8;
+  std::unique_ptr<Server> server(new Server(loop, std::move(options), std::move(log)));
+  Server& self = *server;
+  const SupervisorOptions& supervisor = self.options_.supervisor;
+  if (!self.options_.policy.empty()) {
+    ENTOMB_LET(Policy policy, load_policy(self.options_.policy));
+    self.policy_ = std::make_shared<const Policy>(std::move(policy));
+  }
+  ENTOMB_LET(StateLock opened, StateLock::open(supervisor.store.state));
+  StateLock& lock = self.lock_.emplace(std::move(opened));
+  ENTOMB_LET(self.supervisor_, Supervisor::create(loop, supervisor, lock.for_launcher()));
+  ENTOMB_LET(self.book_, JobBook::open(loop, *self.supervisor_, lock, supervisor.store,
+                                       [&self](const AuditEvent& event) { self.heard(event); }));
+  Intake& intake = self.intake_.emplace(*self.supervisor_, *self.book_, self.policy_, self.options_.most_queued);
+  self.methods_.emplace(*self.supervisor_, *self.book_, intake, self.policy_, [&self] { return self.stats(); });
+  ENTOMB_LET(self.listener_, listen_at(self.options_.socket, self.policy_ ? 0666 : 0600));
+  self.accept();
+  self.shed_load();
+  self.log_({{"event", "ready"}, {"socket", printable(self.options_.socket)}, {"concurrency", supervisor.concurrency}});
+  return server;
+}
+
+Server::~Server() {
+  if (listener_) ::unlink(options_.socket.c_str());
+}
+
+void Server::reload() {
+  if (options_.policy.empty()) return log_({{"event", "reload_failed"}, {"detail", "the server has no --policy"}});
+  supervisor_->workers().run([path = options_.policy] { return load_policy(path); },
+                             [this, number = ++reloads_](Result<Policy> policy) {
+                               if (number != reloads_) return;
+                               if (!policy)
+                                 return log_({{"event", "reload_failed"}, {"detail", policy.error().message}});
+                               policy_ = std::make_shared<const Policy>(std::move(policy.value()));
+                               log_({{"event", "reloaded"}});
+                             });
+}
+
+void Server::drain() {
+  intake_->close();
+  log_({{"event", "draining"}});
+}
+
+void Server::cancel_all() {
+  intake_->cancel_pending();
+  book_->cancel_all({::geteuid(), ::getpid(), ""});
+}
+
+bool Server::flushed() const {
+  return std::ranges::all_of(connections_, [](const auto& entry) { return entry.second->backlog() == 0; });
+}
+
+void Server::accept() {
+  Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  // Short of fds, the listener stays readable.
+  const bool exhausted = !socket && errno != EAGAIN;
+  if (socket) admit(std::move(socket));
+  const auto again = [this] { accept(); };
+  accepting_ =
+      exhausted ? loop_.after(std::chrono::milliseconds(50), again) : loop_.when_readable(listener_.get(), again);
+}
+
+bool Server::knows(int64_t uid) const {
+  return uid == ::geteuid() || (policy_ && policy_->name_of(static_cast<uint64_t>(uid)));
+}
+
+void Server::admit(Fd socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (::getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) return;
+  const bool known = knows(peer.uid);
+  const auto own = static_cast<size_t>(
+      std::ranges::count_if(connections_, [&](const auto& entry) { return entry.second->caller().uid == peer.uid; }));
+  const size_t most = options_.most_connections;
+  if (known ? connections_.size() - strangers_.size() >= most || (policy_ && own >= (most + 1) / 2)
+            : strangers_.size() >= most_strangers) {
+    const std::string line =
+        error_line("null", {"too_many_connections", "the server has too many connections; try again later"});
+    ::send(socket.get(), line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    return;
+  }
+  const uint64_t number = ++connection_count_;
+  connections_[number] = std::make_shared<Connection>(
+      loop_, std::move(socket), Caller{peer.uid, peer.pid, ""}, known ? max_message_bytes : size_t{64} << 10,
+      Connection::Handlers{[this, number](std::string line) { receive(number, std::move(line)); },
+                           [this, number] { progressed(number); }, [this, number] { closed(number); }});
+  if (!known)
+    strangers_[number] = loop_.after(std::chrono::seconds(5), [this, number] { connections_.at(number)->close(); });
+}
+
+void Server::receive(uint64_t number, std::string line) {
+  if (trim(line).empty()) return;
+  const auto client = connections_.at(number);
+  const size_t size = line.size();
+  const bool heavy = size > size_t{64} << 10;
+  client->set_parsing(heavy);
+  client->begin_call();
+  supervisor_->workers().run_if(
+      heavy, [line = std::move(line)] { return parse_json(line); },
+      [this, number, size](Result<json::value> message) {
+        const auto found = connections_.find(number);
+        if (found == connections_.end()) return;
+        dispatch(found->second, std::move(message), size);
+        found->second->set_parsing(false);
+        if (strangers_.contains(number)) found->second->finish();
+        found->second->end_call();
+      });
+}
+
+void Server::dispatch(const std::shared_ptr<Connection>& client, Result<json::value> message, size_t size) {
+  if (!message) return client->send(error_line("null", {"parse_error", message.error().message}));
+  json::object* object = message.value().if_object();
+  const std::string id = object != nullptr && object->contains("id") ? json_text(object->at("id")) : "";
+  if (const auto valid = check_envelope(message.value()); !valid)
+    return client->send(error_line(id.empty() ? "null" : id, valid.error()));
+  Caller caller = client->caller();
+  if (policy_) caller.name = policy_->name_of(static_cast<uint64_t>(caller.uid)).value_or("");
+  const auto call = std::make_shared<Call>(client, id, std::move(caller));
+  if (client->calls() > most_calls)
+    return call->fail(make_error("too_many_calls", "more than {} calls are unanswered", most_calls));
+  const std::string method(object->at("method").get_string());
+  methods_->dispatch(call, method, std::move((*object)["params"]), size);
+}
+
+void Server::progressed(uint64_t number) {
+  const Connection& client = *connections_.at(number);
+  if (client.backlog() > Connection::slow_backlog) return;
+  for (const std::string& id : client.streamed_jobs) {
+    for (const Stream stream : {Stream::out, Stream::err}) supervisor_->pause_output(id, stream, false);
+  }
+}
+
+void Server::closed(uint64_t number) {
+  const auto client = std::move(connections_.extract(number).mapped());
+  strangers_.erase(number);
+  for (const std::string& id : client->streamed_jobs) {
+    for (const Stream stream : {Stream::out, Stream::err}) supervisor_->pause_output(id, stream, false);
+  }
+  for (const std::string& id : client->tied_jobs) book_->cancel(id, client->caller());
+}
+
+// Answers that clients leave unread are the one thing that a pause in reading does not bound.
+void Server::shed_load() {
+  size_t total = 0;
+  Connection* worst = nullptr;
+  for (const auto& [number, client] : connections_) {
+    total += client->backlog();
+    if (worst == nullptr || client->backlog() > worst->backlog()) worst = client.get();
+  }
+  if (total > most_total_backlog) {
+    log_({{"event", "client_dropped"}, {"uid", worst->caller().uid}, {"pid", worst->caller().pid}});
+    worst->close();
+  }
+  shedding_ = loop_.after(std::chrono::milliseconds(total > 0 ? 20 : 250), [this] { shed_load(); });
+}
+
+void Server::heard(const AuditEvent& event) {
+  ++events_[event.event];
+  if (event.event == "ended") ++verdicts_[event.detail.substr(0, event.detail.find(' '))];
+  log_(to_json(event));
+}
+
+json::object Server::stats() const {
+  return {{"uptime_seconds", std::chrono::duration_cast<std::chrono::seconds>(Clock::now() - started_).count()},
+          {"concurrency", options_.supervisor.concurrency},
+          {"queued", supervisor_->queued()},
+          {"running", supervisor_->running()},
+          {"ready_sandboxes", supervisor_->ready_sandboxes()},
+          {"connections", connections_.size()},
+          {"draining", intake_->closed() ? 1 : 0},
+          {"events", json::value_from(events_)},
+          {"verdicts", json::value_from(verdicts_)}};
+}
+
+}  // namespace entomb

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "ring/server/methods.hpp"
+
+namespace entomb {
+
+struct ServerOptions {
+  SupervisorOptions supervisor;
+  std::string socket;
+  std::string policy;  // A file, or empty.
+  size_t most_queued = 10'000;
+  size_t most_connections = 256;  // One uid gets half, and all whom the policy does not know a few.
+};
+
+// The control socket. The program must ignore SIGPIPE.
+class Server {
+ public:
+  using Log = std::function<void(json::object line)>;
+
+  static Result<std::unique_ptr<Server>> start(Loop& loop, ServerOptions options, Log log);
+  ~Server();
+
+  // A bad file leaves the old policy in force.
+  void reload();
+  // Takes no new jobs, and finishes once those it has are done.
+  void drain();
+  void cancel_all();
+  [[nodiscard]] bool finished() const { return intake_->closed() && intake_->idle() && book_->idle(); }
+  [[nodiscard]] bool flushed() const;
+
+ private:
+  Server(Loop& loop, ServerOptions options, Log log)
+      : loop_(loop), options_(std::move(options)), log_(std::move(log)) {}
+  void accept();
+  void admit(Fd socket);
+  [[nodiscard]] bool knows(int64_t uid) const;
+  void receive(uint64_t number, std::string line);
+  void dispatch(const std::shared_ptr<Connection>& client, Result<json::value> message, size_t size);
+  void progressed(uint64_t number);
+  void closed(uint64_t number);
+  void shed_load();
+  void heard(const AuditEvent& event);
+  [[nodiscard]] json::object stats() const;
+
+  Loop& loop_;
+  ServerOptions options_;
+  Log log_;
+  std::shared_ptr<const Policy> policy_;
+  std::optional<StateLock> lock_;
+  std::unique_ptr<Supervisor> supervisor_;
+  std::unique_ptr<JobBook> book_;
+  std::optional<Intake> intake_;
+  std::optional<Methods> methods_;
+  Fd listener_;
+  std::map<uint64_t, std::shared_ptr<Connection>> connections_;
+  std::map<uint64_t, Pending> strangers_;  // Each has a moment to make one call and hear why not.
+  uint64_t connection_count_ = 0;
+  uint64_t reloads_ = 0;
+  std::map<std::string, uint64_t> events_;
+  std::map<std::string, uint64_t> verdicts_;
+  Clock::time_point started_ = Clock::now();
+  Pending accepting_;
+  Pending shedding_;
+};
+
+}  // namespace entomb

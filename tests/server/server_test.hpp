@@ -1,0 +1,99 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "core/base/files.hpp"
+#include "ring/server/protocol.hpp"
+#include "tests/support/system_test.hpp"
+
+namespace entomb::test {
+
+// A raw connection to the control socket.
+class Line {
+ public:
+  explicit Line(const std::string& path) : socket_(std::move(connect_to(path).value())) {}
+  void send(const std::string& text) const { (void)write_all(socket_.get(), text, "the socket"); }
+  void call(int id, const std::string& method, const std::string& params = "{}") const {
+    send(R"({"jsonrpc": "2.0", "id": )" + std::to_string(id) + R"(, "method": ")" + method + R"(", "params": )" +
+         params + "}\n");
+  }
+  [[nodiscard]] Document next() const { return Document(line_from(socket_)); }
+  void shut() const { ::shutdown(socket_.get(), SHUT_WR); }
+
+ private:
+  Fd socket_;
+};
+
+// The server runs as the test's user, in a folder that its clients can enter.
+class ServerTest : public SystemTest {
+ protected:
+  void TearDown() override {
+    if (server_) stop();
+    SystemTest::TearDown();
+  }
+
+  void serve(Words flags = {}, Launch launch = {}) {
+    flags.insert(flags.begin(), {"serve", "--socket", "sock", "--state", "state"});
+    launch.cgroup = group_;
+    server_.emplace(start(flags, launch));
+    if (group_ == nullptr) group_ = &cgroup();
+    await_log("ready");
+  }
+  Document await_log(const std::string& event) {
+    for (std::string line; !(line = server().read_error_line()).empty();) {
+      if (Document logged(line); logged["/event"] == event) return logged;
+    }
+    ADD_FAILURE() << "the server never logged " << event;
+    return Document("{}");
+  }
+  void stop(bool draining = false) {
+    if (!draining) server().signal(SIGTERM);
+    server().signal(SIGINT);
+    const Finished finished = server().finish();
+    EXPECT_EQ(finished.status, 0) << finished.err;
+    server_.reset();
+  }
+  Process& server() {
+    return server_.value();
+  }  // NOLINT(bugprone-unchecked-optional-access): it throws, and fails the test.
+  size_t sleepers() { return group_->named("sleep").size(); }
+
+  Process start_client(Words arguments, std::optional<uid_t> uid = {}) {
+    arguments.insert(arguments.begin() + 1, {"--socket", "sock"});
+    return start(std::move(arguments), {.user = uid});
+  }
+  Finished client(Words arguments, std::optional<uid_t> uid = {}) {
+    return start_client(std::move(arguments), uid).finish();
+  }
+  // Returns the id, or else the complaint.
+  std::string submit(const std::string& script, Words flags = {}, std::optional<uid_t> uid = {}) {
+    Words words = run_words(script, std::move(flags));
+    words[0] = "submit";
+    const Finished finished = client(words, uid);
+    return finished.status == 0 ? finished.out.substr(0, finished.out.size() - 1) : finished.err;
+  }
+  Document wait(const std::string& id, std::optional<uid_t> uid = {}) {
+    return Document(client({"wait", id}, uid).out);
+  }
+  // One word for each event.
+  std::string trail(Words filter, const std::string& pointer = "/event") {
+    filter.insert(filter.begin(), {"audit", "--json"});
+    std::string words;
+    for (const Document& event : Document::lines(client(filter).out))
+      words += (words.empty() ? "" : " ") + event[pointer];
+    return words;
+  }
+
+ private:
+  std::optional<Process> server_;
+  TestCgroup* group_ = nullptr;
+};
+
+#define SERVER_SUITE(Name, ...) \
+  struct Name : ServerTest {};  \
+  INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(__VA_ARGS__), user_name)
+
+}  // namespace entomb::test

@@ -70,7 +70,7 @@ add_folders(entomb_ring ring/loop ring/supervisor ring/server ring/embed)
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY})
 
 add_executable(entomb)
-add_folders(entomb cli cli/job cli/server)
+add_folders(entomb cli cli/job cli/measure cli/server)
 set_source_files_properties(cli/arguments.cpp PROPERTIES COMPILE_DEFINITIONS ENTOMB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(entomb PRIVATE entomb_ring)
 if(NOT ENTOMB_SANITIZE)

@@ -1,6 +1,8 @@
 #include "bench/rig.hpp"
 
+#include <fcntl.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -14,7 +16,7 @@ namespace entomb::bench {
 double Samples::time(const std::function<void()>& action) {
   const auto start = Clock::now();
   action();
-  add(std::chrono::duration<double>(Clock::now() - start).count());
+  add(seconds(Clock::now() - start));
   return seconds_.back();
 }
 
@@ -25,7 +27,7 @@ double Samples::percentile(double percent) const {
       std::min(static_cast<size_t>(static_cast<double>(sorted.size()) * percent / 100), sorted.size() - 1));
 }
 
-Rig::Rig(const SupervisorOptions& options) : loop_(must(Loop::create())) {
+Rig::Rig(const SupervisorOptions& options) : loop_(must(Loop::create())), concurrency_(options.concurrency) {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -51,6 +53,14 @@ JobResult Rig::run(const Request& request, Verdict expected) {
   return std::move(last_);
 }
 
+void Rig::run_many(const Request& request, size_t count) {
+  for (size_t i = 0; i < count; ++i) {
+    loop_->run_until([&] { return unfinished_ < concurrency_; });
+    submit(request, Verdict::exited);
+  }
+  loop_->run_until([&] { return unfinished_ == 0; });
+}
+
 void Rig::start(const Request& request, size_t count) {
   started_ = 0;
   for (size_t i = 0; i < count; ++i) submit(request, Verdict::cancelled);
@@ -72,15 +82,22 @@ void give_up(const std::string& message) {
   std::_Exit(1);
 }
 
-pid_t spawn(const std::vector<std::string>& argv) {
+pid_t spawn(const std::vector<std::string>& argv, const char* standard_input) {
   std::vector<char*> arguments;
   arguments.reserve(argv.size() + 1);
   for (const std::string& argument : argv) arguments.push_back(const_cast<char*>(argument.c_str()));
   arguments.push_back(nullptr);
   pid_t pid = 0;
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  if (standard_input != nullptr) {
+    ::posix_spawn_file_actions_addopen(&actions, 0, standard_input, O_RDONLY, 0);
+    for (const int fd : {1, 2}) ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
+  }
   // The final null pointer doubles as an empty environment.
-  if (::posix_spawn(&pid, arguments[0], nullptr, nullptr, arguments.data(), &arguments.back()) != 0)
+  if (::posix_spawn(&pid, arguments[0], &actions, nullptr, arguments.data(), &arguments.back()) != 0)
     give_up("cannot run " + argv[0]);
+  ::posix_spawn_file_actions_destroy(&actions);
   return pid;
 }
 
@@ -89,9 +106,14 @@ void reap(pid_t pid) {
   if (::waitpid(pid, &status, 0) < 0 || status != 0) give_up("a process failed with status " + std::to_string(status));
 }
 
-void kill_all(const std::vector<pid_t>& pids) {
+void kill_all(const std::vector<pid_t>& pids, bool with_orphans) {
+  ::prctl(PR_SET_CHILD_SUBREAPER, with_orphans ? 1 : 0);
   for (const pid_t pid : pids) ::kill(pid, SIGKILL);
   for (const pid_t pid : pids) ::waitpid(pid, nullptr, 0);
+  // No supervisor is running then, so every child that is left is one of their orphans.
+  while (with_orphans && ::wait(nullptr) > 0) {
+  }
+  ::prctl(PR_SET_CHILD_SUBREAPER, 0);
 }
 
 }  // namespace entomb::bench

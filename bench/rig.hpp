@@ -7,6 +7,8 @@
 
 namespace entomb::bench {
 
+inline double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
 // Times, in seconds.
 class Samples {
  public:
@@ -24,6 +26,8 @@ class Rig {
   explicit Rig(const SupervisorOptions& options);
 
   JobResult run(const Request& request, Verdict expected = Verdict::exited);
+  // Keeps the supervisor busy until `count` have run.
+  void run_many(const Request& request, size_t count);
   // Returns once all are running. They are expected to be cancelled.
   void start(const Request& request, size_t count);
   void cancel_all();
@@ -34,6 +38,7 @@ class Rig {
 
   std::unique_ptr<Loop> loop_;
   std::unique_ptr<Supervisor> supervisor_;
+  size_t concurrency_;
   size_t started_ = 0;
   size_t unfinished_ = 0;
   JobResult last_;
@@ -49,8 +54,10 @@ T must(Result<T> result) {
 }
 
 // Plain processes, for comparison.
-pid_t spawn(const std::vector<std::string>& argv);
+// With a `standard_input`, its output goes to /dev/null.
+pid_t spawn(const std::vector<std::string>& argv, const char* standard_input = nullptr);
 void reap(pid_t pid);
-void kill_all(const std::vector<pid_t>& pids);
+// Returns once they are dead.
+void kill_all(const std::vector<pid_t>& pids, bool with_orphans = false);
 
 }  // namespace entomb::bench

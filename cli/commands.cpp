@@ -76,6 +76,14 @@ constexpr Flag serve_flags[] = {
     {"--max-connections", "COUNT", "Clients at once (256)"},
 };
 
+constexpr Flag measure_flags[] = {
+    {"--runs", "COUNT", "Timed runs of each command (10)"},
+    {"--warmup", "COUNT", "Runs of each before those (1)"},
+    {"--no-shell", nullptr, "Split each command at spaces, honouring quotes, instead of giving it to sh"},
+    {"--export-json", "FILE", "Write the summary and every run there"},
+    {"--export-csv", "FILE", "Write one row for each run there"},
+};
+
 constexpr Flag ps_flags[] = {{"--last", "COUNT", "How many of the newest jobs (1000)"}};
 constexpr Flag logs_flags[] = {{"-f,--follow", nullptr, "Go on until the job ends"}};
 constexpr Flag stats_flags[] = {{"--prometheus", nullptr, "Print Prometheus text"}};
@@ -144,6 +152,14 @@ const std::vector<Command>& commands() {
        {pool, job, limits, client, state, store},
        batch_examples,
        batch_command},
+      {"measure",
+       "Benchmark and compare shell commands, each run in a fresh sandbox",
+       some,
+       "CMD...",
+       {{"Options", measure_flags}, json, job, limits, state},
+       "  entomb measure --input data.txt --cores 1 'gzip -1 <data.txt | wc -c' 'gzip -9 <data.txt | wc -c'\n"
+       "  entomb measure --runs 50 --no-shell --input old --input new --export-csv runs.csv ./old ./new",
+       measure_command},
       {"adopt",
        "Verify a job's quarantined files and write them to a folder",
        one,

@@ -94,7 +94,12 @@ struct Order {
   Kind kind = Kind::build;
   bool piped_stdin = false;
   bool pinned = false;
+  bool recycle = false;       // Init is to say whether its network namespace can serve another job.
+  bool used_network = false;  // The last fd is such a namespace.
+  // Names the job's own cgroups. On v1, `slot` names those without the memory controller, which a later job can use:
+  // it is `group` if they are new, and in a release it is 0 if they are to stay.
   uint64_t group = 0;
+  uint64_t slot = 0;
   uint64_t root_key = 0;  // Equal for orders with the same mount points in the root.
   uint64_t workspace_bytes = 0;
   uint64_t workspace_files = 0;
@@ -106,12 +111,13 @@ struct Order {
 // To init, on the control socket.
 enum class Signal : uint8_t { terminate, kill };
 
-// On the control socket: `ready`, `started`, `ended`, in that order. A failure skips ahead to `ended`.
+// On the control socket: in the order of `Kind`. A failure skips ahead to `ended`.
 struct Report {
   enum class Kind : uint8_t {
     ready,  // Carries init's pidfd, the plan socket, stdout, stderr and, if piped, stdin.
     started,
-    ended,  // Every process but init is dead. If the plan asks, carries the fds of Remains.
+    ended,      // Every process but init is dead. If the plan asks, carries the fds of Remains.
+    untouched,  // Carries the network namespace, which is as it was when new.
   };
   Kind kind = Kind::ended;
   bool unprompted = false;

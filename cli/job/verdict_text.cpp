@@ -31,8 +31,9 @@ int exit_status(const JobResult& result) {
   return exit_refused;
 }
 
-static std::optional<std::string> explain_verdict(const JobResult& result, const Limits& limits,
-                                                  bool limits_are_known) {
+namespace {
+
+std::optional<std::string> explain_verdict(const JobResult& result, const Limits& limits, bool limits_are_known) {
   const std::string_view verdict = name_of(result.verdict);
   const auto over = [&](std::string_view flag, const std::string& limit) {
     // A server's policy may have set another limit than the one that is known here.
@@ -65,6 +66,8 @@ static std::optional<std::string> explain_verdict(const JobResult& result, const
   }
   return std::nullopt;
 }
+
+}  // namespace
 
 std::vector<std::string> explain(const JobResult& result, const Limits& limits, bool limits_are_known) {
   constexpr size_t most_listed = 10;

@@ -6,7 +6,7 @@
 
 #include "core/base/files.hpp"
 
-struct SHA256state_st;  // NOLINT(readability-identifier-naming): OpenSSL's name.
+struct SHA256state_st;
 
 namespace entomb {
 

@@ -166,6 +166,7 @@ void Job::take_end(const wire::Report& report, PassedFds& fds) {
     result_.error = Error{"system", "cannot reach the job's files; check ulimit -n"};
   }
   if (!started_) remains_.reset();
+  sandbox_.slot_is_clean = !report.pids_hit;
   wait_status_ = report.status;
   result_.usage.wall = Duration(report.wall_ns);
   result_.usage.user = Duration(report.user_ns);

@@ -29,7 +29,31 @@ void LauncherLink::drop() {
   writable_.reset();
   exited_.reset();
   queue_.clear();
+  networks_.clear();
+  slots_.clear();
+  last_dead_group_ = groups_;
   process_.reset();
+}
+
+Allotment LauncherLink::allot(bool recycle) {
+  ++groups_;
+  Allotment allotment{groups_, groups_, Fd(), recycle};
+  if (!slots_.empty()) {
+    allotment.slot = slots_.back();
+    slots_.pop_back();
+  }
+  if (!networks_.empty()) {
+    allotment.network = std::move(networks_.back());
+    networks_.pop_back();
+  }
+  return allotment;
+}
+
+void LauncherLink::release(uint64_t group, uint64_t slot, bool slot_is_clean, Fd network, size_t most) {
+  if (group <= last_dead_group_) return;  // They went with the launcher that made them.
+  if (network && networks_.size() < most) networks_.push_back(std::move(network));
+  if (slot_is_clean && slots_.size() < most) slots_.push_back(std::exchange(slot, 0));
+  send(release_order(group, slot));
 }
 
 void LauncherLink::send(std::string order, std::vector<Fd> fds) {

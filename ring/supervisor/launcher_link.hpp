@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ring/loop/loop.hpp"
+#include "sandbox/host/blueprint.hpp"
 #include "sandbox/host/launcher_process.hpp"
 
 namespace entomb {
@@ -17,6 +18,11 @@ class LauncherLink {
   Result<> ensure_running();
   // If the launcher dies first, the order's fds are closed.
   void send(std::string order, std::vector<Fd> fds = {});
+
+  // Hands out what earlier jobs left untouched, where there is any.
+  Allotment allot(bool recycle);
+  // For a sandbox that is gone. Of its slot, if clean, and its network namespace, if open, up to `most` are kept.
+  void release(uint64_t group, uint64_t slot, bool slot_is_clean, Fd network, size_t most);
 
   [[nodiscard]] const JobIdentity& identity() const { return identity_; }
   [[nodiscard]] const MissingControls& missing_controls() const { return missing_; }
@@ -39,6 +45,10 @@ class LauncherLink {
   std::unique_ptr<LauncherProcess> process_;
   std::optional<wire::Failure> failure_;
   std::deque<Queued> queue_;
+  std::vector<Fd> networks_;
+  std::vector<uint64_t> slots_;
+  uint64_t groups_ = 0;
+  uint64_t last_dead_group_ = 0;
   Pending writable_;
   Pending exited_;
 };

@@ -64,13 +64,19 @@ void Pool::withdraw(const void* owner) {
 }
 
 void Pool::retire(Sandbox sandbox) {
-  if (!sandbox.init) return launcher_.send(release_order(sandbox.group));
+  if (!sandbox.init) return launcher_.release(sandbox.group, sandbox.slot, false, {}, 0);
   // Init exits when its socket closes, and the cgroups can go once it has.
-  ::shutdown(sandbox.control.get(), SHUT_RDWR);
-  const auto entry =
-      retiring_.insert(retiring_.end(), Watched{{.group = sandbox.group, .init = std::move(sandbox.init)}, {}});
+  ::shutdown(sandbox.control.get(), SHUT_WR);
+  const auto entry = retiring_.insert(retiring_.end(), Watched{{sandbox.group, sandbox.slot, sandbox.slot_is_clean,
+                                                                std::move(sandbox.control), std::move(sandbox.init)},
+                                                               {}});
   entry->event = loop_.when_readable(entry->sandbox.init.get(), [this, entry] {
-    launcher_.send(release_order(entry->sandbox.group));
+    const Sandbox& dead = entry->sandbox;
+    wire::Report report;
+    PassedFds fds;
+    receive_message(dead.control.get(), &report, sizeof report, fds, MSG_DONTWAIT);
+    Fd network = report.kind == wire::Report::Kind::untouched ? std::move(fds[0]) : Fd();
+    launcher_.release(dead.group, dead.slot, dead.slot_is_clean, std::move(network), 2 * spares_);
     retiring_.erase(entry);
   });
 }
@@ -129,12 +135,14 @@ void Pool::build(Shelves::iterator shelf) {
   if (auto running = launcher_.ensure_running(); !running) return refuse_first(shelf->second, running.error());
   auto sockets = make_message_sockets();
   if (!sockets) return refuse_first(shelf->second, sockets.error());
+  Allotment allotment = launcher_.allot(spares_ > 0);
   auto& building = shelf->second.building;
-  const auto entry = building.insert(building.end(), Watched{{++groups_, std::move(sockets.value().first)}, {}});
+  const auto entry = building.insert(
+      building.end(), Watched{{allotment.group, allotment.slot, false, std::move(sockets.value().first)}, {}});
   ++builds_;
   std::vector<Fd> fds;
   fds.push_back(std::move(sockets.value().second));
-  std::string order = build_order(shelf->first, groups_, fds);
+  std::string order = build_order(shelf->first, std::move(allotment), fds);
   launcher_.send(std::move(order), std::move(fds));
   entry->event = loop_.when_readable(entry->sandbox.control.get(), [this, shelf, entry] { built(shelf, entry); });
 }

@@ -11,6 +11,8 @@ namespace entomb {
 // A sandbox whose runner waits for a plan. It serves one job, and then goes to Pool::retire().
 struct Sandbox {
   uint64_t group = 0;
+  uint64_t slot = 0;
+  bool slot_is_clean = false;  // Its job has ended, and never reached the pids limit, whose count cannot be reset.
   Fd control;
   Fd init;  // A pidfd.
   Fd plan;
@@ -73,7 +75,6 @@ class Pool {
   Shelves shelves_;
   std::list<Watched> retiring_;
   size_t builds_ = 0;
-  uint64_t groups_ = 0;
   Pending restock_;
   Pending renewal_;
 };

@@ -31,7 +31,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   const size_t checkouts = std::clamp<size_t>(fds / 200, 1, 32);
   const size_t spares = options.build_ahead ? std::min({options.concurrency + 1, size_t{8}, fds / 100}) : 0;
   const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
-  const size_t reserved = 16 + 2 * Pool::most_builds + 2 * spares * 6 + threads * 6 + checkouts * 3;
+  const size_t reserved = 16 + 2 * Pool::most_builds + 2 * spares * 7 + threads * 6 + checkouts * 3;
   if (fds < reserved + 16) {
     return make_error("control_unavailable", "only {} file descriptors are free; raise the limit (ulimit -n) by {}",
                       fds, reserved + 16 - fds);

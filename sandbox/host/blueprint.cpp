@@ -29,11 +29,12 @@ bool Blueprint::is_single_use() const {
   });
 }
 
-std::string build_order(const Blueprint& blueprint, uint64_t group, std::vector<Fd>& fds) {
+std::string build_order(const Blueprint& blueprint, Allotment allotment, std::vector<Fd>& fds) {
   wire::Order order;
   order.piped_stdin = blueprint.piped_stdin;
   order.pinned = blueprint.pinned;
-  order.group = group;
+  order.group = allotment.group;
+  order.slot = allotment.slot;
   order.workspace_bytes = blueprint.workspace.bytes;
   order.workspace_files = blueprint.files;
   uint32_t text_size = 0;
@@ -55,13 +56,17 @@ std::string build_order(const Blueprint& blueprint, uint64_t group, std::vector<
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }
   if (!mount_points.empty()) order.root_key = std::stoull(digest_of(mount_points).substr(7, 16), nullptr, 16);
+  order.recycle = allotment.recycle;
+  order.used_network = static_cast<bool>(allotment.network);
+  if (allotment.network) fds.push_back(std::move(allotment.network));
   return bytes_of(order, text_size);
 }
 
-std::string release_order(uint64_t group) {
+std::string release_order(uint64_t group, uint64_t slot) {
   wire::Order order;
   order.kind = wire::Order::Kind::release;
   order.group = group;
+  order.slot = slot;
   return bytes_of(order, 0).substr(0, offsetof(wire::Order, mounts));
 }
 

@@ -37,8 +37,16 @@ struct Blueprint {
   auto operator<=>(const Blueprint&) const = default;
 };
 
-// The bytes of a wire::Order. Copies of the fds that go with it are added to `fds`.
-std::string build_order(const Blueprint& blueprint, uint64_t group, std::vector<Fd>& fds);
-std::string release_order(uint64_t group);
+// What one sandbox gets beside its blueprint. See wire::Order.
+struct Allotment {
+  uint64_t group = 0;
+  uint64_t slot = 0;
+  Fd network;  // If open, takes the place of a new namespace.
+  bool recycle = false;
+};
+
+// The bytes of a wire::Order. The fds that go with it are added to `fds`.
+std::string build_order(const Blueprint& blueprint, Allotment allotment, std::vector<Fd>& fds);
+std::string release_order(uint64_t group, uint64_t slot);
 
 }  // namespace entomb

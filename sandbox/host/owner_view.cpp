@@ -21,7 +21,7 @@ Result<Fd> map_ids_of(pid_t process, const struct stat& owner, const JobIdentity
   return open_at(AT_FDCWD, formatted("/proc/{}/ns/user", process), O_RDONLY);
 }
 
-[[gnu::no_sanitize("address")]] int do_nothing(void*) { return 0; }
+[[gnu::no_sanitize_address]] int do_nothing(void*) { return 0; }
 
 // A user namespace is the only way to state a mapping, and a process the only way to make one. This one shares the
 // caller's memory and exits at once, with no signal; its namespace lasts until it is reaped.

@@ -59,8 +59,7 @@ void add_attachments(const Request& request, const Origins& origins, Sources& so
           {formatted("{}[{}]", field, &mount - mounts->data()), absolute_path(mount.from), target_of(mount), kind});
     }
   }
-  std::stable_sort(attachments.begin(), attachments.end(),
-                   [](const Attachment& a, const Attachment& b) { return a.to < b.to; });
+  std::ranges::sort(attachments, {}, &Attachment::to);
 }
 
 }  // namespace

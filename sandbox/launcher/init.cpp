@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "sandbox/launcher/network.hpp"
 #include "sandbox/launcher/runner.hpp"
 #include "sandbox/launcher/warden.hpp"
 
@@ -46,7 +47,9 @@ Try<> run_init(Parts& parts) {
   ::close(ends[1]);
   parts.group.close_controls();
   ENTOMB_LET(const pid_t command, runner);
-  return Warden(parts, handover, command, workspace.get()).watch(std::move(before_exec));
+  ENTOMB_LET(const bool reported, Warden(parts, handover, command, workspace.get()).watch(std::move(before_exec)));
+  if (reported && parts.order.recycle) offer_network(parts.control);
+  return success();
 }
 
 }  // namespace

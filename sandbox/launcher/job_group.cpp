@@ -15,6 +15,11 @@ Try<Fd> make_folder(int parent, const char* name) {
   return open_in(parent, name, O_PATH | O_DIRECTORY);
 }
 
+// A memory group keeps its last job's page cache, so its figures never start clean.
+uint64_t number_in(const Host& host, size_t hierarchy, const wire::Order& order) {
+  return host.hello.unified || static_cast<int>(hierarchy) == host.hello.memory ? order.group : order.slot;
+}
+
 }  // namespace
 
 Try<> JobGroup::open_memory_v1(int folder, bool limit_swap) {
@@ -41,11 +46,13 @@ Try<> JobGroup::open_memory_v2(int folder, bool limit_swap) {
   return write_file(Step::cgroup, folder, "memory.oom.group", "1");
 }
 
-Try<> JobGroup::create(const Host& host, uint64_t id) {
+Try<> JobGroup::create(const Host& host, const wire::Order& order) {
   const wire::Hello& hello = host.hello;
   v2_ = hello.unified;
   for (size_t i = 0; i < host.cgroups.size(); ++i) {
-    ENTOMB_LET(Fd folder, make_folder(host.cgroups[i].get(), Text(id).c_str()));
+    const uint64_t number = number_in(host, i, order);
+    ENTOMB_LET(Fd folder, number == order.group ? make_folder(host.cgroups[i].get(), Text(number).c_str())
+                                                : open_in(host.cgroups[i].get(), Text(number).c_str(), O_PATH));
     const auto index = static_cast<int>(i);
     if (index == hello.memory) {
       ENTOMB_TRY(v2_ ? open_memory_v2(folder.get(), hello.limit_swap) : open_memory_v1(folder.get(), hello.limit_swap));
@@ -113,8 +120,11 @@ Try<Fd> make_launcher_group(const Host& host) {
   return make_folder(parent, "launcher");
 }
 
-void remove_group(const Host& host, uint64_t id) {
-  for (size_t i = 0; i < host.cgroups.size(); ++i) ::unlinkat(host.cgroups[i].get(), Text(id).c_str(), AT_REMOVEDIR);
+void remove_group(const Host& host, const wire::Order& order) {
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    if (const uint64_t number = number_in(host, i, order))
+      ::unlinkat(host.cgroups[i].get(), Text(number).c_str(), AT_REMOVEDIR);
+  }
 }
 
 void remove_all_groups(const Host& host) {

@@ -8,7 +8,7 @@ namespace entomb::launcher {
 class JobGroup {
  public:
   // In the launcher.
-  Try<> create(const Host& host, uint64_t id);
+  Try<> create(const Host& host, const wire::Order& order);
 
   // In init: forks the runner, which returns inside the group.
   Try<pid_t> fork_into();
@@ -48,7 +48,7 @@ class JobGroup {
 // On v2, the leaf that the launcher and every init live in. Otherwise no fd.
 Try<Fd> make_launcher_group(const Host& host);
 
-void remove_group(const Host& host, uint64_t id);
+void remove_group(const Host& host, const wire::Order& order);
 void remove_all_groups(const Host& host);
 
 }  // namespace entomb::launcher

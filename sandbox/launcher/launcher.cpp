@@ -1,8 +1,6 @@
 #include "sandbox/launcher/launcher.hpp"
 
 #include <linux/capability.h>
-#include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -11,6 +9,7 @@
 
 #include "filters.hpp"
 #include "sandbox/launcher/init.hpp"
+#include "sandbox/launcher/network.hpp"
 #include "sandbox/launcher/root.hpp"
 
 namespace entomb::launcher {
@@ -44,21 +43,12 @@ Try<> set_inheritance() {
   return check(Step::user_namespace, ::setdomainname("", 0));
 }
 
-Try<> enter_new_network() {
-  ENTOMB_TRY(check(Step::network, ::unshare(CLONE_NEWNET)));
-  ENTOMB_LET(const Fd socket, own(Step::network, ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
-  ifreq loopback{};
-  std::memcpy(loopback.ifr_name, "lo", 3);
-  loopback.ifr_flags = IFF_UP;
-  return check(Step::network, ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback));
-}
-
 Try<> build(const Host& host, Roots& roots, const wire::Order& order, PassedFds& fds) {
   Parts parts{.order = order, .control = fds[0].get(), .uid = ::geteuid(), .gid = ::getegid()};
   ENTOMB_TRY(open_sources(order, fds, roots, parts.sources));
   ENTOMB_TRY(roots.enter_root(order));
-  ENTOMB_TRY(enter_new_network());
-  ENTOMB_TRY(parts.group.create(host, order.group));
+  ENTOMB_TRY(order.used_network ? enter_network(fds[fds.size() - 1]) : enter_new_network(order.recycle));
+  ENTOMB_TRY(parts.group.create(host, order));
   const pid_t init = fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS);
   if (init == 0) become_init(parts);
   return check(Step::user_namespace, init);
@@ -90,7 +80,7 @@ Try<> serve_orders(const Host& host) {
     const ssize_t size = receive_message(wire::launcher_socket, &order, sizeof order, fds);
     if (size <= 0) return success();
     if (order.kind == wire::Order::Kind::release) {
-      remove_group(host, order.group);
+      remove_group(host, order);
     } else if (const auto built = build(host, roots, order, fds); !built) {
       report_failure(fds[0].get(), built.error());
     }

@@ -20,7 +20,7 @@ constexpr int64_t second = 1000 * millisecond;
 
 }  // namespace
 
-Try<> Warden::watch(Fd before_exec) {
+Try<bool> Warden::watch(Fd before_exec) {
   // SIGCHLD is blocked. Any other signal from inside the namespace has no handler, so the kernel drops it.
   sigset_t children;
   ::sigemptyset(&children);
@@ -44,7 +44,7 @@ Try<> Warden::watch(Fd before_exec) {
     }
     signalfd_siginfo death{};
     if (events[1].revents != 0 && ::read(deaths.get(), &death, sizeof death) > 0) alive = reap(WNOHANG);
-    if (alive && events[2].revents != 0 && !obey()) return success();
+    if (alive && events[2].revents != 0 && !obey()) return false;
     if (eventfd_t count = 0; events[3].revents != 0 && ::eventfd_read(events[3].fd, &count) == 0) {
       oom_expected_until_ = now_ns() + second;
     }
@@ -54,7 +54,7 @@ Try<> Warden::watch(Fd before_exec) {
     if (killed_) alive = reap(0);
   }
   report_end();
-  return success();
+  return true;
 }
 
 void Warden::note_start() {

@@ -11,7 +11,8 @@ class Warden {
   Warden(const Parts& parts, const Handover& handover, pid_t command, int workspace)
       : parts_(parts), handover_(handover), command_(command), workspace_(workspace) {}
 
-  Try<> watch(Fd before_exec);
+  // False if the supervisor left first, and processes may still live.
+  Try<bool> watch(Fd before_exec);
 
  private:
   void note_start();

@@ -56,9 +56,7 @@ class ServerTest : public SystemTest {
     EXPECT_EQ(finished.status, 0) << finished.err;
     server_.reset();
   }
-  Process& server() {
-    return server_.value();
-  }  // NOLINT(bugprone-unchecked-optional-access): it throws, and fails the test.
+  Process& server() { return server_.value(); }
   size_t sleepers() { return group_->named("sleep").size(); }
 
   Process start_client(Words arguments, std::optional<uid_t> uid = {}) {

@@ -21,12 +21,23 @@ void spawn_latency(benchmark::State& state) {
   Rig rig({.build_ahead = state.range(0) != 0});
   Samples bare;
   Samples entomb;
+  Samples to_exec;
+  Samples command;
+  Samples to_result;
   while (state.KeepRunning()) {
     rig.idle(10ms);
     bare.time([] { reap(spawn({"/usr/bin/true"})); });
     rig.idle(10ms);
-    state.SetIterationTime(entomb.time([&] { rig.run({.argv = {"/usr/bin/true"}}); }));
+    Usage usage;
+    const double whole = entomb.time([&] { usage = rig.run({.argv = {"/usr/bin/true"}}).usage; });
+    state.SetIterationTime(whole);
+    to_exec.add(seconds(usage.setup));
+    command.add(seconds(usage.wall));
+    to_result.add(whole - seconds(usage.setup + usage.wall));
   }
+  state.counters["to_exec_ms"] = to_exec.percentile(50) * 1e3;
+  state.counters["command_ms"] = command.percentile(50) * 1e3;
+  state.counters["to_result_ms"] = to_result.percentile(50) * 1e3;
   report(state, bare, entomb);
 }
 BENCHMARK(spawn_latency)

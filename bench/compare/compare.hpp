@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+
+#include "bench/rig.hpp"
+#include "core/base/format.hpp"
+
+// Entomb beside a bare spawn and bubblewrap. Each group prints rows of one Markdown table.
+namespace entomb::bench {
+
+using namespace std::chrono_literals;
+using Argv = std::vector<std::string>;
+
+void compare_latency();
+void compare_throughput();
+void compare_scale();
+void compare_limits();
+void compare_checkout();
+void plot_concurrency();
+
+void row(const std::string& measure, const std::string& entomb, const std::string& other, const std::string& ratio);
+inline std::string milliseconds(double seconds) { return formatted("{:.2f} ms", seconds * 1e3); }
+inline std::string times(double ratio) { return formatted("{:.2f}x", ratio); }
+
+Argv under_bubblewrap(const Argv& command, const Argv& more_flags = {});
+// Keeps `at_once` running until `count` have run.
+void spawn_many(const Argv& argv, size_t count, size_t at_once);
+void shell(const std::string& script);
+
+// A folder that any user can read, removed at the end.
+const std::string& work_folder();
+
+}  // namespace entomb::bench

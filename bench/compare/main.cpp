@@ -1,0 +1,75 @@
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "bench/compare/compare.hpp"
+
+namespace entomb::bench {
+
+void row(const std::string& measure, const std::string& entomb, const std::string& other, const std::string& ratio) {
+  std::cout << formatted("| {} | {} | {} | {} |\n", measure, entomb, other, ratio) << std::flush;
+}
+
+Argv under_bubblewrap(const Argv& command, const Argv& more_flags) {
+  Argv argv{"/usr/bin/bwrap", "--unshare-all", "--die-with-parent",
+            "--new-session",  "--clearenv",    "--ro-bind",
+            "/usr",           "/usr",          "--symlink",
+            "usr/lib",        "/lib",          "--symlink",
+            "usr/lib64",      "/lib64",        "--proc",
+            "/proc",          "--dev",         "/dev",
+            "--tmpfs",        "/tmp",          "--tmpfs",
+            "/workspace"};
+  argv.insert(argv.end(), more_flags.begin(), more_flags.end());
+  argv.insert(argv.end(), command.begin(), command.end());
+  return argv;
+}
+
+void spawn_many(const Argv& argv, size_t count, size_t at_once) {
+  for (size_t started = 0, ended = 0; ended < count;) {
+    if (started < count && started - ended < at_once) {
+      spawn(argv);
+      ++started;
+    } else {
+      reap(0);  // Any child in this process group, which a supervisor's keeper is not.
+      ++ended;
+    }
+  }
+}
+
+void shell(const std::string& script) {
+  reap(spawn({"/bin/bash", "-ec", "cd " + work_folder() + "; export PATH=/usr/bin; " + script}));
+}
+
+const std::string& work_folder() {
+  static const std::string folder = [] {
+    std::string name = "/var/tmp/entomb-bench-XXXXXX";
+    if (::mkdtemp(name.data()) == nullptr || ::chmod(name.c_str(), 0755) < 0)
+      give_up("cannot make a folder in /var/tmp");
+    return name;
+  }();
+  return folder;
+}
+
+}  // namespace entomb::bench
+
+int main(int argc, char** argv) {
+  namespace bench = entomb::bench;
+  const std::pair<std::string, void (*)()> groups[] = {
+      {"latency", bench::compare_latency},   {"throughput", bench::compare_throughput},
+      {"scale", bench::compare_scale},       {"limits", bench::compare_limits},
+      {"checkout", bench::compare_checkout}, {"plot", bench::plot_concurrency}};
+  const bench::Argv chosen(argv + 1, argv + argc);
+  for (const std::string& name : chosen) {
+    if (std::ranges::count(groups, name, [](const auto& group) { return group.first; }) == 0) {
+      bench::give_up("the groups are latency, throughput, scale, limits, checkout and plot");
+    }
+  }
+  bench::row("measure", "Entomb", "beside", "ratio");
+  bench::row("---", "---", "---", "---");
+  for (const auto& [name, run] : groups) {
+    if (chosen.empty() || std::ranges::count(chosen, name) > 0) run();
+  }
+  std::filesystem::remove_all(bench::work_folder());
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/job/job_result.hpp"
+#include "core/text/json.hpp"
+
+namespace entomb::cli {
+
+struct Measured {
+  struct Run {
+    Verdict verdict;
+    int status;  // As `entomb run` would exit. Only runs with 0 count.
+    Usage usage;
+  };
+  std::string command;
+  std::vector<Run> runs;
+  std::string first_failure;
+};
+
+// Ratios are to the first command.
+std::string measures_as_text(const std::vector<Measured>& all);
+json::object measures_as_json(const std::vector<Measured>& all);
+std::string measures_as_csv(const std::vector<Measured>& all);
+std::vector<std::string> warnings_about(const Measured& measured);
+
+}  // namespace entomb::cli

@@ -1,0 +1,72 @@
+#include "sandbox/launcher/network.hpp"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+
+#include "sandbox/message.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+// Every packet shows in `dev`. The rest is what sockets can leave without sending one: counters of failed attempts,
+// cached routes, and flow labels, which carry chosen bytes past their owner's death.
+constexpr const char* network_state[] = {"dev",           "snmp",      "snmp6",     "netstat",
+                                         "ip6_flowlabel", "rt6_stats", "sctp/snmp", "xfrm_stat"};
+
+using StateText = std::array<char, size_t{24} << 10>;
+StateText when_new;
+size_t size_when_new = 0;
+
+// Returns the size, or 0 if it could not be read whole.
+size_t read_state(int folder, StateText& text) {
+  size_t size = 0;
+  for (const char* name : network_state) {
+    const Fd file(::openat(folder, name, O_RDONLY | O_CLOEXEC));
+    if (!file && errno == ENOENT) continue;
+    // A kernel file can come in pieces. An error or a full buffer means that nothing is known.
+    while (const ssize_t count = ::read(file.get(), text.data() + size, text.size() - size)) {
+      if (count < 0) return 0;
+      size += static_cast<size_t>(count);
+    }
+  }
+  return size < text.size() ? size : 0;
+}
+
+Fd open_network_folder() { return Fd(::open("/proc/self/net", O_PATH | O_CLOEXEC)); }
+
+// One can outlive its job in another's queue.
+bool has_no_socket(int folder) {
+  constexpr std::string_view none = "sockets: used 0\n";
+  std::array<char, none.size()> line{};
+  const Fd sockets(::openat(folder, "sockstat", O_RDONLY | O_CLOEXEC));
+  return ::read(sockets.get(), line.data(), line.size()) > 0 && std::string_view(line.data(), line.size()) == none;
+}
+
+}  // namespace
+
+Try<> enter_new_network(bool remember) {
+  ENTOMB_TRY(check(Step::network, ::unshare(CLONE_NEWNET)));
+  ENTOMB_LET(const Fd socket, own(Step::network, ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  ifreq loopback{};
+  std::memcpy(loopback.ifr_name, "lo", 3);
+  loopback.ifr_flags = IFF_UP;
+  ENTOMB_TRY(check(Step::network, ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback)));
+  if (remember && size_when_new == 0) size_when_new = read_state(open_network_folder().get(), when_new);
+  return success();
+}
+
+Try<> enter_network(const Fd& network) { return check(Step::network, ::setns(network.get(), CLONE_NEWNET)); }
+
+void offer_network(int control) {
+  const Fd folder = open_network_folder();
+  StateText now;
+  if (size_when_new == 0 || !has_no_socket(folder.get()) || read_state(folder.get(), now) != size_when_new ||
+      std::memcmp(now.data(), when_new.data(), size_when_new) != 0) {
+    return;
+  }
+  const Fd network(::open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
+  const wire::Report report{.kind = wire::Report::Kind::untouched};
+  send_message(control, &report, sizeof report, std::array{network.get()});
+}
+
+}  // namespace entomb::launcher

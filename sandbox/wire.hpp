@@ -14,6 +14,9 @@ namespace entomb::wire {
 // The job's ids inside its user namespace.
 constexpr uid_t job_id = 1000;
 
+// All jobs share one quota of pipe pages, so pipes start small and the supervisor grows the busy ones.
+constexpr size_t first_pipe_size = 16384;
+
 constexpr size_t max_hierarchies = 4;
 constexpr size_t max_mounts = 72;
 

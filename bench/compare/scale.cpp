@@ -27,7 +27,11 @@ double host_memory_in_use() {
 
 // The share of all cores' time that was not idle.
 double busy_share(Rig& rig, Duration period) {
-  const auto idle = [] { return std::stod(split(must(read_file("/proc/uptime")), ' ').at(1)); };
+  // In hundredths of a second. The kernel books a wait in io_uring as iowait, though the core is idle.
+  const auto idle = [] {
+    const auto ticks = split(must(read_file("/proc/stat")), ' ');
+    return (std::stod(ticks.at(4)) + std::stod(ticks.at(5))) / 100;
+  };
   const double before = idle();
   rig.idle(period);
   return std::max(0.0, 1 - (idle() - before) / (seconds(period) * std::thread::hardware_concurrency()));

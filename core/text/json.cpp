@@ -58,6 +58,19 @@ std::string position(std::string_view before) {
   return line == 1 ? formatted("column {}", column) : formatted("line {}, column {}", line, column);
 }
 
+// What people commonly write that JSON does not allow. Empty if it is none of those.
+std::string_view usual_mistake(std::string_view text, size_t at) {
+  const std::string_view before = trim(text.substr(0, at));
+  const std::string_view rest = text.substr(at);
+  if (trim(text).empty()) return "it is empty";
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) return "it is UTF-16; save it as UTF-8";
+  if (rest.starts_with("```")) return "remove the Markdown fence";
+  if (rest.starts_with('#') || rest.starts_with('/')) return "JSON has no comments";
+  if (before.ends_with(',') && (rest.starts_with('}') || rest.starts_with(']'))) return "remove the comma before this";
+  if (text.substr(0, at).ends_with('\r')) return "lines must end with LF or CRLF, not CR alone";
+  return {};
+}
+
 }  // namespace
 
 Result<json::value> parse_json(std::string_view text) {
@@ -66,9 +79,11 @@ Result<json::value> parse_json(std::string_view text) {
   json::error_code code;
   const size_t used = parser.write_some(false, text.data(), text.size(), code);
   if (!code && used == text.size()) return parser.handler().stack.release();
-  const std::string cause = parser.handler().repeated ? quote(parser.handler().name) + " is given twice"
-                            : code                    ? code.message()
-                                                      : "more text follows the value";
+  std::string cause(usual_mistake(text, used));
+  if (parser.handler().repeated) cause = quote(parser.handler().name) + " is given twice";
+  if (code == json::error::incomplete && cause.empty())
+    cause = "it ends too soon; in a batch, each request is one line";
+  if (cause.empty()) cause = code ? code.message() : "more text follows the value";
   return make_error("invalid_request", "not valid UTF-8 JSON at {}: {}", position(text.substr(0, used)), cause);
 }
 

@@ -23,28 +23,29 @@ void OutputPipe::set_paused(bool paused) {
 void OutputPipe::watch() {
   if (!pipe_ || paused_ || readable_) return;
   readable_ = loop_.when_readable(pipe_.get(), [this] {
-    if (!paused_) read_some();
+    // A few reads save a flood most of its turns, and still take well under a millisecond.
+    for (int reads = 0; reads < 4 && !paused_ && pipe_ && read_some() >= wire::first_pipe_size;) ++reads;
     watch();
   });
 }
 
-bool OutputPipe::read_some() {
+size_t OutputPipe::read_some() {
   using Buffer = std::array<char, largest_pipe>;
   static thread_local const auto buffer = std::make_unique_for_overwrite<Buffer>();
   const ssize_t count = ::read(pipe_.get(), buffer->data(), buffer->size());
   if (count == 0) close();
-  if (count <= 0) return false;
+  if (count <= 0) return 0;
   const auto size = static_cast<size_t>(count);
   if (size >= grow_at_ / 2 && grow_at_ < largest_pipe) {
     grow_at_ *= 4;
     ::fcntl(pipe_.get(), F_SETPIPE_SZ, grow_at_);  // Past the user's quota it stays as it is.
   }
   handler_({buffer->data(), size});
-  return true;
+  return size;
 }
 
 void OutputPipe::drain() {
-  while (pipe_ && read_some()) {
+  while (pipe_ && read_some() > 0) {
   }
   close();
 }

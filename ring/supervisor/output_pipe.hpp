@@ -2,6 +2,7 @@
 
 #include "core/base/fd.hpp"
 #include "ring/loop/loop.hpp"
+#include "sandbox/wire.hpp"
 
 namespace entomb {
 
@@ -21,14 +22,14 @@ class OutputPipe {
 
  private:
   void watch();
-  // False when there is nothing more for now.
-  bool read_some();
+  // Returns how many bytes there were.
+  size_t read_some();
 
   Loop& loop_;
   Fd pipe_;
   Handler handler_;
   Pending readable_;
-  size_t grow_at_ = size_t{16} << 10;
+  size_t grow_at_ = wire::first_pipe_size;
   bool paused_ = false;
 };
 

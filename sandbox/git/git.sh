@@ -16,12 +16,15 @@ fail() {
 view() {
   local view=$1 common=$2 own=$3 storage='' key value
   format=sha1
-  while read -r key value; do
-    case $key=$value in
-      extensions.objectformat=sha256) format=sha256 ;;
-      extensions.refstorage=reftable) storage='refStorage = reftable' ;;
-    esac
-  done < <(git config --file "$common/config" --get-regexp '^extensions\.')
+  # Every job pays for each program that resolve runs, so git is asked only if there can be an answer.
+  if [[ $(<"$common/config") == *[Ee]xtensions* ]]; then
+    while read -r key value; do
+      case $key=$value in
+        extensions.objectformat=sha256) format=sha256 ;;
+        extensions.refstorage=reftable) storage='refStorage = reftable' ;;
+      esac
+    done < <(git config --file "$common/config" --get-regexp '^extensions\.')
+  fi
   mkdir -p "$view/objects/info"
   ln -s "$common"/{refs,packed-refs,reftable,shallow} "$view"
   printf '%s\n' "$common/objects" "$ALTERNATES" >"$view/objects/info/alternates"
@@ -39,17 +42,17 @@ has_uncommitted_changes() {
     --no-optional-locks status --porcelain --ignore-submodules 2>/dev/null) ]]
 }
 
-# resolve REF: prints the commit, its branch if REF names one, and a sum that changes with the tags.
+# resolve REF: prints the commit, its branch if REF names one, and the tags.
 resolve() {
-  local ref=$1 commit branch
+  local ref=$1 commit branch=''
   view /tmp/view "$COMMON" "$OWN"
   export GIT_DIR=/tmp/view
   commit=$(git rev-parse --quiet --verify --end-of-options "$ref^{commit}") ||
     fail "it has no branch, tag or commit '$ref'"
-  branch=$(git rev-parse --quiet --verify --symbolic-full-name --end-of-options "$ref" 2>/dev/null) || true
+  [[ $commit == "$ref" ]] || branch=$(git rev-parse --quiet --verify --symbolic-full-name --end-of-options "$ref") || true
   [[ $branch == refs/heads/* ]] || branch=
-  printf 'commit %s\nbranch %s\ntags ' "$commit" "$branch"
-  git for-each-ref --format='%(objectname) %(refname)' refs/tags | git hash-object --stdin
+  printf 'commit %s\nbranch %s\n' "$commit" "$branch"
+  git for-each-ref --format='tag %(objectname) %(refname)' refs/tags
   # Who names a commit by its id does not expect the work tree.
   if [[ $TREE && $commit != "$ref"* && $commit == "$(git rev-parse --quiet --verify HEAD)" ]] && has_uncommitted_changes; then
     echo "warning: the repository has uncommitted changes that the job does not see; --input . takes a work tree as it is"

@@ -1,5 +1,6 @@
 #include "sandbox/git/git_jobs.hpp"
 
+#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -16,7 +17,7 @@ std::string inside(const std::string& host_path) { return host_path.empty() ? ""
 
 HelperJob git_job(const Request& parent, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"bash", "-c", script, "git.sh"});
-  return {{.argv = std::move(arguments), .limits = {.output = kibibytes(16), .grace = {}}, .waive = parent.waive}};
+  return {{.argv = std::move(arguments), .limits = {.output = mebibytes(16), .grace = {}}, .waive = parent.waive}};
 }
 
 void give_room(HelperJob& job, const Request& parent) {
@@ -95,9 +96,10 @@ Result<GitAnswer> read_answer(const JobResult& result) {
     const std::string rest = line.substr(std::min(word.size() + 1, line.size()));
     if (word == "commit") answer.commit = printable(rest);
     if (word == "branch") answer.branch = rest;
-    if (word == "tags") answer.tags = rest;
+    if (word == "tag") answer.tags += rest;
     if (word == "warning:") answer.warnings.push_back(printable(rest));
   }
+  answer.tags = digest_of(answer.tags);
   return answer;
 }
 

@@ -18,7 +18,7 @@ struct HelperJob {
 struct GitAnswer {
   std::string commit;
   std::string branch;  // "refs/heads/NAME", or empty.
-  std::string tags;
+  std::string tags;    // A digest of all of them.
   std::vector<std::string> warnings;
 };
 

@@ -18,9 +18,6 @@
 namespace entomb::launcher {
 namespace {
 
-// All jobs share one quota of pipe pages, so pipes start small and the supervisor grows the busy ones.
-constexpr int first_pipe_size = 16384;
-
 struct Command {
   const char* folder;
   const char* search_path;
@@ -37,7 +34,7 @@ Try<Fd> make_pipe(int target) {
   ENTOMB_TRY(check(Step::resources, ::dup2(target == STDIN_FILENO ? reader.get() : writer.get(), target)));
   // The supervisor's end of stdin is also a reader, so writing to it never raises SIGPIPE.
   if (target == STDIN_FILENO) return open_file(Step::resources, AT_FDCWD, "/proc/self/fd/0", O_RDWR | O_NONBLOCK);
-  ::fcntl(reader.get(), F_SETPIPE_SZ, first_pipe_size);
+  ::fcntl(reader.get(), F_SETPIPE_SZ, wire::first_pipe_size);
   ENTOMB_TRY(check(Step::resources, ::fcntl(reader.get(), F_SETFL, O_NONBLOCK)));
   return reader;
 }

@@ -64,6 +64,18 @@ TEST(Request, ProblemsNameTheirField) {
   EXPECT_EQ(problem_with(R"({"argv": ["a", ""], "cwd": "a/../b", "env": null})"), "none");
 }
 
+TEST(Request, UsualMistakesAreNamed) {
+  for (const auto& [text, cause] : {std::pair{"", "empty"},
+                                    {"\xff\xfe{", "UTF-16"},
+                                    {"```json\n{}", "fence"},
+                                    {"// x\n{}", "comments"},
+                                    {"{\"argv\": [\"a\"],\n}", "comma"},
+                                    {"{}\r{}", "CR alone"},
+                                    {"[", "one line"}}) {
+    EXPECT_THAT(problem_with(text), HasSubstr(cause));
+  }
+}
+
 TEST(Request, CanonicalFormReadsBack) {
   const Request request =
       parsed(R"({"argv": ["a"], "env": {"B": "2", "A": "1"}, "cwd": "d", "stdin": {"base64": "/w=="},

@@ -54,7 +54,8 @@ resolve() {
   printf 'commit %s\nbranch %s\n' "$commit" "$branch"
   git for-each-ref --format='tag %(objectname) %(refname)' refs/tags
   # Who names a commit by its id does not expect the work tree.
-  if [[ $TREE && $commit != "$ref"* && $commit == "$(git rev-parse --quiet --verify HEAD)" ]] && has_uncommitted_changes; then
+  [[ $TREE && ($branch || $commit != "$ref"*) ]] || return 0
+  if [[ $commit == "$(git rev-parse --quiet --verify HEAD)" ]] && has_uncommitted_changes; then
     echo "warning: the repository has uncommitted changes that the job does not see; --input . takes a work tree as it is"
   fi
 }

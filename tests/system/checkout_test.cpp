@@ -84,6 +84,8 @@ TEST_P(Repositories, SaysWhatTheJobWillNotSee) {
   EXPECT_EQ(dirty.out, "two\n");
   EXPECT_THAT(dirty.err, AllOf(HasSubstr("uncommitted changes"), HasSubstr("--input .")));
   EXPECT_EQ(job("true", {"--repo", "src", "--ref", "v1"})["/warnings"], "[]");
+  const std::string like_an_id = shell("cd src; name=$(git rev-parse HEAD | cut -c-2); git branch $name; printf $name");
+  EXPECT_THAT(job("true", {"--repo", "src", "--ref", like_an_id})["/warnings"], HasSubstr("uncommitted changes"));
   shell("cd src; echo '*.bin filter=lfs' >.gitattributes; git add .; git commit -qm lfs");
   EXPECT_THAT(job("true", {"--repo", "src"})["/warnings"], HasSubstr("LFS"));
 }

@@ -21,6 +21,11 @@ std::string default_state() {
 
 }  // namespace
 
+Result<Fd> open_output(const Arguments& arguments, std::string_view flag) {
+  const auto path = arguments.last(flag);
+  return path ? open_at(AT_FDCWD, *path, O_WRONLY | O_CREAT | O_TRUNC, 0666) : Fd();
+}
+
 Result<StoreOptions> store_options(const Arguments& arguments) {
   StoreOptions options{absolute_path(arguments.last("--state").value_or(default_state()))};
   ENTOMB_TRY(read_flag(arguments, "--store-size", parse_size, options.capacity));

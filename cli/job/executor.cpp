@@ -5,6 +5,7 @@
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
 #include "core/text/text.hpp"
+#include "ring/server/protocol.hpp"
 
 namespace entomb::cli {
 
@@ -14,10 +15,14 @@ Result<> Given::read() {
   return success();
 }
 
-json::object Given::for_server() const {
+Result<json::object> Given::for_server(int standard_input) const {
   json::object document = to_json(request);
   document.erase("limits");
   if (const json::value* limits = fields.if_contains("limits")) document["limits"] = *limits;
+  if (standard_input >= 0) {
+    ENTOMB_LET(const std::string bytes, read_all(standard_input, "stdin", max_message_bytes));
+    put_bytes(document["stdin"].emplace_object(), bytes);
+  }
   return document;
 }
 

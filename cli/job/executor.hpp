@@ -16,7 +16,8 @@ struct Given {
   // Reads `fields` into `request`, and makes its paths absolute.
   Result<> read();
   // For a server: the fields that were given, with absolute paths, and no defaults that its policy would judge.
-  [[nodiscard]] json::object for_server() const;
+  // `standard_input`, unless it is -1, is read to its end and goes inline.
+  [[nodiscard]] Result<json::object> for_server(int standard_input) const;
 };
 
 // Where `run` and `batch` send their jobs: an embedded supervisor, or a server.

@@ -4,6 +4,7 @@
 #include "cli/job/executor.hpp"
 #include "cli/job/live_output.hpp"
 #include "cli/job/verdict_text.hpp"
+#include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
@@ -123,10 +124,7 @@ Result<int> run_command(const Arguments& arguments) {
     return Error{"usage", "--adopt-to has nothing to adopt; add --collect GLOB or --diff"};
   }
   // Opened first, so that no job runs only to have its result lost.
-  Fd result_file;
-  if (const auto path = arguments.last("--result")) {
-    ENTOMB_LET(result_file, open_at(AT_FDCWD, *path, O_WRONLY | O_CREAT | O_TRUNC, 0666));
-  }
+  ENTOMB_LET(Fd result_file, open_output(arguments, "--result"));
   auto loop = Loop::create();
   if (loop) return Run(*loop.value(), arguments, std::move(result_file)).run(given, read);
 

@@ -3,7 +3,6 @@
 #include "cli/server/client.hpp"
 #include "core/job/result_json.hpp"
 #include "core/text/fields.hpp"
-#include "ring/server/protocol.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -15,11 +14,7 @@ class ServerExecutor final : public Executor {
 
   [[nodiscard]] Result<Prepared> prepare(const Given& given, bool stream, Fd standard_input) const override {
     const Request& request = given.request;
-    json::object document = given.for_server();
-    if (standard_input) {
-      ENTOMB_LET(const std::string bytes, read_all(standard_input.get(), "stdin", max_message_bytes));
-      put_bytes(document["stdin"].emplace_object(), bytes);
-    }
+    ENTOMB_LET(json::object document, given.for_server(standard_input.get()));
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
     ENTOMB_LET(prepared.params,
                client_->encode({{"as", request.principal}, {"request", std::move(document)}, {"stream", stream}}));

@@ -84,11 +84,6 @@ Result<std::vector<Measured>> take_measures(const Arguments& arguments, uint64_t
   return all;
 }
 
-Result<Fd> open_export(const Arguments& arguments, std::string_view flag) {
-  const auto path = arguments.last(flag);
-  return path ? open_at(AT_FDCWD, *path, O_WRONLY | O_CREAT | O_TRUNC, 0666) : Fd();
-}
-
 }  // namespace
 
 Result<int> measure_command(const Arguments& arguments) {
@@ -98,8 +93,8 @@ Result<int> measure_command(const Arguments& arguments) {
   ENTOMB_TRY(read_flag(arguments, "--warmup", parse_count, warmup));
   if (runs == 0 || runs > 100'000 || warmup > 100'000)
     return Error{"usage", "--runs must be from 1 to 100000, and --warmup at most that"};
-  ENTOMB_LET(const Fd json_file, open_export(arguments, "--export-json"));
-  ENTOMB_LET(const Fd csv_file, open_export(arguments, "--export-csv"));
+  ENTOMB_LET(const Fd json_file, open_output(arguments, "--export-json"));
+  ENTOMB_LET(const Fd csv_file, open_output(arguments, "--export-csv"));
   ENTOMB_LET(const auto all, take_measures(arguments, warmup, runs));
 
   if (json_file) ENTOMB_TRY(write_all(json_file.get(), json_line(measures_as_json(all)), "--export-json"));

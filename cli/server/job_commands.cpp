@@ -10,7 +10,6 @@
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
 #include "core/text/fields.hpp"
-#include "ring/server/protocol.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -26,11 +25,7 @@ Result<int> submit_command(const Arguments& arguments) {
   Given given;
   ENTOMB_TRY(read_job(arguments, given));
   ENTOMB_LET(const Session session, Session::open(arguments));
-  json::object request = given.for_server();
-  if (arguments.last("--stdin") == "-") {
-    ENTOMB_LET(const std::string bytes, read_all(STDIN_FILENO, "stdin", max_message_bytes));
-    put_bytes(request["stdin"].emplace_object(), bytes);
-  }
+  ENTOMB_LET(json::object request, given.for_server(arguments.last("--stdin") == "-" ? STDIN_FILENO : -1));
   ENTOMB_LET(const json::value job,
              session.client->call("submit", {{"request", std::move(request)}, {"detach", true}}));
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(job) : cell(job, "id") + "\n"));

@@ -158,20 +158,21 @@ void Server::dispatch(const std::shared_ptr<Connection>& client, Result<json::va
   methods_->dispatch(call, method, std::move((*object)["params"]), size);
 }
 
-void Server::progressed(uint64_t number) {
-  const Connection& client = *connections_.at(number);
-  if (client.backlog() > Connection::slow_backlog) return;
+void Server::resume_streams(const Connection& client) {
   for (const std::string& id : client.streamed_jobs) {
     for (const Stream stream : {Stream::out, Stream::err}) supervisor_->pause_output(id, stream, false);
   }
 }
 
+void Server::progressed(uint64_t number) {
+  const Connection& client = *connections_.at(number);
+  if (client.backlog() <= Connection::slow_backlog) resume_streams(client);
+}
+
 void Server::closed(uint64_t number) {
   const auto client = std::move(connections_.extract(number).mapped());
   strangers_.erase(number);
-  for (const std::string& id : client->streamed_jobs) {
-    for (const Stream stream : {Stream::out, Stream::err}) supervisor_->pause_output(id, stream, false);
-  }
+  resume_streams(*client);
   for (const std::string& id : client->tied_jobs) book_->cancel(id, client->caller());
 }
 

@@ -19,7 +19,8 @@ Commands Lifecycle::stop(Verdict reason, std::optional<Error> error) {
   error_ = std::move(error);
   if (!has_processes()) return enter(Phase::done, {Command::finish});
   const bool graceful = reason == Verdict::wall_limit || reason == Verdict::cancelled;
-  if (phase_ == Phase::running && graceful && has_grace_) {
+  // Also while staging: the command can be running before its start is known.
+  if (graceful && has_grace_) {
     return enter(Phase::terminating, {Command::terminate, Command::arm_grace_timer});
   }
   return enter(Phase::killing, {Command::kill});

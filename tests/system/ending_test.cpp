@@ -27,7 +27,8 @@ TEST_P(Ending, DaemonThatIgnoresSigtermDiesAfterTheGracePeriod) {
 
 TEST_P(Ending, WholeTreeGetsSigtermAndTimeToCleanUp) {
   Process supervisor = start(run_words(
-      R"(setsid bash -c 'trap "sleep .2; echo cleaned; exit" TERM; echo up; kill -STOP $$; while :; do :; done' & wait)",
+      R"(setsid bash -c 'trap "sleep .2; echo cleaned; exit" TERM; kill -STOP $$; while :; do :; done' &
+         until grep -q 'State:.T' /proc/$!/status; do :; done; echo up; wait)",
       {"--grace", "5m"}));
   ASSERT_EQ(supervisor.read_line(), "up");
   supervisor.signal(SIGTERM);

@@ -119,6 +119,14 @@ TEST(Lifecycle, DeadlineTerminatesThenKills) {
   EXPECT_EQ(machine.verdict(), Verdict::wall_limit);
 }
 
+TEST(Lifecycle, CancelThatOvertakesTheStartReportStillGivesGrace) {
+  L machine(grace);
+  (void)machine.on(L::Admitted{});
+  (void)machine.on(L::SandboxAssigned{});
+  EXPECT_THAT(machine.on(L::CancelRequested{}), ElementsAre(Command::terminate, Command::arm_grace_timer));
+  EXPECT_THAT(machine.on(L::Started{}), IsEmpty());
+}
+
 TEST(Lifecycle, TheFirstRealCauseWins) {
   const L::Ended stopped{.signaled = true, .unprompted = false, .out_of_memory = true};
   EXPECT_EQ(verdict_after({L::CancelRequested{}, L::TimerExpired{}, stopped}), Verdict::cancelled);

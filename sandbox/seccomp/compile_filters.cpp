@@ -10,13 +10,16 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <initializer_list>
+#include <set>
 #include <sstream>
 #include <string>
+#include <vector>
 
 #include "sandbox/seccomp/calls.hpp"
 
@@ -30,34 +33,64 @@ void check(int status, const std::string& what) {
   std::exit(1);
 }
 
+// `names` is separated by spaces. A call that this architecture lacks is left out; a misspelt one is an error.
+std::vector<int> numbers_of(const char* names) {
+  std::vector<int> numbers;
+  std::istringstream list(names);
+  for (std::string name; list >> name;) {
+    const int number = seccomp_syscall_resolve_name(name.c_str());
+    if (number == __NR_SCMP_ERROR) check(number, "resolving " + name);
+    if (number >= 0) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+// Instructions that allow these calls of the native ABI, and leave every other call to what follows. libseccomp would
+// test the numbers one by one, and a filter takes time to load in proportion to its length.
+std::vector<sock_filter> allow_in_ranges(const std::set<int>& numbers) {
+  std::vector<sock_filter> steps{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
+                                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
+                                 BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
+                                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
+  // The first number of each range, allowed or not, from the top down. A call belongs to the first that it reaches.
+  std::vector<int> edges;
+  for (int number = *numbers.rbegin() + 1; number > 0; --number) {
+    if (numbers.contains(number) != numbers.contains(number - 1)) edges.push_back(number);
+  }
+  edges.push_back(0);
+  check(edges.size() < 256 ? 0 : -ERANGE, "jumping over the ranges");
+  for (size_t left = edges.size(); const int edge : edges) {
+    // To the instruction that allows, or past it.
+    const auto distance = static_cast<uint8_t>(--left + (numbers.contains(edge) ? 0 : 1));
+    steps.push_back(BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, static_cast<uint32_t>(edge), distance, 0));
+  }
+  steps.push_back(BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ALLOW));
+  return steps;
+}
+
 class Filter {
  public:
   explicit Filter(uint32_t otherwise) : rules_(seccomp_init(otherwise)) {
     check(seccomp_attr_set(rules_, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "closing foreign ABIs");
-    check(seccomp_attr_set(rules_, SCMP_FLTATR_CTL_OPTIMIZE, 2), "choosing a binary search");
   }
   Filter(const Filter&) = delete;
   ~Filter() { seccomp_release(rules_); }
 
-  // `names` is separated by spaces. A call that this architecture lacks is left out; a misspelt one is an error.
   void add(uint32_t action, const char* names, std::initializer_list<scmp_arg_cmp> conditions = {}) {
-    std::istringstream list(names);
-    for (std::string name; list >> name;) {
-      const int number = seccomp_syscall_resolve_name(name.c_str());
-      if (number == __NR_SCMP_ERROR) check(number, "resolving " + name);
-      if (number < 0) continue;
-      check(
-          seccomp_rule_add_array(rules_, action, number, static_cast<unsigned>(conditions.size()), conditions.begin()),
-          "the rule for " + name);
+    const auto count = static_cast<unsigned>(conditions.size());
+    for (const int number : numbers_of(names)) {
+      check(seccomp_rule_add_array(rules_, action, number, count, conditions.begin()), names);
     }
   }
 
-  void write(std::ostream& out, const char* name) const {
+  // Writes the rules after any `steps`.
+  void write(std::ostream& out, const char* name, std::vector<sock_filter> steps = {}) const {
     FILE* const program = std::tmpfile();
     check(program != nullptr ? seccomp_export_bpf(rules_, fileno(program)) : -errno, "compiling");
     check(std::fseek(program, 0, SEEK_SET), "reading the program");
+    for (sock_filter step{}; std::fread(&step, sizeof step, 1, program) == 1;) steps.push_back(step);
     out << "inline constexpr sock_filter " << name << "[] = {\n";
-    for (sock_filter step{}; std::fread(&step, sizeof step, 1, program) == 1;) {
+    for (const sock_filter& step : steps) {
       out << "{" << step.code << "," << +step.jt << "," << +step.jf << "," << step.k << "U},\n";
     }
     out << "};\n";
@@ -79,10 +112,12 @@ scmp_arg_cmp is_null(unsigned argument) { return {argument, SCMP_CMP_EQ, 0, 0}; 
 scmp_arg_cmp not_null(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
 
 void write_allowlist(std::ostream& out) {
+  std::set<int> open;
+  const auto allow = [&](const char* names) { std::ranges::copy(numbers_of(names), std::inserter(open, open.end())); };
+  for (const char* group : calls::open_to_jobs) allow(group);
+  allow(calls::for_building_sandboxes);
+  allow("clone3");
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
-  for (const char* group : calls::open_to_jobs) filter.add(SCMP_ACT_ALLOW, group);
-  filter.add(SCMP_ACT_ALLOW, calls::for_building_sandboxes);
-  filter.add(SCMP_ACT_ALLOW, "clone3");
   filter.add(SCMP_ACT_ERRNO(EPERM), calls::privileged);
   for (const int family : {AF_UNIX, AF_INET, AF_INET6}) {
     filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
@@ -97,7 +132,7 @@ void write_allowlist(std::ostream& out) {
   filter.add(SCMP_ACT_ALLOW, "splice", {not_null(1)});
   filter.add(SCMP_ACT_ALLOW, "splice", {is_null(1), not_null(3)});
   filter.add(SCMP_ACT_ERRNO(EINVAL), "splice", {is_null(1), is_null(3)});
-  filter.write(out, "allowlist");
+  filter.write(out, "allowlist", allow_in_ranges(open));
 }
 
 void write_job_filter(std::ostream& out, bool pinned) {

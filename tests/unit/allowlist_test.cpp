@@ -1,0 +1,64 @@
+#include <gtest/gtest.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+
+#include <cstring>
+#include <map>
+
+#include "core/text/text.hpp"
+#include "filters.hpp"
+#include "sandbox/seccomp/calls.hpp"
+
+namespace entomb {
+namespace {
+
+// What the kernel would answer for a call whose arguments are all 0.
+uint32_t allowlist_answer(uint32_t architecture, int number) {
+  const seccomp_data call{.nr = number, .arch = architecture};
+  uint32_t value = 0;
+  for (const sock_filter* step = filters::allowlist;; ++step) {
+    switch (step->code) {
+      case BPF_LD | BPF_W | BPF_ABS:
+        std::memcpy(&value, reinterpret_cast<const char*>(&call) + step->k, sizeof value);
+        break;
+      case BPF_ALU | BPF_AND | BPF_K:
+        value &= step->k;
+        break;
+      case BPF_JMP | BPF_JEQ | BPF_K:
+        step += value == step->k ? step->jt : step->jf;
+        break;
+      case BPF_JMP | BPF_JGE | BPF_K:
+        step += value >= step->k ? step->jt : step->jf;
+        break;
+      default:
+        EXPECT_EQ(step->code, BPF_RET | BPF_K);
+        return step->k;
+    }
+  }
+}
+
+TEST(Allowlist, AnswersEveryNumberAsItsListsSay) {
+  std::map<int, uint32_t> listed;
+  const auto list = [&](const char* names, uint32_t answer) {
+    for (const std::string& name : split(names, ' ')) listed[seccomp_syscall_resolve_name(name.c_str())] = answer;
+  };
+  for (const char* group : calls::open_to_jobs) list(group, SCMP_ACT_ALLOW);
+  list(calls::for_building_sandboxes, SCMP_ACT_ALLOW);
+  list("clone3", SCMP_ACT_ALLOW);
+  list(calls::privileged, SCMP_ACT_ERRNO(EPERM));
+  list("sendfile splice", SCMP_ACT_ERRNO(EINVAL));
+
+  constexpr uint32_t closed = SCMP_ACT_ERRNO(ENOSYS);
+  constexpr int x32 = 0x40000000;
+  for (int number = 0; number < 2048; ++number) {
+    EXPECT_EQ(allowlist_answer(seccomp_arch_native(), number), listed.contains(number) ? listed[number] : closed)
+        << number;
+    EXPECT_EQ(allowlist_answer(seccomp_arch_native(), x32 | number), closed) << number;
+    EXPECT_EQ(allowlist_answer(seccomp_arch_native(), -1 - number), closed) << number;
+    EXPECT_EQ(allowlist_answer(SCMP_ARCH_X86, number), closed) << number;
+    EXPECT_EQ(allowlist_answer(SCMP_ARCH_ARM, number), closed) << number;
+  }
+}
+
+}  // namespace
+}  // namespace entomb

@@ -1,6 +1,7 @@
 #include "ring/supervisor/supervisor.hpp"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
@@ -12,8 +13,15 @@ Result<size_t> unused_fds() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   ENTOMB_LET(const Fd folder, open_at(AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY));
-  ENTOMB_LET(const auto open, list_folder(folder.get()));
-  return limit.rlim_cur - std::min<size_t>(limit.rlim_cur, open.size());
+  // From Linux 6.2 on, the folder's size is the count.
+  struct stat status{};
+  ::fstat(folder.get(), &status);
+  auto open = static_cast<size_t>(status.st_size);
+  if (open == 0) {
+    ENTOMB_LET(const auto names, list_folder(folder.get()));
+    open = names.size();
+  }
+  return limit.rlim_cur - std::min<size_t>(limit.rlim_cur, open);
 }
 
 uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)); }

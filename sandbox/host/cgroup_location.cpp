@@ -13,12 +13,24 @@ bool lists(std::string_view list, std::string_view controller) {
   return controller.empty() ? names.empty() : std::find(names.begin(), names.end(), controller) != names.end();
 }
 
+// A host can have thousands of mounts, so the other lines are not even split off.
+std::vector<std::string_view> lines_with(std::string_view text, std::string_view part) {
+  std::vector<std::string_view> lines;
+  for (size_t at = text.find(part); at != std::string_view::npos;) {
+    const size_t start = text.rfind('\n', at) + 1;
+    const size_t end = text.find('\n', at);
+    lines.push_back(text.substr(start, end - start));
+    at = text.find(part, end);
+  }
+  return lines;
+}
+
 // Lines are "ID:CONTROLLERS:PATH".
 std::optional<std::string> path_in(std::string_view membership, std::string_view controller) {
-  for (const std::string& line : split(membership, '\n')) {
+  for (const std::string_view line : lines_with(membership, controller.empty() ? "::" : controller)) {
     const size_t first = line.find(':') + 1;
     const size_t second = line.find(':', first);
-    if (lists(line.substr(first, second - first), controller)) return line.substr(second + 1);
+    if (lists(line.substr(first, second - first), controller)) return std::string(line.substr(second + 1));
   }
   return std::nullopt;
 }
@@ -39,8 +51,8 @@ std::optional<std::string> CgroupTables::own_group(std::string_view controller) 
   const auto path = path_in(membership, controller);
   if (!path) return std::nullopt;
   std::optional<std::string> found;
-  for (const std::string& line : split(mounts, '\n')) {
-    if (line.find(controller.empty() ? " - cgroup2 " : " - cgroup ") == std::string::npos) continue;
+  for (const std::string_view line : lines_with(mounts, controller.empty() ? " - cgroup2 " : " - cgroup ")) {
+    if (line.find(controller) == std::string_view::npos) continue;
     const auto words = split(line, ' ');
     const std::string root = unescape(words.at(3));
     if ((!controller.empty() && !lists(words.back(), controller)) || !is_within(*path, root)) continue;

@@ -15,6 +15,12 @@ namespace {
 
 constexpr std::string_view group_prefix = "entomb.jobs.";
 
+// A kernel without cgroups lacks some of these files, and then no group is found.
+std::string text_of(const char* path) {
+  auto text = read_file(path);
+  return text ? std::move(text.value()) : std::string();
+}
+
 bool exists(const Fd& folder, const char* name) { return ::faccessat(folder.get(), name, F_OK, 0) == 0; }
 
 Result<Fd> make_group(const std::string& parent_path, const std::string& name) {
@@ -99,13 +105,10 @@ void Cgroups::claim_v2(const std::string& name, Claim& claim) {
 }
 
 void Cgroups::locate() {
-  // A kernel without cgroups has no such file, and then no group is found.
-  const auto text_of = [](const char* path) {
-    auto text = read_file(path);
-    return text ? std::move(text.value()) : std::string();
-  };
-  tables_ = {text_of("/proc/self/cgroup"), text_of("/proc/self/mountinfo")};
-  if (!delegation_ && !tables_.uses_v1()) delegation_ = Delegation::obtain(tables_);
+  tables_ = {text_of("/proc/self/cgroup")};
+  if (delegation_ || tables_.uses_v1()) return;
+  tables_.mounts = text_of("/proc/self/mountinfo");
+  delegation_ = Delegation::obtain(tables_);
 }
 
 Cgroups::Claim Cgroups::claim() {
@@ -113,6 +116,7 @@ Cgroups::Claim Cgroups::claim() {
   const std::string name = std::string(group_prefix) + random_hex(6);
   name.copy(claim.hierarchies.folder_name.data(), claim.hierarchies.folder_name.size() - 1);
   if (tables_.uses_v1()) {
+    tables_.mounts = text_of("/proc/self/mountinfo");
     claim_v1(tables_, name, claim);
   } else {
     claim_v2(name, claim);

@@ -15,8 +15,9 @@ set(header_order ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
 list(FILTER header_order INCLUDE REGEX "/c\\+\\+/")
 list(APPEND header_order ${MUSL_INCLUDE})
 list(TRANSFORM header_order PREPEND -isystem)
-target_compile_options(entomb-launcher PRIVATE ${header_order} -include ${CMAKE_CURRENT_SOURCE_DIR}/musl.hpp -O2
-                       -fno-exceptions -fno-rtti -fno-threadsafe-statics -U_GLIBCXX_ASSERTIONS)
+target_compile_options(entomb-launcher PRIVATE ${header_order} -include ${CMAKE_CURRENT_SOURCE_DIR}/musl.hpp -Os
+                       -fno-asynchronous-unwind-tables -fno-exceptions -fno-rtti -fno-threadsafe-statics
+                       -U_GLIBCXX_ASSERTIONS)
 target_compile_definitions(entomb-launcher PRIVATE NDEBUG)
 target_link_options(entomb-launcher PRIVATE -static-pie -s -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
 target_link_libraries(entomb-launcher PRIVATE ${MUSL_LIB}/libc.a gcc ${MUSL_LIB}/crtn.o)

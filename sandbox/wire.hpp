@@ -156,7 +156,7 @@ struct Plan {
   int64_t cpu_ns = 0;  // 0 for no limit.
   int64_t wall_ns = 0;
   int64_t grace_ns = 0;
-  int64_t host_cores = 1;
+  int64_t host_cores = 1;  // How many can spend the CPU limit at once.
   bool keep_files = false;
   cpu_set_t cores{};
   // The strings, each ending in NUL: the working folder, the search path, the arguments, the environment.

@@ -26,7 +26,8 @@ libc = ctypes.CDLL(None)
 
 class Section(NamedTuple):
     address: int
-    pattern: str
+    name: str
+    file: str
 
 
 def ptrace(request: int, task: int = 0, data: int = 0) -> None:
@@ -34,14 +35,12 @@ def ptrace(request: int, task: int = 0, data: int = 0) -> None:
 
 
 def code_sections(link_map: str) -> list[Section]:
-    """A function's own section goes by its name, and any other by its file."""
-    sections = []
     placed = link_map.partition("Linker script and memory map")[2]
-    for name, address, size, path in re.findall(r"^ (\.text\S*)\s+0x(\w+)\s+0x(\w+) (\S+)", placed, re.MULTILINE):
-        file = "" if "._" in name else Path(path).name.replace("(", ":").removesuffix(")")
-        if int(size, 16) > 0:
-            sections.append(Section(int(address, 16), f"*{file}({name})"))
-    return sorted(sections)
+    return sorted(
+        Section(int(address, 16), name, Path(path).name.replace("(", ":").removesuffix(")"))
+        for name, address, size, path in re.findall(r"^ (\.text\S*)\s+0x(\w+)\s+0x(\w+) (\S+)", placed, re.MULTILINE)
+        if int(size, 16) > 0
+    )
 
 
 def executed_offsets(argv: list[str]) -> Iterator[int]:
@@ -73,14 +72,23 @@ def executed_offsets(argv: list[str]) -> Iterator[int]:
             return
 
 
+def placed_before(section: str, patterns: list[str]) -> str:
+    return "\n".join([f"SECTIONS {{ {section}.cold_run : {{", *patterns, f"}} }} INSERT BEFORE {section};\n"])
+
+
 def main(program: Path, script: Path) -> None:
     sections = code_sections(program.with_suffix(".map").read_text())
     offsets = {offset for run in RUNS for offset in executed_offsets([str(program), "run", *run])}
     places = {bisect.bisect(sections, offset, key=lambda section: section.address) for offset in offsets}
-    patterns = sorted({sections[place - 1].pattern for place in places if place > 0})
+    executed = [sections[place - 1] for place in places if place > 0]
+    # A function's own section goes by its name alone, since a template's can come from any file.
+    code = sorted({f"*{'' if '._' in section.name else section.file}({section.name})" for section in executed})
+    # Which constants are read is not known, so all come along from the files whose code ran; libm's only chose a variant.
+    files = sorted({section.file for section in executed if not section.file.startswith("libm")})
     script.write_text(
         "/* Written by ./dev order. An entry that matches nothing is ignored. */\n"
-        "SECTIONS { .text.cold_run : {\n" + "\n".join(patterns) + "\n} } INSERT BEFORE .text;\n"
+        + placed_before(".text", code)
+        + placed_before(".rodata", [f"*{file}(.rodata .rodata.*)" for file in files])
     )
 
 

@@ -30,7 +30,7 @@ uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) 
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options, Fd lock) {
   ENTOMB_LET(const JobIdentity identity, choose_job_identity());
-  return create(loop, options, identity, launcher_processes(identity, std::move(lock), !options.build_ahead));
+  return create(loop, options, identity, launcher_processes(identity, std::move(lock)));
 }
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options,

@@ -1,7 +1,6 @@
 #include "sandbox/host/child.hpp"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -20,9 +19,9 @@ Result<Child> Child::start(const std::vector<std::string>& argv, char* const* en
   }
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  for (int fd = 0; fd < first_free; ++fd) {
-    if (fd < 3) ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    if (fd >= 3) ::posix_spawn_file_actions_adddup2(&actions, copies[static_cast<size_t>(fd - 3)].get(), fd);
+  ::posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDWR, 0);
+  for (int fd = 1; fd < first_free; ++fd) {
+    ::posix_spawn_file_actions_adddup2(&actions, fd < 3 ? 0 : copies[static_cast<size_t>(fd - 3)].get(), fd);
   }
   ::posix_spawn_file_actions_addclosefrom_np(&actions, first_free);
   ::posix_spawn_file_actions_addchdir_np(&actions, "/");
@@ -48,15 +47,7 @@ Result<Child> Child::start(const std::vector<std::string>& argv, char* const* en
   if (error != 0) return os_error("cannot start " + argv[0], error);
   Fd pidfd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
   if (!pidfd) return os_error("cannot watch " + argv[0]);
-  return Child(pid, std::move(pidfd));
-}
-
-void Child::make_way() const {
-  cpu_set_t all;
-  if (::sched_getaffinity(pid_, sizeof all, &all) < 0) return;
-  cpu_set_t others = all;
-  CPU_CLR(static_cast<size_t>(::sched_getcpu()), &others);
-  if (::sched_setaffinity(pid_, sizeof others, &others) == 0) ::sched_setaffinity(pid_, sizeof all, &all);
+  return Child(std::move(pidfd));
 }
 
 int Child::wait() {

@@ -17,15 +17,11 @@ class Child {
                              const char* program = nullptr);
 
   [[nodiscard]] int pidfd() const { return pidfd_.get(); }
-  // The scheduler tends to queue a new process behind its parent. This moves it to another core, but does not pin it.
-  // It must not fork meanwhile. From then on it cannot gain cores that its cpuset gains.
-  void make_way() const;
   // Blocks until it has exited. Returns 0 on success, and also if the host program reaped it first.
   int wait();
 
  private:
-  Child(pid_t pid, Fd pidfd) : pid_(pid), pidfd_(std::move(pidfd)) {}
-  pid_t pid_;
+  explicit Child(Fd pidfd) : pidfd_(std::move(pidfd)) {}
   Fd pidfd_;
 };
 

@@ -39,30 +39,28 @@ class LauncherProcess final : public Launcher {
   MissingControls missing_;
 };
 
-Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, const Fd& lock, bool brief,
-                                                 Cgroups& cgroups) {
+Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, const Fd& lock, Cgroups& cgroups) {
   cgroups.locate();
   ENTOMB_LET(const Fd image, make_launcher_image());
   ENTOMB_LET(auto sockets, make_message_sockets());
 
+  if (send_message(sockets.first.get(), &identity, sizeof identity) < 0) return os_error("cannot greet the launcher");
   const std::array<char*, 1> no_environment{};
   const std::string program = formatted("/proc/self/fd/{}", wire::launcher_image);
   const std::array fds{sockets.second.get(), image.get(), lock.get()};
   ENTOMB_LET(Child keeper, Child::start({"entomb-launcher"}, no_environment.data(), std::span(fds).first(lock ? 3 : 2),
                                         program.c_str()));
   sockets.second.reset();
-  if (brief) keeper.make_way();  // It forks only once it has the identity.
   auto process = std::make_unique<LauncherProcess>(std::move(sockets.first), std::move(keeper));
-  if (send_message(process->socket(), &identity, sizeof identity) < 0) return os_error("cannot greet the launcher");
   ENTOMB_TRY(process->give(cgroups.claim()));
   return std::unique_ptr<Launcher>(std::move(process));
 }
 
 }  // namespace
 
-LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock, bool brief) {
-  return [identity, brief, lock = std::make_shared<const Fd>(std::move(lock)), cgroups = std::make_shared<Cgroups>()] {
-    return start_launcher(identity, *lock, brief, *cgroups);
+LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock) {
+  return [identity, lock = std::make_shared<const Fd>(std::move(lock)), cgroups = std::make_shared<Cgroups>()] {
+    return start_launcher(identity, *lock, *cgroups);
   };
 }
 

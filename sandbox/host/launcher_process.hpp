@@ -24,8 +24,8 @@ class Launcher {
 using LauncherStarter = std::function<Result<std::unique_ptr<Launcher>>()>;
 
 // Starts a keeper and its launcher from an image inside this library, so no file has to be installed or found. Both
-// hold `lock`, if it is open, until they exit. `brief`: they will not live long, so their start counts most.
-LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock, bool brief);
+// hold `lock`, if it is open, until they exit.
+LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock);
 
 // Close-on-exec, with message boundaries.
 Result<std::pair<Fd, Fd>> make_message_sockets();

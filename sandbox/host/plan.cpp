@@ -7,8 +7,13 @@
 namespace entomb {
 namespace {
 
+int64_t most_cores(const Limits& limits) {
+  if (!limits.cores.empty()) return static_cast<int64_t>(limits.cores.size());
+  static const int64_t online = ::sysconf(_SC_NPROCESSORS_ONLN);
+  return online;
+}
+
 Result<> send_command(const Request& request, bool keep_files, PlanWriter& writer) {
-  static const int64_t host_cores = ::sysconf(_SC_NPROCESSORS_ONLN);
   auto environment = request.env;
   environment.insert({{"PATH", "/usr/local/bin:/usr/bin:/bin"},
                       {"HOME", std::string(home_path)},
@@ -30,7 +35,7 @@ Result<> send_command(const Request& request, bool keep_files, PlanWriter& write
                   .cpu_ns = limits.cpu.value_or(Duration()).count(),
                   .wall_ns = limits.wall.count(),
                   .grace_ns = limits.grace.count(),
-                  .host_cores = limits.cores.empty() ? host_cores : static_cast<int64_t>(limits.cores.size()),
+                  .host_cores = limits.cpu ? most_cores(limits) : 1,
                   .keep_files = keep_files,
                   .argument_count = static_cast<uint32_t>(request.argv.size()),
                   .variable_count = static_cast<uint32_t>(environment.size()),

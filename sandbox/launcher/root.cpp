@@ -175,7 +175,8 @@ Try<bool> Roots::enter_root(const wire::Order& order) {
 }
 
 void Roots::drop_templates() {
-  if (enter_host()) templates_ = {};
+  templates_ = {};
+  current_ = -1;
 }
 
 Try<> Roots::build_root(const wire::Order& order) {

@@ -15,23 +15,42 @@ namespace {
 constexpr const char* network_state[] = {"dev",           "snmp",      "snmp6",     "netstat",
                                          "ip6_flowlabel", "rt6_stats", "sctp/snmp", "xfrm_stat"};
 
-using StateText = std::array<char, size_t{24} << 10>;
-StateText when_new;
+std::array<char, size_t{24} << 10> when_new;
 size_t size_when_new = 0;
 
-// Returns the size, or 0 if it could not be read whole.
-size_t read_state(int folder, StateText& text) {
-  size_t size = 0;
+// Hands `take` the state piece by piece, while it returns true. Returns whether it took all.
+template <class Take>
+bool read_state(int folder, const Take& take) {
+  std::array<char, 4096> piece;
   for (const char* name : network_state) {
     const Fd file(::openat(folder, name, O_RDONLY | O_CLOEXEC));
     if (!file && errno == ENOENT) continue;
-    // A kernel file can come in pieces. An error or a full buffer means that nothing is known.
-    while (const ssize_t count = ::read(file.get(), text.data() + size, text.size() - size)) {
-      if (count < 0) return 0;
-      size += static_cast<size_t>(count);
+    while (const ssize_t count = ::read(file.get(), piece.data(), piece.size())) {
+      if (count < 0 || !take({piece.data(), static_cast<size_t>(count)})) return false;
     }
   }
-  return size < text.size() ? size : 0;
+  return true;
+}
+
+// If it cannot be read whole, no namespace is ever reused.
+void remember_state(int folder) {
+  const bool whole = read_state(folder, [](std::string_view piece) {
+    if (piece.size() > when_new.size() - size_when_new) return false;
+    std::memcpy(&when_new[size_when_new], piece.data(), piece.size());
+    size_when_new += piece.size();
+    return true;
+  });
+  if (!whole) size_when_new = 0;
+}
+
+bool looks_new(int folder) {
+  std::string_view expected(when_new.data(), size_when_new);
+  const auto matches = [&](std::string_view piece) {
+    if (!expected.starts_with(piece)) return false;
+    expected.remove_prefix(piece.size());
+    return true;
+  };
+  return !expected.empty() && read_state(folder, matches) && expected.empty();
 }
 
 Fd open_network_folder() { return Fd(::open("/proc/self/net", O_PATH | O_CLOEXEC)); }
@@ -58,7 +77,7 @@ Try<Fd> make_network() {
 
 Try<> enter_network(const Fd& network, bool remember) {
   ENTOMB_TRY(check(Step::network, ::setns(network.get(), CLONE_NEWNET)));
-  if (remember && size_when_new == 0) size_when_new = read_state(open_network_folder().get(), when_new);
+  if (remember && size_when_new == 0) remember_state(open_network_folder().get());
   return success();
 }
 
@@ -72,11 +91,7 @@ Try<Fd> listen_for_proxy() {
 
 void offer_network(int control) {
   const Fd folder = open_network_folder();
-  StateText now;
-  if (size_when_new == 0 || !has_no_socket(folder.get()) || read_state(folder.get(), now) != size_when_new ||
-      std::memcmp(now.data(), when_new.data(), size_when_new) != 0) {
-    return;
-  }
+  if (!has_no_socket(folder.get()) || !looks_new(folder.get())) return;
   const Fd network(::open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
   const wire::Report report{.kind = wire::Report::Kind::untouched};
   send_message(control, &report, sizeof report, std::array{network.get()});

@@ -36,6 +36,7 @@ std::string help_for(const Command& command) {
   for (const FlagGroup& group : command.groups) {
     if (std::exchange(title, group.title) != group.title) text += formatted("\n{}:\n", title);
     for (const Flag& flag : group.flags) {
+      if (std::ranges::count(command.refused, long_name(flag)) > 0) continue;
       text +=
           formatted("  {:<27}{}\n", formatted("{} {}", flag.names, flag.value != nullptr ? flag.value : ""), flag.help);
     }

@@ -29,6 +29,8 @@ struct Command {
   const char* examples;
   // Returns the exit status. An error is printed, and exits with 125.
   Result<int> (*run)(const Arguments&);
+  // Flags of its groups that it knows only to say why it refuses them.
+  std::vector<std::string> refused;
 };
 
 const std::vector<Command>& commands();

@@ -123,6 +123,7 @@ std::string command_section(const Command& command) {
     if (!is_shared(group)) own += flag_entries(group.flags);
   }
   if (!shared.empty()) text += formatted("It also takes these SHARED FLAGS: {}.\n", join(shared, ", "));
+  if (!command.refused.empty()) text += formatted("It refuses {}.\n", roff(join(command.refused, ", ")));
   text += own;
   // The examples are indented, and the notes after them are not.
   std::string notes;

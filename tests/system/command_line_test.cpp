@@ -58,6 +58,13 @@ TEST_P(CommandLine, HelpHasExamples) {
   }
 }
 
+TEST_P(CommandLine, HelpOffersNoFlagThatIsRefused) {
+  EXPECT_THAT(entomb({"run", "--help"}).out, AllOf(HasSubstr("  --key "), HasSubstr("  --verb ")));
+  EXPECT_THAT(entomb({"batch", "--help"}).out, AllOf(Not(HasSubstr("  --key ")), HasSubstr("  --verb ")));
+  EXPECT_THAT(entomb({"measure", "--help"}).out, Not(AnyOf(HasSubstr("  --key "), HasSubstr("  --verb "))));
+  EXPECT_THAT(entomb({"batch", "--key", "k", "-"}).err, HasSubstr("give each line its own"));
+}
+
 TEST_P(CommandLine, RequestFileIsOverriddenByFlags) {
   write("job.json",
         "\xef\xbb\xbf{\r\n\"argv\": [\"printenv\", \"A\", \"B\"],\r\n\"env\": {\"A\": \"1\", \"B\": \"2\"}, "

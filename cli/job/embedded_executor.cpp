@@ -75,7 +75,8 @@ class EmbeddedExecutor final : public Executor {
   Result<> adopt(JobResult& result, const Destination& to) override {
     ENTOMB_LET(Manifest manifest, entomb::adopt(supervisor_->store(), result.id, {}, to));
     result.artifacts = std::move(manifest.artifacts);
-    return success();
+    return book_ ? record_settlement(options_.store.state, result.principal, result.id, ArtifactState::adopted)
+                 : success();
   }
 
   [[nodiscard]] size_t window() const override { return options_.concurrency; }

@@ -5,6 +5,7 @@
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
 #include "core/store/adopt.hpp"
+#include "core/store/records.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::cli {
@@ -27,6 +28,7 @@ Result<size_t> adopt_from_store(const Arguments& arguments, const Destination& t
   ENTOMB_LET(const StoreOptions options, store_options(arguments));
   Quarantine store(options);
   ENTOMB_LET(const Manifest manifest, adopt(store, arguments.operands[0], arguments.last("--as"), to));
+  ENTOMB_TRY(record_settlement(options.state, manifest.principal, manifest.job, ArtifactState::adopted));
   return manifest.artifacts.size();
 }
 
@@ -51,8 +53,9 @@ Result<int> discard_command(const Arguments& arguments) {
   ENTOMB_LET(const StoreOptions options, store_options(arguments));
   Quarantine store(options);
   for (const std::string& job : arguments.operands) {
-    ENTOMB_TRY(store.find(job, arguments.last("--as")));
+    ENTOMB_LET(const Manifest manifest, store.find(job, arguments.last("--as")));
     ENTOMB_TRY(store.discard(job));
+    ENTOMB_TRY(record_settlement(options.state, manifest.principal, job, ArtifactState::discarded));
   }
   ENTOMB_TRY(store.expire());
   return 0;

@@ -1,5 +1,7 @@
 #include "core/store/records.hpp"
 
+#include <unistd.h>
+
 #include "core/base/digest.hpp"
 #include "core/job/result_json.hpp"
 
@@ -24,6 +26,8 @@ CREATE TRIGGER audit_lasts BEFORE DELETE ON audit WHEN old.time_ns / 1000000000 
 BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END
 )"};
 
+std::string records_file(const std::string& state) { return state + "/records.db"; }
+
 JobRecord job_in(const Database::Row& row) {
   return {row.text(0),    row.text(1),  row.text(2), row.text(3),
           row.text(4),    row.text(5),  row.text(6), {row.number(7), row.number(8), row.text(9)},
@@ -36,8 +40,30 @@ AuditEvent event_for(const JobRecord& job, std::string event, const Caller& call
   return {std::move(event), caller, job.principal, job.id, job.request_digest, std::move(detail)};
 }
 
+AuditEvent event_for(const JobRecord& job, ArtifactState state, const Caller& caller) {
+  return event_for(job, std::string(artifact_state_names[static_cast<size_t>(state)]), caller);
+}
+
+Result<JobRecord> with_artifacts_in(ArtifactState state, JobRecord job) {
+  ENTOMB_LET(JobResult result, parse_result(job.result));
+  for (Artifact& artifact : result.artifacts) artifact.state = state;
+  job.result = json_text(to_json(result));
+  return job;
+}
+
+Result<> record_settlement(const std::string& state_folder, const std::string& principal, const std::string& id,
+                           ArtifactState state) {
+  if (::access(records_file(state_folder).c_str(), F_OK) < 0) return success();
+  ENTOMB_LET(Records records, Records::open(state_folder));
+  return records.transaction([&]() -> Result<> {
+    ENTOMB_LET(const auto job, records.find(principal, id));
+    if (!job || job->state != "done") return success();
+    return records.settle(*job, state, event_for(*job, state, {::geteuid(), ::getpid(), ""}));
+  });
+}
+
 Result<Records> Records::open(const std::string& state) {
-  ENTOMB_LET(auto database, Database::open(state + "/records.db", record_migrations));
+  ENTOMB_LET(auto database, Database::open(records_file(state), record_migrations));
   return Records(std::move(database));
 }
 
@@ -75,11 +101,11 @@ Result<> Records::finish(const JobRecord& job) {
   return database_->run("UPDATE results SET result = ? WHERE number = ?", {job.result, number});
 }
 
-Result<> Records::set_artifact_state(const JobRecord& job, ArtifactState state) {
-  ENTOMB_LET(JobResult result, parse_result(job.result));
-  for (Artifact& artifact : result.artifacts) artifact.state = state;
-  return database_->run("UPDATE results SET result = ? WHERE number = (SELECT number FROM jobs WHERE id = ?)",
-                        {json_text(to_json(result)), job.id});
+Result<> Records::settle(const JobRecord& job, ArtifactState state, const AuditEvent& event) {
+  ENTOMB_LET(const JobRecord settled, with_artifacts_in(state, job));
+  ENTOMB_TRY(database_->run("UPDATE results SET result = ? WHERE number = (SELECT number FROM jobs WHERE id = ?)",
+                            {settled.result, job.id}));
+  return note(event);
 }
 
 Result<std::vector<AuditEvent>> Records::recover() {

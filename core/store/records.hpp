@@ -43,6 +43,10 @@ struct AuditEvent {
 };
 
 AuditEvent event_for(const JobRecord& job, std::string event, const Caller& caller, std::string detail = {});
+AuditEvent event_for(const JobRecord& job, ArtifactState state, const Caller& caller);
+
+// The job, with every artifact of its result in that state.
+Result<JobRecord> with_artifacts_in(ArtifactState state, JobRecord job);
 
 struct AuditFilter {
   std::optional<std::string> principal;
@@ -69,8 +73,8 @@ class Records {
   Result<std::optional<JobRecord>> claim(const JobRecord& job);
   Result<> note(const AuditEvent& event);
   Result<> finish(const JobRecord& job);
-  // Marks the artifacts in a job's result.
-  Result<> set_artifact_state(const JobRecord& job, ArtifactState state);
+  // Marks the artifacts in a job's result, and notes `event` with it.
+  Result<> settle(const JobRecord& job, ArtifactState state, const AuditEvent& event);
   // Makes `lost` every job that is not done. Their processes must be gone.
   Result<std::vector<AuditEvent>> recover();
   Result<> expire(Duration retention);
@@ -85,5 +89,9 @@ class Records {
   explicit Records(std::unique_ptr<Database> database) : database_(std::move(database)) {}
   std::unique_ptr<Database> database_;
 };
+
+// For files that this process has adopted or discarded without a server. Does nothing unless the job is on record.
+Result<> record_settlement(const std::string& state_folder, const std::string& principal, const std::string& id,
+                           ArtifactState state);
 
 }  // namespace entomb

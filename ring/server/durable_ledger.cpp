@@ -41,12 +41,7 @@ class DurableLedger final : public Ledger {
   void delivered(const std::string&) override {}
 
   void settle(const JobRecord& job, ArtifactState state, const AuditEvent& event, Done<> done) override {
-    journal_.run(
-        [job, state, event](Records& records) -> Result<> {
-          ENTOMB_TRY(records.set_artifact_state(job, state));
-          return records.note(event);
-        },
-        std::move(done));
+    journal_.run([job, state, event](Records& records) { return records.settle(job, state, event); }, std::move(done));
   }
 
   void note(const std::shared_ptr<const AuditEvent>& event, Done<> done) override {

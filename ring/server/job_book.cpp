@@ -182,7 +182,7 @@ void JobBook::note(AuditEvent event, std::function<void(Result<>)> done) {
 
 void JobBook::settle_artifacts(const JobRecord& job, ArtifactState state, const Caller& caller,
                                std::function<void(Result<>)> done) {
-  const AuditEvent event = event_for(job, std::string(artifact_state_names[static_cast<size_t>(state)]), caller);
+  const AuditEvent event = event_for(job, state, caller);
   ledger_->settle(job, state, event, [this, event, done = std::move(done)](const Result<>& settled) {
     if (settled) listener_(event);
     done(settled);

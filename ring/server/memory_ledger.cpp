@@ -1,6 +1,5 @@
 #include <list>
 
-#include "core/job/result_json.hpp"
 #include "ring/server/ledger.hpp"
 
 namespace entomb {
@@ -37,18 +36,13 @@ class MemoryLedger final : public Ledger {
 
   void settle(const JobRecord& job, ArtifactState state, const AuditEvent&, Done<> done) override {
     if (!by_id_.contains(job.id)) return done(success());
-    workers_.run(
-        [job = job, state]() mutable -> Result<JobRecord> {
-          ENTOMB_LET(JobResult result, parse_result(job.result));
-          for (Artifact& artifact : result.artifacts) artifact.state = state;
-          return with_result(std::move(job), result);
-        },
-        [this, done = std::move(done)](const Result<JobRecord>& settled) {
-          if (!settled) return done(settled.error());
-          if (const auto found = by_id_.find(settled.value().id); found != by_id_.end())
-            replace(*found->second, settled.value());
-          done(success());
-        });
+    workers_.run([job, state] { return with_artifacts_in(state, job); },
+                 [this, done = std::move(done)](const Result<JobRecord>& settled) {
+                   if (!settled) return done(settled.error());
+                   if (const auto found = by_id_.find(settled.value().id); found != by_id_.end())
+                     replace(*found->second, settled.value());
+                   done(success());
+                 });
   }
 
   void note(const std::shared_ptr<const AuditEvent>&, Done<> done) override { done(success()); }

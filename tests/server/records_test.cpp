@@ -1,3 +1,5 @@
+#include "core/store/records.hpp"
+
 #include <thread>
 
 #include "core/store/database.hpp"
@@ -123,6 +125,26 @@ TEST_P(Recorded, FullDiskRefusesNewWorkAndLosesNothing) {
   ::unlink(filler.c_str());
   EXPECT_EQ(cancel.finish().out, "cancelled\n");
   EXPECT_EQ(wait(id).out(), "kept\n");
+}
+
+TEST_P(Recorded, SettlingFilesWithoutAServerIsRecordedToo) {
+  const auto keyed = [&](const char* key, Words flags = {}) {
+    flags.insert(flags.end(), {"--state", "state", "--as", "team", "--key", key, "--collect", "f"});
+    return job("echo x >f", flags);
+  };
+  const std::string id = keyed("a")["/id"];
+  EXPECT_EQ(keyed("a")["/artifacts/0/state"], "quarantined");
+  EXPECT_EQ(entomb({"adopt", id, "--state", "state", "--to", "out"}).status, 0);
+  EXPECT_EQ(keyed("a")["/artifacts/0/state"], "adopted");
+  EXPECT_EQ(entomb({"discard", id, "--state", "state"}).status, 0);
+  EXPECT_EQ(keyed("a")["/artifacts/0/state"], "discarded");
+  keyed("b", {"--adopt-to", "out"});
+  EXPECT_EQ(keyed("b")["/artifacts/0/state"], "adopted");
+
+  Words events;
+  const auto trail = Records::open(path("state")).value().audit({.job = id}).value();
+  for (const AuditEvent& event : trail) events.push_back(event.event);
+  EXPECT_THAT(events, testing::IsSupersetOf({"adopted", "discarded"}));
 }
 
 TEST_P(Recorded, BatchWithAStateResumes) {

@@ -83,7 +83,7 @@ def main(program: Path, script: Path) -> None:
     executed = [sections[place - 1] for place in places if place > 0]
     # A function's own section goes by its name alone, since a template's can come from any file.
     code = sorted({f"*{'' if '._' in section.name else section.file}({section.name})" for section in executed})
-    # Which constants are read is not known, so all come along from the files whose code ran; libm's only chose a variant.
+    # Which constants are read is not known, so those of every file that ran come along. Not libm's: it only starts up.
     files = sorted({section.file for section in executed if not section.file.startswith("libm")})
     script.write_text(
         "/* Written by ./dev order. An entry that matches nothing is ignored. */\n"

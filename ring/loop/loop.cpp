@@ -28,6 +28,11 @@ Error explain_setup(int error) {
 
 }  // namespace
 
+bool has_room(int fd) {
+  pollfd query{fd, POLLOUT, 0};
+  return ::poll(&query, 1, 0) > 0;
+}
+
 Pending& Pending::operator=(Pending&& other) noexcept {
   reset();
   loop_ = std::exchange(other.loop_, nullptr);
@@ -204,7 +209,7 @@ void Loop::take_completions() {
 bool Loop::still_awaits_room(uint32_t slot, int result) {
   Operation& operation = operations_[slot];
   if (operation.serial == 0 || operation.awaits_room < 0 || (result != POLLRDHUP && !operation.is_timer)) return false;
-  if (pollfd state{operation.awaits_room, POLLOUT, 0}; ::poll(&state, 1, 0) != 0) return false;
+  if (has_room(operation.awaits_room)) return false;
   if (std::exchange(operation.is_timer, true)) timers_.erase(operation.timer);
   operation.pause =
       std::clamp<Duration>(2 * operation.pause, std::chrono::microseconds(100), std::chrono::milliseconds(100));

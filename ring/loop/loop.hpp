@@ -39,6 +39,9 @@ class [[nodiscard]] Pending {
   uint64_t serial_ = 0;
 };
 
+// Whether a write to `fd` would return at once.
+bool has_room(int fd);
+
 // One io_uring, used only by the thread that made it. The loop owns each operation's buffer until the kernel's last
 // completion for it, whatever becomes of the caller.
 class Loop {

@@ -3,21 +3,12 @@
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
 
 namespace entomb {
-namespace {
-
-bool has_room(int socket) {
-  pollfd query{socket, POLLOUT, 0};
-  return ::poll(&query, 1, 0) > 0;
-}
-
-}  // namespace
 
 Result<Conduit> Conduit::make() {
   std::array<int, 2> ends{};

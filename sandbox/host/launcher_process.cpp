@@ -43,8 +43,8 @@ Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, co
   cgroups.locate();
   ENTOMB_LET(const Fd image, make_launcher_image());
   ENTOMB_LET(auto sockets, make_message_sockets());
-
   if (send_message(sockets.first.get(), &identity, sizeof identity) < 0) return os_error("cannot greet the launcher");
+
   const std::array<char*, 1> no_environment{};
   const std::string program = formatted("/proc/self/fd/{}", wire::launcher_image);
   const std::array fds{sockets.second.get(), image.get(), lock.get()};

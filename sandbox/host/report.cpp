@@ -11,6 +11,8 @@ namespace entomb {
 std::optional<wire::Report> read_report(std::string_view bytes) {
   using wire::Report;
   if (bytes.size() != sizeof(Report)) return std::nullopt;
+  static_assert(offsetof(Report, failure) - offsetof(Report, unprompted) == 7,
+                "the bools lie together, with no padding");
   const auto flags =
       bytes.substr(offsetof(Report, unprompted), offsetof(Report, failure) - offsetof(Report, unprompted));
   if (flags.find_first_not_of({"\0\1", 2}) != std::string_view::npos) return std::nullopt;

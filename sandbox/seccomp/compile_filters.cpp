@@ -1,4 +1,4 @@
-// Runs at build time: compiles the seccomp filters with libseccomp and writes them out as C++ arrays.
+// Runs at build time: compiles the seccomp filters, mostly with libseccomp, and writes them out as C++ arrays.
 //
 // Two filters apply to a job. The allowlist is large, so the launcher loads it once and every job inherits it for
 // free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those.

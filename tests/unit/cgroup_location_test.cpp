@@ -24,5 +24,15 @@ TEST(CgroupLocation, V1InAContainerWithSharedHierarchies) {
   EXPECT_EQ(tables.own_group(""), std::nullopt);
 }
 
+TEST(CgroupLocation, NamesInPathsAreNotControllers) {
+  const CgroupTables tables{"5:cpuset:/cpu::memory\n4:cpu:/pids\n0::/a",
+                            "1 0 0:1 / /c/cpu rw - cgroup cgroup rw,cpuset\n"
+                            "2 0 0:2 / /c/other rw - cgroup cgroup rw,cpu\n"
+                            "3 0 0:3 / /c/unified rw - cgroup2 cgroup2 rw"};
+  EXPECT_FALSE(tables.uses_v1());
+  EXPECT_EQ(tables.own_group("cpu"), "/c/other/pids");
+  EXPECT_EQ(tables.own_group(""), "/c/unified/a");
+}
+
 }  // namespace
 }  // namespace entomb

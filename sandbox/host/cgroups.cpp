@@ -1,6 +1,5 @@
 #include "sandbox/host/cgroups.hpp"
 
-#include <sys/stat.h>
 #include <sys/sysinfo.h>
 
 #include "core/base/digest.hpp"
@@ -13,8 +12,6 @@
 namespace entomb {
 namespace {
 
-constexpr std::string_view group_prefix = "entomb.jobs.";
-
 // A kernel without cgroups lacks some of these files, and then no group is found.
 std::string text_of(const char* path) {
   auto text = read_file(path);
@@ -25,11 +22,9 @@ bool exists(const Fd& folder, const char* name) { return ::faccessat(folder.get(
 
 Result<Fd> make_group(const std::string& parent_path, const std::string& name) {
   ENTOMB_LET(const Fd parent, open_at(AT_FDCWD, parent_path, O_RDONLY | O_DIRECTORY));
-  // A folder's link count is two more than the folders in it, and listing a cgroup's files takes time.
-  if (struct stat status{}; ::fstat(parent.get(), &status) < 0 || status.st_nlink != 2) {
-    ENTOMB_TRY(sweep_unlocked(parent.get(), group_prefix,
-                              [](int folder, const std::string& stale) { remove_cgroups(folder, stale.c_str()); }));
-  }
+  if (auto folder = make_locked_folder(parent.get(), name, 0711)) return folder;
+  // Sweeping is the keeper's task, but stale groups may have used up a limit on their number.
+  sweep_cgroups(parent.get());
   return in_field("the cgroup " + quote(parent_path), "system", make_locked_folder(parent.get(), name, 0711));
 }
 
@@ -113,7 +108,7 @@ void Cgroups::locate() {
 
 Cgroups::Claim Cgroups::claim() {
   Claim claim;
-  const std::string name = std::string(group_prefix) + random_hex(6);
+  const std::string name = std::string(cgroup_prefix) + random_hex(6);
   name.copy(claim.hierarchies.folder_name.data(), claim.hierarchies.folder_name.size() - 1);
   if (tables_.uses_v1()) {
     tables_.mounts = text_of("/proc/self/mountinfo");

@@ -27,7 +27,7 @@ class Cgroups {
   // The part of claim() that must come while the supervisor has no child: on v2, obtaining a group to make others in.
   void locate();
   // After locate(). Makes a folder for one launcher's groups in each hierarchy that allows it, beneath the supervisor's
-  // own group. First removes the folders whose lock nobody holds, which is what a killed supervisor and keeper leave.
+  // own group.
   Claim claim();
 
  private:

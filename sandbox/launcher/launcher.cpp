@@ -92,7 +92,6 @@ Try<> serve_orders(Host& host, Fd keeper) {
   ENTOMB_TRY(roots.remember_host());
   ENTOMB_TRY(load_filter(filters::allowlist));
   if (!host.receive_cgroups(keeper.get())) return success();
-  keeper.reset();
   ENTOMB_LET(const Fd init_group, make_init_group(host));
 
   static wire::Order order;
@@ -105,6 +104,7 @@ Try<> serve_orders(Host& host, Fd keeper) {
     } else if (const auto built = build(host, init_group, roots, order, fds); !built) {
       report_failure(fds[0].get(), built.error());
     }
+    keeper.reset();
     // The next init is a copy of this process, and must not hold this job's paths.
     std::memset(static_cast<void*>(&order), 0, static_cast<size_t>(size));
   }

@@ -19,7 +19,7 @@ struct Host {
 // Maps the caller's own host ids to the job's ids, in a user namespace that it has just entered.
 Try<> map_own_ids(uid_t uid, gid_t gid);
 
-// Builds sandboxes until the supervisor's socket closes.
+// Builds sandboxes until the supervisor's socket closes. Closes `keeper` after the first order.
 Try<> serve_orders(Host& host, Fd keeper);
 
 }  // namespace entomb::launcher

@@ -1,12 +1,14 @@
 // The keeper: the process that the supervisor executes. It stays in the host's namespaces with the supervisor's
 // rights, starts the launcher as PID 1 of a namespace that holds every job, and cleans up when that has ended. So its
-// exit proves that no job is left, and a killed supervisor still has its cgroups removed.
+// exit proves that no job is left, and a killed supervisor still has its cgroups removed. It also sweeps up after
+// keepers that were killed.
 
 #include <grp.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "sandbox/cgroup_removal.hpp"
 #include "sandbox/launcher/job_group.hpp"
 #include "sandbox/launcher/launcher.hpp"
 
@@ -43,6 +45,16 @@ Try<> brief_launcher(Host& host, pid_t launcher, const Fd& channel) {
   return success();
 }
 
+// The first sandbox needs the cores more than the sweep does. The launcher hangs up once it has built that.
+void sweep_after_first_order(const Host& host, Fd channel) {
+  ::shutdown(channel.get(), SHUT_WR);
+  char nothing = 0;
+  ::recv(channel.get(), &nothing, 1, 0);
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    sweep_cgroups(cgroup_above(host.cgroups[i].get()).get(), host.hierarchies.folder_name.data());
+  }
+}
+
 Try<> keep_launcher(Host& host) {
   if (host.identity.privileged && ::getgroups(0, nullptr) > 0)
     ENTOMB_TRY(check(Step::map_ids, ::setgroups(0, nullptr)));
@@ -61,7 +73,7 @@ Try<> keep_launcher(Host& host) {
   }
   to_keeper.reset();
   const Try<> outcome = brief_launcher(host, launcher, to_launcher);
-  to_launcher.reset();
+  sweep_after_first_order(host, std::move(to_launcher));
 
   // Once the supervisor has left, the empty groups can go while the launcher is still exiting.
   const Fd exit(static_cast<int>(::syscall(SYS_pidfd_open, launcher, 0)));

@@ -87,6 +87,7 @@ TEST_P(Ending, NextStartSweepsOnlyADeadSupervisorsCgroups) {
   ASSERT_TRUE(eventually([&] { return shared.processes().empty(); }));
   EXPECT_THAT(shared.job_groups(), Not(IsEmpty()));
   EXPECT_EQ(job("true", {}, {.cgroup = &shared}).ending(), "exited 0");
+  EXPECT_THAT(shared.job_groups(), IsEmpty());
 }
 
 TEST_P(Ending, DeadLauncherIsReplacedAndItsJobIsLost) {

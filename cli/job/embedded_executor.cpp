@@ -75,8 +75,10 @@ class EmbeddedExecutor final : public Executor {
   Result<> adopt(JobResult& result, const Destination& to) override {
     ENTOMB_LET(Manifest manifest, entomb::adopt(supervisor_->store(), result.id, {}, to));
     result.artifacts = std::move(manifest.artifacts);
-    return book_ ? record_settlement(options_.store.state, result.principal, result.id, ArtifactState::adopted)
-                 : success();
+    if (!book_) return success();
+    const auto recorded = record_settlement(options_.store.state, result.principal, result.id, ArtifactState::adopted);
+    if (!recorded) result.warnings.push_back(recorded.error().message);
+    return success();
   }
 
   [[nodiscard]] size_t window() const override { return options_.concurrency; }

@@ -52,12 +52,16 @@ Result<int> discard_command(const Arguments& arguments) {
   }
   ENTOMB_LET(const StoreOptions options, store_options(arguments));
   Quarantine store(options);
+  Result<> recorded = success();
   for (const std::string& job : arguments.operands) {
     ENTOMB_LET(const Manifest manifest, store.find(job, arguments.last("--as")));
     ENTOMB_TRY(store.discard(job));
-    ENTOMB_TRY(record_settlement(options.state, manifest.principal, job, ArtifactState::discarded));
+    // Discarding is how to make room on a full disk, so it goes on.
+    if (auto noted = record_settlement(options.state, manifest.principal, job, ArtifactState::discarded); !noted)
+      recorded = noted;
   }
   ENTOMB_TRY(store.expire());
+  ENTOMB_TRY(recorded);
   return 0;
 }
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "core/base/digest.hpp"
+#include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
 
 namespace entomb {
@@ -54,12 +55,17 @@ Result<JobRecord> with_artifacts_in(ArtifactState state, JobRecord job) {
 Result<> record_settlement(const std::string& state_folder, const std::string& principal, const std::string& id,
                            ArtifactState state) {
   if (::access(records_file(state_folder).c_str(), F_OK) < 0) return success();
-  ENTOMB_LET(Records records, Records::open(state_folder));
-  return records.transaction([&]() -> Result<> {
-    ENTOMB_LET(const auto job, records.find(principal, id));
-    if (!job || job->state != "done") return success();
-    return records.settle(*job, state, event_for(*job, state, {::geteuid(), ::getpid(), ""}));
-  });
+  auto records = Records::open(state_folder);
+  const auto record = [&]() -> Result<> {
+    ENTOMB_LET(const auto job, records.value().find(principal, id));
+    if (!job) return success();
+    const AuditEvent event = event_for(*job, state, {::geteuid(), ::getpid(), ""});
+    return job->state == "done" ? records.value().settle(*job, state, event) : records.value().note(event);
+  };
+  auto recorded = records ? records.value().transaction(record) : records.error();
+  if (recorded) return recorded;
+  return make_error("system", "the files of {} are {}, but that is not on record: {}", id,
+                    artifact_state_names[static_cast<size_t>(state)], recorded.error().message);
 }
 
 Result<Records> Records::open(const std::string& state) {

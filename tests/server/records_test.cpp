@@ -147,6 +147,15 @@ TEST_P(Recorded, SettlingFilesWithoutAServerIsRecordedToo) {
   EXPECT_THAT(events, testing::IsSupersetOf({"adopted", "discarded"}));
 }
 
+TEST_P(Recorded, DamagedRecordsDoNotStopADiscard) {
+  Words discard{"discard", "--state", "state"};
+  for (const char* key : {"a", "b"})
+    discard.push_back(job("echo x >f", {"--state", "state", "--key", key, "--collect", "f"})["/id"]);
+  outside("rm -f state/records.db-*; yes | head -c 8192 >state/records.db");
+  EXPECT_THAT(entomb(discard).err, HasSubstr("are discarded, but that is not on record"));
+  EXPECT_THAT(entomb({"artifacts", "--state", "state"}).out, Not(HasSubstr("quarantined")));
+}
+
 TEST_P(Recorded, BatchWithAStateResumes) {
   const std::string lines = request_line("date +%N", R"("key": "a")") +
                             request_line("exec sleep 999", R"("key": "b")") + request_line("echo c", R"("key": "c")");

@@ -2,11 +2,11 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <string_view>
 
+#include "core/base/abandoned_folder.hpp"
 #include "core/base/fd.hpp"
 
 // For the supervisor and for the keeper, which has no C++ library.
@@ -42,10 +42,7 @@ inline void sweep_cgroups(int parent, std::string_view own = {}) {
   if (struct stat status{}; ::fstat(parent, &status) == 0 && status.st_nlink == (own.empty() ? 2 : 3)) return;
   for_each_cgroup(parent, [&](const char* name) {
     if (!std::string_view(name).starts_with(cgroup_prefix) || name == own) return;
-    const Fd folder(::openat(parent, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    struct stat status{};
-    if (::fstat(folder.get(), &status) < 0 || status.st_uid != ::geteuid()) return;
-    if (::flock(folder.get(), LOCK_EX | LOCK_NB) == 0) remove_cgroups(folder.get(), name);
+    if (const Fd folder = lock_if_abandoned(parent, name)) remove_cgroups(folder.get(), name);
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "core/base/abandoned_folder.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/text/text.hpp"
@@ -53,11 +54,7 @@ Result<> sweep_unlocked(int parent, std::string_view prefix,
   ENTOMB_LET(const auto names, list_folder(parent));
   for (const std::string& name : names) {
     if (!name.starts_with(prefix)) continue;
-    const Fd folder(::openat(parent, name.c_str(), folder_flags));
-    // Another user could change a folder of theirs while it is being removed.
-    struct stat status{};
-    if (!folder || ::fstat(folder.get(), &status) < 0 || status.st_uid != ::geteuid()) continue;
-    if (::flock(folder.get(), LOCK_EX | LOCK_NB) == 0) remove(folder.get(), name);
+    if (const Fd folder = lock_if_abandoned(parent, name.c_str())) remove(folder.get(), name);
   }
   return success();
 }

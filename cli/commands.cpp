@@ -62,7 +62,11 @@ constexpr Flag run_flags[] = {
 constexpr Flag pool_flags[] = {
     {"-j,--jobs", "COUNT", "Jobs at once (one for each core)"},
     {"--output-memory", "SIZE", "For the kept output of all running jobs (half the host's memory)"},
-    {"--checkout-cache", "SIZE", "Memory for checkouts that later jobs may share (an eighth of the host's)"},
+    {"--checkout-cache", "SIZE", "Memory for checkouts that later jobs may share (an eighth of the total)"},
+};
+
+constexpr Flag memory_flags[] = {
+    {"--total-memory", "SIZE", "Memory of all jobs together (the limit of Entomb's cgroup, less a reserve)"},
 };
 
 constexpr Flag state_flags[] = {
@@ -143,20 +147,21 @@ const std::vector<Command>& commands() {
   const FlagGroup store{"Where", store_flags};
   const FlagGroup client{"Where", client_flags};
   const FlagGroup pool{"Options", pool_flags};
+  const FlagGroup memory{"Options", memory_flags};
   const FlagGroup json{"Options", listing_flags};
   static const std::vector<Command> all{
       {"run",
        "Run one job and stream its output",
        argv,
        "-- ARGV...",
-       {{"Options", run_flags}, request, job, limits, client, state, store},
+       {{"Options", run_flags}, memory, request, job, limits, client, state, store},
        run_examples,
        run_command},
       {"batch",
        "Run JSON Lines requests, and print a result line as each job ends",
        one,
        "FILE|-",
-       {pool, job, limits, client, state, store},
+       {pool, memory, job, limits, client, state, store},
        batch_examples,
        batch_command,
        {"--key"}},
@@ -202,7 +207,7 @@ const std::vector<Command>& commands() {
        "Run jobs for clients of a control socket",
        none,
        "--socket PATH",
-       {{"Options", serve_flags}, pool, state, store},
+       {{"Options", serve_flags}, pool, memory, state, store},
        "  entomb serve --socket entomb.sock --state state --policy policy.toml -j 8\n\nSIGHUP reloads the policy. "
        "SIGTERM drains; a second one cancels every job; a third quits at once.",
        serve_command},

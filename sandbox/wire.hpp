@@ -20,17 +20,22 @@ constexpr size_t first_pipe_size = 16384;
 // On the job's loopback. No job can bind a port this low, so it is never in a job's way.
 constexpr uint16_t proxy_port = 888;
 
+// On cgroup v2 the jobs' groups are in this folder, which holds the limit on them all. Their inits are beside it.
+constexpr const char* v2_jobs_folder = "jobs";
+
 constexpr size_t max_hierarchies = 4;
 constexpr size_t max_mounts = 72;
 
 // The fds that the keeper is executed with.
 constexpr int launcher_socket = 3;
 constexpr int launcher_image = 4;
+constexpr int state_lock = 5;  // Only if the supervisor keeps records.
 
 // Where a failure happened. sandbox/host/explain.cpp turns it into a message.
 enum class Step : uint32_t {
   none,
   resources,
+  calls,  // The index is one of watch_calls.
   user_namespace,
   map_ids,
   network,
@@ -52,6 +57,10 @@ enum class Step : uint32_t {
   cwd,
   exec,
 };
+
+// Init watches a job with these calls, so a host that refuses one refuses the job.
+constexpr const char* watch_calls[] = {"close", "close_range", "pread64", "fstatfs",
+                                       "ppoll", "kill",        "wait4",   "getrusage"};
 
 struct Failure {
   Step step = Step::none;
@@ -107,7 +116,7 @@ struct Order {
   bool proxied = false;
   bool recycle = false;       // Init is to say whether its network namespace can serve another job.
   bool used_network = false;  // The last fd is such a namespace.
-  bool sole = false;          // No other job will ever run, so on v1 this one takes the folders themselves.
+  bool sole = false;  // No other job will ever run, so on v1 this one takes the folders themselves, but for memory.
   // Names the job's own cgroups. On v1, `slot` names those without the memory controller, which a later job can use:
   // it is `group` if they are new, and in a release it is 0 if they are to stay.
   uint64_t group = 0;
@@ -133,7 +142,8 @@ struct Report {
   };
   Kind kind = Kind::ended;
   bool unprompted = false;
-  bool out_of_memory = false;
+  bool out_of_memory = false;  // At the job's own limit.
+  bool starved = false;        // The OOM killer acted for a limit that the job shares with others, or for the host.
   bool over_cpu = false;
   bool over_wall = false;
   bool pids_hit = false;

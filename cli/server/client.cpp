@@ -24,6 +24,7 @@ Result<std::unique_ptr<Client>> Client::connect(Loop& loop, const Arguments& arg
   if (path.empty())
     return make_error("usage", "{} needs a server; pass --socket PATH, or set ENTOMB_SOCKET", arguments.command);
   if (arguments.has("--state")) return Error{"usage", "give --socket or --state, not both: a server has its own state"};
+  if (arguments.has("--total-memory")) return Error{"usage", "--total-memory is the server's to set; pass it to serve"};
   ENTOMB_LET(Fd socket, connect_to(path));
   return std::make_unique<Client>(loop, std::move(socket), arguments.last("--as").value_or(""));
 }

@@ -30,7 +30,7 @@ class Lifecycle {
   struct TimerExpired {};
   struct CancelRequested {};
   struct OutputOverflowed {};
-  // Entomb cannot go on with the job. `verdict` is refused or start_failed.
+  // Entomb cannot go on with the job. `verdict` is refused, start_failed or lost.
   struct Failed {
     Verdict verdict;
     Error error;

@@ -178,10 +178,13 @@ void Job::take_end(const wire::Report& report, PassedFds& fds) {
   if (!started_) remains_.reset();
   sandbox_.slot_is_clean = !report.pids_hit;
   wait_status_ = report.status;
-  const Lifecycle::Ended ended = account_for(report, *request_, result_);
+  const Lifecycle::Ended ended = account_for(report, *request_, services_.launcher.memory_bound(), result_);
   if (streams_[0].capture.overflowed() || streams_[1].capture.overflowed()) result_.limits_hit.emplace_back("output");
   close_proxy();
-  handle(ended);
+  // The workspace holds its memory until init has exited. If that is much of the total, the next job must not meet it.
+  const std::optional<Size> total = services_.launcher.memory_bound().total;
+  if (!total || report.peak_memory < total->bytes / 16) return handle(ended);
+  report_ = services_.loop.when_readable(sandbox_.init.get(), [this, ended] { handle(ended); });
 }
 
 void Job::collect() {

@@ -8,6 +8,7 @@ Result<> LauncherLink::ensure_running() {
   if (process_) return success();
   ENTOMB_LET(process_, starter_());
   missing_ = process_->missing_controls();
+  memory_bound_ = process_->memory_bound();
   failure_.reset();
   // The socket itself is not watched: an operation in flight would hold it open after the supervisor is killed.
   exited_ = loop_.when_readable(process_->exit_fd(), [this] { drop(); });
@@ -75,7 +76,7 @@ void LauncherLink::flush() {
     std::vector<int> fds;
     fds.reserve(next.fds.size());
     for (const Fd& fd : next.fds) fds.push_back(fd.get());
-    if (send_message(process_->socket(), next.order.data(), next.order.size(), fds, MSG_DONTWAIT) >= 0) continue;
+    if (send_to_launcher(process_->socket(), next.order, fds, MSG_DONTWAIT) >= 0) continue;
     if (errno == EPIPE || errno == ECONNRESET) return drop();
     if (errno != EAGAIN) continue;  // Closing its fds fails this one order.
     writable_ = loop_.when_writable(process_->socket(), [this] { flush(); });

@@ -28,6 +28,7 @@ class LauncherLink {
 
   [[nodiscard]] const JobIdentity& identity() const { return identity_; }
   [[nodiscard]] const MissingControls& missing_controls() const { return missing_; }
+  [[nodiscard]] const MemoryBound& memory_bound() const { return memory_bound_; }
   // Why the launcher could not set itself up, if that is why it died.
   [[nodiscard]] std::optional<wire::Failure> failure();
 
@@ -44,6 +45,7 @@ class LauncherLink {
   JobIdentity identity_;
   LauncherStarter starter_;
   MissingControls missing_;
+  MemoryBound memory_bound_;
   std::unique_ptr<Launcher> process_;
   std::optional<wire::Failure> failure_;
   std::deque<Queued> queue_;

@@ -11,13 +11,16 @@ struct SupervisorOptions {
   bool build_ahead = true;
   // For the kept output of all running jobs. Unset: half of the host's memory.
   std::optional<Size> output_memory;
-  // For checkouts that are kept for later jobs. Unset: an eighth of the host's memory.
+  // For checkouts that are kept for later jobs. Unset: an eighth of the memory that jobs may use.
   std::optional<Size> checkout_cache;
   StoreOptions store;
   // For each of getting a job from the queue to exec, and collecting its files.
   Duration phase_limit = std::chrono::minutes(10);
   // File descriptors that the supervisor leaves to the program around it.
   size_t spare_fds = 16;
+  // For all jobs together, their files and cached checkouts included. Unset: the limit of the cgroup that the program
+  // is in, if there is one, less an eighth or 32 MiB for the program itself.
+  std::optional<Size> total_memory;
 };
 
 }  // namespace entomb

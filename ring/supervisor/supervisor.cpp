@@ -30,13 +30,20 @@ uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) 
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options, Fd lock) {
   ENTOMB_LET(const JobIdentity identity, choose_job_identity());
-  return create(loop, options, identity, launcher_processes(identity, std::move(lock)));
+  return create(loop, options, identity, launcher_processes(identity, std::move(lock), options.total_memory));
 }
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options,
                                                        const JobIdentity& identity, LauncherStarter starter) {
   std::unique_ptr<Supervisor> self(new Supervisor(loop, identity, options.store, std::move(starter)));
   ENTOMB_TRY(self->launcher_.ensure_running());
+
+  const std::optional<Size> total_memory = self->launcher_.memory_bound().total;
+  if (options.total_memory && !total_memory) {
+    return make_error("control_unavailable", "cannot enforce --total-memory: {}",
+                      self->launcher_.missing_controls().at(Control::memory));
+  }
+  const uint64_t job_memory = std::min(host_memory(), total_memory.value_or(Size{UINT64_MAX}).bytes);
 
   // Under a low limit, spares, workers and cached checkouts give way to jobs.
   ENTOMB_LET(size_t fds, unused_fds());
@@ -54,8 +61,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   ENTOMB_LET(self->workers_, Workers::create(loop, threads));
   Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
   Helpers& helpers = *self;
-  self->checkouts_.emplace(*self->workers_, helpers, options.checkout_cache.value_or(Size{host_memory() / 8}),
-                           checkouts);
+  self->checkouts_.emplace(*self->workers_, helpers, options.checkout_cache.value_or(Size{job_memory / 8}), checkouts);
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
                                       self->store_, options.phase_limit});
   return self;

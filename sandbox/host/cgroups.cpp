@@ -2,6 +2,8 @@
 
 #include <sys/sysinfo.h>
 
+#include <algorithm>
+
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
@@ -35,14 +37,42 @@ void check_swap(Cgroups::Claim& claim, const char* swap_file) {
   hierarchies.limit_swap = exists(claim.folders[static_cast<size_t>(hierarchies.memory)], swap_file);
   struct sysinfo host{};
   if (hierarchies.limit_swap || (::sysinfo(&host) == 0 && host.totalswap == 0)) return;
-  claim.missing[Control::memory] = "the host has swap but its cgroups do not count it; boot with swapaccount=1";
+  claim.missing[Control::memory] =
+      "the host has swap but its cgroups do not count it; turn it off, as root: swapoff -a";
+}
+
+void bound_memory(Cgroups::Claim& claim, std::optional<Size> total) {
+  if (claim.hierarchies.memory < 0) return;
+  const auto bound =
+      limit_total_memory(claim.folders[static_cast<size_t>(claim.hierarchies.memory)], claim.hierarchies, total);
+  if (bound) claim.memory = bound.value();
+  if (!bound)
+    claim.missing.emplace(Control::memory, bound.error().message + "; give Entomb a cgroup that it may write to");
+}
+
+// No mount and no delegation brings back a controller that the kernel's command line has turned off.
+std::optional<std::string> turned_off(std::string_view controller) {
+  for (const std::string& word : split(trim(text_of("/proc/cmdline")), ' ')) {
+    constexpr std::string_view option = "cgroup_disable=";
+    if (!word.starts_with(option) || std::ranges::count(split(word.substr(option.size()), ','), controller) == 0)
+      continue;
+    return formatted(
+        "the kernel was booted with {0}; take that off its command line, or on a Raspberry Pi, whose firmware adds "
+        "it, put cgroup_enable={1} in cmdline.txt, and reboot",
+        printable(word), controller);
+  }
+  return std::nullopt;
 }
 
 void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Claim& claim) {
   std::map<std::string, int> claimed;  // Controllers can share a hierarchy.
   const auto claim_for = [&](const char* controller) -> Result<int> {
     const auto parent = tables.own_group(controller);
-    if (!parent) return make_error("system", "the {} cgroup controller is not mounted; mount it", controller);
+    if (!parent) {
+      return Error{
+          "system",
+          turned_off(controller).value_or(formatted("the {} cgroup controller is not mounted; mount it", controller))};
+    }
     if (!claimed.contains(*parent)) {
       auto folder = make_group(*parent, name);
       if (!folder) return make_error("system", "{}; {}", folder.error().message, how_to_get_a_group(*parent, false));
@@ -64,6 +94,13 @@ void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Clai
   check_swap(claim, "memory.memsw.limit_in_bytes");
 }
 
+Result<> add_jobs_folder(const Delegation& delegation, const std::string& group) {
+  ENTOMB_TRY(delegation.enable_in(group));
+  const std::string jobs = group + "/" + wire::v2_jobs_folder;
+  if (::mkdir(jobs.c_str(), 0711) < 0) return os_error("cannot make " + quote(jobs));
+  return delegation.enable_in(jobs);
+}
+
 }  // namespace
 
 void Cgroups::claim_v2(const std::string& name, Claim& claim) {
@@ -71,7 +108,7 @@ void Cgroups::claim_v2(const std::string& name, Claim& claim) {
   const auto make_folder = [&]() -> Result<Fd> {
     if (delegation == nullptr) return delegation_.error();
     auto folder = make_group(delegation->folder(), name);
-    const auto enabled = folder ? delegation->enable_in(delegation->folder() + "/" + name) : folder.error();
+    const auto enabled = folder ? add_jobs_folder(*delegation, delegation->folder() + "/" + name) : folder.error();
     if (enabled) return folder;
     if (folder) remove_cgroups(folder.value().get(), name.c_str());
     return make_error("system", "{}; {}", enabled.error().message, how_to_get_a_group(delegation->folder(), true));
@@ -86,10 +123,11 @@ void Cgroups::claim_v2(const std::string& name, Claim& claim) {
   claim.folders.push_back(std::move(folder.value()));
   const auto serve = [&](Control control) {
     if (delegation->has(name_of(control))) return 0;
-    claim.missing[control] = formatted(
-        "the cgroup {} lacks the {} controller; delegate it: Delegate=yes in a systemd unit, or else as root write +{} "
-        "to cgroup.subtree_control in each group above",
-        quote(delegation->folder()), name_of(control), name_of(control));
+    claim.missing[control] = turned_off(name_of(control))
+                                 .value_or(formatted("the cgroup {} lacks the {} controller; delegate it: Delegate=yes "
+                                                     "in a systemd unit, or else as root write +{} "
+                                                     "to cgroup.subtree_control in each group above",
+                                                     quote(delegation->folder()), name_of(control), name_of(control)));
     return -1;
   };
   claim.hierarchies.unified = true;
@@ -116,6 +154,7 @@ Cgroups::Claim Cgroups::claim() {
   } else {
     claim_v2(name, claim);
   }
+  bound_memory(claim, total_memory_);
   return claim;
 }
 

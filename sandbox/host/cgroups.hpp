@@ -8,6 +8,7 @@
 #include "core/base/fd.hpp"
 #include "core/job/request.hpp"
 #include "sandbox/host/delegation.hpp"
+#include "sandbox/host/total_memory.hpp"
 #include "sandbox/wire.hpp"
 
 namespace entomb {
@@ -22,7 +23,11 @@ class Cgroups {
     std::vector<Fd> folders;  // Each locked for as long as any copy of its fd is open.
     wire::Hierarchies hierarchies;
     MissingControls missing;
+    MemoryBound memory;
   };
+
+  // `total_memory` is for all jobs together. See limit_total_memory().
+  explicit Cgroups(std::optional<Size> total_memory = {}) : total_memory_(total_memory) {}
 
   // The part of claim() that must come while the supervisor has no child: on v2, obtaining a group to make others in.
   void locate();
@@ -33,6 +38,7 @@ class Cgroups {
  private:
   void claim_v2(const std::string& name, Claim& claim);
 
+  std::optional<Size> total_memory_;
   CgroupTables tables_;
   Result<std::unique_ptr<Delegation>> delegation_ = Error();  // On v2.
 };

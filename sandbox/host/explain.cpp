@@ -108,11 +108,20 @@ Error explain_build(const wire::Failure& failure, const Blueprint& blueprint) {
       return error("put the job in a cgroup", failure.error == ENOSYS
                                                   ? "use a seccomp profile that allows clone3"
                                                   : "start Entomb in a cgroup that is delegated to its user");
+    case Step::calls:
+      if (failure.index >= std::size(wire::watch_calls)) return error("watch a job", "");
+      return error(formatted("call {}", wire::watch_calls[failure.index]),
+                   "allow it in the seccomp profile around Entomb, as Entomb's seccomp.json does");
+    case Step::limits:
+      return error("set the job's limits", "entomb doctor gives the fix for this host");
     case Step::seccomp:
       return error("load the seccomp filter", "the kernel needs CONFIG_SECCOMP_FILTER");
     case Step::privileges:
       return error("drop the job's privileges", if_denied);
     default:
+      if (failure.error == EPERM || failure.error == ENOSYS) {
+        return error("build a sandbox", "a seccomp profile around Entomb may refuse a call; use Entomb's seccomp.json");
+      }
       return error("build a sandbox", "check ulimit -u and -n, the pids limit of Entomb's cgroup, and free memory");
   }
 }
@@ -127,8 +136,6 @@ Lifecycle::Failed explain_start(const wire::Failure& failure, const Request& req
       return refuse("limits.stack: above Entomb's own hard limit; raise that with ulimit -Hs");
     case Step::cores:
       return refuse("limits.cores: not all of these cores are available to Entomb");
-    case Step::limits:
-      return refuse("cannot set the job's limits: " + cause);
     case Step::inputs: {
       const char* hint = failure.error == ENOSPC  ? "; raise limits.workspace or limits.files"
                          : failure.error == EROFS ? "; a mount covers its place"

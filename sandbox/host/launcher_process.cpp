@@ -1,5 +1,9 @@
 #include "sandbox/host/launcher_process.hpp"
 
+#include <sys/resource.h>
+
+#include <mutex>
+
 #include "core/base/format.hpp"
 #include "sandbox/cgroup_removal.hpp"
 #include "sandbox/host/child.hpp"
@@ -20,10 +24,12 @@ class LauncherProcess final : public Launcher {
 
   Result<> give(Cgroups::Claim cgroups) {
     missing_ = std::move(cgroups.missing);
+    memory_ = cgroups.memory;
     std::vector<int> folders;
     folders.reserve(cgroups.folders.size());
     for (const Fd& folder : cgroups.folders) folders.push_back(folder.get());
-    if (send_message(socket_.get(), &cgroups.hierarchies, sizeof cgroups.hierarchies, folders) >= 0) return success();
+    const std::string_view message(reinterpret_cast<const char*>(&cgroups.hierarchies), sizeof cgroups.hierarchies);
+    if (send_to_launcher(socket_.get(), message, folders) >= 0) return success();
     const Error error = os_error("cannot greet the launcher");
     for (const int folder : folders) remove_cgroups(folder, cgroups.hierarchies.folder_name.data());
     return error;
@@ -32,11 +38,13 @@ class LauncherProcess final : public Launcher {
   [[nodiscard]] int socket() const override { return socket_.get(); }
   [[nodiscard]] int exit_fd() const override { return keeper_.pidfd(); }
   [[nodiscard]] const MissingControls& missing_controls() const override { return missing_; }
+  [[nodiscard]] MemoryBound memory_bound() const override { return memory_; }
 
  private:
   Fd socket_;
   Child keeper_;
   MissingControls missing_;
+  MemoryBound memory_;
 };
 
 Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, const Fd& lock, Cgroups& cgroups) {
@@ -58,10 +66,25 @@ Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, co
 
 }  // namespace
 
-LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock) {
-  return [identity, lock = std::make_shared<const Fd>(std::move(lock)), cgroups = std::make_shared<Cgroups>()] {
-    return start_launcher(identity, *lock, *cgroups);
-  };
+LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock, std::optional<Size> total_memory) {
+  return [identity, lock = std::make_shared<const Fd>(std::move(lock)),
+          cgroups = std::make_shared<Cgroups>(total_memory)] { return start_launcher(identity, *lock, *cgroups); };
+}
+
+// The kernel passes no fd once the uid has more in flight than the sender's soft limit on open files. Jobs stop at half
+// of the hard limit, but a program that embeds Entomb may keep its soft limit below that, so it is lifted for one call.
+ssize_t send_to_launcher(int socket, std::string_view message, std::span<const int> fds, int flags) {
+  ssize_t sent = send_message(socket, message.data(), message.size(), fds, flags);
+  if (sent >= 0 || errno != ETOOMANYREFS) return sent;
+  static std::mutex one_at_a_time;
+  const std::lock_guard lock(one_at_a_time);
+  rlimit usual{};
+  if (::getrlimit(RLIMIT_NOFILE, &usual) < 0) return sent;
+  const rlimit lifted{usual.rlim_max, usual.rlim_max};
+  ::setrlimit(RLIMIT_NOFILE, &lifted);
+  sent = send_message(socket, message.data(), message.size(), fds, flags);
+  ::setrlimit(RLIMIT_NOFILE, &usual);
+  return sent;
 }
 
 Result<std::pair<Fd, Fd>> make_message_sockets() {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <span>
 
 #include "sandbox/host/cgroups.hpp"
 #include "sandbox/host/identity.hpp"
@@ -18,6 +19,7 @@ class Launcher {
   // Readable once it has exited.
   [[nodiscard]] virtual int exit_fd() const = 0;
   [[nodiscard]] virtual const MissingControls& missing_controls() const = 0;
+  [[nodiscard]] virtual MemoryBound memory_bound() const = 0;
 };
 
 // Must outlive the launchers that it starts.
@@ -25,7 +27,10 @@ using LauncherStarter = std::function<Result<std::unique_ptr<Launcher>>()>;
 
 // Starts a keeper and its launcher from an image inside this library, so no file has to be installed or found. Both
 // hold `lock`, if it is open, until they exit.
-LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock);
+LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock, std::optional<Size> total_memory);
+
+// send_message(), for the supervisor. Jobs of its own uid cannot make it fail by keeping fds in flight.
+ssize_t send_to_launcher(int socket, std::string_view message, std::span<const int> fds, int flags = 0);
 
 // Close-on-exec, with message boundaries.
 Result<std::pair<Fd, Fd>> make_message_sockets();

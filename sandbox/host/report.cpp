@@ -11,10 +11,10 @@ namespace entomb {
 std::optional<wire::Report> read_report(std::string_view bytes) {
   using wire::Report;
   if (bytes.size() != sizeof(Report)) return std::nullopt;
-  static_assert(offsetof(Report, failure) - offsetof(Report, unprompted) == 7,
-                "the bools lie together, with no padding");
-  const auto flags =
-      bytes.substr(offsetof(Report, unprompted), offsetof(Report, failure) - offsetof(Report, unprompted));
+  constexpr size_t flag_count = 8;
+  static_assert(offsetof(Report, files_full) - offsetof(Report, unprompted) == flag_count - 1,
+                "the bools lie together");
+  const auto flags = bytes.substr(offsetof(Report, unprompted), flag_count);
   if (flags.find_first_not_of({"\0\1", 2}) != std::string_view::npos) return std::nullopt;
   Report report;
   std::memcpy(static_cast<void*>(&report), bytes.data(), sizeof report);
@@ -37,7 +37,8 @@ std::optional<wire::Report> receive_report(int socket, PassedFds& fds) {
   return read_report({bytes.data(), static_cast<size_t>(size)});
 }
 
-Lifecycle::Ended account_for(const wire::Report& last, const Request& request, JobResult& result) {
+Lifecycle::Ended account_for(const wire::Report& last, const Request& request, const MemoryBound& bound,
+                             JobResult& result) {
   result.usage.wall = Duration(last.wall_ns);
   result.usage.user = Duration(last.user_ns);
   result.usage.system = Duration(last.system_ns);
@@ -51,6 +52,7 @@ Lifecycle::Ended account_for(const wire::Report& last, const Request& request, J
   }
   Lifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu, last.over_wall};
   if (last.failure.step != wire::Step::none) ended.failure = explain_start(last.failure, request);
+  if (last.starved) ended.failure = {Verdict::lost, explain_starvation(bound)};
   return ended;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/job/lifecycle.hpp"
+#include "sandbox/host/total_memory.hpp"
 #include "sandbox/message.hpp"
 #include "sandbox/wire.hpp"
 
@@ -14,6 +15,7 @@ std::optional<wire::Report> read_report(std::string_view bytes);
 std::optional<wire::Report> receive_report(int socket, PassedFds& fds);
 
 // Puts the usage and the limits that were hit into `result`.
-Lifecycle::Ended account_for(const wire::Report& last, const Request& request, JobResult& result);
+Lifecycle::Ended account_for(const wire::Report& last, const Request& request, const MemoryBound& bound,
+                             JobResult& result);
 
 }  // namespace entomb

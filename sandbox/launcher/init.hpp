@@ -2,6 +2,7 @@
 
 #include "sandbox/launcher/job_group.hpp"
 #include "sandbox/launcher/mounts.hpp"
+#include "sandbox/launcher/quotas.hpp"
 
 namespace entomb::launcher {
 
@@ -11,6 +12,7 @@ struct Parts {
   int control;
   uid_t uid;  // In the launcher's user namespace.
   gid_t gid;
+  const Quotas& quotas;
   JobGroup group{};
   Sources sources{};
   Fd proxy;

@@ -20,22 +20,37 @@ uint64_t number_in(const Host& host, size_t hierarchy, const wire::Order& order)
   return host.hierarchies.unified || static_cast<int>(hierarchy) == host.hierarchies.memory ? order.group : order.slot;
 }
 
+Text name_of_group(const Host& host, uint64_t number) {
+  return host.hierarchies.unified ? Text(wire::v2_jobs_folder, "/", number) : Text(number);
+}
+
+Try<Fd> make_oom_alarm(int folder, const Fd& oom_control) {
+  ENTOMB_LET(Fd alarm, own(Step::resources, ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
+  const Text registration(static_cast<uint64_t>(alarm.get()), " ", static_cast<uint64_t>(oom_control.get()));
+  ENTOMB_TRY(write_file(Step::cgroup, folder, "cgroup.event_control", registration.view()));
+  return alarm;
+}
+
+Try<int64_t> take_rings(const Fd& alarm) {
+  eventfd_t count = 0;
+  if (::eventfd_read(alarm.get(), &count) < 0 && errno != EAGAIN) return Failure{Step::limits, errno};
+  return static_cast<int64_t>(count);
+}
+
 }  // namespace
 
-Try<> JobGroup::open_memory_v1(int folder, bool limit_swap) {
+Try<> JobGroup::open_memory_v1(int parent, int folder, bool limit_swap) {
   ENTOMB_LET(memory_limit_, open_in(folder, "memory.limit_in_bytes", O_WRONLY));
   if (limit_swap) {
     ENTOMB_LET(swap_limit_, open_in(folder, "memory.memsw.limit_in_bytes", O_WRONLY));
   }
   ENTOMB_LET(peak_, open_in(folder, "memory.max_usage_in_bytes", O_RDONLY));
-  ENTOMB_LET(memory_events_, open_in(folder, "memory.oom_control", O_RDWR));
-  // A new group inherits a disabled OOM killer, and its job would hang at the limit.
-  if (read_number(memory_events_.get(), "oom_kill_disable ") != 0) {
-    ENTOMB_TRY(write_text(Step::cgroup, memory_events_.get(), "0"));
-  }
-  ENTOMB_LET(oom_alarm_, own(Step::resources, ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
-  const Text registration(static_cast<uint64_t>(oom_alarm_.get()), " ", static_cast<uint64_t>(memory_events_.get()));
-  return write_file(Step::cgroup, folder, "cgroup.event_control", registration.view());
+  ENTOMB_LET(memory_events_, open_in(folder, "memory.oom_control", O_RDONLY));
+  // The outer alarm comes first, so that it never misses a ring that the job's own alarm has.
+  ENTOMB_LET(const Fd outer_events, open_in(parent, "memory.oom_control", O_RDONLY));
+  ENTOMB_LET(outer_oom_alarm_, make_oom_alarm(parent, outer_events));
+  ENTOMB_LET(oom_alarm_, make_oom_alarm(folder, memory_events_));
+  return success();
 }
 
 Try<> JobGroup::open_memory_v2(int folder, bool limit_swap) {
@@ -52,13 +67,16 @@ Try<> JobGroup::create(const Host& host, const wire::Order& order) {
   for (size_t i = 0; i < host.cgroups.size(); ++i) {
     const uint64_t number = number_in(host, i, order);
     const int parent = host.cgroups[i].get();
-    ENTOMB_LET(Fd folder, order.sole && !v2_      ? open_in(parent, ".", O_PATH)
-                          : number == order.group ? make_folder(parent, Text(number).c_str())
-                                                  : open_in(parent, Text(number).c_str(), O_PATH));
     const auto index = static_cast<int>(i);
+    const Text name = name_of_group(host, number);
+    // The memory folder holds the limit on all jobs together, so even a lone job needs a group of its own there.
+    const bool takes_folder = order.sole && !v2_ && index != hierarchies.memory;
+    ENTOMB_LET(Fd folder, takes_folder            ? open_in(parent, ".", O_PATH)
+                          : number == order.group ? make_folder(parent, name.c_str())
+                                                  : open_in(parent, name.c_str(), O_PATH));
     if (index == hierarchies.memory) {
       ENTOMB_TRY(v2_ ? open_memory_v2(folder.get(), hierarchies.limit_swap)
-                     : open_memory_v1(folder.get(), hierarchies.limit_swap));
+                     : open_memory_v1(parent, folder.get(), hierarchies.limit_swap));
     }
     if (index == hierarchies.pids) {
       ENTOMB_LET(pids_limit_, open_in(folder.get(), "pids.max", O_WRONLY));
@@ -76,16 +94,25 @@ Try<> JobGroup::create(const Host& host, const wire::Order& order) {
   return success();
 }
 
-// Both ways in avoid the RCU grace period that moving another process costs.
-Try<pid_t> JobGroup::fork_into() {
+// On v2 the runner starts in its group, and on v1 it moves itself. Both avoid the RCU grace period that moving another
+// process costs.
+Try<pid_t> JobGroup::fork_runner() {
   const pid_t child = fork_with(0, unified_.get());
   ENTOMB_TRY(check(unified_ ? Step::cgroup : Step::resources, child));
-  unified_.reset();
-  for (Fd& tasks : tasks_) {
-    if (tasks && child == 0) ENTOMB_TRY(write_text(Step::cgroup, tasks.get(), "0"));
-    tasks.reset();
-  }
   return child;
+}
+
+Try<> JobGroup::join() {
+  for (const Fd& tasks : tasks_) {
+    if (tasks) ENTOMB_TRY(write_text(Step::cgroup, tasks.get(), "0"));
+  }
+  close_entrances();
+  return success();
+}
+
+void JobGroup::close_entrances() {
+  unified_.reset();
+  tasks_ = {};
 }
 
 Try<> JobGroup::set_limits(const wire::Plan& plan) {
@@ -102,15 +129,33 @@ void JobGroup::close_controls() {
   pids_limit_.reset();
 }
 
-int64_t JobGroup::cpu_ns() const {
-  return static_cast<int64_t>(v2_ ? read_number(cpu_usage_.get(), "usage_usec ") * 1000
-                                  : read_number(cpu_usage_.get()));
+Try<int64_t> JobGroup::cpu_ns() const {
+  ENTOMB_LET(const uint64_t used, read_number(cpu_usage_.get(), v2_ ? "usage_usec " : ""));
+  return static_cast<int64_t>(v2_ ? used * 1000 : used);
+}
+
+// The kernel rings from the outside in, so reading from the inside out never finds only the inner half of a ring.
+Try<> JobGroup::take_oom_alarms() {
+  ENTOMB_LET(const int64_t all, take_rings(oom_alarm_));
+  ENTOMB_LET(const int64_t outer, take_rings(outer_oom_alarm_));
+  own_oom_count_ += all - outer;
+  return success();
+}
+
+Try<bool> JobGroup::reached_own_memory_limit() {
+  if (v2_) {
+    // Unlike "oom_kill", this counts only for the group whose limit it was.
+    ENTOMB_LET(const uint64_t count, read_number(memory_events_.get(), "\noom "));
+    return count > 0;
+  }
+  ENTOMB_TRY(take_oom_alarms());
+  return own_oom_count_ > 0;
 }
 
 std::array<int, JobGroup::fd_count> JobGroup::fds() const {
-  return {unified_.get(),   memory_limit_.get(),  swap_limit_.get(),  pids_limit_.get(), peak_.get(),
-          oom_alarm_.get(), memory_events_.get(), pids_events_.get(), cpu_usage_.get(),  tasks_[0].get(),
-          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get()};
+  return {unified_.get(),   memory_limit_.get(),  swap_limit_.get(),  pids_limit_.get(),     peak_.get(),
+          oom_alarm_.get(), memory_events_.get(), pids_events_.get(), cpu_usage_.get(),      tasks_[0].get(),
+          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get(),    outer_oom_alarm_.get()};
 }
 
 Try<Fd> make_init_group(const Host& host) {
@@ -126,7 +171,7 @@ Try<Fd> make_init_group(const Host& host) {
 void remove_group(const Host& host, const wire::Order& order) {
   for (size_t i = 0; i < host.cgroups.size(); ++i) {
     if (const uint64_t number = number_in(host, i, order))
-      ::unlinkat(host.cgroups[i].get(), Text(number).c_str(), AT_REMOVEDIR);
+      ::unlinkat(host.cgroups[i].get(), name_of_group(host, number).c_str(), AT_REMOVEDIR);
   }
 }
 

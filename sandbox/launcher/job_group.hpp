@@ -10,26 +10,34 @@ class JobGroup {
   // In the launcher.
   Try<> create(const Host& host, const wire::Order& order);
 
-  // In init: forks the runner, which returns inside the group.
-  Try<pid_t> fork_into();
+  // In init. Returns 0 in the runner, which must then call join().
+  Try<pid_t> fork_runner();
   // In the runner.
+  Try<> join();
   Try<> set_limits(const wire::Plan& plan);
-  // Closes the files that can change the group.
+  // These close the files that lead into the group, and those that can change it.
+  void close_entrances();
   void close_controls();
 
   [[nodiscard]] bool counts_cpu() const { return static_cast<bool>(cpu_usage_); }
-  [[nodiscard]] int64_t cpu_ns() const;
-  [[nodiscard]] uint64_t peak_memory() const { return read_number(peak_.get()); }
-  [[nodiscard]] bool out_of_memory() const { return read_number(memory_events_.get(), "oom_kill ") > 0; }
-  [[nodiscard]] bool hit_pids() const { return read_number(pids_events_.get(), "max ") > 0; }
+  [[nodiscard]] Try<int64_t> cpu_ns() const;
+  [[nodiscard]] Try<uint64_t> peak_memory() const { return read_number(peak_.get()); }
+  [[nodiscard]] Try<uint64_t> refused_forks() const { return read_number(pids_events_.get(), "max "); }
+  // Processes that the OOM killer took, whichever limit it acted for.
+  [[nodiscard]] Try<uint64_t> oom_kills() const { return read_number(memory_events_.get(), "oom_kill "); }
+  // Whether the job ran out of memory at its own limit, and not only at one that it shares with others.
+  Try<bool> reached_own_memory_limit();
+
   // v1 kills one process on OOM, not the group, so init must finish the work: this eventfd rings just before a kill.
   [[nodiscard]] int oom_alarm() const { return oom_alarm_.get(); }
+  // Counts the rings, and silences the alarm.
+  Try<> take_oom_alarms();
 
-  static constexpr size_t fd_count = 9 + wire::max_hierarchies;
+  static constexpr size_t fd_count = 10 + wire::max_hierarchies;
   [[nodiscard]] std::array<int, fd_count> fds() const;
 
  private:
-  Try<> open_memory_v1(int folder, bool limit_swap);
+  Try<> open_memory_v1(int parent, int folder, bool limit_swap);
   Try<> open_memory_v2(int folder, bool limit_swap);
 
   Fd unified_;
@@ -41,7 +49,11 @@ class JobGroup {
   Fd memory_events_;
   Fd pids_events_;
   Fd cpu_usage_;
+  // On v1 a group's alarm also rings for every limit above it. The alarm of the group above rings for only those, so
+  // the difference of the two counts is the job's own.
   Fd oom_alarm_;
+  Fd outer_oom_alarm_;
+  int64_t own_oom_count_ = 0;
   bool v2_ = false;
 };
 

@@ -28,12 +28,10 @@ Try<> take_job_ids(const wire::Identity& ids) {
 
 // What every job inherits, so that the caller's own settings make no difference.
 Try<> set_inheritance() {
-  ::umask(0);
-  sigset_t only_children;
-  ::sigemptyset(&only_children);
-  ::sigaddset(&only_children, SIGCHLD);
-  ::sigprocmask(SIG_SETMASK, &only_children, nullptr);
-  ::signal(SIGCHLD, SIG_IGN);  // The kernel reaps each init.
+  ENTOMB_TRY(set_umask(0));
+  ENTOMB_TRY(set_signal_mask({SIGCHLD}));
+  // The kernel reaps each init.
+  ENTOMB_TRY(check(Step::resources, ::signal(SIGCHLD, SIG_IGN) == SIG_ERR ? -1 : 0));
   // A limit of 1 also stops dumps that the host pipes to a program, which a limit of 0 does not.
   rlimit core{1, 1};
   if (::setrlimit(RLIMIT_CORE, &core) < 0) core = {0, 0};
@@ -44,8 +42,10 @@ Try<> set_inheritance() {
   return check(Step::user_namespace, ::setdomainname("", 0));
 }
 
-Try<> build(const Host& host, const Fd& init_group, Roots& roots, const wire::Order& order, PassedFds& fds) {
-  Parts parts{.order = order, .control = fds[0].get(), .uid = ::geteuid(), .gid = ::getegid()};
+Try<> build(const Host& host, const Fd& init_group, const Quotas& quotas, Roots& roots, const wire::Order& order,
+            PassedFds& fds) {
+  if (fds.incomplete) return Failure{Step::resources, EMFILE};
+  Parts parts{.order = order, .control = fds[0].get(), .uid = ::geteuid(), .gid = ::getegid(), .quotas = quotas};
   ENTOMB_TRY(open_sources(order, fds, roots, parts.sources));
   Fd network = order.used_network ? std::move(fds[fds.size() - 1]) : Fd();
   const auto make_network_and_group = [&]() -> Try<> {
@@ -75,7 +75,7 @@ Try<> build(const Host& host, const Fd& init_group, Roots& roots, const wire::Or
 
 Try<> map_own_ids(uid_t uid, gid_t gid) {
   // Only a dumpable process owns its files in /proc.
-  ::prctl(PR_SET_DUMPABLE, 1);
+  ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_DUMPABLE, 1)));
   ENTOMB_LET(const Fd self, open_file(Step::map_ids, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(write_file(Step::map_ids, self.get(), "setgroups", "deny"));
   ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(wire::job_id, " ", uid, " 1").view()));
@@ -88,6 +88,8 @@ Try<> serve_orders(Host& host, Fd keeper) {
   if (char mapped = 0; host.identity.privileged && ::read(keeper.get(), &mapped, 1) != 1) return success();
   ENTOMB_TRY(take_job_ids(host.identity));
   ENTOMB_TRY(set_inheritance());
+  Quotas quotas;
+  ENTOMB_TRY(quotas.measure());
   Roots roots;
   ENTOMB_TRY(roots.remember_host());
   ENTOMB_TRY(load_filter(filters::allowlist));
@@ -101,7 +103,7 @@ Try<> serve_orders(Host& host, Fd keeper) {
     if (size <= 0) return success();
     if (order.kind == wire::Order::Kind::release) {
       remove_group(host, order);
-    } else if (const auto built = build(host, init_group, roots, order, fds); !built) {
+    } else if (const auto built = build(host, init_group, quotas, roots, order, fds); !built) {
       report_failure(fds[0].get(), built.error());
     }
     keeper.reset();

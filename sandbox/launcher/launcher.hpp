@@ -10,9 +10,10 @@ struct Host {
   wire::Hierarchies hierarchies;
   PassedFds cgroups;
 
-  // False if the sender is gone.
+  // False if the sender is gone. A folder that did not arrive would leave its limit unenforced, so that is false too.
   bool receive_cgroups(int socket) {
-    return receive_message(socket, &hierarchies, sizeof hierarchies, cgroups) == sizeof hierarchies;
+    return receive_message(socket, &hierarchies, sizeof hierarchies, cgroups) == sizeof hierarchies &&
+           !cgroups.incomplete;
   }
 };
 

@@ -6,11 +6,13 @@
 #include <grp.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "sandbox/cgroup_removal.hpp"
 #include "sandbox/launcher/job_group.hpp"
 #include "sandbox/launcher/launcher.hpp"
+#include "sandbox/launcher/warden.hpp"
 
 namespace entomb::launcher {
 namespace {
@@ -40,9 +42,10 @@ Try<> brief_launcher(Host& host, pid_t launcher, const Fd& channel) {
   if (!host.receive_cgroups(wire::launcher_socket)) return success();
   std::array<int, wire::max_hierarchies> folders{};
   for (size_t i = 0; i < host.cgroups.size(); ++i) folders[i] = host.cgroups[i].get();
-  send_message(channel.get(), &host.hierarchies, sizeof host.hierarchies,
-               std::span(folders).first(host.cgroups.size()));
-  return success();
+  const ssize_t sent = send_message(channel.get(), &host.hierarchies, sizeof host.hierarchies,
+                                    std::span(folders).first(host.cgroups.size()));
+  // A launcher that has gone has reported its own failure.
+  return errno == EPIPE || errno == ECONNRESET ? success() : check(Step::cgroup, sent);
 }
 
 // The first sandbox needs the cores more than the sweep does. The launcher hangs up once it has built that.
@@ -55,8 +58,18 @@ void sweep_after_first_order(const Host& host, Fd channel) {
   }
 }
 
+// Each init closes these too. That way it takes two faults for a job to get one.
+Try<> hide_inherited_fds() {
+  for (const int fd : {wire::launcher_socket, wire::state_lock}) {
+    if (::fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 && errno != EBADF) return Failure{Step::resources, errno};
+  }
+  return success();
+}
+
 Try<> keep_launcher(Host& host) {
-  if (host.identity.privileged && ::getgroups(0, nullptr) > 0)
+  ENTOMB_TRY(try_watch_calls());
+  ENTOMB_TRY(hide_inherited_fds());
+  if (host.identity.privileged && ::getgroups(0, nullptr) != 0)
     ENTOMB_TRY(check(Step::map_ids, ::setgroups(0, nullptr)));
   std::array<int, 2> ends{};
   ENTOMB_TRY(check(Step::resources, ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data())));
@@ -83,9 +96,18 @@ Try<> keep_launcher(Host& host) {
   return outcome;
 }
 
+// Jobs can keep fds in flight up to half of the hard limit, and a sender whose soft limit is below that is refused.
+void raise_open_files() {
+  rlimit files{};
+  if (::getrlimit(RLIMIT_NOFILE, &files) < 0) return;
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
+}
+
 // Signals stay blocked, as the supervisor left them, so only SIGKILL stops the clean-up.
 int keep() {
   ::close(wire::launcher_image);
+  raise_open_files();
   ::prctl(PR_SET_NAME, "entomb-keeper");
   Host host;
   if (::recv(wire::launcher_socket, &host.identity, sizeof host.identity, 0) != sizeof host.identity) return 1;

@@ -60,7 +60,9 @@ class Imports {
 
   Try<> add_link_or_tree(const char* path) {
     Import& import = imports_[size_];
-    if (::readlink(path, import.link.data(), import.link.size() - 1) < 0) return add_tree(path);
+    if (::readlink(path, import.link.data(), import.link.size() - 1) < 0) {
+      return errno == EINVAL || errno == ENOENT ? add_tree(path) : Failure{Step::root, errno};
+    }
     import.path = Text(path);
     ++size_;
     return success();
@@ -93,7 +95,8 @@ class Imports {
 Try<> gather_java(Imports& imports) {
   ENTOMB_LET(const Fd etc, open_file(Step::root, AT_FDCWD, "/etc", O_RDONLY | O_DIRECTORY));
   alignas(dirent) std::array<char, 4096> entries;
-  for (ssize_t size = 0; (size = ::syscall(SYS_getdents64, etc.get(), entries.data(), entries.size())) > 0;) {
+  while (const ssize_t size = ::syscall(SYS_getdents64, etc.get(), entries.data(), entries.size())) {
+    ENTOMB_TRY(check(Step::root, size));
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent*>(entries.data() + at);
       const char* const name = entry->d_name;

@@ -49,7 +49,7 @@ Try<Fd> make_stdin(bool piped) {
 
 // When the whole host runs out of memory, a job should die, not the supervisor.
 Try<> volunteer_for_oom() {
-  ::prctl(PR_SET_DUMPABLE, 1);
+  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 1)));
   const auto written = write_file(Step::limits, AT_FDCWD, "/proc/self/oom_score_adj", "1000");
   ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0)));
   return written;
@@ -59,13 +59,12 @@ Try<> confine(bool pinned) {
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWCGROUP)));
   ENTOMB_TRY(check(Step::resources, ::setsid()));
   ENTOMB_TRY(volunteer_for_oom());
-  for (int capability = 0; ::prctl(PR_CAPBSET_DROP, capability) == 0;) ++capability;
-  if (errno != EINVAL) return Failure{Step::privileges, errno};
+  int capability = 0;
+  while (::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) return Failure{Step::privileges, errno};
   // Staging writes into folders that an earlier input made read-only. The capability goes before exec.
   ENTOMB_TRY(set_capabilities(uint64_t{1} << CAP_DAC_OVERRIDE));
-  sigset_t none;
-  ::sigemptyset(&none);
-  ENTOMB_TRY(check(Step::resources, ::sigprocmask(SIG_SETMASK, &none, nullptr)));
+  ENTOMB_TRY(set_signal_mask({}));
   // The pinned filter must wait until the plan has named the cores.
   return pinned ? success() : load_filter(filters::job);
 }
@@ -94,11 +93,6 @@ Try<> apply_limits(Parts& parts, const wire::Plan& plan) {
   parts.group.close_controls();
   const rlimit stack{plan.stack, plan.stack};
   ENTOMB_TRY(check(Step::stack, ::setrlimit(RLIMIT_STACK, &stack)));
-  // The usual soft limit, which keeps select() safe. The job may raise it.
-  rlimit files{};
-  ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = std::min<rlim_t>(files.rlim_max, 1024);
-  ENTOMB_TRY(check(Step::limits, ::setrlimit(RLIMIT_NOFILE, &files)));
   if (!parts.order.pinned) return success();
   // The kernel leaves out, in silence, any core that the supervisor's cpuset lacks.
   cpu_set_t granted;
@@ -123,13 +117,15 @@ Try<Command> read_command(PlanStream& stream, const wire::Plan& plan) {
   return command;
 }
 
-void note_usage(const JobGroup& group, Handover& handover) {
+Try<> note_usage(const JobGroup& group, Handover& handover) {
   rusage own_usage{};
-  ::getrusage(RUSAGE_SELF, &own_usage);  // This also brings the cgroup's count up to date.
+  // This also brings the cgroup's count up to date.
+  ENTOMB_TRY(check(Step::limits, ::getrusage(RUSAGE_SELF, &own_usage)));
   handover.user_ns = to_ns(own_usage.ru_utime);
   handover.system_ns = to_ns(own_usage.ru_stime);
-  handover.cpu_ns = group.cpu_ns();
+  ENTOMB_LET(handover.cpu_ns, group.cpu_ns());
   handover.started_ns = now_ns();
+  return success();
 }
 
 // Like execvpe, but on the job's search path, and a file that is no program is never handed to a shell.
@@ -157,19 +153,21 @@ Try<> execute(const Command& command) {
 }  // namespace
 
 Try<> become_command(Parts& parts, Handover& handover, int init) {
+  ENTOMB_TRY(parts.group.join());
   ENTOMB_TRY(confine(parts.order.pinned));
   if (char mounted = 0; ::read(init, &mounted, 1) != 1) return Failure{Step::root, EPIPE};
   ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
   ENTOMB_LET(const Fd socket, report_ready(parts));
+  ENTOMB_TRY(parts.quotas.limit_process());
   PlanStream stream(socket.get());
   ENTOMB_TRY(stream.read(&handover.plan, sizeof handover.plan));
   ENTOMB_TRY(apply_limits(parts, handover.plan));
   ENTOMB_LET(const Command command, read_command(stream, handover.plan));
   ENTOMB_TRY(stage_inputs(stream));
-  ::umask(022);
+  ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(set_capabilities(0));
   ENTOMB_TRY(check(Step::cwd, ::chdir(command.folder)));
-  note_usage(parts.group, handover);
+  ENTOMB_TRY(note_usage(parts.group, handover));
   return execute(command);
 }
 

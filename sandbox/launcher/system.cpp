@@ -49,13 +49,18 @@ Try<> write_file(Step step, int folder, const char* path, std::string_view text)
   return write_text(step, file.get(), text);
 }
 
-uint64_t read_number(int fd, std::string_view label) {
-  std::array<char, 512> buffer;
-  const ssize_t size = fd < 0 ? 0 : ::pread(fd, buffer.data(), buffer.size(), 0);
-  const std::string_view text(buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0)));
-  const size_t at = text.find(label);
+Try<uint64_t> read_number(int fd, std::string_view label) {
   uint64_t number = 0;
-  if (at != std::string_view::npos) std::from_chars(text.data() + at + label.size(), text.end(), number);
+  if (fd < 0) return number;
+  std::array<char, 512> buffer;
+  const ssize_t size = ::pread(fd, buffer.data(), buffer.size(), 0);
+  ENTOMB_TRY(check(Step::limits, size));
+  const std::string_view text(buffer.data(), static_cast<size_t>(size));
+  const size_t at = text.find(label);
+  if (at == std::string_view::npos ||
+      std::from_chars(text.data() + at + label.size(), text.end(), number).ec != std::errc()) {
+    return Failure{Step::limits, ENODATA};
+  }
   return number;
 }
 
@@ -67,15 +72,28 @@ pid_t fork_with(uint64_t flags, int cgroup) {
   return static_cast<pid_t>(::syscall(SYS_clone3, &arguments, sizeof arguments));
 }
 
-void close_all_but(std::span<int> keep) {
+Try<> close_all_but(std::span<int> keep) {
+  const auto close_range = [](unsigned first, unsigned last) {
+    return check(Step::resources, ::syscall(SYS_close_range, first, last, 0));
+  };
   std::sort(keep.begin(), keep.end());
   int next = 3;
   for (const int fd : keep) {
-    if (fd > next) ::syscall(SYS_close_range, static_cast<unsigned>(next), static_cast<unsigned>(fd - 1), 0);
+    if (fd > next) ENTOMB_TRY(close_range(static_cast<unsigned>(next), static_cast<unsigned>(fd - 1)));
     next = std::max(next, fd + 1);
   }
-  ::syscall(SYS_close_range, static_cast<unsigned>(next), ~0U, 0);
+  return close_range(static_cast<unsigned>(next), ~0U);
 }
+
+Try<> set_signal_mask(std::initializer_list<int> blocked) {
+  sigset_t mask;
+  ::sigemptyset(&mask);
+  for (const int signal : blocked) ::sigaddset(&mask, signal);
+  return check(Step::resources, ::sigprocmask(SIG_SETMASK, &mask, nullptr));
+}
+
+// libc's own wrapper has no way to fail, but a seccomp filter can still refuse the call.
+Try<> set_umask(mode_t mask) { return check(Step::resources, ::syscall(SYS_umask, mask)); }
 
 Try<> set_capabilities(uint64_t capabilities) {
   __user_cap_header_struct header{.version = _LINUX_CAPABILITY_VERSION_3, .pid = 0};

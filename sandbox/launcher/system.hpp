@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdint>
 #include <ctime>
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
@@ -48,15 +49,18 @@ Try<Fd> open_file(Step step, int folder, const char* path, int flags);
 Try<> write_text(Step step, int fd, std::string_view text);
 Try<> write_file(Step step, int folder, const char* path, std::string_view text);
 
-// The number after `label` in a small kernel file, read from its start; 0 if there is none.
-uint64_t read_number(int fd, std::string_view label = {});
+// The number after `label` in a small kernel file, read from its start. An fd of -1 stands for a controller that the
+// host lacks, and gives 0.
+Try<uint64_t> read_number(int fd, std::string_view label = {});
 
 // Like fork, with clone flags. `cgroup` is a v2 group to start in, or -1.
 pid_t fork_with(uint64_t flags, int cgroup = -1);
 
 // Closes every fd above 2 but these. Negative ones are ignored. Reorders `keep`.
-void close_all_but(std::span<int> keep);
+Try<> close_all_but(std::span<int> keep);
 
+Try<> set_signal_mask(std::initializer_list<int> blocked);
+Try<> set_umask(mode_t mask);
 Try<> set_capabilities(uint64_t capabilities);
 Try<> load_filter(std::span<const sock_filter> program);
 

@@ -150,7 +150,8 @@ TEST_P(Released, EveryMethodAnswersAsItDid) {
       {"read", job + R"(, "artifact": "f", "offset": 1})", R"({"base64": "aQo=", "size": 3, "end": true})"},
       {"adopt", job + "}", "{}"},
       {"discard", job + "}", "{}"},
-      {"audit", R"({"principal": "p", "job": ")" + id + R"(", "since_ns": 1, "until_ns": 9000000000000000000, "after": 5})",
+      {"audit",
+       R"({"principal": "p", "job": ")" + id + R"(", "since_ns": 1, "until_ns": 9000000000000000000, "after": 5})",
        R"([{"event": "adopted", "sequence": 6, "uid": 0}, {"event": "discarded", "sequence": 7}])"}};
   for (const auto& [method, params, answer] : calls) {
     SCOPED_TRACE(method);

@@ -148,6 +148,7 @@ class SimulatedLauncher final : public Launcher, Actor {
   [[nodiscard]] int socket() const override { return sockets_.first.get(); }
   [[nodiscard]] int exit_fd() const override { return exit_.get(); }
   [[nodiscard]] const MissingControls& missing_controls() const override { return missing_; }
+  [[nodiscard]] MemoryBound memory_bound() const override { return {}; }
 
  private:
   void take_order() {

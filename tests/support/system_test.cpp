@@ -48,7 +48,9 @@ Process SystemTest::start_program(const Words& argv, const Launch& launch) {
             ::umask(022);
             require(::chdir(folder_.c_str()) == 0, "chdir");
             if (launch.prepare) launch.prepare();
-            require(::setgroups(0, nullptr) == 0 && ::setgid(uid) == 0 && ::setuid(uid) == 0, "cannot change user");
+            require(::setgroups(launch.groups.size(), launch.groups.data()) == 0 && ::setgid(uid) == 0 &&
+                        ::setuid(uid) == 0,
+                    "cannot change user");
           }};
 }
 

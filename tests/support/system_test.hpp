@@ -29,7 +29,8 @@ struct Launch {
   std::function<void()> prepare;  // Runs in the child, still as root.
   TestCgroup* cgroup = nullptr;   // Default: a new one.
   std::optional<uid_t> user;
-  bool undelegated = false;  // The new cgroup belongs to root.
+  bool undelegated = false;   // The new cgroup belongs to root.
+  std::vector<gid_t> groups;  // Supplementary ones.
 };
 
 // Drives the entomb program against the real kernel, as the user that is the test's parameter, from a folder of its

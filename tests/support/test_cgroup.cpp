@@ -48,15 +48,26 @@ TestCgroup::TestCgroup(uid_t owner) {
   for (const std::string& parent : parents) {
     const std::string& folder = folders_.emplace_back(parent + name);
     fs::create_directory(folder);
-    for (const auto& [file, limit] :
-         {std::pair{"/memory.limit_in_bytes", "6G"}, {"/memory.max", "6G"}, {"/pids.max", "8000"}}) {
-      if (fs::exists(folder + file)) require(put(folder + file, limit), "cannot fence the test in");
-    }
     for (const char* file : {"", "/cgroup.procs", "/cgroup.subtree_control", "/tasks"}) {
       require(::chown((folder + file).c_str(), owner, owner) == 0 || errno == ENOENT, "the tests need root");
     }
   }
+  limit_memory("6G");
+  limit_pids("8000");
 }
+
+void TestCgroup::set(const std::string& file, const std::string& value) const {
+  for (const std::string& folder : folders_) {
+    if (fs::exists(folder + file)) require(put(folder + file, value), "cannot fence the test in");
+  }
+}
+
+void TestCgroup::limit_memory(const std::string& size) const {
+  set("/memory.limit_in_bytes", size);
+  set("/memory.max", size);
+}
+
+void TestCgroup::limit_pids(const std::string& count) const { set("/pids.max", count); }
 
 TestCgroup::~TestCgroup() {
   eventually([this] {

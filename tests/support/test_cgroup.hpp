@@ -13,6 +13,9 @@ class TestCgroup {
   TestCgroup(const TestCgroup&) = delete;
   ~TestCgroup();
 
+  // Lowers the fence's limit on memory, or on processes.
+  void limit_memory(const std::string& size) const;
+  void limit_pids(const std::string& count) const;
   // Moves the calling process in.
   void join() const;
   // With their names, such as "entomb-init".
@@ -22,6 +25,8 @@ class TestCgroup {
   [[nodiscard]] std::vector<std::string> job_groups() const;
 
  private:
+  void set(const std::string& file, const std::string& value) const;
+
   std::vector<std::string> folders_;
 };
 

@@ -8,8 +8,7 @@ INSTANTIATE_TEST_SUITE_P(As, Installed, ::testing::Values(root_user), user_name)
 TEST_P(Installed, PackageBuildsTheExampleAndTheReleasedOneOutsideTheTree) {
   const Finished built = outside(
       "set -e; exec >&2; cmake --install '" ENTOMB_BINARY_DIR "' --prefix $PWD/prefix; cp -r '" ENTOMB_SOURCE_DIR
-      "/examples/embed' .; cp '" ENTOMB_SOURCE_DIR
-      "'/tests/release/v1/embed.cpp embed/old.cpp; cp '" ENTOMB_SOURCE_DIR
+      "/examples/embed' .; cp '" ENTOMB_SOURCE_DIR "'/tests/release/v1/embed.cpp embed/old.cpp; cp '" ENTOMB_SOURCE_DIR
       "'/tests/release/v1/names.cpp embed; "
       "printf '%s\\n' 'add_executable(released old.cpp names.cpp)' "
       "'target_link_libraries(released entomb::entomb)' >>embed/CMakeLists.txt; "

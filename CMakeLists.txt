@@ -23,10 +23,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 # Static, because loading shared libraries takes longer than a whole job.
-find_library(CRYPTO_LIBRARY libcrypto.a REQUIRED)
-# From Debian 13 on, libcrypto refers to these.
-find_library(ZLIB_LIBRARY libz.a REQUIRED)
-find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
+find_library(NETTLE_LIBRARY libnettle.a REQUIRED)
 find_library(CARES_LIBRARY NAMES libcares.a libcares_static.a REQUIRED)
 find_library(SQLITE_LIBRARY libsqlite3.a REQUIRED)
 find_library(URING_LIBRARY liburing.a REQUIRED)
@@ -56,8 +53,7 @@ endif()
 add_library(entomb_core STATIC)
 add_folders(entomb_core core/base core/text core/net core/job core/store core/policy)
 set_source_files_properties(core/base/format.cpp core/text/json_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${CRYPTO_LIBRARY} ${ZLIB_LIBRARY} ${ZSTD_LIBRARY}
-                      ${SQLITE_LIBRARY})
+target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${NETTLE_LIBRARY} ${SQLITE_LIBRARY})
 
 add_library(entomb_sandbox STATIC)
 add_folders(entomb_sandbox sandbox/host sandbox/git)

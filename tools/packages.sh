@@ -7,8 +7,8 @@ clang=19
 # shellcheck source=/dev/null
 if [[ $(source /etc/os-release && echo "${VERSION_CODENAME:-}") == bookworm ]]; then boost=libboost1.81-dev; fi
 
-build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev libssl-dev
-  libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev zlib1g-dev libzstd-dev)
+build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev nettle-dev
+  libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
   curl ca-certificates openssl python3-pip iproute2 groff-base)

@@ -1,8 +1,6 @@
 #include "core/base/digest.hpp"
 
-// The EVP interface loads providers and configuration first, which takes longer than a whole job.
-#define OPENSSL_API_COMPAT 10101
-#include <openssl/sha.h>
+#include <nettle/sha2.h>
 #include <unistd.h>
 
 #include "core/base/format.hpp"
@@ -13,14 +11,16 @@ namespace {
 constexpr std::string_view digest_prefix = "sha256:";
 }
 
-Sha256::Sha256() : state_(std::make_unique<SHA256_CTX>()) { SHA256_Init(state_.get()); }
+Sha256::Sha256() : state_(std::make_unique<sha256_ctx>()) { sha256_init(state_.get()); }
 Sha256::~Sha256() = default;
 
-void Sha256::add(std::string_view bytes) { SHA256_Update(state_.get(), bytes.data(), bytes.size()); }
+void Sha256::add(std::string_view bytes) {
+  sha256_update(state_.get(), bytes.size(), reinterpret_cast<const uint8_t*>(bytes.data()));
+}
 
 std::string Sha256::finish() {
-  std::string sum(SHA256_DIGEST_LENGTH, '\0');
-  SHA256_Final(reinterpret_cast<unsigned char*>(sum.data()), state_.get());
+  std::string sum(SHA256_DIGEST_SIZE, '\0');
+  sha256_digest(state_.get(), sum.size(), reinterpret_cast<uint8_t*>(sum.data()));
   return std::string(digest_prefix) + to_hex(sum);
 }
 

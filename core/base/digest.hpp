@@ -6,7 +6,7 @@
 
 #include "core/base/files.hpp"
 
-struct SHA256state_st;
+struct sha256_ctx;
 
 namespace entomb {
 
@@ -19,7 +19,7 @@ class Sha256 {
   std::string finish();
 
  private:
-  std::unique_ptr<SHA256state_st> state_;
+  std::unique_ptr<sha256_ctx> state_;
 };
 
 std::string digest_of(std::string_view bytes);

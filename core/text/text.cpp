@@ -1,6 +1,6 @@
 #include "core/text/text.hpp"
 
-#include <openssl/evp.h>
+#include <nettle/base64.h>
 
 #include <algorithm>
 #include <boost/algorithm/hex.hpp>
@@ -68,25 +68,21 @@ std::string quote(std::string_view bytes) {
 }
 
 std::string to_base64(std::string_view bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
+  std::string text(BASE64_ENCODE_RAW_LENGTH(bytes.size()), '\0');
+  base64_encode_raw(text.data(), bytes.size(), reinterpret_cast<const uint8_t*>(bytes.data()));
   return text;
 }
 
 std::optional<std::string> from_base64(std::string_view text) {
-  std::string packed(text);
-  std::erase_if(packed, [](char c) { return c == '\n' || c == '\r' || c == ' '; });
-  // EVP_DecodeBlock reads '=' as zero bits wherever it stands, and ignores a trailing '-'.
-  const size_t padding = packed.size() - std::min(packed.find('='), packed.size());
-  if (padding > 2 || (padding == 2 && packed.back() != '=')) return std::nullopt;
-  std::string bytes(packed.size() / 4 * 3, '\0');
-  if (packed.size() % 4 != 0 || EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                                reinterpret_cast<const unsigned char*>(packed.data()),
-                                                static_cast<int>(packed.size())) != static_cast<int>(bytes.size())) {
+  std::string bytes(BASE64_DECODE_LENGTH(text.size()), '\0');
+  size_t size = bytes.size();
+  base64_decode_ctx decoder{};
+  base64_decode_init(&decoder);
+  if (base64_decode_update(&decoder, &size, reinterpret_cast<uint8_t*>(bytes.data()), text.size(), text.data()) == 0 ||
+      base64_decode_final(&decoder) == 0) {
     return std::nullopt;
   }
-  bytes.resize(bytes.size() - padding);
+  bytes.resize(size);
   return bytes;
 }
 

@@ -17,6 +17,26 @@ constexpr unsigned completion_size = 1024;
 constexpr uint64_t ignored = ~uint64_t{0} - 1;  // liburing reserves all ones.
 constexpr uint64_t current_position = ~uint64_t{0};
 
+// IORING_FEAT_NO_IOWAIT and IORING_ENTER_NO_IOWAIT of Linux 6.15, which older headers lack.
+constexpr unsigned has_plain_wait = 1U << 17;
+constexpr unsigned plain_wait = 1U << 7;
+
+// Without the flag the kernel books the wait as iowait, and an idle supervisor looks busy. liburing 2.3 cannot pass it.
+int wait_for_completion(const io_uring& ring, const Duration* timeout) {
+  const int64_t nanoseconds = timeout != nullptr ? timeout->count() : 0;
+  const __kernel_timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  io_uring_getevents_arg options{.ts = timeout != nullptr ? reinterpret_cast<uintptr_t>(&limit) : 0};
+  const unsigned flags =
+      IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG | ((ring.features & has_plain_wait) != 0 ? plain_wait : 0);
+  return ::io_uring_enter2(static_cast<unsigned>(ring.ring_fd), 0, 1, flags, reinterpret_cast<sigset_t*>(&options),
+                           sizeof options);
+}
+
+void require_entered(int status) {
+  require(status >= 0 || status == -ETIME || status == -EINTR || status == -EBUSY || status == -EAGAIN,
+          "io_uring_enter failed");
+}
+
 Error explain_setup(int error) {
   const char* fix = error == ENOMEM ? "raise the locked-memory limit (ulimit -l) to 128KiB or more"
                     : error == EINVAL
@@ -170,23 +190,17 @@ void Loop::withdraw(uint32_t slot) {
 }
 
 void Loop::enter(bool wait, const Duration* timeout) {
-  int status = 0;
-  if (wait) {
-    const int64_t nanoseconds = timeout != nullptr ? timeout->count() : 0;
-    __kernel_timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-    io_uring_cqe* first = nullptr;
-    status = ::io_uring_submit_and_wait_timeout(ring_.get(), &first, 1, timeout != nullptr ? &limit : nullptr, nullptr);
-  } else {
-    status = ::io_uring_submit_and_get_events(ring_.get());
-  }
-  require(status >= 0 || status == -ETIME || status == -EINTR || status == -EBUSY || status == -EAGAIN,
-          "io_uring_enter failed");
+  const size_t completed_before = completed_.size();
+  if (!wait || ::io_uring_sq_ready(ring_.get()) > 0) require_entered(::io_uring_submit_and_get_events(ring_.get()));
   // Short of memory, the kernel can take only some of the entries.
   while (::io_uring_sq_ready(ring_.get()) > 0) {
     take_completions();
     ::io_uring_submit_and_get_events(ring_.get());
   }
   ++batch_;
+  if (wait && completed_.size() == completed_before && ::io_uring_cq_ready(ring_.get()) == 0) {
+    require_entered(wait_for_completion(*ring_, timeout));
+  }
 }
 
 void Loop::take_completions() {

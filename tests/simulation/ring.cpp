@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "core/base/fd.hpp"
 #include "tests/simulation/world.hpp"
@@ -19,6 +20,7 @@ class Ring {
  public:
   explicit Ring(io_uring& ring) {
     ring = {};
+    ring.features = world_.one_in(2) ? 1U << 17 : 0;  // IORING_FEAT_NO_IOWAIT
     ring.sq.khead = &submitted_;
     ring.sq.sqes = entries_.data();
     ring.sq.ring_entries = entry_count;
@@ -107,9 +109,14 @@ class Ring {
 
 using entomb::simulation::Ring;
 
+namespace {
+io_uring* only_ring = nullptr;  // A wait names its ring by an fd, which this one does not have.
+}
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 int io_uring_queue_init_params(unsigned, io_uring* ring, io_uring_params*) {
   ring->sq.ring_ptr = new Ring(*ring);
+  only_ring = ring;
   return 0;
 }
 
@@ -117,8 +124,11 @@ void io_uring_queue_exit(io_uring* ring) { delete &Ring::of(ring); }
 
 int io_uring_submit_and_get_events(io_uring* ring) { return Ring::of(ring).enter(*ring, entomb::Clock::now()); }
 
-int io_uring_submit_and_wait_timeout(io_uring* ring, io_uring_cqe**, unsigned, __kernel_timespec* timeout, sigset_t*) {
+int io_uring_enter2(unsigned, unsigned, unsigned, unsigned flags, sigset_t* options, size_t) {
   using namespace std::chrono;
+  io_uring* const ring = only_ring;
+  EXPECT_EQ((flags & 1U << 7) != 0, ring->features != 0) << "IORING_ENTER_NO_IOWAIT goes to each kernel that has it";
+  const auto* const timeout = std::bit_cast<__kernel_timespec*>(reinterpret_cast<io_uring_getevents_arg*>(options)->ts);
   const auto start = entomb::Clock::now();
   const auto patience = timeout != nullptr ? seconds(timeout->tv_sec) + nanoseconds(timeout->tv_nsec) : hours(1);
   const int status = Ring::of(ring).enter(*ring, start + patience);

@@ -20,23 +20,43 @@ std::string Database::Row::text(int column) const {
   return {bytes, bytes + sqlite3_column_bytes(statement_, column)};
 }
 
+// Does nothing if the connection holds the lock already.
+class Database::WriteLock {
+ public:
+  explicit WriteLock(Database& database) : database_(database), outermost_(!std::exchange(database.locked_, true)) {
+    if (outermost_) TEMP_FAILURE_RETRY(::flock(database_.lock_file_.get(), LOCK_EX));
+  }
+  WriteLock(const WriteLock&) = delete;
+  ~WriteLock() {
+    if (!outermost_) return;
+    ::flock(database_.lock_file_.get(), LOCK_UN);
+    database_.locked_ = false;
+  }
+
+ private:
+  Database& database_;
+  bool outermost_;
+};
+
 Result<std::unique_ptr<Database>> Database::open(const std::string& path, std::span<const char* const> migrations) {
+  auto database = std::make_unique<Database>(path);
+  ENTOMB_LET(database->lock_file_, open_at(AT_FDCWD, path + ".lock", O_RDWR | O_CREAT, 0600));
   // Switching a new file to WAL does not wait for others who do the same, so they take turns.
-  ENTOMB_LET(const Fd lock, open_at(AT_FDCWD, path + ".lock", O_RDWR | O_CREAT, 0600));
-  ::flock(lock.get(), LOCK_EX);
+  const WriteLock lock(*database);
   // SQLite would make it readable by all, and gives its journals the same mode.
   ::mknod(path.c_str(), S_IFREG | 0600, 0);
-  auto database = std::make_unique<Database>(path);
   if (sqlite3_open_v2(path.c_str(), &database->handle_, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr) !=
       SQLITE_OK) {
     return database->failure();
   }
   sqlite3_busy_timeout(database->handle_, 60'000);
   ENTOMB_TRY(database->migrate(migrations));
+  database->inodes_ = database->inodes_in_place();
   return database;
 }
 
 Database::~Database() {
+  const WriteLock lock(*this);
   for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
   sqlite3_close(handle_);
 }
@@ -67,6 +87,7 @@ Result<> Database::script(const std::string& sql) {
 Result<> Database::run(const char* sql, Values values, const std::function<void(const Row&)>& on_row) {
   sqlite3_stmt*& statement = statements_[sql];
   if (statement == nullptr && sqlite3_prepare_v2(handle_, sql, -1, &statement, nullptr) != SQLITE_OK) return failure();
+  if (!locked_ && sqlite3_stmt_readonly(statement) == 0) return transaction([&] { return run(sql, values, on_row); });
   int index = 0;
   int status = SQLITE_OK;
   for (const Value& value : values) {
@@ -90,10 +111,25 @@ Result<int64_t> Database::number(const char* sql, Values values) {
   return found;
 }
 
+Database::Inodes Database::inodes_in_place() const {
+  const auto inode_of = [](const std::string& path) {
+    struct stat status{};
+    return ::stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+  };
+  return {inode_of(path_), inode_of(path_ + "-wal")};
+}
+
+Result<> Database::commit() {
+  gone_ = inodes_ && *inodes_ != inodes_in_place();
+  if (!gone_) return run("COMMIT");
+  return make_error("state_failed", "{} or its log was deleted or replaced while in use; restart Entomb", quote(path_));
+}
+
 Result<> Database::transaction(const std::function<Result<>()>& body) {
+  const WriteLock lock(*this);
   ENTOMB_TRY(run("BEGIN IMMEDIATE"));
   Result<> outcome = body();
-  if (outcome) outcome = run("COMMIT");
+  if (outcome) outcome = commit();
   if (sqlite3_get_autocommit(handle_) == 0) (void)run("ROLLBACK");
   return outcome;
 }

@@ -1,12 +1,16 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
 
+#include "core/base/fd.hpp"
 #include "core/base/result.hpp"
 
 struct sqlite3;
@@ -15,6 +19,9 @@ struct sqlite3_stmt;
 namespace entomb {
 
 // One connection to a SQLite file in WAL mode, for one thread at a time. A commit is on disk when it returns.
+//
+// SQLite before 3.51.3 can corrupt a file when one connection's checkpoint races another's write. Checkpoints happen
+// only in commits and on closing, so both hold a lock file of Entomb's own, and no two can overlap.
 class Database {
  public:
   using Value = std::variant<int64_t, std::string_view>;
@@ -41,14 +48,26 @@ class Database {
   // The first column of the last row, or 0.
   Result<int64_t> number(const char* sql, Values values = {});
   // Holds the write lock throughout, and rolls back on any error.
+  // It fails if the file has been deleted or replaced, which SQLite itself does not notice.
   Result<> transaction(const std::function<Result<>()>& body);
+  // Whether the last transaction found that. Any thread may ask.
+  [[nodiscard]] bool is_gone() const { return gone_; }
 
  private:
+  class WriteLock;
+  using Inodes = std::array<ino_t, 2>;
+
+  [[nodiscard]] Inodes inodes_in_place() const;
+  Result<> commit();
   Result<> script(const std::string& sql);
   Result<> migrate(std::span<const char* const> migrations);
   [[nodiscard]] Error failure() const;
 
   std::string path_;
+  Fd lock_file_;
+  bool locked_ = false;
+  std::optional<Inodes> inodes_;  // Of the file and its log, once both exist.
+  std::atomic<bool> gone_ = false;
   sqlite3* handle_ = nullptr;
   std::map<const char*, sqlite3_stmt*> statements_;
 };

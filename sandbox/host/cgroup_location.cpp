@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -60,6 +61,18 @@ std::optional<std::string> CgroupTables::own_group(std::string_view controller) 
     found = unescape(words.at(4)) + (beneath == "/" ? "" : beneath);  // A later mount covers an earlier one.
   }
   return found;
+}
+
+std::optional<std::string> turned_off_at_boot(std::string_view command_line, std::string_view controller) {
+  constexpr std::string_view option = "cgroup_disable=";
+  for (const std::string& word : split(trim(command_line), ' ')) {
+    if (!word.starts_with(option) || !lists(word.substr(option.size()), controller)) continue;
+    return formatted(
+        "the kernel was booted with {}; take that off its command line and reboot. On a Raspberry Pi, whose firmware "
+        "adds it, put cgroup_enable={} in cmdline.txt",
+        printable(word), controller);
+  }
+  return std::nullopt;
 }
 
 }  // namespace entomb

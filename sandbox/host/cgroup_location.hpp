@@ -17,4 +17,7 @@ struct CgroupTables {
   [[nodiscard]] std::optional<std::string> own_group(std::string_view controller) const;
 };
 
+// The cause and the fix, if this kernel command line turns the controller off. No mount or delegation brings it back.
+std::optional<std::string> turned_off_at_boot(std::string_view command_line, std::string_view controller);
+
 }  // namespace entomb

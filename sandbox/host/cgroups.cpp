@@ -2,8 +2,6 @@
 
 #include <sys/sysinfo.h>
 
-#include <algorithm>
-
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
@@ -50,18 +48,8 @@ void bound_memory(Cgroups::Claim& claim, std::optional<Size> total) {
     claim.missing.emplace(Control::memory, bound.error().message + "; give Entomb a cgroup that it may write to");
 }
 
-// No mount and no delegation brings back a controller that the kernel's command line has turned off.
 std::optional<std::string> turned_off(std::string_view controller) {
-  for (const std::string& word : split(trim(text_of("/proc/cmdline")), ' ')) {
-    constexpr std::string_view option = "cgroup_disable=";
-    if (!word.starts_with(option) || std::ranges::count(split(word.substr(option.size()), ','), controller) == 0)
-      continue;
-    return formatted(
-        "the kernel was booted with {0}; take that off its command line, or on a Raspberry Pi, whose firmware adds "
-        "it, put cgroup_enable={1} in cmdline.txt, and reboot",
-        printable(word), controller);
-  }
-  return std::nullopt;
+  return turned_off_at_boot(text_of("/proc/cmdline"), controller);
 }
 
 void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Claim& claim) {

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
 #include <thread>
@@ -29,6 +30,20 @@ bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0;
 bool is_read_only(const std::string& path) {
   struct statvfs mount{};
   return ::statvfs(path.c_str(), &mount) == 0 && (mount.f_flag & ST_RDONLY) != 0;
+}
+
+bool has_systemd() { return exists("/run/systemd/system"); }
+
+// systemd stops a unit when the OOM killer takes any process in it, unless the unit is delegated. It marks such a
+// unit's group with an attribute. Before systemd 251 only root can read that, but the group is then its user's.
+bool belongs_to_systemd(const std::string& group) {
+  if (!has_systemd() || !(group.ends_with(".service") || group.ends_with(".scope"))) return false;
+  for (const char* name : {"user.delegate", "trusted.delegate"}) {
+    if (char value = 0; ::getxattr(group.c_str(), name, &value, 1) == 1 && value == '1') return false;
+  }
+  struct stat own{};
+  struct stat above{};
+  return ::stat(group.c_str(), &own) < 0 || ::stat((group + "/..").c_str(), &above) < 0 || own.st_uid == above.st_uid;
 }
 
 // Asks systemd to move this process into a new, delegated scope. The move follows the reply.
@@ -59,12 +74,15 @@ std::string how_to_get_a_scope() {
       ::geteuid());
 }
 
+// A shell command, for use in a group's folder. A process that has ended meanwhile is no failure.
+std::string move_all_into(std::string_view leaf) {
+  return formatted("mkdir -p {0} && for p in $(cat cgroup.procs); do echo $p >{0}/cgroup.procs || true; done", leaf);
+}
+
 // Entomb takes the group above a leaf of this name, whoever made it.
 std::string how_to_empty(const std::string& folder) {
-  return formatted(
-      "start Entomb alone in it, or move the others aside: (cd {0} && mkdir -p {1} && "
-      "for p in $(cat cgroup.procs); do echo $p >{1}/cgroup.procs; done; true)",
-      shell_word(folder), leaf_name.substr(1));
+  return formatted("start Entomb alone in it, or move the others aside: (cd {} && {})", shell_word(folder),
+                   move_all_into(leaf_name.substr(1)));
 }
 
 }  // namespace
@@ -80,13 +98,19 @@ std::string how_to_get_a_group(const std::string& own_group, bool v2) {
                                 ? "have the runtime give the container's cgroup to its user, as runc does with the "
                                   "systemd cgroup driver. Or "
                                 : "";
+  // Entomb is a container's first process, or was started from outside the container.
+  if (::getppid() == 0) return first + "start Entomb from a shell, and ask again how to give that shell a group";
+  // On v2 a group hands its controllers down only once it holds no process, such as a container's PID 1. The root of
+  // the whole hierarchy, which has no type, is exempt.
+  std::string hand_down;
+  if (v2 && exists(own_group + "/cgroup.type")) hand_down += " && " + move_all_into("init");
+  if (v2) hand_down += " && echo +memory +pids >cgroup.subtree_control";
   const std::string group = "entomb" + (v2 ? std::string(leaf_name) : "");
   return first +
          formatted(
              "move process {3}, which started Entomb, to a group of your own, as root: (cd {0} && mkdir -p {1} && "
              "chown -R {2} entomb && echo {3} >{1}/cgroup.procs{4})",
-             shell_word(own_group), group, ::geteuid(), ::getppid(),
-             v2 ? " && echo +memory +pids >cgroup.subtree_control" : "");
+             shell_word(own_group), group, ::geteuid(), ::getppid(), hand_down);
 }
 
 Result<std::unique_ptr<Delegation>> Delegation::obtain(const CgroupTables& tables) {
@@ -99,10 +123,11 @@ Result<std::unique_ptr<Delegation>> Delegation::obtain(const CgroupTables& table
   if (!own) return Error{"system", "no cgroup file system is mounted; as root: mount -t cgroup2 none /sys/fs/cgroup"};
   // Another supervisor in this process, or in its parent, has already stepped aside.
   if (own->ends_with(leaf_name)) own->resize(own->size() - leaf_name.size());
-  auto taken = take(*own);
+  auto taken = belongs_to_systemd(*own) ? make_error("system", "systemd has not delegated the cgroup {}", quote(*own))
+                                        : take(*own);
   if (taken) return taken;
   const Error& error = taken.error();
-  if (is_read_only(*own) || !exists("/run/systemd/system")) {
+  if (is_read_only(*own) || !has_systemd()) {
     return make_error("system", "{}; {}", error.message,
                       error.code == "populated" ? how_to_empty(*own) : how_to_get_a_group(*own, true));
   }

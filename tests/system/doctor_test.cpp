@@ -82,6 +82,9 @@ struct Doctor : SystemTest {
         {"/bin/bash", "-c", "/proc/self/fd/19 doctor --json; read -r; /proc/self/fd/19 doctor --json; exit $?"},
         {.prepare = offer_program, .undelegated = undelegated});
     const Diagnosis before(shell.read_line());
+    // A container's PID 1 is such a process: it shares the group, and has nothing to do with Entomb.
+    const Process bystander = start_program({"/bin/sleep", "999"}, {.cgroup = &cgroup()});
+    EXPECT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
     for (const char* control : {"memory", "pids", "cpu"}) {
       const std::string fix = before.of(control, "fix");
       if (const size_t at = fix.find(prefix); at != std::string::npos) {

@@ -34,5 +34,11 @@ TEST(CgroupLocation, NamesInPathsAreNotControllers) {
   EXPECT_EQ(tables.own_group(""), "/c/unified/a");
 }
 
+TEST(CgroupControllers, OneThatIsOffAtBootGetsAFixThatCanWork) {
+  const std::string cause = turned_off_at_boot("quiet cgroup_disable=cpu,memory\n", "memory").value_or("");
+  EXPECT_TRUE(cause.starts_with("the kernel was booted with cgroup_disable=cpu,memory; take that off")) << cause;
+  EXPECT_EQ(turned_off_at_boot("quiet cgroup_disable=cpuset\n", "cpu"), std::nullopt);
+}
+
 }  // namespace
 }  // namespace entomb

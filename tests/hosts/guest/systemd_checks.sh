@@ -17,6 +17,11 @@ expect 'and not in 32MiB' 'memory_limit' "$(log_in entomb run --json --memory 32
 expect 'doctor finds all but git' 'true git' \
   "$(log_in entomb doctor --json | jq -r '"\(.ok) \([.checks[] | select(.status != "ok").name] | join(" "))"')"
 expect 'root gets a scope too' 'memory_limit' "$(entomb run --json --memory 32MiB -- sh -c "$hog" | jq -r .verdict)"
+# Without Delegate=, systemd would stop a unit in which the OOM killer has acted.
+printf '{"argv": ["sh", "-c", "%s"]}\n{"argv": ["sleep", "3"]}\n' "$hog" >/run/hog.jsonl
+in_unit() { systemd-run --quiet --wait --pipe --collect "$@" entomb batch -j 1 --memory 32MiB /run/hog.jsonl; }
+expect 'a unit that is not delegated outlives a hog' 'memory_limit exited' "$(in_unit | jq -r .verdict | xargs)"
+expect 'and so does one that is' 'memory_limit exited' "$(in_unit -p Delegate=yes | jq -r .verdict | xargs)"
 expect 'they leave nothing' '' "$(until_silent leftovers)"
 
 useradd --create-home absent

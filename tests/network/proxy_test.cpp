@@ -152,7 +152,7 @@ for _ in range(3):
 
 TEST_P(Proxied, BadRequestsGetAReason) {
   const Document result = online(with_proxy(R"(
-for head in ["GET /hello HTTP/1.1\r\n\r\n", "\x16\x03\x01\r\n\r\n", "GET http://example.org/ HTTP/1.1\n\n",
+for head in ["GET /hello HTTP/1.1\r\n\r\n", "\x16\x03\x01\r\n\r\n", "GET http://example.org/\n\n",
              "GET http://example.org/ HTTP/1.1\r\nA: " + "a" * 40000 + "\r\n\r\n", "CONNECT example.org:9 HTTP/1.1\r\n\r\n",
              "GET http://example.org:7/ HTTP/1.1\r\n\r\n"]:
     print(ask(head)[1][9:12], end=" ")

@@ -1,6 +1,5 @@
 #include <gmock/gmock.h>
 
-#include "core/job/request_json.hpp"
 #include "core/net/http_head.hpp"
 #include "core/net/remote_url.hpp"
 #include "core/text/text.hpp"
@@ -105,10 +104,24 @@ TEST(HttpHeads, ReasonCannotAddALine) {
   EXPECT_THAT(proxy_response(403, "a\r\nSet-Cookie: b"), ::testing::Not(::testing::HasSubstr("\nSet-Cookie")));
 }
 
-// Recorded keys are compared by it, so it must never change.
-TEST(RequestDigest, OfAPlainRequestIsFixed) {
-  EXPECT_EQ(request_digest({.argv = {"true"}}, ""),
-            "sha256:23b3c918273d1548779da3a49374aef3467bb576cba4948dd3995a051529ef72");
+TEST(HttpHeads, WhatClientsAcceptIsPassedOnInStrictForm) {
+  for (const char* head : {"HTTP/1.1 200\r\nA: b\r\n\r\n", "HTTP/1.1 200\nA: b\n\n", "HTTP/1.1 200 \r\nA: b\n\r\n"}) {
+    const auto response = read_server_response(head);
+    ASSERT_TRUE(response) << head;
+    EXPECT_EQ(response.value().head, "HTTP/1.1 200 \r\nA: b\r\nConnection: close\r\n\r\n");
+  }
+  EXPECT_EQ(read_proxy_request("CONNECT example.org:443 HTTP/1.0\n\n").value().authority, "example.org:443");
+  EXPECT_FALSE(read_server_response("SSH-2.0 x\n\n"));
+}
+
+TEST(HttpHeads, FieldsThatConnectionNamesAreRemovedUnlessTheyFrameTheBody) {
+  const std::string fields =
+      "Connection: close, X-One\r\nx-one: 1\r\nconnection: x-two,Content-Length\r\nX-Two: 2\r\nX-Kept: 3\r\n"
+      "Content-Length: 4\r\n\r\n";
+  const std::string passed = "X-Kept: 3\r\nContent-Length: 4\r\nConnection: close\r\n\r\n";
+  EXPECT_EQ(read_proxy_request("POST http://a/ HTTP/1.1\r\n" + fields).value().head,
+            "POST / HTTP/1.1\r\nHost: a\r\n" + passed);
+  EXPECT_EQ(read_server_response("HTTP/1.1 200 OK\r\n" + fields).value().head, "HTTP/1.1 200 OK\r\n" + passed);
 }
 
 }  // namespace

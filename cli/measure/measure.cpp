@@ -1,4 +1,3 @@
-#include <boost/tokenizer.hpp>
 #include <cstdio>
 
 #include "cli/commands.hpp"
@@ -10,23 +9,17 @@
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "core/text/words.hpp"
 
 namespace entomb::cli {
 namespace {
 
 Result<json::array> argv_for(const std::string& command, bool shell) {
   if (shell) return json::array{"sh", "-c", command};
-  const char quote_mark = command.find('\'') < command.find('"') ? '\'' : '"';
-  json::array argv;
-  try {
-    for (const std::string& word :
-         boost::tokenizer(command, boost::escaped_list_separator<char>('\\', ' ', quote_mark))) {
-      if (!word.empty()) argv.emplace_back(word);
-    }
-  } catch (const boost::escaped_list_error& error) {
-    return make_error("usage", "--no-shell: cannot split {}: {}", quote(command), error.what());
-  }
-  return argv;
+  const auto words = split_words(command);
+  if (!words)
+    return make_error("usage", "--no-shell: cannot split {}: it ends inside quotes, or in a backslash", quote(command));
+  return json::array(words->begin(), words->end());
 }
 
 Result<std::vector<Given>> jobs_to_measure(const Arguments& arguments) {

@@ -7,6 +7,7 @@
 #include "core/text/glob.hpp"
 #include "core/text/terminal_filter.hpp"
 #include "core/text/units.hpp"
+#include "core/text/words.hpp"
 
 namespace entomb {
 namespace {
@@ -89,6 +90,14 @@ TEST(Glob, MatchesPathsAndPrunes) {
       {"[ab]", "c", no},           {".", "x", yes}};
   for (const auto& [pattern, path, match] : cases)
     EXPECT_EQ(Glob(pattern).match(path_parts(path)), match) << pattern << " " << path;
+}
+
+TEST(Words, AreSplitAsAShellSplitsThem) {
+  using Split = std::vector<std::string>;
+  EXPECT_EQ(split_words(R"(python3 -c 'print("a\n")' "a b"  '' x\ y"z")"),
+            (Split{"python3", "-c", R"(print("a\n"))", "a b", "", "x yz"}));
+  EXPECT_EQ(split_words("\t$HOME;* \"\\\"\\n'\" \\\n b"), (Split{"$HOME;*", "\"\\n'", "b"}));
+  for (const char* unfinished : {"a 'b", "a \"b", "a\\"}) EXPECT_EQ(split_words(unfinished), std::nullopt);
 }
 
 }  // namespace

@@ -35,34 +35,59 @@ Workers::~Workers() {
   wake_.notify_all();
   for (std::thread& thread : threads_) thread.join();
   performed_.clear();
+  lanes_.clear();  // Work is left only if no thread could ever be started.
 }
 
-void Workers::add(std::unique_ptr<Task> task) {
+void Workers::add(std::unique_ptr<Task> task, const std::string& lane) {
   if (!alarmed_) alarmed_ = loop_.when_readable(alarm_.get(), [this] { deliver(); });
   std::unique_lock lock(mutex_);
-  waiting_.push_back(std::move(task));
-  const bool short_of_threads = waiting_.size() > idle_ && threads_.size() < most_;
+  // A lane that has been idle starts behind those that are waiting, or it could jump the queue with every task.
+  lanes_.try_emplace(lane, Lane{.last_turn = turns_}).first->second.waiting.push_back(std::move(task));
+  const bool short_of_threads = ++unfinished_ > threads_.size() && threads_.size() < most_;
   lock.unlock();
   wake_.notify_one();
-  if (!short_of_threads) return;
+  if (short_of_threads) start_thread();
+}
 
+// Jobs can use up `ulimit -u`, or the pids limit of Entomb's cgroup. The work then waits until they end.
+void Workers::start_thread() {
   auto thread = start_quiet_thread([this] { serve(); });
   if (thread) threads_.push_back(std::move(thread.value()));
-  require(!threads_.empty(), "cannot start a thread; check ulimit -u and the pids limit of Entomb's cgroup");
+  next_try_.reset();
+  if (threads_.empty()) next_try_ = loop_.after(std::chrono::milliseconds(20), [this] { start_thread(); });
+}
+
+Workers::Lanes::iterator Workers::next_lane() {
+  const size_t kept_free = most_ >= 4 ? 2 : most_ / 3;
+  const bool crowded = running_ + kept_free >= most_ && !closing_;
+  const auto rank = [](const Lane& lane) { return std::pair(lane.running, lane.last_turn); };
+  auto best = lanes_.end();
+  for (auto entry = lanes_.begin(); entry != lanes_.end(); ++entry) {
+    const Lane& lane = entry->second;
+    if (lane.waiting.empty() || (crowded && lane.running > 0)) continue;
+    if (best == lanes_.end() || rank(lane) < rank(best->second)) best = entry;
+  }
+  return best;
 }
 
 void Workers::serve() {
   std::unique_lock lock(mutex_);
   for (;;) {
-    ++idle_;
-    wake_.wait(lock, [this] { return closing_ || !waiting_.empty(); });
-    --idle_;
-    if (waiting_.empty()) return;
-    auto task = std::move(waiting_.front());
-    waiting_.pop_front();
+    wake_.wait(lock, [this] { return closing_ || next_lane() != lanes_.end(); });
+    const auto entry = next_lane();
+    if (entry == lanes_.end()) return;
+    Lane& lane = entry->second;
+    auto task = std::move(lane.waiting.front());
+    lane.waiting.pop_front();
+    lane.last_turn = ++turns_;
+    ++lane.running;
+    ++running_;
     lock.unlock();
     task->perform();
     lock.lock();
+    --running_;
+    --unfinished_;
+    if (--lane.running == 0 && lane.waiting.empty()) lanes_.erase(entry);
     performed_.push_back(std::move(task));
     ::eventfd_write(alarm_.get(), 1);
   }

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -16,6 +17,9 @@ namespace entomb {
 Result<std::thread> start_quiet_thread(std::function<void()> body);
 
 // Threads for work that blocks. They start on demand.
+//
+// Work waits in a lane, which stands for whoever asked for it. The lane with the fewest tasks running goes next, and
+// the last threads are kept for lanes that have none running, so no lane can make the others wait for long.
 class Workers {
  public:
   static Result<std::unique_ptr<Workers>> create(Loop& loop, size_t most_threads);
@@ -23,10 +27,10 @@ class Workers {
   // Finishes the work that was given, but calls no more `done`.
   ~Workers();
 
-  // Runs `work` on a thread, then `done` on the loop with what it returned. With one thread, order is kept.
+  // Runs `work` on a thread, then `done` on the loop with what it returned. With one thread, a lane keeps its order.
   // What `work` captured is destroyed on the thread.
   template <class Work, class Done>
-  void run(Work work, Done done) {
+  void run(Work work, Done done, const std::string& lane = {}) {
     struct Specific final : Task {
       Specific(Work work, Done done) : work(std::move(work)), done(std::move(done)) {}
       void perform() override {
@@ -38,13 +42,13 @@ class Workers {
       Done done;
       std::optional<std::invoke_result_t<Work&>> outcome;
     };
-    add(std::make_unique<Specific>(std::move(work), std::move(done)));
+    add(std::make_unique<Specific>(std::move(work), std::move(done)), lane);
   }
 
   // Like run(), but work that is not `heavy` is done at once, which saves two thread switches.
   template <class Work, class Done>
-  void run_if(bool heavy, Work work, Done done) {
-    if (heavy) return run(std::move(work), std::move(done));
+  void run_if(bool heavy, Work work, Done done, const std::string& lane = {}) {
+    if (heavy) return run(std::move(work), std::move(done), lane);
     done(work());
   }
 
@@ -66,7 +70,17 @@ class Workers {
     virtual void finish() = 0;
   };
 
-  void add(std::unique_ptr<Task> task);
+  struct Lane {
+    std::deque<std::unique_ptr<Task>> waiting;
+    size_t running = 0;
+    uint64_t last_turn = 0;
+  };
+  using Lanes = std::map<std::string, Lane>;
+
+  void add(std::unique_ptr<Task> task, const std::string& lane);
+  void start_thread();
+  // The end if no task may start now. Needs the mutex.
+  Lanes::iterator next_lane();
   void serve();
   void deliver();
 
@@ -75,13 +89,16 @@ class Workers {
   size_t most_;
   Fd alarm_;
   Pending alarmed_;
+  Pending next_try_;
   std::vector<std::thread> threads_;
 
   std::mutex mutex_;
   std::condition_variable wake_;
-  std::deque<std::unique_ptr<Task>> waiting_;
+  Lanes lanes_;
+  size_t unfinished_ = 0;
+  size_t running_ = 0;
+  uint64_t turns_ = 0;
   std::deque<std::unique_ptr<Task>> performed_;
-  size_t idle_ = 0;
   bool closing_ = false;
 };
 

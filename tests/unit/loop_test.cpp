@@ -3,6 +3,8 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <future>
+
 #include "ring/loop/line_reader.hpp"
 #include "ring/loop/writer.hpp"
 
@@ -113,6 +115,23 @@ TEST_F(LoopTest, WorkRunsOffTheLoopAndFinishesOnIt) {
                  });
   }
   loop->run_until([&] { return done == 100; });
+}
+
+TEST_F(LoopTest, OneLaneCannotTakeEveryWorker) {
+  std::promise<void> gate;
+  const std::shared_future<void> opened = gate.get_future();
+  const auto workers = std::move(Workers::create(*loop, 4).value());
+  int done = 0;
+  const auto count = [&](bool) { ++done; };
+  const auto block = [opened] {
+    EXPECT_EQ(opened.wait_for(1min), std::future_status::ready) << "the other lane had to wait for this one";
+    return true;
+  };
+  for (int i = 0; i < 20; ++i) workers->run(block, count, "greedy");
+  for (int i = 0; i < 20; ++i) workers->run([] { return true; }, count, "other");
+  loop->run_until([&] { return done == 20; });
+  gate.set_value();
+  loop->run_until([&] { return done == 40; });
 }
 
 TEST(LoopAndSockets, HalfClosedSocketIsWritableOnlyWithRoom) {

@@ -98,6 +98,11 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   for (const CLI::Option* option : app.get_options()) {
     if (!option->empty()) arguments.flags[option->get_name()] = option->results();
   }
+  if (arguments.has("--interactive")) {
+    if (arguments.last("--stdin").value_or("-") != "-")
+      return Error{"usage", "-i is --stdin -, so it takes no other --stdin"};
+    arguments.flags["--stdin"] = {"-"};
+  }
 
   arguments.operands = app.remaining();
   for (const std::string& word : arguments.operands) {

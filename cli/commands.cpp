@@ -34,7 +34,7 @@ constexpr Flag limit_flags[] = {
     {"--cpu", "TIME", "CPU time of the whole tree, with its unit (none)"},
     {"--memory", "SIZE", "Memory of the whole tree, workspace included (2GiB)"},
     {"--pids", "COUNT", "Processes and threads (1024)"},
-    {"--stack", "SIZE", "Each process's main stack (8MiB)"},
+    {"--stack", "SIZE", "Each process's main stack, or unlimited (8MiB)"},
     {"--workspace", "SIZE", "Bytes that the job can write (1GiB)"},
     {"--files", "COUNT", "Files and folders that it can make (250000)"},
     {"--output", "SIZE", "Bytes kept of each stream, half head and half tail (1MiB)"},
@@ -50,6 +50,7 @@ constexpr Flag limit_flags[] = {
 
 constexpr Flag request_flags[] = {
     {"--request", "FILE|-", "Read the job from JSON; flags override it"},
+    {"-i,--interactive", nullptr, "Pass your standard input on; the same as --stdin -"},
 };
 
 constexpr Flag run_flags[] = {
@@ -124,7 +125,7 @@ constexpr const char* run_examples = R"help(  entomb run -- echo hi
   entomb run --input . --exclude .git --mount /opt/jdk --env JAVA_HOME=/opt/jdk -- make test
   entomb run --repo . --ref main --collect 'out/**' --adopt-to results -- make test
   entomb run --allow example.org:443 -- curl -sS https://example.org/
-  echo 3 4 | entomb run --stdin - --input solve.py --cpu 2s --json -- python3 solve.py
+  echo 3 4 | entomb run -i --input solve.py --cpu 2s --json -- python3 solve.py
 
 Exit status: the job's code, or 128 + its signal; 124 a limit stopped it; 125 refused, or Entomb failed;
 126 not executable; 127 not found; 130 cancelled.)help";

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/job/executor.hpp"
 #include "cli/job/live_output.hpp"
+#include "cli/job/stdin_hint.hpp"
 #include "cli/job/verdict_text.hpp"
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
@@ -32,7 +33,7 @@ class Run {
     if (const auto started = read ? start(given) : read; !started) result_ = refusal(given.request, started.error());
     loop_.run_until([this] { return abandoned_ || result_; });
     if (!result_) return exit_cancelled;
-    const int status = report(*result_);
+    const int status = report(given.request, *result_);
     // Whoever interrupts wants an end, even if nobody reads the rest.
     const Pending patience = loop_.after(std::chrono::seconds(2), [this] { abandoned_ |= interrupted_; });
     loop_.run_until([this] { return abandoned_ || console_.flushed(); });
@@ -84,9 +85,10 @@ class Run {
                      Executor::address(arguments_));
   }
 
-  int report(JobResult& result) {
+  int report(const Request& request, JobResult& result) {
     const std::string note = result.artifacts.empty() ? "" : settle_artifacts(result);
     auto lines = explain(result, limits_, !uses_server(arguments_));
+    if (auto hint = arguments_.has("--stdin") ? std::nullopt : hint_at_stdin(request, result)) lines.push_back(*hint);
     if (arguments_.has("--json")) {
       console_[Stream::out].write(json_line(to_json(result)));
     } else {

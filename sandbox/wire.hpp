@@ -43,6 +43,7 @@ enum class Step : uint32_t {
   proc,
   mount_source,
   mount_changed,
+  mount_outlived,  // The source is a dead job's, and the launcher that ran that job has died.
   mount_unreadable,
   mount_target,
   overlay,
@@ -132,6 +133,10 @@ struct Order {
 // To init, on the control socket.
 enum class Signal : uint8_t { terminate, kill };
 
+// If the command exists but cannot be found by exec: the link's target or the interpreter that is absent. It ends at
+// its first NUL, if it has one.
+using MissingPath = std::array<char, 256>;
+
 // On the control socket: in the order of `Kind`. A failure skips ahead to `ended`.
 struct Report {
   enum class Kind : uint8_t {
@@ -156,6 +161,7 @@ struct Report {
   int64_t user_ns = 0;
   int64_t system_ns = 0;
   uint64_t peak_memory = 0;
+  MissingPath missing_path{};
 };
 
 // The plan socket is a stream: a Plan, its strings, and Entry records up to one of kind `go`.
@@ -182,6 +188,7 @@ struct Entry {
     leave,  // Gives the current folder its mode and time, unless `mode` is 0, and goes up.
     file,
     link,
+    jump,  // Goes to the folder whose absolute path is the name: the workspace or the home.
     go,
   };
   Kind kind = Kind::go;

@@ -24,6 +24,14 @@ as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
 
+# newer_git FOLDER: one test needs a git that knows reftables, which Debian 12's does not.
+newer_git() {
+  if [[ -d $1 ]] || printf '%s\n' 'git version 2.45' "$(git --version)" | sort --check=quiet --version-sort; then return; fi
+  command -v micromamba >/dev/null || return 0
+  echo "dev: installing a newer git into $1, for one test" >&2
+  micromamba create --quiet --yes --prefix "$1" --channel conda-forge 'git>=2.45' >&2
+}
+
 need() {
   local package missing=()
   if ! command -v apt-get >/dev/null; then

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::cli {
@@ -25,6 +26,38 @@ json::object from_and_to(const std::string& text, std::string_view source_name) 
   return {{source_name, text.substr(0, colon)}, {"to", text.substr(colon + 1)}};
 }
 
+// Docker's ":ro" and ":rw" may follow. Here the flag says which it is, so the suffix must agree with the flag.
+Result<json::object> mount_from(std::string text, std::string_view flag) {
+  const std::string suffix = text.substr(std::min(text.rfind(':'), text.size()));
+  if ((suffix == ":ro" || suffix == ":rw") && text.find(':') < text.rfind(':')) {
+    const std::string shorter = text.substr(0, text.rfind(':'));
+    // "a:b:ro" is also the file "a:b" at "ro".
+    if (::access(text.c_str(), F_OK) < 0 && ::access(shorter.c_str(), F_OK) < 0) {
+      if (flag == "--mount" && suffix == ":rw") {
+        return make_error(
+            "usage",
+            "--mount is read-only, and no job writes to the host. For a view whose writes stay in the job, "
+            "use --overlay {}; --collect takes files out",
+            quote(shorter));
+      }
+      if (flag == "--overlay" && suffix == ":ro")
+        return make_error("usage", "--overlay is writable; for a read-only view, use --mount {}", quote(shorter));
+      text = shorter;
+    }
+  }
+  return from_and_to(text, "from");
+}
+
+Result<> add_mounts(const Arguments& arguments, json::object& fields) {
+  for (const auto& [flag, field] : {std::pair{"--mount", "mounts"}, {"--overlay", "overlays"}}) {
+    for (const std::string& text : arguments.all(flag)) {
+      ENTOMB_LET(json::object mount, mount_from(text, flag));
+      append(fields, field, std::move(mount));
+    }
+  }
+  return success();
+}
+
 Result<> add_pairs(const Arguments& arguments, std::string_view flag, std::string_view field, json::object& fields) {
   for (const std::string& pair : arguments.all(flag)) {
     const size_t equals = pair.find('=');
@@ -44,9 +77,8 @@ Result<> add_limits(const Arguments& arguments, json::object& fields) {
     return make_error("usage", "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
                       printable(*cpu));
   }
-  for (const char* name : {"wall", "cpu", "memory", "pids", "stack", "workspace", "files", "output", "on_output_limit",
-                           "artifacts", "artifact_files", "connections", "traffic", "grace", "cores"}) {
-    std::string flag = std::string("--") + name;
+  for (const std::string_view name : limit_names) {
+    std::string flag = "--" + std::string(name);
     std::replace(flag.begin(), flag.end(), '_', '-');
     if (const auto value = arguments.last(flag)) object_at(fields, "limits")[name] = *value;
   }
@@ -93,10 +125,8 @@ Result<json::object> job_fields(const Arguments& arguments) {
   }
   if (const auto file = arguments.last("--stdin"); file && *file != "-") object_at(fields, "stdin")["path"] = *file;
   for (const std::string& input : arguments.all("--input")) append(fields, "inputs", from_and_to(input, "path"));
-  for (const std::string& mount : arguments.all("--mount")) append(fields, "mounts", from_and_to(mount, "from"));
+  ENTOMB_TRY(add_mounts(arguments, fields));
   for (const std::string& pattern : arguments.all("--exclude")) append(fields, "exclude", json::value(pattern));
-  for (const std::string& overlay : arguments.all("--overlay"))
-    append(fields, "overlays", from_and_to(overlay, "from"));
   for (const std::string& pattern : arguments.all("--collect")) append(fields, "collect", json::value(pattern));
   for (const std::string& list : arguments.all("--allow")) {
     if (list.empty()) return Error{"usage", "--allow is empty; write HOST:PORT"};

@@ -1,5 +1,7 @@
 #include "core/job/lifecycle.hpp"
 
+#include <utility>
+
 namespace entomb {
 
 using Commands = Lifecycle::Commands;
@@ -50,16 +52,20 @@ Commands Lifecycle::handle(TimerExpired) {
       return stop(Verdict::wall_limit);
     case Phase::terminating:
       return enter(Phase::killing, {Command::kill});
+    case Phase::collecting:
+      return {Command::stop_collecting};
     case Phase::queued:
     case Phase::killing:
-    case Phase::collecting:
     case Phase::done:
       break;
   }
   return {};
 }
 
-Commands Lifecycle::handle(CancelRequested) { return stop(Verdict::cancelled); }
+Commands Lifecycle::handle(CancelRequested) {
+  if (std::exchange(cancelled_, true)) return {};
+  return phase_ == Phase::collecting ? Commands{Command::arm_wrap_up_timer} : stop(Verdict::cancelled);
+}
 
 Commands Lifecycle::handle(OutputOverflowed) { return has_processes() ? stop(Verdict::output_limit) : Commands{}; }
 

@@ -56,9 +56,11 @@ class Lifecycle {
     arm_setup_timer,
     arm_wall_timer,
     arm_grace_timer,
+    arm_wrap_up_timer,  // A cancel leaves the collecting that is under way a moment to finish.
     terminate,
     kill,
     collect,
+    stop_collecting,  // Collected still follows.
     finish
   };
   using Commands = std::vector<Command>;
@@ -71,6 +73,8 @@ class Lifecycle {
   // Final from the collecting phase on.
   [[nodiscard]] std::optional<Verdict> verdict() const { return verdict_; }
   [[nodiscard]] const std::optional<Error>& error() const { return error_; }
+  // Whatever the verdict is.
+  [[nodiscard]] bool was_cancelled() const { return cancelled_; }
 
  private:
   Commands handle(Admitted);
@@ -89,6 +93,7 @@ class Lifecycle {
   [[nodiscard]] bool has_processes() const { return phase_ >= Phase::staging && phase_ <= Phase::killing; }
 
   bool has_grace_;
+  bool cancelled_ = false;
   Phase phase_ = Phase::queued;
   std::optional<Verdict> verdict_;
   std::optional<Error> error_;

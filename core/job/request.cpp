@@ -1,5 +1,6 @@
 #include "core/job/request.hpp"
 
+#include <charconv>
 #include <filesystem>
 
 #include "core/base/files.hpp"
@@ -13,6 +14,23 @@ bool is_remote(std::string_view repository_url) {
   return !repository_url.starts_with(file_scheme) && repository_url.find(':') < repository_url.find('/');
 }
 
+std::string without_file_scheme(std::string_view repository_url) {
+  if (!repository_url.starts_with(file_scheme)) return std::string(repository_url);
+  std::string_view rest = repository_url.substr(file_scheme.size());
+  if (constexpr std::string_view host = "localhost"; is_within(rest, host)) rest.remove_prefix(host.size());
+  std::string path;
+  while (!rest.empty()) {
+    // A '%' that is not followed by two hex digits stands for itself, and so does "%00".
+    unsigned char byte = 0;
+    const bool escaped = rest.size() >= 3 && rest[0] == '%' &&
+                         std::from_chars(rest.data() + 1, rest.data() + 3, byte, 16).ptr == rest.data() + 3 &&
+                         byte != 0;
+    path += escaped ? static_cast<char>(byte) : rest[0];
+    rest.remove_prefix(escaped ? 3 : 1);
+  }
+  return path;
+}
+
 void resolve_paths(Request& request) {
   const auto resolve = [](Source& source) {
     if (auto* host = std::get_if<HostPath>(&source)) host->path = absolute_path(host->path);
@@ -24,13 +42,14 @@ void resolve_paths(Request& request) {
   request.scratch = absolute_path(request.scratch);
   if (request.repo) request.repo->credential = absolute_path(request.repo->credential);
   if (request.repo && !is_remote(request.repo->url)) {
-    std::string& url = request.repo->url;
-    url = absolute_path(url.substr(url.starts_with(file_scheme) ? file_scheme.size() : 0));
+    request.repo->url = absolute_path(without_file_scheme(request.repo->url));
   }
 }
 
 std::string job_path(std::string_view path) {
-  std::string normal = (std::filesystem::path(workspace_path) / path).lexically_normal();
+  const std::filesystem::path whole = is_within(path, "~") ? std::filesystem::path(home_path).concat(path.substr(1))
+                                                           : std::filesystem::path(workspace_path) / path;
+  std::string normal = whole.lexically_normal();
   if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
   return normal;
 }
@@ -43,7 +62,7 @@ std::string target_of(const Input& input) {
   std::string_view name = host != nullptr ? host->path : stored->artifact;
   name = name.substr(0, name.find_last_not_of('/') + 1);
   name.remove_prefix(name.rfind('/') + 1);
-  return job_path(name == ".." ? "." : name);
+  return job_path(name == ".." ? "." : "./" + std::string(name));
 }
 
 std::string target_of(const Mount& mount) { return job_path(mount.to.value_or(absolute_path(mount.from))); }

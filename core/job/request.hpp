@@ -115,11 +115,14 @@ struct Request {
 Result<> validate(const Request& request);
 
 bool is_remote(std::string_view repository_url);
+// The path that a file:// URL stands for, as git reads it. Any other text stays as it is.
+std::string without_file_scheme(std::string_view repository_url);
 
 // Makes the host paths absolute against the current folder.
 void resolve_paths(Request& request);
 
-// The normalised absolute path, as the job sees it, of one that may be relative to the workspace.
+// The normalised absolute path, as the job sees it, of one that may be relative to the workspace, or
+// begin with ~/ for the job's home.
 std::string job_path(std::string_view path);
 std::string target_of(const Input& input);
 std::string target_of(const Mount& mount);

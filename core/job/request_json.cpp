@@ -44,7 +44,7 @@ Mount read_mount(const Field& field) {
 
 Repo read_repo(const Field& field) {
   field.allow({"url", "ref", "depth", "submodules", "overlay", "credential", "addresses"});
-  Repo repo{.url = field["url"].text()};
+  Repo repo{.url = without_file_scheme(field["url"].text())};
   field["ref"].read(repo.ref);
   field["depth"].read(repo.depth);
   field["submodules"].read(repo.submodules);
@@ -54,14 +54,17 @@ Repo read_repo(const Field& field) {
   return repo;
 }
 
+Result<Size> parse_stack(std::string_view text) {
+  return trim(text) == "unlimited" ? unlimited_size : parse_size(text);
+}
+
 void read_limits(const Field& field, Limits& limits) {
-  field.allow({"wall", "cpu", "memory", "pids", "stack", "workspace", "files", "output", "on_output_limit", "artifacts",
-               "artifact_files", "grace", "cores", "connections", "traffic"});
+  field.allow(limit_names);
   field["wall"].read(limits.wall);
   field["cpu"].read(limits.cpu);
   field["memory"].read(limits.memory);
   field["pids"].read(limits.pids);
-  field["stack"].read(limits.stack);
+  field["stack"].read(limits.stack, parse_stack);
   field["workspace"].read(limits.workspace);
   field["files"].read(limits.files);
   field["output"].read(limits.output);
@@ -140,6 +143,7 @@ json::object to_json(const Limits& limits) {
                       {"artifacts", limits.artifacts.bytes},
                       {"artifact_files", limits.artifact_files},
                       {"grace", to_string(limits.grace)}};
+  if (limits.stack == unlimited_size) object["stack"] = to_string(limits.stack);
   if (limits.cpu) object["cpu"] = to_string(*limits.cpu);
   if (limits.output) object["output"] = limits.output->bytes;
   put(object, "cores", limits.cores);

@@ -5,6 +5,12 @@
 
 namespace entomb {
 
+// The fields of `limits`.
+constexpr std::string_view limit_names[] = {
+    "wall",  "cpu",         "memory",          "pids",      "stack",          "workspace",
+    "files", "output",      "on_output_limit", "artifacts", "artifact_files", "grace",
+    "cores", "connections", "traffic"};
+
 // Reads the fields and their types; validate() judges the values. On an error `request` still holds what could be
 // read, so that a refusal can carry its key and labels.
 Result<> read_request(const json::value& document, Request& request);

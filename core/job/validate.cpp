@@ -38,11 +38,13 @@ Result<> check_path(std::string_view field, std::string_view path) {
   return check_string(field, path, PATH_MAX - 64);
 }
 
+// The job's home counts too, if the path begins with ~/.
 Result<> check_in_workspace(std::string_view field, std::string_view path) {
   ENTOMB_TRY(check_string(field, path, PATH_MAX - 64));
   // "../workspace/x" leaves it too, though it comes back.
   const bool climbs = is_within(std::filesystem::path(path).lexically_normal().string(), "..");
-  return demand(!climbs && is_within(job_path(path), workspace_path), field, quote(path) + " leaves the workspace");
+  const std::string_view root = is_within(path, "~") ? home_path : workspace_path;
+  return demand(!climbs && is_within(job_path(path), root), field, quote(path) + " leaves the workspace");
 }
 
 Result<> check_command(const Request& request) {
@@ -89,9 +91,10 @@ Result<> check_inputs(const Request& request) {
     const std::string target = target_of(input);
     ENTOMB_TRY(check_source(field, input.source));
     if (input.to) ENTOMB_TRY(check_in_workspace(field + ".to", *input.to));
-    ENTOMB_TRY(demand(target != workspace_path || std::holds_alternative<HostPath>(input.source), field + ".to",
-                      "must name the file"));
-    ENTOMB_TRY(demand(target == workspace_path || targets.insert(target).second, field + ".to",
+    const bool fills_a_root = target == workspace_path || target == home_path;
+    ENTOMB_TRY(
+        demand(!fills_a_root || std::holds_alternative<HostPath>(input.source), field + ".to", "must name the file"));
+    ENTOMB_TRY(demand(fills_a_root || targets.insert(target).second, field + ".to",
                       "another input also lands at " + quote(target)));
     ENTOMB_TRY(demand(input.digest.empty() || is_digest(input.digest), field + ".digest",
                       "must be 'sha256:' and 64 lower-case hex digits"));

@@ -6,6 +6,7 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
+#include "core/policy/ceilings.hpp"
 #include "core/policy/network_grants.hpp"
 #include "core/text/glob.hpp"
 #include "core/text/text.hpp"
@@ -64,42 +65,6 @@ Result<> fill_parameters(const Verb& verb, Request& request) {
     }
   }
   return success();
-}
-
-// A limit that the caller asked for may not pass its ceiling. One that it did not ask for is lowered to an explicit
-// one.
-Result<> apply_ceilings(const json::object& submitted, const Grants& grants, Limits& limits) {
-  Request highest;
-  ENTOMB_TRY(read_request(json::object{{"limits", grants.max}}, highest));
-  const Limits& max = highest.limits;
-  const json::value* asked = submitted.if_contains("limits");
-  Result<> outcome = success();
-  const auto cap = [&](const char* name, auto value, auto ceiling) {
-    if (value <= ceiling) return value;
-    if (asked != nullptr && asked->is_object() && asked->get_object().contains(name)) {
-      std::string text;
-      if constexpr (std::is_integral_v<decltype(ceiling)>)
-        text = std::to_string(ceiling);
-      else
-        text = to_string(ceiling);
-      outcome = make_error("denied", "limits.{}: the policy allows at most {}", name, text);
-    }
-    return grants.max.contains(name) ? ceiling : value;
-  };
-  limits.wall = cap("wall", limits.wall, max.wall);
-  if (max.cpu) limits.cpu = cap("cpu", limits.cpu.value_or(Duration::max()), *max.cpu);
-  limits.memory = cap("memory", limits.memory, max.memory);
-  limits.pids = cap("pids", limits.pids, max.pids);
-  limits.stack = cap("stack", limits.stack, max.stack);
-  limits.workspace = cap("workspace", limits.workspace, max.workspace);
-  limits.files = cap("files", limits.files, max.files);
-  limits.output = cap("output", limits.kept_output(), max.kept_output());
-  limits.artifacts = cap("artifacts", limits.artifacts, max.artifacts);
-  limits.artifact_files = cap("artifact_files", limits.artifact_files, max.artifact_files);
-  limits.connections = cap("connections", limits.connections, max.connections);
-  limits.traffic = cap("traffic", limits.traffic, max.traffic);
-  limits.grace = cap("grace", limits.grace, max.grace);
-  return outcome;
 }
 
 // A verb's own paths and a credential from the policy are the operator's, and need no grant.

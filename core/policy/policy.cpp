@@ -96,7 +96,7 @@ Verb read_verb(const Field& field) {
 
 Grants read_grants(const Field& field, const Policy& policy) {
   field.allow({"uid", "acts_for", "verbs", "argv", "repos", "inputs", "mounts", "scratch", "network", "waive", "max",
-               "max_jobs", "max_queued", "audit"});
+               "max_jobs", "max_queued", "max_git", "max_stored", "max_events", "audit"});
   Grants grants;
   field["uid"].read(grants.uid);
   if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
@@ -104,7 +104,8 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field["verbs"].read(grants.verbs);
   for (const Field& item : field["verbs"].items()) {
     const auto is_named = [&](const auto& verb) { return matches_any({item.text()}, verb.first); };
-    if (std::ranges::none_of(policy.verbs, is_named)) item.fail("there is no such verb");
+    if (!policy.verbs.contains(item.text()) && std::ranges::none_of(policy.verbs, is_named))
+      item.fail("there is no such verb");
   }
   field["argv"].read(grants.argv);
   read_roots(field["repos"], grants.repos, true);
@@ -117,14 +118,32 @@ Grants read_grants(const Field& field, const Policy& policy) {
   }
   if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).waive;
   if (const Field max = field["max"]) {
-    read_fields(max, {{"limits", max.value()}}, "limits");
+    const Limits ceilings = read_fields(max, {{"limits", max.value()}}, "limits").limits;
     if (max.value().is_object()) grants.max = max.value().get_object();
+    grants.git.cores = ceilings.cores;
+    grants.git.overlay_bytes = std::min(grants.git.overlay_bytes, ceilings.workspace);
+    grants.git.overlay_files = std::min(grants.git.overlay_files, ceilings.files);
   }
+  if (const Field max = field["max_git"]) {
+    max.allow({"wall", "memory", "pids"});
+    const Limits ceilings = read_fields(max, {{"limits", max.value()}}, "limits").limits;
+    grants.git.wall = ceilings.wall;
+    grants.git.memory = ceilings.memory;
+    grants.git.pids = ceilings.pids;
+  }
+  field["max_stored"].read(grants.max_stored);
+  field["max_events"].read(grants.max_events);
   field["max_jobs"].read(grants.max_jobs);
   if (grants.max_jobs == 0) field["max_jobs"].fail("must be above zero");
   field["max_queued"].read(grants.max_queued);
   field["audit"].read(grants.audit);
   return grants;
+}
+
+void add_principal(const std::string& name, Grants grants, Policy& policy) {
+  if (grants.uid) policy.names_by_uid.emplace(*grants.uid, name);
+  if (name.find_first_of("*?[\\") != std::string::npos) policy.globs.push_back(name);
+  policy.principals[name] = std::move(grants);
 }
 
 RemoteAccess read_remote_access(const std::string& url, const Field& field) {
@@ -151,17 +170,16 @@ bool matches_any(const std::vector<std::string>& globs, const std::string& name)
 
 const Grants* Policy::grants_of(const std::string& principal) const {
   if (const auto exact = principals.find(principal); exact != principals.end()) return &exact->second;
-  const std::pair<const std::string, Grants>* best = nullptr;
-  for (const auto& entry : principals) {
-    if (matches_any({entry.first}, principal) && (best == nullptr || entry.first.size() > best->first.size()))
-      best = &entry;
+  const std::string* best = nullptr;
+  for (const std::string& glob : globs) {
+    if ((best == nullptr || glob.size() > best->size()) && matches_any({glob}, principal)) best = &glob;
   }
-  return best != nullptr ? &best->second : nullptr;
+  return best != nullptr ? &principals.at(*best) : nullptr;
 }
 
 std::optional<std::string> Policy::name_of(uint64_t uid) const {
-  const auto found = std::ranges::find_if(principals, [&](const auto& entry) { return entry.second.uid == uid; });
-  return found == principals.end() ? std::nullopt : std::optional(found->first);
+  const auto found = names_by_uid.find(uid);
+  return found == names_by_uid.end() ? std::nullopt : std::optional(found->second);
 }
 
 Result<Policy> parse_policy(std::string_view text) {
@@ -174,7 +192,8 @@ Result<Policy> parse_policy(std::string_view text) {
   if (version != 1) root["version"].fail("this release reads version 1");
   Policy policy;
   for (const auto& [name, verb] : root["verbs"].members()) policy.verbs[name] = read_verb(verb);
-  for (const auto& [name, grants] : root["principals"].members()) policy.principals[name] = read_grants(grants, policy);
+  for (const auto& [name, grants] : root["principals"].members())
+    add_principal(name, read_grants(grants, policy), policy);
   for (const auto& [url, access] : root["repos"].members()) policy.repos[url] = read_remote_access(url, access);
   if (error) return make_error("invalid_policy", "line {}: {}", document.line_of(error->message), error->message);
   return policy;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/job/request.hpp"
+#include "core/job/permit.hpp"
 #include "core/text/json.hpp"
 
 namespace entomb {
@@ -35,6 +35,9 @@ struct Grants {
   std::vector<std::string> network;
   std::set<Control> waive;
   json::object max;  // Limits. One that is not here may not be raised above its default.
+  GitLimits git;
+  std::optional<Size> max_stored;    // Of the quarantine. Unset: half of it.
+  uint64_t max_events = 30'000'000;  // In the audit trail.
   uint64_t max_jobs = UINT32_MAX;
   uint64_t max_queued = 1000;
   bool audit = false;  // May read every principal's audit events.
@@ -50,6 +53,9 @@ struct Policy {
   std::map<std::string, Verb> verbs;
   std::map<std::string, Grants> principals;   // A name may be a glob.
   std::map<std::string, RemoteAccess> repos;  // By a URL, which covers all beneath it.
+  // Indexes of `principals`.
+  std::map<uint64_t, std::string> names_by_uid;
+  std::vector<std::string> globs;
 
   // From the entry of that name, or else the longest glob that matches it. Null if there is none.
   [[nodiscard]] const Grants* grants_of(const std::string& principal) const;

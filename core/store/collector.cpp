@@ -33,6 +33,14 @@ Fd open_entry(const WalkEntry& entry, mode_t needed) {
   return Fd(::openat(entry.folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
 }
 
+Error lack_of_room(std::optional<Size> share) {
+  if (!share) return {"store_full", "the quarantine is full; discard jobs, or raise --store-size"};
+  return make_error("store_full",
+                    "the quarantine is full, or this principal's {} of it; discard jobs, or raise --store-size or the "
+                    "policy's max_stored",
+                    to_string(*share));
+}
+
 }  // namespace
 
 void Collector::collect(int root, const std::vector<std::string>& patterns, std::string_view prefix) {
@@ -44,15 +52,19 @@ void Collector::collect(int root, const std::vector<std::string>& patterns, std:
     auto folder = open_at(root, ".", O_RDONLY | O_DIRECTORY);
     const auto walked = folder ? walk(std::move(folder.value())) : folder.error();
     if (!walked && !error_) error_ = walked.error();
+    if (!walked) return;  // Nothing is known of what the patterns would have matched.
   }
   for (const Pattern& pattern : patterns_) {
     if (!pattern.matched) skipped_.push_back({pattern.text, "no_match"});
   }
 }
 
-Glob::Match Collector::match(const WalkEntry& entry) {
+Result<Glob::Match> Collector::match(const WalkEntry& entry) {
   auto best = Glob::Match::no;
   for (Pattern& pattern : patterns_) {
+    if (patience_.stop.stop_requested() || ++tests_ > patience_.most_tests) {
+      return Error{"collect_cancelled", "the job was cancelled"};
+    }
     const Glob::Match match = pattern.glob.match(entry.path);
     pattern.matched |= match == Glob::Match::yes && !S_ISDIR(entry.status.st_mode);
     best = std::max(best, match);
@@ -61,9 +73,10 @@ Glob::Match Collector::match(const WalkEntry& entry) {
 }
 
 Result<bool> Collector::visit(const WalkEntry& entry) {
-  if (Clock::now() > deadline_) return Error{"collect_timeout", "it took too long"};
+  if (Clock::now() > patience_.deadline) return Error{"collect_timeout", "it took too long"};
   const bool is_folder = S_ISDIR(entry.status.st_mode);
-  if (match(entry) < (is_folder ? Glob::Match::deeper : Glob::Match::yes)) return false;
+  ENTOMB_LET(const Glob::Match best, match(entry));
+  if (best < (is_folder ? Glob::Match::deeper : Glob::Match::yes)) return false;
   const std::string path = prefix_ + join(entry.path, "/");
   if (path == "~" || paths_.contains(path)) {
     skip(path, "reserved_name");
@@ -104,7 +117,7 @@ void Collector::take(const WalkEntry& entry, const std::string& path) {
 
 Result<std::string> Collector::store(int file, uint64_t size) {
   if (!intake_) {
-    ENTOMB_LET(Quarantine::Intake intake, store_.begin());
+    ENTOMB_LET(Quarantine::Intake intake, store_.begin(patience_.stop));
     intake_.emplace(std::move(intake));
   }
   return intake_->add(file, size);
@@ -119,9 +132,9 @@ void Collector::finish(JobResult& result) {
   if (intake_ && !artifacts_.empty()) {
     Manifest manifest{result.id, result.principal, result.request_digest, result.commit, 0, artifacts_};
     std::vector<Skipped> refused;
-    if (const auto committed = store_.commit(*intake_, manifest, refused)) {
+    if (const auto committed = store_.commit(*intake_, manifest, share_, refused)) {
       result.artifacts = std::move(manifest.artifacts);
-      if (!refused.empty()) error_ = Error{"store_full", "the quarantine is full; discard jobs, or raise --store-size"};
+      if (!refused.empty()) error_ = lack_of_room(share_);
       for (const Skipped& file : refused) skip(file.path, file.reason);
     } else {
       error_ = committed.error();

@@ -11,8 +11,20 @@ namespace entomb {
 // Takes a dead job's files into quarantine. The tree is hostile, but nothing changes it any more.
 class Collector : Walker {
  public:
-  Collector(Quarantine& store, const Limits& limits, Clock::time_point deadline)
-      : store_(store), bytes_left_(limits.artifacts.bytes), most_files_(limits.artifact_files), deadline_(deadline) {}
+  // What ends the work early.
+  struct Patience {
+    Clock::time_point deadline;
+    std::stop_token stop;
+    uint64_t most_tests = UINT64_MAX;  // Of one pattern against one path.
+  };
+
+  // `share` is that of the job's principal in the store.
+  Collector(Quarantine& store, const Limits& limits, std::optional<Size> share, Patience patience)
+      : store_(store),
+        bytes_left_(limits.artifacts.bytes),
+        most_files_(limits.artifact_files),
+        share_(share),
+        patience_(std::move(patience)) {}
 
   // Collects what matches `patterns` beneath the folder `root`. `prefix` ("" or "~/") goes before paths and patterns.
   void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
@@ -27,7 +39,7 @@ class Collector : Walker {
   };
 
   Result<bool> visit(const WalkEntry& entry) override;
-  Glob::Match match(const WalkEntry& entry);
+  Result<Glob::Match> match(const WalkEntry& entry);
   bool may_enter(const WalkEntry& entry, const std::string& path);
   void take(const WalkEntry& entry, const std::string& path);
   Result<std::string> store(int file, uint64_t size);
@@ -36,7 +48,9 @@ class Collector : Walker {
   Quarantine& store_;
   uint64_t bytes_left_;
   uint64_t most_files_;
-  Clock::time_point deadline_;
+  std::optional<Size> share_;
+  Patience patience_;
+  uint64_t tests_ = 0;
   std::vector<Pattern> patterns_;
   std::string prefix_;
   std::optional<Quarantine::Intake> intake_;

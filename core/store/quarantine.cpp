@@ -12,7 +12,8 @@
 namespace entomb {
 namespace {
 
-constexpr const char* migrations[] = {R"(
+constexpr const char* migrations[] = {
+    R"(
 CREATE TABLE manifests (job TEXT PRIMARY KEY, principal TEXT NOT NULL, request_digest TEXT NOT NULL,
                         commit_id TEXT NOT NULL, expires_ns INTEGER NOT NULL);
 CREATE INDEX manifests_by_expiry ON manifests (expires_ns);
@@ -24,6 +25,23 @@ INSERT INTO usage VALUES (0);
 CREATE TABLE blobs (digest TEXT PRIMARY KEY, cost INTEGER NOT NULL);
 CREATE TRIGGER blob_added AFTER INSERT ON blobs BEGIN UPDATE usage SET bytes = bytes + new.cost; END;
 CREATE TRIGGER blob_removed AFTER DELETE ON blobs BEGIN UPDATE usage SET bytes = bytes - old.cost; END
+)",
+    // Each principal's share: the files that it was the first to store, and its rows in this index.
+    R"(
+ALTER TABLE blobs ADD COLUMN principal TEXT NOT NULL DEFAULT '';
+UPDATE blobs SET principal = coalesce((SELECT principal FROM artifacts JOIN manifests USING (job)
+                                       WHERE artifacts.digest = blobs.digest AND state != 2 LIMIT 1), '');
+ALTER TABLE manifests ADD COLUMN cost INTEGER NOT NULL DEFAULT 0;
+CREATE TABLE shares (principal TEXT PRIMARY KEY, bytes INTEGER NOT NULL);
+INSERT INTO shares SELECT principal, sum(cost) FROM blobs GROUP BY principal;
+CREATE TRIGGER blob_charged AFTER INSERT ON blobs BEGIN
+  INSERT INTO shares VALUES (new.principal, new.cost) ON CONFLICT DO UPDATE SET bytes = bytes + new.cost; END;
+CREATE TRIGGER manifest_charged AFTER INSERT ON manifests BEGIN
+  INSERT INTO shares VALUES (new.principal, new.cost) ON CONFLICT DO UPDATE SET bytes = bytes + new.cost; END;
+CREATE TRIGGER blob_refunded AFTER DELETE ON blobs BEGIN
+  UPDATE shares SET bytes = bytes - old.cost WHERE principal = old.principal; END;
+CREATE TRIGGER manifest_refunded AFTER DELETE ON manifests BEGIN
+  UPDATE shares SET bytes = bytes - old.cost WHERE principal = old.principal; END
 )"};
 static_assert(static_cast<int>(ArtifactState::adopted) == 1 && static_cast<int>(ArtifactState::discarded) == 2);
 
@@ -33,6 +51,9 @@ std::string blob_name(const std::string& digest) { return digest.substr(digest.f
 
 // A file takes whole blocks, so a flood of tiny ones counts for what it takes.
 int64_t cost_of(uint64_t size) { return static_cast<int64_t>((size + 4095) / 4096 * 4096); }
+
+// About what an artifact's row and its index entries take. Empty and repeated files cost nothing else.
+int64_t cost_of_row(const Artifact& artifact) { return static_cast<int64_t>(256 + 2 * artifact.path.size()); }
 
 Error store_error(std::string_view step) { return os_error(step, errno, "state_failed"); }
 
@@ -47,11 +68,17 @@ Result<Fd> private_folder(int parent, const std::string& path) {
 
 }  // namespace
 
+Result<> Quarantine::Intake::go_on() const {
+  if (stop_.stop_requested()) return Error{"collect_cancelled", "the job was cancelled"};
+  return success();
+}
+
 Result<std::string> Quarantine::Intake::add(int file, uint64_t size) {
   constexpr const char* partial = "partial";
   const auto copy = [&]() -> Result<std::string> {
     ENTOMB_LET(const Fd copy, open_at(folder_.fd(), partial, O_WRONLY | O_CREAT | O_EXCL, 0400));
-    ENTOMB_LET(std::string digest, read_hashed(file, size, [&](std::string_view bytes) {
+    ENTOMB_LET(std::string digest, read_hashed(file, size, [&](std::string_view bytes) -> Result<> {
+                 ENTOMB_TRY(go_on());
                  return write_all(copy.get(), bytes, "the quarantine");
                }));
     ::sync_file_range(copy.get(), 0, 0, SYNC_FILE_RANGE_WRITE);  // So that commit() has little to wait for.
@@ -78,7 +105,7 @@ Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
   return lock;
 }
 
-Result<Quarantine::Intake> Quarantine::begin() {
+Result<Quarantine::Intake> Quarantine::begin(std::stop_token stop) {
   ENTOMB_LET(const auto lock, connect(true));
   ENTOMB_TRY(sweep_unlocked(folder_.get(), intake_prefix, [this](int intake, const std::string& name) {
     if (drop_unrecorded(intake)) (void)remove_tree(folder_.get(), name);
@@ -86,7 +113,7 @@ Result<Quarantine::Intake> Quarantine::begin() {
   ENTOMB_TRY(drop_expired());
   ENTOMB_LET(Fd parent, open_at(folder_.get(), ".", O_RDONLY));
   ENTOMB_LET(TemporaryFolder folder, TemporaryFolder::make(std::move(parent), intake_prefix));
-  return Intake(std::move(folder));
+  return Intake(std::move(folder), std::move(stop));
 }
 
 // A commit that failed or crashed may have linked files that no row accounts for.
@@ -96,33 +123,56 @@ Result<> Quarantine::drop_unrecorded(int intake) {
   return database_->transaction([&] { return release(digests); });
 }
 
-Result<> Quarantine::commit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped) {
+Result<> Quarantine::commit(const Intake& intake, Manifest& manifest, std::optional<Size> share,
+                            std::vector<Skipped>& skipped) {
   for (const Artifact& artifact : manifest.artifacts) {
+    ENTOMB_TRY(intake.go_on());
     ENTOMB_LET(const Fd file, open_at(intake.folder_.fd(), blob_name(artifact.digest), O_RDONLY));
     if (::fdatasync(file.get()) < 0) return store_error("cannot write the quarantine");
   }
   ENTOMB_LET(const auto lock, connect(true));
-  auto committed = database_->transaction([&] { return admit(intake, manifest, skipped); });
+  auto committed = database_->transaction([&] { return admit(intake, manifest, share, skipped); });
   if (!committed) (void)drop_unrecorded(intake.folder_.fd());
   return committed;
 }
 
-Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped) {
+// The new copy has just been hashed, so it replaces one that is there already, which may have been altered since.
+Result<> Quarantine::link_blob(const Intake& intake, const std::string& digest) {
+  constexpr const char* replacement = "replacement";
+  const int from = intake.folder_.fd();
+  const std::string name = blob_name(digest);
+  if (::linkat(from, name.c_str(), blobs_.get(), name.c_str(), 0) == 0) return success();
+  if (errno != EEXIST || ::linkat(from, name.c_str(), from, replacement, 0) < 0 ||
+      ::renameat(from, replacement, blobs_.get(), name.c_str()) < 0) {
+    return store_error("cannot write the quarantine");
+  }
+  ::unlinkat(from, replacement, 0);  // Renaming a file onto itself leaves both names.
+  return success();
+}
+
+Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::optional<Size> share,
+                           std::vector<Skipped>& skipped) {
+  ENTOMB_LET(int64_t used, database_->number("SELECT bytes FROM usage"));
+  ENTOMB_LET(int64_t own, database_->number("SELECT bytes FROM shares WHERE principal = ?", {manifest.principal}));
+  int64_t rows = 0;
   std::vector<Artifact> admitted;
   for (Artifact artifact : manifest.artifacts) {
+    ENTOMB_TRY(intake.go_on());
     ENTOMB_LET(const int64_t known,
                database_->number("SELECT count(*) FROM blobs WHERE digest = ?", {artifact.digest}));
-    ENTOMB_LET(const int64_t used, database_->number("SELECT bytes FROM usage"));
-    if (known == 0 && static_cast<uint64_t>(used + cost_of(artifact.size)) > options_.capacity.bytes) {
+    const int64_t cost = known != 0 ? 0 : cost_of(artifact.size);
+    if ((known == 0 && std::cmp_greater(used + cost, options_.capacity.bytes)) ||
+        (share && std::cmp_greater(own + cost + cost_of_row(artifact), share->bytes))) {
       skipped.push_back({artifact.path, "store_full"});
       continue;
     }
-    const std::string name = blob_name(artifact.digest);
-    if (::linkat(intake.folder_.fd(), name.c_str(), blobs_.get(), name.c_str(), 0) < 0 && errno != EEXIST) {
-      return store_error("cannot write the quarantine");
-    }
+    used += cost;
+    own += cost + cost_of_row(artifact);
+    rows += cost_of_row(artifact);
     artifact.id = formatted("{}-{}", manifest.job, admitted.size());
-    ENTOMB_TRY(database_->run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", {artifact.digest, cost_of(artifact.size)}));
+    ENTOMB_TRY(link_blob(intake, artifact.digest));
+    ENTOMB_TRY(
+        database_->run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", {artifact.digest, cost, manifest.principal}));
     ENTOMB_TRY(database_->run("INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, 0)",
                               {manifest.job, artifact.id, artifact.path, static_cast<int64_t>(artifact.size),
                                artifact.digest, int64_t{artifact.executable}}));
@@ -132,8 +182,8 @@ Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::vector
   manifest.expires_ns = wall_time_ns() + options_.retention.count();
   if (::fsync(blobs_.get()) < 0) return store_error("cannot write the quarantine");
   return database_->run(
-      "INSERT INTO manifests VALUES (?, ?, ?, ?, ?)",
-      {manifest.job, manifest.principal, manifest.request_digest, manifest.commit, manifest.expires_ns});
+      "INSERT INTO manifests VALUES (?, ?, ?, ?, ?, ?)",
+      {manifest.job, manifest.principal, manifest.request_digest, manifest.commit, manifest.expires_ns, rows});
 }
 
 Result<Manifest> Quarantine::read_manifest(const std::string& job, const std::optional<std::string>& principal,
@@ -185,12 +235,20 @@ Result<Quarantine::Opened> Quarantine::open(const std::string& job, const std::s
   Artifact& artifact = manifest.artifacts.back();  // An id wins over a file that is named like one.
   if (artifact.state == ArtifactState::discarded) return make_error("not_found", "{} was discarded", quote(name));
   ENTOMB_LET(Fd file, open_at(blobs_.get(), blob_name(artifact.digest), O_RDONLY));
+  if (struct stat status{}; ::fstat(file.get(), &status) < 0 || std::cmp_not_equal(status.st_size, artifact.size)) {
+    return make_error("digest_mismatch", "the stored copy of {} has been altered", quote(name));
+  }
   return Opened{std::move(file), std::move(artifact)};
 }
 
 Result<> Quarantine::mark_adopted(const std::string& job) {
   ENTOMB_LET(const auto lock, connect(false));
-  return database_->run("UPDATE artifacts SET state = 1 WHERE job = ? AND state = 0", {job});
+  return database_->transaction([&]() -> Result<> {
+    ENTOMB_LET(const int64_t state, database_->number("SELECT state FROM artifacts WHERE job = ? LIMIT 1", {job}));
+    if (static_cast<ArtifactState>(state) == ArtifactState::discarded)
+      return Error{"not_found", "its files were discarded"};
+    return database_->run("UPDATE artifacts SET state = 1 WHERE job = ? AND state = 0", {job});
+  });
 }
 
 // Deletes those of these files that no artifact needs. Must run in a transaction, so that none is admitted meanwhile.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <stop_token>
 
 #include "core/base/locked_folder.hpp"
 #include "core/job/job_result.hpp"
@@ -25,13 +26,16 @@ class Quarantine {
   // Files on their way in. Nothing of them is in the store until commit(), and nothing stays if that never comes.
   class Intake {
    public:
-    explicit Intake(TemporaryFolder folder) : folder_(std::move(folder)) {}
+    Intake(TemporaryFolder folder, std::stop_token stop) : folder_(std::move(folder)), stop_(std::move(stop)) {}
     // Copies exactly `size` bytes, and returns their digest.
     Result<std::string> add(int file, uint64_t size);
 
    private:
     friend class Quarantine;
+    [[nodiscard]] Result<> go_on() const;
+
     TemporaryFolder folder_;
+    std::stop_token stop_;
   };
 
   struct Opened {
@@ -41,10 +45,11 @@ class Quarantine {
 
   explicit Quarantine(StoreOptions options) : options_(std::move(options)) {}
 
-  // Also drops what has expired, and what a crash left.
-  Result<Intake> begin();
-  // Gives each artifact its id. Those that do not fit are moved to `skipped`.
-  Result<> commit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped);
+  // Also drops what has expired, and what a crash left. Once `stop` says so, adding and committing fail.
+  Result<Intake> begin(std::stop_token stop);
+  // Gives each artifact its id. Those that do not fit in the store, or in their principal's `share` of it, are moved to
+  // `skipped`.
+  Result<> commit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);
 
   // A job that is unknown, expired or, if `principal` is given, another's, is `not_found`.
   Result<Manifest> find(const std::string& job, const std::optional<std::string>& principal = {});
@@ -53,15 +58,18 @@ class Quarantine {
   // `name` is an artifact's path or id. Verifying the digest is up to the reader.
   Result<Opened> open(const std::string& job, const std::string& name,
                       const std::optional<std::string>& principal = {});
+  // Fails if they were discarded.
   Result<> mark_adopted(const std::string& job);
   Result<> discard(const std::string& job);
   Result<> expire();
+  [[nodiscard]] Size capacity() const { return options_.capacity; }
 
  private:
   Result<std::unique_lock<std::mutex>> connect(bool create);
   Result<Manifest> read_manifest(const std::string& job, const std::optional<std::string>& principal,
                                  const std::string* name);
-  Result<> admit(const Intake& intake, Manifest& manifest, std::vector<Skipped>& skipped);
+  Result<> link_blob(const Intake& intake, const std::string& digest);
+  Result<> admit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);
   Result<> release(const std::vector<std::string>& digests);
   Result<> drop_files(const std::string& job);
   Result<> drop_expired();

@@ -14,7 +14,7 @@ Field Field::operator[](std::string_view name) const {
           (path_.empty() ? "" : path_ + ".") + printable(name.substr(0, 100)), error_};
 }
 
-void Field::allow(std::initializer_list<std::string_view> names) const {
+void Field::allow(std::span<const std::string_view> names) const {
   if (!*this) return;
   if (!value_->is_object()) return fail(formatted("must be an object, with fields such as '{}'", *names.begin()));
   for (const auto& member : value_->get_object()) {

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <map>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "core/text/json.hpp"
@@ -22,7 +23,8 @@ class Field {
   [[nodiscard]] const json::value& value() const { return *value_; }
 
   // Requires an object with no other names than these.
-  void allow(std::initializer_list<std::string_view> names) const;
+  void allow(std::span<const std::string_view> names) const;
+  void allow(std::initializer_list<std::string_view> names) const { allow(std::span(names)); }
   void fail(std::string_view problem) const;
   // For a message that begins with the path of a field inside this one.
   void fail_within(std::string_view message) const;

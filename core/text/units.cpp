@@ -93,6 +93,8 @@ std::string to_string(Duration duration) {
   return in_largest_unit(static_cast<uint64_t>(duration.count()), time_units);
 }
 
-std::string to_string(Size size) { return in_largest_unit(size.bytes, size_units); }
+std::string to_string(Size size) {
+  return size == unlimited_size ? "unlimited" : in_largest_unit(size.bytes, size_units);
+}
 
 }  // namespace entomb

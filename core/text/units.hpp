@@ -23,6 +23,9 @@ constexpr Size kibibytes(uint64_t count) { return {count << 10}; }
 constexpr Size mebibytes(uint64_t count) { return {count << 20}; }
 constexpr Size gibibytes(uint64_t count) { return {count << 30}; }
 
+// Only a stack can have this size, as `ulimit -s unlimited` gives it.
+constexpr Size unlimited_size{UINT64_MAX};
+
 // Seconds, or a number with one of ns, us, ms, s, m, h, d. At most ten years.
 Result<Duration> parse_duration(std::string_view text);
 // Bytes, or a number with a unit: K and KiB are binary, KB is decimal. At most 1 PiB.

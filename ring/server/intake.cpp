@@ -5,6 +5,15 @@
 #include "core/text/text.hpp"
 
 namespace entomb {
+namespace {
+
+Permit permit_for(const Authority& authority, HostAccess access, Size store_size) {
+  const Grants* grants = authority.grants();
+  if (grants == nullptr) return {std::move(access)};
+  return {std::move(access), grants->git, grants->max_stored.value_or(Size{store_size.bytes / 2})};
+}
+
+}  // namespace
 
 void Intake::refuse(const CallPtr& call, const std::string& principal, const Error& error, const std::string& digest,
                     const std::string& job) {
@@ -35,7 +44,8 @@ Result<std::shared_ptr<void>> Intake::reserve(const Authority& authority, size_t
   });
 }
 
-Intake::Checked Intake::check(const Authority& authority, const json::object& request, const std::string& secret) {
+Intake::Checked Intake::check(const Authority& authority, const json::object& request, const std::string& secret,
+                              Size store_size) {
   Request as_submitted;
   if (const auto read = read_request(request, as_submitted); !read) return {read.error()};
   as_submitted.principal = authority.principal();
@@ -45,7 +55,7 @@ Intake::Checked Intake::check(const Authority& authority, const json::object& re
     ENTOMB_TRY(validate(approved.request));
     ENTOMB_TRY(check_paths(approved.request, approved.access));
     Submission submission{.identity = result_for(approved.request),
-                          .access = std::move(approved.access),
+                          .permit = permit_for(authority, std::move(approved.access), store_size),
                           .share = {authority.principal()}};
     submission.identity.request_digest = digest;
     submission.request = std::make_shared<const Request>(std::move(approved.request));
@@ -55,13 +65,12 @@ Intake::Checked Intake::check(const Authority& authority, const json::object& re
   return {make(), digest};
 }
 
-Result<> Intake::check_again(const Caller& caller, const Order& order, const Request& approved,
-                             HostAccess& access) const {
+Result<> Intake::check_again(const Caller& caller, const Order& order, const Request& approved, Permit& permit) const {
   ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), order.as));
   ENTOMB_LET(auto now, authority.approve(order.request));
   if (to_json(now.request) != to_json(approved))
     return Error{"denied", "the policy for this job changed while it waited; submit it again"};
-  access = std::move(now.access);
+  permit = permit_for(authority, std::move(now.access), supervisor_.store().capacity());
   return success();
 }
 
@@ -98,8 +107,8 @@ void Intake::submit(const CallPtr& call, Order order, std::function<void(const J
   ++checking_;
   supervisor_.workers().run_if(
       blocks,
-      [authority = authority.value(), shared, secret = book_.digest_secret()] {
-        return check(authority, shared->request, secret);
+      [authority = authority.value(), shared, secret = book_.digest_secret(), size = supervisor_.store().capacity()] {
+        return check(authority, shared->request, secret, size);
       },
       [this, call, shared, principal, on_recorded, place = std::move(place.value()),
        policy = policy_](Checked checked) mutable {
@@ -109,9 +118,9 @@ void Intake::submit(const CallPtr& call, Order order, std::function<void(const J
         // Shared, since the book copies this on its way to the job.
         auto on_admission =
             [this, caller = call->caller, shared, policy, request = submission.request,
-             place = std::make_shared<std::shared_ptr<void>>(std::move(place))](HostAccess& access) -> Result<> {
+             place = std::make_shared<std::shared_ptr<void>>(std::move(place))](Permit& permit) -> Result<> {
           place->reset();
-          return policy == policy_ ? success() : check_again(caller, *shared, *request, access);
+          return policy == policy_ ? success() : check_again(caller, *shared, *request, permit);
         };
         const std::string id = submission.identity.id;
         book_.submit(std::move(submission), call->caller, std::move(on_admission),

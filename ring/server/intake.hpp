@@ -43,10 +43,11 @@ class Intake {
     std::string digest;
   };
 
-  static Checked check(const Authority& authority, const json::object& request, const std::string& secret);
+  static Checked check(const Authority& authority, const json::object& request, const std::string& secret,
+                       Size store_size);
   // A place in the queue, given back when the token is dropped.
   Result<std::shared_ptr<void>> reserve(const Authority& authority, size_t bytes);
-  Result<> check_again(const Caller& caller, const Order& order, const Request& approved, HostAccess& access) const;
+  Result<> check_again(const Caller& caller, const Order& order, const Request& approved, Permit& permit) const;
 
   Supervisor& supervisor_;
   JobBook& book_;

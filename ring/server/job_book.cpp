@@ -59,7 +59,7 @@ std::unique_ptr<JobBook> JobBook::in_memory(Loop& loop, Supervisor& supervisor, 
   return book;
 }
 
-void JobBook::submit(Submission submission, const Caller& caller, std::function<Result<>(HostAccess&)> on_admission,
+void JobBook::submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission,
                      Found done) {
   const JobRecord job = record_of(submission, caller);
   ledger_->claim(
@@ -80,7 +80,7 @@ void JobBook::submit(Submission submission, const Caller& caller, std::function<
       });
 }
 
-void JobBook::launch(Submission submission, std::function<Result<>(HostAccess&)> on_admission, Live& live) {
+void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_admission, Live& live) {
   JobHooks hooks;
   hooks.on_result = [this, &live](JobResult result) {
     record_end(live, std::make_shared<const JobResult>(std::move(result)));

@@ -27,8 +27,7 @@ class JobBook {
   static std::unique_ptr<JobBook> in_memory(Loop& loop, Supervisor& supervisor, Listener listener);
 
   // `done` gets the new job, which has not started yet, or the one that has its key.
-  void submit(Submission submission, const Caller& caller, std::function<Result<>(HostAccess&)> on_admission,
-              Found done);
+  void submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission, Found done);
   // By id or, if it is not empty, by key. Another principal's job is not found.
   void find(const std::string& principal, const std::string& id, const std::string& key, Found done);
   // `job` must be what find() or submit() has just given.
@@ -54,7 +53,7 @@ class JobBook {
 
   JobBook(Loop& loop, Supervisor& supervisor, Listener listener)
       : loop_(loop), supervisor_(supervisor), listener_(std::move(listener)) {}
-  void launch(Submission submission, std::function<Result<>(HostAccess&)> on_admission, Live& live);
+  void launch(Submission submission, std::function<Result<>(Permit&)> on_admission, Live& live);
   void record_end(Live& live, const std::shared_ptr<const JobResult>& result);
   [[nodiscard]] JobRecord current(JobRecord job) const;
 

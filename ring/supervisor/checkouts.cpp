@@ -1,7 +1,5 @@
 #include "ring/supervisor/checkouts.hpp"
 
-#include <sys/statvfs.h>
-
 #include <algorithm>
 
 #include "core/base/format.hpp"
@@ -25,11 +23,10 @@ void add_uses(const JobResult& helper, std::vector<NetworkUse>& all) {
 
 }  // namespace
 
-Checkouts::Ticket Checkouts::obtain(std::shared_ptr<const Request> request, HostAccess access, Receiver receiver) {
-  Repo repo = request->repo.value_or(Repo());
-  auto waiter =
-      std::make_shared<Waiter>(Waiter{std::move(request), std::move(repo), std::move(access), std::move(receiver)});
-  const auto locate = [request = waiter->request, repo = waiter->repo, access = waiter->access]() -> Result<GitOrigin> {
+Checkouts::Ticket Checkouts::obtain(std::shared_ptr<const Request> request, Permit permit, Receiver receiver) {
+  auto waiter = std::make_shared<Waiter>(Waiter{std::move(request), std::move(permit), std::move(receiver)});
+  const auto locate = [request = waiter->request, access = waiter->permit.access]() -> Result<GitOrigin> {
+    const Repo& repo = *request->repo;
     if (is_remote(repo.url)) {
       ENTOMB_LET(GitRemote remote, find_remote(repo, request->network, access));
       return GitOrigin(std::move(remote));
@@ -37,48 +34,52 @@ Checkouts::Ticket Checkouts::obtain(std::shared_ptr<const Request> request, Host
     ENTOMB_LET(GitSource source, locate_repository(repo.url, access));
     return GitOrigin(std::move(source));
   };
-  workers_.run(locate, [this, weak = std::weak_ptr(waiter)](Result<GitOrigin> origin) {
-    const auto located = weak.lock();
-    if (!located) return;
-    if (!origin) return deliver(*located, origin.error());
-    located->origin = std::move(origin.value());
-    resolve(located);
-  });
+  workers_.run(
+      locate,
+      [this, weak = std::weak_ptr(waiter)](Result<GitOrigin> origin) {
+        const auto located = weak.lock();
+        if (!located) return;
+        if (!origin) return deliver(*located, origin.error());
+        located->origin = std::move(origin.value());
+        resolve(located);
+      },
+      waiter->request->principal);
   return waiter;
 }
 
 // Each job resolves its own ref, since a branch can move, and a server withdraw its permission, at any moment.
 void Checkouts::resolve(const std::shared_ptr<Waiter>& waiter) {
-  waiter->resolver = helpers_.start(resolve_job(*waiter->request, waiter->repo, waiter->origin), waiter->access,
-                                    [this, weak = std::weak_ptr(waiter)](const JobResult& result, const auto&) {
-                                      const auto resolved = weak.lock();
-                                      add_uses(result, resolved->network);
-                                      auto answer = read_answer(result, resolved->origin);
-                                      if (!answer) return deliver(*resolved, answer.error());
-                                      resolved->resolved = std::move(answer.value());
-                                      fetch(resolved);
-                                    });
+  waiter->resolver =
+      helpers_.start(resolve_job(*waiter->request, waiter->permit.git, waiter->origin), waiter->permit.access,
+                     [this, weak = std::weak_ptr(waiter)](const JobResult& result, const auto&) {
+                       const auto resolved = weak.lock();
+                       add_uses(result, resolved->network);
+                       auto answer = read_answer(result, resolved->origin);
+                       if (!answer) return deliver(*resolved, answer.error());
+                       resolved->resolved = std::move(answer.value());
+                       fetch(resolved);
+                     });
 }
 
 void Checkouts::fetch(const std::shared_ptr<Waiter>& waiter) {
   const GitAnswer& resolved = waiter->resolved;
-  HelperJob job = checkout_job(*waiter->request, waiter->repo, waiter->origin, resolved);
-  // The limits are in the key so that no job fails because another's room was too small.
-  const std::string key =
-      formatted("{} {} {} {} {} {} {} {} {} {}", resolved.commit, resolved.branch, resolved.tags, waiter->repo.depth,
-                waiter->repo.submodules, job.request.limits.workspace.bytes, job.request.limits.files,
-                job.request.limits.traffic.bytes, identity_of(waiter->origin), job.request.scratch);
-  const auto cached = std::find_if(cache_.begin(), cache_.end(), [&](const Cached& entry) { return entry.key == key; });
-  if (cached != cache_.end()) {
-    cache_.splice(cache_.begin(), cache_, cached);
-    return deliver(*waiter, cached->checkout);
-  }
+  const Request& request = *waiter->request;
+  HelperJob job = checkout_job(request, waiter->permit.git, waiter->origin, resolved);
+  // A checkout lies in namespaces that no later launcher may enter.
+  if (std::exchange(cached_under_, launcher_.generation()) != launcher_.generation()) cache_.clear();
+  // The limits are in the key so that no job fails because another's were too small.
+  const Limits& limits = job.request.limits;
+  const std::string key = formatted("{} {} {} {} {} {} {} {} {} {} {} {} {} {}", cached_under_, resolved.commit,
+                                    resolved.branch, resolved.tags, request.repo->depth, request.repo->submodules,
+                                    limits.workspace.bytes, limits.files, limits.traffic.bytes, limits.wall.count(),
+                                    limits.memory.bytes, limits.pids, identity_of(waiter->origin), job.request.scratch);
+  if (auto cached = cache_.find(key)) return deliver(*waiter, std::move(*cached));
   std::erase_if(flights_, [](const auto& entry) { return entry.second.expired(); });
   waiter->flight = flights_[key].lock();
   if (!waiter->flight) {
     flights_[key] = waiter->flight = std::make_shared<Flight>();
     waiter->flight->helper =
-        helpers_.start(std::move(job), waiter->access,
+        helpers_.start(std::move(job), waiter->permit.access,
                        [this, key, commit = resolved.commit, origin = waiter->origin](
                            const JobResult& result, std::shared_ptr<const Remains> files) {
                          auto answer = read_answer(result, origin);
@@ -91,26 +92,13 @@ void Checkouts::fetch(const std::shared_ptr<Waiter>& waiter) {
 
 void Checkouts::fetched(const std::string& key, Result<Checkout> checkout, const JobResult& helper) {
   const auto flight = flights_.extract(key).mapped().lock();
-  if (checkout) remember(key, checkout.value());
+  if (checkout) cache_.add(key, helper.principal, checkout.value());
   for (const auto& weak : flight->waiters) {
     const auto waiter = weak.lock();
     if (!waiter) continue;
     add_uses(helper, waiter->network);
     deliver(*waiter, checkout);
   }
-}
-
-void Checkouts::remember(const std::string& key, const Checkout& checkout) {
-  // One in a scratch folder is shared only among the jobs that were waiting for it.
-  struct statvfs tmpfs{};
-  if (checkout.files->scratch || ::fstatvfs(checkout.files->workspace.get(), &tmpfs) < 0) return;
-  const uint64_t bytes = (tmpfs.f_blocks - tmpfs.f_bfree) * tmpfs.f_frsize;
-  if (bytes > capacity_.bytes) return;
-  cache_.push_front({key, checkout, bytes});
-  uint64_t total = 0;
-  size_t count = 0;
-  cache_.remove_if(
-      [&](const Cached& entry) { return (total += entry.bytes) > capacity_.bytes || ++count > most_entries_; });
 }
 
 void Checkouts::deliver(const Waiter& waiter, Result<Checkout> checkout) {

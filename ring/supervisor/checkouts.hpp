@@ -1,18 +1,13 @@
 #pragma once
 
-#include <list>
 #include <map>
 
 #include "ring/loop/workers.hpp"
+#include "ring/supervisor/checkout_cache.hpp"
 #include "ring/supervisor/helpers.hpp"
+#include "ring/supervisor/launcher_link.hpp"
 
 namespace entomb {
-
-struct Checkout {
-  std::shared_ptr<const Remains> files;  // The workspace of the job that fetched it.
-  std::string commit;
-  std::vector<std::string> warnings;
-};
 
 // Checks commits out through helper jobs, and shares each among the jobs that want it. Jobs get only copies and
 // read-only overlays of what is cached, so none can change it.
@@ -23,18 +18,17 @@ class Checkouts {
   // Keeps a request alive. Dropping the last one that waits for a helper cancels that helper.
   using Ticket = std::shared_ptr<void>;
 
-  Checkouts(Workers& workers, Helpers& helpers, Size capacity, size_t most_entries)
-      : workers_(workers), helpers_(helpers), capacity_(capacity), most_entries_(most_entries) {}
+  Checkouts(Workers& workers, const LauncherLink& launcher, Helpers& helpers, Size capacity, size_t most_entries)
+      : workers_(workers), launcher_(launcher), helpers_(helpers), cache_(capacity, most_entries) {}
 
   // `request` must have a repo. The receiver is called in a later turn of the loop.
-  [[nodiscard]] Ticket obtain(std::shared_ptr<const Request> request, HostAccess access, Receiver receiver);
+  [[nodiscard]] Ticket obtain(std::shared_ptr<const Request> request, Permit permit, Receiver receiver);
 
  private:
   struct Flight;
   struct Waiter {
     std::shared_ptr<const Request> request;
-    Repo repo;
-    HostAccess access;
+    Permit permit;
     Receiver receiver;
     GitOrigin origin;
     GitAnswer resolved;
@@ -47,24 +41,18 @@ class Checkouts {
     std::vector<std::weak_ptr<Waiter>> waiters;
     Helpers::Ticket helper;
   };
-  struct Cached {
-    std::string key;
-    Checkout checkout;
-    uint64_t bytes;
-  };
 
   void resolve(const std::shared_ptr<Waiter>& waiter);
   void fetch(const std::shared_ptr<Waiter>& waiter);
   void fetched(const std::string& key, Result<Checkout> checkout, const JobResult& helper);
-  void remember(const std::string& key, const Checkout& checkout);
   static void deliver(const Waiter& waiter, Result<Checkout> checkout);
 
   Workers& workers_;
+  const LauncherLink& launcher_;
   Helpers& helpers_;
-  Size capacity_;
-  size_t most_entries_;
   std::map<std::string, std::weak_ptr<Flight>> flights_;
-  std::list<Cached> cache_;  // Last used first.
+  CheckoutCache cache_;
+  uint64_t cached_under_ = 0;  // The generation of the launcher that fetched them.
 };
 
 }  // namespace entomb

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/job/space_hint.hpp"
 #include "sandbox/host/controls.hpp"
 #include "sandbox/host/plan.hpp"
 #include "sandbox/host/report.hpp"
@@ -17,7 +18,7 @@ Job::Job(JobServices& services, Submission submission, JobHooks hooks, std::func
       on_finished_(std::move(on_finished)),
       result_(std::move(submission.identity)),
       lifecycle_(request_->limits.grace),
-      access_(std::move(submission.access)),
+      permit_(std::move(submission.permit)),
       attachments_(std::move(submission.attachments)),
       stdin_source_(std::move(submission.standard_input)),
       has_stdin_(stdin_source_ || request_->standard_input),
@@ -46,12 +47,17 @@ void Job::perform(Lifecycle::Command command) {
       return arm_timer(started_.value_or(Clock::now()) + request_->limits.wall);
     case Command::arm_grace_timer:
       return arm_timer(Clock::now() + request_->limits.grace);
+    case Command::arm_wrap_up_timer:
+      return arm_timer(Clock::now() + std::chrono::milliseconds(50));
     case Command::terminate:
       return signal(wire::Signal::terminate);
     case Command::kill:
       return signal(wire::Signal::kill);
     case Command::collect:
+      timer_.reset();
       return collect();
+    case Command::stop_collecting:
+      return files_->stop();
     case Command::finish:
       return finish();
   }
@@ -69,13 +75,13 @@ void Job::signal(wire::Signal signal) const {
 void Job::prepare() {
   admitted_ = Clock::now();
   if (hooks_.on_admission) {
-    if (auto allowed = hooks_.on_admission(access_); !allowed) return refuse(allowed.error());
+    if (auto allowed = hooks_.on_admission(permit_); !allowed) return refuse(allowed.error());
   }
   if (auto running = services_.launcher.ensure_running(); !running) return refuse(running.error());
   if (auto settled = settle_controls(*request_, services_.launcher.missing_controls(), result_); !settled) {
     return refuse(settled.error());
   }
-  files_ = std::make_unique<JobFiles>(services_, request_, std::move(access_), result_);
+  files_ = std::make_unique<JobFiles>(services_, request_, std::move(permit_), result_);
   files_->find({.piped_stdin = has_stdin_, .attachments = std::move(attachments_)}, [this](JobFiles::Found sources) {
     if (hooks_.on_target) std::ranges::for_each(result_.network, hooks_.on_target);  // Those of the fetch.
     if (!sources) return handle(sources.error());
@@ -112,7 +118,8 @@ void Job::stage() {
         std::move(sent.value().begin(), sent.value().end(), std::back_inserter(result_.warnings));
         plan_sent_ = true;
         if (lifecycle_.phase() == Lifecycle::Phase::collecting) collect();
-      }));
+      }),
+      request_->principal);
   pipe(Stream::out).open(std::move(sandbox_.out), [this](std::string_view bytes) { take_output(Stream::out, bytes); });
   pipe(Stream::err).open(std::move(sandbox_.err), [this](std::string_view bytes) { take_output(Stream::err, bytes); });
   feed_stdin();
@@ -188,13 +195,12 @@ void Job::take_end(const wire::Report& report, PassedFds& fds) {
 }
 
 void Job::collect() {
-  timer_.reset();
   // A quick command can end before the worker that staged it has reported its warnings.
   if (started_ && !plan_sent_) return;
   if (lifecycle_.verdict() == Verdict::signaled) result_.signal = WTERMSIG(wait_status_);
   if (lifecycle_.verdict() == Verdict::exited) result_.exit_code = WEXITSTATUS(wait_status_);
   if (!started_ || hooks_.on_remains) return handle(Lifecycle::Collected{});
-  files_->collect(std::move(remains_), [this] { handle(Lifecycle::Collected{}); });
+  files_->collect(std::move(remains_), lifecycle_.was_cancelled(), [this] { handle(Lifecycle::Collected{}); });
 }
 
 void Job::finish() {
@@ -220,6 +226,7 @@ void Job::finish() {
 void Job::deliver() {
   result_.out = std::move(streams_[0].capture).finish();
   result_.err = std::move(streams_[1].capture).finish();
+  hint_at_full_workspace(*request_, result_);
   if (remains_) hooks_.on_remains(std::move(remains_));
   hooks_.on_result(std::move(result_));
 }

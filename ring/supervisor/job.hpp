@@ -65,7 +65,7 @@ class Job {
   Lifecycle lifecycle_;
   std::vector<Lifecycle::Event> events_;
 
-  HostAccess access_;
+  Permit permit_;
   std::vector<Blueprint::Attachment> attachments_;
   std::unique_ptr<JobFiles> files_;
   std::shared_ptr<const Remains> remains_;

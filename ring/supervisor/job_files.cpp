@@ -6,6 +6,9 @@
 namespace entomb {
 namespace {
 
+// About a twentieth of a second's work. It takes one pattern through a full workspace of the default size.
+constexpr uint64_t most_tests_after_cancel = 300'000;
+
 void collect_files(const Request& request, const Remains& remains, const Remains* patch, Collector& collector) {
   std::vector<std::string> in_workspace;
   std::vector<std::string> in_home;
@@ -20,15 +23,23 @@ void collect_files(const Request& request, const Remains& remains, const Remains
 
 }  // namespace
 
-JobFiles::JobFiles(JobServices& services, std::shared_ptr<const Request> request, HostAccess access, JobResult& result)
+JobFiles::JobFiles(JobServices& services, std::shared_ptr<const Request> request, Permit permit, JobResult& result)
     : services_(services),
       request_(std::move(request)),
       result_(result),
-      origins_{std::move(access), &services.store, request_->principal} {}
+      permit_(std::move(permit)),
+      origins_{permit_.access, &services.store, request_->principal, stop_.get_token()} {}
 
 void JobFiles::abandon() {
   lifeline_.cut();
+  collection_.reset();
+  stop();
+}
+
+void JobFiles::stop() {
+  stop_.request_stop();
   ticket_.reset();
+  if (collection_) store(nullptr);  // It was waiting for the patch.
 }
 
 void JobFiles::warn(std::vector<std::string> warnings) {
@@ -38,7 +49,7 @@ void JobFiles::warn(std::vector<std::string> warnings) {
 void JobFiles::find(Blueprint seed, std::function<void(Found)> done) {
   if (!request_->repo) return find_sources_of(std::move(seed), std::move(done));
   ticket_ = services_.checkouts.obtain(
-      request_, origins_.access,
+      request_, permit_,
       [this, seed = std::move(seed), done = std::move(done)](Result<Checkout> checkout,
                                                              std::vector<NetworkUse> network) {
         result_.network = std::move(network);
@@ -77,7 +88,8 @@ void JobFiles::find_sources_of(Blueprint seed, std::function<void(Found)> done) 
           if (!settled) return done(Lifecycle::Failed{Verdict::refused, settled.error()});
         }
         done(std::move(sources.value()));
-      }));
+      }),
+      request_->principal);
 }
 
 std::shared_ptr<const Remains> JobFiles::adopt_remains(Fd mounts, Fd workspace, Fd home) {
@@ -85,35 +97,40 @@ std::shared_ptr<const Remains> JobFiles::adopt_remains(Fd mounts, Fd workspace, 
       Remains{std::move(scratch_), std::move(mounts), std::move(workspace), std::move(home)});
 }
 
-void JobFiles::collect(std::shared_ptr<const Remains> remains, std::function<void()> done) {
-  if (!remains || !request_->diff) return store(std::move(remains), nullptr, std::move(done));
-  HelperJob job = diff_job(*request_, result_.commit, origins_.checkout, remains);
-  ticket_ = services_.helpers.start(std::move(job), origins_.access,
-                                    [this, remains = std::move(remains), done = std::move(done)](
-                                        const JobResult& result, std::shared_ptr<const Remains> patch) mutable {
-                                      auto answer = read_answer(result);
-                                      if (answer) warn(std::move(answer.value().warnings));
-                                      if (!answer)
-                                        result_.error = Error{"diff_failed", "diff: " + answer.error().message};
-                                      store(std::move(remains), answer ? std::move(patch) : nullptr, done);
-                                    });
+void JobFiles::collect(std::shared_ptr<const Remains> remains, bool cancelled, std::function<void()> done) {
+  collection_ = {remains, cancelled, std::move(done)};
+  if (!remains || !request_->diff || stop_.stop_requested()) return store(nullptr);
+  const auto take_patch = [this](const JobResult& result, std::shared_ptr<const Remains> patch) {
+    auto answer = read_answer(result);
+    if (answer) warn(std::move(answer.value().warnings));
+    if (!answer) result_.error = Error{"diff_failed", "diff: " + answer.error().message};
+    store(answer ? std::move(patch) : nullptr);
+  };
+  ticket_ =
+      services_.helpers.start(diff_job(*request_, permit_.git, result_.commit, origins_.checkout, std::move(remains)),
+                              permit_.access, take_patch);
 }
 
-void JobFiles::store(std::shared_ptr<const Remains> remains, std::shared_ptr<const Remains> patch,
-                     std::function<void()> done) {
-  if (!scratch_ && !(remains && wants_remains())) return done();
+void JobFiles::store(std::shared_ptr<const Remains> patch) {
+  Collection collection = *std::exchange(collection_, {});
+  if (!scratch_ && !(collection.remains && wants_remains())) return collection.done();
+  if (request_->diff && stop_.stop_requested())
+    result_.error = Error{"collect_cancelled", "diff: the job was cancelled"};
+  const Collector::Patience patience{Clock::now() + services_.phase_limit, stop_.get_token(),
+                                     collection.cancelled ? most_tests_after_cancel : UINT64_MAX};
   services_.workers.run(
-      [request = request_, result = result_, remains = std::move(remains), patch = std::move(patch),
-       scratch = std::move(scratch_), &store = services_.store, limit = services_.phase_limit]() mutable {
-        Collector collector(store, request->limits, Clock::now() + limit);
+      [request = request_, result = result_, remains = std::move(collection.remains), patch = std::move(patch),
+       scratch = std::move(scratch_), &store = services_.store, share = permit_.most_stored, patience]() mutable {
+        Collector collector(store, request->limits, share, patience);
         if (remains) collect_files(*request, *remains, patch.get(), collector);
         collector.finish(result);
         return std::move(result);
       },
-      lifeline_.tie([this, done = std::move(done)](JobResult result) {
+      lifeline_.tie([this, done = std::move(collection.done)](JobResult result) {
         result_ = std::move(result);
         done();
-      }));
+      }),
+      request_->principal);
 }
 
 }  // namespace entomb

@@ -14,14 +14,17 @@ class JobFiles {
   using Found = Result<Sources, Lifecycle::Failed>;
 
   // What is learnt goes into `result`.
-  JobFiles(JobServices& services, std::shared_ptr<const Request> request, HostAccess access, JobResult& result);
+  JobFiles(JobServices& services, std::shared_ptr<const Request> request, Permit permit, JobResult& result);
+  ~JobFiles() { abandon(); }
 
   // Both may call `done` before they return.
   void find(Blueprint seed, std::function<void(Found)> done);
-  // Also removes the scratch folder.
-  void collect(std::shared_ptr<const Remains> remains, std::function<void()> done);
+  // Also removes the scratch folder. A job that was `cancelled` still gives up its files, but only to a short search.
+  void collect(std::shared_ptr<const Remains> remains, bool cancelled, std::function<void()> done);
 
-  // No `done` is called after this.
+  // Ends the work on the workers. The `done` of collect() still follows.
+  void stop();
+  // As stop(), but no `done` is called after this.
   void abandon();
 
   [[nodiscard]] const Origins& origins() const { return origins_; }
@@ -31,13 +34,22 @@ class JobFiles {
 
  private:
   void find_sources_of(Blueprint seed, std::function<void(Found)> done);
-  void store(std::shared_ptr<const Remains> remains, std::shared_ptr<const Remains> patch, std::function<void()> done);
+  void store(std::shared_ptr<const Remains> patch);
   void warn(std::vector<std::string> warnings);
 
   JobServices& services_;
   std::shared_ptr<const Request> request_;
   JobResult& result_;
+  Permit permit_;
+  std::stop_source stop_;
   Origins origins_;
+  // What collect() was given, until it goes to a worker.
+  struct Collection {
+    std::shared_ptr<const Remains> remains;
+    bool cancelled;
+    std::function<void()> done;
+  };
+  std::optional<Collection> collection_;
   std::shared_ptr<const TemporaryFolder> scratch_;
   std::shared_ptr<void> ticket_;
   Lifeline lifeline_;

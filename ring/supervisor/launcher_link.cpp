@@ -7,6 +7,7 @@ namespace entomb {
 Result<> LauncherLink::ensure_running() {
   if (process_) return success();
   ENTOMB_LET(process_, starter_());
+  ++generation_;
   missing_ = process_->missing_controls();
   memory_bound_ = process_->memory_bound();
   failure_.reset();

@@ -26,6 +26,8 @@ class LauncherLink {
   // For a sandbox that is gone. Of its slot, if clean, and its network namespace, if open, up to `most` are kept.
   void release(uint64_t group, uint64_t slot, bool slot_is_clean, Fd network, size_t most);
 
+  // Counts the launchers that have been started.
+  [[nodiscard]] uint64_t generation() const { return generation_; }
   [[nodiscard]] const JobIdentity& identity() const { return identity_; }
   [[nodiscard]] const MissingControls& missing_controls() const { return missing_; }
   [[nodiscard]] const MemoryBound& memory_bound() const { return memory_bound_; }
@@ -52,6 +54,7 @@ class LauncherLink {
   std::vector<std::string> releases_;
   std::vector<Fd> networks_;
   std::vector<uint64_t> slots_;
+  uint64_t generation_ = 0;
   uint64_t groups_ = 0;
   uint64_t last_dead_group_ = 0;
   bool sole_ = false;

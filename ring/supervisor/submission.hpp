@@ -5,6 +5,7 @@
 
 #include "core/base/fd.hpp"
 #include "core/job/job_result.hpp"
+#include "core/job/permit.hpp"
 #include "ring/supervisor/job_queue.hpp"
 #include "sandbox/host/blueprint.hpp"
 
@@ -17,7 +18,7 @@ struct Submission {
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.
   Fd standard_input;   // If open, read in place of the request's stdin.
-  HostAccess access;
+  Permit permit;
   Share share;
   std::vector<Blueprint::Attachment> attachments;  // Of a helper.
 };
@@ -28,8 +29,8 @@ struct JobHooks {
   // All of the output as it comes, whatever the result will keep.
   std::function<void(Stream, std::string_view)> on_output;
   std::function<void()> on_start;
-  // As the job leaves the queue. An error refuses it; otherwise it may replace the access that the job was given.
-  std::function<Result<>(HostAccess&)> on_admission;
+  // As the job leaves the queue. An error refuses it; otherwise it may replace the permit that the job was given.
+  std::function<Result<>(Permit&)> on_admission;
   // Just before on_result, if the command ran.
   std::function<void(std::shared_ptr<const Remains>)> on_remains;
   // The first time that a target is allowed, or denied.

@@ -61,7 +61,8 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   ENTOMB_LET(self->workers_, Workers::create(loop, threads));
   Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
   Helpers& helpers = *self;
-  self->checkouts_.emplace(*self->workers_, helpers, options.checkout_cache.value_or(Size{job_memory / 8}), checkouts);
+  self->checkouts_.emplace(*self->workers_, self->launcher_, helpers,
+                           options.checkout_cache.value_or(Size{job_memory / 8}), checkouts);
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
                                       self->store_, options.phase_limit});
   return self;
@@ -114,7 +115,7 @@ Helpers::Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver rec
     std::shared_ptr<const Remains> remains;
   };
   Submission submission{
-      .identity = result_for(job.request), .access = std::move(access), .attachments = std::move(job.attachments)};
+      .identity = result_for(job.request), .permit = {std::move(access)}, .attachments = std::move(job.attachments)};
   submission.request = std::make_shared<const Request>(std::move(job.request));
   const auto helper = std::make_shared<Helper>(*this, submission.identity.id, std::move(receiver));
   JobHooks hooks;

@@ -13,7 +13,7 @@ fail() {
   exit 1
 }
 
-# view VIEW COMMON OWN. Sets $format.
+# view VIEW COMMON OWN. Sets $format, and $git_dir to the folder by which git is to open the view.
 view() {
   local view=$1 common=$2 own=$3 storage='' key value
   format=sha1
@@ -31,12 +31,27 @@ view() {
   printf '%s\n' "$common/objects" "$ALTERNATES" >"$view/objects/info/alternates"
   echo "$(<"$own/HEAD")" >"$view/HEAD"
   printf '[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = %s\n%s\n' "$format" "$storage" >"$view/config"
+  git_dir=$view
+  [[ $storage ]] || return 0
+  git --git-dir="$view" rev-parse 2>/dev/null ||
+    fail "it keeps its refs in a reftable, which takes git 2.45 or newer under /usr; jobs see $(git --version)"
+  [[ $own != "$common" ]] || return 0
+  # A linked work tree has its HEAD in a reftable of its own, and its HEAD file is only a placeholder.
+  git_dir=$view/worktrees/own
+  mkdir -p "$git_dir"
+  ln -s "$own"/{refs,reftable} "$git_dir"
+  cp "$view/HEAD" "$git_dir"
+  echo ../.. >"$git_dir/commondir"
 }
+
+# A partial clone has left some objects on its server. is_partial COMMON
+is_partial() { [[ $1 ]] && compgen -G "$1/objects/pack/*.promisor" >/dev/null; }
 
 has_uncommitted_changes() {
   [[ -f $OWN/index ]] || return
-  cp -p "$OWN/index" /tmp/view
-  ln -s "$COMMON/info" "$OWN"/sharedindex.* /tmp/view
+  cp -p "$OWN/index" "$GIT_DIR"
+  ln -s "$OWN"/sharedindex.* "$GIT_DIR"
+  ln -s "$COMMON/info" /tmp/view
   local mode
   mode=$(git config --file "$COMMON/config" --type=bool core.fileMode || echo true)
   [[ $(git -C "$TREE" --work-tree=. -c core.checkStat=minimal -c core.trustCtime=false -c core.fileMode="$mode" \
@@ -56,28 +71,30 @@ use_server() {
 }
 
 resolve_on_server() {
-  local ref=$1 id name commit='' branch='' head=''
+  local ref=$1 id name commit='' wanted='' branch='' head=''
   local -A ids
   git ls-remote --symref -- "$URL" >/tmp/refs
   while IFS=$'\t' read -r id name; do
     case $id,$name in
       'ref: '*,HEAD) head=${id#ref: } ;;
       'ref: '*) ;;
-      *) ids[${name%'^{}'}]=$id ;; # A tag's commit follows the tag.
+      *) ids[$name]=$id ;;
     esac
     [[ $name != refs/tags/* ]] || echo "tag $id $name"
   done </tmp/refs
   # In the order of gitrevisions(7).
   for name in "$ref" "refs/$ref" "refs/tags/$ref" "refs/heads/$ref"; do
-    commit=${ids[$name]:-}
+    # An annotated tag is listed twice. With protocol v0 a server gives out the tag, but not its commit.
+    wanted=${ids[$name]:-}
+    commit=${ids["$name^{}"]:-$wanted}
     [[ -z $commit ]] || break
   done
   [[ $name != HEAD ]] || name=$head
   [[ -z $commit || $name != refs/heads/* ]] || branch=$name
-  if [[ $ref =~ ^[[:xdigit:]]{40}([[:xdigit:]]{24})?$ ]]; then commit=${ref,,} branch=; fi
+  if [[ $ref =~ ^[[:xdigit:]]{40}([[:xdigit:]]{24})?$ ]]; then commit=${ref,,} wanted=${ref,,} branch=; fi
   [[ $commit || $ref != HEAD ]] || fail "it is empty, or has no default branch; name one with --ref"
   [[ $commit ]] || fail "it has no branch or tag '$ref'; of a commit on a server, give the whole id"
-  printf 'commit %s\nbranch %s\n' "$commit" "$branch"
+  printf 'commit %s\nwanted %s\nbranch %s\n' "$commit" "$wanted" "$branch"
   [[ $URL == https:* || -z ${GIT_CONFIG_COUNT:-} ]] || echo "warning: over http:// the credential travels in the clear"
 }
 
@@ -89,12 +106,12 @@ resolve() {
     return
   fi
   view /tmp/view "$COMMON" "$OWN"
-  export GIT_DIR=/tmp/view
+  export GIT_DIR=$git_dir
   commit=$(git rev-parse --quiet --verify --end-of-options "$ref^{commit}") ||
     fail "it has no branch, tag or commit '$ref'"
   [[ $commit == "$ref" ]] || branch=$(git rev-parse --quiet --verify --symbolic-full-name --end-of-options "$ref") || true
   [[ $branch == refs/heads/* ]] || branch=
-  printf 'commit %s\nbranch %s\n' "$commit" "$branch"
+  printf 'commit %s\nwanted %s\nbranch %s\n' "$commit" "$commit" "$branch"
   git for-each-ref --format='tag %(objectname) %(refname)' refs/tags
   # Who names a commit by its id does not expect the work tree.
   [[ $TREE && ($branch || $commit != "$ref"*) ]] || return 0
@@ -103,10 +120,16 @@ resolve() {
   fi
 }
 
+# fetch_objects FOLDER SOURCE REFSPEC DEPTH
+fetch_objects() {
+  git -C "$1" -c core.logAllRefUpdates=false -c fetch.unpackLimit=1 fetch --quiet --no-write-fetch-head --no-auto-gc \
+    --no-recurse-submodules --update-shallow ${4:+--depth="$4"} "$2" "$3"
+}
+
 # Takes only what the commit reaches, and its tags: no other branch, no stash, no remote.
-# fetch FOLDER COMMON OWN TREE COMMIT BRANCH
+# fetch FOLDER COMMON OWN TREE COMMIT WANTED BRANCH
 fetch() {
-  local folder=$1 common=$2 own=$3 tree=$4 commit=$5 branch=$6 source=/tmp/view$((++views))
+  local folder=$1 common=$2 own=$3 tree=$4 commit=$5 wanted=$6 branch=$7 source=/tmp/view$((++views))
   if [[ ${URL:-} ]]; then
     source=$URL format=sha256
     ((${#commit} == 64)) || format=sha1
@@ -114,12 +137,17 @@ fetch() {
     view "$source" "$common" "$own"
   fi
   git init --quiet --template= --object-format="$format" --initial-branch=entomb-unborn "$folder"
-  local git=(git -C "$folder" -c core.logAllRefUpdates=false -c fetch.unpackLimit=1 -c checkout.workers=0)
+  local git=(git -C "$folder" -c core.logAllRefUpdates=false -c checkout.workers=0)
   # The checkout is copied, which keeps only sizes and modification times.
   "${git[@]}" config core.checkStat minimal
   "${git[@]}" config core.trustCtime false
-  "${git[@]}" fetch --quiet --no-write-fetch-head --no-auto-gc --no-recurse-submodules --update-shallow \
-    ${depth:+--depth="$depth"} "$source" "$commit:${branch:-refs/entomb}"
+  local refspec=$wanted:${branch:-refs/entomb}
+  if ! fetch_objects "$folder" "$source" "$refspec" "$depth"; then
+    is_partial "$common" || exit 1
+    fetch_objects "$folder" "$source" "$refspec" 1 ||
+      fail "it is a partial clone that lacks files of commit $commit; check that out in it once, or give its URL"
+    echo "warning: the repository is a partial clone that lacks older files, so the job gets no history"
+  fi
   "${git[@]}" checkout --quiet --detach "$commit"
   if [[ $branch ]]; then "${git[@]}" symbolic-ref HEAD "$branch"; else "${git[@]}" update-ref -d refs/entomb; fi
 
@@ -153,14 +181,14 @@ fetch_submodules() {
     done
     [[ $clone ]] || fail "it has no clone of its submodule '$path'; run: git submodule update --init --recursive"
     git -C "$folder" config "submodule.$name.active" true
-    fetch "$folder/$path" "$clone" "$clone" "${tree:+$tree/$path}" "$commit" ''
+    fetch "$folder/$path" "$clone" "$clone" "${tree:+$tree/$path}" "$commit" "$commit" ''
   done
 }
 
-# checkout COMMIT BRANCH DEPTH SUBMODULES: fills /workspace.
+# checkout COMMIT WANTED BRANCH DEPTH SUBMODULES: fills /workspace.
 checkout() {
-  views=0 depth=$3 submodules=$4
-  fetch /workspace "${COMMON:-}" "${OWN:-}" "${TREE:-}" "$1" "$2"
+  views=0 depth=$4 submodules=$5
+  fetch /workspace "${COMMON:-}" "${OWN:-}" "${TREE:-}" "$1" "$2" "$3"
 }
 
 # diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do

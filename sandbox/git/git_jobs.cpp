@@ -17,17 +17,25 @@ constexpr const char* script =
 // Beneath a prefix, so that no source lands on the sandbox's own folders.
 std::string inside(const std::string& host_path) { return host_path.empty() ? "" : "/source" + host_path; }
 
-HelperJob git_job(const Request& parent, std::vector<std::string> arguments) {
+HelperJob git_job(const Request& parent, const GitLimits& limits, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"bash", "-c", script, "git.sh"});
-  return {{.argv = std::move(arguments), .limits = {.output = mebibytes(16), .grace = {}}, .waive = parent.waive}};
+  return {{.argv = std::move(arguments),
+           .limits = {.wall = limits.wall,
+                      .memory = limits.memory,
+                      .pids = limits.pids,
+                      .output = mebibytes(16),
+                      .grace = {},
+                      .cores = limits.cores},
+           .waive = parent.waive,
+           .principal = parent.principal}};
 }
 
-void give_room(HelperJob& job, const Request& parent) {
+void give_room(HelperJob& job, const Request& parent, Size bytes, uint64_t files) {
   Limits& limits = job.request.limits;
   job.request.scratch = parent.scratch;
-  limits.workspace = parent.limits.workspace;
-  limits.files = parent.limits.files;
-  if (parent.scratch.empty()) limits.memory.bytes += limits.workspace.bytes;
+  limits.workspace = bytes;
+  limits.files = files;
+  if (parent.scratch.empty()) limits.memory.bytes += bytes.bytes;
 }
 
 void mount_source(HelperJob& job, const GitSource& source) {
@@ -63,6 +71,11 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
   const auto says = [&](const char* words) { return said.find(words) != std::string::npos; };
   if (std::ranges::count(result.limits_hit, "traffic") > 0)
     return "it is larger than limits.traffic; raise that, or pass --depth 1";
+  for (const char* limit : {"wall", "memory", "pids"}) {
+    if (std::ranges::count(result.limits_hit, limit) > 0)
+      return formatted("git reached its own {0} limit; pass --depth 1, or raise max_git.{0} in a server's policy",
+                       limit);
+  }
   for (const NetworkUse& use : result.network) {
     if (use.reason.empty()) continue;
     return printable(credential.conceal_in(
@@ -73,6 +86,8 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
     return "the server wants a credential, or has no such repository; see --repo-credential";
   if (says("Authentication failed"))
     return "the server refused the credential; its file must hold only USER:SECRET, or a token";
+  if (says("unadvertised object") || says("not our ref"))
+    return "the server does not give out that commit by its id, or its ref has just moved; name a branch or a tag";
   if (lines.empty()) return formatted("git ended as {}", name_of(result.verdict));
   const bool full = says("No space left") || says("unable to write");
   return printable(lines.back().substr(0, 500)) +
@@ -81,25 +96,27 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
 
 }  // namespace
 
-HelperJob resolve_job(const Request& parent, const Repo& repo, const GitOrigin& origin) {
-  HelperJob job = git_job(parent, {"resolve", repo.ref});
+HelperJob resolve_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin) {
+  HelperJob job = git_job(parent, limits, {"resolve", parent.repo->ref});
   give_origin(job, parent, origin);
   return job;
 }
 
-HelperJob checkout_job(const Request& parent, const Repo& repo, const GitOrigin& origin, const GitAnswer& resolved) {
-  HelperJob job = git_job(parent, {"checkout", resolved.commit, resolved.branch,
-                                   repo.depth == 0 ? "" : std::to_string(repo.depth), repo.submodules ? "yes" : ""});
+HelperJob checkout_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin,
+                       const GitAnswer& resolved) {
+  const Repo& repo = *parent.repo;
+  HelperJob job = git_job(parent, limits,
+                          {"checkout", resolved.commit, resolved.wanted, resolved.branch,
+                           repo.depth == 0 ? "" : std::to_string(repo.depth), repo.submodules ? "yes" : ""});
   give_origin(job, parent, origin);
-  give_room(job, parent);
   // The workspace's caps cover only what the job writes on top of an overlay.
-  if (repo.overlay) job.request.limits.files = std::max(parent.limits.files, Limits().files);
-  if (repo.overlay && parent.limits.workspace < Limits().workspace) job.request.limits.workspace = Limits().workspace;
+  give_room(job, parent, std::max(parent.limits.workspace, repo.overlay ? limits.overlay_bytes : Size()),
+            std::max(parent.limits.files, repo.overlay ? limits.overlay_files : 0));
   return job;
 }
 
-HelperJob diff_job(const Request& parent, const std::string& commit, std::shared_ptr<const Remains> base,
-                   std::shared_ptr<const Remains> changed) {
+HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
+                   std::shared_ptr<const Remains> base, std::shared_ptr<const Remains> changed) {
   std::vector<std::string> arguments{"diff", commit};
   for (const auto* mounts : {&parent.mounts, &parent.overlays}) {
     for (const Mount& mount : *mounts) {
@@ -109,8 +126,8 @@ HelperJob diff_job(const Request& parent, const std::string& commit, std::shared
       }
     }
   }
-  HelperJob job = git_job(parent, std::move(arguments));
-  give_room(job, parent);
+  HelperJob job = git_job(parent, limits, std::move(arguments));
+  give_room(job, parent, parent.limits.workspace, parent.limits.files);
   job.attachments = {
       {.field = "diff", .from = std::string(workspace_path), .to = "/base", .remains = std::move(base)},
       {.field = "diff", .from = std::string(workspace_path), .to = "/changed", .remains = std::move(changed)}};
@@ -134,6 +151,7 @@ Result<GitAnswer> read_answer(const JobResult& result, const GitOrigin& origin) 
     const std::string word = line.substr(0, line.find(' '));
     const std::string rest = line.substr(std::min(word.size() + 1, line.size()));
     if (word == "commit") answer.commit = printable(rest);
+    if (word == "wanted") answer.wanted = printable(rest);
     if (word == "branch") answer.branch = rest;
     if (word == "tag") answer.tags += rest;
     if (word == "warning:") answer.warnings.push_back(printable(rest));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/job/job_result.hpp"
+#include "core/job/permit.hpp"
 #include "sandbox/git/git_remote.hpp"
 #include "sandbox/git/git_source.hpp"
 #include "sandbox/host/blueprint.hpp"
@@ -21,16 +22,19 @@ struct HelperJob {
 // What a git job printed.
 struct GitAnswer {
   std::string commit;
+  std::string wanted;  // What to ask the source for: the commit, or the tag that a server offers in its place.
   std::string branch;  // "refs/heads/NAME", or empty.
   std::string tags;    // A digest of all of them.
   std::vector<std::string> warnings;
 };
 
-// Each helper takes its waivers, its room and its scratch folder from `parent`, the request that it works for.
-HelperJob resolve_job(const Request& parent, const Repo& repo, const GitOrigin& origin);
-HelperJob checkout_job(const Request& parent, const Repo& repo, const GitOrigin& origin, const GitAnswer& resolved);
-HelperJob diff_job(const Request& parent, const std::string& commit, std::shared_ptr<const Remains> base,
-                   std::shared_ptr<const Remains> changed);
+// Each helper takes its principal, its waivers, its room and its scratch folder from `parent`, the request that it
+// works for, which must have a repo.
+HelperJob resolve_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin);
+HelperJob checkout_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin,
+                       const GitAnswer& resolved);
+HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
+                   std::shared_ptr<const Remains> base, std::shared_ptr<const Remains> changed);
 
 // Equal for two checkout jobs only if they read the same repository with the same rights.
 std::string identity_of(const GitOrigin& origin);

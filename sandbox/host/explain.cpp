@@ -1,5 +1,6 @@
 #include "sandbox/host/explain.hpp"
 
+#include <algorithm>
 #include <system_error>
 
 #include "core/base/format.hpp"
@@ -19,12 +20,15 @@ std::string cause_of(const wire::Failure& failure) { return std::generic_categor
 
 Error explain_mount(const wire::Failure& failure, const Blueprint::Attachment& mount) {
   const auto error = [&](std::string_view part, const std::string& text) {
-    return make_error("mount_failed", "{}: {}", mount.use ? formatted("{}.{}", mount.field, part) : mount.field, text);
+    return make_error("mount_failed", "{}: {}",
+                      mount.use && !mount.remains ? formatted("{}.{}", mount.field, part) : mount.field, text);
   };
   const std::string from = quote(mount.from);
   switch (failure.step) {
     case Step::mount_changed:
       return error("from", from + " was replaced, or mounted over, after Entomb looked it up");
+    case Step::mount_outlived:
+      return error("from", "the launcher was killed, and the checkout went with it; submit the job again");
     case Step::mount_unreadable:
       return error("from", "the job's user cannot read " + from + "; make it readable" +
                                (mount.use ? ", or copy it in with --input" : ""));
@@ -42,15 +46,21 @@ Error explain_mount(const wire::Failure& failure, const Blueprint::Attachment& m
   }
 }
 
-Error explain_exec(const wire::Failure& failure, const std::string& name) {
+Error explain_exec(const wire::Report& report, const std::string& name) {
+  const wire::Failure& failure = report.failure;
   const std::string program = quote(name);
+  const std::string_view missing(report.missing_path.begin(), std::ranges::find(report.missing_path, '\0'));
+  if (!missing.empty()) {
+    return make_error("not_found", "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
+                      missing.ends_with('\r') ? "a script's #! line must have no CR"
+                                              : "give the installation that it belongs to with --mount");
+  }
   if (failure.error == ENOENT || failure.error == ENOTDIR) {
     const bool bare = name.find('/') == std::string::npos;
     const char* hint = name.find(' ') != std::string::npos ? "argv is literal, so for a shell use: sh -c '...'"
                        : bare ? "give its folder with --mount and --env PATH=..., or run an input as ./NAME"
-                              : "give it with --input or --mount; a script's #! line must have no CR";
-    return make_error("not_found", "{} or its interpreter is not {}; {}", program,
-                      bare ? "on the job's PATH" : "in the sandbox", hint);
+                              : "give it with --input or --mount";
+    return make_error("not_found", "{} is not {}; {}", program, bare ? "on the job's PATH" : "in the sandbox", hint);
   }
   const char* hint = failure.error == ENOEXEC  ? "; a script needs a #! line at its very start"
                      : failure.error == EACCES ? "; it must be a file with its executable bit set"
@@ -74,6 +84,7 @@ Error explain_build(const wire::Failure& failure, const Blueprint& blueprint) {
   switch (failure.step) {
     case Step::mount_source:
     case Step::mount_changed:
+    case Step::mount_outlived:
     case Step::mount_unreadable:
     case Step::mount_target:
     case Step::overlay:
@@ -126,7 +137,8 @@ Error explain_build(const wire::Failure& failure, const Blueprint& blueprint) {
   }
 }
 
-Lifecycle::Failed explain_start(const wire::Failure& failure, const Request& request) {
+Lifecycle::Failed explain_start(const wire::Report& report, const Request& request) {
+  const wire::Failure& failure = report.failure;
   const std::string cause = cause_of(failure);
   const auto refuse = [](const std::string& message) {
     return Lifecycle::Failed{Verdict::refused, {"control_unavailable", message}};
@@ -146,7 +158,7 @@ Lifecycle::Failed explain_start(const wire::Failure& failure, const Request& req
     case Step::cwd:
       return {Verdict::start_failed, make_error("cwd_failed", "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
     case Step::exec:
-      return {Verdict::start_failed, explain_exec(failure, request.argv[0])};
+      return {Verdict::start_failed, explain_exec(report, request.argv[0])};
     default:
       return {Verdict::refused, explain_build(failure, {})};
   }

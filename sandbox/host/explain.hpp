@@ -12,6 +12,6 @@ Error explain_build(const wire::Failure& failure, const Blueprint& blueprint);
 bool is_transient(const wire::Failure& failure);
 
 // A failure of the runner, once it had its plan.
-Lifecycle::Failed explain_start(const wire::Failure& failure, const Request& request);
+Lifecycle::Failed explain_start(const wire::Report& report, const Request& request);
 
 }  // namespace entomb

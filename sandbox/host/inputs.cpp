@@ -15,6 +15,7 @@ using EntryKind = wire::Entry::Kind;
 
 constexpr size_t deepest = 1024;
 constexpr size_t most_warnings = 20;
+constexpr size_t most_generated_bytes = size_t{16} << 20;
 // Opening a FIFO must not wait for a writer.
 constexpr int open_flags = O_RDONLY | O_NONBLOCK;
 
@@ -23,6 +24,10 @@ Result<struct stat> status_of(const Fd& file) {
   if (::fstat(file.get(), &status) < 0) return os_error("cannot examine it");
   return status;
 }
+
+// The kernel makes the files of /proc and /sys up as they are read. They take no blocks, and claim a size of nothing or
+// of one page, whatever they hold.
+bool may_be_generated(const struct stat& status) { return status.st_blocks == 0 && status.st_size <= 65536; }
 
 struct stat new_file(bool executable, uint64_t size) {
   struct stat status{};
@@ -34,32 +39,40 @@ struct stat new_file(bool executable, uint64_t size) {
 
 }  // namespace
 
-Result<> InputSender::send(const Input& input, const std::vector<std::string>& exclude, const Origins& origins) {
+Result<> InputSender::send(const Input& input, const std::vector<std::string>& exclude) {
   for (const auto* patterns : {&exclude, &input.exclude}) {
     for (const std::string& pattern : *patterns) exclude_.push_back(Glob::at_any_depth(pattern));
   }
-  auto folders = path_parts(target_of(input).substr(workspace_path.size()));
+  const std::string target = target_of(input);
+  if (!is_within(target, home_path)) return send_beneath(input, path_parts(target.substr(workspace_path.size())));
+  ENTOMB_TRY(send_entry(EntryKind::jump, nullptr, home_path));
+  ENTOMB_TRY(send_beneath(input, path_parts(target.substr(home_path.size()))));
+  return send_entry(EntryKind::jump, nullptr, workspace_path);
+}
+
+// `path` starts from the runner's current folder, which is where this leaves it.
+Result<> InputSender::send_beneath(const Input& input, std::vector<std::string> path) {
   std::string name;
-  if (!folders.empty()) {
-    name = std::move(folders.back());
-    folders.pop_back();
+  if (!path.empty()) {
+    name = std::move(path.back());
+    path.pop_back();
   }
-  for (const std::string& folder : folders) ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, folder));
-  if (std::holds_alternative<Bytes>(input.source)) {
-    ENTOMB_TRY(send_bytes(input, name));
+  for (const std::string& folder : path) ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, folder));
+  if (const auto* bytes = std::get_if<Bytes>(&input.source)) {
+    ENTOMB_TRY(send_bytes(bytes->data, new_file(input.executable.value_or(false), 0), name, input.digest));
   } else {
-    ENTOMB_LET(auto opened, origins.open(input.source));
+    ENTOMB_LET(auto opened, origins_.open(input.source));
     ENTOMB_TRY(std::holds_alternative<StoredFile>(input.source) ? send_stored(input, opened, name)
                                                                 : send_host_path(input, std::move(opened.file), name));
   }
-  for (size_t i = 0; i < folders.size(); ++i) ENTOMB_TRY(send_entry(EntryKind::leave, nullptr));
+  for (size_t i = 0; i < path.size(); ++i) ENTOMB_TRY(send_entry(EntryKind::leave, nullptr));
   return success();
 }
 
-Result<> InputSender::send_bytes(const Input& input, const std::string& name) {
-  const std::string& bytes = std::get<Bytes>(input.source).data;
-  if (!input.digest.empty()) ENTOMB_TRY(match_digest(digest_of(bytes), input.digest));
-  const struct stat status = new_file(input.executable.value_or(false), bytes.size());
+Result<> InputSender::send_bytes(std::string_view bytes, struct stat status, const std::string& name,
+                                 std::string_view digest) {
+  if (!digest.empty()) ENTOMB_TRY(match_digest(digest_of(bytes), digest));
+  status.st_size = static_cast<off_t>(bytes.size());
   ENTOMB_TRY(send_entry(EntryKind::file, &status, name));
   return writer_.write(bytes);
 }
@@ -98,9 +111,13 @@ Result<> InputSender::send_file(const Fd& file, const std::string& name, const I
   if (input != nullptr && input->executable) {
     status.st_mode = *input->executable ? status.st_mode | 0111 : status.st_mode & ~0111U;
   }
+  const std::string_view digest = input != nullptr ? std::string_view(input->digest) : "";
+  if (may_be_generated(status)) {
+    ENTOMB_LET(const std::string bytes, read_all(file.get(), name, most_generated_bytes));
+    return send_bytes(bytes, status, name, digest);
+  }
   ENTOMB_TRY(send_entry(EntryKind::file, &status, name));
-  return writer_.copy(file.get(), static_cast<uint64_t>(status.st_size),
-                      input != nullptr ? std::string_view(input->digest) : "");
+  return writer_.copy(file.get(), static_cast<uint64_t>(status.st_size), digest);
 }
 
 Result<> InputSender::send_link(const WalkEntry& entry) {
@@ -123,8 +140,11 @@ Result<> InputSender::send_entry(EntryKind kind, const struct stat* status, std:
 }
 
 Result<bool> InputSender::visit(const WalkEntry& entry) {
-  const auto matches = [&](const Glob& glob) { return glob.match(entry.path) == Glob::Match::yes; };
-  if (std::any_of(exclude_.begin(), exclude_.end(), matches)) return false;
+  for (const Glob& glob : exclude_) {
+    ENTOMB_TRY(origins_.go_on());
+    if (glob.match(entry.path) == Glob::Match::yes) return false;
+  }
+  ENTOMB_TRY(origins_.go_on());
   if (entry.path.size() > deepest) return make_error("system", "it is more than {} folders deep", deepest);
   const mode_t mode = entry.status.st_mode;
   if (S_ISDIR(mode)) {

@@ -15,15 +15,16 @@ namespace entomb {
 class InputSender : Walker {
  public:
   // `index` comes back in a failure. Entries that are left out are noted in `warnings`.
-  InputSender(PlanWriter& writer, uint32_t index, std::vector<std::string>& warnings)
-      : writer_(writer), index_(index), warnings_(warnings) {}
+  InputSender(PlanWriter& writer, const Origins& origins, uint32_t index, std::vector<std::string>& warnings)
+      : writer_(writer), origins_(origins), index_(index), warnings_(warnings) {}
 
-  Result<> send(const Input& input, const std::vector<std::string>& exclude, const Origins& origins);
+  Result<> send(const Input& input, const std::vector<std::string>& exclude);
   // Sends what is in an open folder to the workspace itself.
   Result<> send_contents(int folder);
 
  private:
-  Result<> send_bytes(const Input& input, const std::string& name);
+  Result<> send_beneath(const Input& input, std::vector<std::string> path);
+  Result<> send_bytes(std::string_view bytes, struct stat status, const std::string& name, std::string_view digest);
   Result<> send_stored(const Input& input, const Quarantine::Opened& stored, const std::string& name);
   Result<> send_host_path(const Input& input, Fd source, const std::string& name);
   Result<> send_file(const Fd& file, const std::string& name, const Input* input);
@@ -34,6 +35,7 @@ class InputSender : Walker {
   Result<> leave(const WalkEntry& entry) override;
 
   PlanWriter& writer_;
+  const Origins& origins_;
   uint32_t index_;
   std::vector<std::string>& warnings_;
   std::vector<Glob> exclude_;

@@ -51,11 +51,12 @@ Result<> send_files(const Request& request, const Origins& origins, PlanWriter& 
                     std::vector<std::string>& warnings) {
   const auto count = static_cast<uint32_t>(request.inputs.size());
   if (copies_checkout(request)) {
-    ENTOMB_TRY(in_field("repo", "repo_failed",
-                        InputSender(writer, count, warnings).send_contents(origins.checkout->workspace.get())));
+    ENTOMB_TRY(
+        in_field("repo", "repo_failed",
+                 InputSender(writer, origins, count, warnings).send_contents(origins.checkout->workspace.get())));
   }
   for (uint32_t i = 0; i < count; ++i) {
-    auto sent = InputSender(writer, i, warnings).send(request.inputs[i], request.exclude, origins);
+    auto sent = InputSender(writer, origins, i, warnings).send(request.inputs[i], request.exclude);
     if (!sent && sent.error().code == "not_found") sent.error().code = "input_failed";  // That code is the program's.
     ENTOMB_TRY(in_field(input_field(request, i), "input_failed", std::move(sent)));
   }

@@ -51,7 +51,7 @@ Lifecycle::Ended account_for(const wire::Report& last, const Request& request, c
     if (hit) result.limits_hit.emplace_back(name);
   }
   Lifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu, last.over_wall};
-  if (last.failure.step != wire::Step::none) ended.failure = explain_start(last.failure, request);
+  if (last.failure.step != wire::Step::none) ended.failure = explain_start(last, request);
   if (last.starved) ended.failure = {Verdict::lost, explain_starvation(bound)};
   return ended;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -68,9 +69,27 @@ void add_attachments(const Request& request, const Origins& origins, Sources& so
   std::ranges::sort(attachments, {}, &Attachment::to);
 }
 
+// The job reads stdin as it comes, so an artifact is verified before the job starts.
+Result<Fd> open_stdin(const Source& source, const Origins& origins) {
+  ENTOMB_LET(auto opened, origins.open(source));
+  if (std::holds_alternative<StoredFile>(source)) {
+    const auto go_on = [&](std::string_view) { return origins.go_on(); };
+    ENTOMB_LET(const std::string digest, read_hashed(opened.file.get(), opened.artifact.size, go_on));
+    ENTOMB_TRY(match_digest(digest, opened.artifact.digest));
+    if (::lseek(opened.file.get(), 0, SEEK_SET) < 0) return os_error("cannot read it");
+  }
+  return std::move(opened.file);
+}
+
 }  // namespace
 
+Result<> Origins::go_on() const {
+  if (stop.stop_requested()) return Error{"cancelled", "the job has ended"};
+  return success();
+}
+
 Result<Quarantine::Opened> Origins::open(const Source& source) const {
+  ENTOMB_TRY(go_on());
   if (const auto* stored = std::get_if<StoredFile>(&source))
     return store->open(stored->job, stored->artifact, principal);
   // Opening a FIFO must not wait for a writer.
@@ -105,8 +124,7 @@ Result<Sources> find_sources(const Request& request, Blueprint blueprint, const 
                       sizeof(wire::Order::text));
   }
   if (request.standard_input && streams_stdin(request)) {
-    ENTOMB_LET(auto opened, in_field("stdin", "input_failed", origins.open(*request.standard_input)));
-    sources.standard_input = std::move(opened.file);
+    ENTOMB_LET(sources.standard_input, in_field("stdin", "input_failed", open_stdin(*request.standard_input, origins)));
   }
   return sources;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stop_token>
+
 #include "core/job/host_access.hpp"
 #include "core/store/quarantine.hpp"
 #include "sandbox/host/blueprint.hpp"
@@ -12,8 +14,11 @@ struct Origins {
   HostAccess access;
   Quarantine* store = nullptr;
   std::string principal;
+  std::stop_token stop;  // Is told to stop once the job has no more use for its files.
   std::shared_ptr<const Remains> checkout;
 
+  // Fails once `stop` says so. Long work asks this at every step.
+  [[nodiscard]] Result<> go_on() const;
   // A host path or an artifact. For a host path, `artifact` is empty.
   [[nodiscard]] Result<Quarantine::Opened> open(const Source& source) const;
 };

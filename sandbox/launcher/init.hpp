@@ -22,6 +22,7 @@ struct Parts {
 struct Handover {
   wire::Plan plan;
   Failure failure;
+  wire::MissingPath missing_path;
   int64_t started_ns;
   // What had been used by the time of exec.
   int64_t cpu_ns;

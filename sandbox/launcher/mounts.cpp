@@ -125,7 +125,7 @@ Try<> open_sources(const wire::Order& order, PassedFds& fds, Roots& roots, Sourc
       sources[i] = std::move(fds[next_fd++]);
       continue;
     }
-    ENTOMB_TRY(mount.origin == Origin::host ? roots.enter_host() : roots.visit(fds[next_fd++]));
+    ENTOMB_TRY(mount.origin == Origin::host ? roots.enter_host() : for_mount(i, roots.visit(fds[next_fd++])));
     ENTOMB_TRY(for_mount(i, open_source(order, mount, sources[i])));
   }
   return success();

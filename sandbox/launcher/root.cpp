@@ -163,7 +163,7 @@ Try<> Roots::enter(const Fd& space) {
 
 Try<> Roots::visit(const Fd& space) {
   current_ = -1;
-  return check(Step::root, ::setns(space.get(), CLONE_NEWNS));
+  return check(Step::mount_outlived, ::setns(space.get(), CLONE_NEWNS));
 }
 
 Try<> Roots::enter_host() { return enter(host_); }

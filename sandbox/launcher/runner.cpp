@@ -13,6 +13,7 @@
 #include <cstdlib>
 
 #include "filters.hpp"
+#include "sandbox/launcher/missing_path.hpp"
 #include "sandbox/launcher/staging.hpp"
 
 namespace entomb::launcher {
@@ -128,10 +129,11 @@ Try<> note_usage(const JobGroup& group, Handover& handover) {
   return success();
 }
 
-// Like execvpe, but on the job's search path, and a file that is no program is never handed to a shell.
-Try<> execute(const Command& command) {
+// Searches as execvpe does, but on the job's search path. `attempt` is given each place, and returns an errno.
+template <class Attempt>
+Failure search(const Command& command, const Attempt& attempt) {
   const char* const name = command.arguments[0];
-  if (std::strchr(name, '/') != nullptr) return check(Step::exec, ::execve(name, command.arguments, command.variables));
+  if (std::strchr(name, '/') != nullptr) return Failure{Step::exec, attempt(name)};
   Failure failure{Step::exec, ENOENT};
   std::array<char, PATH_MAX> path;
   const size_t name_size = std::strlen(name) + 1;
@@ -141,13 +143,26 @@ Try<> execute(const Command& command) {
       char* at = std::copy(folder, end, path.data());
       if (end != folder) *at++ = '/';
       std::copy_n(name, name_size, at);
-      ::execve(path.data(), command.arguments, command.variables);
-      if (errno != ENOENT && errno != ENOTDIR) failure.error = errno;
+      const int error = attempt(path.data());
+      if (error != ENOENT && error != ENOTDIR) failure.error = error;
       if (failure.error != ENOENT && failure.error != EACCES) break;
     }
     folder = *end == ':' ? end + 1 : nullptr;
   }
   return failure;
+}
+
+// A file that is no program is never handed to a shell.
+Try<> execute(const Command& command, wire::MissingPath& missing) {
+  const Failure failure = search(command, [&](const char* path) {
+    ::execve(path, command.arguments, command.variables);
+    return errno;
+  });
+  if (failure.error != ENOENT) return failure;
+  return search(command, [&](const char* path) {
+    if (missing[0] == '\0') find_missing_path(path, missing);
+    return ENOENT;
+  });
 }
 
 }  // namespace
@@ -168,7 +183,7 @@ Try<> become_command(Parts& parts, Handover& handover, int init) {
   ENTOMB_TRY(set_capabilities(0));
   ENTOMB_TRY(check(Step::cwd, ::chdir(command.folder)));
   ENTOMB_TRY(note_usage(parts.group, handover));
-  return execute(command);
+  return execute(command, handover.missing_path);
 }
 
 }  // namespace entomb::launcher

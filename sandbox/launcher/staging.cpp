@@ -66,6 +66,8 @@ Try<> stage(PlanStream& stream, const wire::Entry& entry) {
       return stage_file(stream, entry, name.data());
     case EntryKind::link:
       return stage_link(stream, entry, name.data());
+    case EntryKind::jump:
+      return check(Step::inputs, ::chdir(name.data()));
     case EntryKind::go:
       break;
   }

@@ -190,6 +190,7 @@ Try<> Warden::account_for_time(const rusage& children) {
 Try<> Warden::report_end() {
   JobGroup& group = parts_.group;
   report_.failure = handover_.failure;
+  report_.missing_path = handover_.missing_path;
   ENTOMB_LET(const uint64_t oom_kills, group.oom_kills());
   if (oom_kills > 0) {
     ENTOMB_LET(report_.out_of_memory, group.reached_own_memory_limit());

@@ -115,4 +115,16 @@ addresses = ["10.9.8.7"])")},
   EXPECT_THAT(submit("true", {"--repo", "https://example.org/private/app/../b"}), HasSubstr("no '..'"));
 }
 
+TEST_P(Fetched, ServerWithProtocolV0GivesAnAnnotatedTag) {
+  const std::string url = "http://example.org/v0/app";
+  shell("git -C www/app branch -qD old");
+  for (const char* depth : {"0", "1"}) {
+    const Document result = online("cat f; git describe", {"--repo", url, "--ref", "v1", "--depth", depth});
+    EXPECT_EQ(result.out(), "one\nv1\n") << result;
+    EXPECT_EQ(result["/commit"] + "\n", shell("git -C www/app rev-parse v1^{commit}"));
+  }
+  const std::string unadvertised = shell("git -C www/app rev-parse main~").substr(0, 40);
+  EXPECT_THAT(online("true", {"--repo", url, "--ref", unadvertised}).message(), HasSubstr("name a branch or a tag"));
+}
+
 }  // namespace entomb::test

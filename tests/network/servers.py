@@ -1,7 +1,7 @@
 """The whole outside world of a network test, inside a network namespace that has only a loopback.
 
-Serves the current folder's `www` over HTTP and HTTPS, with git's smart protocol beneath /git and /private, an echo on
-port 7, and DNS. Each request is logged to `requests.log`. It prints "ready", and ends with its standard input.
+Serves the current folder's `www` over HTTP and HTTPS, with git's smart protocol beneath /git, /private and /v0, an
+echo on port 7, and DNS. Requests are logged to `requests.log`. It prints "ready", and ends with its standard input.
 """
 
 import base64
@@ -97,7 +97,7 @@ class Web(http.server.SimpleHTTPRequestHandler):
             "GIT_PROJECT_ROOT": os.path.abspath("www"),
             "GIT_HTTP_EXPORT_ALL": "1",
             "GIT_CONFIG_GLOBAL": os.path.abspath(".gitconfig"),
-            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "GIT_PROTOCOL": "" if area == "v0" else self.headers.get("Git-Protocol", ""),
             "PATH_INFO": "/" + path,
             "QUERY_STRING": query,
             "REQUEST_METHOD": self.command,
@@ -117,7 +117,7 @@ class Web(http.server.SimpleHTTPRequestHandler):
             os.close(self.connection.detach())  # With the body unread, this is a reset.
             return
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.path.startswith(("/git/", "/private/")):
+        if self.path.startswith(("/git/", "/private/", "/v0/")):
             self.git(body)
         elif self.path.startswith("/moved/"):
             self.reply(302, b"", {"Location": "https://other.example.org/git/" + self.path[7:]})

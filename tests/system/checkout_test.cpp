@@ -1,3 +1,5 @@
+#include <sys/mount.h>
+
 #include <csignal>
 
 #include "tests/support/system_test.hpp"
@@ -168,6 +170,85 @@ TEST_P(Repositories, WorksInAScratchFolder) {
   EXPECT_EQ(result.out(), "?? new\n") << result;
   EXPECT_GT(result.number("/artifacts/0/size"), 0);
   EXPECT_EQ(shell("ls -A disk"), "");
+}
+
+TEST_P(Repositories, FileUrlIsReadAsGitReadsIt) {
+  shell("git clone -q src 'a b%'");
+  for (const std::string& url : {"file://" + path("a%20b%"), "file://localhost" + path("a b%25")}) {
+    EXPECT_EQ(job("cat dir/f", {"--repo", url}).out(), "two\n") << url;
+  }
+}
+
+TEST_P(Repositories, PartialCloneGivesWhatItHasOrNamesTheCause) {
+  shell("git -C src config uploadpack.allowFilter true");
+  for (const std::string filter : {"blob:none", "tree:0"}) {
+    shell("rm -rf partial; git clone -q --filter=" + filter + " file://$PWD/src partial");
+    const Document result =
+        job("cat dir/f; git status --porcelain; git log --format=%s; git fsck", {"--repo", "partial"});
+    EXPECT_EQ(result.ending() + result.out(), "exited 0two\ntwo\n") << result;
+    EXPECT_THAT(result["/warnings"], HasSubstr("partial clone"));
+    EXPECT_THAT(job("true", {"--repo", "partial", "--ref", "v1"}).message(),
+                HasSubstr("partial clone that lacks files"));
+  }
+}
+
+TEST_P(Repositories, LinkedWorkTreeOfAReftableRepositoryGivesItsOwnHead) {
+  // Where the host's git is too old to know reftables, ./dev installs a newer one for this test.
+  const bool too_old = outside("git init -q --ref-format=reftable probe").status != 0;
+  const char* const newer = ENTOMB_SOURCE_DIR "/build/git";
+  if (too_old && !std::filesystem::exists(newer)) GTEST_SKIP() << "needs git 2.45, or micromamba for ./dev to get it";
+  const Launch with_git{.prepare = [&] {
+    if (too_old) mount_privately(newer, "/usr/local", nullptr, MS_BIND, nullptr);
+  }};
+  const Finished made = outside(
+      "PATH=/usr/local/bin:$PATH; git clone -q --ref-format=reftable src table && git -C table worktree add -q "
+      "../linked other",
+      with_git.prepare);
+  ASSERT_EQ(made.status, 0) << made.err;
+  const std::string look = "git branch --show-current; git log -1 --format=%s";
+  const Document linked = job(look, {"--repo", "linked"}, with_git);
+  EXPECT_EQ(linked.out() + linked["/warnings"], "other\nother\n[]") << linked;
+  EXPECT_EQ(job(look, {"--repo", "table"}, with_git).out(), "main\ntwo\n");
+  write("linked/s", "edited\n");
+  EXPECT_THAT(job(look, {"--repo", "linked"}, with_git)["/warnings"], HasSubstr("uncommitted changes"));
+  if (too_old) {
+    EXPECT_THAT(job("true", {"--repo", "linked"}).message(), HasSubstr("takes git 2.45 or newer"));
+  }
+}
+
+TEST_P(Repositories, CachedCheckoutDoesNotOutliveItsLauncher) {
+  Process supervisor = start({"batch", "--state", "state", "-"});
+  const auto run = [&] {
+    supervisor.write(
+        request_line("cat dir/f; echo x >new", R"("repo": {"url": "src", "overlay": true}, "diff": true)"));
+    const Document result(supervisor.read_line());
+    EXPECT_EQ(result.ending() + result.out() + result["/artifacts/0/path"], "exited 0two\nchanges.patch") << result;
+  };
+  run();
+  const pid_t launcher = cgroup().named("entomb-launcher").at(0);
+  const pid_t keeper = cgroup().named("entomb-keeper").at(0);
+  ::kill(launcher, SIGKILL);
+  ASSERT_TRUE(eventually([&] { return ::kill(keeper, 0) < 0; }));
+  run();
+  supervisor.finish();
+}
+
+TEST_P(Repositories, CacheCountsEmptyFilesAndEachPrincipalHasAShare) {
+  shell("cd src; git checkout -qb many; touch {1..2000}; git add .; git commit -qm many; git checkout -q main");
+  // A file's time is that of the fetch.
+  const auto line = [](const std::string& principal, const std::string& repo) {
+    return request_line("stat -c %y dir/f",
+                        R"("principal": ")" + principal + R"(", "repo": {"url": "src", )" + repo + "}");
+  };
+  const std::string many = line("a", R"("ref": "many")");
+  const auto uncached = batch(many + many, {"-j", "1", "--checkout-cache", "1M"});
+  EXPECT_NE(uncached.at(0).out(), uncached.at(1).out());
+
+  const std::string modest = line("modest", R"("ref": "main")");
+  std::string lines = modest;
+  for (const std::string depth : {"1", "2", "3"}) lines += line("greedy", R"("ref": "many", "depth": )" + depth);
+  const auto shared = batch(lines + modest, {"-j", "1", "--checkout-cache", "3M"});
+  EXPECT_EQ(shared.at(4).ending() + shared.at(4).out(), "exited 0" + shared.at(0).out());
 }
 
 }  // namespace entomb::test

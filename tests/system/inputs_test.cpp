@@ -126,4 +126,12 @@ TEST_P(Mounts, SandboxBuiltAheadNeverShowsAnotherJobsOrAReplacedSource) {
   supervisor.finish();
 }
 
+TEST_P(Inputs, FilesThatTheKernelMakesUpArriveWhole) {
+  for (const std::string file : {"/proc/version", "/sys/devices/system/cpu/possible"}) {
+    const std::string content = outside("cat " + file).out;
+    ASSERT_NE(content, "");
+    EXPECT_EQ(job("cat f", {"--input", file + ":f"}).out(), content);
+  }
+}
+
 }  // namespace entomb::test

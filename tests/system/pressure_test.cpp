@@ -64,7 +64,9 @@ TEST_P(Pressure, OutputMemoryLimitsHowManyJobsRun) {
   EXPECT_THAT(Document(supervisor.read_line()).message(), HasSubstr("--output-memory"));
   ASSERT_TRUE(eventually([&] { return cgroup().named("sleep").size() == 2; }));
   supervisor.signal(SIGINT);
-  for (const Document& result : Document::lines(supervisor.finish().out)) EXPECT_EQ(result.ending(), "cancelled");
+  const auto results = Document::lines(supervisor.finish().out);
+  ASSERT_THAT(results, SizeIs(3));
+  for (const Document& result : results) EXPECT_EQ(result.ending() + result.out(), "cancelled");
 }
 
 TEST_P(Pressure, SandboxesAreBuiltAheadAndTheirCgroupsRemoved) {
@@ -79,6 +81,47 @@ TEST_P(Pressure, SandboxesAreBuiltAheadAndTheirCgroupsRemoved) {
       list_folder(open_at(AT_FDCWD, "/proc/" + std::to_string(supervisor.pid()) + "/fd", O_RDONLY).value().get());
   EXPECT_LT(fds.value().size(), 60U);
   EXPECT_EQ(supervisor.finish().status, 0);
+}
+
+// Matching would take minutes here, far past the test's patience: every pattern is slow on every name.
+TEST_P(Pressure, CancelStopsTheWorkOnAJobsFiles) {
+  const std::string make_files = "mkdir d; cd d; seq -f %0200g 20000 | xargs touch";
+  ASSERT_EQ(outside(make_files).status, 0);
+  const std::string patterns = "[" + repeated(R"("**/*?*?*?*?*?x", )", 1023) + R"("x"])";
+  Process supervisor = start({"batch", "-j", "3", "--state", "state", "-"});
+  supervisor.write(request_line("true", R"("inputs": [{"path": "d"}], "exclude": )" + patterns) +
+                   request_line(make_files + "; exec sleep 999", R"("collect": )" + patterns));
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
+  supervisor.write(request_line(make_files + "; exec tail -f /dev/null", R"("collect": )" + patterns));
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("tail").empty(); }));
+  const size_t inits = cgroup().named("entomb-init").size();
+  ::kill(cgroup().named("tail").at(0), SIGTERM);
+  ASSERT_TRUE(
+      eventually([&] { return cgroup().named("tail").empty() && cgroup().named("entomb-init").size() < inits; }));
+  supervisor.signal(SIGINT);
+  ASSERT_TRUE(eventually([&] { return cgroup().processes().empty(); }));
+  std::map<int64_t, std::string> endings;
+  for (const Document& result : Document::lines(supervisor.finish().out))
+    endings[result.number("/line")] = result.ending();
+  EXPECT_EQ(endings[1], "cancelled");
+  EXPECT_EQ(endings[2], "cancelled collect_cancelled");
+  EXPECT_EQ(endings[3], "signaled SIGTERM collect_cancelled");
+}
+
+TEST_P(Pressure, SupervisorWaitsForAThreadWhenJobsHoldEveryPid) {
+  TestCgroup group(user());
+  Process supervisor = start({"batch", "-j", "2", "--state", "state", "-"}, {.cgroup = &group});
+  supervisor.write(request_line("echo x >f; exec sleep 999", R"("collect": ["f"])"));
+  ASSERT_TRUE(eventually([&] { return !group.named("sleep").empty(); }));
+  group.limit_pids("1");
+  ::kill(group.named("sleep").at(0), SIGTERM);
+  supervisor.write("{}\n");
+  EXPECT_EQ(Document(supervisor.read_line()).ending(), "refused invalid_request");
+  ASSERT_TRUE(eventually([&] { return group.named("sleep").empty(); }));
+  supervisor.write("{}\n");
+  EXPECT_EQ(Document(supervisor.read_line()).ending(), "refused invalid_request");
+  group.limit_pids("8000");
+  EXPECT_EQ(Document(supervisor.finish().out)["/artifacts/0/size"], "2");
 }
 
 }  // namespace entomb::test

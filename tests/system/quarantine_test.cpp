@@ -162,4 +162,16 @@ TEST_P(Collecting, ProcessesShareAStoreAndClearWhatACrashLeft) {
   EXPECT_EQ(blobs(), "9\n");
 }
 
+TEST_P(Collecting, AlteredFileIsRefusedAndAGoodCopyReplacesIt) {
+  const auto make = [&] { return job("echo good | tee f >g", {"--state", "state", "--collect", "?"})["/id"]; };
+  const std::string line = request_line("cat", R"("stdin": {"artifact": "f", "job": ")" + make() + "\"}");
+  for (const std::string altered : {"evil", "good; echo more"}) {
+    ASSERT_EQ(outside("cd state/quarantine/sha256; chmod u+w *; (echo " + altered + ") >*").status, 0);
+    const Document refused = batch(line, {"--state", "state"}).at(0);
+    EXPECT_EQ(refused.ending() + refused.out(), "refused digest_mismatch");
+    make();
+    EXPECT_EQ(batch(line, {"--state", "state"}).at(0).out(), "good\n");
+  }
+}
+
 }  // namespace entomb::test

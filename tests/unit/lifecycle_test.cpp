@@ -60,17 +60,18 @@ struct World {
     EXPECT_FALSE(concludes && alive) << "a result while a process lives";
     timer_armed |= command == Command::arm_setup_timer || command == Command::arm_wall_timer ||
                    command == Command::arm_grace_timer;
+    EXPECT_FALSE(command == Command::stop_collecting && !collecting);
     killed |= command == Command::kill;
     collecting |= command == Command::collect;
     finished |= command == Command::finish;
   }
 };
 
-using Seen = std::set<std::tuple<L::Phase, std::optional<Verdict>, World>>;
+using Seen = std::set<std::tuple<L::Phase, std::optional<Verdict>, bool, World>>;
 
 // Tries every event in every state that can be reached, which covers every order of events, of any length.
 void explore(const L& machine, const World& world, Seen& seen) {
-  if (!seen.emplace(machine.phase(), machine.verdict(), world).second) return;
+  if (!seen.emplace(machine.phase(), machine.verdict(), machine.was_cancelled(), world).second) return;
   EXPECT_TRUE(!world.alive || world.timer_armed || world.killed) << "a live job that nothing will end";
   EXPECT_EQ(world.finished, machine.phase() == L::Phase::done);
   EXPECT_TRUE(!world.finished || machine.verdict());
@@ -103,7 +104,7 @@ TEST(Lifecycle, EveryOrderOfEventsKeepsThePromises) {
     Seen seen;
     explore(L(period), {}, seen);
     std::set<std::optional<Verdict>> verdicts;
-    for (const auto& [phase, verdict, world] : seen) {
+    for (const auto& [phase, verdict, cancelled, world] : seen) {
       if (world.finished) verdicts.insert(verdict);
     }
     EXPECT_EQ(verdicts.size(), std::size(verdict_names));
@@ -137,6 +138,16 @@ TEST(Lifecycle, TheFirstRealCauseWins) {
   EXPECT_EQ(verdict_after({L::Ended{.out_of_memory = true}}), Verdict::memory_limit);
   EXPECT_EQ(verdict_after({L::Vanished{}}), Verdict::lost);
   EXPECT_EQ(verdict_after({L::TimerExpired{}, L::Vanished{}}), Verdict::lost);
+}
+
+TEST(Lifecycle, CancelStopsTheCollectingThatIsUnderWayAndKeepsTheVerdict) {
+  L machine = running();
+  EXPECT_THAT(machine.on(L::Ended{}), ElementsAre(Command::collect));
+  EXPECT_THAT(machine.on(L::CancelRequested{}), ElementsAre(Command::arm_wrap_up_timer));
+  EXPECT_THAT(machine.on(L::CancelRequested{}), IsEmpty());
+  EXPECT_THAT(machine.on(L::TimerExpired{}), ElementsAre(Command::stop_collecting));
+  EXPECT_THAT(machine.on(L::Collected{}), ElementsAre(Command::finish));
+  EXPECT_EQ(machine.verdict(), Verdict::exited);
 }
 
 }  // namespace

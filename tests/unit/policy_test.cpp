@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
 #include "core/policy/authority.hpp"
 
 namespace entomb {
@@ -43,6 +45,39 @@ TEST(Policy, MostSpecificEntryAppliesAndCeilingsLowerDefaults) {
   EXPECT_EQ(limits.wall, std::chrono::minutes(1));
   EXPECT_EQ(limits.cpu, std::chrono::seconds(5));
   EXPECT_EQ(limits.memory, Limits().memory);
+}
+
+TEST(Policy, EveryCeilingIsEnforced) {
+  // Each ceiling, which is below the limit's default, and a value above it.
+  const std::map<std::string_view, std::pair<const char*, const char*>> ceilings{
+      {"wall", {"1s", "2s"}},      {"cpu", {"1s", "2s"}},          {"memory", {"1M", "2M"}},
+      {"pids", {"1", "2"}},        {"stack", {"1M", "unlimited"}}, {"workspace", {"1M", "2M"}},
+      {"files", {"1", "2"}},       {"output", {"1K", "2K"}},       {"on_output_limit", {"kill", "truncate"}},
+      {"artifacts", {"1K", "2K"}}, {"artifact_files", {"1", "2"}}, {"grace", {"1ms", "2ms"}},
+      {"cores", {"0,2", "0-1"}},   {"connections", {"1", "2"}},    {"traffic", {"1K", "2K"}}};
+  for (const std::string_view name : limit_names) {
+    SCOPED_TRACE(name);
+    const auto [ceiling, above] = ceilings.at(name);
+    const auto policy = std::make_shared<const Policy>(
+        parse_policy(formatted("[verbs.v]\nargv = ['true']\nlimits.{0} = '{2}'\n"
+                               "[principals.p]\nuid = 9\nargv = true\nverbs = ['v']\nmax.{0} = '{1}'",
+                               name, ceiling, above))
+            .value());
+    const Authority authority = Authority::of(policy, 9, "").value();
+    const auto asking = [&](const char* value) {
+      return json::object{{"argv", json::array{"true"}}, {"limits", json::object{{name, value}}}};
+    };
+    const auto denied = authority.approve(asking(above));
+    ASSERT_FALSE(denied);
+    EXPECT_THAT(denied.error().message, ::testing::StartsWith(formatted("limits.{}: the policy allows at most", name)));
+
+    Request expected;
+    ASSERT_TRUE(read_request(asking(ceiling), expected));
+    for (const json::object& request : {asking(ceiling), {{"argv", json::array{"true"}}}, {{"verb", "v"}}}) {
+      EXPECT_EQ(json_text(to_json(authority.approve(request).value().request).at("limits").at(name)),
+                json_text(to_json(expected).at("limits").at(name)));
+    }
+  }
 }
 
 }  // namespace

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/job/host_access.hpp"
+#include "core/job/request.hpp"
+
+namespace entomb {
+
+// Each of the jobs in which git works for a request. They cannot take that request's own limits: git needs more
+// processes and memory than a judged program gets.
+struct GitLimits {
+  Duration wall = Limits().wall;
+  Size memory = Limits().memory;  // Beside the checkout's own files.
+  uint64_t pids = Limits().pids;
+  std::vector<unsigned> cores;
+  // The least room for a checkout that the job will only overlay, however little the job itself may write.
+  Size overlay_bytes = Limits().workspace;
+  uint64_t overlay_files = Limits().files;
+};
+
+// What a job may take of the host, beside what its request's limits say. A policy narrows it.
+struct Permit {
+  HostAccess access;
+  GitLimits git;
+  // Of the quarantine, for all jobs of its principal together. Unset: the whole store.
+  std::optional<Size> most_stored;
+};
+
+}  // namespace entomb

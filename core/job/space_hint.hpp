@@ -1,0 +1,12 @@
+#pragma once
+
+#include "core/job/job_result.hpp"
+
+namespace entomb {
+
+// tmpfs keeps no count of the writes that it refused, so a workspace that was full for a moment leaves only the failed
+// program's complaint. If a failed job's output ends with one, this adds a warning. The job can forge that, so
+// `limits_hit` never depends on it.
+void hint_at_full_workspace(const Request& request, JobResult& result);
+
+}  // namespace entomb

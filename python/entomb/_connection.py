@@ -62,6 +62,11 @@ class Connection(asyncio.Protocol):
         if not self._failure:
             self._transport.write(encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n")
 
+    @property
+    def lost(self) -> bool:
+        """Whether it was the server that ended it, and not this process."""
+        return self._failure is not None and self._failure[0] != "closed"
+
     def close(self) -> None:
         self._fail("closed", "the Supervisor is closed")
 

@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 from ._connection import Connection
 from ._errors import EntombError, SupervisorError
@@ -69,7 +69,7 @@ async def run_tied(connection: Connection, request: Document, on_output: OnOutpu
     return result
 
 
-async def follow(connection: Connection, address: Document) -> AsyncIterator[Chunk]:
+async def follow(connect: Callable[[], Awaitable[Connection]], address: Document) -> AsyncIterator[Chunk]:
     """A reader that falls behind misses output, so that a flood fills no memory and holds up no other call."""
     position = Position()
     unread: deque[Chunk] = deque()
@@ -84,7 +84,7 @@ async def follow(connection: Connection, address: Document) -> AsyncIterator[Chu
                 room -= len(chunk.data) + _CHUNK_OVERHEAD
             news.set()
 
-    call = connection.start("logs", address | {"follow": True}, listen)
+    call = (await connect()).start("logs", address | {"follow": True}, listen)
     call.ended.add_done_callback(lambda _: news.set())
     try:
         while unread or not call.ended.done():

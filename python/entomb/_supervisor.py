@@ -38,10 +38,14 @@ class Supervisor:
         self._opened: Connection | None = None
         self._windows: dict[str | None, Window] = {}  # By principal, since one's backlog must not hold up another.
         self._window_size = 0
+        self._reconnecting = asyncio.Lock()
 
     @classmethod
     def connect(cls, path: HostPath) -> Self:
-        """The server that listens at `path`. Leaving the block cancels this client's jobs, but for detached ones."""
+        """The server that listens at `path`. Leaving the block cancels this client's jobs, but for detached ones.
+
+        If the connection is lost, the calls in flight raise, and the next call connects anew.
+        """
         self = cls()
         self._path = os.fspath(path)
         return self
@@ -76,7 +80,7 @@ class Supervisor:
             window = self._windows.setdefault(principal, Window(self._window_size))
             await window.enter()
             try:
-                outcome = await run_tied(self._connection, document, on_output)
+                outcome = await run_tied(await self._connection(), document, on_output)
                 if isinstance(outcome, Result):
                     return outcome
                 if outcome.code != "queue_full" or not window.shrink():
@@ -89,12 +93,13 @@ class Supervisor:
     async def launch(self, request: RequestLike = (), /, *, detach: bool = False, **fields: Unpack[Fields]) -> Job:
         """Submits a job, or finds the one that has its key. On a server, a detached job outlives this client."""
         document = as_document(request, fields)
-        call = self._connection.start("submit", {"request": document, "detach": detach})
+        connection = await self._connection()
+        call = connection.start("submit", {"request": document, "detach": detach})
         try:
             return _read_job(await call.answer())
         except asyncio.CancelledError:
             if not (detach and document.get("key")):  # Nobody could find it again.
-                await self._withdraw(call)
+                await _withdraw(connection, call)
             raise
 
     async def observe(self, job: JobLike) -> Job:
@@ -131,26 +136,29 @@ class Supervisor:
         if result is None or result.artifacts:
             await self._call("discard", _address(job))
 
-    @property
-    def _connection(self) -> Connection:
+    async def _connection(self) -> Connection:
+        if self._opened and self._opened.lost and self._path is not None:
+            await self._reconnect(self._opened, self._path)
         if self._opened is None:
             raise SupervisorError("closed", "the Supervisor is not open; use it within `async with`")
         return self._opened
 
+    async def _reconnect(self, lost: Connection, path: str) -> None:
+        async with self._reconnecting:
+            if self._opened is not lost:
+                return
+            fresh = await Connection.over(await _reach(path))
+            if self._opened is lost:
+                self._opened = fresh
+            else:  # The block was left meanwhile.
+                fresh.close()
+
     async def _call(self, method: str, params: Document) -> Document:
-        return await self._connection.start(method, params).answer()
+        return await (await self._connection()).start(method, params).answer()
 
     async def _read_piece(self, artifact: Artifact, offset: int) -> bytes:
         place = {"id": artifact.job, "as": artifact.principal, "artifact": artifact.id, "offset": offset}
         return get_bytes(await self._call("read", place))
-
-    async def _withdraw(self, submission: Call) -> None:
-        with suppress(asyncio.CancelledError):  # The caller raises the first.
-            await outlast(submission.ended)
-        summary = submission.ended.result()
-        if isinstance(summary, dict) and summary["new"]:
-            with suppress(SupervisorError):
-                await outlast(self._connection.start("cancel", _address(_read_job(summary))).ended)
 
     def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair()
@@ -164,6 +172,15 @@ class Supervisor:
         if connection:
             connection.close()
         return await server.wait() if server else ""
+
+
+async def _withdraw(connection: Connection, submission: Call) -> None:
+    with suppress(asyncio.CancelledError):  # The caller raises the first.
+        await outlast(submission.ended)
+    summary = submission.ended.result()
+    if isinstance(summary, dict) and summary["new"]:
+        with suppress(SupervisorError):
+            await outlast(connection.start("cancel", _address(_read_job(summary))).ended)
 
 
 async def _reach(path: str) -> socket.socket:

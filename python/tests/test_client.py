@@ -2,12 +2,13 @@ import asyncio
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 import entomb
 from entomb import EntombError, Job, Limits, Supervisor, SupervisorError
-from support import STUBBORN_TREE, asynchronous, sh, until
+from support import STUBBORN_TREE, asynchronous, make_repository, sh, until
 
 
 @pytest.fixture(params=["private", "server"])
@@ -157,3 +158,42 @@ async def test_a_supervisor_that_cannot_be_had_says_why():
         await Supervisor(concurrency=0).__aenter__()
     with pytest.raises(SupervisorError, match="cannot reach a server at 'nowhere': No such file"):
         await Supervisor.connect("nowhere").__aenter__()
+
+
+@asynchronous
+async def test_calls_in_flight_raise_when_the_server_dies_and_the_next_reconnects(serve):
+    server = serve()
+    async with Supervisor.connect(server.socket) as supervisor:
+        job = await supervisor.launch(["sleep", "999"], detach=True)
+        waiting = asyncio.create_task(supervisor.wait(job))
+        await supervisor.run(["true"])
+        server.process.kill()
+        server.process.wait()
+        with pytest.raises(SupervisorError, match="died"):
+            await waiting
+        serve()
+        lost, fresh = await asyncio.gather(supervisor.wait(job), supervisor.run(["echo", "again"]))
+        assert (lost.verdict, fresh.stdout.text) == ("lost", "again\n")
+        assert [chunk.data async for chunk in supervisor.logs(fresh)] == [b"again\n"]
+
+
+@asynchronous
+async def test_many_large_results_are_awaited_at_once_in_little_memory(serve):
+    server = serve()
+    async with Supervisor.connect(server.socket) as supervisor:
+        jobs = [await supervisor.launch(sh("seq 200000; seq 200000 >&2")) for _ in range(250)]
+        await until(lambda: server.logged("ended") == 250)
+
+        async def size_of(job):
+            return len((await supervisor.wait(job)).stderr.data)
+
+        assert await asyncio.gather(*map(size_of, jobs)) == [1 << 20] * 250
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    assert int(status.partition("VmHWM:")[2].split()[0]) < 300 << 10
+
+
+@asynchronous
+async def test_a_repository_can_be_a_file_url(folder):
+    repository = make_repository(folder / "a b", {"f": "there"})
+    async with Supervisor() as supervisor:
+        assert (await supervisor.run(["cat", "f"], repo=repository.as_uri())).stdout.text == "there"

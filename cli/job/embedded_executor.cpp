@@ -7,6 +7,15 @@
 namespace entomb::cli {
 namespace {
 
+void join_pieces(const PieceSource& source, const std::shared_ptr<std::string>& text,
+                 const std::function<void(Result<std::string>)>& done) {
+  source([source, text, done](const Result<Piece>& piece) {
+    if (!piece) return done(piece.error());
+    *text += piece.value().text;
+    piece.value().last ? done(std::move(*text)) : join_pieces(source, text, done);
+  });
+}
+
 // Only jobs with a key are recorded. The records are opened for the first of them, so that runs which only collect
 // files can share a state folder.
 class EmbeddedExecutor final : public Executor {
@@ -46,10 +55,15 @@ class EmbeddedExecutor final : public Executor {
       return prepared.is_only ? supervisor_->submit_only(std::move(submission), std::move(hooks))
                               : supervisor_->submit(std::move(submission), std::move(hooks));
     }
-    const auto on_end = [request = std::move(prepared.request),
-                         on_result = hooks.on_result](const Result<JobRecord>& job) {
-      auto result = job ? parse_result(job.value().result) : job.error();
+    const auto on_text = [request = std::move(prepared.request),
+                          on_result = hooks.on_result](const Result<std::string>& text) {
+      auto result = text ? parse_result(text.value()) : text.error();
       on_result(result ? std::move(result.value()) : refusal(request, result.error()));
+    };
+    const auto on_end = [this, on_text](const Result<JobRecord>& job) {
+      if (!job) return on_text(job.error());
+      if (job.value().result) return on_text(job.value().result->whole_json(job.value().files));
+      join_pieces(book_->result_of(job.value()), std::make_shared<std::string>(), on_text);
     };
     if (const auto opened = open_book(); !opened) return on_end(opened.error());
     submission.identity.request_digest = request_digest(*submission.request, book_->digest_secret());

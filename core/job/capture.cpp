@@ -25,6 +25,8 @@ void mend_cut(Output& output) {
 void Capture::add(std::string_view bytes) {
   total_ += bytes.size();
   const size_t fits = std::min(bytes.size(), limit_ - kept_.size());
+  // Growing by doubling would hold the old bytes and their copy at once. Reserved pages cost nothing until used.
+  if (kept_.size() + fits > size_t{1} << 20) kept_.reserve(limit_);
   kept_.append(bytes.substr(0, fits));
   bytes.remove_prefix(fits);
   const size_t ring = limit_ - head_size_;

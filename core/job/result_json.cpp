@@ -8,12 +8,16 @@
 namespace entomb {
 namespace {
 
-json::object to_json(const Output& output) {
-  json::object object;
-  put_bytes(object, output.kept);
+void put_figures(json::object& object, const Output& output) {
   object["bytes"] = output.bytes;
   object["dropped"] = output.dropped();
   if (output.dropped() > 0) object["head"] = output.head;
+}
+
+json::object to_json(const Output& output) {
+  json::object object;
+  put_bytes(object, output.kept);
+  put_figures(object, output);
   return object;
 }
 
@@ -31,22 +35,32 @@ void put_path(json::object& object, const std::string& path) {
 
 }  // namespace
 
+json::object to_json(const Artifact& artifact) {
+  json::object object{{"id", artifact.id}};
+  put_path(object, artifact.path);
+  object["size"] = artifact.size;
+  object["digest"] = artifact.digest;
+  object["executable"] = artifact.executable;
+  object["media_type"] = media_type_of(artifact.path);
+  object["state"] = artifact_state_names[static_cast<size_t>(artifact.state)];
+  return object;
+}
+
 json::array to_json(const std::vector<Artifact>& artifacts) {
   json::array list;
-  for (const Artifact& artifact : artifacts) {
-    json::object object{{"id", artifact.id}};
-    put_path(object, artifact.path);
-    object["size"] = artifact.size;
-    object["digest"] = artifact.digest;
-    object["executable"] = artifact.executable;
-    object["media_type"] = media_type_of(artifact.path);
-    object["state"] = artifact_state_names[static_cast<size_t>(artifact.state)];
-    list.push_back(std::move(object));
-  }
+  for (const Artifact& artifact : artifacts) list.push_back(to_json(artifact));
   return list;
 }
 
 json::object to_json(const JobResult& result) {
+  json::object object = outline_of(result);
+  object["stdout"] = to_json(result.out);
+  object["stderr"] = to_json(result.err);
+  object["artifacts"] = to_json(result.artifacts);
+  return object;
+}
+
+json::object outline_of(const JobResult& result) {
   json::object object(24);
   object["version"] = 1;
   object["id"] = result.id;
@@ -59,15 +73,15 @@ json::object to_json(const JobResult& result) {
   object["signal"] = or_null(result.signal ? signal_name(*result.signal) : "");
   object["error"] = nullptr;
   if (result.error) object["error"] = json::object{{"code", result.error->code}, {"message", result.error->message}};
-  object["stdout"] = to_json(result.out);
-  object["stderr"] = to_json(result.err);
+  put_figures(object["stdout"].emplace_object(), result.out);
+  put_figures(object["stderr"].emplace_object(), result.err);
   object["usage"] = to_json(result.usage);
   object["limits_hit"] = json::value_from(result.limits_hit);
   object["enforced"] = json::value_from(result.enforced);
   object["waived"] = json::value_from(result.waived);
   object["warnings"] = json::value_from(result.warnings);
   object["commit"] = or_null(result.commit);
-  object["artifacts"] = to_json(result.artifacts);
+  object["artifacts"].emplace_array();
   json::array& skipped = object["skipped"].emplace_array();
   for (const Skipped& file : result.skipped) {
     json::object& entry = skipped.emplace_back(json::object()).get_object();

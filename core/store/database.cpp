@@ -67,6 +67,8 @@ Result<> Database::migrate(std::span<const char* const> migrations) {
     return make_error("state_failed", "{} has schema version {}, from a newer Entomb; upgrade, or use another --state",
                       quote(path_), version);
   }
+  // Debian's SQLite would otherwise write zeros over all of an expired result, while every job waits to be recorded.
+  ENTOMB_TRY(script("PRAGMA secure_delete = FAST"));
   ENTOMB_TRY(script("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY"));
   for (auto next = static_cast<size_t>(version); next < migrations.size(); ++next) {
     ENTOMB_TRY(

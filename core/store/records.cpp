@@ -4,35 +4,44 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/format.hpp"
-#include "core/job/result_json.hpp"
+#include "core/store/records_schema.hpp"
 
 namespace entomb {
 namespace {
 
-// Results have a table of their own, so that listing and expiring jobs never reads them.
-constexpr const char* record_migrations[] = {R"(
-CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
-CREATE TABLE jobs (id TEXT NOT NULL UNIQUE, principal TEXT NOT NULL, key TEXT NOT NULL, request_digest TEXT NOT NULL,
-                   verb TEXT NOT NULL, repo TEXT NOT NULL, command TEXT NOT NULL, uid INTEGER NOT NULL,
-                   pid INTEGER NOT NULL, caller TEXT NOT NULL, submitted_ns INTEGER NOT NULL, state TEXT NOT NULL,
-                   verdict TEXT NOT NULL, ended_ns INTEGER NOT NULL, bytes INTEGER NOT NULL, number INTEGER PRIMARY KEY);
-CREATE UNIQUE INDEX jobs_by_key ON jobs (principal, key) WHERE key != '';
-CREATE INDEX jobs_by_principal ON jobs (principal);
-CREATE TABLE results (number INTEGER PRIMARY KEY, result TEXT NOT NULL);
-CREATE TABLE audit (sequence INTEGER PRIMARY KEY AUTOINCREMENT, time_ns INTEGER NOT NULL, event TEXT NOT NULL,
-                    uid INTEGER NOT NULL, pid INTEGER NOT NULL, caller TEXT NOT NULL, principal TEXT NOT NULL,
-                    job TEXT NOT NULL, request_digest TEXT NOT NULL, detail TEXT NOT NULL);
-CREATE TRIGGER audit_stays BEFORE UPDATE ON audit BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END;
-CREATE TRIGGER audit_lasts BEFORE DELETE ON audit WHEN old.time_ns / 1000000000 > strftime('%s') - 400 * 86400
-BEGIN SELECT raise(ABORT, 'the audit trail is append-only'); END
-)"};
+constexpr int64_t drops_at_once = 500;
 
 std::string records_file(const std::string& state) { return state + "/records.db"; }
 
+// From all columns of `jobs`.
 JobRecord job_in(const Database::Row& row) {
-  return {row.text(0),    row.text(1),  row.text(2), row.text(3),
-          row.text(4),    row.text(5),  row.text(6), {row.number(7), row.number(8), row.text(9)},
-          row.number(10), row.text(11), row.text(12)};
+  return {.id = row.text(0),
+          .principal = row.text(1),
+          .key = row.text(2),
+          .request_digest = row.text(3),
+          .verb = row.text(4),
+          .repo = row.text(5),
+          .command = row.text(6),
+          .caller = {row.number(7), row.number(8), row.text(9)},
+          .submitted_ns = row.number(10),
+          .state = row.text(11),
+          .verdict = row.text(12),
+          .result_bytes = static_cast<uint64_t>(row.number(14)),
+          .number = row.number(15),
+          .files = static_cast<ArtifactState>(row.number(16)),
+          .result_parts = static_cast<size_t>(row.number(17))};
+}
+
+// From all columns of `audit`.
+AuditEvent event_in(const Database::Row& row) {
+  return {.event = row.text(2),
+          .caller = {row.number(3), row.number(4), row.text(5)},
+          .principal = row.text(6),
+          .job = row.text(7),
+          .request_digest = row.text(8),
+          .detail = row.text(9),
+          .time_ns = row.number(1),
+          .sequence = row.number(0)};
 }
 
 }  // namespace
@@ -45,22 +54,14 @@ AuditEvent event_for(const JobRecord& job, ArtifactState state, const Caller& ca
   return event_for(job, std::string(artifact_state_names[static_cast<size_t>(state)]), caller);
 }
 
-Result<JobRecord> with_artifacts_in(ArtifactState state, JobRecord job) {
-  ENTOMB_LET(JobResult result, parse_result(job.result));
-  for (Artifact& artifact : result.artifacts) artifact.state = state;
-  job.result = json_text(to_json(result));
-  return job;
-}
-
 Result<> record_settlement(const std::string& state_folder, const std::string& principal, const std::string& id,
                            ArtifactState state) {
   if (::access(records_file(state_folder).c_str(), F_OK) < 0) return success();
   auto records = Records::open(state_folder);
   const auto record = [&]() -> Result<> {
     ENTOMB_LET(const auto job, records.value().find(principal, id));
-    if (!job) return success();
-    const AuditEvent event = event_for(*job, state, {::geteuid(), ::getpid(), ""});
-    return job->state == "done" ? records.value().settle(*job, state, event) : records.value().note(event);
+    if (job) ENTOMB_TRY(records.value().settle(id, state, event_for(*job, state, {::geteuid(), ::getpid(), ""})));
+    return success();
   };
   auto recorded = records ? records.value().transaction(record) : records.error();
   if (recorded) return recorded;
@@ -69,7 +70,7 @@ Result<> record_settlement(const std::string& state_folder, const std::string& p
 }
 
 Result<Records> Records::open(const std::string& state) {
-  ENTOMB_LET(auto database, Database::open(records_file(state), record_migrations));
+  ENTOMB_LET(auto database, open_records_database(records_file(state)));
   return Records(std::move(database));
 }
 
@@ -81,40 +82,51 @@ Result<std::string> Records::digest_secret() {
   return secret;
 }
 
-Result<std::optional<JobRecord>> Records::claim(const JobRecord& job) {
+Result<std::optional<JobRecord>> Records::claim(const JobRecord& job, std::string_view if_lost) {
   if (!job.key.empty()) {
     ENTOMB_LET(auto earlier, find(job.principal, "", job.key));
     if (earlier) return earlier;
   }
-  ENTOMB_TRY(database_->run("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', '', 0, 0, NULL)",
-                            {job.id, job.principal, job.key, job.request_digest, job.verb, job.repo, job.command,
-                             job.caller.uid, job.caller.pid, job.caller.name, job.submitted_ns}));
-  ENTOMB_TRY(database_->run("INSERT INTO results VALUES (last_insert_rowid(), ?)", {job.result}));
+  ENTOMB_LET(
+      const int64_t number,
+      database_->number(
+          "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', '', 0, ?, NULL, 0, 1) RETURNING number",
+          {job.id, job.principal, job.key, job.request_digest, job.verb, job.repo, job.command, job.caller.uid,
+           job.caller.pid, job.caller.name, job.submitted_ns, std::ssize(if_lost)}));
+  ENTOMB_TRY(put_result_part(*database_, number, 0, {ResultPart::Kind::json, if_lost}));
   return std::optional<JobRecord>();
 }
 
-Result<> Records::note(const AuditEvent& event) {
-  return database_->run("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        {event.time_ns, event.event, event.caller.uid, event.caller.pid, event.caller.name,
-                         event.principal, event.job, event.request_digest, event.detail});
+Result<> Records::store_parts(const JobRecord& job, size_t first, size_t end) {
+  ENTOMB_LET(const int64_t number, database_->number("SELECT number FROM jobs WHERE id = ?", {job.id}));
+  for (size_t i = first; i < end; ++i) ENTOMB_TRY(put_result_part(*database_, number, i, job.result->parts()[i]));
+  return success();
 }
 
 Result<> Records::finish(const JobRecord& job) {
-  ENTOMB_LET(const int64_t number,
-             database_->number(
-                 "UPDATE jobs SET state = 'done', verdict = ?, ended_ns = ?, bytes = ? WHERE id = ? RETURNING number",
-                 {job.verdict, wall_time_ns(), static_cast<int64_t>(job.result.size()), job.id}));
-  return database_->run("UPDATE results SET result = ? WHERE number = ?", {job.result, number});
+  return database_->run("UPDATE jobs SET state = 'done', verdict = ?, ended_ns = ?, bytes = ?, parts = ? WHERE id = ?",
+                        {job.verdict, wall_time_ns(), static_cast<int64_t>(job.result_bytes),
+                         static_cast<int64_t>(job.result_parts), job.id});
 }
 
-Result<> Records::settle(const JobRecord& job, ArtifactState state, const AuditEvent& event) {
-  ENTOMB_LET(const JobRecord settled, with_artifacts_in(state, job));
-  ENTOMB_TRY(database_->run("UPDATE results SET result = ? WHERE number = (SELECT number FROM jobs WHERE id = ?)",
-                            {settled.result, job.id}));
-  return note(event);
+Result<> Records::note(const AuditEvent& event) {
+  return database_->run("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                        {event.time_ns, event.event, event.caller.uid, event.caller.pid, event.caller.name,
+                         event.principal, event.job, event.request_digest, event.detail, int64_t{event.charged}});
+}
+
+Result<bool> Records::settle(const std::string& id, ArtifactState state, const AuditEvent& event) {
+  ENTOMB_LET(const int64_t changed,
+             database_->number("UPDATE jobs SET files = ?2 WHERE id = ?1 AND files < ?2 RETURNING 1",
+                               {id, static_cast<int64_t>(state)}));
+  if (changed != 0) ENTOMB_TRY(note(event));
+  return changed != 0;
 }
 
 Result<std::vector<AuditEvent>> Records::recover() {
+  ENTOMB_TRY(
+      database_->run("DELETE FROM result_parts WHERE position > 0 AND number IN (SELECT number FROM jobs WHERE state = "
+                     "'queued' AND parts = 1)"));
   std::vector<AuditEvent> events;
   ENTOMB_TRY(database_->run(
       "UPDATE jobs SET state = 'done', verdict = 'lost', ended_ns = ? WHERE state = 'queued' RETURNING *",
@@ -126,60 +138,121 @@ Result<std::vector<AuditEvent>> Records::recover() {
   return events;
 }
 
-Result<> Records::expire(Duration retention) {
+// The row of a job with a key stays, so that the key is not run again.
+Result<> Records::drop_result(int64_t number) {
+  ENTOMB_TRY(database_->run("UPDATE jobs SET state = 'expired' WHERE number = ?", {number}));
+  ENTOMB_TRY(database_->run("DELETE FROM result_parts WHERE number = ?", {number}));
+  return database_->run("DELETE FROM jobs WHERE number = ? AND key = ''", {number});
+}
+
+Result<bool> Records::expire(Duration retention, const IsOwed& is_owed) {
   const int64_t now = wall_time_ns();
-  ENTOMB_TRY(
-      database_->run("UPDATE jobs SET state = 'expired' WHERE number IN (SELECT number FROM (SELECT number, ended_ns, "
-                     "sum(bytes) OVER (ORDER BY number DESC) AS newer FROM jobs WHERE state = 'done') WHERE ended_ns "
-                     "<= ? OR newer > ?)",
-                     {now - retention.count(), static_cast<int64_t>(most_result_bytes.bytes)}));
-  ENTOMB_TRY(database_->run("DELETE FROM results WHERE number IN (SELECT number FROM jobs WHERE state = 'expired')"));
-  ENTOMB_TRY(database_->run("DELETE FROM jobs WHERE state = 'expired' AND (key = '' OR ended_ns <= ?)",
+  std::vector<int64_t> old;
+  ENTOMB_TRY(database_->run("SELECT number, id FROM jobs WHERE state = 'done' AND ended_ns <= ? LIMIT ?",
+                            {now - retention.count(), drops_at_once}, [&](const Database::Row& row) {
+                              if (!is_owed(row.text(1))) old.push_back(row.number(0));
+                            }));
+  for (const int64_t number : old) ENTOMB_TRY(drop_result(number));
+  if (!old.empty()) return true;
+  ENTOMB_TRY(database_->run("DELETE FROM jobs WHERE state = 'expired' AND ended_ns <= ?",
                             {now - (retention + key_life).count()}));
   // In order of time, so the search stops at the first that stays.
   constexpr Duration audit_life = std::chrono::days(401);
-  return database_->run("DELETE FROM audit WHERE sequence < (SELECT sequence FROM audit WHERE time_ns > ? LIMIT 1)",
-                        {now - audit_life.count()});
+  ENTOMB_TRY(database_->run("DELETE FROM audit WHERE sequence < (SELECT sequence FROM audit WHERE time_ns > ? LIMIT 1)",
+                            {now - audit_life.count()}));
+  return false;
+}
+
+Result<bool> Records::shrink_results(Size most, const IsOwed& is_owed) {
+  std::map<std::string, int64_t> searched_to;  // For each principal, the number of the last job that was looked at.
+  for (int64_t dropped = 0; dropped < drops_at_once; ++dropped) {
+    ENTOMB_LET(const int64_t total, database_->number("SELECT result_bytes FROM totals"));
+    if (std::cmp_less_equal(total, most.bytes)) return false;
+    std::string largest;
+    ENTOMB_TRY(database_->run("SELECT principal, max(result_bytes) FROM shares", {},
+                              [&](const Database::Row& row) { largest = row.text(0); }));
+    int64_t& number = searched_to[largest];
+    std::string id;
+    do {
+      id.clear();
+      ENTOMB_TRY(database_->run(
+          "SELECT number, id FROM jobs INDEXED BY results_by_principal WHERE principal = ? AND state = 'done' AND "
+          "number > ? ORDER BY number LIMIT 1",
+          {largest, number}, [&](const Database::Row& row) {
+            number = row.number(0);
+            id = row.text(1);
+          }));
+      // All that it has is still owed. The excess is its own, so no other principal pays for it.
+      if (id.empty()) return false;
+    } while (is_owed(id));
+    ENTOMB_TRY(drop_result(number));
+  }
+  return true;
 }
 
 Result<std::optional<JobRecord>> Records::find(const std::string& principal, const std::string& id,
                                                const std::string& key) {
   std::optional<JobRecord> found;
-  ENTOMB_TRY(database_->run(
-      key.empty() ? "SELECT jobs.*, result FROM jobs LEFT JOIN results USING (number) WHERE id = ?2 AND +principal = ?1"
-                  : "SELECT jobs.*, result FROM jobs LEFT JOIN results USING (number) WHERE principal = ?1 AND key = "
-                    "?2 AND key != ''",
-      {principal, key.empty() ? id : key},
-      [&](const Database::Row& row) { found.emplace(job_in(row)).result = row.text(16); }));
+  ENTOMB_TRY(database_->run(key.empty() ? "SELECT * FROM jobs WHERE id = ?2 AND +principal = ?1"
+                                        : "SELECT * FROM jobs WHERE principal = ?1 AND key = ?2 AND key != ''",
+                            {principal, key.empty() ? id : key},
+                            [&](const Database::Row& row) { found = job_in(row); }));
   return found;
 }
 
-Result<std::vector<JobRecord>> Records::list(const std::string& principal, int64_t count) {
-  std::vector<JobRecord> jobs;
+Result<size_t> Records::read_result(const JobRecord& job, size_t first, std::string& json) {
+  size_t count = 0;
   ENTOMB_TRY(database_->run(
-      "SELECT * FROM (SELECT * FROM jobs WHERE principal = ? ORDER BY number DESC LIMIT ?) ORDER BY number",
-      {principal, count}, [&](const Database::Row& row) { jobs.push_back(job_in(row)); }));
+      "SELECT kind, result_parts.bytes FROM jobs JOIN result_parts USING (number) WHERE id = ? AND position >= ? "
+      "ORDER BY position LIMIT 3",
+      {job.id, static_cast<int64_t>(first)}, [&](const Database::Row& row) {
+        ResultPart{static_cast<ResultPart::Kind>(row.number(0)), row.text(1)}.append_json(json, job.files);
+        ++count;
+      }));
+  return count;
+}
+
+Result<std::vector<JobRecord>> Records::list(const JobQuery& query) {
+  int64_t after = query.after;
+  if (after == 0) {
+    ENTOMB_LET(after,
+               database_->number("SELECT number FROM jobs WHERE principal = ? ORDER BY number DESC LIMIT 1 OFFSET ?",
+                                 {query.principal, query.newest}));
+  }
+  std::vector<JobRecord> jobs;
+  ENTOMB_TRY(database_->run("SELECT * FROM jobs WHERE principal = ? AND number > ? ORDER BY number LIMIT ?",
+                            {query.principal, after, std::min(query.newest, rows_at_once)},
+                            [&](const Database::Row& row) { jobs.push_back(job_in(row)); }));
   return jobs;
 }
 
-Result<std::vector<AuditEvent>> Records::audit(const AuditFilter& filter) {
-  std::vector<AuditEvent> events;
-  ENTOMB_TRY(
-      database_->run("SELECT * FROM audit WHERE sequence > ?1 AND (?2 OR principal = ?3) AND (?4 = '' OR job = ?4) AND "
-                     "time_ns BETWEEN ?5 AND ?6 ORDER BY sequence LIMIT ?7",
-                     {filter.after, int64_t{!filter.principal}, filter.principal.value_or(""), filter.job,
-                      filter.since_ns, filter.until_ns, page_size},
-                     [&](const Database::Row& row) {
-                       events.push_back({row.text(2),
-                                         {row.number(3), row.number(4), row.text(5)},
-                                         row.text(6),
-                                         row.text(7),
-                                         row.text(8),
-                                         row.text(9),
-                                         row.number(1),
-                                         row.number(0)});
-                     }));
-  return events;
+// An index finds the rows of the job or the principal. The rest of the filter is applied here, to a bounded stretch.
+Result<Records::AuditStretch> Records::audit(const AuditFilter& filter, size_t most) {
+  constexpr int64_t longest_stretch = 2000;
+  const char* const sql =
+      !filter.job.empty() ? "SELECT * FROM audit WHERE job = ?1 AND sequence > ?2 ORDER BY sequence LIMIT ?3"
+      : filter.principal  ? "SELECT * FROM audit WHERE principal = ?1 AND sequence > ?2 ORDER BY sequence LIMIT ?3"
+                          : "SELECT * FROM audit WHERE sequence > ?2 ORDER BY sequence LIMIT ?3";
+  const std::string name = filter.job.empty() ? filter.principal.value_or("") : filter.job;
+  AuditStretch stretch;
+  int64_t rows = 0;
+  ENTOMB_TRY(database_->run(sql, {name, filter.after, longest_stretch}, [&](const Database::Row& row) {
+    if (stretch.events.size() == most) return;
+    ++rows;
+    stretch.go_on_after = row.number(0);
+    if (row.number(1) < filter.since_ns || row.number(1) > filter.until_ns) return;
+    if (!filter.principal || row.text(6) == *filter.principal) stretch.events.push_back(event_in(row));
+  }));
+  if (stretch.events.size() < most && rows < longest_stretch) stretch.go_on_after.reset();
+  return stretch;
+}
+
+Result<std::map<std::string, uint64_t>> Records::charged_events() {
+  std::map<std::string, uint64_t> counts;
+  ENTOMB_TRY(database_->run("SELECT principal, events FROM shares", {}, [&](const Database::Row& row) {
+    counts[row.text(0)] = static_cast<uint64_t>(row.number(1));
+  }));
+  return counts;
 }
 
 }  // namespace entomb

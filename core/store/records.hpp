@@ -1,19 +1,13 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
-#include "core/job/job_result.hpp"
-#include "core/store/database.hpp"
+#include "core/job/split_result.hpp"
+#include "core/store/audit_event.hpp"
 
 namespace entomb {
-
-// Who is at the other end of a connection, by the kernel's word.
-struct Caller {
-  int64_t uid = 0;
-  int64_t pid = 0;
-  std::string name;  // The principal that the policy gives the uid.
-};
 
 // Holds no environment value, no standard input and no input.
 struct JobRecord {
@@ -28,65 +22,81 @@ struct JobRecord {
   int64_t submitted_ns = 0;
   std::string state = "queued";  // Then running, done, and expired once only the key is kept.
   std::string verdict;
-  std::string result;  // JSON. Until the job is done, what it will be if the supervisor dies first.
-};
-
-struct AuditEvent {
-  std::string event;
-  Caller caller;
-  std::string principal;
-  std::string job;
-  std::string request_digest;
-  std::string detail;
-  int64_t time_ns = wall_time_ns();
-  int64_t sequence = 0;
+  uint64_t result_bytes = 0;
+  int64_t number = 0;  // Later jobs have higher ones.
+  ArtifactState files = ArtifactState::quarantined;
+  size_t result_parts = 0;
+  // Only where the result happens to be in memory. Otherwise Records::read_result() has it.
+  std::shared_ptr<const SplitResult> result;
 };
 
 AuditEvent event_for(const JobRecord& job, std::string event, const Caller& caller, std::string detail = {});
 AuditEvent event_for(const JobRecord& job, ArtifactState state, const Caller& caller);
 
-// The job, with every artifact of its result in that state.
-Result<JobRecord> with_artifacts_in(ArtifactState state, JobRecord job);
-
-struct AuditFilter {
-  std::optional<std::string> principal;
-  std::string job;
-  int64_t since_ns = 0;
-  int64_t until_ns = INT64_MAX;
-  int64_t after = 0;  // A sequence number, for paging.
+// Asks for a principal's `newest` jobs, a page at a time, and the oldest of them first.
+struct JobQuery {
+  std::string principal;
+  int64_t newest = 0;
+  int64_t after = 0;  // The number of the last job of the page before.
 };
 
-// Job records and the audit trail. Every call blocks. A change and its audit event belong in one transaction().
+// Job records and the audit trail. Every call blocks, and does a bounded amount of work. A change and its audit event
+// belong in one transaction().
 class Records {
  public:
   static constexpr auto key_life = std::chrono::days(30);  // Beyond the result's own.
-  static constexpr Size most_result_bytes = gibibytes(1);
-  static constexpr int64_t page_size = 1000;
+  static constexpr int64_t page_size = 1000;               // Of the protocol's audit pages.
+  static constexpr int64_t rows_at_once = 100;
+  // Whether a client is still to be sent this job's result, which must then stay.
+  using IsOwed = std::function<bool(const std::string& id)>;
+
+  struct AuditStretch {
+    std::vector<AuditEvent> events;
+    std::optional<int64_t> go_on_after;  // Unset at the trail's end.
+  };
 
   static Result<Records> open(const std::string& state);
 
   Result<> transaction(const std::function<Result<>()>& body) { return database_->transaction(body); }
+  // Whether the file was found deleted or replaced. Any thread may ask.
+  [[nodiscard]] bool is_gone() const { return database_->is_gone(); }
   // What keeps this state's request digests from giving secrets away.
   Result<std::string> digest_secret();
 
-  // Records the job, unless its principal has a job with its key: then returns that.
-  Result<std::optional<JobRecord>> claim(const JobRecord& job);
-  Result<> note(const AuditEvent& event);
+  // Records the job, unless its principal has a job with its key: then returns that. `if_lost` is the JSON that stands
+  // as its result if the supervisor dies first.
+  Result<std::optional<JobRecord>> claim(const JobRecord& job, std::string_view if_lost);
+  // Stores these parts of job.result. They count only once finish() has been called. The first part takes the place of
+  // `if_lost`, so it belongs in the same transaction as that.
+  Result<> store_parts(const JobRecord& job, size_t first, size_t end);
   Result<> finish(const JobRecord& job);
-  // Marks the artifacts in a job's result, and notes `event` with it.
-  Result<> settle(const JobRecord& job, ArtifactState state, const AuditEvent& event);
+  Result<> note(const AuditEvent& event);
+  // Moves a job's artifacts on to `state`, and notes `event`. Nothing goes back from discarded to adopted, so racing
+  // callers leave the state that the quarantine has. Returns whether anything changed.
+  Result<bool> settle(const std::string& id, ArtifactState state, const AuditEvent& event);
   // Makes `lost` every job that is not done. Their processes must be gone.
   Result<std::vector<AuditEvent>> recover();
-  Result<> expire(Duration retention);
+
+  // Both drop a batch, and return whether there may be more to drop. shrink_results() takes the oldest results of the
+  // principal that holds the most, until all results together are within `most`.
+  Result<bool> expire(Duration retention, const IsOwed& is_owed);
+  Result<bool> shrink_results(Size most, const IsOwed& is_owed);
 
   Result<std::optional<JobRecord>> find(const std::string& principal, const std::string& id,
                                         const std::string& key = {});
-  // The newest, without their results.
-  Result<std::vector<JobRecord>> list(const std::string& principal, int64_t count);
-  Result<std::vector<AuditEvent>> audit(const AuditFilter& filter);
+  // Appends the JSON of a few parts from `first` on, and returns how many. None means that the result has expired.
+  Result<size_t> read_result(const JobRecord& job, size_t first, std::string& json);
+  // Up to rows_at_once.
+  Result<std::vector<JobRecord>> list(const JobQuery& query);
+  // Up to `most` events, from a stretch of the trail that is short enough to search quickly.
+  Result<AuditStretch> audit(const AuditFilter& filter, size_t most = rows_at_once);
+  // The events that count against each principal's share.
+  Result<std::map<std::string, uint64_t>> charged_events();
 
  private:
   explicit Records(std::unique_ptr<Database> database) : database_(std::move(database)) {}
+  Result<> drop_result(int64_t number);
+
   std::unique_ptr<Database> database_;
 };
 

@@ -33,6 +33,7 @@ void LineReader::advance() {
     next_turn_ = loop_.after({}, [this] { advance(); });
     return;
   }
+  if (!paused_ && !line_.empty() && handlers_.on_growing) handlers_.on_growing(line_.size());
   if (paused_ || finished_ || reader_.reading()) return;
   if (at_end_) {
     finished_ = true;

@@ -13,6 +13,8 @@ class LineReader {
     // In place of on_line, as soon as a line is known to be too long. The rest of that line is dropped.
     std::function<void()> on_long_line;
     std::function<void(int error)> on_end;
+    // Optional. Gets the size of the unfinished line before more of it is read, and so can pause in time.
+    std::function<void(size_t size)> on_growing;
   };
 
   LineReader(Loop& loop, int fd, size_t longest, Handlers handlers);

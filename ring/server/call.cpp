@@ -9,15 +9,36 @@ Call::Call(const std::shared_ptr<Connection>& connection, std::string id, Caller
   connection->begin_call();
 }
 
-void Call::send(std::string line) {
+template <class Text>
+void Call::send(Text text) {
   const auto client = connection();
   if (!client) return;
-  if (!id_.empty()) client->send(std::move(line));
-  client->end_call();
+  if (!id_.empty()) client->send(std::move(text));
+  client->end_call(parked_);
+}
+
+void Call::park() {
+  if (const auto client = connection(); client && !std::exchange(parked_, true)) client->park_call();
+}
+
+std::string Call::notification(std::string_view method, const json::object& params) const {
+  return notification_line(method, id_.empty() ? "null" : id_, params);
 }
 
 void Call::notify(std::string_view method, const json::object& params) const {
-  if (const auto client = connection()) client->send(notification_line(method, id_.empty() ? "null" : id_, params));
+  if (const auto client = connection()) client->send(notification(method, params));
+}
+
+void Call::answer(PieceSource result) {
+  send(
+      PieceSource([result = std::move(result), id = id_, begun = std::make_shared<bool>(false)](const TakePiece& take) {
+        result([id, is_first = !std::exchange(*begun, true), take](Result<Piece> piece) {
+          if (!piece) return take(is_first ? Piece{error_line(id, piece.error())} : std::move(piece));
+          if (is_first) piece.value().text.insert(0, response_start(id));
+          if (piece.value().last) piece.value().text += response_end;
+          take(std::move(piece));
+        });
+      }));
 }
 
 void Call::answer(std::string_view result) { send(response_line(id_, result)); }

@@ -5,6 +5,9 @@
 
 namespace entomb {
 
+// Where workers queue what a caller has them do. A job's lane is its principal's name, which cannot hold a NUL.
+inline std::string lane_of(const Caller& caller) { return '\0' + std::to_string(caller.uid); }
+
 // One request that awaits its answer. If the client has left, answering does nothing. Use it only on the loop.
 class Call {
  public:
@@ -14,20 +17,28 @@ class Call {
 
   // `result` is JSON.
   void answer(std::string_view result);
+  // The pieces join up to JSON. If the first one fails, so does the call.
+  void answer(PieceSource result);
   void fail(const Error& error);
+  // Says that the call now waits for a job, and costs nothing meanwhile, so that the client's next ones can be read.
+  void park();
   // Ahead of the answer. The call's id is added to `params`.
   void notify(std::string_view method, const json::object& params) const;
+  [[nodiscard]] std::string notification(std::string_view method, const json::object& params) const;
   // An empty object, or the error.
   void conclude(const Result<>& outcome);
   [[nodiscard]] std::shared_ptr<Connection> connection() const { return connection_.lock(); }
+  [[nodiscard]] std::string lane() const { return lane_of(caller); }
 
   const Caller caller;
 
  private:
-  void send(std::string line);
+  template <class Text>
+  void send(Text text);
 
   std::weak_ptr<Connection> connection_;
   std::string id_;
+  bool parked_ = false;
 };
 
 using CallPtr = std::shared_ptr<Call>;

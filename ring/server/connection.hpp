@@ -1,14 +1,31 @@
 #pragma once
 
+#include <list>
 #include <set>
+#include <variant>
 
-#include "core/store/records.hpp"
+#include "core/store/audit_event.hpp"
+#include "ring/loop/lifeline.hpp"
 #include "ring/loop/line_reader.hpp"
 #include "ring/loop/writer.hpp"
+#include "ring/server/piece_source.hpp"
 
 namespace entomb {
 
+class Connection;
+
+// What the connections of one uid make the server hold, all together.
+struct Account {
+  size_t unsent_bytes = 0;
+  size_t calls = 0;  // Unanswered, or with an answer that is still to be made.
+  size_t long_messages = 0;
+  std::list<Connection*> awaiting_long_message;
+};
+
 // One client. After it has shut its sending side, it is still served until its calls are answered.
+//
+// A client that asks for more than it reads is slowed down: its next message is read only while it is within its own
+// bounds, and either within a small allowance or its uid within its share.
 class Connection {
  public:
   struct Handlers {
@@ -19,14 +36,21 @@ class Connection {
     std::function<void()> on_closed;
   };
 
-  // Past this backlog, the client's own streamed jobs wait, and what it merely follows is dropped.
+  // Past this backlog, the client's own streamed jobs wait.
   static constexpr size_t slow_backlog = size_t{1} << 20;
 
-  Connection(Loop& loop, Fd socket, Caller caller, size_t longest_message, Handlers handlers);
+  Connection(Loop& loop, Fd socket, Caller caller, std::shared_ptr<Account> account, size_t longest_message,
+             Handlers handlers);
+  Connection(const Connection&) = delete;
+  ~Connection();
 
+  // Both go out in the order of these calls. A source gives whole lines in the end; if it fails, the connection closes.
   void send(std::string line);
-  void begin_call() { ++calls_; }
-  void end_call();
+  void send(PieceSource source);
+  // A call is being worked on from its beginning until it is parked, to wait for a job, or ends.
+  void begin_call();
+  void park_call();
+  void end_call(bool parked);
   // While a long message is being parsed, no further one is read.
   void set_parsing(bool parsing);
   // Reads no more, and closes once the calls so far are answered.
@@ -34,28 +58,53 @@ class Connection {
   void close();
 
   [[nodiscard]] const Caller& caller() const { return caller_; }
-  [[nodiscard]] size_t calls() const { return calls_; }
-  [[nodiscard]] size_t backlog() const { return writer_.backlog(); }
+  [[nodiscard]] bool has_too_many_calls() const;
+  // Bytes that are made and not yet sent.
+  [[nodiscard]] size_t backlog() const { return writer_.backlog() + queued_bytes_; }
+  // What it merely follows is then dropped.
+  [[nodiscard]] bool is_far_behind() const { return is_past(1); }
+  [[nodiscard]] bool flushed() const { return outbox_.empty() && writer_.backlog() == 0; }
+  // How long it has left all that was sent unread.
+  [[nodiscard]] Duration stalled_for() const;
 
   std::set<std::string> tied_jobs;      // Cancelled when it closes.
   std::set<std::string> streamed_jobs;  // Those of them that wait for it.
+  std::set<std::string> owed_for;       // The principals whose results it has been sent since it was last flushed.
   uint64_t cancellations = 0;           // Lets a submission that is under way notice one.
 
  private:
+  void write(std::string bytes);
+  void send_queued();
+  void take_piece(Result<Piece> piece);
+  void note_growth(size_t size);
+  void end_long_message();
+  [[nodiscard]] bool is_past(size_t factor) const;
+  void update_account(size_t bytes, size_t calls);
   void regulate();
   void watch_for_hangup();
 
   Loop& loop_;
   Fd socket_;
   Caller caller_;
+  std::shared_ptr<Account> account_;
   Handlers handlers_;
   Writer writer_;
-  LineReader lines_;
+  std::deque<std::variant<std::string, PieceSource>> outbox_;
+  size_t queued_bytes_ = 0;
+  bool awaiting_piece_ = false;
+  bool sending_ = false;
+  Clock::time_point last_progress_;
   size_t calls_ = 0;
+  size_t parked_calls_ = 0;
+  size_t charged_bytes_ = 0;  // What account_ has of this connection.
+  size_t charged_calls_ = 0;
+  enum class LongMessage { none, awaited, allowed } long_message_ = LongMessage::none;
   bool parsing_ = false;
   bool finishing_ = false;
   Pending hangup_check_;
   Pending closing_;
+  LineReader lines_;
+  Lifeline lifeline_;
 };
 
 }  // namespace entomb

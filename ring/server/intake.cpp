@@ -18,13 +18,20 @@ Permit permit_for(const Authority& authority, HostAccess access, Size store_size
 void Intake::refuse(const CallPtr& call, const std::string& principal, const Error& error, const std::string& digest,
                     const std::string& job) {
   const auto brief = [](const std::string& text) { return printable(text.substr(0, 1024)); };
-  book_.note({error.code == "denied" ? "denied" : "refused", call->caller, brief(principal), brief(job), digest,
-              brief(error.message)},
-             [call, error](const Result<>&) { call->fail(error); });
+  const bool known = static_cast<bool>(Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), ""));
+  book_.trail().note_refusal({error.code == "denied" ? "denied" : "refused", call->caller, brief(principal), brief(job),
+                              digest, brief(error.message)},
+                             known, [call, error](const Result<>&) { call->fail(error); });
+}
+
+Result<> Intake::check_trail(const Authority& authority) const {
+  const Grants* grants = authority.grants();
+  return grants != nullptr ? book_.trail().check_share(authority.principal(), grants->max_events) : success();
 }
 
 Result<std::shared_ptr<void>> Intake::reserve(const Authority& authority, size_t bytes) {
   if (closed_) return Error{"draining", "the server is shutting down, and takes no new jobs"};
+  ENTOMB_TRY(check_trail(authority));
   Load& all = loads_->first;
   if (all.jobs >= most_queued_ || all.bytes + bytes > most_request_bytes) {
     return make_error("queue_full", "the server's queue is full ({} jobs, {} bytes); try again later", all.jobs,
@@ -85,6 +92,7 @@ void Intake::submit(const CallPtr& call, Order order, std::function<void(const J
   auto place = reserve(authority.value(), order.size);
   if (!place) return refuse(call, principal, place.error());
 
+  call->park();  // The queue's bounds cover it from here on.
   const auto shared = std::make_shared<const Order>(std::move(order));
   const auto on_recorded = [this, call, shared, accepted = std::move(accepted),
                             cancellations = call->connection()->cancellations](const std::string& id,
@@ -125,7 +133,8 @@ void Intake::submit(const CallPtr& call, Order order, std::function<void(const J
         const std::string id = submission.identity.id;
         book_.submit(std::move(submission), call->caller, std::move(on_admission),
                      [on_recorded, id](const Result<JobRecord>& job) { on_recorded(id, job); });
-      });
+      },
+      call->lane());
 }
 
 }  // namespace entomb

@@ -26,6 +26,8 @@ class Intake {
   // Records a refusal, and then fails the call.
   void refuse(const CallPtr& call, const std::string& principal, const Error& error, const std::string& digest = {},
               const std::string& job = {});
+  // Fails if the principal may cause no more audit events.
+  [[nodiscard]] Result<> check_trail(const Authority& authority) const;
 
   void close() { closed_ = true; }
   // Submissions that are under way are cancelled as soon as they are recorded.

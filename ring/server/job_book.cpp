@@ -8,23 +8,26 @@
 namespace entomb {
 namespace {
 
-JobRecord record_of(const Submission& submission, const Caller& caller) {
-  const Request& request = *submission.request;
-  JobResult lost = submission.identity;
+std::string result_if_lost(JobResult lost) {
   lost.verdict = Verdict::lost;
   lost.error = Error{"supervisor_lost", "the supervisor died before the job had a result; it is not run again"};
+  return json_text(to_json(lost));
+}
+
+JobRecord record_of(const Submission& submission, const Caller& caller) {
+  const Request& request = *submission.request;
+  const JobResult& identity = submission.identity;
   constexpr size_t longest_command = 200;
   const std::string command = join(std::span(request.argv).first(std::min(request.argv.size(), longest_command)), " ");
-  return {.id = lost.id,
-          .principal = lost.principal,
-          .key = lost.key,
-          .request_digest = lost.request_digest,
+  return {.id = identity.id,
+          .principal = identity.principal,
+          .key = identity.key,
+          .request_digest = identity.request_digest,
           .verb = request.verb,
           .repo = request.repo ? request.repo->url : "",
           .command = printable(command.substr(0, longest_command)),
           .caller = caller,
-          .submitted_ns = wall_time_ns(),
-          .result = json_text(to_json(lost))};
+          .submitted_ns = wall_time_ns()};
 }
 
 std::string ending_of(const JobResult& result) {
@@ -34,7 +37,23 @@ std::string ending_of(const JobResult& result) {
   return text;
 }
 
+// About what it takes in memory.
+uint64_t size_of(const JobResult& result) {
+  uint64_t bytes = result.out.kept.size() + result.err.kept.size();
+  for (const Artifact& artifact : result.artifacts) bytes += sizeof artifact + artifact.path.size();
+  for (const Skipped& file : result.skipped) bytes += sizeof file + file.path.size();
+  return bytes;
+}
+
 }  // namespace
+
+Error unknown_job(const std::string& name) { return make_error("not_found", "there is no job {}", quote(name)); }
+
+JobBook::JobBook(Loop& loop, Supervisor& supervisor, Listener listener)
+    : loop_(loop),
+      supervisor_(supervisor),
+      listener_(std::move(listener)),
+      holds_([&supervisor](const std::string& principal, bool held) { supervisor.hold_back(principal, held); }) {}
 
 Result<std::unique_ptr<JobBook>> JobBook::open(Loop& loop, Supervisor& supervisor, StateLock& lock,
                                                const StoreOptions& options, Listener listener) {
@@ -48,26 +67,31 @@ Result<std::unique_ptr<JobBook>> JobBook::open(Loop& loop, Supervisor& superviso
     return success();
   }));
   for (const AuditEvent& event : lost) book->listener_(event);
-  ENTOMB_LET(book->ledger_, make_durable_ledger(loop, supervisor, std::move(records), options.retention));
+  const auto is_owed = [&holds = book->holds_](const std::string& id) { return holds.is_owed(id); };
+  ENTOMB_LET(book->ledger_, make_durable_ledger(loop, supervisor, std::move(records), options, is_owed));
+  book->trail_.emplace(loop, *book->ledger_, book->listener_);
   return book;
 }
 
 std::unique_ptr<JobBook> JobBook::in_memory(Loop& loop, Supervisor& supervisor, Listener listener) {
   std::unique_ptr<JobBook> book(new JobBook(loop, supervisor, std::move(listener)));
   book->secret_ = random_hex(32);
-  book->ledger_ = make_memory_ledger(supervisor.workers());
+  book->ledger_ = make_memory_ledger();
+  book->trail_.emplace(loop, *book->ledger_, book->listener_);
   return book;
 }
 
 void JobBook::submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission,
                      Found done) {
   const JobRecord job = record_of(submission, caller);
+  std::string if_lost = result_if_lost(submission.identity);
   ledger_->claim(
-      job, [this, job, submission = std::make_shared<Submission>(std::move(submission)),
-            on_admission = std::move(on_admission), done = std::move(done)](Result<std::optional<JobRecord>> claimed) {
+      job, std::move(if_lost),
+      [this, job, submission = std::make_shared<Submission>(std::move(submission)),
+       on_admission = std::move(on_admission), done = std::move(done)](Result<std::optional<JobRecord>> claimed) {
         if (!claimed) return done(claimed.error());
         auto& earlier = claimed.value();
-        listener_(claim_event(job, earlier));
+        trail_->was_noted(claim_event(job, earlier));
         if (earlier && earlier->request_digest != job.request_digest) {
           return done(make_error("key_conflict", "key: {} names the job {}, whose request was different; use a new key",
                                  quote(job.key), earlier->id));
@@ -82,9 +106,7 @@ void JobBook::submit(Submission submission, const Caller& caller, std::function<
 
 void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_admission, Live& live) {
   JobHooks hooks;
-  hooks.on_result = [this, &live](JobResult result) {
-    record_end(live, std::make_shared<const JobResult>(std::move(result)));
-  };
+  hooks.on_result = [this, &live](JobResult result) { take_result(live, std::move(result)); };
   hooks.on_output = [&live](Stream stream, std::string_view bytes) {
     for (const Watcher& watcher : live.watchers) {
       if (watcher.on_output && !watcher.owner.expired()) watcher.on_output(stream, bytes);
@@ -92,11 +114,12 @@ void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_
   };
   hooks.on_start = [this, &live] {
     live.record.state = "running";
-    note(event_for(live.record, "started", live.record.caller));
+    trail_->note(event_for(live.record, "started", live.record.caller));
   };
   hooks.on_target = [this, &live](const NetworkUse& use) {
-    note(event_for(live.record, use.allowed ? "network_allowed" : "network_denied", live.record.caller,
-                   formatted("{}{}{}", use.target, use.fetch ? " (fetch)" : "", use.allowed ? "" : ": " + use.reason)));
+    trail_->note(
+        event_for(live.record, use.allowed ? "network_allowed" : "network_denied", live.record.caller,
+                  formatted("{}{}{}", use.target, use.fetch ? " (fetch)" : "", use.allowed ? "" : ": " + use.reason)));
   };
   hooks.on_admission = std::move(on_admission);
   if (!live.cancelled) return supervisor_.submit(std::move(submission), std::move(hooks));
@@ -104,25 +127,51 @@ void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_
   hooks.on_result(std::move(submission.identity));
 }
 
-void JobBook::record_end(Live& live, const std::shared_ptr<const JobResult>& result) {
+void JobBook::take_result(Live& live, JobResult result) {
   std::vector<AuditEvent> events;
-  if (result->error && result->error->code == "denied")
-    events.push_back(event_for(live.record, "denied", live.record.caller, result->error->message));
-  events.push_back(event_for(live.record, "ended", live.record.caller, ending_of(*result)));
-  ledger_->finish(live.record, result, events, [this, &live, result, events](const Result<JobRecord>& ended) {
-    if (!ended) {
-      // Nobody hears of a result that a crash could still turn into `lost`.
-      listener_(event_for(live.record, "record_failed", live.record.caller, ended.error().message));
-      live.retry = loop_.after(std::chrono::seconds(1), [this, &live, result] { record_end(live, result); });
-      return;
-    }
-    for (const AuditEvent& event : events) listener_(event);
-    const auto watchers = std::move(live.watchers);
-    live_.erase(result->id);
-    for (const Watcher& watcher : watchers) {
-      if (watcher.on_end && !watcher.owner.expired()) watcher.on_end(ended);
-    }
-  });
+  if (result.error && result.error->code == "denied")
+    events.push_back(event_for(live.record, "denied", live.record.caller, result.error->message));
+  events.push_back(event_for(live.record, "ended", live.record.caller, ending_of(result)));
+  JobRecord ended = live.record;
+  ended.state = "done";
+  ended.verdict = name_of(result.verdict);
+
+  const uint64_t size = size_of(result);
+  live.unrecorded = holds_.until_recorded(ended.principal, size);
+  supervisor_.workers().run_if(
+      size > ResultPart::usual_size,
+      [result = std::move(result)]() mutable { return std::make_shared<const SplitResult>(std::move(result)); },
+      [this, &live, ended, events](std::shared_ptr<const SplitResult> split) mutable {
+        ended.result_bytes = split->bytes();
+        ended.result_parts = split->parts().size();
+        ended.result = std::move(split);
+        record_end(live, ended, events);
+      },
+      ended.principal);
+}
+
+void JobBook::record_end(Live& live, const JobRecord& ended, const std::vector<AuditEvent>& events) {
+  // The hold keeps the result from expiring before those who wait for it have taken their own.
+  ledger_->finish(
+      ended, events, [this, &live, ended, events, hold = holds_.until_sent(ended)](const Result<>& recorded) {
+        if (recorded) {
+          for (const AuditEvent& event : events) trail_->was_noted(event);
+          return announce_end(live, ended);
+        }
+        // Nobody hears of a result that a crash could still turn into `lost`.
+        listener_(event_for(live.record, "record_failed", live.record.caller, recorded.error().message));
+        if (ledger_->is_gone()) return announce_end(live, recorded.error());
+        live.retry =
+            loop_.after(std::chrono::seconds(1), [this, &live, ended, events] { record_end(live, ended, events); });
+      });
+}
+
+void JobBook::announce_end(Live& live, const Result<JobRecord>& ended) {
+  const auto watchers = std::move(live.watchers);
+  live_.erase(std::string(live.record.id));
+  for (const Watcher& watcher : watchers) {
+    if (watcher.on_end && !watcher.owner.expired()) watcher.on_end(ended);
+  }
 }
 
 // The ledger keeps its order, so a record that it has just read as not done is still live.
@@ -132,30 +181,37 @@ JobRecord JobBook::current(JobRecord job) const {
 }
 
 void JobBook::find(const std::string& principal, const std::string& id, const std::string& key, Found done) {
+  if (const auto live = live_.find(id);
+      key.empty() && live != live_.end() && live->second.record.principal == principal)
+    return done(live->second.record);
   ledger_->find(principal, id, key,
                 [this, name = key.empty() ? id : key, done = std::move(done)](Result<std::optional<JobRecord>> found) {
                   if (!found) return done(found.error());
                   auto& job = found.value();
-                  if (!job) return done(make_error("not_found", "there is no job {}", quote(name)));
+                  if (!job) return done(unknown_job(name));
                   done(current(std::move(*job)));
                 });
 }
 
 void JobBook::watch(const JobRecord& job, Watcher watcher) {
   if (const auto live = live_.find(job.id); live != live_.end()) {
-    std::erase_if(live->second.watchers, [](const Watcher& other) { return other.owner.expired(); });
-    return live->second.watchers.push_back(std::move(watcher));
+    auto& watchers = live->second.watchers;
+    // Only when the list would have to grow, so that many watchers do not each pay for all the others.
+    if (watchers.size() == watchers.capacity()) {
+      std::erase_if(watchers, [](const Watcher& other) { return other.owner.expired(); });
+      watchers.reserve(2 * watchers.size());
+    }
+    return watchers.push_back(std::move(watcher));
   }
   if (!watcher.on_end) return;
   if (job.state == "done") return watcher.on_end(job);
-  watcher.on_end(
-      make_error("expired", "the job {} ended as {}, and its result is no longer kept", job.id, job.verdict));
+  watcher.on_end(result_expired(job));
 }
 
 void JobBook::cancel(const std::string& id, const Caller& caller) {
   const auto live = live_.find(id);
   if (live == live_.end() || std::exchange(live->second.cancelled, true)) return;
-  note(event_for(live->second.record, "cancelled", caller));
+  trail_->note(event_for(live->second.record, "cancelled", caller));
   supervisor_.cancel(id);
 }
 
@@ -163,29 +219,28 @@ void JobBook::cancel_all(const Caller& caller) {
   for (const auto& [id, live] : live_) cancel(id, caller);
 }
 
-void JobBook::list(const std::string& principal, int64_t count,
+PieceSource JobBook::result_of(const JobRecord& job, const std::string& lane) {
+  return [source = ledger_->result_of(job, lane), hold = holds_.until_sent(job)](TakePiece take) {
+    source(std::move(take));
+  };
+}
+
+void JobBook::list(const JobQuery& query, const std::string& lane,
                    std::function<void(Result<std::vector<JobRecord>>)> done) {
-  ledger_->list(principal, count, [this, done = std::move(done)](Result<std::vector<JobRecord>> jobs) {
+  ledger_->list(query, lane, [this, done = std::move(done)](Result<std::vector<JobRecord>> jobs) {
     if (!jobs) return done(jobs.error());
     for (JobRecord& job : jobs.value()) job = current(std::move(job));
     done(std::move(jobs));
   });
 }
 
-void JobBook::note(AuditEvent event, std::function<void(Result<>)> done) {
-  const auto shared = std::make_shared<const AuditEvent>(std::move(event));
-  ledger_->note(shared, [this, shared, done = std::move(done)](const Result<>& noted) {
-    listener_(*shared);  // The log still gets an event that the disk refused.
-    if (done) done(noted);
-  });
-}
-
 void JobBook::settle_artifacts(const JobRecord& job, ArtifactState state, const Caller& caller,
                                std::function<void(Result<>)> done) {
   const AuditEvent event = event_for(job, state, caller);
-  ledger_->settle(job, state, event, [this, event, done = std::move(done)](const Result<>& settled) {
-    if (settled) listener_(event);
-    done(settled);
+  ledger_->settle(job.id, state, event, [this, event, done = std::move(done)](const Result<bool>& changed) {
+    if (!changed) return done(changed.error());
+    if (changed.value()) trail_->was_noted(event);
+    done(success());
   });
 }
 

@@ -1,17 +1,20 @@
 #pragma once
 
 #include "core/store/state_lock.hpp"
-#include "ring/server/ledger.hpp"
+#include "ring/server/result_holds.hpp"
+#include "ring/server/trail.hpp"
 
 namespace entomb {
+
+// Also for another principal's job.
+Error unknown_job(const std::string& name);
 
 // Recorded jobs. Each is in the ledger before it starts, its result is before anyone hears of it, and a principal's
 // key names one job for good.
 class JobBook {
  public:
   using Found = std::function<void(Result<JobRecord>)>;
-  // Gets each audit event once it is on disk.
-  using Listener = std::function<void(const AuditEvent&)>;
+  using Listener = Trail::Listener;
 
   // Waits on a live job for as long as `owner` lives.
   struct Watcher {
@@ -34,13 +37,16 @@ class JobBook {
   void watch(const JobRecord& job, Watcher watcher);
   void cancel(const std::string& id, const Caller& caller);
   void cancel_all(const Caller& caller);
-  void list(const std::string& principal, int64_t count, std::function<void(Result<std::vector<JobRecord>>)> done);
-  void note(AuditEvent event, std::function<void(Result<>)> done = {});
+  // The JSON of a job that is done. The result does not expire while the source lives.
+  PieceSource result_of(const JobRecord& job, const std::string& lane = {});
+  void list(const JobQuery& query, const std::string& lane, std::function<void(Result<std::vector<JobRecord>>)> done);
   void settle_artifacts(const JobRecord& job, ArtifactState state, const Caller& caller,
                         std::function<void(Result<>)> done);
 
   [[nodiscard]] const std::string& digest_secret() const { return secret_; }
   [[nodiscard]] bool idle() const { return live_.empty() && ledger_->idle(); }
+  [[nodiscard]] const ResultHolds& holds() const { return holds_; }
+  Trail& trail() { return *trail_; }
   Ledger& ledger() { return *ledger_; }
 
  private:
@@ -48,21 +54,25 @@ class JobBook {
     JobRecord record;
     std::vector<Watcher> watchers;
     bool cancelled = false;
+    ResultHolds::Hold unrecorded;
     Pending retry;
   };
 
-  JobBook(Loop& loop, Supervisor& supervisor, Listener listener)
-      : loop_(loop), supervisor_(supervisor), listener_(std::move(listener)) {}
+  JobBook(Loop& loop, Supervisor& supervisor, Listener listener);
   void launch(Submission submission, std::function<Result<>(Permit&)> on_admission, Live& live);
-  void record_end(Live& live, const std::shared_ptr<const JobResult>& result);
+  void take_result(Live& live, JobResult result);
+  void record_end(Live& live, const JobRecord& ended, const std::vector<AuditEvent>& events);
+  void announce_end(Live& live, const Result<JobRecord>& ended);
   [[nodiscard]] JobRecord current(JobRecord job) const;
 
   Loop& loop_;
   Supervisor& supervisor_;
   Listener listener_;
   std::string secret_;
+  ResultHolds holds_;
   std::unordered_map<std::string, Live> live_;
   std::unique_ptr<Ledger> ledger_;
+  std::optional<Trail> trail_;
 };
 
 }  // namespace entomb

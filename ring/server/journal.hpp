@@ -29,6 +29,7 @@ class Journal {
          }});
   }
 
+  [[nodiscard]] bool is_gone() const { return records_.is_gone(); }
   [[nodiscard]] bool idle() const { return !committing_ && waiting_.empty(); }
 
  private:

@@ -1,6 +1,6 @@
 #include "ring/server/ledger.hpp"
 
-#include "core/job/result_json.hpp"
+#include "core/base/format.hpp"
 
 namespace entomb {
 
@@ -10,11 +10,8 @@ AuditEvent claim_event(const JobRecord& job, const Ledger::Earlier& earlier) {
   return {"denied", job.caller, job.principal, earlier->id, job.request_digest, "its key belongs to another request"};
 }
 
-JobRecord with_result(JobRecord job, const JobResult& result) {
-  job.state = "done";
-  job.verdict = name_of(result.verdict);
-  job.result = json_text(to_json(result));
-  return job;
+Error result_expired(const JobRecord& job) {
+  return make_error("expired", "the job {} ended as {}, and its result is no longer kept", job.id, job.verdict);
 }
 
 }  // namespace entomb

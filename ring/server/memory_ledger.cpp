@@ -1,5 +1,3 @@
-#include <list>
-
 #include "ring/server/ledger.hpp"
 
 namespace entomb {
@@ -7,101 +5,102 @@ namespace {
 
 class MemoryLedger final : public Ledger {
  public:
-  explicit MemoryLedger(Workers& workers) : workers_(workers) {}
-
-  void claim(const JobRecord& job, Done<Earlier> done) override {
+  void claim(const JobRecord& job, std::string, Done<Earlier> done) override {
     if (!job.key.empty()) {
       return done(Error{"invalid_request", "key: needs a server that keeps records; a private one has none"});
     }
-    by_id_[job.id] = jobs_.insert(jobs_.end(), job);
+    const Place place = jobs_.emplace(++count_, job).first;
+    place->second.number = count_;
+    by_id_[job.id] = place;
     done(Earlier());
   }
 
-  void finish(const JobRecord& job, const std::shared_ptr<const JobResult>& result, const std::vector<AuditEvent>&,
-              Done<JobRecord> done) override {
-    const bool heavy = result->out.kept.size() + result->err.kept.size() > size_t{64} << 10 ||
-                       result->artifacts.size() + result->skipped.size() > 100;
-    workers_.run_if(
-        heavy, [job, result] { return with_result(job, *result); },
-        [this, done = std::move(done)](JobRecord ended) {
-          replace(*by_id_.at(ended.id), ended);
-          done(std::move(ended));
-          forget_oldest();
-        });
+  void finish(const JobRecord& job, const std::vector<AuditEvent>&, Done<> done) override {
+    auto& [number, kept] = *by_id_.at(job.id);
+    kept = job;
+    kept.number = number;
+    bytes_ += cost_of(kept);
+    done(success());
+    forget_oldest();
   }
 
   void delivered(const std::string& id) override {
     if (const auto found = by_id_.find(id); found != by_id_.end()) forget(found->second);
   }
 
-  void settle(const JobRecord& job, ArtifactState state, const AuditEvent&, Done<> done) override {
-    if (!by_id_.contains(job.id)) return done(success());
-    workers_.run([job, state] { return with_artifacts_in(state, job); },
-                 [this, done = std::move(done)](const Result<JobRecord>& settled) {
-                   if (!settled) return done(settled.error());
-                   if (const auto found = by_id_.find(settled.value().id); found != by_id_.end())
-                     replace(*found->second, settled.value());
-                   done(success());
-                 });
+  void settle(const std::string& id, ArtifactState state, const AuditEvent&, Done<bool> done) override {
+    const auto found = by_id_.find(id);
+    if (found == by_id_.end()) return done(true);
+    ArtifactState& files = found->second->second.files;
+    done(std::exchange(files, std::max(files, state)) < state);
   }
 
-  void note(const std::shared_ptr<const AuditEvent>&, Done<> done) override { done(success()); }
+  void note(const AuditEvent&, Done<> done) override { done(success()); }
 
   void find(const std::string& principal, const std::string& id, const std::string& key,
             Done<std::optional<JobRecord>> done) override {
     const auto found = by_id_.find(id);
-    const bool own = key.empty() && found != by_id_.end() && found->second->principal == principal;
-    done(own ? std::optional(*found->second) : std::nullopt);
+    const bool own = key.empty() && found != by_id_.end() && found->second->second.principal == principal;
+    done(own ? std::optional(found->second->second) : std::nullopt);
   }
 
-  void list(const std::string& principal, int64_t count, Done<std::vector<JobRecord>> done) override {
-    std::vector<JobRecord> newest;
-    for (auto job = jobs_.rbegin(); job != jobs_.rend() && std::ssize(newest) < count; ++job) {
-      if (job->principal != principal) continue;
-      std::string result = std::exchange(job->result, {});
-      newest.push_back(*job);
-      job->result = std::move(result);
+  PieceSource result_of(const JobRecord& job, const std::string&) override {
+    return [result = job.result, files = job.files, next = std::make_shared<size_t>(0)](const TakePiece& take) {
+      Piece piece;
+      result->parts()[(*next)++].append_json(piece.text, files);
+      piece.last = *next == result->parts().size();
+      take(std::move(piece));
+    };
+  }
+
+  void list(const JobQuery& query, const std::string&, Done<std::vector<JobRecord>> done) override {
+    auto job = query.after != 0 ? jobs_.upper_bound(query.after) : jobs_.end();
+    for (int64_t passed = 0; query.after == 0 && passed < query.newest && job != jobs_.begin();) {
+      if ((--job)->second.principal == query.principal) ++passed;
     }
-    std::ranges::reverse(newest);
-    done(std::move(newest));
+    std::vector<JobRecord> page;
+    for (; job != jobs_.end() && std::ssize(page) < std::min(query.newest, Records::rows_at_once); ++job) {
+      if (job->second.principal == query.principal) page.push_back(job->second);
+    }
+    done(std::move(page));
   }
 
-  void audit(const AuditFilter&, Done<std::string> done) override {
+  void audit(const AuditFilter&, size_t, const std::string&, Done<Records::AuditStretch> done) override {
     done(Error{"not_found", "a private server keeps no audit trail"});
   }
 
+  void charged_events(Done<std::map<std::string, uint64_t>> done) override { done(std::map<std::string, uint64_t>()); }
+
   [[nodiscard]] bool durable() const override { return false; }
+  [[nodiscard]] bool is_gone() const override { return false; }
   [[nodiscard]] bool idle() const override { return true; }
 
  private:
-  using Place = std::list<JobRecord>::iterator;
+  using Place = std::map<int64_t, JobRecord>::iterator;
   static constexpr size_t most_bytes = size_t{256} << 20;
 
-  static size_t cost_of(const JobRecord& job) { return job.state == "done" ? sizeof job + job.result.size() : 0; }
-
-  void replace(JobRecord& kept, const JobRecord& job) {
-    bytes_ = bytes_ - cost_of(kept) + cost_of(job);
-    kept = job;
+  static size_t cost_of(const JobRecord& job) {
+    return job.result ? sizeof job + sizeof *job.result + job.result_bytes : 0;
   }
 
   Place forget(Place job) {
-    bytes_ -= cost_of(*job);
-    by_id_.erase(job->id);
+    bytes_ -= cost_of(job->second);
+    by_id_.erase(job->second.id);
     return jobs_.erase(job);
   }
 
   void forget_oldest() {
-    for (auto job = jobs_.begin(); bytes_ > most_bytes;) job = job->state == "done" ? forget(job) : std::next(job);
+    for (auto job = jobs_.begin(); bytes_ > most_bytes;) job = job->second.result ? forget(job) : std::next(job);
   }
 
-  Workers& workers_;
-  std::list<JobRecord> jobs_;  // Oldest first.
+  std::map<int64_t, JobRecord> jobs_;  // By number.
   std::unordered_map<std::string, Place> by_id_;
+  int64_t count_ = 0;
   size_t bytes_ = 0;  // Of those that are done.
 };
 
 }  // namespace
 
-std::unique_ptr<Ledger> make_memory_ledger(Workers& workers) { return std::make_unique<MemoryLedger>(workers); }
+std::unique_ptr<Ledger> make_memory_ledger() { return std::make_unique<MemoryLedger>(); }
 
 }  // namespace entomb

@@ -12,6 +12,10 @@ namespace {
 constexpr std::string_view method_names[] = {"submit", "run",  "observe", "wait",    "logs",  "cancel",
                                              "list",   "read", "adopt",   "discard", "stats", "audit"};
 
+// A call holds these until it is answered. No name, key or path is nearly so long.
+constexpr size_t longest_id = 1024;
+constexpr size_t longest_param = 8192;
+
 void read_time(const Field& field, int64_t& nanoseconds) {
   auto value = static_cast<uint64_t>(nanoseconds);
   field.read(value);
@@ -53,6 +57,7 @@ Result<Message::Params> read_params(const std::string& method, json::value& docu
                                    {"artifact", &params.artifact},
                                    {"job", &params.filter.job}}) {
     root[name].read(*text);
+    if (text->size() > longest_param) root[name].fail(formatted("is longer than {} bytes", longest_param));
   }
   for (const auto& [name, flag] : {std::pair{"detach", &params.detach},
                                    {"stream", &params.stream},
@@ -64,6 +69,7 @@ Result<Message::Params> read_params(const std::string& method, json::value& docu
   root["offset"].read(params.offset);
   root["limit"].read(params.limit);
   root["principal"].read(params.filter.principal);
+  if (params.filter.principal && params.filter.principal->size() > longest_param) root["principal"].fail("is too long");
   read_time(root["since_ns"], params.filter.since_ns);
   read_time(root["until_ns"], params.filter.until_ns);
   read_time(root["after"], params.filter.after);
@@ -79,6 +85,8 @@ Message read_message(std::string_view line) {
   if (!document) return {"null", "", Error{"parse_error", document.error().message}};
   json::object* object = document.value().if_object();
   const std::string id = object != nullptr && object->contains("id") ? json_text(object->at("id")) : "";
+  if (id.size() > longest_id)
+    return {"null", "", make_error("invalid_message", "id: is longer than {} bytes", longest_id)};
   if (const auto valid = check_envelope(document.value()); !valid) return {id.empty() ? "null" : id, "", valid.error()};
   const std::string method(object->at("method").get_string());
   return {id, method, read_params(method, (*object)["params"])};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/store/records.hpp"
+#include "core/store/audit_event.hpp"
 #include "core/text/json.hpp"
 
 namespace entomb {

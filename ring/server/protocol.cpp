@@ -48,8 +48,10 @@ bool is_abandoned(const std::string& path) {
 
 }  // namespace
 
+std::string response_start(std::string_view id) { return formatted(R"({{"jsonrpc":"2.0","id":{},"result":)", id); }
+
 std::string response_line(std::string_view id, std::string_view result) {
-  return formatted("{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{}}}\n", id, result);
+  return response_start(id).append(result).append(response_end);
 }
 
 std::string error_line(std::string_view id, const Error& error) {
@@ -81,11 +83,6 @@ json::object to_json(const JobRecord& job) {
           {"verb", or_null(job.verb)},
           {"command", job.command},
           {"submitted_ns", job.submitted_ns}};
-}
-
-std::string observation(const JobRecord& job) {
-  if (job.state != "done") return json_text(to_json(job));
-  return R"({"state":"done",)" + job.result.substr(1);
 }
 
 json::object to_json(const AuditEvent& event) {

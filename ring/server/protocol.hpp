@@ -11,6 +11,9 @@ constexpr size_t max_message_bytes = size_t{16} << 20;
 
 // `id` and `result` are JSON already.
 std::string response_line(std::string_view id, std::string_view result);
+// What stands before the result in that line, and after it.
+std::string response_start(std::string_view id);
+constexpr std::string_view response_end = "}\n";
 std::string error_line(std::string_view id, const Error& error);
 // `call` is JSON already, and `params` is not empty.
 std::string notification_line(std::string_view method, std::string_view call, const json::object& params);
@@ -18,8 +21,6 @@ json::object output_piece(const std::string& job, Stream stream, std::string_vie
 
 // Without the result.
 json::object to_json(const JobRecord& job);
-// With the result, once there is one.
-std::string observation(const JobRecord& job);
 json::object to_json(const AuditEvent& event);
 
 // Blocking, and close-on-exec.

@@ -13,9 +13,8 @@
 namespace entomb {
 namespace {
 
-constexpr size_t most_calls = 20'000;  // Unanswered, on one connection.
 constexpr size_t most_strangers = 8;
-constexpr size_t most_total_backlog = size_t{512} << 20;
+constexpr auto longest_stall = std::chrono::minutes(1);
 
 }  // namespace
 
@@ -23,7 +22,7 @@ Result<std::unique_ptr<Server>> Server::start(Loop& loop, ServerOptions options,
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   options.most_connections = std::min<size_t>(options.most_connections, files.rlim_cur / 4);
-  options.supervisor.spare_fds = options.most_connections + most_strangers + 8;
+  options.supervisor.spare_fds = options.most_connections + most_strangers + 12;
   std::unique_ptr<Server> server(new Server(loop, std::move(options), std::move(log)));
   Server& self = *server;
   if (!self.options_.policy.empty()) {
@@ -39,7 +38,7 @@ Result<std::unique_ptr<Server>> Server::start(Loop& loop, ServerOptions options,
   }
   ENTOMB_LET(self.listener_, listen_at(self.options_.socket, self.policy_ ? 0666 : 0600));
   self.accept();
-  self.shed_load();
+  self.drop_stalled_clients();
   self.log_({{"event", "ready"},
              {"socket", printable(self.options_.socket)},
              {"concurrency", self.options_.supervisor.concurrency}});
@@ -90,6 +89,7 @@ void Server::reload() {
 
 void Server::drain() {
   intake_->close();
+  book_->trail().write_counts();
   log_({{"event", "draining"}});
 }
 
@@ -99,7 +99,7 @@ void Server::cancel_all() {
 }
 
 bool Server::flushed() const {
-  return std::ranges::all_of(connections_, [](const auto& entry) { return entry.second->backlog() == 0; });
+  return std::ranges::all_of(connections_, [](const auto& entry) { return entry.second->flushed(); });
 }
 
 void Server::accept() {
@@ -114,6 +114,12 @@ void Server::accept() {
 
 bool Server::knows(int64_t uid) const {
   return uid == ::geteuid() || (policy_ && policy_->name_of(static_cast<uint64_t>(uid)));
+}
+
+std::shared_ptr<Account> Server::account_of(int64_t uid) {
+  std::shared_ptr<Account>& account = accounts_[uid];
+  if (!account) account = std::make_shared<Account>();
+  return account;
 }
 
 void Server::admit(Fd socket) {
@@ -133,7 +139,8 @@ void Server::admit(Fd socket) {
   }
   const uint64_t number = ++connection_count_;
   connections_[number] = std::make_shared<Connection>(
-      loop_, std::move(socket), Caller{peer.uid, peer.pid, ""}, known ? max_message_bytes : size_t{64} << 10,
+      loop_, std::move(socket), Caller{peer.uid, peer.pid, ""},
+      known ? account_of(peer.uid) : std::make_shared<Account>(), known ? max_message_bytes : size_t{64} << 10,
       Connection::Handlers{[this, number](std::string line) { receive(number, std::move(line)); },
                            [this, number] { progressed(number); }, [this, number] { closed(number); }});
   if (!known)
@@ -141,8 +148,8 @@ void Server::admit(Fd socket) {
 }
 
 void Server::receive(uint64_t number, std::string line) {
-  if (trim(line).empty()) return;
   const auto client = connections_.at(number);
+  if (trim(line).empty()) return client->set_parsing(false);
   const size_t size = line.size();
   const bool heavy = size > size_t{64} << 10;
   client->set_parsing(heavy);
@@ -155,8 +162,9 @@ void Server::receive(uint64_t number, std::string line) {
         dispatch(found->second, std::move(message), size);
         found->second->set_parsing(false);
         if (strangers_.contains(number)) found->second->finish();
-        found->second->end_call();
-      });
+        found->second->end_call(false);
+      },
+      lane_of(client->caller()));
 }
 
 void Server::dispatch(const std::shared_ptr<Connection>& client, Message message, size_t size) {
@@ -164,8 +172,7 @@ void Server::dispatch(const std::shared_ptr<Connection>& client, Message message
   if (policy_) caller.name = policy_->name_of(static_cast<uint64_t>(caller.uid)).value_or("");
   const auto call = std::make_shared<Call>(client, message.id, std::move(caller));
   if (!message.params) return call->fail(message.params.error());
-  if (client->calls() > most_calls)
-    return call->fail(make_error("too_many_calls", "more than {} calls are unanswered", most_calls));
+  if (client->has_too_many_calls()) return call->fail({"too_many_calls", "too many calls are unanswered"});
   methods_->dispatch(call, message.method, std::move(message.params.value()), size);
 }
 
@@ -187,23 +194,20 @@ void Server::closed(uint64_t number) {
   for (const std::string& id : client->tied_jobs) book_->cancel(id, client->caller());
 }
 
-// Answers that clients leave unread are the one thing that a pause in reading does not bound.
-void Server::shed_load() {
-  size_t total = 0;
-  Connection* worst = nullptr;
+// A client that does not read only slows its own principal down. But that principal may have other clients, so one
+// that holds its jobs back for long is dropped.
+void Server::drop_stalled_clients() {
+  const auto is_held_back = [this](const std::string& principal) { return book_->holds().is_held_back(principal); };
   for (const auto& [number, client] : connections_) {
-    total += client->backlog();
-    if (worst == nullptr || client->backlog() > worst->backlog()) worst = client.get();
+    if (client->stalled_for() < longest_stall || std::ranges::none_of(client->owed_for, is_held_back)) continue;
+    log_({{"event", "client_dropped"}, {"uid", client->caller().uid}, {"pid", client->caller().pid}});
+    client->close();
   }
-  if (total > most_total_backlog) {
-    log_({{"event", "client_dropped"}, {"uid", worst->caller().uid}, {"pid", worst->caller().pid}});
-    worst->close();
-  }
-  shedding_ = loop_.after(std::chrono::milliseconds(total > 0 ? 20 : 250), [this] { shed_load(); });
+  stall_check_ = loop_.after(std::chrono::seconds(5), [this] { drop_stalled_clients(); });
 }
 
 void Server::heard(const AuditEvent& event) {
-  ++events_[event.event];
+  events_[event.event] += event.calls;
   if (event.event == "ended") ++verdicts_[event.detail.substr(0, event.detail.find(' '))];
   if (lock_) log_(to_json(event));
 }

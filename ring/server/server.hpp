@@ -37,6 +37,7 @@ class Server {
   Result<> open_records();
   Result<> serve_owner();
   void accept();
+  std::shared_ptr<Account> account_of(int64_t uid);
   void admit(Fd socket);
   [[nodiscard]] bool knows(int64_t uid) const;
   void receive(uint64_t number, std::string line);
@@ -44,7 +45,7 @@ class Server {
   void resume_streams(const Connection& client);
   void progressed(uint64_t number);
   void closed(uint64_t number);
-  void shed_load();
+  void drop_stalled_clients();
   void heard(const AuditEvent& event);
   [[nodiscard]] json::object stats() const;
 
@@ -58,6 +59,7 @@ class Server {
   std::optional<Intake> intake_;
   std::optional<Methods> methods_;
   Fd listener_;
+  std::map<int64_t, std::shared_ptr<Account>> accounts_;  // By uid.
   std::map<uint64_t, std::shared_ptr<Connection>> connections_;
   std::map<uint64_t, Pending> strangers_;  // Each has a moment to make one call and hear why not.
   uint64_t connection_count_ = 0;
@@ -68,7 +70,7 @@ class Server {
   Fd owner_process_;
   Pending owner_death_;
   Pending accepting_;
-  Pending shedding_;
+  Pending stall_check_;
 };
 
 }  // namespace entomb

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 #include <string>
 
 namespace entomb {
@@ -50,8 +51,8 @@ class JobQueue {
     const Line* best = nullptr;
     const auto rank = [](const Line& line) { return std::pair(line.running, line.waiting.front().first); };
     for (const auto& [name, line] : lines_) {
-      if (!line.waiting.empty() && line.running < line.most_running && (best == nullptr || rank(line) < rank(*best)))
-        best = &line;
+      if (line.waiting.empty() || line.running >= line.most_running || held_back_.contains(name)) continue;
+      if (best == nullptr || rank(line) < rank(*best)) best = &line;
     }
     return best != nullptr ? &best->waiting.front().second : nullptr;
   }
@@ -70,10 +71,17 @@ class JobQueue {
     if (--line.running == 0 && line.waiting.empty()) lines_.erase(place.line_);
   }
 
+  // While a share is held back, none of its jobs starts.
+  void hold_back(const std::string& name, bool held) {
+    if (held) held_back_.insert(name);
+    if (!held) held_back_.erase(name);
+  }
+
   [[nodiscard]] size_t size() const { return size_; }
 
  private:
   std::map<std::string, Line> lines_;
+  std::set<std::string> held_back_;
   uint64_t arrivals_ = 0;
   size_t size_ = 0;
 };

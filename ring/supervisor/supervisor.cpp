@@ -160,6 +160,11 @@ void Supervisor::close_output(const std::string& id, Stream stream) {
   if (Job* job = find(id)) job->pipe(stream).close();
 }
 
+void Supervisor::hold_back(const std::string& share, bool held) {
+  queue_.hold_back(share, held);
+  if (!held && !delivery_) delivery_ = loop_.after({}, [this] { deliver(); });
+}
+
 void Supervisor::admit() {
   while (Entry* const* next = queue_.next()) {
     Entry& entry = **next;

@@ -28,6 +28,8 @@ class Supervisor final : Helpers {
   void cancel_all();
   void pause_output(const std::string& id, Stream stream, bool paused);
   void close_output(const std::string& id, Stream stream);
+  // While a share is held back, its jobs stay in the queue.
+  void hold_back(const std::string& share, bool held);
   // What a running job has printed so far, as its result would keep it.
   [[nodiscard]] Output output_so_far(const std::string& id, Stream stream);
 

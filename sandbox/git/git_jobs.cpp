@@ -71,7 +71,7 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
   const auto says = [&](const char* words) { return said.find(words) != std::string::npos; };
   if (std::ranges::count(result.limits_hit, "traffic") > 0)
     return "it is larger than limits.traffic; raise that, or pass --depth 1";
-  for (const char* limit : {"wall", "memory", "pids"}) {
+  for (const char* limit : {"memory", "pids", "wall"}) {
     if (std::ranges::count(result.limits_hit, limit) > 0)
       return formatted("git reached its own {0} limit; pass --depth 1, or raise max_git.{0} in a server's policy",
                        limit);

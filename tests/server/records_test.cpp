@@ -90,7 +90,7 @@ TEST_P(Recorded, SecretsAreNeverStoredAndTheTrailIsAppendOnly) {
   EXPECT_EQ(run.finish().status, 0);
   EXPECT_EQ(outside("cat state/records.db* | grep -aoE 'hunter2|marker' | sort -u").out, "marker\n");
   stop();
-  const std::array<const char*, 1> same_version{""};
+  const std::array<const char*, 2> same_version{"", ""};
   const auto database = std::move(Database::open(path("state/records.db"), same_version).value());
   EXPECT_THAT(database->run("DELETE FROM audit").error().message, HasSubstr("append-only"));
   EXPECT_THAT(database->run("UPDATE audit SET uid = 1").error().message, HasSubstr("append-only"));
@@ -142,7 +142,7 @@ TEST_P(Recorded, SettlingFilesWithoutAServerIsRecordedToo) {
   EXPECT_EQ(keyed("b")["/artifacts/0/state"], "adopted");
 
   Words events;
-  const auto trail = Records::open(path("state")).value().audit({.job = id}).value();
+  const auto trail = Records::open(path("state")).value().audit({.job = id}).value().events;
   for (const AuditEvent& event : trail) events.push_back(event.event);
   EXPECT_THAT(events, testing::IsSupersetOf({"adopted", "discarded"}));
 }
@@ -172,6 +172,56 @@ TEST_P(Recorded, BatchWithAStateResumes) {
     EXPECT_EQ(results.at(1)["/verdict"], signal == SIGKILL ? "lost" : "cancelled");
     EXPECT_EQ(results.at(2).out(), "c\n");
   }
+}
+
+TEST_P(Recorded, DeletedRecordsFailEveryCallThatNeedsThem) {
+  for (const std::string file : {"records.db", "records.db-wal"}) {
+    serve();
+    const std::string id = submit("exec sleep 999");
+    await_log("started");
+    std::filesystem::remove(path("state/" + file));
+    const Line line(path("sock"));
+    line.call(1, "submit", R"({"request": {"argv": ["true"], "key": "k"}})");
+    EXPECT_EQ(line.next()["/error/data/code"], "state_failed");
+    EXPECT_THAT(client({"cancel", id}).err, HasSubstr("was deleted or replaced"));
+    EXPECT_EQ(sleepers(), 0U);
+    stop();
+    std::filesystem::remove_all(path("state"));
+  }
+}
+
+TEST_P(Recorded, RecordAndStoreAgreeWhenAdoptRacesDiscard) {
+  serve();
+  const Line line(path("sock"));
+  for (int round = 0; round < 40; ++round) {
+    line.call(1, "run", R"({"request": {"argv": ["sh", "-c", "echo x >f"], "collect": ["f"]}})");
+    const std::string named = R"({"id": ")" + line.next()["/result/id"] + "\"}";
+    const Line other(path("sock"));
+    line.call(2, round % 2 == 0 ? "adopt" : "discard", named);
+    other.call(3, round % 2 == 0 ? "discard" : "adopt", named);
+    (void)line.next();
+    (void)other.next();
+    line.call(4, "observe", named);
+    ASSERT_EQ(line.next()["/result/artifacts/0/state"], "discarded");
+  }
+  EXPECT_THAT(entomb({"artifacts", "--state", "state"}).out, AllOf(HasSubstr("discarded"), Not(HasSubstr("adopted"))));
+}
+
+TEST_P(Recorded, FilesComeOutOfAFullDiskAndTheTrailCatchesUp) {
+  write("state/.keep", "");
+  serve({}, {.prepare = [] { mount_privately("tmpfs", "state", "tmpfs", 0, "size=4m"); }});
+  const std::string id = submit("echo one >a; echo two >b", {"--collect", "*"});
+  wait(id);
+  const std::string filler = "/proc/" + std::to_string(server().pid()) + "/cwd/state/filler";
+  outside("cat /dev/zero >" + filler);
+  ASSERT_THAT(submit("true"), HasSubstr("disk is full"));
+  const Finished adopted = client({"adopt", id, "--to", "out"});
+  EXPECT_EQ(adopted.status, 0) << adopted.err;
+  EXPECT_EQ(read("out/a") + read("out/b"), "one\ntwo\n");
+  EXPECT_EQ(await_log("read")["/job"], id);
+  ::unlink(filler.c_str());
+  EXPECT_TRUE(eventually([&] { return wait(id)["/artifacts/0/state"] == "adopted"; }));
+  EXPECT_TRUE(eventually([&] { return trail({"--job", id}).find("read") != std::string::npos; }));
 }
 
 }  // namespace entomb::test

@@ -24,6 +24,17 @@ class Line {
   // Empty at the end.
   [[nodiscard]] std::string next_text() const { return line_from(socket_); }
   [[nodiscard]] Document next() const { return Document(next_text()); }
+  // Reads and drops this many lines, however long, and returns their bytes. Nothing may follow them.
+  [[nodiscard]] uint64_t skip_lines(size_t count) const {
+    std::string block(size_t{1} << 20, '\0');
+    uint64_t bytes = 0;
+    for (ssize_t size = 0; count > 0 && (size = ::read(socket_.get(), block.data(), block.size())) > 0; bytes += size) {
+      const std::string_view piece(block.data(), size);
+      for (size_t at = piece.find('\n'); at != piece.npos; at = piece.find('\n', at + 1)) --count;
+    }
+    EXPECT_EQ(count, 0U) << "the connection ended";
+    return bytes;
+  }
   void shut() const { ::shutdown(socket_.get(), SHUT_WR); }
 
  private:

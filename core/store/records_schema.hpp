@@ -1,0 +1,13 @@
+#pragma once
+
+#include "core/job/split_result.hpp"
+#include "core/store/database.hpp"
+
+// The tables of records.db, and the upgrades from its earlier versions.
+namespace entomb {
+
+Result<std::unique_ptr<Database>> open_records_database(const std::string& path);
+
+Result<> put_result_part(Database& database, int64_t job_number, size_t position, const ResultPart& part);
+
+}  // namespace entomb

@@ -26,7 +26,8 @@ const std::string roomy = R"("limits": {"memory": "4GiB", "workspace": "4GiB"})"
 TEST_P(OuterMemory, JobThatFillsEntombsCgroupIsLostAndTheNextOneRuns) {
   TestCgroup small(user());
   small.limit_memory(kernel_spelling);
-  const std::string touch = "exec " + python("b'x' * (3 << 30)");
+  // In pieces, since a small host refuses to map so much at once.
+  const std::string touch = "exec " + python("[b'x' * (1 << 24) for _ in range(192)]");
   std::string lines;
   for (const std::string& hog : {touch, no_longer_first + touch, no_longer_first + fill_the_workspace}) {
     lines += request_line(hog, roomy);

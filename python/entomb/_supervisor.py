@@ -76,11 +76,12 @@ class Supervisor:
         """
         document = as_document(request, fields)
         principal = document.get("principal")
+        connection = await self._connection()
         while True:
             window = self._windows.setdefault(principal, Window(self._window_size))
             await window.enter()
             try:
-                outcome = await run_tied(await self._connection(), document, on_output)
+                outcome = await run_tied(connection, document, on_output)
                 if isinstance(outcome, Result):
                     return outcome
                 if outcome.code != "queue_full" or not window.shrink():

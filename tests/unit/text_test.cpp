@@ -50,6 +50,7 @@ TEST(Units, Cores) {
 TEST(Text, Base64) {
   for (const std::string bytes : {"", "a", "ab", "abc", "\xff\xfe"}) EXPECT_EQ(from_base64(to_base64(bytes)), bytes);
   EXPECT_EQ(from_base64("YW\r\nJj\n"), "abc");
+  EXPECT_EQ(from_base64("QR=="), "A");
   for (const char* text : {"YQ", "Y===", "YQ=a", "YQ==YQ==", "YW*j", "YWJj----"})
     EXPECT_EQ(from_base64(text), std::nullopt) << text;
 }

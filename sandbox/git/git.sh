@@ -44,8 +44,8 @@ view() {
   echo ../.. >"$git_dir/commondir"
 }
 
-# A partial clone has left some objects on its server. is_partial COMMON
-is_partial() { [[ $1 ]] && compgen -G "$1/objects/pack/*.promisor" >/dev/null; }
+# A partial clone has left some objects on its server. lacks_objects VIEW REV_LIST_ARGUMENT...
+lacks_objects() { [[ -z ${URL:-} && $(git --git-dir="$1" rev-list --quiet --objects --missing=print "${@:2}") ]]; }
 
 has_uncommitted_changes() {
   [[ -f $OWN/index ]] || return
@@ -143,9 +143,10 @@ fetch() {
   "${git[@]}" config core.trustCtime false
   local refspec=$wanted:${branch:-refs/entomb}
   if ! fetch_objects "$folder" "$source" "$refspec" "$depth"; then
-    is_partial "$common" || exit 1
-    fetch_objects "$folder" "$source" "$refspec" 1 ||
-      fail "it is a partial clone that lacks files of commit $commit; check that out in it once, or give its URL"
+    lacks_objects "$source" "$commit" || exit 1
+    ! lacks_objects "$source" --max-count=1 "$commit" ||
+      fail "it is damaged, or a partial clone that lacks files of commit $commit; check that out in it once, or give its URL"
+    fetch_objects "$folder" "$source" "$refspec" 1
     echo "warning: the repository is a partial clone that lacks older files, so the job gets no history"
   fi
   "${git[@]}" checkout --quiet --detach "$commit"

@@ -89,7 +89,9 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
   if (says("unadvertised object") || says("not our ref"))
     return "the server does not give out that commit by its id, or its ref has just moved; name a branch or a tag";
   if (lines.empty()) return formatted("git ended as {}", name_of(result.verdict));
-  const bool full = says("No space left") || says("unable to write");
+  const bool full =
+      says("No space left") || says("unable to write") || says("failed to write") ||
+      std::ranges::count(result.limits_hit, "workspace") + std::ranges::count(result.limits_hit, "files") > 0;
   return printable(lines.back().substr(0, 500)) +
          (full ? "; raise limits.workspace or limits.files, or take less history with --depth 1" : "");
 }

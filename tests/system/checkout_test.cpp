@@ -190,6 +190,12 @@ TEST_P(Repositories, PartialCloneGivesWhatItHasOrNamesTheCause) {
     EXPECT_THAT(job("true", {"--repo", "partial", "--ref", "v1"}).message(),
                 HasSubstr("partial clone that lacks files"));
   }
+  shell("mv partial 'p[1]'; git clone -q --shared 'p[1]' shared");
+  for (const char* source : {"p[1]", "shared"})
+    EXPECT_EQ(job("cat dir/f", {"--repo", source}).out(), "two\n") << source;
+  const std::string no_room = job("true", {"--repo", "p[1]", "--workspace", "16KiB"}).message();
+  EXPECT_THAT(no_room, HasSubstr("limits.workspace"));
+  EXPECT_THAT(no_room, Not(HasSubstr("lacks files")));
 }
 
 TEST_P(Repositories, LinkedWorkTreeOfAReftableRepositoryGivesItsOwnHead) {

@@ -64,6 +64,21 @@ Result<> check_operands(const Command& command, const Arguments& arguments) {
   return make_error("usage", "usage: entomb {} [FLAGS] {}", command.name, command.operand_name);
 }
 
+Result<> spell_out_interactive(Arguments& arguments) {
+  if (!arguments.has("--interactive")) return success();
+  if (arguments.last("--stdin").value_or("-") != "-")
+    return Error{"usage", "-i is --stdin -, so it takes no other --stdin"};
+  arguments.flags["--stdin"] = {"-"};
+  return success();
+}
+
+// Setting an option up is slow, so the parser gets only those that one of the words could name.
+bool could_be_named(const Flag& flag, const std::vector<std::string>& words) {
+  return std::ranges::any_of(words, [&](const std::string& word) {
+    return word.starts_with(long_name(flag)) || (flag.names[1] != '-' && word.starts_with({flag.names, 2}));
+  });
+}
+
 Result<Arguments> parse_flags(const Command& command, std::vector<std::string> words) {
   // What follows "--" is literal, so the parser never sees it.
   const auto dashes = std::find(words.begin(), words.end(), "--");
@@ -77,11 +92,7 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
       known.push_back(long_name(flag));
-      // Setting an option up is slow, so only those that could match are.
-      const auto could_match = [&](const std::string& word) {
-        return word.starts_with(long_name(flag)) || (flag.names[1] != '-' && word.starts_with({flag.names, 2}));
-      };
-      if (std::none_of(words.begin(), words.end(), could_match)) continue;
+      if (!could_be_named(flag, words)) continue;
       auto* option =
           flag.value != nullptr ? app.add_option(flag.names) : app.add_flag(flag.names)->disable_flag_override();
       option->take_all();
@@ -98,11 +109,7 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   for (const CLI::Option* option : app.get_options()) {
     if (!option->empty()) arguments.flags[option->get_name()] = option->results();
   }
-  if (arguments.has("--interactive")) {
-    if (arguments.last("--stdin").value_or("-") != "-")
-      return Error{"usage", "-i is --stdin -, so it takes no other --stdin"};
-    arguments.flags["--stdin"] = {"-"};
-  }
+  ENTOMB_TRY(spell_out_interactive(arguments));
 
   arguments.operands = app.remaining();
   for (const std::string& word : arguments.operands) {

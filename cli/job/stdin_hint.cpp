@@ -1,6 +1,7 @@
 #include "cli/job/stdin_hint.hpp"
 
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,10 +12,17 @@
 namespace entomb::cli {
 namespace {
 
-// A file that has been read in part belongs to a loop in the caller's script.
+// What the calling script has as its own stdin was not meant for this command. It often feeds a loop.
+bool is_callers_own_stdin() {
+  struct stat ours{};
+  struct stat theirs{};
+  return ::fstat(STDIN_FILENO, &ours) == 0 && ::stat(formatted("/proc/{}/fd/0", ::getppid()).c_str(), &theirs) == 0 &&
+         ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
 bool has_unread_stdin() {
   int waiting = 0;
-  return ::ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0 && ::lseek(STDIN_FILENO, 0, SEEK_CUR) <= 0;
+  return ::ioctl(STDIN_FILENO, FIONREAD, &waiting) == 0 && waiting > 0 && !is_callers_own_stdin();
 }
 
 bool reads_what_is_typed(const std::vector<std::string>& argv) {

@@ -53,6 +53,7 @@ TEST_P(Mistakes, StdinThatTheJobDoesNotGetDrawsAHint) {
   EXPECT_EQ(unread.status, 0);
   EXPECT_THAT(unread.err, HasSubstr("pass -i"));
   EXPECT_EQ(outside(piped + "$ENTOMB run -- echo output <&3; $ENTOMB run -- true </dev/null").err, "");
+  EXPECT_EQ(outside("seq 3 | while read -r _; do $ENTOMB run -- true; done").err, "");
   const Finished passed = outside("echo hi | $ENTOMB run -i -- cat");
   EXPECT_EQ(passed.out + passed.err, "hi\n");
   const auto on_terminal = [&](const std::string& program) {

@@ -62,7 +62,7 @@ constexpr Flag run_flags[] = {
 
 constexpr Flag pool_flags[] = {
     {"-j,--jobs", "COUNT", "Jobs at once (one for each core)"},
-    {"--output-memory", "SIZE", "For the kept output of all running jobs (half the host's memory)"},
+    {"--output-memory", "SIZE", "For the kept output of all running jobs (half of Entomb's memory)"},
     {"--checkout-cache", "SIZE", "Memory for checkouts that later jobs may share (an eighth of the total)"},
 };
 

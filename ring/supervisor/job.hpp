@@ -26,6 +26,7 @@ class Job {
   [[nodiscard]] Output output_so_far(Stream stream) const {
     return Capture(streams_[static_cast<size_t>(stream)].capture).finish();
   }
+  [[nodiscard]] uint64_t bytes_printed() const { return streams_[0].capture.total() + streams_[1].capture.total(); }
   // Once the job has finished.
   void deliver();
 

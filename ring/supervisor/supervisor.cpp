@@ -43,7 +43,12 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
     return make_error("control_unavailable", "cannot enforce --total-memory: {}",
                       self->launcher_.missing_controls().at(Control::memory));
   }
-  const uint64_t job_memory = std::min(host_memory(), total_memory.value_or(Size{UINT64_MAX}).bytes);
+  const Size host{host_memory()};
+  const Size own_memory = std::min(host, self->launcher_.memory_bound().enclosing.value_or(host));
+  const Size job_memory = std::min(host, total_memory.value_or(host));
+  // Cached checkouts count in the total, and the kernel cannot kill them to make room for a job.
+  Size cache = options.checkout_cache.value_or(Size{job_memory.bytes / 8});
+  if (total_memory) cache = std::min(cache, Size{total_memory->bytes / 2});
 
   // Under a low limit, spares, workers and cached checkouts give way to jobs.
   ENTOMB_LET(size_t fds, unused_fds());
@@ -56,13 +61,13 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
     return make_error("control_unavailable", "only {} file descriptors are free; raise the limit (ulimit -n) by {}",
                       fds, reserved + 16 - fds);
   }
-  self->whole_ = {options.concurrency, fds - reserved, options.output_memory.value_or(Size{host_memory() / 2}).bytes};
+  self->whole_ = {options.concurrency, fds - reserved,
+                  options.output_memory.value_or(Size{own_memory.bytes / 2}).bytes};
   self->free_ = self->whole_;
   ENTOMB_LET(self->workers_, Workers::create(loop, threads));
   Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
   Helpers& helpers = *self;
-  self->checkouts_.emplace(*self->workers_, self->launcher_, helpers,
-                           options.checkout_cache.value_or(Size{job_memory / 8}), checkouts);
+  self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
                                       self->store_, options.phase_limit});
   return self;
@@ -150,6 +155,13 @@ void Supervisor::cancel_all() {
 Output Supervisor::output_so_far(const std::string& id, Stream stream) {
   const Job* job = find(id);
   return job != nullptr ? job->output_so_far(stream) : Output();
+}
+
+Supervisor::KeptBytes Supervisor::kept_bytes(const std::string& id) {
+  const Job* job = find(id);
+  if (job == nullptr) return {};
+  const uint64_t most = 2 * job->request().limits.kept_output().bytes;
+  return {std::min(job->bytes_printed(), most), most};
 }
 
 void Supervisor::pause_output(const std::string& id, Stream stream, bool paused) {

@@ -32,6 +32,12 @@ class Supervisor final : Helpers {
   void hold_back(const std::string& share, bool held);
   // What a running job has printed so far, as its result would keep it.
   [[nodiscard]] Output output_so_far(const std::string& id, Stream stream);
+  // Of both streams together: how much that would copy at most now, and ever.
+  struct KeptBytes {
+    uint64_t now = 0;
+    uint64_t most = 0;
+  };
+  [[nodiscard]] KeptBytes kept_bytes(const std::string& id);
 
   [[nodiscard]] size_t queued() const { return queue_.size(); }
   [[nodiscard]] size_t running() const { return whole_.jobs - free_.jobs; }

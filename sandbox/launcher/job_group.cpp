@@ -50,6 +50,9 @@ Try<> JobGroup::open_memory_v1(int parent, int folder, bool limit_swap) {
   ENTOMB_LET(const Fd outer_events, open_in(parent, "memory.oom_control", O_RDONLY));
   ENTOMB_LET(outer_oom_alarm_, make_oom_alarm(parent, outer_events));
   ENTOMB_LET(oom_alarm_, make_oom_alarm(folder, memory_events_));
+  // If memory ran out meanwhile, the outer alarm has rung alone.
+  ENTOMB_TRY(take_oom_alarms());
+  own_oom_count_ = 0;
   return success();
 }
 

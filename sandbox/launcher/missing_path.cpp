@@ -34,7 +34,7 @@ bool follow_dangling_link(PathText& path) {
     if (::access(link.data(), F_OK) == 0) return false;
     if (::readlink(link.data(), target.data(), target.size() - 1) < 0) continue;
     const size_t folder_size = target[0] == '/' ? 0 : whole.rfind('/', end - 1) + 1;
-    return assign(path, {{whole.data(), folder_size}, target.data(), {whole.data() + end, whole.size() - end}});
+    return assign(path, {{path.data(), folder_size}, target.data(), path.data() + end});
   }
   return false;
 }

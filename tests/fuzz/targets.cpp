@@ -101,7 +101,7 @@ void fuzz_report(std::string_view bytes) {
   if (!report) return;
   const Request request{.argv = {"true"}, .inputs = {{Bytes{}, "f"}}};
   JobResult result = result_for(request);
-  if (const auto ended = account_for(*report, request, result); ended.failure) result.error = ended.failure->error;
+  if (const auto ended = account_for(*report, request, {}, result); ended.failure) result.error = ended.failure->error;
   passed(Result<>(explain_build(report->failure, {.attachments = {{"mounts[0]", "/a", "/b"}}})));
   require(passed(parse_result(json_text(to_json(result)))), "a result cannot be read");
 }

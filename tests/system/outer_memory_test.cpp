@@ -41,6 +41,13 @@ TEST_P(OuterMemory, JobThatFillsEntombsCgroupIsLostAndTheNextOneRuns) {
   EXPECT_EQ(results[3].out(), "fine\n");
 }
 
+TEST_P(OuterMemory, OutputThatEntombsCgroupCouldNotHoldIsRefused) {
+  TestCgroup small(user());
+  small.limit_memory("1000M");
+  EXPECT_THAT(job("true", {"--output", "256MiB"}, {.cgroup = &small}).message(), HasSubstr("exceed the 500MiB"));
+  EXPECT_EQ(job("true", {"--output", "250MiB"}, {.cgroup = &small}).ending(), "exited 0");
+}
+
 TEST_P(OuterMemory, OnlyTheJobsOwnLimitGivesMemoryLimit) {
   Process supervisor = start({"batch", "-j", "2", "--total-memory", "96MiB", "-"});
   const auto next = [&](const std::string& script, const std::string& limits) {

@@ -63,8 +63,9 @@ Commands Lifecycle::handle(TimerExpired) {
 }
 
 Commands Lifecycle::handle(CancelRequested) {
-  if (std::exchange(cancelled_, true)) return {};
-  return phase_ == Phase::collecting ? Commands{Command::arm_wrap_up_timer} : stop(Verdict::cancelled);
+  cancelled_ = true;
+  if (phase_ != Phase::collecting) return stop(Verdict::cancelled);
+  return std::exchange(wrapping_up_, true) ? Commands{} : Commands{Command::arm_wrap_up_timer};
 }
 
 Commands Lifecycle::handle(OutputOverflowed) { return has_processes() ? stop(Verdict::output_limit) : Commands{}; }

@@ -94,6 +94,7 @@ class Lifecycle {
 
   bool has_grace_;
   bool cancelled_ = false;
+  bool wrapping_up_ = false;
   Phase phase_ = Phase::queued;
   std::optional<Verdict> verdict_;
   std::optional<Error> error_;

@@ -3,6 +3,7 @@
 #include <sys/statvfs.h>
 
 #include <climits>
+#include <ctime>
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
@@ -41,7 +42,26 @@ Error lack_of_room(std::optional<Size> share) {
                     to_string(*share));
 }
 
+Duration thread_cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 }  // namespace
+
+Collector::Collector(Quarantine& store, const Limits& limits, std::optional<Size> share, Patience patience)
+    : store_(store),
+      bytes_left_(limits.artifacts.bytes),
+      most_files_(limits.artifact_files),
+      share_(share),
+      patience_(std::move(patience)) {
+  if (patience_.search) search_end_ = thread_cpu_time() + *patience_.search;
+}
+
+bool Collector::is_out_of_patience() const {
+  return patience_.stop.stop_requested() || (search_end_ && thread_cpu_time() > *search_end_);
+}
 
 void Collector::collect(int root, const std::vector<std::string>& patterns, std::string_view prefix) {
   if (patterns.empty()) return;
@@ -62,9 +82,7 @@ void Collector::collect(int root, const std::vector<std::string>& patterns, std:
 Result<Glob::Match> Collector::match(const WalkEntry& entry) {
   auto best = Glob::Match::no;
   for (Pattern& pattern : patterns_) {
-    if (patience_.stop.stop_requested() || ++tests_ > patience_.most_tests) {
-      return Error{"collect_cancelled", "the job was cancelled"};
-    }
+    if (is_out_of_patience()) return Error{"collect_cancelled", "the job was cancelled"};
     const Glob::Match match = pattern.glob.match(entry.path);
     pattern.matched |= match == Glob::Match::yes && !S_ISDIR(entry.status.st_mode);
     best = std::max(best, match);
@@ -85,7 +103,9 @@ Result<bool> Collector::visit(const WalkEntry& entry) {
   } else if (is_folder) {
     return may_enter(entry, path);
   } else {
+    const Duration before = thread_cpu_time();
     take(entry, path);
+    if (search_end_) *search_end_ += thread_cpu_time() - before;
   }
   return false;
 }

@@ -15,16 +15,12 @@ class Collector : Walker {
   struct Patience {
     Clock::time_point deadline;
     std::stop_token stop;
-    uint64_t most_tests = UINT64_MAX;  // Of one pattern against one path.
+    // For finding the files, not for copying them. It is CPU time, so that a busy host does not find fewer.
+    std::optional<Duration> search;
   };
 
-  // `share` is that of the job's principal in the store.
-  Collector(Quarantine& store, const Limits& limits, std::optional<Size> share, Patience patience)
-      : store_(store),
-        bytes_left_(limits.artifacts.bytes),
-        most_files_(limits.artifact_files),
-        share_(share),
-        patience_(std::move(patience)) {}
+  // `share` is that of the job's principal in the store. Make it on the thread that will use it.
+  Collector(Quarantine& store, const Limits& limits, std::optional<Size> share, Patience patience);
 
   // Collects what matches `patterns` beneath the folder `root`. `prefix` ("" or "~/") goes before paths and patterns.
   void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
@@ -39,6 +35,7 @@ class Collector : Walker {
   };
 
   Result<bool> visit(const WalkEntry& entry) override;
+  [[nodiscard]] bool is_out_of_patience() const;
   Result<Glob::Match> match(const WalkEntry& entry);
   bool may_enter(const WalkEntry& entry, const std::string& path);
   void take(const WalkEntry& entry, const std::string& path);
@@ -50,7 +47,7 @@ class Collector : Walker {
   uint64_t most_files_;
   std::optional<Size> share_;
   Patience patience_;
-  uint64_t tests_ = 0;
+  std::optional<Duration> search_end_;  // On the thread's CPU clock.
   std::vector<Pattern> patterns_;
   std::string prefix_;
   std::optional<Quarantine::Intake> intake_;

@@ -6,8 +6,8 @@
 namespace entomb {
 namespace {
 
-// About a twentieth of a second's work. It takes one pattern through a full workspace of the default size.
-constexpr uint64_t most_tests_after_cancel = 300'000;
+// A cancelled job still gets its files, but only those that a short search finds.
+constexpr Duration search_after_cancel = std::chrono::milliseconds(50);
 
 void collect_files(const Request& request, const Remains& remains, const Remains* patch, Collector& collector) {
   std::vector<std::string> in_workspace;
@@ -117,7 +117,7 @@ void JobFiles::store(std::shared_ptr<const Remains> patch) {
   if (request_->diff && stop_.stop_requested())
     result_.error = Error{"collect_cancelled", "diff: the job was cancelled"};
   const Collector::Patience patience{Clock::now() + services_.phase_limit, stop_.get_token(),
-                                     collection.cancelled ? most_tests_after_cancel : UINT64_MAX};
+                                     collection.cancelled ? std::optional(search_after_cancel) : std::nullopt};
   services_.workers.run(
       [request = request_, result = result_, remains = std::move(collection.remains), patch = std::move(patch),
        scratch = std::move(scratch_), &store = services_.store, share = permit_.most_stored, patience]() mutable {

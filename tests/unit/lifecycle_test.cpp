@@ -150,5 +150,13 @@ TEST(Lifecycle, CancelStopsTheCollectingThatIsUnderWayAndKeepsTheVerdict) {
   EXPECT_EQ(machine.verdict(), Verdict::exited);
 }
 
+TEST(Lifecycle, FilesOfACancelledJobAreCollectedUntilItIsCancelledAgain) {
+  L machine = running();
+  (void)machine.on(L::CancelRequested{});
+  EXPECT_THAT(machine.on(L::CancelRequested{}), IsEmpty());
+  EXPECT_THAT(machine.on(L::Ended{.unprompted = false}), ElementsAre(Command::collect));
+  EXPECT_THAT(machine.on(L::CancelRequested{}), ElementsAre(Command::arm_wrap_up_timer));
+}
+
 }  // namespace
 }  // namespace entomb

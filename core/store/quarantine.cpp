@@ -7,43 +7,11 @@
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/store/quarantine_schema.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
 namespace {
-
-constexpr const char* migrations[] = {
-    R"(
-CREATE TABLE manifests (job TEXT PRIMARY KEY, principal TEXT NOT NULL, request_digest TEXT NOT NULL,
-                        commit_id TEXT NOT NULL, expires_ns INTEGER NOT NULL);
-CREATE INDEX manifests_by_expiry ON manifests (expires_ns);
-CREATE TABLE artifacts (job TEXT NOT NULL, id TEXT NOT NULL UNIQUE, path TEXT NOT NULL, size INTEGER NOT NULL,
-                        digest TEXT NOT NULL, executable INTEGER NOT NULL, state INTEGER NOT NULL, UNIQUE (job, path));
-CREATE INDEX artifacts_by_digest ON artifacts (digest) WHERE state != 2;
-CREATE TABLE usage (bytes INTEGER NOT NULL);
-INSERT INTO usage VALUES (0);
-CREATE TABLE blobs (digest TEXT PRIMARY KEY, cost INTEGER NOT NULL);
-CREATE TRIGGER blob_added AFTER INSERT ON blobs BEGIN UPDATE usage SET bytes = bytes + new.cost; END;
-CREATE TRIGGER blob_removed AFTER DELETE ON blobs BEGIN UPDATE usage SET bytes = bytes - old.cost; END
-)",
-    // Each principal's share: the files that it was the first to store, and its rows in this index.
-    R"(
-ALTER TABLE blobs ADD COLUMN principal TEXT NOT NULL DEFAULT '';
-UPDATE blobs SET principal = coalesce((SELECT principal FROM artifacts JOIN manifests USING (job)
-                                       WHERE artifacts.digest = blobs.digest AND state != 2 LIMIT 1), '');
-ALTER TABLE manifests ADD COLUMN cost INTEGER NOT NULL DEFAULT 0;
-CREATE TABLE shares (principal TEXT PRIMARY KEY, bytes INTEGER NOT NULL);
-INSERT INTO shares SELECT principal, sum(cost) FROM blobs GROUP BY principal;
-CREATE TRIGGER blob_charged AFTER INSERT ON blobs BEGIN
-  INSERT INTO shares VALUES (new.principal, new.cost) ON CONFLICT DO UPDATE SET bytes = bytes + new.cost; END;
-CREATE TRIGGER manifest_charged AFTER INSERT ON manifests BEGIN
-  INSERT INTO shares VALUES (new.principal, new.cost) ON CONFLICT DO UPDATE SET bytes = bytes + new.cost; END;
-CREATE TRIGGER blob_refunded AFTER DELETE ON blobs BEGIN
-  UPDATE shares SET bytes = bytes - old.cost WHERE principal = old.principal; END;
-CREATE TRIGGER manifest_refunded AFTER DELETE ON manifests BEGIN
-  UPDATE shares SET bytes = bytes - old.cost WHERE principal = old.principal; END
-)"};
-static_assert(static_cast<int>(ArtifactState::adopted) == 1 && static_cast<int>(ArtifactState::discarded) == 2);
 
 constexpr std::string_view intake_prefix = "intake.";
 
@@ -101,7 +69,7 @@ Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
   ENTOMB_TRY(make_state_folder(options_.state));
   ENTOMB_LET(folder_, private_folder(AT_FDCWD, path));
   ENTOMB_LET(blobs_, private_folder(folder_.get(), "sha256"));
-  ENTOMB_LET(database_, Database::open(path + "/index.db", migrations));
+  ENTOMB_LET(database_, Database::open(path + "/index.db", quarantine_migrations));
   return lock;
 }
 
@@ -150,29 +118,53 @@ Result<> Quarantine::link_blob(const Intake& intake, const std::string& digest) 
   return success();
 }
 
+// The rows of discarded files still count in a share. They are only history, so the oldest give way to new files.
+Result<> Quarantine::make_room(const Manifest& manifest, Size share) {
+  int64_t needed = 0;
+  for (const Artifact& artifact : manifest.artifacts) needed += cost_of(artifact.size) + cost_of_row(artifact);
+  for (;;) {
+    ENTOMB_LET(const int64_t held, held_by(manifest.principal));
+    if (std::cmp_less_equal(held + needed, share.bytes)) return success();
+    std::string oldest;
+    ENTOMB_TRY(database_->run("SELECT job FROM manifests WHERE principal = ? AND discarded ORDER BY expires_ns LIMIT 1",
+                              {manifest.principal}, [&](const Database::Row& row) { oldest = row.text(0); }));
+    if (oldest.empty()) return success();
+    ENTOMB_TRY(forget(oldest));
+  }
+}
+
+Result<int64_t> Quarantine::held_by(const std::string& principal) {
+  return database_->number("SELECT bytes FROM shares WHERE principal = ?", {principal});
+}
+
 Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::optional<Size> share,
                            std::vector<Skipped>& skipped) {
+  if (share) ENTOMB_TRY(make_room(manifest, *share));
   ENTOMB_LET(int64_t used, database_->number("SELECT bytes FROM usage"));
-  ENTOMB_LET(int64_t own, database_->number("SELECT bytes FROM shares WHERE principal = ?", {manifest.principal}));
+  ENTOMB_LET(int64_t own, held_by(manifest.principal));
   int64_t rows = 0;
   std::vector<Artifact> admitted;
   for (Artifact artifact : manifest.artifacts) {
     ENTOMB_TRY(intake.go_on());
     ENTOMB_LET(const int64_t known,
                database_->number("SELECT count(*) FROM blobs WHERE digest = ?", {artifact.digest}));
-    const int64_t cost = known != 0 ? 0 : cost_of(artifact.size);
+    ENTOMB_LET(const int64_t held, database_->number("SELECT count(*) FROM holdings WHERE principal = ? AND digest = ?",
+                                                     {manifest.principal, artifact.digest}));
+    const int64_t cost = cost_of(artifact.size);
+    const int64_t cost_to_principal = (held != 0 ? 0 : cost) + cost_of_row(artifact);
     if ((known == 0 && std::cmp_greater(used + cost, options_.capacity.bytes)) ||
-        (share && std::cmp_greater(own + cost + cost_of_row(artifact), share->bytes))) {
+        (share && std::cmp_greater(own + cost_to_principal, share->bytes))) {
       skipped.push_back({artifact.path, "store_full"});
       continue;
     }
-    used += cost;
-    own += cost + cost_of_row(artifact);
+    if (known == 0) used += cost;
+    own += cost_to_principal;
     rows += cost_of_row(artifact);
     artifact.id = formatted("{}-{}", manifest.job, admitted.size());
     ENTOMB_TRY(link_blob(intake, artifact.digest));
-    ENTOMB_TRY(
-        database_->run("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", {artifact.digest, cost, manifest.principal}));
+    ENTOMB_TRY(database_->run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", {artifact.digest, cost}));
+    ENTOMB_TRY(database_->run("INSERT INTO holdings VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET uses = uses + 1",
+                              {manifest.principal, artifact.digest, cost}));
     ENTOMB_TRY(database_->run("INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, 0)",
                               {manifest.job, artifact.id, artifact.path, static_cast<int64_t>(artifact.size),
                                artifact.digest, int64_t{artifact.executable}}));
@@ -182,7 +174,7 @@ Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::option
   manifest.expires_ns = wall_time_ns() + options_.retention.count();
   if (::fsync(blobs_.get()) < 0) return store_error("cannot write the quarantine");
   return database_->run(
-      "INSERT INTO manifests VALUES (?, ?, ?, ?, ?, ?)",
+      "INSERT INTO manifests VALUES (?, ?, ?, ?, ?, ?, 0)",
       {manifest.job, manifest.principal, manifest.request_digest, manifest.commit, manifest.expires_ns, rows});
 }
 
@@ -268,7 +260,20 @@ Result<> Quarantine::drop_files(const std::string& job) {
   std::vector<std::string> digests;
   ENTOMB_TRY(database_->run("UPDATE artifacts SET state = 2 WHERE job = ? AND state != 2 RETURNING digest", {job},
                             [&](const Database::Row& row) { digests.push_back(row.text(0)); }));
+  std::string principal;
+  ENTOMB_TRY(database_->run("UPDATE manifests SET discarded = 1 WHERE job = ? RETURNING principal", {job},
+                            [&](const Database::Row& row) { principal = row.text(0); }));
+  for (const std::string& digest : digests) {
+    ENTOMB_TRY(
+        database_->run("UPDATE holdings SET uses = uses - 1 WHERE principal = ? AND digest = ?", {principal, digest}));
+  }
   return release(digests);
+}
+
+Result<> Quarantine::forget(const std::string& job) {
+  ENTOMB_TRY(drop_files(job));
+  ENTOMB_TRY(database_->run("DELETE FROM artifacts WHERE job = ?", {job}));
+  return database_->run("DELETE FROM manifests WHERE job = ?", {job});
 }
 
 Result<> Quarantine::discard(const std::string& job) {
@@ -279,12 +284,9 @@ Result<> Quarantine::discard(const std::string& job) {
 Result<> Quarantine::drop_expired() {
   return database_->transaction([&]() -> Result<> {
     std::vector<std::string> jobs;
-    ENTOMB_TRY(database_->run("DELETE FROM manifests WHERE expires_ns <= ? RETURNING job", {wall_time_ns()},
+    ENTOMB_TRY(database_->run("SELECT job FROM manifests WHERE expires_ns <= ?", {wall_time_ns()},
                               [&](const Database::Row& row) { jobs.push_back(row.text(0)); }));
-    for (const std::string& job : jobs) {
-      ENTOMB_TRY(drop_files(job));
-      ENTOMB_TRY(database_->run("DELETE FROM artifacts WHERE job = ?", {job}));
-    }
+    for (const std::string& job : jobs) ENTOMB_TRY(forget(job));
     return success();
   });
 }

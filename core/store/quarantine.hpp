@@ -69,9 +69,12 @@ class Quarantine {
   Result<Manifest> read_manifest(const std::string& job, const std::optional<std::string>& principal,
                                  const std::string* name);
   Result<> link_blob(const Intake& intake, const std::string& digest);
+  Result<int64_t> held_by(const std::string& principal);
+  Result<> make_room(const Manifest& manifest, Size share);
   Result<> admit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);
   Result<> release(const std::vector<std::string>& digests);
   Result<> drop_files(const std::string& job);
+  Result<> forget(const std::string& job);
   Result<> drop_expired();
   Result<> drop_unrecorded(int intake);
 

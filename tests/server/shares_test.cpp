@@ -41,6 +41,31 @@ TEST_P(Shares, OfTheQuarantine) {
   EXPECT_EQ(run_as("greedy", fill, {"--collect", "1"}).ending(), "exited 0");
 }
 
+TEST_P(Shares, DiscardingGivesAllOfTheQuarantineBack) {
+  serve_with("max_stored = '64KiB'");
+  for (int round = 0; round < 4; ++round) {
+    const Document result = run_as("greedy", "touch {1..200}", {"--collect", "*"});
+    ASSERT_EQ(result.ending(), "exited 0") << round;
+    EXPECT_EQ(client({"discard", "--as", "greedy", result["/id"]}).status, 0);
+  }
+}
+
+TEST_P(Shares, OfTheQuarantineDoNotDependOnWhatOthersHold) {
+  serve_with("max_stored = '1MiB'");
+  const auto collect = [&](const std::string& principal, const std::string& word) {
+    return run_as(principal, "yes " + word + " | head -c 900K >f", {"--collect", "f"});
+  };
+  const Document first = collect("greedy", "one");
+  EXPECT_EQ(collect("modest", "one").ending() + collect("modest", "two").ending(), "exited 0exited 0");
+  EXPECT_EQ(collect("greedy", "two").ending(), "exited 0 store_full");
+  const Document again = collect("greedy", "one");
+  EXPECT_EQ(again.ending(), "exited 0");
+  EXPECT_EQ(client({"discard", "--as", "greedy", first["/id"]}).status, 0);
+  EXPECT_EQ(collect("greedy", "three").ending(), "exited 0 store_full");
+  EXPECT_EQ(client({"discard", "--as", "greedy", again["/id"]}).status, 0);
+  EXPECT_EQ(collect("greedy", "three").ending(), "exited 0");
+}
+
 TEST_P(Shares, OfTheAuditTrailAcrossRestarts) {
   serve_with("max_events = 6");
   for (int count = 0; count < 2; ++count) EXPECT_EQ(run_as("greedy", "true").ending(), "exited 0");

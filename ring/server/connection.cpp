@@ -16,7 +16,7 @@ constexpr size_t allowed_calls = 100;
 // For one connection.
 constexpr size_t far_behind_bytes = size_t{8} << 20;
 constexpr size_t most_calls = 20'000;
-constexpr size_t most_unsent_answers = 10'000;
+constexpr size_t most_unsent_answers = 30'000;
 constexpr size_t most_calls_in_work = 64;
 
 // For all connections of one uid.
@@ -25,6 +25,8 @@ constexpr size_t share_of_calls = 200'000;
 constexpr size_t share_of_long_messages = 4;
 
 }  // namespace
+
+Account::Account(Loop& loop) : long_messages(loop, share_of_long_messages), copies(loop, share_of_bytes) {}
 
 Connection::Connection(Loop& loop, Fd socket, Caller caller, std::shared_ptr<Account> account, size_t longest_message,
                        Handlers handlers)
@@ -42,16 +44,13 @@ Connection::Connection(Loop& loop, Fd socket, Caller caller, std::shared_ptr<Acc
       lines_(loop, socket_.get(), longest_message,
              {handlers_.on_message,
               [this, longest_message] {
-                end_long_message();
+                long_message_.reset();
                 send(error_line(
                     "null", make_error("too_large", "a message is longer than {}", to_string(Size{longest_message}))));
               },
               [this](int) { finish(); }, [this](size_t size) { note_growth(size); }}) {}
 
-Connection::~Connection() {
-  end_long_message();
-  update_account(0, 0);
-}
+Connection::~Connection() { update_account(0, 0); }
 
 void Connection::send(std::string line) {
   if (closing_) return;
@@ -95,8 +94,17 @@ void Connection::take_piece(Result<Piece> piece) {
   awaiting_piece_ = false;
   if (!piece) return close();
   write(std::move(piece.value().text));
-  if (piece.value().last) outbox_.pop_front();
+  if (piece.value().last) {
+    outbox_.pop_front();
+    copy_.reset();
+  }
   send_queued();
+}
+
+void Connection::await_room_to_copy(size_t bytes, size_t most_bytes, std::function<void()> then) {
+  if (bytes <= allowed_bytes) return then();
+  copy_ = std::make_unique<Turns::Turn>(account_->copies, most_bytes, then);
+  if (copy_->granted()) then();
 }
 
 void Connection::begin_call() {
@@ -121,40 +129,18 @@ bool Connection::has_too_many_calls() const {
 
 void Connection::set_parsing(bool parsing) {
   parsing_ = parsing;
-  if (!parsing) end_long_message();
+  if (!parsing) long_message_.reset();
   regulate();
 }
 
 void Connection::note_growth(size_t size) {
-  if (size < allowed_bytes || long_message_ != LongMessage::none) return;
-  if (account_->long_messages < share_of_long_messages) {
-    ++account_->long_messages;
-    long_message_ = LongMessage::allowed;
-    return;
-  }
-  long_message_ = LongMessage::awaited;
-  account_->awaiting_long_message.push_back(this);
+  if (size < allowed_bytes || long_message_) return;
+  long_message_ = std::make_unique<Turns::Turn>(account_->long_messages, 1, [this] { regulate(); });
   regulate();
 }
 
-// Its place goes to the connection that has waited longest.
-void Connection::end_long_message() {
-  auto& waiting = account_->awaiting_long_message;
-  const LongMessage was = std::exchange(long_message_, LongMessage::none);
-  if (was == LongMessage::awaited) waiting.remove(this);
-  if (was != LongMessage::allowed) return;
-  if (waiting.empty()) {
-    --account_->long_messages;
-    return;
-  }
-  Connection& next = *waiting.front();
-  waiting.pop_front();
-  next.long_message_ = LongMessage::allowed;
-  next.regulate();
-}
-
 void Connection::finish() {
-  if (!std::exchange(finishing_, true)) watch_for_hangup();
+  finishing_ = true;
   regulate();
 }
 
@@ -165,6 +151,11 @@ void Connection::close() {
 }
 
 Duration Connection::stalled_for() const { return writer_.backlog() == 0 ? Duration() : Clock::now() - last_progress_; }
+
+Duration Connection::in_the_way_for() const {
+  const auto of = [](const auto& turn) { return turn ? turn->in_the_way_for() : Duration(); };
+  return std::max(of(long_message_), of(copy_));
+}
 
 bool Connection::is_past(size_t factor) const {
   return backlog() > factor * far_behind_bytes ||
@@ -182,8 +173,15 @@ void Connection::regulate() {
   // At twice the backlog at which output is dropped, so that a client that follows a flood can still cancel it.
   const bool reads_too_little = is_past(2) || outbox_.size() > most_unsent_answers ||
                                 (outbox_.size() > allowed_calls && account_->calls > share_of_calls);
-  lines_.set_paused(finishing_ || parsing_ || long_message_ == LongMessage::awaited || reads_too_little ||
+  const bool awaits_turn = long_message_ && !long_message_->granted();
+  lines_.set_paused(finishing_ || parsing_ || awaits_turn || reads_too_little ||
                     calls_ - parked_calls_ > most_calls_in_work);
+  // In these two states no read or write may come that would notice the client's end.
+  if (!finishing_ && !awaits_turn) {
+    hangup_check_.reset();
+  } else if (!hangup_check_) {
+    watch_for_hangup();
+  }
 }
 
 // io_uring's poll cannot tell a half-closed socket from a closed one.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <list>
 #include <set>
 #include <variant>
 
@@ -9,17 +8,18 @@
 #include "ring/loop/line_reader.hpp"
 #include "ring/loop/writer.hpp"
 #include "ring/server/piece_source.hpp"
+#include "ring/server/turns.hpp"
 
 namespace entomb {
 
-class Connection;
-
 // What the connections of one uid make the server hold, all together.
 struct Account {
+  explicit Account(Loop& loop);
+
   size_t unsent_bytes = 0;
   size_t calls = 0;  // Unanswered, or with an answer that is still to be made.
-  size_t long_messages = 0;
-  std::list<Connection*> awaiting_long_message;
+  Turns long_messages;
+  Turns copies;  // Of running jobs' output, by their bytes.
 };
 
 // One client. After it has shut its sending side, it is still served until its calls are answered.
@@ -47,6 +47,9 @@ class Connection {
   // Both go out in the order of these calls. A source gives whole lines in the end; if it fails, the connection closes.
   void send(std::string line);
   void send(PieceSource source);
+  // For the source that is being sent, if it must copy `bytes` now, which could grow to `most_bytes` while it waits.
+  // Calls `then` once the uid has room for the copy, and keeps that room until the source has ended.
+  void await_room_to_copy(size_t bytes, size_t most_bytes, std::function<void()> then);
   // A call is being worked on from its beginning until it is parked, to wait for a job, or ends.
   void begin_call();
   void park_call();
@@ -66,6 +69,8 @@ class Connection {
   [[nodiscard]] bool flushed() const { return outbox_.empty() && writer_.backlog() == 0; }
   // How long it has left all that was sent unread.
   [[nodiscard]] Duration stalled_for() const;
+  // How long it has had a turn that another connection is waiting for.
+  [[nodiscard]] Duration in_the_way_for() const;
 
   std::set<std::string> tied_jobs;      // Cancelled when it closes.
   std::set<std::string> streamed_jobs;  // Those of them that wait for it.
@@ -77,7 +82,6 @@ class Connection {
   void send_queued();
   void take_piece(Result<Piece> piece);
   void note_growth(size_t size);
-  void end_long_message();
   [[nodiscard]] bool is_past(size_t factor) const;
   void update_account(size_t bytes, size_t calls);
   void regulate();
@@ -98,7 +102,8 @@ class Connection {
   size_t parked_calls_ = 0;
   size_t charged_bytes_ = 0;  // What account_ has of this connection.
   size_t charged_calls_ = 0;
-  enum class LongMessage { none, awaited, allowed } long_message_ = LongMessage::none;
+  std::unique_ptr<Turns::Turn> long_message_;
+  std::unique_ptr<Turns::Turn> copy_;
   bool parsing_ = false;
   bool finishing_ = false;
   Pending hangup_check_;

@@ -118,13 +118,14 @@ class DurableLedger final : public Ledger {
         std::move(done));
   }
 
+  // The empty commit also finds out whether the file is still there. A full disk does not stop a read.
   template <class Work, class Answer>
   void read_after_writes(Work work, Answer done, const std::string& lane) {
-    auto read = [this, work = std::move(work), done = std::move(done), lane](const Result<>&) {
-      reader_.thread->run(work, done, lane);
-    };
-    if (journal_.idle()) return read(success());
-    journal_.run([](Records&) -> Result<> { return success(); }, std::move(read));
+    journal_.run([](Records&) -> Result<> { return success(); },
+                 [this, work = std::move(work), done = std::move(done), lane](const Result<>& committed) {
+                   if (!committed && is_gone()) return done(committed.error());
+                   reader_.thread->run(work, done, lane);
+                 });
   }
 
   void expire() {

@@ -22,12 +22,15 @@ Result<Piece> read_artifact(Quarantine& store, const std::string& id, const std:
                                       {"end", offset + bytes.size() == size}})};
 }
 
-Result<> settle_in_store(Quarantine& store, const JobRecord& job, ArtifactState state) {
-  if (const auto found = store.find(job.id, job.principal); !found) {
-    const bool on_record = job.number != 0;
-    return found.error().code == "not_found" && !on_record ? unknown_job(job.id) : found.error();
-  }
-  return state == ArtifactState::discarded ? store.discard(job.id) : store.mark_adopted(job.id);
+bool is_on_record(const JobRecord& job) { return job.number != 0; }
+
+// Returns whether that changed their state.
+Result<bool> settle_in_store(Quarantine& store, const JobRecord& job, ArtifactState state) {
+  const auto found = store.find(job.id, job.principal);
+  if (!found) return found.error().code == "not_found" && !is_on_record(job) ? unknown_job(job.id) : found.error();
+  ENTOMB_TRY(state == ArtifactState::discarded ? store.discard(job.id) : store.mark_adopted(job.id));
+  const std::vector<Artifact>& before = found.value().artifacts;
+  return !before.empty() && before.front().state != state;
 }
 
 }  // namespace
@@ -82,8 +85,11 @@ void FileCalls::discard(const CallPtr& call, const JobRecord& job) { settle(call
 void FileCalls::settle(const CallPtr& call, const JobRecord& job, ArtifactState state) {
   const auto attempt = [this, job, state, caller = call->caller, lane = call->lane()](const Trail::Done& done) {
     supervisor_.workers().run([&store = supervisor_.store(), job, state] { return settle_in_store(store, job, state); },
-                              [this, job, state, caller, done](const Result<>& settled) {
-                                settled ? book_.settle_artifacts(job, state, caller, done) : done(settled);
+                              [this, job, state, caller, done](const Result<bool>& changed) {
+                                if (!changed) return done(changed.error());
+                                if (changed.value() && book_.ledger().durable() && !is_on_record(job))
+                                  return book_.trail().note(event_for(job, state, caller), done);
+                                book_.settle_artifacts(job, state, caller, done);
                               },
                               lane);
   };

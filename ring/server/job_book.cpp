@@ -66,10 +66,11 @@ Result<std::unique_ptr<JobBook>> JobBook::open(Loop& loop, Supervisor& superviso
     ENTOMB_LET(lost, records.recover());
     return success();
   }));
+  ENTOMB_LET(auto charged, records.charged_events());
   for (const AuditEvent& event : lost) book->listener_(event);
   const auto is_owed = [&holds = book->holds_](const std::string& id) { return holds.is_owed(id); };
   ENTOMB_LET(book->ledger_, make_durable_ledger(loop, supervisor, std::move(records), options, is_owed));
-  book->trail_.emplace(loop, *book->ledger_, book->listener_);
+  book->trail_.emplace(loop, *book->ledger_, book->listener_, std::move(charged));
   return book;
 }
 
@@ -169,6 +170,9 @@ void JobBook::record_end(Live& live, const JobRecord& ended, const std::vector<A
 void JobBook::announce_end(Live& live, const Result<JobRecord>& ended) {
   const auto watchers = std::move(live.watchers);
   live_.erase(std::string(live.record.id));
+  if (ended) {
+    for (Verdicts& verdicts : ended_during_lists_) verdicts[ended.value().id] = ended.value().verdict;
+  }
   for (const Watcher& watcher : watchers) {
     if (watcher.on_end && !watcher.owner.expired()) watcher.on_end(ended);
   }
@@ -210,8 +214,8 @@ void JobBook::watch(const JobRecord& job, Watcher watcher) {
 
 void JobBook::cancel(const std::string& id, const Caller& caller) {
   const auto live = live_.find(id);
-  if (live == live_.end() || std::exchange(live->second.cancelled, true)) return;
-  trail_->note(event_for(live->second.record, "cancelled", caller));
+  if (live == live_.end()) return;
+  if (!std::exchange(live->second.cancelled, true)) trail_->note(event_for(live->second.record, "cancelled", caller));
   supervisor_.cancel(id);
 }
 
@@ -227,9 +231,18 @@ PieceSource JobBook::result_of(const JobRecord& job, const std::string& lane) {
 
 void JobBook::list(const JobQuery& query, const std::string& lane,
                    std::function<void(Result<std::vector<JobRecord>>)> done) {
-  ledger_->list(query, lane, [this, done = std::move(done)](Result<std::vector<JobRecord>> jobs) {
+  const auto watch = ended_during_lists_.emplace(ended_during_lists_.end());
+  ledger_->list(query, lane, [this, watch, done = std::move(done)](Result<std::vector<JobRecord>> jobs) {
+    const Verdicts ended = std::move(*watch);
+    ended_during_lists_.erase(watch);
     if (!jobs) return done(jobs.error());
-    for (JobRecord& job : jobs.value()) job = current(std::move(job));
+    for (JobRecord& job : jobs.value()) {
+      job = current(std::move(job));
+      if (const auto verdict = ended.find(job.id); verdict != ended.end()) {
+        job.state = "done";
+        job.verdict = verdict->second;
+      }
+    }
     done(std::move(jobs));
   });
 }

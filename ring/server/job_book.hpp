@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "core/store/state_lock.hpp"
 #include "ring/server/result_holds.hpp"
 #include "ring/server/trail.hpp"
@@ -71,6 +73,9 @@ class JobBook {
   std::string secret_;
   ResultHolds holds_;
   std::unordered_map<std::string, Live> live_;
+  // A list is read beside the writes, so by the time it arrives it may have missed some. One entry for each under way.
+  using Verdicts = std::map<std::string, std::string>;  // By job.
+  std::list<Verdicts> ended_during_lists_;
   std::unique_ptr<Ledger> ledger_;
   std::optional<Trail> trail_;
 };

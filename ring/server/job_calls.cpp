@@ -98,19 +98,19 @@ void JobCalls::stream(const CallPtr& call, const JobRecord& job, bool waits) {
             });
 }
 
-// The copy is made only when the client has read all before it, so a connection holds one at most. By then the job may
-// have ended, so it is looked up again. One that has ended has its output in its result, and nothing is sent for it.
+// The copy is made only when the client has read all before it, and its uid has room. By then the job may have ended,
+// so it is looked up again. One that has ended has its output in its result, and nothing is sent for it.
 void JobCalls::logs(const CallPtr& call, const JobRecord& job, bool follow) {
   const auto client = call->connection();
   if (!client) return;
   call->park();
-  client->send([this, call, principal = job.principal, id = job.id, follow,
+  client->send([this, call, &to = *client, principal = job.principal, id = job.id, follow,
                 kept = std::make_shared<std::optional<KeptOutput>>()](const TakePiece& take) {
     if (*kept) {
       const auto piece = (*kept)->next();
       return take(piece ? Piece{call->notification("output", *piece), false} : Piece());
     }
-    book_.find(principal, id, "", [this, call, follow, kept, take](const Result<JobRecord>& now) {
+    const auto begin = [this, call, follow, kept, take](const Result<JobRecord>& now) {
       if (now) {
         kept->emplace(supervisor_, now.value().id);
         follow ? stream(call, now.value(), false) : observe(call, now.value());
@@ -118,7 +118,10 @@ void JobCalls::logs(const CallPtr& call, const JobRecord& job, bool follow) {
         call->fail(now.error());
       }
       take(Piece{.last = !now});
-    });
+    };
+    const auto bytes = supervisor_.kept_bytes(id);
+    to.await_room_to_copy(bytes.now, bytes.most,
+                          [this, principal, id, begin] { book_.find(principal, id, "", begin); });
   });
 }
 

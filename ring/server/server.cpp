@@ -118,7 +118,7 @@ bool Server::knows(int64_t uid) const {
 
 std::shared_ptr<Account> Server::account_of(int64_t uid) {
   std::shared_ptr<Account>& account = accounts_[uid];
-  if (!account) account = std::make_shared<Account>();
+  if (!account) account = std::make_shared<Account>(loop_);
   return account;
 }
 
@@ -140,7 +140,7 @@ void Server::admit(Fd socket) {
   const uint64_t number = ++connection_count_;
   connections_[number] = std::make_shared<Connection>(
       loop_, std::move(socket), Caller{peer.uid, peer.pid, ""},
-      known ? account_of(peer.uid) : std::make_shared<Account>(), known ? max_message_bytes : size_t{64} << 10,
+      known ? account_of(peer.uid) : std::make_shared<Account>(loop_), known ? max_message_bytes : size_t{64} << 10,
       Connection::Handlers{[this, number](std::string line) { receive(number, std::move(line)); },
                            [this, number] { progressed(number); }, [this, number] { closed(number); }});
   if (!known)
@@ -194,12 +194,14 @@ void Server::closed(uint64_t number) {
   for (const std::string& id : client->tied_jobs) book_->cancel(id, client->caller());
 }
 
-// A client that does not read only slows its own principal down. But that principal may have other clients, so one
-// that holds its jobs back for long is dropped.
+// A client that stalls only slows its own uid or principal down. But those may have other clients, so one that holds
+// them back for long is dropped.
 void Server::drop_stalled_clients() {
   const auto is_held_back = [this](const std::string& principal) { return book_->holds().is_held_back(principal); };
   for (const auto& [number, client] : connections_) {
-    if (client->stalled_for() < longest_stall || std::ranges::none_of(client->owed_for, is_held_back)) continue;
+    const bool holds_jobs_back =
+        client->stalled_for() >= longest_stall && std::ranges::any_of(client->owed_for, is_held_back);
+    if (!holds_jobs_back && client->in_the_way_for() < longest_stall) continue;
     log_({{"event", "client_dropped"}, {"uid", client->caller().uid}, {"pid", client->caller().pid}});
     client->close();
   }

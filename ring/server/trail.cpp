@@ -15,14 +15,14 @@ constexpr uint64_t listed_for_strangers = 10;
 
 }  // namespace
 
-Trail::Trail(Loop& loop, Ledger& ledger, Listener listener)
-    : loop_(loop), ledger_(ledger), listener_(std::move(listener)) {
-  each_minute();
+Trail::Trail(Loop& loop, Ledger& ledger, Listener listener, std::map<std::string, uint64_t> charged)
+    : loop_(loop), ledger_(ledger), listener_(std::move(listener)), charged_(std::move(charged)) {
+  next_minute_ = loop_.after(std::chrono::minutes(1), [this] { each_minute(); });
 }
 
 void Trail::each_minute() {
   write_counts();
-  if (minutes_++ % minutes_in_period == 0) {
+  if (++minutes_ % minutes_in_period == 0) {
     refusals_.clear();
     // Old events have expired meanwhile.
     ledger_.charged_events([this](Result<std::map<std::string, uint64_t>> counts) {
@@ -32,7 +32,7 @@ void Trail::each_minute() {
   next_minute_ = loop_.after(std::chrono::minutes(1), [this] { each_minute(); });
 }
 
-void Trail::note(AuditEvent event, Done done) {
+void Trail::note(const AuditEvent& event, Done done) {
   ledger_.note(event, [this, event, done = std::move(done)](const Result<>& noted) {
     was_noted(event);  // The log still gets an event that the disk refused.
     if (done) done(noted);

@@ -11,9 +11,10 @@ class Trail {
   using Listener = std::function<void(const AuditEvent&)>;
   using Done = Ledger::Done<>;
 
-  Trail(Loop& loop, Ledger& ledger, Listener listener);
+  // `charged` is how many events each principal has in the ledger already.
+  Trail(Loop& loop, Ledger& ledger, Listener listener, std::map<std::string, uint64_t> charged = {});
 
-  void note(AuditEvent event, Done done = {});
+  void note(const AuditEvent& event, Done done = {});
   // For an event that the ledger has written together with a change to a record.
   void was_noted(const AuditEvent& event);
 

@@ -54,6 +54,39 @@ TEST_P(Bounded, PipelinedCallsForARunningJobsOutputAreAllAnswered) {
   expect_peak_below(100);
 }
 
+TEST_P(Bounded, CopiesOfARunningJobsOutputTakeTurns) {
+  serve();
+  const std::string id = submit("yes | head -c 8M; exec sleep 999", {"--output", "8MiB"});
+  ASSERT_TRUE(eventually([&] { return client({"logs", id}).out.size() == 8 << 20; }));
+  std::list<Line> stalled;
+  for (int count = 0; count < 50; ++count) stalled.emplace_back(path("sock")).call(1, "logs", job_named(id));
+  EXPECT_EQ(client(run_words("echo beside")).out, "beside\n");
+  for (; !stalled.empty(); stalled.pop_front()) EXPECT_EQ(stalled.front().next()["/method"], "output");
+  expect_peak_below(100);
+}
+
+TEST_P(Bounded, ClientMayWriteManyCallsBeforeItReadsAny) {
+  serve();
+  const std::string id = submit("true");
+  EXPECT_EQ(wait(id).ending(), "exited 0");
+  const Line line(path("sock"));
+  for (int call = 0; call < 16'000; ++call) line.call(call, "observe", job_named(id));
+  EXPECT_GT(line.skip_lines(16'000), 16'000U * 400);
+}
+
+TEST_P(Bounded, HangUpIsNoticedWhileALongMessageWaits) {
+  serve();
+  std::list<Line> holders;
+  for (int count = 0; count < 4; ++count) holders.emplace_back(path("sock")).send(std::string(1 << 20, ' '));
+  {
+    const Line line(path("sock"));
+    line.call(1, "submit", R"({"request": {"argv": ["sleep", "999"]}})");
+    (void)line.next();
+    line.send(std::string(300 << 10, ' '));
+  }
+  EXPECT_EQ(await_log("ended")["/detail"], "cancelled");
+}
+
 TEST_P(Bounded, ResultWhoseJsonPassesAGigabyteIsRecordedAndSent) {
   serve();
   const std::string id = submit("head -c 180M /dev/zero", {"--output", "256MiB"});

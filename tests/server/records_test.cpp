@@ -181,6 +181,10 @@ TEST_P(Recorded, DeletedRecordsFailEveryCallThatNeedsThem) {
     await_log("started");
     std::filesystem::remove(path("state/" + file));
     const Line line(path("sock"));
+    for (const char* method : {"list", "audit"}) {
+      line.call(1, method);
+      EXPECT_EQ(line.next()["/error/data/code"], "state_failed");
+    }
     line.call(1, "submit", R"({"request": {"argv": ["true"], "key": "k"}})");
     EXPECT_EQ(line.next()["/error/data/code"], "state_failed");
     EXPECT_THAT(client({"cancel", id}).err, HasSubstr("was deleted or replaced"));
@@ -188,6 +192,15 @@ TEST_P(Recorded, DeletedRecordsFailEveryCallThatNeedsThem) {
     stop();
     std::filesystem::remove_all(path("state"));
   }
+}
+
+TEST_P(Recorded, DiscardOfFilesWithoutARecordIsInTheTrailOnce) {
+  const std::string id = job("touch f", {"--state", "state", "--collect", "f"})["/id"];
+  serve();
+  for (int round = 0; round < 2; ++round) EXPECT_EQ(client({"discard", id}).status, 0);
+  const auto events = Document::lines(client({"audit", "--json"}).out);
+  ASSERT_THAT(events, SizeIs(1));
+  EXPECT_EQ(events[0]["/event"] + events[0]["/job"], "discarded" + id);
 }
 
 TEST_P(Recorded, RecordAndStoreAgreeWhenAdoptRacesDiscard) {

@@ -1,5 +1,7 @@
 #include "ring/proxy/proxy.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -48,7 +50,12 @@ void Proxy::accept() {
 void Proxy::turn_away() {
   const std::string response =
       proxy_response(503, formatted("the job has reached its limit of {} connections at once", most_sessions_));
-  for (int count = 0; count < 128; ++count) {
+  // Only those that wait now, since the job may answer a refusal by closing a connection and making a new one. For a
+  // listener, tcpi_unacked is the length of its queue.
+  tcp_info state{.tcpi_unacked = 1};
+  socklen_t size = sizeof state;
+  ::getsockopt(listener_.get(), IPPROTO_TCP, TCP_INFO, &state, &size);
+  for (unsigned count = 0; count < std::min(state.tcpi_unacked, 128U); ++count) {
     const Fd client(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!client) break;
     turned_away_ = true;

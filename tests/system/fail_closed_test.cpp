@@ -55,20 +55,29 @@ class OuterProfile {
   // Runs `work` on a thread that is under the profile, as is every process that it starts.
   void apply_to(const std::function<void()>& work) {
     std::atomic<int> listener = -1;
+    std::atomic<bool> deciding = false;
     std::thread confined([&] {
       sock_filter ask = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF);
       const sock_fprog program{1, &ask};
       listener =
           static_cast<int>(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program));
       require(listener >= 0, "cannot load the outer profile");
+      while (!deciding) continue;  // Without a system call, since nothing would answer it yet.
       work();
     });
     while (listener < 0) std::this_thread::yield();
     const Fd decisions(listener);
-    // The listener hangs up when the last thread under the profile has gone.
-    for (pollfd event{decisions.get(), POLLIN, 0}; ::poll(&event, 1, -1) > 0 && (event.revents & POLLHUP) == 0;) {
-      decide(decisions.get());
-    }
+    int ends[2];
+    require(::pipe2(ends, O_CLOEXEC) == 0, "pipe2");
+    const Fd from_sorter(ends[0]);
+    Fd to_decider(ends[1]);
+    std::thread decider([&] {
+      for (seccomp_notif call{}; ::read(from_sorter.get(), &call, sizeof call) > 0;) decide(decisions.get(), call);
+    });
+    deciding = true;
+    sort_calls(decisions.get(), to_decider.get());
+    to_decider.reset();
+    decider.join();
     confined.join();
   }
 
@@ -76,9 +85,22 @@ class OuterProfile {
   std::string portrait;  // Of the job, at its first call. Empty if it never ran.
 
  private:
-  void decide(int listener) {
-    seccomp_notif call{};
-    if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) return;
+  // The confined thread may hold the allocator's lock during a call, so its calls pass here, where nothing allocates.
+  // The listener hangs up when the last thread under the profile has gone.
+  static void sort_calls(int listener, int to_decider) {
+    for (pollfd event{listener, POLLIN, 0}; ::poll(&event, 1, -1) > 0 && (event.revents & POLLHUP) == 0;) {
+      seccomp_notif call{};
+      if (::ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0) continue;
+      if (::tgkill(::getpid(), static_cast<pid_t>(call.pid), 0) == 0) {
+        seccomp_notif_resp answer{.id = call.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
+        ::ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+      } else {
+        require(::write(to_decider, &call, sizeof call) == sizeof call, "cannot pass a call on");
+      }
+    }
+  }
+
+  void decide(int listener, const seccomp_notif& call) {
     const auto pid = static_cast<pid_t>(call.pid);
     std::error_code gone;
     const std::string program = std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", gone);

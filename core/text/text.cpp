@@ -76,12 +76,12 @@ std::string to_base64(std::string_view bytes) {
 std::optional<std::string> from_base64(std::string_view text) {
   std::string bytes(BASE64_DECODE_LENGTH(text.size()), '\0');
   auto* const out = reinterpret_cast<uint8_t*>(bytes.data());
-  const size_t digits = std::min(text.find('='), text.size());
-  const std::string_view padding = text.substr(digits);
+  const std::string_view digits = text.substr(0, text.find('='));
+  const std::string_view padding = text.substr(digits.size());
   size_t size = bytes.size();
   base64_decode_ctx decoder{};
   base64_decode_init(&decoder);
-  if (base64_decode_update(&decoder, &size, out, digits, text.data()) == 0) return std::nullopt;
+  if (base64_decode_update(&decoder, &size, out, digits.size(), digits.data()) == 0) return std::nullopt;
   decoder.word = 0;  // Nettle refuses stray bits before the padding, which requests are allowed to have.
   size_t more = bytes.size() - size;
   if (base64_decode_update(&decoder, &more, out + size, padding.size(), padding.data()) == 0 ||

@@ -101,7 +101,7 @@ void Connection::take_piece(Result<Piece> piece) {
   send_queued();
 }
 
-void Connection::await_room_to_copy(size_t bytes, size_t most_bytes, std::function<void()> then) {
+void Connection::await_room_to_copy(size_t bytes, size_t most_bytes, const std::function<void()>& then) {
   if (bytes <= allowed_bytes) return then();
   copy_ = std::make_unique<Turns::Turn>(account_->copies, most_bytes, then);
   if (copy_->granted()) then();

@@ -49,7 +49,7 @@ class Connection {
   void send(PieceSource source);
   // For the source that is being sent, if it must copy `bytes` now, which could grow to `most_bytes` while it waits.
   // Calls `then` once the uid has room for the copy, and keeps that room until the source has ended.
-  void await_room_to_copy(size_t bytes, size_t most_bytes, std::function<void()> then);
+  void await_room_to_copy(size_t bytes, size_t most_bytes, const std::function<void()>& then);
   // A call is being worked on from its beginning until it is parked, to wait for a job, or ends.
   void begin_call();
   void park_call();

@@ -49,7 +49,7 @@ void Trail::note_refusal(AuditEvent event, bool known, Done done) {
   if (refusals.listed < (known ? listed_for_a_uid : listed_for_strangers)) {
     ++refusals.listed;
     event.charged = false;
-    return note(std::move(event), std::move(done));
+    return note(event, std::move(done));
   }
   ++refusals.counted;
   refusals.last = event.caller;

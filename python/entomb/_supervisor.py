@@ -148,7 +148,10 @@ class Supervisor:
         async with self._reconnecting:
             if self._opened is not lost:
                 return
-            fresh = await Connection.over(await _reach(path))
+            try:
+                fresh = await Connection.over(await _reach(path))
+            except SupervisorError as error:
+                raise SupervisorError("connection_lost", f"the server died and is not back: {error}") from None
             if self._opened is lost:
                 self._opened = fresh
             else:  # The block was left meanwhile.

@@ -117,7 +117,6 @@ struct Order {
   bool proxied = false;
   bool recycle = false;       // Init is to say whether its network namespace can serve another job.
   bool used_network = false;  // The last fd is such a namespace.
-  bool sole = false;  // No other job will ever run, so on v1 this one takes the folders themselves, but for memory.
   // Names the job's own cgroups. On v1, `slot` names those without the memory controller, which a later job can use:
   // it is `group` if they are new, and in a release it is 0 if they are to stay.
   uint64_t group = 0;

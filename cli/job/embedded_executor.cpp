@@ -51,10 +51,7 @@ class EmbeddedExecutor final : public Executor {
   void submit(Prepared prepared, JobHooks hooks) override {
     Submission& submission = prepared.submission;
     last_id_ = submission.identity.id;
-    if (prepared.request.key.empty()) {
-      return prepared.is_only ? supervisor_->submit_only(std::move(submission), std::move(hooks))
-                              : supervisor_->submit(std::move(submission), std::move(hooks));
-    }
+    if (prepared.request.key.empty()) return supervisor_->submit(std::move(submission), std::move(hooks));
     const auto on_text = [request = std::move(prepared.request),
                           on_result = hooks.on_result](const Result<std::string>& text) {
       auto result = text ? parse_result(text.value()) : text.error();

@@ -27,7 +27,6 @@ class Executor {
     Request request;        // At least its key, principal and labels.
     Submission submission;  // For an embedded supervisor.
     std::string params;     // For a server.
-    bool is_only = false;   // No other job comes before or after it.
   };
 
   // `single`: there will be one job at a time, whose output may be streamed.

@@ -60,7 +60,6 @@ class Run {
         regulate();
       };
     }
-    prepared.is_only = true;
     executor_->submit(std::move(prepared), std::move(hooks));
     return success();
   }

@@ -37,7 +37,7 @@ void LauncherLink::drop() {
 
 Allotment LauncherLink::allot(bool recycle) {
   ++groups_;
-  Allotment allotment{groups_, groups_, Fd(), recycle, sole_};
+  Allotment allotment{groups_, groups_, Fd(), recycle};
   if (!slots_.empty()) {
     allotment.slot = slots_.back();
     slots_.pop_back();

@@ -20,7 +20,6 @@ class LauncherLink {
   // If the launcher dies first, the order's fds are closed.
   void send(std::string order, std::vector<Fd> fds = {});
 
-  void expect_one_job() { sole_ = true; }
   // Hands out what earlier jobs left untouched, where there is any.
   Allotment allot(bool recycle);
   // For a sandbox that is gone. Of its slot, if clean, and its network namespace, if open, up to `most` are kept.
@@ -57,7 +56,6 @@ class LauncherLink {
   uint64_t generation_ = 0;
   uint64_t groups_ = 0;
   uint64_t last_dead_group_ = 0;
-  bool sole_ = false;
   Pending writable_;
   Pending lull_;
   Pending exited_;

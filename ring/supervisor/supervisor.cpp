@@ -85,7 +85,6 @@ Supervisor::Entry& Supervisor::add(Submission submission, JobHooks hooks) {
 }
 
 void Supervisor::submit(Submission submission, JobHooks hooks) {
-  require(!has_had_only_job_, "a job follows the only one");
   const Share share = submission.share;
   Entry& entry = add(std::move(submission), std::move(hooks));
   Job& job = *entry.job;
@@ -101,12 +100,6 @@ void Supervisor::submit(Submission submission, JobHooks hooks) {
                                  to_string(Size{whole_.output_bytes})));
   }
   admit();
-}
-
-void Supervisor::submit_only(Submission submission, JobHooks hooks) {
-  if (!submission.request->repo) launcher_.expect_one_job();  // A checkout takes helper jobs.
-  submit(std::move(submission), std::move(hooks));
-  has_had_only_job_ = true;
 }
 
 Helpers::Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {

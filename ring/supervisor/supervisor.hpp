@@ -21,8 +21,6 @@ class Supervisor final : Helpers {
 
   // Exactly one result follows, in a later turn of the loop.
   void submit(Submission submission, JobHooks hooks);
-  // Like submit(), but quicker, for the only job of a supervisor that does not build ahead.
-  void submit_only(Submission submission, JobHooks hooks);
   // These do nothing to a job that has finished.
   void cancel(const std::string& id);
   void cancel_all();
@@ -71,7 +69,6 @@ class Supervisor final : Helpers {
   Budget whole_;
   Budget free_;
   bool closing_ = false;
-  bool has_had_only_job_ = false;
   std::unordered_map<std::string, Entry> jobs_;
   JobQueue<Entry*> queue_;
   std::deque<std::unique_ptr<Job>> finished_;

@@ -57,7 +57,6 @@ std::string build_order(const Blueprint& blueprint, Allotment allotment, std::ve
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }
   if (!mount_points.empty()) order.root_key = std::stoull(digest_of(mount_points).substr(7, 16), nullptr, 16);
-  order.sole = allotment.sole;
   order.recycle = allotment.recycle;
   order.used_network = static_cast<bool>(allotment.network);
   if (allotment.network) fds.push_back(std::move(allotment.network));

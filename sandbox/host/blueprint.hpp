@@ -44,7 +44,6 @@ struct Allotment {
   uint64_t slot = 0;
   Fd network;  // If open, takes the place of a new namespace.
   bool recycle = false;
-  bool sole = false;
 };
 
 // The bytes of a wire::Order. The fds that go with it are added to `fds`.

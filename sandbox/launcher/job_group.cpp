@@ -72,11 +72,8 @@ Try<> JobGroup::create(const Host& host, const wire::Order& order) {
     const int parent = host.cgroups[i].get();
     const auto index = static_cast<int>(i);
     const Text name = name_of_group(host, number);
-    // The memory folder holds the limit on all jobs together, so even a lone job needs a group of its own there.
-    const bool takes_folder = order.sole && !v2_ && index != hierarchies.memory;
-    ENTOMB_LET(Fd folder, takes_folder            ? open_in(parent, ".", O_PATH)
-                          : number == order.group ? make_folder(parent, name.c_str())
-                                                  : open_in(parent, name.c_str(), O_PATH));
+    ENTOMB_LET(Fd folder,
+               number == order.group ? make_folder(parent, name.c_str()) : open_in(parent, name.c_str(), O_PATH));
     if (index == hierarchies.memory) {
       ENTOMB_TRY(v2_ ? open_memory_v2(folder.get(), hierarchies.limit_swap)
                      : open_memory_v1(parent, folder.get(), hierarchies.limit_swap));

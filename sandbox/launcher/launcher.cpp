@@ -61,14 +61,10 @@ Try<> build(const Host& host, const Fd& init_group, const Quotas& quotas, Roots&
   if (order.proxied) {
     ENTOMB_LET(parts.proxy, listen_for_proxy());
   }
-  // The last to let go of a namespace waits for its removal. That must be neither init nor an exiting launcher.
-  if (order.sole) roots.drop_templates();
   const pid_t init =
       fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS, init_group.get());
   if (init == 0) become_init(parts);
-  ENTOMB_TRY(check(Step::user_namespace, init));
-  if (order.sole) (void)roots.enter_host();
-  return success();
+  return check(Step::user_namespace, init);
 }
 
 }  // namespace

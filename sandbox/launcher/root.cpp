@@ -177,11 +177,6 @@ Try<bool> Roots::enter_root(const wire::Order& order) {
   return found != templates_.end();
 }
 
-void Roots::drop_templates() {
-  templates_ = {};
-  current_ = -1;
-}
-
 Try<> Roots::build_root(const wire::Order& order) {
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWNS)));
   current_ = -1;

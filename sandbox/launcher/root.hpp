@@ -15,8 +15,6 @@ class Roots {
   // False if there is no such root yet. The launcher is then in the host's namespace, ready for build_root().
   Try<bool> enter_root(const wire::Order& order);
   Try<> build_root(const wire::Order& order);
-  // The one that the launcher is in lasts until it leaves.
-  void drop_templates();
 
  private:
   struct Template {

@@ -1,4 +1,4 @@
-// Runs at build time: compiles the seccomp filters, mostly with libseccomp, and writes them out as C++ arrays.
+// Runs at build time: compiles the seccomp filters, with libseccomp, and writes them out as C++ arrays.
 //
 // Two filters apply to a job. The allowlist is large, so the launcher loads it once and every job inherits it for
 // free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those.
@@ -10,13 +10,11 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
 #include <initializer_list>
-#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -45,33 +43,11 @@ std::vector<int> numbers_of(const char* names) {
   return numbers;
 }
 
-// Instructions that allow these calls of the native ABI, and leave every other call to what follows. libseccomp would
-// test the numbers one by one, and a filter takes time to load in proportion to its length.
-std::vector<sock_filter> allow_in_ranges(const std::set<int>& numbers) {
-  std::vector<sock_filter> steps{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
-                                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, seccomp_arch_native(), 1, 0),
-                                 BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS)),
-                                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr))};
-  // The first number of each range, allowed or not, from the top down. A call belongs to the first that it reaches.
-  std::vector<int> edges;
-  for (int number = *numbers.rbegin() + 1; number > 0; --number) {
-    if (numbers.contains(number) != numbers.contains(number - 1)) edges.push_back(number);
-  }
-  edges.push_back(0);
-  check(edges.size() < 256 ? 0 : -ERANGE, "jumping over the ranges");
-  for (size_t left = edges.size(); const int edge : edges) {
-    // To the instruction that allows, or past it.
-    const auto distance = static_cast<uint8_t>(--left + (numbers.contains(edge) ? 0 : 1));
-    steps.push_back(BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, static_cast<uint32_t>(edge), distance, 0));
-  }
-  steps.push_back(BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ALLOW));
-  return steps;
-}
-
 class Filter {
  public:
   explicit Filter(uint32_t otherwise) : rules_(seccomp_init(otherwise)) {
     check(seccomp_attr_set(rules_, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)), "closing foreign ABIs");
+    check(seccomp_attr_set(rules_, SCMP_FLTATR_CTL_OPTIMIZE, 2), "asking for a binary search");
   }
   Filter(const Filter&) = delete;
   ~Filter() { seccomp_release(rules_); }
@@ -83,14 +59,12 @@ class Filter {
     }
   }
 
-  // Writes the rules after any `steps`.
-  void write(std::ostream& out, const char* name, std::vector<sock_filter> steps = {}) const {
+  void write(std::ostream& out, const char* name) const {
     FILE* const program = std::tmpfile();
     check(program != nullptr ? seccomp_export_bpf(rules_, fileno(program)) : -errno, "compiling");
     check(std::fseek(program, 0, SEEK_SET), "reading the program");
-    for (sock_filter step{}; std::fread(&step, sizeof step, 1, program) == 1;) steps.push_back(step);
     out << "inline constexpr sock_filter " << name << "[] = {\n";
-    for (const sock_filter& step : steps) {
+    for (sock_filter step{}; std::fread(&step, sizeof step, 1, program) == 1;) {
       out << "{" << step.code << "," << +step.jt << "," << +step.jf << "," << step.k << "U},\n";
     }
     out << "};\n";
@@ -112,12 +86,10 @@ scmp_arg_cmp is_null(unsigned argument) { return {argument, SCMP_CMP_EQ, 0, 0}; 
 scmp_arg_cmp not_null(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
 
 void write_allowlist(std::ostream& out) {
-  std::set<int> open;
-  const auto allow = [&](const char* names) { std::ranges::copy(numbers_of(names), std::inserter(open, open.end())); };
-  for (const char* group : calls::open_to_jobs) allow(group);
-  allow(calls::for_building_sandboxes);
-  allow("clone3");
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
+  for (const char* group : calls::open_to_jobs) filter.add(SCMP_ACT_ALLOW, group);
+  filter.add(SCMP_ACT_ALLOW, calls::for_building_sandboxes);
+  filter.add(SCMP_ACT_ALLOW, "clone3");
   filter.add(SCMP_ACT_ERRNO(EPERM), calls::privileged);
   for (const int family : {AF_UNIX, AF_INET, AF_INET6}) {
     filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
@@ -132,7 +104,7 @@ void write_allowlist(std::ostream& out) {
   filter.add(SCMP_ACT_ALLOW, "splice", {not_null(1)});
   filter.add(SCMP_ACT_ALLOW, "splice", {is_null(1), not_null(3)});
   filter.add(SCMP_ACT_ERRNO(EINVAL), "splice", {is_null(1), is_null(3)});
-  filter.write(out, "allowlist", allow_in_ranges(open));
+  filter.write(out, "allowlist");
 }
 
 void write_job_filter(std::ostream& out, bool pinned) {

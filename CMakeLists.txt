@@ -29,20 +29,27 @@ find_library(SQLITE_LIBRARY libsqlite3.a REQUIRED)
 find_library(URING_LIBRARY liburing.a REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 
-# Adds the sources in these folders. Each folder is compiled as one unit, which more than halves the time of a build and
-# of clang-tidy, so names in anonymous namespaces must differ within a folder.
-function(add_folders target)
+# Compiles the sources in these folders as one unit, which more than halves the time of a build and of clang-tidy. Names
+# in anonymous namespaces must differ within a unit.
+function(add_unit target first_folder)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(folder IN LISTS ARGN)
+  string(MAKE_C_IDENTIFIER ${first_folder} group)
+  foreach(folder IN LISTS first_folder ARGN)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    string(MAKE_C_IDENTIFIER ${folder} group)
     target_sources(${target} PRIVATE ${sources})
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
 
+# Makes a unit of each folder.
+function(add_folders target)
+  foreach(folder IN LISTS ARGN)
+    add_unit(${target} ${folder})
+  endforeach()
+endfunction()
+
 # The launcher comes before the sanitizer flags: it is static, and it runs under seccomp in a root without libraries.
-add_subdirectory(sandbox/launcher)
+add_subdirectory(sandbox)
 
 if(ENTOMB_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -56,11 +63,12 @@ set_source_files_properties(core/base/format.cpp core/text/json_library.cpp PROP
 target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${NETTLE_LIBRARY} ${SQLITE_LIBRARY})
 
 add_library(entomb_sandbox STATIC)
-add_folders(entomb_sandbox sandbox/host sandbox/git)
+add_unit(entomb_sandbox sandbox/supervisor/cgroups sandbox/supervisor/spawn sandbox/supervisor/probes)
+add_unit(entomb_sandbox sandbox/supervisor/specs sandbox/supervisor/reports sandbox/git)
 target_link_libraries(entomb_sandbox PUBLIC entomb_core)
-set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/launcher/entomb-launcher)
+set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
-set_source_files_properties(sandbox/host/launcher_image.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
+set_source_files_properties(sandbox/supervisor/spawn/launcher_image.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
                             COMPILE_DEFINITIONS ENTOMB_LAUNCHER_FILE="${launcher_file}")
 file(READ sandbox/git/git.sh git_script)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sandbox/git/git.sh)

@@ -7,8 +7,8 @@
 #include "cli/doctor/remedies.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
-#include "sandbox/cgroup_removal.hpp"
-#include "sandbox/host/cgroups.hpp"
+#include "sandbox/supervisor/cgroups/cgroups.hpp"
+#include "sandbox/system/cgroup_removal.hpp"
 
 namespace entomb::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "ring/supervisor/supervisor.hpp"
-#include "sandbox/host/surroundings.hpp"
-#include "sandbox/wire.hpp"
+#include "sandbox/supervisor/probes/surroundings.hpp"
+#include "sandbox/wire/wire.hpp"
 
 // The jobs need only sh and ls. Each is harmless even if its limit does not hold.
 namespace entomb::cli {

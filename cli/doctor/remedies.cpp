@@ -9,8 +9,8 @@
 
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
-#include "sandbox/host/identity.hpp"
-#include "sandbox/host/surroundings.hpp"
+#include "sandbox/supervisor/probes/surroundings.hpp"
+#include "sandbox/supervisor/spawn/identity.hpp"
 
 namespace entomb::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <sched.h>
 
 #include "cli/doctor/findings.hpp"
-#include "sandbox/host/trials.hpp"
+#include "sandbox/supervisor/probes/trials.hpp"
 
 // From a call that failed, and this host's settings, to the cause and the fix.
 namespace entomb::cli {

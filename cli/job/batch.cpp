@@ -28,7 +28,7 @@ constexpr size_t heavy_bytes = size_t{64} << 10;
 using Parsed = Result<Executor::Prepared, JobResult>;
 
 Parsed parse_line(std::string_view text, const json::object& defaults, const Executor& executor) {
-  Given given;
+  TypedRequest given;
   const auto parse = [&]() -> Result<Executor::Prepared> {
     if (trim(without_bom(text)).starts_with('['))
       return Error{"invalid_request",

@@ -31,7 +31,7 @@ class EmbeddedExecutor final : public Executor {
     return success();
   }
 
-  [[nodiscard]] Result<Prepared> prepare(const Given& given, bool, Fd standard_input) const override {
+  [[nodiscard]] Result<Prepared> prepare(const TypedRequest& given, bool, Fd standard_input) const override {
     const Request& request = given.request;
     if (!request.verb.empty()) return Error{"invalid_request", "verb: needs a server, whose policy defines it"};
     if (!request.key.empty() && !lock_)

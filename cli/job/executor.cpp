@@ -12,7 +12,7 @@ namespace entomb::cli {
 namespace {
 
 // A verb's request is whole only once a server has filled it in.
-Result<> read_and_check(Given& given) {
+Result<> read_and_check(TypedRequest& given) {
   ENTOMB_TRY(given.read());
   return given.request.verb.empty() ? validate(given.request) : success();
 }
@@ -20,7 +20,7 @@ Result<> read_and_check(Given& given) {
 // Adds the line to a problem that the file has by itself, without the flags.
 Result<> placed(Result<> outcome, const json::object& document, std::string_view text, const std::string& file) {
   if (outcome) return outcome;
-  Given alone{.fields = document};
+  TypedRequest alone{.fields = document};
   if (!document.contains("argv")) alone.fields["argv"] = json::array{"true"};
   const auto own = read_and_check(alone);
   const size_t line = !own && own.error() == outcome.error() ? json_line_of(text, own.error().message) : 0;
@@ -30,13 +30,13 @@ Result<> placed(Result<> outcome, const json::object& document, std::string_view
 
 }  // namespace
 
-Result<> Given::read() {
+Result<> TypedRequest::read() {
   ENTOMB_TRY(read_request(fields, request));
   resolve_paths(request);
   return success();
 }
 
-Result<json::object> Given::for_server(int standard_input) const {
+Result<json::object> TypedRequest::for_server(int standard_input) const {
   json::object document = to_json(request);
   document.erase("limits");
   if (const json::value* limits = fields.if_contains("limits")) document["limits"] = *limits;
@@ -60,7 +60,7 @@ std::string Executor::address(const Arguments& arguments) {
   return flags;
 }
 
-Result<> read_job(const Arguments& arguments, Given& given) {
+Result<> read_job(const Arguments& arguments, TypedRequest& given) {
   ENTOMB_LET(given.fields, job_fields(arguments));
   if (!arguments.operands.empty())
     given.fields["argv"] = json::array(arguments.operands.begin(), arguments.operands.end());

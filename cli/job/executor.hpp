@@ -9,7 +9,7 @@
 namespace entomb::cli {
 
 // A request as the user gave it.
-struct Given {
+struct TypedRequest {
   json::object fields;
   Request request;
 
@@ -34,7 +34,7 @@ class Executor {
   virtual ~Executor() = default;
 
   // Any thread may call this. `standard_input`, if open, is the job's.
-  [[nodiscard]] virtual Result<Prepared> prepare(const Given& given, bool stream, Fd standard_input) const = 0;
+  [[nodiscard]] virtual Result<Prepared> prepare(const TypedRequest& given, bool stream, Fd standard_input) const = 0;
   // Exactly one result follows. Of the hooks, on_result and on_output are used.
   virtual void submit(Prepared prepared, JobHooks hooks) = 0;
   virtual void cancel_all() = 0;
@@ -53,6 +53,6 @@ Result<std::unique_ptr<Executor>> make_embedded_executor(Loop& loop, const Argum
 Result<std::unique_ptr<Executor>> make_server_executor(Loop& loop, const Arguments& arguments, bool single);
 
 // The job of `run` or `submit`, from --request, the flags and the operands. On an error, it holds what could be read.
-Result<> read_job(const Arguments& arguments, Given& given);
+Result<> read_job(const Arguments& arguments, TypedRequest& given);
 
 }  // namespace entomb::cli

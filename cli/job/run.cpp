@@ -27,7 +27,7 @@ class Run {
         console_(loop, [this] { regulate(); }) {}
 
   // `read` is how reading the request went.
-  Result<int> run(const Given& given, const Result<>& read) {
+  Result<int> run(const TypedRequest& given, const Result<>& read) {
     limits_ = given.request.limits;
     for (const Stream stream : streams) live_.emplace_back(console_, stream, limits_.output);
     if (const auto started = read ? start(given) : read; !started) result_ = refusal(given.request, started.error());
@@ -43,7 +43,7 @@ class Run {
   }
 
  private:
-  Result<> start(const Given& given) {
+  Result<> start(const TypedRequest& given) {
     const bool stream = !arguments_.has("--json");
     ENTOMB_LET(executor_, Executor::create(loop_, arguments_, true));
     Fd standard_input(arguments_.last("--stdin") == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : -1);
@@ -118,7 +118,7 @@ class Run {
 }  // namespace
 
 Result<int> run_command(const Arguments& arguments) {
-  Given given;
+  TypedRequest given;
   const Result<> read = read_job(arguments, given);
   if (!read && read.error().code == "usage") return read.error();
   const Request& request = given.request;

@@ -12,7 +12,7 @@ class ServerExecutor final : public Executor {
  public:
   ServerExecutor(std::unique_ptr<Client> client, size_t window) : client_(std::move(client)), window_(window) {}
 
-  [[nodiscard]] Result<Prepared> prepare(const Given& given, bool stream, Fd standard_input) const override {
+  [[nodiscard]] Result<Prepared> prepare(const TypedRequest& given, bool stream, Fd standard_input) const override {
     const Request& request = given.request;
     ENTOMB_LET(json::object document, given.for_server(standard_input.get()));
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};

@@ -22,12 +22,12 @@ Result<json::array> argv_for(const std::string& command, bool shell) {
   return json::array(words->begin(), words->end());
 }
 
-Result<std::vector<Given>> jobs_to_measure(const Arguments& arguments) {
+Result<std::vector<TypedRequest>> jobs_to_measure(const Arguments& arguments) {
   if (arguments.last("--stdin") == "-" || arguments.has("--key"))
     return Error{"usage", "runs cannot share --key or --stdin -"};
-  std::vector<Given> jobs;
+  std::vector<TypedRequest> jobs;
   for (const std::string& command : arguments.operands) {
-    Given& job = jobs.emplace_back();
+    TypedRequest& job = jobs.emplace_back();
     ENTOMB_LET(job.fields, job_fields(arguments));
     ENTOMB_LET(job.fields["argv"], argv_for(command, !arguments.has("--no-shell")));
     ENTOMB_TRY(job.read());
@@ -36,7 +36,7 @@ Result<std::vector<Given>> jobs_to_measure(const Arguments& arguments) {
 }
 
 // A job that could not start is an error, since every run would end so.
-Result<JobResult> run_once(Loop& loop, Executor& executor, const Given& job) {
+Result<JobResult> run_once(Loop& loop, Executor& executor, const TypedRequest& job) {
   ENTOMB_LET(auto prepared, executor.prepare(job, false, {}));
   std::optional<JobResult> result;
   executor.submit(std::move(prepared), {[&](JobResult ended) { result = std::move(ended); }});

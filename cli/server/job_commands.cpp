@@ -22,7 +22,7 @@ Result<json::value> call_on_job(const Arguments& arguments, std::string_view met
 }  // namespace
 
 Result<int> submit_command(const Arguments& arguments) {
-  Given given;
+  TypedRequest given;
   ENTOMB_TRY(read_job(arguments, given));
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(json::object request, given.for_server(arguments.last("--stdin") == "-" ? STDIN_FILENO : -1));

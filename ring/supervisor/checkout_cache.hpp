@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "core/text/units.hpp"
-#include "sandbox/host/remains.hpp"
+#include "sandbox/supervisor/specs/sandbox_files.hpp"
 
 namespace entomb {
 
 struct Checkout {
-  std::shared_ptr<const Remains> files;  // The workspace of the job that fetched it.
+  std::shared_ptr<const SandboxFiles> files;  // The workspace of the job that fetched it.
   std::string commit;
   std::vector<std::string> warnings;
 };

@@ -81,7 +81,7 @@ void Checkouts::fetch(const std::shared_ptr<Waiter>& waiter) {
     waiter->flight->helper =
         helpers_.start(std::move(job), waiter->permit.access,
                        [this, key, commit = resolved.commit, origin = waiter->origin](
-                           const JobResult& result, std::shared_ptr<const Remains> files) {
+                           const JobResult& result, std::shared_ptr<const SandboxFiles> files) {
                          auto answer = read_answer(result, origin);
                          if (!answer) return fetched(key, answer.error(), result);
                          fetched(key, Checkout{std::move(files), commit, std::move(answer.value().warnings)}, result);

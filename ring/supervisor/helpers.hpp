@@ -11,7 +11,7 @@ namespace entomb {
 class Helpers {
  public:
   // Has the helper's files if its command ran. Called in a later turn of the loop.
-  using Receiver = std::function<void(const JobResult&, std::shared_ptr<const Remains>)>;
+  using Receiver = std::function<void(const JobResult&, std::shared_ptr<const SandboxFiles>)>;
   // Dropping it cancels the helper, and the receiver is then never called.
   using Ticket = std::shared_ptr<void>;
 

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "core/job/space_hint.hpp"
-#include "sandbox/host/controls.hpp"
-#include "sandbox/host/plan.hpp"
-#include "sandbox/host/report.hpp"
+#include "sandbox/supervisor/cgroups/controls.hpp"
+#include "sandbox/supervisor/reports/report.hpp"
+#include "sandbox/supervisor/specs/command_spec.hpp"
 
 namespace entomb {
 
@@ -86,12 +86,12 @@ void Job::prepare() {
     if (hooks_.on_target) std::ranges::for_each(result_.network, hooks_.on_target);  // Those of the fetch.
     if (!sources) return handle(sources.error());
     if (!stdin_source_) stdin_source_ = std::move(sources.value().standard_input);
-    acquire_sandbox(sources.value().blueprint);
+    acquire_sandbox(sources.value().spec);
   });
 }
 
-void Job::acquire_sandbox(const Blueprint& blueprint) {
-  services_.pool.acquire(blueprint, this, [this](Result<Sandbox> sandbox) {
+void Job::acquire_sandbox(const SandboxSpec& spec) {
+  services_.pool.acquire(spec, this, [this](Result<Sandbox> sandbox) {
     if (!sandbox) return refuse(sandbox.error());
     sandbox_ = std::move(sandbox.value());
     if (sandbox_.proxy) {
@@ -107,9 +107,9 @@ void Job::stage() {
   // The socket comes back to the loop to be closed. Closed any sooner, the runner's complaint could overtake the cause.
   services_.workers.run_if(
       !plan_is_small(*request_),
-      [request = request_, origins = files_->origins(), keep_files = files_->wants_remains() || hooks_.on_remains,
-       socket = std::move(sandbox_.plan)]() mutable {
-        auto sent = send_plan(*request, origins, keep_files, socket.get());
+      [request = request_, file_access = files_->file_access(),
+       keep_files = files_->wants_remains() || hooks_.on_remains, socket = std::move(sandbox_.plan)]() mutable {
+        auto sent = send_plan(*request, file_access, keep_files, socket.get());
         return std::pair(std::move(sent), std::move(socket));
       },
       lifeline_.tie([this](std::pair<Result<std::vector<std::string>>, Fd> outcome) {

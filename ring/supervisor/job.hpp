@@ -9,7 +9,7 @@
 #include "ring/supervisor/output_pipe.hpp"
 #include "ring/supervisor/stdin_feed.hpp"
 #include "ring/supervisor/submission.hpp"
-#include "sandbox/message.hpp"
+#include "sandbox/wire/message.hpp"
 
 namespace entomb {
 
@@ -47,7 +47,7 @@ class Job {
   void signal(wire::Signal signal) const;
 
   void prepare();
-  void acquire_sandbox(const Blueprint& blueprint);
+  void acquire_sandbox(const SandboxSpec& spec);
   void stage();
   void feed_stdin();
   void close_proxy();
@@ -67,9 +67,9 @@ class Job {
   std::vector<Lifecycle::Event> events_;
 
   Permit permit_;
-  std::vector<Blueprint::Attachment> attachments_;
+  std::vector<SandboxSpec::Attachment> attachments_;
   std::unique_ptr<JobFiles> files_;
-  std::shared_ptr<const Remains> remains_;
+  std::shared_ptr<const SandboxFiles> remains_;
   Fd stdin_source_;
   bool has_stdin_;
   Sandbox sandbox_;

@@ -1,7 +1,7 @@
 #include "ring/supervisor/job_files.hpp"
 
 #include "core/store/collector.hpp"
-#include "sandbox/host/controls.hpp"
+#include "sandbox/supervisor/cgroups/controls.hpp"
 
 namespace entomb {
 namespace {
@@ -9,7 +9,8 @@ namespace {
 // A cancelled job still gets its files, but only those that a short search finds.
 constexpr Duration search_after_cancel = std::chrono::milliseconds(50);
 
-void collect_files(const Request& request, const Remains& remains, const Remains* patch, Collector& collector) {
+void collect_files(const Request& request, const SandboxFiles& remains, const SandboxFiles* patch,
+                   Collector& collector) {
   std::vector<std::string> in_workspace;
   std::vector<std::string> in_home;
   for (const std::string& pattern : request.collect) {
@@ -28,7 +29,7 @@ JobFiles::JobFiles(JobServices& services, std::shared_ptr<const Request> request
       request_(std::move(request)),
       result_(result),
       permit_(std::move(permit)),
-      origins_{permit_.access, &services.store, request_->principal, stop_.get_token()} {}
+      file_access_{permit_.access, &services.store, request_->principal, stop_.get_token()} {}
 
 void JobFiles::abandon() {
   lifeline_.cut();
@@ -46,7 +47,7 @@ void JobFiles::warn(std::vector<std::string> warnings) {
   std::move(warnings.begin(), warnings.end(), std::back_inserter(result_.warnings));
 }
 
-void JobFiles::find(Blueprint seed, std::function<void(Found)> done) {
+void JobFiles::find(SandboxSpec seed, std::function<void(Found)> done) {
   if (!request_->repo) return find_sources_of(std::move(seed), std::move(done));
   ticket_ = services_.checkouts.obtain(
       request_, permit_,
@@ -57,22 +58,22 @@ void JobFiles::find(Blueprint seed, std::function<void(Found)> done) {
           const bool refused = checkout.error().code == "denied" || checkout.error().code == "control_unavailable";
           return done(Lifecycle::Failed{refused ? Verdict::refused : Verdict::start_failed, checkout.error()});
         }
-        origins_.checkout = checkout.value().files;
+        file_access_.checkout = checkout.value().files;
         result_.commit = checkout.value().commit;
         warn(std::move(checkout.value().warnings));
         find_sources_of(seed, done);
       });
 }
 
-void JobFiles::find_sources_of(Blueprint seed, std::function<void(Found)> done) {
+void JobFiles::find_sources_of(SandboxSpec seed, std::function<void(Found)> done) {
   const bool blocks = has_host_sources(*request_) || !seed.attachments.empty();
   // Shared on the worker, so that a scratch folder is removed off the loop even if the job has gone meanwhile.
   using Outcome = std::pair<Result<Sources>, std::shared_ptr<const TemporaryFolder>>;
   services_.workers.run_if(
       blocks,
-      [request = request_, seed = std::move(seed), origins = origins_, identity = services_.launcher.identity(),
+      [request = request_, seed = std::move(seed), file_access = file_access_, identity = services_.launcher.identity(),
        &workers = services_.workers]() mutable {
-        Outcome outcome{find_sources(*request, std::move(seed), origins, identity), nullptr};
+        Outcome outcome{find_sources(*request, std::move(seed), file_access, identity), nullptr};
         if (outcome.first && outcome.first.value().scratch)
           outcome.second = workers.share(std::move(outcome.first.value().scratch->folder));
         return outcome;
@@ -92,26 +93,26 @@ void JobFiles::find_sources_of(Blueprint seed, std::function<void(Found)> done) 
       request_->principal);
 }
 
-std::shared_ptr<const Remains> JobFiles::adopt_remains(Fd mounts, Fd workspace, Fd home) {
+std::shared_ptr<const SandboxFiles> JobFiles::adopt_remains(Fd mounts, Fd workspace, Fd home) {
   return services_.workers.share(
-      Remains{std::move(scratch_), std::move(mounts), std::move(workspace), std::move(home)});
+      SandboxFiles{std::move(scratch_), std::move(mounts), std::move(workspace), std::move(home)});
 }
 
-void JobFiles::collect(std::shared_ptr<const Remains> remains, bool cancelled, std::function<void()> done) {
+void JobFiles::collect(std::shared_ptr<const SandboxFiles> remains, bool cancelled, std::function<void()> done) {
   collection_ = {remains, cancelled, std::move(done)};
   if (!remains || !request_->diff || stop_.stop_requested()) return store(nullptr);
-  const auto take_patch = [this](const JobResult& result, std::shared_ptr<const Remains> patch) {
+  const auto take_patch = [this](const JobResult& result, std::shared_ptr<const SandboxFiles> patch) {
     auto answer = read_answer(result);
     if (answer) warn(std::move(answer.value().warnings));
     if (!answer) result_.error = Error{"diff_failed", "diff: " + answer.error().message};
     store(answer ? std::move(patch) : nullptr);
   };
-  ticket_ =
-      services_.helpers.start(diff_job(*request_, permit_.git, result_.commit, origins_.checkout, std::move(remains)),
-                              permit_.access, take_patch);
+  ticket_ = services_.helpers.start(
+      diff_job(*request_, permit_.git, result_.commit, file_access_.checkout, std::move(remains)), permit_.access,
+      take_patch);
 }
 
-void JobFiles::store(std::shared_ptr<const Remains> patch) {
+void JobFiles::store(std::shared_ptr<const SandboxFiles> patch) {
   Collection collection = *std::exchange(collection_, {});
   if (!scratch_ && !(collection.remains && wants_remains())) return collection.done();
   if (request_->diff && stop_.stop_requested())

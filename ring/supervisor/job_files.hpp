@@ -3,7 +3,7 @@
 #include "core/job/lifecycle.hpp"
 #include "ring/loop/lifeline.hpp"
 #include "ring/supervisor/services.hpp"
-#include "sandbox/host/sources.hpp"
+#include "sandbox/supervisor/specs/sources.hpp"
 
 namespace entomb {
 
@@ -18,23 +18,23 @@ class JobFiles {
   ~JobFiles() { abandon(); }
 
   // Both may call `done` before they return.
-  void find(Blueprint seed, std::function<void(Found)> done);
+  void find(SandboxSpec seed, std::function<void(Found)> done);
   // Also removes the scratch folder. A job that was `cancelled` still gives up its files, but only to a short search.
-  void collect(std::shared_ptr<const Remains> remains, bool cancelled, std::function<void()> done);
+  void collect(std::shared_ptr<const SandboxFiles> remains, bool cancelled, std::function<void()> done);
 
   // Ends the work on the workers. The `done` of collect() still follows.
   void stop();
   // As stop(), but no `done` is called after this.
   void abandon();
 
-  [[nodiscard]] const Origins& origins() const { return origins_; }
+  [[nodiscard]] const FileAccess& file_access() const { return file_access_; }
   [[nodiscard]] bool wants_remains() const { return request_->diff || !request_->collect.empty(); }
   // From the fds of init's last report.
-  [[nodiscard]] std::shared_ptr<const Remains> adopt_remains(Fd mounts, Fd workspace, Fd home);
+  [[nodiscard]] std::shared_ptr<const SandboxFiles> adopt_remains(Fd mounts, Fd workspace, Fd home);
 
  private:
-  void find_sources_of(Blueprint seed, std::function<void(Found)> done);
-  void store(std::shared_ptr<const Remains> patch);
+  void find_sources_of(SandboxSpec seed, std::function<void(Found)> done);
+  void store(std::shared_ptr<const SandboxFiles> patch);
   void warn(std::vector<std::string> warnings);
 
   JobServices& services_;
@@ -42,10 +42,10 @@ class JobFiles {
   JobResult& result_;
   Permit permit_;
   std::stop_source stop_;
-  Origins origins_;
+  FileAccess file_access_;
   // What collect() was given, until it goes to a worker.
   struct Collection {
-    std::shared_ptr<const Remains> remains;
+    std::shared_ptr<const SandboxFiles> remains;
     bool cancelled;
     std::function<void()> done;
   };

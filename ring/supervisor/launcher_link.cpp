@@ -1,6 +1,6 @@
 #include "ring/supervisor/launcher_link.hpp"
 
-#include "sandbox/host/report.hpp"
+#include "sandbox/supervisor/reports/report.hpp"
 
 namespace entomb {
 

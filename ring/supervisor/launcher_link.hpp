@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "ring/loop/loop.hpp"
-#include "sandbox/host/blueprint.hpp"
-#include "sandbox/host/launcher_process.hpp"
+#include "sandbox/supervisor/spawn/launcher_process.hpp"
+#include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 

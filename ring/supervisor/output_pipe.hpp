@@ -2,7 +2,7 @@
 
 #include "core/base/fd.hpp"
 #include "ring/loop/loop.hpp"
-#include "sandbox/wire.hpp"
+#include "sandbox/wire/wire.hpp"
 
 namespace entomb {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "sandbox/host/explain.hpp"
-#include "sandbox/host/report.hpp"
+#include "sandbox/supervisor/reports/explain.hpp"
+#include "sandbox/supervisor/reports/report.hpp"
 
 namespace entomb {
 namespace {
@@ -22,12 +22,12 @@ Pool::Pool(Loop& loop, LauncherLink& launcher, size_t spares) : loop_(loop), lau
 }
 
 void Pool::renew() {
-  for (auto& [blueprint, shelf] : shelves_) {
+  for (auto& [spec, shelf] : shelves_) {
     const size_t spares = Clock::now() - shelf.last_use < shelf_life ? shelf.spares : 0;
     clear(shelf);
     shelf.spares = spares;
   }
-  Shelf& usual = shelves_[Blueprint()];
+  Shelf& usual = shelves_[SandboxSpec()];
   usual.spares = std::max(usual.spares, std::min<size_t>(spares_, 1));
   renewal_ = loop_.after(shelf_life, [this] { renew(); });
   restock();
@@ -35,15 +35,15 @@ void Pool::renew() {
 
 size_t Pool::ready() const {
   size_t count = 0;
-  for (const auto& [blueprint, shelf] : shelves_) count += shelf.ready.size();
+  for (const auto& [spec, shelf] : shelves_) count += shelf.ready.size();
   return count;
 }
 
-void Pool::acquire(const Blueprint& blueprint, const void* owner, Receiver receiver) {
-  const auto [found, is_new] = shelves_.try_emplace(blueprint);
+void Pool::acquire(const SandboxSpec& spec, const void* owner, Receiver receiver) {
+  const auto [found, is_new] = shelves_.try_emplace(spec);
   Shelf& shelf = found->second;
-  // Spares grow with use, so a blueprint that is used once wastes none.
-  if (!is_new && !blueprint.is_single_use()) shelf.spares = std::min(shelf.spares + 1, spares_);
+  // Spares grow with use, so a spec that is used once wastes none.
+  if (!is_new && !spec.is_single_use()) shelf.spares = std::min(shelf.spares + 1, spares_);
   shelf.last_use = Clock::now();
   trim();
   if (shelf.ready.empty()) {
@@ -58,7 +58,7 @@ void Pool::acquire(const Blueprint& blueprint, const void* owner, Receiver recei
 }
 
 void Pool::withdraw(const void* owner) {
-  for (auto& [blueprint, shelf] : shelves_) {
+  for (auto& [spec, shelf] : shelves_) {
     shelf.waiters.remove_if([&](const Waiter& waiter) { return waiter.owner == owner; });
   }
 }
@@ -81,7 +81,7 @@ void Pool::retire(Sandbox sandbox) {
 }
 
 void Pool::drop_spares() {
-  for (auto& [blueprint, shelf] : shelves_) clear(shelf);
+  for (auto& [spec, shelf] : shelves_) clear(shelf);
 }
 
 void Pool::clear(Shelf& shelf) {
@@ -92,7 +92,7 @@ void Pool::clear(Shelf& shelf) {
   }
 }
 
-// Takes the spares of the blueprints that were used longest ago, and forgets the oldest of those that have none.
+// Takes the spares of the specs that were used longest ago, and forgets the oldest of those that have none.
 void Pool::trim() {
   std::vector<Shelves::iterator> newest_first;
   for (auto shelf = shelves_.begin(); shelf != shelves_.end(); ++shelf) {

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ring/supervisor/launcher_link.hpp"
-#include "sandbox/host/blueprint.hpp"
+#include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
@@ -22,18 +22,18 @@ struct Sandbox {
   Fd proxy;  // Listens in the job's network namespace.
 };
 
-// Builds sandboxes ahead of demand, for each blueprint that is in repeated use.
+// Builds sandboxes ahead of demand, for each spec that is in repeated use.
 class Pool {
  public:
   // May be called before acquire() returns.
   using Receiver = std::function<void(Result<Sandbox>)>;
   static constexpr size_t most_builds = 6;
 
-  // Keeps up to `spares` sandboxes ready for a blueprint, and twice that over all.
+  // Keeps up to `spares` sandboxes ready for a spec, and twice that over all.
   Pool(Loop& loop, LauncherLink& launcher, size_t spares);
 
   // `owner` identifies the request to withdraw().
-  void acquire(const Blueprint& blueprint, const void* owner, Receiver receiver);
+  void acquire(const SandboxSpec& spec, const void* owner, Receiver receiver);
   void withdraw(const void* owner);
   void retire(Sandbox sandbox);
   void drop_spares();
@@ -58,7 +58,7 @@ class Pool {
     Clock::time_point last_use;
     Pending pause;  // While it runs, nothing is built.
   };
-  using Shelves = std::map<Blueprint, Shelf>;
+  using Shelves = std::map<SandboxSpec, Shelf>;
 
   void restock();
   void build(Shelves::iterator shelf);

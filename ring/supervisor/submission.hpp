@@ -7,7 +7,7 @@
 #include "core/job/job_result.hpp"
 #include "core/job/permit.hpp"
 #include "ring/supervisor/job_queue.hpp"
-#include "sandbox/host/blueprint.hpp"
+#include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
@@ -20,7 +20,7 @@ struct Submission {
   Fd standard_input;   // If open, read in place of the request's stdin.
   Permit permit;
   Share share;
-  std::vector<Blueprint::Attachment> attachments;  // Of a helper.
+  std::vector<SandboxSpec::Attachment> attachments;  // Of a helper.
 };
 
 // Called on the loop. They may call the supervisor.
@@ -32,7 +32,7 @@ struct JobHooks {
   // As the job leaves the queue. An error refuses it; otherwise it may replace the permit that the job was given.
   std::function<Result<>(Permit&)> on_admission;
   // Just before on_result, if the command ran.
-  std::function<void(std::shared_ptr<const Remains>)> on_remains;
+  std::function<void(std::shared_ptr<const SandboxFiles>)> on_remains;
   // The first time that a target is allowed, or denied.
   std::function<void(const NetworkUse&)> on_target;
 };

@@ -110,14 +110,14 @@ Helpers::Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver rec
     Supervisor& supervisor;
     std::string id;
     Receiver receiver;
-    std::shared_ptr<const Remains> remains;
+    std::shared_ptr<const SandboxFiles> remains;
   };
   Submission submission{
       .identity = result_for(job.request), .permit = {std::move(access)}, .attachments = std::move(job.attachments)};
   submission.request = std::make_shared<const Request>(std::move(job.request));
   const auto helper = std::make_shared<Helper>(*this, submission.identity.id, std::move(receiver));
   JobHooks hooks;
-  hooks.on_remains = [weak = std::weak_ptr(helper)](std::shared_ptr<const Remains> remains) {
+  hooks.on_remains = [weak = std::weak_ptr(helper)](std::shared_ptr<const SandboxFiles> remains) {
     if (const auto alive = weak.lock()) alive->remains = std::move(remains);
   };
   hooks.on_result = [weak = std::weak_ptr(helper)](const JobResult& result) {

@@ -118,7 +118,7 @@ HelperJob checkout_job(const Request& parent, const GitLimits& limits, const Git
 }
 
 HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
-                   std::shared_ptr<const Remains> base, std::shared_ptr<const Remains> changed) {
+                   std::shared_ptr<const SandboxFiles> base, std::shared_ptr<const SandboxFiles> changed) {
   std::vector<std::string> arguments{"diff", commit};
   for (const auto* mounts : {&parent.mounts, &parent.overlays}) {
     for (const Mount& mount : *mounts) {

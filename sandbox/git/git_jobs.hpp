@@ -4,7 +4,7 @@
 #include "core/job/permit.hpp"
 #include "sandbox/git/git_remote.hpp"
 #include "sandbox/git/git_source.hpp"
-#include "sandbox/host/blueprint.hpp"
+#include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
@@ -16,7 +16,7 @@ using GitOrigin = std::variant<GitSource, GitRemote>;
 // A job that Entomb runs for its own purposes, with mounts that no request could name.
 struct HelperJob {
   Request request;
-  std::vector<Blueprint::Attachment> attachments;
+  std::vector<SandboxSpec::Attachment> attachments;
 };
 
 // What a git job printed.
@@ -34,7 +34,7 @@ HelperJob resolve_job(const Request& parent, const GitLimits& limits, const GitO
 HelperJob checkout_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin,
                        const GitAnswer& resolved);
 HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
-                   std::shared_ptr<const Remains> base, std::shared_ptr<const Remains> changed);
+                   std::shared_ptr<const SandboxFiles> base, std::shared_ptr<const SandboxFiles> changed);
 
 // Equal for two checkout jobs only if they read the same repository with the same rights.
 std::string identity_of(const GitOrigin& origin);

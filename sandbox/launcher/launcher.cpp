@@ -8,7 +8,7 @@
 #include <csignal>
 
 #include "filters.hpp"
-#include "sandbox/launcher/init.hpp"
+#include "sandbox/init/init.hpp"
 #include "sandbox/launcher/network.hpp"
 #include "sandbox/launcher/root.hpp"
 #include "sandbox/launcher/side_by_side.hpp"

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sandbox/launcher/system.hpp"
-#include "sandbox/message.hpp"
+#include "sandbox/system/system.hpp"
+#include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
 

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
-#include "sandbox/message.hpp"
+#include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
 namespace {

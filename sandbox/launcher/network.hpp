@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/launcher/system.hpp"
+#include "sandbox/system/system.hpp"
 
 // A network namespace is the dearest part of a sandbox, so one that a job left untouched serves a later job. It belongs
 // to the launcher's user namespace, in which no job has a capability, so a job can change it only through sockets.

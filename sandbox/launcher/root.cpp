@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "sandbox/launcher/mounts.hpp"
+#include "sandbox/init/mounts.hpp"
 
 namespace entomb::launcher {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/launcher/system.hpp"
+#include "sandbox/system/system.hpp"
 
 namespace entomb::launcher {
 

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "sandbox/launcher/system.hpp"
+#include "sandbox/system/system.hpp"
 
 namespace entomb::launcher {
 

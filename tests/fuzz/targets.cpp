@@ -13,8 +13,8 @@
 #include "core/text/text.hpp"
 #include "ring/server/message.hpp"
 #include "ring/server/protocol.hpp"
-#include "sandbox/host/explain.hpp"
-#include "sandbox/host/report.hpp"
+#include "sandbox/supervisor/reports/explain.hpp"
+#include "sandbox/supervisor/reports/report.hpp"
 
 namespace entomb {
 namespace {

@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "sandbox/host/surroundings.hpp"
+#include "sandbox/supervisor/probes/surroundings.hpp"
 #include "tests/server/server_test.hpp"
 
 namespace entomb::test {

@@ -7,7 +7,7 @@
 #include <csignal>
 #include <list>
 
-#include "sandbox/message.hpp"
+#include "sandbox/wire/message.hpp"
 
 namespace entomb::simulation {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "sandbox/host/launcher_process.hpp"
+#include "sandbox/supervisor/spawn/launcher_process.hpp"
 #include "tests/simulation/world.hpp"
 
 namespace entomb::simulation {
@@ -18,7 +18,7 @@ struct Script {
   bool alive = false;
 };
 
-// The far side of the launcher's socket: launchers and inits that speak sandbox/wire.hpp, and that fail and die.
+// The far side of the launcher's socket: launchers and inits that speak sandbox/wire/wire.hpp, and that fail and die.
 struct Host {
   World& world;
   std::vector<Script> scripts;

@@ -6,7 +6,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
-#include "sandbox/host/cgroup_location.hpp"
+#include "sandbox/supervisor/cgroups/cgroup_location.hpp"
 #include "tests/support/process.hpp"
 
 namespace entomb::test {

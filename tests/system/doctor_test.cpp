@@ -4,7 +4,7 @@
 
 #include "core/base/files.hpp"
 #include "core/text/text.hpp"
-#include "sandbox/host/cgroup_location.hpp"
+#include "sandbox/supervisor/cgroups/cgroup_location.hpp"
 #include "tests/hosts/staged.hpp"
 
 namespace entomb::test {

@@ -1,4 +1,4 @@
-#include "sandbox/host/cgroup_location.hpp"
+#include "sandbox/supervisor/cgroups/cgroup_location.hpp"
 
 #include <gtest/gtest.h>
 

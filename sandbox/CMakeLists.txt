@@ -1,0 +1,24 @@
+add_executable(compile_filters seccomp/compile_filters.cpp)
+target_link_libraries(compile_filters PRIVATE ${SECCOMP_LIBRARY})
+add_custom_command(OUTPUT filters.hpp COMMAND compile_filters filters.hpp DEPENDS compile_filters)
+
+# One small program holds the keeper, the launcher, init and the runner, since each is a fork of the one before.
+add_executable(entomb-launcher filters.hpp)
+add_unit(entomb-launcher system keeper launcher init runner)
+target_include_directories(entomb-launcher SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(entomb-launcher PRIVATE Boost::headers)
+
+# The launcher is copied at each start and forked twice for each job, so it must be small: with musl it has a tenth of
+# the size that glibc gives it. Of the C++ library it uses only headers, and assertions would need more.
+find_path(MUSL_INCLUDE bits/alltypes.h PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-musl musl REQUIRED)
+find_path(MUSL_LIB musl-gcc.specs PATHS /usr/lib /usr PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-musl musl/lib REQUIRED)
+set(header_order ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
+list(FILTER header_order INCLUDE REGEX "/c\\+\\+/")
+list(APPEND header_order ${MUSL_INCLUDE})
+list(TRANSFORM header_order PREPEND -isystem)
+target_compile_options(entomb-launcher PRIVATE ${header_order} -include ${CMAKE_CURRENT_SOURCE_DIR}/system/musl.hpp -Os
+                       -fno-asynchronous-unwind-tables -fno-exceptions -fno-rtti -fno-threadsafe-statics
+                       -U_GLIBCXX_ASSERTIONS)
+target_compile_definitions(entomb-launcher PRIVATE NDEBUG)
+target_link_options(entomb-launcher PRIVATE -static-pie -s -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
+target_link_libraries(entomb-launcher PRIVATE ${MUSL_LIB}/libc.a gcc ${MUSL_LIB}/crtn.o)

@@ -1,0 +1,149 @@
+#include "sandbox/supervisor/cgroups/cgroups.hpp"
+
+#include <sys/sysinfo.h>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/base/locked_folder.hpp"
+#include "core/text/text.hpp"
+#include "sandbox/system/cgroup_removal.hpp"
+
+namespace entomb {
+namespace {
+
+// A kernel without cgroups lacks some of these files, and then no group is found.
+std::string text_of(const char* path) {
+  auto text = read_file(path);
+  return text ? std::move(text.value()) : std::string();
+}
+
+bool exists(const Fd& folder, const char* name) { return ::faccessat(folder.get(), name, F_OK, 0) == 0; }
+
+Result<Fd> make_group(const std::string& parent_path, const std::string& name) {
+  ENTOMB_LET(const Fd parent, open_at(AT_FDCWD, parent_path, O_RDONLY | O_DIRECTORY));
+  if (auto folder = make_locked_folder(parent.get(), name, 0711)) return folder;
+  // Sweeping is the keeper's task, but stale groups may have used up a limit on their number.
+  sweep_cgroups(parent.get());
+  return in_field("the cgroup " + quote(parent_path), "system", make_locked_folder(parent.get(), name, 0711));
+}
+
+// The memory limit promises no swap.
+void check_swap(Cgroups::Claim& claim, const char* swap_file) {
+  wire::Hierarchies& hierarchies = claim.hierarchies;
+  if (hierarchies.memory < 0) return;
+  hierarchies.limit_swap = exists(claim.folders[static_cast<size_t>(hierarchies.memory)], swap_file);
+  struct sysinfo host{};
+  if (hierarchies.limit_swap || (::sysinfo(&host) == 0 && host.totalswap == 0)) return;
+  claim.missing[Control::memory] =
+      "the host has swap but its cgroups do not count it; turn it off, as root: swapoff -a";
+}
+
+void bound_memory(Cgroups::Claim& claim, std::optional<Size> total) {
+  if (claim.hierarchies.memory < 0) return;
+  const auto bound =
+      limit_total_memory(claim.folders[static_cast<size_t>(claim.hierarchies.memory)], claim.hierarchies, total);
+  if (bound) claim.memory = bound.value();
+  if (!bound)
+    claim.missing.emplace(Control::memory, bound.error().message + "; give Entomb a cgroup that it may write to");
+}
+
+std::optional<std::string> turned_off(std::string_view controller) {
+  return turned_off_at_boot(text_of("/proc/cmdline"), controller);
+}
+
+void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Claim& claim) {
+  std::map<std::string, int> claimed;  // Controllers can share a hierarchy.
+  const auto claim_for = [&](const char* controller) -> Result<int> {
+    const auto parent = tables.own_group(controller);
+    if (!parent) {
+      return Error{
+          "system",
+          turned_off(controller).value_or(formatted("the {} cgroup controller is not mounted; mount it", controller))};
+    }
+    if (!claimed.contains(*parent)) {
+      auto folder = make_group(*parent, name);
+      if (!folder) return make_error("system", "{}; {}", folder.error().message, how_to_get_a_group(*parent, false));
+      claimed[*parent] = static_cast<int>(claim.folders.size());
+      claim.folders.push_back(std::move(folder.value()));
+    }
+    return claimed[*parent];
+  };
+  const auto serve = [&](Control control, const char* controller) {
+    const auto index = claim_for(controller);
+    if (!index) claim.missing[control] = index.error().message;
+    return index ? index.value() : -1;
+  };
+  claim.hierarchies.memory = serve(Control::memory, "memory");
+  claim.hierarchies.pids = serve(Control::pids, "pids");
+  claim.hierarchies.cpu_usage = serve(Control::cpu, "cpuacct");
+  // Enforces no limit. Where it is to be had, a job of many busy processes gets one share of the cores, not many.
+  (void)claim_for("cpu");
+  check_swap(claim, "memory.memsw.limit_in_bytes");
+}
+
+Result<> add_jobs_folder(const Delegation& delegation, const std::string& group) {
+  ENTOMB_TRY(delegation.enable_in(group));
+  const std::string jobs = group + "/" + wire::v2_jobs_folder;
+  if (::mkdir(jobs.c_str(), 0711) < 0) return os_error("cannot make " + quote(jobs));
+  return delegation.enable_in(jobs);
+}
+
+}  // namespace
+
+void Cgroups::claim_v2(const std::string& name, Claim& claim) {
+  const Delegation* const delegation = delegation_ ? delegation_.value().get() : nullptr;
+  const auto make_folder = [&]() -> Result<Fd> {
+    if (delegation == nullptr) return delegation_.error();
+    auto folder = make_group(delegation->folder(), name);
+    const auto enabled = folder ? add_jobs_folder(*delegation, delegation->folder() + "/" + name) : folder.error();
+    if (enabled) return folder;
+    if (folder) remove_cgroups(folder.value().get(), name.c_str());
+    return make_error("system", "{}; {}", enabled.error().message, how_to_get_a_group(delegation->folder(), true));
+  };
+  auto folder = make_folder();
+  if (!folder) {
+    for (const Control control : {Control::memory, Control::pids, Control::cpu}) {
+      claim.missing[control] = folder.error().message;
+    }
+    return;
+  }
+  claim.folders.push_back(std::move(folder.value()));
+  const auto serve = [&](Control control) {
+    if (delegation->has(name_of(control))) return 0;
+    claim.missing[control] = turned_off(name_of(control))
+                                 .value_or(formatted("the cgroup {} lacks the {} controller; delegate it: Delegate=yes "
+                                                     "in a systemd unit, or else as root write +{} "
+                                                     "to cgroup.subtree_control in each group above",
+                                                     quote(delegation->folder()), name_of(control), name_of(control)));
+    return -1;
+  };
+  claim.hierarchies.unified = true;
+  claim.hierarchies.memory = serve(Control::memory);
+  claim.hierarchies.pids = serve(Control::pids);
+  claim.hierarchies.cpu_usage = 0;  // Every v2 group counts it.
+  check_swap(claim, "memory.swap.max");
+}
+
+void Cgroups::locate() {
+  tables_ = {text_of("/proc/self/cgroup")};
+  if (delegation_ || tables_.uses_v1()) return;
+  tables_.mounts = text_of("/proc/self/mountinfo");
+  delegation_ = Delegation::obtain(tables_);
+}
+
+Cgroups::Claim Cgroups::claim() {
+  Claim claim;
+  const std::string name = std::string(cgroup_prefix) + random_hex(6);
+  name.copy(claim.hierarchies.folder_name.data(), claim.hierarchies.folder_name.size() - 1);
+  if (tables_.uses_v1()) {
+    tables_.mounts = text_of("/proc/self/mountinfo");
+    claim_v1(tables_, name, claim);
+  } else {
+    claim_v2(name, claim);
+  }
+  bound_memory(claim, total_memory_);
+  return claim;
+}
+
+}  // namespace entomb

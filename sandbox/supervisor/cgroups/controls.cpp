@@ -1,0 +1,29 @@
+#include "sandbox/supervisor/cgroups/controls.hpp"
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+
+Result<> settle_controls(const Request& request, const MissingControls& missing, JobResult& result) {
+  std::vector<std::string> enforced;
+  std::vector<std::string> waived;
+  std::vector<std::string> lacking;
+  std::string cause;
+  for (const Control control : {Control::memory, Control::pids, Control::cpu, Control::workspace, Control::files}) {
+    if (control == Control::cpu && !request.limits.cpu) continue;
+    const auto found = missing.find(control);
+    auto& list = found == missing.end() ? enforced : request.waive.contains(control) ? waived : lacking;
+    list.emplace_back(name_of(control));
+    if (&list == &lacking && cause.empty()) cause = found->second;
+  }
+  if (!lacking.empty()) {
+    return make_error("control_unavailable", "cannot enforce the {} limit{}: {}. To run without, pass --waive {}",
+                      join(lacking, " and "), lacking.size() > 1 ? "s" : "", cause, join(lacking, ","));
+  }
+  result.enforced = std::move(enforced);
+  result.waived = std::move(waived);
+  return success();
+}
+
+}  // namespace entomb

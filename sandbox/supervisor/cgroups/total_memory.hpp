@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "core/base/fd.hpp"
+#include "core/text/units.hpp"
+#include "sandbox/wire/wire.hpp"
+
+// The limit on the memory of all jobs together. It makes the OOM killer act among the jobs, before a limit around
+// Entomb makes it choose between them and the supervisor.
+namespace entomb {
+
+struct MemoryBound {
+  std::optional<Size> total;      // What all jobs may use together.
+  std::optional<Size> enclosing;  // The lowest limit of the cgroups that Entomb is in.
+};
+
+// `folder` is the launcher's new, empty group in the memory hierarchy. Without `wanted`, the total is the enclosing
+// limit less a reserve for Entomb's own processes.
+Result<MemoryBound> limit_total_memory(const Fd& folder, const wire::Hierarchies& hierarchies,
+                                       std::optional<Size> wanted);
+
+// For a job that the OOM killer took while it was within its own limit.
+Error explain_starvation(const MemoryBound& bound);
+
+}  // namespace entomb

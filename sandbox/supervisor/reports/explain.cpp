@@ -1,0 +1,167 @@
+#include "sandbox/supervisor/reports/explain.hpp"
+
+#include <algorithm>
+#include <system_error>
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "sandbox/supervisor/specs/command_spec.hpp"
+
+namespace entomb {
+namespace {
+
+using wire::Step;
+
+constexpr std::string_view allow_user_namespaces =
+    "allow unprivileged user namespaces: on Ubuntu give entomb an AppArmor profile with 'userns,'; in a container use "
+    "a seccomp profile that allows clone, unshare and mount. entomb doctor gives the exact fix for this host";
+
+std::string cause_of(const wire::Failure& failure) { return std::generic_category().message(failure.error); }
+
+Error explain_mount(const wire::Failure& failure, const SandboxSpec::Attachment& mount) {
+  const auto error = [&](std::string_view part, const std::string& text) {
+    return make_error("mount_failed", "{}: {}",
+                      mount.use && !mount.remains ? formatted("{}.{}", mount.field, part) : mount.field, text);
+  };
+  const std::string from = quote(mount.from);
+  switch (failure.step) {
+    case Step::mount_changed:
+      return error("from", from + " was replaced, or mounted over, after Entomb looked it up");
+    case Step::mount_outlived:
+      return error("from", "the launcher was killed, and the checkout went with it; submit the job again");
+    case Step::mount_unreadable:
+      return error("from", "the job's user cannot read " + from + "; make it readable" +
+                               (mount.use ? ", or copy it in with --input" : ""));
+    case Step::overlay:
+      return error("from",
+                   formatted("cannot make an overlay of {}: {}; the kernel needs overlayfs, and the folder must "
+                             "have no mount beneath it",
+                             from, cause_of(failure)));
+    case Step::mount_target:
+      return error("to",
+                   formatted("cannot mount at {}: {}{}", quote(mount.to), cause_of(failure),
+                             failure.error == EROFS ? "; inside /usr or another mount the target must exist" : ""));
+    default:
+      return error("from", formatted("cannot mount {}: {}; copy it in with --input", from, cause_of(failure)));
+  }
+}
+
+Error explain_exec(const wire::Report& report, const std::string& name) {
+  const wire::Failure& failure = report.failure;
+  const std::string program = quote(name);
+  const std::string_view missing(report.missing_path.begin(), std::ranges::find(report.missing_path, '\0'));
+  if (!missing.empty()) {
+    return make_error("not_found", "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
+                      missing.ends_with('\r') ? "a script's #! line must have no CR"
+                                              : "give the installation that it belongs to with --mount");
+  }
+  if (failure.error == ENOENT || failure.error == ENOTDIR) {
+    const bool bare = name.find('/') == std::string::npos;
+    const char* hint = name.find(' ') != std::string::npos ? "argv is literal, so for a shell use: sh -c '...'"
+                       : bare ? "give its folder with --mount and --env PATH=..., or run an input as ./NAME"
+                              : "give it with --input or --mount";
+    return make_error("not_found", "{} is not {}; {}", program, bare ? "on the job's PATH" : "in the sandbox", hint);
+  }
+  const char* hint = failure.error == ENOEXEC  ? "; a script needs a #! line at its very start"
+                     : failure.error == EACCES ? "; it must be a file with its executable bit set"
+                                               : "";
+  return make_error("not_executable", "cannot execute {}: {}{}", program, cause_of(failure), hint);
+}
+
+}  // namespace
+
+bool is_transient(const wire::Failure& failure) {
+  return failure.error == ENOSPC && (failure.step == Step::network || failure.step == Step::user_namespace);
+}
+
+Error explain_build(const wire::Failure& failure, const SandboxSpec& spec) {
+  const bool denied = failure.error == EPERM || failure.error == EACCES;
+  const auto error = [&](std::string_view what, std::string_view fix) {
+    return make_error("control_unavailable", "cannot {}: {}{}{}", what, cause_of(failure), fix.empty() ? "" : "; ",
+                      fix);
+  };
+  const std::string_view if_denied = denied ? allow_user_namespaces : "";
+  switch (failure.step) {
+    case Step::mount_source:
+    case Step::mount_changed:
+    case Step::mount_outlived:
+    case Step::mount_unreadable:
+    case Step::mount_target:
+    case Step::overlay:
+      if (failure.index >= spec.attachments.size()) return error("mount a source", "");
+      return explain_mount(failure, spec.attachments[failure.index]);
+    case Step::network:
+      return error(
+          "make a network namespace",
+          is_transient(failure) ? "raise the sysctl user.max_net_namespaces, or run fewer jobs at once" : if_denied);
+    case Step::user_namespace:
+      return error("make the sandbox's namespaces",
+                   is_transient(failure)
+                       ? "raise the sysctl user.max_user_namespaces (or max_pid_, max_mnt_, max_ipc_, "
+                         "max_uts_ or max_cgroup_namespaces), or run fewer jobs at once"
+                       : if_denied);
+    case Step::map_ids:
+      return error("map the job's user",
+                   formatted("as root Entomb needs CAP_SETUID, CAP_SETGID and CAP_SETFCAP; otherwise {}",
+                             allow_user_namespaces));
+    case Step::proc:
+      return error("mount /proc",
+                   "parts of this host's /proc are masked; in Kubernetes set procMount: Unmasked, in "
+                   "Docker pass --security-opt systempaths=unconfined");
+    case Step::root:
+      // Each detached mount counts as a namespace.
+      if (failure.error == ENOSPC) return error("build the sandbox's root", "raise the sysctl user.max_mnt_namespaces");
+      [[fallthrough]];
+    case Step::workspace:
+      return error("build the sandbox's file system",
+                   failure.error == EINVAL ? "Entomb cannot run in a chroot or from an initramfs" : if_denied);
+    case Step::cgroup:
+      return error("put the job in a cgroup", failure.error == ENOSYS
+                                                  ? "use a seccomp profile that allows clone3"
+                                                  : "start Entomb in a cgroup that is delegated to its user");
+    case Step::calls:
+      if (failure.index >= std::size(wire::watch_calls)) return error("watch a job", "");
+      return error(formatted("call {}", wire::watch_calls[failure.index]),
+                   "allow it in the seccomp profile around Entomb, as Entomb's seccomp.json does");
+    case Step::limits:
+      return error("set the job's limits", "entomb doctor gives the fix for this host");
+    case Step::seccomp:
+      return error("load the seccomp filter", "the kernel needs CONFIG_SECCOMP_FILTER");
+    case Step::privileges:
+      return error("drop the job's privileges", if_denied);
+    default:
+      if (failure.error == EPERM || failure.error == ENOSYS) {
+        return error("build a sandbox", "a seccomp profile around Entomb may refuse a call; use Entomb's seccomp.json");
+      }
+      return error("build a sandbox", "check ulimit -u and -n, the pids limit of Entomb's cgroup, and free memory");
+  }
+}
+
+Lifecycle::Failed explain_start(const wire::Report& report, const Request& request) {
+  const wire::Failure& failure = report.failure;
+  const std::string cause = cause_of(failure);
+  const auto refuse = [](const std::string& message) {
+    return Lifecycle::Failed{Verdict::refused, {"control_unavailable", message}};
+  };
+  switch (failure.step) {
+    case Step::stack:
+      return refuse("limits.stack: above Entomb's own hard limit; raise that with ulimit -Hs");
+    case Step::cores:
+      return refuse("limits.cores: not all of these cores are available to Entomb");
+    case Step::inputs: {
+      const char* hint = failure.error == ENOSPC  ? "; raise limits.workspace or limits.files"
+                         : failure.error == EROFS ? "; a mount covers its place"
+                                                  : "";
+      return {Verdict::start_failed, make_error("input_failed", "{}: cannot stage it: {}{}",
+                                                input_field(request, failure.index), cause, hint)};
+    }
+    case Step::cwd:
+      return {Verdict::start_failed, make_error("cwd_failed", "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
+    case Step::exec:
+      return {Verdict::start_failed, explain_exec(report, request.argv[0])};
+    default:
+      return {Verdict::refused, explain_build(failure, {})};
+  }
+}
+
+}  // namespace entomb

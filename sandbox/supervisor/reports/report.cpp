@@ -1,0 +1,59 @@
+#include "sandbox/supervisor/reports/report.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "sandbox/supervisor/reports/explain.hpp"
+
+namespace entomb {
+
+std::optional<wire::Report> read_report(std::string_view bytes) {
+  using wire::Report;
+  if (bytes.size() != sizeof(Report)) return std::nullopt;
+  constexpr size_t flag_count = 8;
+  static_assert(offsetof(Report, files_full) - offsetof(Report, unprompted) == flag_count - 1,
+                "the bools lie together");
+  const auto flags = bytes.substr(offsetof(Report, unprompted), flag_count);
+  if (flags.find_first_not_of({"\0\1", 2}) != std::string_view::npos) return std::nullopt;
+  Report report;
+  std::memcpy(static_cast<void*>(&report), bytes.data(), sizeof report);
+  // Small enough that adding a limit to one cannot overflow.
+  const auto is_time = [](int64_t nanoseconds) { return nanoseconds >= 0 && nanoseconds < INT64_MAX / 2; };
+  if (report.kind > Report::Kind::untouched || report.failure.step > wire::Step::exec || report.failure.error < 0 ||
+      !std::ranges::all_of(std::array{report.started_ns, report.wall_ns, report.user_ns, report.system_ns}, is_time)) {
+    return std::nullopt;
+  }
+  return report;
+}
+
+std::optional<wire::Report> receive_report(int socket, PassedFds& fds) {
+  std::array<char, sizeof(wire::Report) + 1> bytes;
+  ssize_t size = receive_message(socket, bytes.data(), bytes.size(), fds, MSG_DONTWAIT);
+  // The sender has gone, and left a message of ours unread. Its own follow.
+  if (size < 0 && errno == ECONNRESET) size = receive_message(socket, bytes.data(), bytes.size(), fds, MSG_DONTWAIT);
+  if (size < 0) return std::nullopt;
+  errno = EPROTO;
+  return read_report({bytes.data(), static_cast<size_t>(size)});
+}
+
+Lifecycle::Ended account_for(const wire::Report& last, const Request& request, const MemoryBound& bound,
+                             JobResult& result) {
+  result.usage.wall = Duration(last.wall_ns);
+  result.usage.user = Duration(last.user_ns);
+  result.usage.system = Duration(last.system_ns);
+  result.usage.peak_memory = Size{last.peak_memory};
+  for (const auto& [hit, name] : {std::pair{last.over_cpu, "cpu"},
+                                  {last.out_of_memory, "memory"},
+                                  {last.pids_hit, "pids"},
+                                  {last.workspace_full, "workspace"},
+                                  {last.files_full, "files"}}) {
+    if (hit) result.limits_hit.emplace_back(name);
+  }
+  Lifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu, last.over_wall};
+  if (last.failure.step != wire::Step::none) ended.failure = explain_start(last, request);
+  if (last.starved) ended.failure = {Verdict::lost, explain_starvation(bound)};
+  return ended;
+}
+
+}  // namespace entomb

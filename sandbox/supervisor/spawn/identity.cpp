@@ -1,0 +1,37 @@
+#include "sandbox/supervisor/spawn/identity.hpp"
+
+#include <optional>
+
+#include "core/base/files.hpp"
+#include "core/text/text.hpp"
+#include "core/text/units.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr uid_t nobody = 65534;
+
+// What `id` is in the user namespace above, by a uid_map.
+std::optional<uint64_t> outer_id(std::string_view map, uint64_t id) {
+  for (const std::string& line : split(map, '\n')) {
+    const auto words = split(line, ' ');
+    const auto number = [&](size_t index) { return parse_count(words.at(index)).value(); };
+    if (id >= number(0) && id - number(0) < number(2)) return number(1) + id - number(0);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Result<JobIdentity> choose_job_identity() {
+  const JobIdentity own{::geteuid(), ::getegid(), false};
+  if (own.uid != 0) return own;
+  ENTOMB_LET(const std::string map, read_file("/proc/self/uid_map"));
+  if (outer_id(map, nobody)) return JobIdentity{nobody, nobody, true};
+  if (outer_id(map, 0) != 0) return own;  // An ordinary user, who is root only in a user namespace.
+  return Error{"control_unavailable",
+               "jobs must not run as root, and this user namespace has no uid 65534 to run them as; map that uid, or "
+               "start Entomb as an ordinary user"};
+}
+
+}  // namespace entomb

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <vector>
+
+#include "core/base/walk.hpp"
+#include "core/job/request.hpp"
+#include "core/text/glob.hpp"
+#include "sandbox/supervisor/specs/runner_writer.hpp"
+#include "sandbox/supervisor/specs/sources.hpp"
+
+namespace entomb {
+
+// Sends one input to the runner as entries. The supervisor reads every byte, with its own rights, so the sandbox never
+// holds an fd of the host, and a digest covers exactly the bytes that were staged.
+class InputSender : Walker {
+ public:
+  // `index` comes back in a failure. Entries that are left out are noted in `warnings`.
+  InputSender(RunnerWriter& writer, const FileAccess& file_access, uint32_t index, std::vector<std::string>& warnings)
+      : writer_(writer), file_access_(file_access), index_(index), warnings_(warnings) {}
+
+  Result<> send(const Input& input, const std::vector<std::string>& exclude);
+  // Sends what is in an open folder to the workspace itself.
+  Result<> send_contents(int folder);
+
+ private:
+  Result<> send_beneath(const Input& input, std::vector<std::string> path);
+  Result<> send_bytes(std::string_view bytes, struct stat status, const std::string& name, std::string_view digest);
+  Result<> send_stored(const Input& input, const Quarantine::Opened& stored, const std::string& name);
+  Result<> send_host_path(const Input& input, Fd source, const std::string& name);
+  Result<> send_file(const Fd& file, const std::string& name, const Input* input);
+  Result<> send_link(const WalkEntry& entry);
+  Result<> send_entry(wire::Entry::Kind kind, const struct stat* status, std::string_view name = {});
+
+  Result<bool> visit(const WalkEntry& entry) override;
+  Result<> leave(const WalkEntry& entry) override;
+
+  RunnerWriter& writer_;
+  const FileAccess& file_access_;
+  uint32_t index_;
+  std::vector<std::string>& warnings_;
+  std::vector<Glob> exclude_;
+};
+
+}  // namespace entomb

@@ -1,0 +1,40 @@
+#include "sandbox/supervisor/specs/proxy_settings.hpp"
+
+#include <algorithm>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/net/target.hpp"
+#include "sandbox/wire/wire.hpp"
+
+namespace entomb {
+
+std::optional<std::string> find_certificates() {
+  if (const char* named = ::secure_getenv("SSL_CERT_FILE"); named != nullptr && *named != '\0')
+    return absolute_path(named);
+  for (const char* path :
+       {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (::access(path, F_OK) == 0) return path;
+  }
+  return std::nullopt;
+}
+
+void add_proxy_variables(const Network& network, std::map<std::string, std::string>& environment) {
+  const std::string proxy = formatted("http://127.0.0.1:{}", wire::proxy_port);
+  for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) environment.emplace(name, proxy);
+  environment.emplace("NODE_USE_ENV_PROXY", "1");
+
+  // "localhost" means the job itself, unless a rule shows that it means the host.
+  const auto is_loopback = [](const Rule& rule) {
+    return rule.target.address ? scope_of(*rule.target.address) == Scope::loopback : rule.target.host == "localhost";
+  };
+  if (std::ranges::none_of(AllowList(network.allow).rules(), is_loopback)) {
+    for (const char* name : {"no_proxy", "NO_PROXY"}) environment.emplace(name, "localhost,127.0.0.1,::1,entomb");
+  }
+
+  // Not GIT_SSL_CAINFO or REQUESTS_CA_BUNDLE, which would override a command's own flags.
+  const std::string bundle = environment.emplace("SSL_CERT_FILE", certificates_path).first->second;
+  for (const char* name : {"PIP_CERT", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"}) environment.emplace(name, bundle);
+}
+
+}  // namespace entomb

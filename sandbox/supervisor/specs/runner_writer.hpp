@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/base/result.hpp"
+#include "sandbox/wire/wire.hpp"
+
+namespace entomb {
+
+// Buffered, blocking writing of a plan socket. Once the runner has gone, every call fails and broken() is true.
+class RunnerWriter {
+ public:
+  explicit RunnerWriter(int socket) : socket_(socket) {}
+
+  Result<> write(std::string_view bytes);
+  Result<> write(wire::Entry entry, std::string_view name = {});
+  // Exactly `size` bytes of `file`. If `digest` is not empty they must match it. SIGPIPE must be blocked.
+  Result<> copy(int file, uint64_t size, std::string_view digest);
+  Result<> flush();
+  [[nodiscard]] bool broken() const { return broken_; }
+
+ private:
+  Result<> send(std::string_view bytes);
+  Result<> send_file(int file, uint64_t& size);
+
+  int socket_;
+  std::string buffer_;
+  bool broken_ = false;
+};
+
+}  // namespace entomb

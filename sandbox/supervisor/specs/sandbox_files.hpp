@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "core/base/locked_folder.hpp"
+
+namespace entomb {
+
+// A dead job's files. They last as long as this does, and destroying it can block.
+struct SandboxFiles {
+  std::shared_ptr<const TemporaryFolder> scratch;  // If they are on disk.
+  Fd mounts;                                       // The job's mount namespace.
+  Fd workspace;
+  Fd home;
+};
+
+}  // namespace entomb

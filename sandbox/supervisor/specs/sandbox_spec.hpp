@@ -1,0 +1,53 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/job/host_access.hpp"
+#include "core/job/request.hpp"
+#include "sandbox/supervisor/specs/sandbox_files.hpp"
+#include "sandbox/wire/wire.hpp"
+
+namespace entomb {
+
+// All that must be fixed before a sandbox is built. Requests with equal specs can use each other's sandboxes.
+struct SandboxSpec {
+  struct Attachment {
+    std::string field;  // Where the request names it.
+    std::string from;
+    std::string to;
+    wire::Mount::Kind kind = wire::Mount::Kind::read_only;
+    std::optional<HostAccess::Use> use = HostAccess::Use::mount;  // Unset: Entomb's own, which needs no grant.
+    std::shared_ptr<const SandboxFiles> remains;                  // If set, `from` is a path of that job.
+    std::shared_ptr<const Fd> tree;                               // If set, the source is this detached mount.
+    bool folder = true;
+    uint64_t device = 0;
+    uint64_t inode = 0;
+    auto operator<=>(const Attachment&) const = default;
+  };
+
+  Size workspace = Limits().workspace;
+  uint64_t files = Limits().files;
+  bool piped_stdin = false;
+  bool pinned = false;
+  bool proxied = false;
+  std::vector<Attachment> attachments;  // By target, so that a parent comes before what is mounted inside it.
+
+  // Whether it holds something that only one job may use, or that should not be kept.
+  [[nodiscard]] bool is_single_use() const;
+  auto operator<=>(const SandboxSpec&) const = default;
+};
+
+// What one sandbox gets beside its spec. See wire::Order.
+struct Allotment {
+  uint64_t group = 0;
+  uint64_t slot = 0;
+  Fd network;  // If open, takes the place of a new namespace.
+  bool recycle = false;
+};
+
+// The bytes of a wire::Order. The fds that go with it are added to `fds`.
+std::string build_order(const SandboxSpec& spec, Allotment allotment, std::vector<Fd>& fds);
+std::string release_order(uint64_t group, uint64_t slot);
+
+}  // namespace entomb

@@ -1,0 +1,137 @@
+#include "sandbox/supervisor/specs/sources.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "core/base/digest.hpp"
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "sandbox/supervisor/specs/owner_view.hpp"
+#include "sandbox/supervisor/specs/proxy_settings.hpp"
+
+namespace entomb {
+namespace {
+
+using Attachment = SandboxSpec::Attachment;
+using MountKind = wire::Mount::Kind;
+
+bool streams_stdin(const Request& request) {
+  return request.standard_input && !std::holds_alternative<Bytes>(*request.standard_input);
+}
+
+Result<> look_up(Attachment& attachment, const HostAccess& access, const JobIdentity& identity) {
+  if (attachment.remains) return success();
+  ENTOMB_LET(const Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
+                                             : open_at(AT_FDCWD, attachment.from, O_PATH));
+  struct stat status{};
+  ::fstat(source.get(), &status);
+  attachment.folder = S_ISDIR(status.st_mode);
+  attachment.device = status.st_dev;
+  attachment.inode = status.st_ino;
+  const bool overlay = attachment.kind == MountKind::overlay;
+  if (!attachment.folder && (overlay || !S_ISREG(status.st_mode))) {
+    return make_error("system", "{} is {} a folder", quote(attachment.from), overlay ? "not" : "neither a file nor");
+  }
+  if (!identity.privileged || status.st_uid == identity.uid || !(overlay || attachment.use == HostAccess::Use::repo)) {
+    return success();
+  }
+  auto tree = mount_as_owner(source, identity);
+  if (tree) attachment.tree = std::make_shared<const Fd>(std::move(tree.value()));
+  // A repository that all may read does without.
+  if (tree || !overlay) return success();
+  return make_error("system", "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
+                    quote(attachment.from), tree.error().message, identity.uid);
+}
+
+void add_attachments(const Request& request, const FileAccess& file_access, Sources& sources) {
+  auto& attachments = sources.spec.attachments;
+  if (sources.scratch) {
+    attachments.push_back({"scratch", sources.scratch->path, "", MountKind::scratch, HostAccess::Use::scratch});
+  }
+  if (file_access.checkout && request.repo && request.repo->overlay) {
+    const std::string workspace(workspace_path);
+    attachments.push_back({.field = "repo",
+                           .from = workspace,
+                           .to = workspace,
+                           .kind = MountKind::overlay,
+                           .remains = file_access.checkout});
+  }
+  for (const auto& [field, mounts, kind] : {std::tuple{"mounts", &request.mounts, MountKind::read_only},
+                                            {"overlays", &request.overlays, MountKind::overlay}}) {
+    for (const Mount& mount : *mounts) {
+      attachments.push_back(
+          {formatted("{}[{}]", field, &mount - mounts->data()), absolute_path(mount.from), target_of(mount), kind});
+    }
+  }
+  if (const auto bundle = sources.spec.proxied ? find_certificates() : std::nullopt) {
+    attachments.push_back({"network: the CA certificates ($SSL_CERT_FILE, or the host's)", *bundle,
+                           std::string(certificates_path), MountKind::read_only, std::nullopt});
+  }
+  std::ranges::sort(attachments, {}, &Attachment::to);
+}
+
+// The job reads stdin as it comes, so an artifact is verified before the job starts.
+Result<Fd> open_stdin(const Source& source, const FileAccess& file_access) {
+  ENTOMB_LET(auto opened, file_access.open(source));
+  if (std::holds_alternative<StoredFile>(source)) {
+    const auto go_on = [&](std::string_view) { return file_access.go_on(); };
+    ENTOMB_LET(const std::string digest, read_hashed(opened.file.get(), opened.artifact.size, go_on));
+    ENTOMB_TRY(match_digest(digest, opened.artifact.digest));
+    if (::lseek(opened.file.get(), 0, SEEK_SET) < 0) return os_error("cannot read it");
+  }
+  return std::move(opened.file);
+}
+
+}  // namespace
+
+Result<> FileAccess::go_on() const {
+  if (stop.stop_requested()) return Error{"cancelled", "the job has ended"};
+  return success();
+}
+
+Result<Quarantine::Opened> FileAccess::open(const Source& source) const {
+  ENTOMB_TRY(go_on());
+  if (const auto* stored = std::get_if<StoredFile>(&source))
+    return store->open(stored->job, stored->artifact, principal);
+  // Opening a FIFO must not wait for a writer.
+  ENTOMB_LET(Fd file, access.open(HostAccess::Use::input, std::get<HostPath>(source).path, O_RDONLY | O_NONBLOCK));
+  return Quarantine::Opened{std::move(file), {}};
+}
+
+bool has_host_sources(const Request& request) {
+  return !request.mounts.empty() || !request.overlays.empty() || !request.scratch.empty() || streams_stdin(request) ||
+         !request.network.allow.empty();
+}
+
+Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
+                             const JobIdentity& identity) {
+  spec.workspace = request.limits.workspace;
+  spec.files = request.limits.files;
+  spec.pinned = !request.limits.cores.empty();
+  spec.proxied = !request.network.allow.empty();
+  Sources sources{std::move(spec)};
+  if (!request.scratch.empty()) {
+    ENTOMB_LET(Scratch scratch,
+               in_field("scratch", "mount_failed", make_scratch(request, identity, file_access.access)));
+    sources.scratch.emplace(std::move(scratch));
+  }
+  add_attachments(request, file_access, sources);
+  size_t text_size = 0;
+  for (Attachment& attachment : sources.spec.attachments) {
+    ENTOMB_TRY(in_field(attachment.field, "mount_failed", look_up(attachment, file_access.access, identity)));
+    text_size += attachment.from.size() + attachment.to.size() + 2;
+  }
+  if (text_size > sizeof(wire::Order::text)) {
+    return make_error("invalid_request", "mounts: the paths are longer than {} bytes in all",
+                      sizeof(wire::Order::text));
+  }
+  if (request.standard_input && streams_stdin(request)) {
+    ENTOMB_LET(sources.standard_input,
+               in_field("stdin", "input_failed", open_stdin(*request.standard_input, file_access)));
+  }
+  return sources;
+}
+
+}  // namespace entomb

@@ -50,7 +50,7 @@ Result<const Command*> find_command(const std::string& name) {
     if (name == command.name) return &command;
     names.emplace_back(command.name);
   }
-  return make_error("usage", "unknown command {}; the nearest is '{}'. See entomb --help", quote(name),
+  return make_error(ErrorCode::usage, "unknown command {}; the nearest is '{}'. See entomb --help", quote(name),
                     nearest(name, names));
 }
 
@@ -61,13 +61,13 @@ Result<> check_operands(const Command& command, const Arguments& arguments) {
       (command.operands == some && count > 1)) {
     return success();
   }
-  return make_error("usage", "usage: entomb {} [FLAGS] {}", command.name, command.operand_name);
+  return make_error(ErrorCode::usage, "usage: entomb {} [FLAGS] {}", command.name, command.operand_name);
 }
 
 Result<> spell_out_interactive(Arguments& arguments) {
   if (!arguments.has("--interactive")) return success();
   if (arguments.last("--stdin").value_or("-") != "-")
-    return Error{"usage", "-i is --stdin -, so it takes no other --stdin"};
+    return make_error(ErrorCode::usage, "-i is --stdin -, so it takes no other --stdin");
   arguments.flags["--stdin"] = {"-"};
   return success();
 }
@@ -104,7 +104,7 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   } catch (const CLI::CallForHelp&) {
     return Arguments{.help = help_for(command)};
   } catch (const CLI::Error& error) {
-    return Error{"usage", printable(error.what())};
+    return make_error(ErrorCode::usage, "{}", printable(error.what()));
   }
   for (const CLI::Option* option : app.get_options()) {
     if (!option->empty()) arguments.flags[option->get_name()] = option->results();
@@ -114,13 +114,13 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   arguments.operands = app.remaining();
   for (const std::string& word : arguments.operands) {
     if (word.size() > 1 && word[0] == '-') {
-      return make_error("usage", "unknown flag {}; the nearest is {}", quote(word.substr(0, word.find('='))),
+      return make_error(ErrorCode::usage, "unknown flag {}; the nearest is {}", quote(word.substr(0, word.find('='))),
                         nearest(word, known));
     }
     if (command.operands == Command::Operands::argv) break;
   }
   if (command.operands == Command::Operands::argv && !arguments.operands.empty() && !literal.empty()) {
-    return make_error("usage",
+    return make_error(ErrorCode::usage,
                       "{} stands before '--' but belongs to no flag; a flag takes one value, so repeat it for more",
                       quote(arguments.operands[0]));
   }
@@ -132,7 +132,8 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
 }  // namespace
 
 Result<Arguments> parse_arguments(std::vector<std::string> words) {
-  if (words.empty()) return Error{"usage", "no command given. Try: entomb run -- echo hi, or entomb --help"};
+  if (words.empty())
+    return make_error(ErrorCode::usage, "no command given. Try: entomb run -- echo hi, or entomb --help");
   const std::string first = words[0];
   words.erase(words.begin());
   if (first == "--version") return Arguments{.help = "entomb " ENTOMB_VERSION "\n"};

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -37,12 +38,12 @@ Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
   SupervisorOptions options{.concurrency = usable_cores()};
   ENTOMB_TRY(read_flag(arguments, "--jobs", parse_count, options.concurrency));
   if (options.concurrency == 0 || options.concurrency > 1'000'000)
-    return Error{"usage", "--jobs: must be above 0, and at most 1000000"};
+    return make_error(ErrorCode::usage, "--jobs: must be above 0, and at most 1000000");
   ENTOMB_TRY(read_flag(arguments, "--output-memory", parse_size, options.output_memory));
   ENTOMB_TRY(read_flag(arguments, "--checkout-cache", parse_size, options.checkout_cache));
   ENTOMB_TRY(read_flag(arguments, "--total-memory", parse_size, options.total_memory));
   if (options.total_memory && *options.total_memory < mebibytes(8))
-    return Error{"usage", "--total-memory: must be at least 8MiB; a bare number is bytes"};
+    return make_error(ErrorCode::usage, "--total-memory: must be at least 8MiB; a bare number is bytes");
   ENTOMB_LET(options.store, store_options(arguments));
   return options;
 }

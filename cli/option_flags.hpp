@@ -17,7 +17,7 @@ template <class T, class Value>
 Result<> read_flag(const Arguments& arguments, std::string_view flag, Result<T> (*parse)(std::string_view),
                    Value& value) {
   if (const auto text = arguments.last(flag)) {
-    ENTOMB_LET(value, in_field(flag, "usage", parse(*text)));
+    ENTOMB_LET(value, in_field(flag, ErrorCode::usage, parse(*text)));
   }
   return success();
 }

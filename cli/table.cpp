@@ -34,7 +34,7 @@ std::string cell(const json::value& object, std::string_view name) {
 
 Result<> print(std::string_view text) {
   auto written = write_all(STDOUT_FILENO, text, "stdout");
-  if (!written && written.error().message.ends_with(os_error("", EPIPE).message)) return success();
+  if (!written && written.error().system_error == EPIPE) return success();
   return written;
 }
 

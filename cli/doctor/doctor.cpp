@@ -9,11 +9,11 @@ namespace {
 
 // No job ran. Finds all that is to blame, which the checks that take a job must then wait for.
 void diagnose(Findings& findings, const Error& refusal) {
-  check_sandbox_parts(findings, refusal.message);
+  check_sandbox_parts(findings, refusal);
   std::vector<std::string> parts{"io_uring", "file_descriptors", "system_calls", "proc", "seccomp"};
   for (const NamespaceKind& kind : namespace_kinds) parts.emplace_back(kind.check);
   const auto lacking = findings.lacking(parts);
-  if (lacking.empty()) findings.missing("default_job", Lack::from(refusal.message));
+  if (lacking.empty()) findings.missing("default_job", Lack::from(refusal));
   findings.close(lacking.empty() ? std::vector<std::string>{"default_job"} : lacking);
 }
 

@@ -12,11 +12,6 @@ constexpr const char* status_names[] = {"", "ok", "missing", "untested"};
 
 }  // namespace
 
-Lack Lack::from(std::string_view message) {
-  const size_t cut = message.find("; ");
-  return {std::string(message.substr(0, cut)), cut == std::string::npos ? "" : std::string(message.substr(cut + 2))};
-}
-
 Findings::Findings() {
   for (const char* name : {"kernel", "io_uring", "locked_memory", "file_descriptors", "system_calls", "user_namespace",
                            "pid_namespace", "mount_namespace", "network_namespace", "ipc_namespace", "uts_namespace",

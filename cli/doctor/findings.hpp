@@ -11,8 +11,7 @@ struct Lack {
   std::string cause;
   std::string fix;
 
-  // From the message of an Error, which has the form "CAUSE; FIX".
-  static Lack from(std::string_view message);
+  static Lack from(const Error& error) { return {error.cause(), error.fix}; }
 };
 
 // What the doctor knows of each control. The first word on a control stands.

@@ -13,10 +13,6 @@
 namespace entomb::cli {
 namespace {
 
-bool mentions(std::string_view message, int error) {
-  return message.find(os_error("", error).message) != std::string::npos;
-}
-
 std::string locked_memory_limit() {
   rlimit limit{};
   ::getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -80,8 +76,8 @@ std::unique_ptr<Loop> check_io_uring(Findings& findings) {
     findings.ok("locked_memory", formatted("the ring fits in ulimit -l ({})", locked_memory_limit()));
     return std::move(loop.value());
   }
-  const std::string& message = loop.error().message;
-  if (mentions(message, ENOMEM)) {
+  const Error& error = loop.error();
+  if (error.system_error == ENOMEM) {
     findings.missing(
         "locked_memory",
         {formatted("ulimit -l is {}, which this user's rings share, and another does not fit", locked_memory_limit()),
@@ -89,8 +85,8 @@ std::unique_ptr<Loop> check_io_uring(Findings& findings) {
          "systemd unit, or Docker's --ulimit memlock="});
     findings.untested("io_uring", {"locked_memory"});
   }
-  if (mentions(message, EINVAL)) can_try(findings, "io_uring", {"kernel"});
-  return fail(Lack::from(message));
+  if (error.system_error == EINVAL) can_try(findings, "io_uring", {"kernel"});
+  return fail(Lack::from(error));
 }
 
 void check_cgroups(Findings& findings) {
@@ -98,10 +94,10 @@ void check_cgroups(Findings& findings) {
   cgroups.locate();
   const Cgroups::Claim claim = cgroups.claim();
   for (const Fd& folder : claim.folders) remove_cgroups(folder.get(), claim.hierarchies.folder_name.data());
-  for (const auto& [control, message] : claim.missing) findings.missing(name_of(control), Lack::from(message));
+  for (const auto& [control, error] : claim.missing) findings.missing(name_of(control), Lack::from(error));
 }
 
-void check_sandbox_parts(Findings& findings, std::string_view refusal) {
+void check_sandbox_parts(Findings& findings, const Error& refusal) {
   std::vector<trials::Call> calls{
       {"pidfd_open", SYS_pidfd_open}, {"close_range", SYS_close_range}, {"memfd_create", SYS_memfd_create}};
   const auto groups = read_file("/proc/self/cgroup");
@@ -109,7 +105,7 @@ void check_sandbox_parts(Findings& findings, std::string_view refusal) {
   if (const auto obstacle = trials::reach(calls)) findings.missing("system_calls", remedy_for(*obstacle));
   findings.ok("system_calls", "they reach the kernel");
   if (const auto lack = powerless_root()) findings.missing("user_namespace", *lack);
-  for (const NamespaceKind& kind : namespace_kinds) check_namespace(findings, kind, mentions(refusal, ENOSPC));
+  for (const NamespaceKind& kind : namespace_kinds) check_namespace(findings, kind, refusal.system_error == ENOSPC);
   check_proc(findings);
   if (const auto obstacle = trials::load_filter()) findings.missing("seccomp", remedy_for(*obstacle));
   findings.ok("seccomp", "loaded a filter");

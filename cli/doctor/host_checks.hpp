@@ -12,6 +12,6 @@ std::unique_ptr<Loop> check_io_uring(Findings& findings);
 // Records only what is missing, since it takes a job to show that a limit holds.
 void check_cgroups(Findings& findings);
 // For when no job runs: tries each part of a sandbox by itself. `refusal` is why the job did not.
-void check_sandbox_parts(Findings& findings, std::string_view refusal);
+void check_sandbox_parts(Findings& findings, const Error& refusal);
 
 }  // namespace entomb::cli

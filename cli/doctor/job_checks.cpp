@@ -62,11 +62,12 @@ class JobChecks {
   Result<> check_all() {
     const JobResult view =
         run("ls -l /proc/self/ns/ && while read -r line; do echo \"$line\"; done </proc/self/status");
-    if (view.exit_code == 127 || (view.error && view.error->code == "not_found")) {
-      return Error{"system",
-                   "the doctor's jobs cannot find sh and ls; install them under /usr, the only programs that jobs see"};
+    if (view.exit_code == 127 || (view.error && view.error->is(ErrorCode::not_found))) {
+      return make_error(ErrorCode::system, "the doctor's jobs cannot find sh and ls")
+          .with_fix("install them under /usr, the only programs that jobs see");
     }
-    if (!view.succeeded()) return Error{"system", ending_of(view)};
+    if (view.error) return *view.error;
+    if (!view.succeeded()) return make_error(ErrorCode::system, "{}", ending_of(view));
     check_isolation(view.out.kept);
     for (const LimitTrial& trial : limit_trials) check_limit(trial);
     check_overlay();
@@ -104,7 +105,7 @@ class JobChecks {
 
   void judge(std::string_view name, const JobResult& result, std::string shown, std::string fix) {
     if (result.succeeded()) return findings_.ok(name, std::move(shown));
-    findings_.missing(name, result.error ? Lack::from(result.error->message) : Lack{ending_of(result), std::move(fix)});
+    findings_.missing(name, result.error ? Lack::from(*result.error) : Lack{ending_of(result), std::move(fix)});
   }
 
   void confirm(std::string_view name, bool seen, const std::string& shown) {
@@ -133,7 +134,7 @@ class JobChecks {
     const std::string_view name = name_of(trial.control);
     if (!findings_.is_open(name)) return;
     const JobResult result = run(trial.script, {.limits = trial.limits}, trial.control);
-    if (result.error) findings_.missing(name, Lack::from(result.error->message));
+    if (result.error) findings_.missing(name, Lack::from(*result.error));
     confirm(name, std::ranges::count(result.limits_hit, name) > 0 && result.out.kept.empty(), trial.shown);
   }
 
@@ -144,7 +145,7 @@ class JobChecks {
       return ::access(path, R_OK | X_OK) == 0 && surroundings::mounts_beneath(path).empty();
     });
     JobResult result = run("echo written >overlay/entomb-doctor", {.overlays = {{*folder, "overlay"}}});
-    if (result.error && result.error->message.find(os_error("", ENODEV).message) != std::string::npos) {
+    if (result.error && result.error->system_error == ENODEV) {
       findings_.missing("overlay", {"the kernel has no overlayfs loaded", "as root: modprobe overlay"});
     }
     judge("overlay", result, formatted("a job wrote to an overlay of {}", *folder), "use --input");
@@ -183,8 +184,7 @@ Result<> check_with_jobs(Findings& findings, Loop& loop) {
   ::getrlimit(RLIMIT_NOFILE, &files);
   const auto supervisor = Supervisor::create(loop, {.build_ahead = false});
   if (!supervisor) {
-    const std::string& message = supervisor.error().message;
-    if (message.find("ulimit -n") != std::string::npos || message.ends_with(os_error("", EMFILE).message)) {
+    if (supervisor.error().system_error == EMFILE) {
       findings.missing("file_descriptors",
                        {formatted("the hard limit is {}", files.rlim_max),
                         "raise it to 1024 or more: ulimit -Hn, nofile in /etc/security/limits.conf, LimitNOFILE= in a "

@@ -137,7 +137,7 @@ std::optional<Lack> masked_proc() {
 
 std::optional<Lack> powerless_root() {
   const auto identity = choose_job_identity();
-  if (!identity) return Lack::from(identity.error().message);
+  if (!identity) return Lack::from(identity.error());
   constexpr uint64_t needed = 1U << CAP_SETUID | 1U << CAP_SETGID | 1U << CAP_SETFCAP;
   const uint64_t held = std::strtoull(surroundings::own_status("CapEff").c_str(), nullptr, 16);
   if (!identity.value().privileged || (held & needed) == needed) return std::nullopt;

@@ -31,8 +31,9 @@ Parsed parse_line(std::string_view text, const json::object& defaults, const Exe
   TypedRequest given;
   const auto parse = [&]() -> Result<Executor::Prepared> {
     if (trim(without_bom(text)).starts_with('['))
-      return Error{"invalid_request",
-                   R"(a batch has one object a line, such as {"argv": ["echo", "hi"]}; jq -c '.[]' splits a list)"};
+      return make_error(
+          ErrorCode::invalid_request, "{}",
+          R"(a batch has one object a line, such as {"argv": ["echo", "hi"]}; jq -c '.[]' splits a list)");
     ENTOMB_LET(json::value document, parse_json(text));
     if (!document.is_object()) ENTOMB_TRY(read_request(document, given.request));
     given.fields = std::move(document.get_object());
@@ -93,7 +94,7 @@ class Batch {
 
   void refuse_long_line() {
     ++unfinished_;
-    report(refusal({}, make_error("invalid_request", "the line is longer than {}; give large inputs by path",
+    report(refusal({}, make_error(ErrorCode::invalid_request, "the line is longer than {}; give large inputs by path",
                                   to_string(Size{max_json_bytes}))),
            ++line_count_, 0);
   }
@@ -210,8 +211,9 @@ class Batch {
 
 Result<int> batch_command(const Arguments& arguments) {
   if (arguments.last("--stdin") == "-")
-    return Error{"usage", "the jobs of a batch cannot share --stdin -; name a file"};
-  if (arguments.has("--key")) return Error{"usage", "the jobs of a batch cannot share --key; give each line its own"};
+    return make_error(ErrorCode::usage, "the jobs of a batch cannot share --stdin -; name a file");
+  if (arguments.has("--key"))
+    return make_error(ErrorCode::usage, "the jobs of a batch cannot share --key; give each line its own");
   ENTOMB_LET(json::object defaults, job_fields(arguments));
   if (Request checked; const json::value* limits = defaults.if_contains("limits")) {
     ENTOMB_TRY(read_request(json::object{{"limits", *limits}}, checked));

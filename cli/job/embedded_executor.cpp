@@ -1,5 +1,6 @@
 #include "cli/job/executor.hpp"
 #include "cli/option_flags.hpp"
+#include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
 #include "core/job/result_json.hpp"
 #include "ring/server/job_book.hpp"
@@ -33,9 +34,10 @@ class EmbeddedExecutor final : public Executor {
 
   [[nodiscard]] Result<Prepared> prepare(const TypedRequest& given, bool, Fd standard_input) const override {
     const Request& request = given.request;
-    if (!request.verb.empty()) return Error{"invalid_request", "verb: needs a server, whose policy defines it"};
+    if (!request.verb.empty())
+      return make_error(ErrorCode::invalid_request, "verb: needs a server, whose policy defines it");
     if (!request.key.empty() && !lock_)
-      return Error{"invalid_request", "key: needs a server (--socket) or an explicit --state"};
+      return make_error(ErrorCode::invalid_request, "key: needs a server (--socket) or an explicit --state");
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
     // A key promises the same job for the same input, so that must be known beforehand.
     Request whole = request;

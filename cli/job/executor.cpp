@@ -23,7 +23,7 @@ Result<> placed(Result<> outcome, const json::object& document, std::string_view
   TypedRequest alone{.fields = document};
   if (!document.contains("argv")) alone.fields["argv"] = json::array{"true"};
   const auto own = read_and_check(alone);
-  const size_t line = !own && own.error() == outcome.error() ? json_line_of(text, own.error().message) : 0;
+  const size_t line = !own && own.error() == outcome.error() ? json_line_of(text, own.error()) : 0;
   if (line > 0) outcome.error().message += formatted(" (line {} of {})", line, quote(file));
   return outcome;
 }
@@ -66,7 +66,7 @@ Result<> read_job(const Arguments& arguments, TypedRequest& given) {
     given.fields["argv"] = json::array(arguments.operands.begin(), arguments.operands.end());
   if (const auto file = arguments.last("--request")) {
     if (*file == "-" && arguments.last("--stdin") == "-")
-      return Error{"usage", "--request and --stdin cannot both be -"};
+      return make_error(ErrorCode::usage, "--request and --stdin cannot both be -");
     ENTOMB_LET(const std::string text,
                *file == "-" ? read_all(STDIN_FILENO, "-", max_json_bytes) : read_file(*file, max_json_bytes));
     ENTOMB_LET(const json::value document, parse_json(text));
@@ -75,7 +75,7 @@ Result<> read_job(const Arguments& arguments, TypedRequest& given) {
     return placed(read_and_check(given), document.get_object(), text, *file);
   }
   if (arguments.operands.empty() && !arguments.has("--verb")) {
-    return make_error("usage", "no command given. Try: entomb {} -- echo hi", arguments.command);
+    return make_error(ErrorCode::usage, "no command given. Try: entomb {} -- echo hi", arguments.command);
   }
   return given.read();
 }

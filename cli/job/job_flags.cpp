@@ -35,13 +35,14 @@ Result<json::object> mount_from(std::string text, std::string_view flag) {
     if (::access(text.c_str(), F_OK) < 0 && ::access(shorter.c_str(), F_OK) < 0) {
       if (flag == "--mount" && suffix == ":rw") {
         return make_error(
-            "usage",
+            ErrorCode::usage,
             "--mount is read-only, and no job writes to the host. For a view whose writes stay in the job, "
             "use --overlay {}; --collect takes files out",
             quote(shorter));
       }
       if (flag == "--overlay" && suffix == ":ro")
-        return make_error("usage", "--overlay is writable; for a read-only view, use --mount {}", quote(shorter));
+        return make_error(ErrorCode::usage, "--overlay is writable; for a read-only view, use --mount {}",
+                          quote(shorter));
       text = shorter;
     }
   }
@@ -63,7 +64,7 @@ Result<> add_pairs(const Arguments& arguments, std::string_view flag, std::strin
     const size_t equals = pair.find('=');
     const char* inherited = flag == "--env" ? std::getenv(pair.c_str()) : nullptr;
     if (equals == std::string::npos && inherited == nullptr) {
-      return make_error("usage", "{} {}: {}write NAME=VALUE", flag, quote(pair),
+      return make_error(ErrorCode::usage, "{} {}: {}write NAME=VALUE", flag, quote(pair),
                         flag == "--env" ? "you have no such variable to pass; " : "");
     }
     object_at(fields, field)[pair.substr(0, equals)] =
@@ -74,7 +75,7 @@ Result<> add_pairs(const Arguments& arguments, std::string_view flag, std::strin
 
 Result<> add_limits(const Arguments& arguments, json::object& fields) {
   if (const auto cpu = arguments.last("--cpu"); cpu && !cpu->empty() && std::isdigit(cpu->back() & 0xff) != 0) {
-    return make_error("usage", "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
+    return make_error(ErrorCode::usage, "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
                       printable(*cpu));
   }
   for (const std::string_view name : limit_names) {
@@ -104,7 +105,7 @@ Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
   for (const std::string& text : arguments.all("--from-job")) {
     const auto parts = split(text, ':');
     if (parts.size() < 2 || parts.size() > 3)
-      return make_error("usage", "--from-job {}: write ID:PATH or ID:PATH:TO", quote(text));
+      return make_error(ErrorCode::usage, "--from-job {}: write ID:PATH or ID:PATH:TO", quote(text));
     json::object input{{"job", parts[0]}, {"artifact", parts[1]}};
     if (parts.size() == 3) input["to"] = parts[2];
     append(fields, "inputs", std::move(input));
@@ -129,7 +130,7 @@ Result<json::object> job_fields(const Arguments& arguments) {
   for (const std::string& pattern : arguments.all("--exclude")) append(fields, "exclude", json::value(pattern));
   for (const std::string& pattern : arguments.all("--collect")) append(fields, "collect", json::value(pattern));
   for (const std::string& list : arguments.all("--allow")) {
-    if (list.empty()) return Error{"usage", "--allow is empty; write HOST:PORT"};
+    if (list.empty()) return make_error(ErrorCode::usage, "--allow is empty; write HOST:PORT");
     for (const std::string& rule : split(list, ','))
       append(object_at(fields, "network"), "allow", json::value(trim(rule)));
   }

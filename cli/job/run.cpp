@@ -120,10 +120,10 @@ class Run {
 Result<int> run_command(const Arguments& arguments) {
   TypedRequest given;
   const Result<> read = read_job(arguments, given);
-  if (!read && read.error().code == "usage") return read.error();
+  if (!read && read.error().is(ErrorCode::usage)) return read.error();
   const Request& request = given.request;
   if (read && arguments.has("--adopt-to") && request.collect.empty() && !request.diff && request.verb.empty()) {
-    return Error{"usage", "--adopt-to has nothing to adopt; add --collect GLOB or --diff"};
+    return make_error(ErrorCode::usage, "--adopt-to has nothing to adopt; add --collect GLOB or --diff");
   }
   // Opened first, so that no job runs only to have its result lost.
   ENTOMB_LET(Fd result_file, open_output(arguments, "--result"));

@@ -32,7 +32,7 @@ class ServerExecutor final : public Executor {
           auto result = answer ? read_result(answer.value()) : answer.error();
           if (result) return on_result(std::move(result.value()));
           JobResult failed = refusal(request, result.error());
-          if (result.error().code == "connection_lost") failed.verdict = Verdict::lost;
+          if (result.error().is(ErrorCode::connection_lost)) failed.verdict = Verdict::lost;
           on_result(std::move(failed));
         });
   }

@@ -21,8 +21,8 @@ int exit_status(const JobResult& result) {
     case Verdict::cancelled:
       return exit_cancelled;
     case Verdict::start_failed:
-      if (result.error && result.error->code == "not_executable") return 126;
-      if (result.error && result.error->code == "not_found") return 127;
+      if (result.error && result.error->is(ErrorCode::not_executable)) return 126;
+      if (result.error && result.error->is(ErrorCode::not_found)) return 127;
       break;
     case Verdict::refused:
     case Verdict::lost:

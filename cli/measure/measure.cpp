@@ -18,13 +18,14 @@ Result<json::array> argv_for(const std::string& command, bool shell) {
   if (shell) return json::array{"sh", "-c", command};
   const auto words = split_words(command);
   if (!words)
-    return make_error("usage", "--no-shell: cannot split {}: it ends inside quotes, or in a backslash", quote(command));
+    return make_error(ErrorCode::usage, "--no-shell: cannot split {}: it ends inside quotes, or in a backslash",
+                      quote(command));
   return json::array(words->begin(), words->end());
 }
 
 Result<std::vector<TypedRequest>> jobs_to_measure(const Arguments& arguments) {
   if (arguments.last("--stdin") == "-" || arguments.has("--key"))
-    return Error{"usage", "runs cannot share --key or --stdin -"};
+    return make_error(ErrorCode::usage, "runs cannot share --key or --stdin -");
   std::vector<TypedRequest> jobs;
   for (const std::string& command : arguments.operands) {
     TypedRequest& job = jobs.emplace_back();
@@ -85,7 +86,7 @@ Result<int> measure_command(const Arguments& arguments) {
   ENTOMB_TRY(read_flag(arguments, "--runs", parse_count, runs));
   ENTOMB_TRY(read_flag(arguments, "--warmup", parse_count, warmup));
   if (runs == 0 || runs > 100'000 || warmup > 100'000)
-    return Error{"usage", "--runs must be from 1 to 100000, and --warmup at most that"};
+    return make_error(ErrorCode::usage, "--runs must be from 1 to 100000, and --warmup at most that");
   ENTOMB_LET(const Fd json_file, open_output(arguments, "--export-json"));
   ENTOMB_LET(const Fd csv_file, open_output(arguments, "--export-csv"));
   ENTOMB_LET(const auto all, take_measures(arguments, warmup, runs));

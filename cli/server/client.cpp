@@ -22,9 +22,12 @@ Result<std::unique_ptr<Client>> Client::connect(Loop& loop, const Arguments& arg
   const char* inherited = std::getenv("ENTOMB_SOCKET");
   const std::string path = arguments.last("--socket").value_or(inherited != nullptr ? inherited : "");
   if (path.empty())
-    return make_error("usage", "{} needs a server; pass --socket PATH, or set ENTOMB_SOCKET", arguments.command);
-  if (arguments.has("--state")) return Error{"usage", "give --socket or --state, not both: a server has its own state"};
-  if (arguments.has("--total-memory")) return Error{"usage", "--total-memory is the server's to set; pass it to serve"};
+    return make_error(ErrorCode::usage, "{} needs a server; pass --socket PATH, or set ENTOMB_SOCKET",
+                      arguments.command);
+  if (arguments.has("--state"))
+    return make_error(ErrorCode::usage, "give --socket or --state, not both: a server has its own state");
+  if (arguments.has("--total-memory"))
+    return make_error(ErrorCode::usage, "--total-memory is the server's to set; pass it to serve");
   ENTOMB_LET(Fd socket, connect_to(path));
   return std::make_unique<Client>(loop, std::move(socket), arguments.last("--as").value_or(""));
 }
@@ -36,14 +39,15 @@ Client::Client(Loop& loop, Fd socket, std::string as)
       writer_(loop, socket_.get()),
       lines_(loop, socket_.get(), SIZE_MAX,
              {[this](const std::string& line) { receive(line); }, [] {},
-              [this](int) { fail_all({"connection_lost", "the server closed the connection"}); }}) {}
+              [this](int) { fail_all(make_error(ErrorCode::connection_lost, "the server closed the connection")); }}) {}
 
 Result<std::string> Client::encode(json::object params) const {
   if (!as_.empty() && !params.contains("as")) params["as"] = as_;
   std::string text = json_text(std::move(params));
-  if (!is_utf8(text)) return Error{"invalid_request", "a server takes only UTF-8 arguments, names and paths"};
+  if (!is_utf8(text))
+    return make_error(ErrorCode::invalid_request, "a server takes only UTF-8 arguments, names and paths");
   if (text.size() + 100 > max_message_bytes) {
-    return make_error("too_large", "a server takes requests of up to {}; give large inputs by path",
+    return make_error(ErrorCode::too_large, "a server takes requests of up to {}; give large inputs by path",
                       to_string(Size{max_message_bytes}));
   }
   return text;
@@ -76,7 +80,7 @@ void Client::fail_all(const Error& error) {
 
 void Client::receive(const std::string& line) {
   auto message = parse_json(line);
-  if (!message) return fail_all({"connection_lost", "the server's answer was cut short"});
+  if (!message) return fail_all(make_error(ErrorCode::connection_lost, "the server's answer was cut short"));
   std::optional<Error> ignored;
   const Field root(message.value(), ignored);
   if (root["method"]) {

@@ -50,7 +50,7 @@ Result<int64_t> parse_moment(std::string_view given) {
     if (end != nullptr && *end == '\0') return std::clamp<int64_t>(::timegm(&parts), 0, 9'000'000'000) * 1'000'000'000;
   }
   if (const auto ago = parse_duration(text)) return wall_time_ns() - ago.value().count();
-  return make_error("usage",
+  return make_error(ErrorCode::usage,
                     "{} is neither a duration ago, such as 2h, nor a time in UTC, such as 2026-01-31T12:00:00Z",
                     quote(text));
 }
@@ -72,7 +72,7 @@ Result<int> audit_command(const Arguments& arguments) {
   if (const auto job = arguments.last("--job")) filter["job"] = *job;
   for (const auto& [flag, name] : {std::pair{"--since", "since_ns"}, {"--until", "until_ns"}}) {
     if (const auto text = arguments.last(flag)) {
-      ENTOMB_LET(filter[name], in_field(flag, "usage", parse_moment(*text)));
+      ENTOMB_LET(filter[name], in_field(flag, ErrorCode::usage, parse_moment(*text)));
     }
   }
   ENTOMB_LET(const Session session, Session::open(arguments));

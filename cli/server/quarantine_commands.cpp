@@ -17,9 +17,9 @@ Result<size_t> adopt_from_server(const Arguments& arguments, const Destination& 
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(const json::value job, session.client->call("observe", {{"id", arguments.operands[0]}}));
   if (cell(job, "state") != "done")
-    return make_error("not_found", "the job is {}, and has no files", cell(job, "state"));
+    return make_error(ErrorCode::not_found, "the job is {}, and has no files", cell(job, "state"));
   ENTOMB_LET(JobResult result, read_result(job));
-  if (result.artifacts.empty()) return Error{"not_found", "the job collected no files"};
+  if (result.artifacts.empty()) return make_error(ErrorCode::not_found, "the job collected no files");
   ENTOMB_TRY(session.client->adopt(result, to));
   return result.artifacts.size();
 }
@@ -36,7 +36,7 @@ Result<size_t> adopt_from_store(const Arguments& arguments, const Destination& t
 
 Result<int> adopt_command(const Arguments& arguments) {
   const auto folder = arguments.last("--to");
-  if (!folder) return Error{"usage", "adopt needs --to DIR"};
+  if (!folder) return make_error(ErrorCode::usage, "adopt needs --to DIR");
   const Destination to{*folder, arguments.has("--overwrite")};
   ENTOMB_LET(const size_t count,
              uses_server(arguments) ? adopt_from_server(arguments, to) : adopt_from_store(arguments, to));

@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/option_flags.hpp"
+#include "core/base/format.hpp"
 #include "ring/loop/signals.hpp"
 #include "ring/server/server.hpp"
 
@@ -29,19 +30,19 @@ Result<ServerOptions> server_options(const Arguments& arguments) {
                         .policy = arguments.last("--policy").value_or("")};
   if (arguments.has("--private")) {
     if (arguments.has("--socket") || arguments.has("--policy"))
-      return Error{"usage", "--private has one client, so it takes no --socket and no --policy"};
+      return make_error(ErrorCode::usage, "--private has one client, so it takes no --socket and no --policy");
     options.owner.reset(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3));
     if (!options.owner) return os_error("cannot use standard input");
     ::unsetenv("NOTIFY_SOCKET");  // It is the owner's.
   } else if (options.socket.empty()) {
-    return Error{"usage", "serve needs --socket PATH"};
+    return make_error(ErrorCode::usage, "serve needs --socket PATH");
   }
-  if (arguments.has("--policy") && options.policy.empty()) return Error{"usage", "--policy is empty"};
+  if (arguments.has("--policy") && options.policy.empty()) return make_error(ErrorCode::usage, "--policy is empty");
   ENTOMB_LET(options.supervisor, supervisor_options(arguments));
   ENTOMB_TRY(read_flag(arguments, "--max-queue", parse_count, options.most_queued));
   ENTOMB_TRY(read_flag(arguments, "--max-connections", parse_count, options.most_connections));
   if (options.most_queued == 0 || options.most_connections == 0)
-    return Error{"usage", "--max-queue and --max-connections must be above 0"};
+    return make_error(ErrorCode::usage, "--max-queue and --max-connections must be above 0");
   return options;
 }
 

@@ -46,7 +46,7 @@ bool is_digest(std::string_view text) {
 
 Result<> match_digest(std::string_view actual, std::string_view expected) {
   if (actual == expected) return success();
-  return make_error("digest_mismatch", "its digest is {}, not {}", actual, expected);
+  return make_error(ErrorCode::digest_mismatch, "its digest is {}, not {}", actual, expected);
 }
 
 std::string random_hex(size_t bytes) {

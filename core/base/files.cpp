@@ -23,7 +23,7 @@ Result<std::string> read_all(int fd, std::string_view name, size_t limit) {
   while (const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, block.data(), block.size()))) {
     if (count < 0) return os_error("cannot read " + quote(name));
     bytes.append(block.data(), static_cast<size_t>(count));
-    if (bytes.size() > limit) return make_error("too_large", "{} is larger than {} bytes", quote(name), limit);
+    if (bytes.size() > limit) return make_error(ErrorCode::too_large, "{} is larger than {} bytes", quote(name), limit);
   }
   return bytes;
 }
@@ -52,7 +52,7 @@ Result<> read_exactly(int fd, uint64_t size, const ByteSink& sink) {
   while (size > 0) {
     const ssize_t count = TEMP_FAILURE_RETRY(::read(fd, block.data(), std::min<uint64_t>(size, block.size())));
     if (count < 0) return os_error("cannot read it");
-    if (count == 0) return Error{"system", "it shrank while it was being read"};
+    if (count == 0) return make_error(ErrorCode::system, "it shrank while it was being read");
     ENTOMB_TRY(sink({block.data(), static_cast<size_t>(count)}));
     size -= static_cast<uint64_t>(count);
   }

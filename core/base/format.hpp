@@ -15,8 +15,13 @@ std::string formatted(fmt::format_string<Args...> pattern, Args&&... args) {
 }
 
 template <class... Args>
-Error make_error(std::string_view code, fmt::format_string<Args...> message, Args&&... args) {
-  return {std::string(code), format_arguments(message, fmt::make_format_args(args...))};
+Error make_error(ErrorCode code, fmt::format_string<Args...> message, Args&&... args) {
+  return {std::string(name_of(code)), format_arguments(message, fmt::make_format_args(args...))};
+}
+
+// For a field of a request that has a value which cannot be.
+inline Error invalid_field(std::string_view field, std::string_view problem) {
+  return make_error(ErrorCode::invalid_request, "{}", problem).with_field(field);
 }
 
 }  // namespace entomb

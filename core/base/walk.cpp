@@ -39,7 +39,7 @@ Result<> Walker::descend(const struct stat& status) {
   folder_.reset(::openat(folder_.get(), "..", flags));
   if (!folder_ || ::fstat(folder_.get(), &after) < 0) return failed();
   if (after.st_dev != before.st_dev || after.st_ino != before.st_ino) {
-    return make_error("system", "{} was moved while it was being read", quote(join(path_, "/")));
+    return make_error(ErrorCode::system, "{} was moved while it was being read", quote(join(path_, "/")));
   }
   return leave({folder_.get(), path_, status});
 }

@@ -69,8 +69,9 @@ struct NetworkUse {
   uint64_t connections = 0;  // Those that were denied or failed too.
   uint64_t sent = 0;
   uint64_t received = 0;
-  std::string reason;  // Why it was denied, or why the last connection that failed did.
-  bool fetch = false;  // It was the fetch of the job's repository that asked.
+  std::string reason;             // Why it was denied, or why the last connection that failed did.
+  bool fetch = false;             // It was the fetch of the job's repository that asked.
+  bool unlisted_address = false;  // Its name is allowed, but not the private address that it has. Not in the JSON.
 };
 
 struct JobResult {

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "core/base/format.hpp"
+
 namespace entomb {
 
 using Commands = Lifecycle::Commands;
@@ -47,7 +49,8 @@ Commands Lifecycle::handle(TimerExpired) {
   switch (phase_) {
     case Phase::preparing:
     case Phase::staging:
-      return stop(Verdict::start_failed, Error{"setup_timeout", "the job's sources and inputs were not ready in time"});
+      return stop(Verdict::start_failed,
+                  make_error(ErrorCode::setup_timeout, "the job's sources and inputs were not ready in time"));
     case Phase::running:
       return stop(Verdict::wall_limit);
     case Phase::terminating:
@@ -98,7 +101,8 @@ Commands Lifecycle::handle(Vanished) {
   // Only init knows whether the command lived to its deadline; a supervisor that was stopped does not.
   if (!verdict_ || verdict_ == Verdict::wall_limit) {
     verdict_ = Verdict::lost;
-    error_ = Error{"sandbox_lost", "the job's init or the launcher was killed from outside, and the job with it"};
+    error_ = make_error(ErrorCode::sandbox_lost,
+                        "the job's init or the launcher was killed from outside, and the job with it");
   }
   return enter(Phase::done, {Command::finish});
 }

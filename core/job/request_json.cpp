@@ -157,7 +157,8 @@ json::object to_json(const Limits& limits) {
 
 Result<> read_request(const json::value& document, Request& request) {
   if (!document.is_object()) {
-    return Error{"invalid_request", R"(a request is a JSON object, such as {"argv": ["echo", "hi"]})"};
+    return make_error(ErrorCode::invalid_request, "{}",
+                      R"(a request is a JSON object, such as {"argv": ["echo", "hi"]})");
   }
   std::optional<Error> error;
   const Field root(document, error);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
 #include "core/text/fields.hpp"
 #include "core/text/text.hpp"
@@ -75,7 +76,7 @@ Result<JobResult> read_result(const json::value& document) {
     item["reason"].read(use.reason);
     item["fetch"].read(use.fetch);
   }
-  if (error) return Error{"invalid_result", error->message};
+  if (error) return make_error(ErrorCode::invalid_result, "{}", error->message);
   return result;
 }
 

@@ -19,7 +19,7 @@ constexpr size_t most_rules = 1024;
 
 Result<> demand(bool holds, std::string_view field, std::string_view problem) {
   if (holds) return success();
-  return make_error("invalid_request", "{}: {}", field, problem);
+  return invalid_field(field, problem);
 }
 
 Result<> check_string(std::string_view field, std::string_view text, size_t longest) {
@@ -125,7 +125,7 @@ Result<> check_remote(const Repo& repo) {
     ENTOMB_TRY(demand(repo.credential.empty(), "repo.credential", "needs a repo.url that is no local path"));
     return demand(repo.addresses.empty(), "repo.addresses", "needs a repo.url that is no local path");
   }
-  ENTOMB_TRY(in_field("repo.url", "", RemoteUrl::parse(repo.url)));
+  ENTOMB_TRY(in_field("repo.url", ErrorCode::invalid_request, RemoteUrl::parse(repo.url)));
   ENTOMB_TRY(demand(repo.addresses.size() <= most_rules, "repo.addresses", formatted("more than {}", most_rules)));
   for (size_t i = 0; i < repo.addresses.size(); ++i) {
     ENTOMB_TRY(demand(Address::parse(repo.addresses[i]).has_value(), formatted("repo.addresses[{}]", i),

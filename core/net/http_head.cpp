@@ -36,7 +36,7 @@ Result<http::header<is_request>> parse_head(std::string_view given) {
   parser.body_limit(UINT64_MAX);
   boost::system::error_code error;
   parser.put(boost::asio::const_buffer(head.data(), head.size()), error);
-  if (error) return make_error("bad_http", "this is not HTTP/1: {}", error.message());
+  if (error) return make_error(ErrorCode::bad_http, "this is not HTTP/1: {}", error.message());
   return std::move(parser.release().base());
 }
 
@@ -88,7 +88,7 @@ Result<ProxyRequest> read_proxy_request(std::string_view head) {
 
   constexpr std::string_view scheme = "http://";
   if (!boost::istarts_with(url, scheme))
-    return Error{"bad_http", "this is a proxy: send CONNECT, or a request for a whole http:// URL"};
+    return make_error(ErrorCode::bad_http, "this is a proxy: send CONNECT, or a request for a whole http:// URL");
   url.remove_prefix(scheme.size());
   const std::string_view authority = url.substr(0, url.find_first_of("/?#"));
   const std::string_view path = url.substr(authority.size());

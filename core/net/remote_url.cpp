@@ -4,6 +4,7 @@
 #include <boost/algorithm/string/predicate.hpp>
 
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 #include "core/text/glob.hpp"
 #include "core/text/text.hpp"
 
@@ -26,7 +27,7 @@ bool is_plain_path(std::string_view path) {
 }  // namespace
 
 Result<RemoteUrl> RemoteUrl::parse(std::string_view text) {
-  const auto refuse = [](const std::string& problem) { return Error{"invalid_request", problem}; };
+  const auto refuse = [](const std::string& problem) { return make_error(ErrorCode::invalid_request, "{}", problem); };
   const bool secure = boost::istarts_with(text, "https://");
   if (!secure && !boost::istarts_with(text, "http://"))
     return refuse("must be a local path, or begin with https:// or http://");

@@ -93,7 +93,7 @@ Result<std::vector<Address>> AllowList::reachable(const Target& name, const std:
     return scope_of(address) == Scope::global || allows(Target::at(address, name.port));
   });
   if (!open.empty() || addresses.empty()) return open;
-  return make_error("denied", "it resolves to the {} address {}, which is not listed too",
+  return make_error(ErrorCode::denied, "it resolves to the {} address {}, which is not listed too",
                     name_of(scope_of(addresses[0])), Target::at(addresses[0], name.port).text());
 }
 

@@ -37,11 +37,12 @@ Result<> check_accepted(const json::object& submitted, const Request& request, c
         value.is_null() || std::ranges::count(always, name) > 0 || accepts(name == "exclude" ? "inputs" : name);
     if (name == "env")
       taken |= std::ranges::all_of(request.env, [&](const auto& variable) { return accepts("env." + variable.first); });
-    if (!taken) return make_error("denied", "the verb {} does not accept the caller's {}", quote(request.verb), name);
+    if (!taken)
+      return make_error(ErrorCode::denied, "the verb {} does not accept the caller's {}", quote(request.verb), name);
   }
   for (const auto& [name, value] : request.params) {
     if (!verb.params.contains(name))
-      return make_error("denied", "the verb {} has no parameter {}", quote(request.verb), quote(name));
+      return make_error(ErrorCode::denied, "the verb {} has no parameter {}", quote(request.verb), quote(name));
   }
   return success();
 }
@@ -54,13 +55,13 @@ Result<> fill_parameters(const Verb& verb, Request& request) {
     const auto& [name, parameter] = *declared;
     const auto given = request.params.find(name);
     if (given == request.params.end()) {
-      if (!parameter.otherwise) return make_error("invalid_request", "params.{}: is required", name);
+      if (!parameter.otherwise) return make_error(ErrorCode::invalid_request, "params.{}: is required", name);
       argument = *parameter.otherwise;
       continue;
     }
     argument = given->second;
     if (parameter.choices.empty() ? argument.starts_with('-') : !matches_any(parameter.choices, argument)) {
-      return make_error("denied", "params.{}: must {}", name,
+      return make_error(ErrorCode::denied, "params.{}: must {}", name,
                         parameter.choices.empty() ? "not begin with '-'" : "match " + join(parameter.choices, " or "));
     }
   }
@@ -101,25 +102,25 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
 Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
   if (!policy) {
     if (uid == ::geteuid()) return Authority(nullptr, as, nullptr);
-    return make_error("denied", "uid {} may not use this server, which has no --policy", uid);
+    return make_error(ErrorCode::denied, "uid {} may not use this server, which has no --policy", uid);
   }
   const auto name = policy->name_of(uid);
-  if (!name) return make_error("denied", "the policy has no principal with uid {}", uid);
+  if (!name) return make_error(ErrorCode::denied, "the policy has no principal with uid {}", uid);
   const std::string principal = as.empty() ? *name : as;
   const Grants* grants = policy->grants_of(principal);
   if (principal != *name && !matches_any(policy->principals.at(*name).acts_for, principal)) {
-    return make_error("denied", "{} may not act for {}", quote(*name), quote(principal));
+    return make_error(ErrorCode::denied, "{} may not act for {}", quote(*name), quote(principal));
   }
-  if (grants == nullptr) return make_error("denied", "the policy grants {} nothing", quote(principal));
+  if (grants == nullptr) return make_error(ErrorCode::denied, "the policy grants {} nothing", quote(principal));
   return Authority(std::move(policy), principal, grants);
 }
 
 Result<> Authority::may_run(const std::string& verb) const {
   if (verb.empty() && grants_ != nullptr && !grants_->argv)
-    return make_error("denied", "{} may run only verbs, not its own argv", quote(principal_));
+    return make_error(ErrorCode::denied, "{} may run only verbs, not its own argv", quote(principal_));
   if (verb.empty() || (grants_ != nullptr && policy_->verbs.contains(verb) && matches_any(grants_->verbs, verb)))
     return success();
-  return make_error("denied", "the policy grants {} no verb {}", quote(principal_), quote(verb));
+  return make_error(ErrorCode::denied, "the policy grants {} no verb {}", quote(principal_), quote(verb));
 }
 
 Result<> Authority::may_adopt(const std::string& verb, const std::string& repo) const {
@@ -127,24 +128,25 @@ Result<> Authority::may_adopt(const std::string& verb, const std::string& repo) 
   ENTOMB_TRY(may_run(verb));
   if (!repo.empty() && is_remote(repo)) return check_url_grants({repo}, *grants_);
   if (repo.empty() || is_under(grants_->repos, real_path(repo))) return success();
-  return make_error("denied", "{} is outside what the policy grants", quote(repo));
+  return make_error(ErrorCode::denied, "{} is outside what the policy grants", quote(repo));
 }
 
 Result<Authority::Approved> Authority::approve(const json::object& submitted) const {
   Request request;
   ENTOMB_TRY(read_request(submitted, request));
   if (!request.verb.empty() && !request.argv.empty())
-    return Error{"denied", "a request has a verb or an argv, not both"};
+    return make_error(ErrorCode::denied, "a request has a verb or an argv, not both");
   ENTOMB_TRY(may_run(request.verb));
   Request resolved = request;
   resolve_paths(resolved);
-  if (to_json(resolved) != to_json(request)) return Error{"invalid_request", "a server takes only absolute host paths"};
+  if (to_json(resolved) != to_json(request))
+    return make_error(ErrorCode::invalid_request, "a server takes only absolute host paths");
   request.principal = principal_;
   if (grants_ == nullptr) return Approved{std::move(request), HostAccess([](Use, const std::string&) { return true; })};
 
   for (const Control control : request.waive) {
     if (!grants_->waive.contains(control))
-      return make_error("denied", "{} may not waive {}", quote(principal_), name_of(control));
+      return make_error(ErrorCode::denied, "{} may not waive {}", quote(principal_), name_of(control));
   }
   ENTOMB_TRY(check_network_grants(request, *grants_));
   if (!request.verb.empty()) {
@@ -176,7 +178,7 @@ Result<> check_paths(const Request& request, const HostAccess& access) {
   if (request.repo && !is_remote(request.repo->url)) paths.emplace_back(Use::repo, request.repo->url);
   if (request.repo && !request.repo->credential.empty()) paths.emplace_back(Use::credential, request.repo->credential);
   for (const auto& [use, path] : paths) {
-    if (const auto opened = access.open(use, path, O_PATH); !opened && opened.error().code == "denied")
+    if (const auto opened = access.open(use, path, O_PATH); !opened && opened.error().is(ErrorCode::denied))
       return opened.error();
   }
   return success();

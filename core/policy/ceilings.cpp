@@ -48,7 +48,7 @@ Result<> apply_ceilings(const json::object& submitted, const Grants& grants, Lim
   const auto cap = [&]<class Value>(const char* name, Value& value, const Value& ceiling) {
     if (is_under_ceiling(value, ceiling)) return;
     if (asked != nullptr && asked->is_object() && asked->get_object().contains(name)) {
-      outcome = make_error("denied", "limits.{}: the policy allows at most {}", name, ceiling_text(ceiling));
+      outcome = make_error(ErrorCode::denied, "limits.{}: the policy allows at most {}", name, ceiling_text(ceiling));
     }
     if (grants.max.contains(name)) value = ceiling;
   };

@@ -11,7 +11,7 @@ namespace {
 
 // A repository chooses its own submodules, so fetching them can reach any repository on its host.
 Result<RemoteUrl> reach_of(const Repo& repo) {
-  ENTOMB_LET(RemoteUrl url, in_field("repo.url", "", RemoteUrl::parse(repo.url)));
+  ENTOMB_LET(RemoteUrl url, in_field("repo.url", ErrorCode::invalid_request, RemoteUrl::parse(repo.url)));
   if (repo.submodules) url.path.clear();
   return url;
 }
@@ -21,7 +21,7 @@ Result<RemoteUrl> reach_of(const Repo& repo) {
 Result<> check_url_grants(const Repo& repo, const Grants& grants) {
   ENTOMB_LET(const RemoteUrl url, reach_of(repo));
   if (std::ranges::any_of(grants.repos, [&](const std::string& root) { return url.is_under(root); })) return success();
-  return make_error("denied", "{} is outside what the policy grants{}", quote(url.text()),
+  return make_error(ErrorCode::denied, "{} is outside what the policy grants{}", quote(url.text()),
                     repo.submodules ? "; submodules need a grant of the whole host" : "");
 }
 
@@ -38,7 +38,7 @@ Result<> check_network_grants(const Request& request, const Grants& grants) {
   const AllowList granted(grants.network);
   for (const std::string& text : wanted) {
     if (const auto rule = Rule::parse(text); rule && !granted.covers(rule.value()))
-      return make_error("denied", "network: {} is outside what the policy grants", quote(text));
+      return make_error(ErrorCode::denied, "network: {} is outside what the policy grants", quote(text));
   }
   return success();
 }

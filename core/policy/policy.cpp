@@ -40,7 +40,7 @@ Request read_fields(const Field& parent, const json::object& fields, std::string
   if (!fields.contains("argv")) request.argv = {"true"};
   if (!request.repo) request.repo = Repo{"/"};  // The caller's.
   if (read) read = validate(request);
-  if (!read) parent.fail_within(std::string_view(read.error().message).substr(renamed.size()));
+  if (!read) parent.fail_within(read.error(), renamed);
   return request;
 }
 
@@ -195,13 +195,13 @@ Result<Policy> parse_policy(std::string_view text) {
   for (const auto& [name, grants] : root["principals"].members())
     add_principal(name, read_grants(grants, policy), policy);
   for (const auto& [url, access] : root["repos"].members()) policy.repos[url] = read_remote_access(url, access);
-  if (error) return make_error("invalid_policy", "line {}: {}", document.line_of(error->message), error->message);
+  if (error) return make_error(ErrorCode::invalid_policy, "line {}: {}", document.line_of(*error), error->message);
   return policy;
 }
 
 Result<Policy> load_policy(const std::string& path) {
   ENTOMB_LET(const std::string text, read_file(path, size_t{1} << 20));
-  return in_field(quote(path), "invalid_policy", parse_policy(text));
+  return in_field(quote(path), ErrorCode::invalid_policy, parse_policy(text));
 }
 
 }  // namespace entomb

@@ -2,7 +2,6 @@
 
 #include "core/base/format.hpp"
 #include "core/policy/toml_library.hpp"
-#include "core/text/json_place.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -16,8 +15,8 @@ Result<> check_dots(std::string_view text) {
   for (const char byte : text) {
     if (byte == '\n') ++line, dots = 0;
     if (byte == '.' && ++dots > most_dots)
-      return make_error("invalid_policy", "line {}: it has more than {} dots; give a long list one item a line", line,
-                        most_dots);
+      return make_error(ErrorCode::invalid_policy,
+                        "line {}: it has more than {} dots; give a long list one item a line", line, most_dots);
   }
   return success();
 }
@@ -46,10 +45,10 @@ json::value convert(const toml::node& node, const std::string& path, TomlDocumen
 
 }  // namespace
 
-size_t TomlDocument::line_of(std::string_view message) const {
+size_t TomlDocument::line_of(const Error& error) const {
   size_t line = 1;
   for (const auto& [path, at] : lines) {
-    if (is_about(message, path)) line = at;
+    if (error.is_about(path)) line = at;
   }
   return line;
 }
@@ -58,7 +57,7 @@ Result<TomlDocument> parse_toml(std::string_view text) {
   ENTOMB_TRY(check_dots(text));
   const toml::parse_result parsed = toml::parse(text);
   if (!parsed) {
-    return make_error("invalid_policy", "line {}: {}", parsed.error().source().begin.line,
+    return make_error(ErrorCode::invalid_policy, "line {}: {}", parsed.error().source().begin.line,
                       printable(parsed.error().description()));
   }
   TomlDocument document;

@@ -11,8 +11,8 @@ struct TomlDocument {
   json::value value;
   std::map<std::string, size_t> lines;  // By a field's path.
 
-  // That of the innermost field whose path begins the message.
-  [[nodiscard]] size_t line_of(std::string_view message) const;
+  // That of the innermost field that the error is about.
+  [[nodiscard]] size_t line_of(const Error& error) const;
 };
 
 Result<TomlDocument> parse_toml(std::string_view text);

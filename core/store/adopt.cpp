@@ -24,7 +24,7 @@ Result<Place> find_place(int root, const Artifact& artifact, bool make) {
   auto names = path_parts(artifact.path);
   if (names.empty() ||
       std::any_of(names.begin(), names.end(), [](auto& name) { return name == ".." || name == partial_name; })) {
-    return Error{"adopt_failed", "its name is not allowed"};
+    return make_error(ErrorCode::adopt_failed, "its name is not allowed");
   }
   if (names[0] == "~") names[0] = "_home";  // A folder named ~ invites rm -r ~.
   Place place{Fd(::fcntl(root, F_DUPFD_CLOEXEC, 0)), names.back()};
@@ -35,7 +35,7 @@ Result<Place> find_place(int root, const Artifact& artifact, bool make) {
     place.folder.reset(::openat(place.folder.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
     if (place.folder) continue;
     if (errno == ENOENT && !make) break;
-    return errno == ENOTDIR ? make_error("adopt_failed", "{} is a link or a file, not a folder", quote(name))
+    return errno == ENOTDIR ? make_error(ErrorCode::adopt_failed, "{} is a link or a file, not a folder", quote(name))
                             : os_error("cannot open " + quote(name));
   }
   return place;
@@ -49,15 +49,15 @@ bool has_same_content(const Place& place, const struct stat& present, const Arti
 }
 
 Result<bool> needs_writing(int root, const Artifact& artifact, bool overwrite) {
-  if (artifact.state == ArtifactState::discarded) return Error{"not_found", "it was discarded"};
+  if (artifact.state == ArtifactState::discarded) return make_error(ErrorCode::not_found, "it was discarded");
   ENTOMB_LET(const Place place, find_place(root, artifact, false));
   struct stat present{};
   if (!place.folder || ::fstatat(place.folder.get(), place.name.c_str(), &present, AT_SYMLINK_NOFOLLOW) < 0)
     return true;
-  if (S_ISDIR(present.st_mode)) return Error{"adopt_failed", "a folder is in the way"};
+  if (S_ISDIR(present.st_mode)) return make_error(ErrorCode::adopt_failed, "a folder is in the way");
   if (overwrite) return true;
   if (has_same_content(place, present, artifact)) return false;
-  return Error{"adopt_failed", "another file is in the way; pass --overwrite to replace it"};
+  return make_error(ErrorCode::adopt_failed, "another file is in the way; pass --overwrite to replace it");
 }
 
 Result<> write_verified(const Place& place, const Artifact& artifact, const ArtifactReader& read, bool overwrite) {
@@ -92,11 +92,11 @@ Result<> write_artifact(int root, const Artifact& artifact, const ArtifactReader
 Result<> write_artifacts(const std::vector<Artifact>& artifacts, const ArtifactReader& read, const Destination& to) {
   std::error_code error;
   std::filesystem::create_directories(to.folder, error);
-  if (error) return os_error("cannot make " + quote(to.folder), error.value(), "adopt_failed");
+  if (error) return os_error("cannot make " + quote(to.folder), error.value(), ErrorCode::adopt_failed);
   ENTOMB_LET(const Fd root, open_at(AT_FDCWD, to.folder, O_RDONLY | O_DIRECTORY));
   ::flock(root.get(), LOCK_EX);
   const auto failed = [](const Artifact& artifact, const Error& cause) {
-    return make_error(cause.code, "cannot adopt {}: {}", quote(artifact.path), cause.message);
+    return cause.with_field("cannot adopt " + quote(artifact.path));
   };
   std::vector<const Artifact*> to_write;
   for (const Artifact& artifact : artifacts) {

@@ -25,7 +25,8 @@ struct AuditEvent {
   int64_t sequence = 0;
   // It counts against its principal's share of the trail. A refused call does not, since anyone can name any principal.
   bool charged = true;
-  uint64_t calls = 1;  // How many it stands for. This is not stored; `detail` says it.
+  uint64_t calls = 1;   // How many it stands for. This is not stored; `detail` says it.
+  std::string verdict;  // Of an `ended` event. This is not stored either.
 };
 
 struct AuditFilter {

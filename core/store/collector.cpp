@@ -36,7 +36,7 @@ Fd open_entry(const WalkEntry& entry, mode_t needed) {
 
 Error lack_of_room(std::optional<Size> share) {
   if (!share) return {"store_full", "the quarantine is full; discard jobs, or raise --store-size"};
-  return make_error("store_full",
+  return make_error(ErrorCode::store_full,
                     "the quarantine is full, or this principal's {} of it; discard jobs, or raise --store-size or the "
                     "policy's max_stored",
                     to_string(*share));
@@ -82,7 +82,7 @@ void Collector::collect(int root, const std::vector<std::string>& patterns, std:
 Result<Glob::Match> Collector::match(const WalkEntry& entry) {
   auto best = Glob::Match::no;
   for (Pattern& pattern : patterns_) {
-    if (is_out_of_patience()) return Error{"collect_cancelled", "the job was cancelled"};
+    if (is_out_of_patience()) return make_error(ErrorCode::collect_cancelled, "the job was cancelled");
     const Glob::Match match = pattern.glob.match(entry.path);
     pattern.matched |= match == Glob::Match::yes && !S_ISDIR(entry.status.st_mode);
     best = std::max(best, match);
@@ -91,7 +91,7 @@ Result<Glob::Match> Collector::match(const WalkEntry& entry) {
 }
 
 Result<bool> Collector::visit(const WalkEntry& entry) {
-  if (Clock::now() > patience_.deadline) return Error{"collect_timeout", "it took too long"};
+  if (Clock::now() > patience_.deadline) return make_error(ErrorCode::collect_timeout, "it took too long");
   const bool is_folder = S_ISDIR(entry.status.st_mode);
   ENTOMB_LET(const Glob::Match best, match(entry));
   if (best < (is_folder ? Glob::Match::deeper : Glob::Match::yes)) return false;
@@ -164,7 +164,7 @@ void Collector::finish(JobResult& result) {
   result.skipped = std::move(skipped_);
   if (unlisted_ > 0) result.warnings.push_back(formatted("{} more files were skipped than are listed", unlisted_));
   if (error_ && !result.error) {
-    result.error = Error{error_->code == "system" ? "state_failed" : error_->code,
+    result.error = Error{error_->is(ErrorCode::system) ? std::string(name_of(ErrorCode::state_failed)) : error_->code,
                          "cannot collect every file: " + error_->message};
   }
 }

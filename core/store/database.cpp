@@ -64,8 +64,9 @@ Database::~Database() {
 Result<> Database::migrate(std::span<const char* const> migrations) {
   ENTOMB_LET(const auto version, number("PRAGMA user_version"));
   if (static_cast<size_t>(version) > migrations.size()) {
-    return make_error("state_failed", "{} has schema version {}, from a newer Entomb; upgrade, or use another --state",
-                      quote(path_), version);
+    return make_error(ErrorCode::state_failed,
+                      "{} has schema version {}, from a newer Entomb; upgrade, or use another --state", quote(path_),
+                      version);
   }
   // Debian's SQLite would otherwise write zeros over all of an expired result, while every job waits to be recorded.
   ENTOMB_TRY(script("PRAGMA secure_delete = FAST"));
@@ -78,7 +79,7 @@ Result<> Database::migrate(std::span<const char* const> migrations) {
 }
 
 Error Database::failure() const {
-  return make_error("state_failed", "cannot use {}: {}", quote(path_), sqlite3_errmsg(handle_));
+  return make_error(ErrorCode::state_failed, "cannot use {}: {}", quote(path_), sqlite3_errmsg(handle_));
 }
 
 Result<> Database::script(const std::string& sql) {
@@ -124,7 +125,8 @@ Database::Inodes Database::inodes_in_place() const {
 Result<> Database::commit() {
   gone_ = inodes_ && *inodes_ != inodes_in_place();
   if (!gone_) return run("COMMIT");
-  return make_error("state_failed", "{} or its log was deleted or replaced while in use; restart Entomb", quote(path_));
+  return make_error(ErrorCode::state_failed, "{} or its log was deleted or replaced while in use; restart Entomb",
+                    quote(path_));
 }
 
 Result<> Database::transaction(const std::function<Result<>()>& body) {
@@ -137,10 +139,11 @@ Result<> Database::transaction(const std::function<Result<>()>& body) {
 }
 
 Result<> make_state_folder(const std::string& path) {
-  if (path.empty()) return Error{"state_failed", "there is no state folder; pass --state DIR, or set HOME"};
+  if (path.empty())
+    return make_error(ErrorCode::state_failed, "there is no state folder; pass --state DIR, or set HOME");
   std::error_code error;
   if (std::filesystem::create_directories(path, error)) ::chmod(path.c_str(), 0700);
-  if (error) return os_error("cannot make the state folder " + quote(path), error.value(), "state_failed");
+  if (error) return os_error("cannot make the state folder " + quote(path), error.value(), ErrorCode::state_failed);
   return success();
 }
 

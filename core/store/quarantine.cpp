@@ -23,10 +23,10 @@ int64_t cost_of(uint64_t size) { return static_cast<int64_t>((size + 4095) / 409
 // About what an artifact's row and its index entries take. Empty and repeated files cost nothing else.
 int64_t cost_of_row(const Artifact& artifact) { return static_cast<int64_t>(256 + 2 * artifact.path.size()); }
 
-Error store_error(std::string_view step) { return os_error(step, errno, "state_failed"); }
+Error store_error(std::string_view step) { return os_error(step, errno, ErrorCode::state_failed); }
 
 Error no_such_job(const std::string& job) {
-  return make_error("not_found", "no files of a job {} are in quarantine", quote(job));
+  return make_error(ErrorCode::not_found, "no files of a job {} are in quarantine", quote(job));
 }
 
 Result<Fd> private_folder(int parent, const std::string& path) {
@@ -37,7 +37,7 @@ Result<Fd> private_folder(int parent, const std::string& path) {
 }  // namespace
 
 Result<> Quarantine::Intake::go_on() const {
-  if (stop_.stop_requested()) return Error{"collect_cancelled", "the job was cancelled"};
+  if (stop_.stop_requested()) return make_error(ErrorCode::collect_cancelled, "the job was cancelled");
   return success();
 }
 
@@ -64,7 +64,7 @@ Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
   if (database_) return lock;
   const std::string path = options_.state + "/quarantine";
   if (!create && ::access(path.c_str(), F_OK) < 0 && errno == ENOENT) {
-    return make_error("not_found", "nothing is in quarantine under {}", quote(options_.state));
+    return make_error(ErrorCode::not_found, "nothing is in quarantine under {}", quote(options_.state));
   }
   ENTOMB_TRY(make_state_folder(options_.state));
   ENTOMB_LET(folder_, private_folder(AT_FDCWD, path));
@@ -198,20 +198,20 @@ Result<Manifest> Quarantine::read_manifest(const std::string& job, const std::op
 
 Result<Manifest> Quarantine::find(const std::string& job, const std::optional<std::string>& principal) {
   const auto lock = connect(false);
-  if (!lock) return lock.error().code == "not_found" ? no_such_job(job) : lock.error();
+  if (!lock) return lock.error().is(ErrorCode::not_found) ? no_such_job(job) : lock.error();
   return read_manifest(job, principal, nullptr);
 }
 
 Result<std::vector<Manifest>> Quarantine::list() {
   std::vector<Manifest> manifests;
   const auto lock = connect(false);
-  if (!lock) return lock.error().code == "not_found" ? Result<std::vector<Manifest>>(manifests) : lock.error();
+  if (!lock) return lock.error().is(ErrorCode::not_found) ? Result<std::vector<Manifest>>(manifests) : lock.error();
   std::vector<std::string> jobs;
   ENTOMB_TRY(database_->run("SELECT job FROM manifests ORDER BY rowid", {},
                             [&](const Database::Row& row) { jobs.push_back(row.text(0)); }));
   for (const std::string& job : jobs) {
     auto manifest = read_manifest(job, {}, nullptr);
-    if (!manifest && manifest.error().code != "not_found") return manifest.error();
+    if (!manifest && !manifest.error().is(ErrorCode::not_found)) return manifest.error();
     if (manifest) manifests.push_back(std::move(manifest.value()));
   }
   return manifests;
@@ -220,15 +220,16 @@ Result<std::vector<Manifest>> Quarantine::list() {
 Result<Quarantine::Opened> Quarantine::open(const std::string& job, const std::string& name,
                                             const std::optional<std::string>& principal) {
   const auto lock = connect(false);
-  if (!lock) return lock.error().code == "not_found" ? no_such_job(job) : lock.error();
+  if (!lock) return lock.error().is(ErrorCode::not_found) ? no_such_job(job) : lock.error();
   ENTOMB_LET(Manifest manifest, read_manifest(job, principal, &name));
   if (manifest.artifacts.empty())
-    return make_error("not_found", "the job {} has no artifact {}", quote(job), quote(name));
+    return make_error(ErrorCode::not_found, "the job {} has no artifact {}", quote(job), quote(name));
   Artifact& artifact = manifest.artifacts.back();  // An id wins over a file that is named like one.
-  if (artifact.state == ArtifactState::discarded) return make_error("not_found", "{} was discarded", quote(name));
+  if (artifact.state == ArtifactState::discarded)
+    return make_error(ErrorCode::not_found, "{} was discarded", quote(name));
   ENTOMB_LET(Fd file, open_at(blobs_.get(), blob_name(artifact.digest), O_RDONLY));
   if (struct stat status{}; ::fstat(file.get(), &status) < 0 || std::cmp_not_equal(status.st_size, artifact.size)) {
-    return make_error("digest_mismatch", "the stored copy of {} has been altered", quote(name));
+    return make_error(ErrorCode::digest_mismatch, "the stored copy of {} has been altered", quote(name));
   }
   return Opened{std::move(file), std::move(artifact)};
 }
@@ -238,7 +239,7 @@ Result<> Quarantine::mark_adopted(const std::string& job) {
   return database_->transaction([&]() -> Result<> {
     ENTOMB_LET(const int64_t state, database_->number("SELECT state FROM artifacts WHERE job = ? LIMIT 1", {job}));
     if (static_cast<ArtifactState>(state) == ArtifactState::discarded)
-      return Error{"not_found", "its files were discarded"};
+      return make_error(ErrorCode::not_found, "its files were discarded");
     return database_->run("UPDATE artifacts SET state = 1 WHERE job = ? AND state = 0", {job});
   });
 }
@@ -294,7 +295,7 @@ Result<> Quarantine::drop_expired() {
 Result<> Quarantine::expire() {
   const auto lock = connect(false);
   if (lock) return drop_expired();
-  return lock.error().code == "not_found" ? Result<>(success()) : lock.error();
+  return lock.error().is(ErrorCode::not_found) ? Result<>(success()) : lock.error();
 }
 
 }  // namespace entomb

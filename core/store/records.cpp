@@ -65,7 +65,7 @@ Result<> record_settlement(const std::string& state_folder, const std::string& p
   };
   auto recorded = records ? records.value().transaction(record) : records.error();
   if (recorded) return recorded;
-  return make_error("system", "the files of {} are {}, but that is not on record: {}", id,
+  return make_error(ErrorCode::system, "the files of {} are {}, but that is not on record: {}", id,
                     artifact_state_names[static_cast<size_t>(state)], recorded.error().message);
 }
 
@@ -132,7 +132,7 @@ Result<std::vector<AuditEvent>> Records::recover() {
       "UPDATE jobs SET state = 'done', verdict = 'lost', ended_ns = ? WHERE state = 'queued' RETURNING *",
       {wall_time_ns()}, [&](const Database::Row& row) {
         const JobRecord job = job_in(row);
-        events.push_back(event_for(job, "ended", job.caller, "lost"));
+        events.emplace_back(event_for(job, "ended", job.caller, "lost")).verdict = "lost";
       }));
   for (const AuditEvent& event : events) ENTOMB_TRY(note(event));
   return events;

@@ -20,8 +20,8 @@ Result<StateLock> StateLock::open(const std::string& state) {
 
 Result<> StateLock::acquire() {
   if (::flock(supervisor_.get(), LOCK_EX | LOCK_NB) < 0) {
-    return make_error("state_in_use", "another Entomb keeps the records in {}; use its --socket, or another --state",
-                      quote(state_));
+    return make_error(ErrorCode::state_in_use,
+                      "another Entomb keeps the records in {}; use its --socket, or another --state", quote(state_));
   }
   if (TEMP_FAILURE_RETRY(::flock(processes_.get(), LOCK_EX)) < 0) return os_error("cannot lock " + quote(state_));
   return success();

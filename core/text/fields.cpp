@@ -26,12 +26,12 @@ void Field::allow(std::span<const std::string_view> names) const {
 }
 
 void Field::fail(std::string_view problem) const {
-  if (!*error_) *error_ = make_error("invalid_request", "{}: {}", path_.empty() ? "the document" : path_, problem);
+  if (!*error_) *error_ = invalid_field(path_.empty() ? "the document" : path_, problem);
 }
 
-void Field::fail_within(std::string_view message) const {
-  const bool joined = message.starts_with('.') || message.starts_with(':');
-  if (!*error_) *error_ = make_error("invalid_request", "{}{}{}", path_, joined ? "" : ".", message);
+void Field::fail_within(const Error& inner, std::string_view renamed) const {
+  const std::string rest = renamed.empty() ? "." + inner.field : inner.field.substr(renamed.size());
+  if (!*error_) *error_ = invalid_field(path_ + rest, inner.problem());
 }
 
 std::vector<Field> Field::items() const {

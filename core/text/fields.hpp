@@ -26,8 +26,8 @@ class Field {
   void allow(std::span<const std::string_view> names) const;
   void allow(std::initializer_list<std::string_view> names) const { allow(std::span(names)); }
   void fail(std::string_view problem) const;
-  // For a message that begins with the path of a field inside this one.
-  void fail_within(std::string_view message) const;
+  // For an error whose field lies inside this one. `renamed` is the start of its path that this field stands for.
+  void fail_within(const Error& inner, std::string_view renamed) const;
 
   [[nodiscard]] std::vector<Field> items() const;
   [[nodiscard]] std::vector<std::pair<std::string, Field>> members() const;

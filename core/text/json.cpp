@@ -100,13 +100,14 @@ Result<json::value> parse_json(std::string_view text) {
   const size_t used = parser.write_some(false, text.data(), text.size(), code);
   if (!code && used == text.size()) return parser.handler().stack.release();
   if (const std::string excess = limit_passed(code); !excess.empty())
-    return make_error("invalid_request", "JSON too large at {}: {}", position(text.substr(0, used)), excess);
+    return make_error(ErrorCode::invalid_request, "JSON too large at {}: {}", position(text.substr(0, used)), excess);
   std::string cause(usual_mistake(text, used));
   if (parser.handler().repeated) cause = quote(parser.handler().name) + " is given twice";
   if (code == json::error::incomplete && cause.empty())
     cause = "it ends too soon; in a batch, each request is one line";
   if (cause.empty()) cause = code ? code.message() : "more text follows the value";
-  return make_error("invalid_request", "not valid UTF-8 JSON at {}: {}", position(text.substr(0, used)), cause);
+  return make_error(ErrorCode::invalid_request, "not valid UTF-8 JSON at {}: {}", position(text.substr(0, used)),
+                    cause);
 }
 
 void put_bytes(json::object& object, std::string_view bytes) {

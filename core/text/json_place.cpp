@@ -23,7 +23,7 @@ struct Seeker {
     size_t items = 0;
   };
 
-  std::string_view message;
+  Error error;
   size_t line = 1;
   size_t found = 0;
   std::vector<Level> levels;
@@ -32,7 +32,7 @@ struct Seeker {
 
   bool arrive(std::string at) {
     path = std::move(at);
-    if (is_about(message, path)) found = line;
+    if (error.is_about(path)) found = line;
     return true;
   }
   bool on_value() {
@@ -65,10 +65,10 @@ struct Seeker {
 
 }  // namespace
 
-size_t json_line_of(std::string_view text, std::string_view message) {
+size_t json_line_of(std::string_view text, const Error& error) {
   boost::json::basic_parser<Seeker> parser{boost::json::parse_options{}};
   Seeker& seeker = parser.handler();
-  seeker.message = message;
+  seeker.error = error;
   Seeker::Code code;
   for (text = without_bom(text); !text.empty() && !code && !parser.done(); ++seeker.line) {
     const std::string_view line = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);

@@ -57,13 +57,14 @@ std::string in_largest_unit(uint64_t value, std::span<const Unit> units) {
 
 Result<Duration> parse_duration(std::string_view text) {
   if (const auto value = scale(text, time_units, second * 86400 * 3650)) return Duration(*value);
-  return make_error("invalid_request", "{} is not a duration up to ten years; write 500ms, 1.5s, 2m or 1h",
+  return make_error(ErrorCode::invalid_request, "{} is not a duration up to ten years; write 500ms, 1.5s, 2m or 1h",
                     quote(text));
 }
 
 Result<Size> parse_size(std::string_view text) {
   if (const auto value = scale(text, size_units, 1ULL << 50)) return Size{*value};
-  return make_error("invalid_request", "{} is not a size up to 1024TiB; write 64K, 512MiB or 1.5GB", quote(text));
+  return make_error(ErrorCode::invalid_request, "{} is not a size up to 1024TiB; write 64K, 512MiB or 1.5GB",
+                    quote(text));
 }
 
 Result<uint64_t> parse_count(std::string_view text) {
@@ -71,11 +72,12 @@ Result<uint64_t> parse_count(std::string_view text) {
   uint64_t count = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
   if (error == std::errc() && end == digits.end()) return count;
-  return make_error("invalid_request", "{} is not a whole number", quote(text));
+  return make_error(ErrorCode::invalid_request, "{} is not a whole number", quote(text));
 }
 
 Result<std::vector<unsigned>> parse_cores(std::string_view text) {
-  const Error invalid = make_error("invalid_request", "{} is not a list of cores; write 2 or 0,2-3", quote(text));
+  const Error invalid =
+      make_error(ErrorCode::invalid_request, "{} is not a list of cores; write 2 or 0,2-3", quote(text));
   if (text.size() > 8192) return invalid;  // Each core by its own number takes half of that.
   std::set<unsigned> cores;
   for (const std::string& range : split(text, ',')) {

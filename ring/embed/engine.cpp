@@ -5,6 +5,7 @@
 #include <future>
 
 #include "core/base/digest.hpp"
+#include "core/base/format.hpp"
 #include "core/store/adopt.hpp"
 #include "ring/supervisor/supervisor.hpp"
 
@@ -37,7 +38,8 @@ class Engine::Thread {
   // Validates and hashes on the caller's thread.
   std::string submit(Request request, const std::function<void(JobResult)>& on_result) {
     resolve_paths(request);
-    JobResult refused = refusal(request, {"invalid_request", "key: needs a server, which keeps records"});
+    JobResult refused =
+        refusal(request, make_error(ErrorCode::invalid_request, "key: needs a server, which keeps records"));
     auto submission =
         request.key.empty() ? Submission::make(std::move(request), secret_) : refused.error.value_or(Error());
     std::string id = submission ? submission.value().identity.id : refused.id;
@@ -100,7 +102,7 @@ Engine::Engine(std::unique_ptr<Thread> thread) : thread_(std::move(thread)) {}
 Engine::~Engine() = default;
 
 Result<std::unique_ptr<Engine>> Engine::create(const SupervisorOptions& options) {
-  if (options.concurrency == 0) return Error{"usage", "concurrency must be above 0"};
+  if (options.concurrency == 0) return make_error(ErrorCode::usage, "concurrency must be above 0");
   auto thread = std::make_unique<Thread>();
   ENTOMB_TRY(thread->start(options));
   return std::unique_ptr<Engine>(new Engine(std::move(thread)));

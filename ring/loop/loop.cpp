@@ -43,7 +43,7 @@ Error explain_setup(int error) {
                         ? "Entomb needs Linux 6.1 or newer"
                         : "set the sysctl kernel.io_uring_disabled to 0, and in a container use a seccomp "
                           "profile that allows io_uring_setup and io_uring_enter";
-  return make_error("control_unavailable", "{}; {}", os_error("cannot set up io_uring", error).message, fix);
+  return os_error("cannot set up io_uring", error, ErrorCode::control_unavailable).with_fix(fix);
 }
 
 }  // namespace

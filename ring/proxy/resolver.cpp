@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "core/base/format.hpp"
+
 namespace entomb {
 namespace {
 
@@ -18,8 +20,9 @@ Result<std::vector<Address>> addresses_in(int status, const ares_addrinfo* found
     }
   }
   if (!addresses.empty()) return addresses;
-  return Error{"unresolved",
-               std::string("cannot resolve it: ") + ::ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status)};
+  return make_error(
+      ErrorCode::unresolved, "{}",
+      std::string("cannot resolve it: ") + ::ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status));
 }
 
 }  // namespace

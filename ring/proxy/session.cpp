@@ -34,7 +34,7 @@ Session::~Session() {
 }
 
 void Session::judge(const Result<std::string>& head) {
-  if (!head) return refuse(head.error().code == "too_large" ? 431 : 400, head.error().message);
+  if (!head) return refuse(head.error().is(ErrorCode::too_large) ? 431 : 400, head.error().message);
   auto request = read_proxy_request(head.value());
   if (!request) return refuse(400, request.error().message);
   request_ = std::move(request.value());
@@ -49,7 +49,7 @@ void Session::judge(const Result<std::string>& head) {
   gateway_.resolver.resolve(target.host, lifeline_.tie([this, target](const Result<std::vector<Address>>& found) {
     if (!found) return give_up(gateway_.traffic.note(target.text(), ""), found.error());
     auto reachable = gateway_.allowed.reachable(target, found.value());
-    if (!reachable) return deny(target.text(), reachable.error().message);
+    if (!reachable) return deny(target.text(), reachable.error().message, true);
     dial(target, std::move(reachable.value()));
   }));
 }
@@ -79,7 +79,9 @@ void Session::relay(NetworkUse& use) {
 void Session::pass_response(NetworkUse& use) {
   heads_.read(server_.get(), [this, &use](const Result<std::string>& head) {
     auto response = head ? read_server_response(head.value()) : head.error();
-    if (!response) return give_up(use, {"", "the server's answer is unusable: " + response.error().message});
+    if (!response)
+      return give_up(use,
+                     make_error(ErrorCode::bad_http, "the server's answer is unusable: {}", response.error().message));
     if (!down_ || !gateway_.traffic.spend(head.value().size(), use.received)) return end();
     down_->send(std::move(response.value().head), [this, &down = *down_, &use, interim = response.value().interim] {
       interim ? pass_response(use) : down.flow(use.received);
@@ -87,8 +89,8 @@ void Session::pass_response(NetworkUse& use) {
   });
 }
 
-void Session::deny(const std::string& target, const std::string& reason) {
-  gateway_.traffic.note(target, reason);
+void Session::deny(const std::string& target, const std::string& reason, bool unlisted_address) {
+  gateway_.traffic.note(target, reason).unlisted_address = unlisted_address;
   refuse(403, formatted("{} is denied: {}", target, reason));
 }
 

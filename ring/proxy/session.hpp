@@ -34,7 +34,7 @@ class Session {
   void dial(const Target& target, std::vector<Address> addresses);
   void relay(NetworkUse& use);
   void pass_response(NetworkUse& use);
-  void deny(const std::string& target, const std::string& reason);
+  void deny(const std::string& target, const std::string& reason, bool unlisted_address = false);
   void give_up(NetworkUse& use, const Error& error);
   void refuse(int status, std::string_view reason);
   void discard_input();

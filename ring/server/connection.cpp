@@ -45,8 +45,8 @@ Connection::Connection(Loop& loop, Fd socket, Caller caller, std::shared_ptr<Acc
              {handlers_.on_message,
               [this, longest_message] {
                 long_message_.reset();
-                send(error_line(
-                    "null", make_error("too_large", "a message is longer than {}", to_string(Size{longest_message}))));
+                send(error_line("null", make_error(ErrorCode::too_large, "a message is longer than {}",
+                                                   to_string(Size{longest_message}))));
               },
               [this](int) { finish(); }, [this](size_t size) { note_growth(size); }}) {}
 

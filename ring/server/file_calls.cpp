@@ -14,7 +14,7 @@ Result<Piece> read_artifact(Quarantine& store, const std::string& id, const std:
   offset = std::min(offset, size);
   std::string bytes(std::min(size - offset, piece_size), '\0');
   if (::pread(opened.file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) != std::ssize(bytes)) {
-    return Error{"state_failed", "the stored file is damaged"};
+    return make_error(ErrorCode::state_failed, "the stored file is damaged");
   }
   return Piece{json_text(json::object{{"base64", to_base64(bytes)},
                                       {"size", size},
@@ -27,7 +27,7 @@ bool is_on_record(const JobRecord& job) { return job.number != 0; }
 // Returns whether that changed their state.
 Result<bool> settle_in_store(Quarantine& store, const JobRecord& job, ArtifactState state) {
   const auto found = store.find(job.id, job.principal);
-  if (!found) return found.error().code == "not_found" && !is_on_record(job) ? unknown_job(job.id) : found.error();
+  if (!found) return found.error().is(ErrorCode::not_found) && !is_on_record(job) ? unknown_job(job.id) : found.error();
   ENTOMB_TRY(state == ArtifactState::discarded ? store.discard(job.id) : store.mark_adopted(job.id));
   const std::vector<Artifact>& before = found.value().artifacts;
   return !before.empty() && before.front().state != state;
@@ -37,7 +37,7 @@ Result<bool> settle_in_store(Quarantine& store, const JobRecord& job, ArtifactSt
 
 // Whether this is a failure to write that may pass, as a full disk does.
 bool FileCalls::may_pass(const Result<>& outcome) const {
-  return !outcome && outcome.error().code == "state_failed" && !book_.ledger().is_gone();
+  return !outcome && outcome.error().is(ErrorCode::state_failed) && !book_.ledger().is_gone();
 }
 
 void FileCalls::if_allowed(const CallPtr& call, const Authority& authority, const JobRecord& job,

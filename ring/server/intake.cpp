@@ -19,8 +19,8 @@ void Intake::refuse(const CallPtr& call, const std::string& principal, const Err
                     const std::string& job) {
   const auto brief = [](const std::string& text) { return printable(text.substr(0, 1024)); };
   const bool known = static_cast<bool>(Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), ""));
-  book_.trail().note_refusal({error.code == "denied" ? "denied" : "refused", call->caller, brief(principal), brief(job),
-                              digest, brief(error.message)},
+  book_.trail().note_refusal({error.is(ErrorCode::denied) ? "denied" : "refused", call->caller, brief(principal),
+                              brief(job), digest, brief(error.message)},
                              known, [call, error](const Result<>&) { call->fail(error); });
 }
 
@@ -30,19 +30,19 @@ Result<> Intake::check_trail(const Authority& authority) const {
 }
 
 Result<std::shared_ptr<void>> Intake::reserve(const Authority& authority, size_t bytes) {
-  if (closed_) return Error{"draining", "the server is shutting down, and takes no new jobs"};
+  if (closed_) return make_error(ErrorCode::draining, "the server is shutting down, and takes no new jobs");
   ENTOMB_TRY(check_trail(authority));
   Load& all = loads_->first;
   if (all.jobs >= most_queued_ || all.bytes + bytes > most_request_bytes) {
-    return make_error("queue_full", "the server's queue is full ({} jobs, {} bytes); try again later", all.jobs,
-                      all.bytes);
+    return make_error(ErrorCode::queue_full, "the server's queue is full ({} jobs, {} bytes); try again later",
+                      all.jobs, all.bytes);
   }
   const auto own = loads_->second.try_emplace(authority.principal()).first;
   if (const Grants* grants = authority.grants();
       grants != nullptr &&
       (own->second.jobs >= grants->max_queued || own->second.bytes + bytes > most_request_bytes / 4)) {
-    return make_error("queue_full", "{} has its share of the queue ({} jobs); try again later", quote(own->first),
-                      own->second.jobs);
+    return make_error(ErrorCode::queue_full, "{} has its share of the queue ({} jobs); try again later",
+                      quote(own->first), own->second.jobs);
   }
   for (Load* load : {&all, &own->second}) *load = {load->jobs + 1, load->bytes + bytes};
   return std::shared_ptr<void>(nullptr, [loads = loads_, own, bytes](void*) {
@@ -76,7 +76,7 @@ Result<> Intake::check_again(const Caller& caller, const Order& order, const Req
   ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), order.as));
   ENTOMB_LET(auto now, authority.approve(order.request));
   if (to_json(now.request) != to_json(approved))
-    return Error{"denied", "the policy for this job changed while it waited; submit it again"};
+    return make_error(ErrorCode::denied, "the policy for this job changed while it waited; submit it again");
   permit = permit_for(authority, std::move(now.access), supervisor_.store().capacity());
   return success();
 }

@@ -10,7 +10,8 @@ namespace {
 
 std::string result_if_lost(JobResult lost) {
   lost.verdict = Verdict::lost;
-  lost.error = Error{"supervisor_lost", "the supervisor died before the job had a result; it is not run again"};
+  lost.error =
+      make_error(ErrorCode::supervisor_lost, "the supervisor died before the job had a result; it is not run again");
   return json_text(to_json(lost));
 }
 
@@ -47,7 +48,9 @@ uint64_t size_of(const JobResult& result) {
 
 }  // namespace
 
-Error unknown_job(const std::string& name) { return make_error("not_found", "there is no job {}", quote(name)); }
+Error unknown_job(const std::string& name) {
+  return make_error(ErrorCode::not_found, "there is no job {}", quote(name));
+}
 
 JobBook::JobBook(Loop& loop, Supervisor& supervisor, Listener listener)
     : loop_(loop),
@@ -94,8 +97,9 @@ void JobBook::submit(Submission submission, const Caller& caller, std::function<
         auto& earlier = claimed.value();
         trail_->was_noted(claim_event(job, earlier));
         if (earlier && earlier->request_digest != job.request_digest) {
-          return done(make_error("key_conflict", "key: {} names the job {}, whose request was different; use a new key",
-                                 quote(job.key), earlier->id));
+          return done(make_error(ErrorCode::key_conflict,
+                                 "key: {} names the job {}, whose request was different; use a new key", quote(job.key),
+                                 earlier->id));
         }
         if (earlier) return done(current(std::move(*earlier)));
         Live& live = live_[job.id];
@@ -130,9 +134,10 @@ void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_
 
 void JobBook::take_result(Live& live, JobResult result) {
   std::vector<AuditEvent> events;
-  if (result.error && result.error->code == "denied")
+  if (result.error && result.error->is(ErrorCode::denied))
     events.push_back(event_for(live.record, "denied", live.record.caller, result.error->message));
-  events.push_back(event_for(live.record, "ended", live.record.caller, ending_of(result)));
+  events.emplace_back(event_for(live.record, "ended", live.record.caller, ending_of(result))).verdict =
+      name_of(result.verdict);
   JobRecord ended = live.record;
   ended.state = "done";
   ended.verdict = name_of(result.verdict);

@@ -11,7 +11,8 @@ AuditEvent claim_event(const JobRecord& job, const Ledger::Earlier& earlier) {
 }
 
 Error result_expired(const JobRecord& job) {
-  return make_error("expired", "the job {} ended as {}, and its result is no longer kept", job.id, job.verdict);
+  return make_error(ErrorCode::expired, "the job {} ended as {}, and its result is no longer kept", job.id,
+                    job.verdict);
 }
 
 }  // namespace entomb

@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "ring/server/ledger.hpp"
 
 namespace entomb {
@@ -7,7 +8,8 @@ class MemoryLedger final : public Ledger {
  public:
   void claim(const JobRecord& job, std::string, Done<Earlier> done) override {
     if (!job.key.empty()) {
-      return done(Error{"invalid_request", "key: needs a server that keeps records; a private one has none"});
+      return done(
+          make_error(ErrorCode::invalid_request, "key: needs a server that keeps records; a private one has none"));
     }
     const Place place = jobs_.emplace(++count_, job).first;
     place->second.number = count_;
@@ -66,7 +68,7 @@ class MemoryLedger final : public Ledger {
   }
 
   void audit(const AuditFilter&, size_t, const std::string&, Done<Records::AuditStretch> done) override {
-    done(Error{"not_found", "a private server keeps no audit trail"});
+    done(make_error(ErrorCode::not_found, "a private server keeps no audit trail"));
   }
 
   void charged_events(Done<std::map<std::string, uint64_t>> done) override { done(std::map<std::string, uint64_t>()); }

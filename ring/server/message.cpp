@@ -30,13 +30,13 @@ Result<> check_envelope(const json::value& message) {
   if (object != nullptr && has("method", json::kind::string) && has("jsonrpc", json::kind::string) &&
       object->at("jsonrpc") == "2.0")
     return success();
-  return Error{"invalid_message",
-               R"(a message is one object: {"jsonrpc": "2.0", "id": 1, "method": "stats", "params": {}})"};
+  return make_error(ErrorCode::invalid_message, "{}",
+                    R"(a message is one object: {"jsonrpc": "2.0", "id": 1, "method": "stats", "params": {}})");
 }
 
 Result<Message::Params> read_params(const std::string& method, json::value& document) {
   if (std::ranges::count(method_names, method) == 0) {
-    return make_error("unknown_method", "unknown method {}; the nearest is '{}'", quote(method),
+    return make_error(ErrorCode::unknown_method, "unknown method {}; the nearest is '{}'", quote(method),
                       nearest(method, method_names));
   }
   std::optional<Error> error;
@@ -82,11 +82,11 @@ Result<Message::Params> read_params(const std::string& method, json::value& docu
 
 Message read_message(std::string_view line) {
   auto document = parse_json(line);
-  if (!document) return {"null", "", Error{"parse_error", document.error().message}};
+  if (!document) return {"null", "", make_error(ErrorCode::parse_error, "{}", document.error().message)};
   json::object* object = document.value().if_object();
   const std::string id = object != nullptr && object->contains("id") ? json_text(object->at("id")) : "";
   if (id.size() > longest_id)
-    return {"null", "", make_error("invalid_message", "id: is longer than {} bytes", longest_id)};
+    return {"null", "", make_error(ErrorCode::invalid_message, "id: is longer than {} bytes", longest_id)};
   if (const auto valid = check_envelope(document.value()); !valid) return {id.empty() ? "null" : id, "", valid.error()};
   const std::string method(object->at("method").get_string());
   return {id, method, read_params(method, (*object)["params"])};

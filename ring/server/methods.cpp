@@ -29,7 +29,7 @@ void Methods::dispatch(const CallPtr& call, const std::string& method, Params pa
                // no knowing whether a policy still grants them, but they can always be discarded.
                const bool needs_no_record =
                    method == "discard" || (!book_.ledger().durable() && (method == "read" || method == "adopt"));
-               if (!job && job.error().code == "not_found" && params.key.empty() && needs_no_record)
+               if (!job && job.error().is(ErrorCode::not_found) && params.key.empty() && needs_no_record)
                  job = JobRecord{.id = params.id, .principal = authority.principal(), .state = "done"};
                job ? on_job(call, method, params, authority, job.value()) : call->fail(job.error());
              });
@@ -78,7 +78,7 @@ void Methods::on_job(const CallPtr& call, const std::string& method, const Param
   if (method == "cancel" || method == "wait") return jobs_.wait(call, job);
   if (method == "discard" && (job.state == "done" || job.state == "expired")) return files_.discard(call, job);
   if (job.state != "done")
-    return call->fail(make_error("not_found", "the job {} is {}, and has no files", job.id, job.state));
+    return call->fail(make_error(ErrorCode::not_found, "the job {} is {}, and has no files", job.id, job.state));
   method == "read" ? files_.read(call, authority, job, params.artifact, params.offset)
                    : files_.adopt(call, authority, job);
 }

@@ -12,11 +12,13 @@
 namespace entomb {
 namespace {
 
-int number_for(const std::string& code) {
-  constexpr std::pair<std::string_view, int> numbers[] = {
-      {"parse_error", -32700}, {"invalid_message", -32600}, {"unknown_method", -32601}, {"invalid_request", -32602}};
-  for (const auto& [name, number] : numbers) {
-    if (code == name) return number;
+int number_for(const Error& error) {
+  constexpr std::pair<ErrorCode, int> numbers[] = {{ErrorCode::parse_error, -32700},
+                                                   {ErrorCode::invalid_message, -32600},
+                                                   {ErrorCode::unknown_method, -32601},
+                                                   {ErrorCode::invalid_request, -32602}};
+  for (const auto& [code, number] : numbers) {
+    if (error.is(code)) return number;
   }
   return -32000;
 }
@@ -26,13 +28,14 @@ Result<Fd> make_socket(const std::string& path, int flags, int (*attach)(int, co
                        std::string_view step) {
   sockaddr_un address{.sun_family = AF_UNIX};
   if (path.empty() || path.size() >= sizeof address.sun_path) {
-    return make_error("usage", "the socket's path must have 1 to {} bytes", sizeof address.sun_path - 1);
+    return make_error(ErrorCode::usage, "the socket's path must have 1 to {} bytes", sizeof address.sun_path - 1);
   }
   path.copy(address.sun_path, path.size());
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0));
   if (socket && attach(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) return socket;
   const int error = errno;
-  return os_error(formatted("cannot {} {}", step, quote(path)), error, error == ECONNREFUSED ? "no_server" : "system");
+  return os_error(formatted("cannot {} {}", step, quote(path)), error,
+                  error == ECONNREFUSED ? ErrorCode::no_server : ErrorCode::system);
 }
 
 // A killed server's socket takes connections until the kernel has torn its ring down, but it answers none.
@@ -43,7 +46,7 @@ bool is_abandoned(const std::string& path) {
     ::poll(&answer, 1, 10'000);
   }
   const auto again = connect_to(path);
-  return !again && again.error().code == "no_server";
+  return !again && again.error().is(ErrorCode::no_server);
 }
 
 }  // namespace
@@ -56,7 +59,7 @@ std::string response_line(std::string_view id, std::string_view result) {
 
 std::string error_line(std::string_view id, const Error& error) {
   const json::object body{
-      {"code", number_for(error.code)}, {"message", error.message}, {"data", json::object{{"code", error.code}}}};
+      {"code", number_for(error)}, {"message", error.message}, {"data", json::object{{"code", error.code}}}};
   return formatted("{{\"jsonrpc\":\"2.0\",\"id\":{},\"error\":{}}}\n", id, json_text(body));
 }
 

@@ -61,7 +61,8 @@ Result<> Server::open_records() {
 
 Result<> Server::serve_owner() {
   admit(std::move(options_.owner));
-  if (connections_.empty()) return Error{"usage", "--private needs one end of a UNIX socket pair as standard input"};
+  if (connections_.empty())
+    return make_error(ErrorCode::usage, "--private needs one end of a UNIX socket pair as standard input");
   // The socket alone would stay open in a child that the owner has forked.
   owner_process_.reset(static_cast<int>(::syscall(SYS_pidfd_open, connections_.begin()->second->caller().pid, 0)));
   if (!owner_process_) return os_error("cannot watch the process that made the socket");
@@ -132,8 +133,8 @@ void Server::admit(Fd socket) {
   const size_t most = options_.most_connections;
   if (known ? connections_.size() - strangers_.size() >= most || (policy_ && own >= (most + 1) / 2)
             : strangers_.size() >= most_strangers) {
-    const std::string line =
-        error_line("null", {"too_many_connections", "the server has too many connections; try again later"});
+    const std::string line = error_line(
+        "null", make_error(ErrorCode::too_many_connections, "the server has too many connections; try again later"));
     ::send(socket.get(), line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     return;
   }
@@ -172,7 +173,8 @@ void Server::dispatch(const std::shared_ptr<Connection>& client, Message message
   if (policy_) caller.name = policy_->name_of(static_cast<uint64_t>(caller.uid)).value_or("");
   const auto call = std::make_shared<Call>(client, message.id, std::move(caller));
   if (!message.params) return call->fail(message.params.error());
-  if (client->has_too_many_calls()) return call->fail({"too_many_calls", "too many calls are unanswered"});
+  if (client->has_too_many_calls())
+    return call->fail(make_error(ErrorCode::too_many_calls, "too many calls are unanswered"));
   methods_->dispatch(call, message.method, std::move(message.params.value()), size);
 }
 
@@ -210,7 +212,7 @@ void Server::drop_stalled_clients() {
 
 void Server::heard(const AuditEvent& event) {
   events_[event.event] += event.calls;
-  if (event.event == "ended") ++verdicts_[event.detail.substr(0, event.detail.find(' '))];
+  if (!event.verdict.empty()) ++verdicts_[event.verdict];
   if (lock_) log_(to_json(event));
 }
 

@@ -72,7 +72,8 @@ void Trail::write_counts() {
 Result<> Trail::check_share(const std::string& principal, uint64_t most) const {
   const auto found = charged_.find(principal);
   if (found == charged_.end() || found->second < most) return success();
-  return make_error("trail_full", "{} has its share of the audit trail, {} events; the policy's max_events sets that",
+  return make_error(ErrorCode::trail_full,
+                    "{} has its share of the audit trail, {} events; the policy's max_events sets that",
                     quote(principal), most);
 }
 
@@ -85,7 +86,7 @@ void Trail::insist(const std::string& key, std::function<void(Done)> attempt) {
 void Trail::try_next() {
   const auto attempt = overdue_.front().second;
   attempt([this](const Result<>& outcome) {
-    const bool still_full = !outcome && outcome.error().code == "state_failed";
+    const bool still_full = !outcome && outcome.error().is(ErrorCode::state_failed);
     if (still_full) overdue_.push_back(overdue_.front());
     if (!still_full) overdue_keys_.erase(overdue_.front().first);
     overdue_.pop_front();

@@ -106,7 +106,7 @@ void Checkouts::deliver(const Waiter& waiter, Result<Checkout> checkout) {
     auto& warnings = checkout.value().warnings;
     warnings.insert(warnings.begin(), waiter.resolved.warnings.begin(), waiter.resolved.warnings.end());
   }
-  waiter.receiver(in_field("repo", "repo_failed", std::move(checkout)), waiter.network);
+  waiter.receiver(in_field("repo", ErrorCode::repo_failed, std::move(checkout)), waiter.network);
 }
 
 }  // namespace entomb

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "core/job/space_hint.hpp"
 #include "sandbox/supervisor/cgroups/controls.hpp"
 #include "sandbox/supervisor/reports/report.hpp"
@@ -114,7 +115,8 @@ void Job::stage() {
       },
       lifeline_.tie([this](std::pair<Result<std::vector<std::string>>, Fd> outcome) {
         auto& sent = outcome.first;
-        if (!sent) return fail(sent.error().code == "denied" ? Verdict::refused : Verdict::start_failed, sent.error());
+        if (!sent)
+          return fail(sent.error().is(ErrorCode::denied) ? Verdict::refused : Verdict::start_failed, sent.error());
         std::move(sent.value().begin(), sent.value().end(), std::back_inserter(result_.warnings));
         plan_sent_ = true;
         if (lifecycle_.phase() == Lifecycle::Phase::collecting) collect();
@@ -129,8 +131,9 @@ void Job::stage() {
 void Job::feed_stdin() {
   if (stdin_source_) {
     stdin_ = std::make_unique<StdinFeed>(
-        services_.loop, std::move(sandbox_.in), std::move(stdin_source_),
-        [this](int error) { fail(Verdict::start_failed, os_error("stdin: cannot read it", error, "input_failed")); });
+        services_.loop, std::move(sandbox_.in), std::move(stdin_source_), [this](int error) {
+          fail(Verdict::start_failed, os_error("stdin: cannot read it", error, ErrorCode::input_failed));
+        });
   } else if (const auto& source = request_->standard_input) {
     stdin_ = std::make_unique<StdinFeed>(services_.loop, std::move(sandbox_.in), std::get<Bytes>(*source).data);
   }
@@ -180,7 +183,7 @@ void Job::take_end(const wire::Report& report, PassedFds& fds) {
   if (fds.size() == 3) {
     remains_ = files_->adopt_remains(std::move(fds[0]), std::move(fds[1]), std::move(fds[2]));
   } else if (started_ && (files_->wants_remains() || hooks_.on_remains)) {
-    result_.error = Error{"system", "cannot reach the job's files; check ulimit -n"};
+    result_.error = make_error(ErrorCode::system, "cannot reach the job's files; check ulimit -n");
   }
   if (!started_) remains_.reset();
   sandbox_.slot_is_clean = !report.pids_hit;

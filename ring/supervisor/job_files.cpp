@@ -1,5 +1,6 @@
 #include "ring/supervisor/job_files.hpp"
 
+#include "core/base/format.hpp"
 #include "core/store/collector.hpp"
 #include "sandbox/supervisor/cgroups/controls.hpp"
 
@@ -55,7 +56,8 @@ void JobFiles::find(SandboxSpec seed, std::function<void(Found)> done) {
                                                              std::vector<NetworkUse> network) {
         result_.network = std::move(network);
         if (!checkout) {
-          const bool refused = checkout.error().code == "denied" || checkout.error().code == "control_unavailable";
+          const bool refused =
+              checkout.error().is(ErrorCode::denied) || checkout.error().is(ErrorCode::control_unavailable);
           return done(Lifecycle::Failed{refused ? Verdict::refused : Verdict::start_failed, checkout.error()});
         }
         file_access_.checkout = checkout.value().files;
@@ -104,7 +106,7 @@ void JobFiles::collect(std::shared_ptr<const SandboxFiles> remains, bool cancell
   const auto take_patch = [this](const JobResult& result, std::shared_ptr<const SandboxFiles> patch) {
     auto answer = read_answer(result);
     if (answer) warn(std::move(answer.value().warnings));
-    if (!answer) result_.error = Error{"diff_failed", "diff: " + answer.error().message};
+    if (!answer) result_.error = make_error(ErrorCode::diff_failed, "{}", "diff: " + answer.error().message);
     store(answer ? std::move(patch) : nullptr);
   };
   ticket_ = services_.helpers.start(
@@ -116,7 +118,7 @@ void JobFiles::store(std::shared_ptr<const SandboxFiles> patch) {
   Collection collection = *std::exchange(collection_, {});
   if (!scratch_ && !(collection.remains && wants_remains())) return collection.done();
   if (request_->diff && stop_.stop_requested())
-    result_.error = Error{"collect_cancelled", "diff: the job was cancelled"};
+    result_.error = make_error(ErrorCode::collect_cancelled, "diff: the job was cancelled");
   const Collector::Patience patience{Clock::now() + services_.phase_limit, stop_.get_token(),
                                      collection.cancelled ? std::optional(search_after_cancel) : std::nullopt};
   services_.workers.run(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
 #include "sandbox/supervisor/reports/report.hpp"
 
@@ -194,7 +195,7 @@ void Pool::failed(Shelves::iterator shelf, const std::optional<wire::Failure>& f
     return;
   }
   refuse_first(stock, failure ? explain_build(*failure, shelf->first)
-                              : Error{"system", "the launcher keeps dying while it builds sandboxes"});
+                              : make_error(ErrorCode::system, "the launcher keeps dying while it builds sandboxes"));
 }
 
 void Pool::refuse_first(Shelf& shelf, Error error) {

@@ -40,8 +40,8 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
 
   const std::optional<Size> total_memory = self->launcher_.memory_bound().total;
   if (options.total_memory && !total_memory) {
-    return make_error("control_unavailable", "cannot enforce --total-memory: {}",
-                      self->launcher_.missing_controls().at(Control::memory));
+    return make_error(ErrorCode::control_unavailable, "cannot enforce --total-memory: {}",
+                      self->launcher_.missing_controls().at(Control::memory).message);
   }
   const Size host{host_memory()};
   const Size own_memory = std::min(host, self->launcher_.memory_bound().enclosing.value_or(host));
@@ -58,8 +58,9 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
   const size_t reserved = 16 + 2 * Pool::most_builds + 2 * spares * 8 + threads * 6 + checkouts * 3;
   if (fds < reserved + 16) {
-    return make_error("control_unavailable", "only {} file descriptors are free; raise the limit (ulimit -n) by {}",
-                      fds, reserved + 16 - fds);
+    Error error = make_error(ErrorCode::control_unavailable, "only {} file descriptors are free", fds);
+    error.system_error = EMFILE;
+    return error.with_fix(formatted("raise the limit (ulimit -n) by {}", reserved + 16 - fds));
   }
   self->whole_ = {options.concurrency, fds - reserved,
                   options.output_memory.value_or(Size{own_memory.bytes / 2}).bytes};
@@ -91,10 +92,10 @@ void Supervisor::submit(Submission submission, JobHooks hooks) {
   entry.needs = Budget::needed_by(job.request(), job.has_stdin());
   entry.place = queue_.add(share, &entry);
   if (entry.needs.fds > whole_.fds)
-    return job.refuse(make_error("control_unavailable", "too few file descriptors are free; raise ulimit -n{}",
+    return job.refuse(make_error(ErrorCode::control_unavailable, "too few file descriptors are free; raise ulimit -n{}",
                                  job.request().network.allow.empty() ? "" : ", or lower limits.connections"));
   if (!whole_.covers(entry.needs)) {
-    return job.refuse(make_error("invalid_request",
+    return job.refuse(make_error(ErrorCode::invalid_request,
                                  "limits.output: both streams together exceed the {} that the supervisor has for "
                                  "output; lower it, or raise --output-memory",
                                  to_string(Size{whole_.output_bytes})));

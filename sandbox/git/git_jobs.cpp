@@ -80,7 +80,7 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
     if (use.reason.empty()) continue;
     return printable(credential.conceal_in(
         formatted("the fetch {} {}: {}{}", use.allowed ? "failed to reach" : "may not reach", use.target, use.reason,
-                  use.reason.starts_with("it resolves") ? "; name that address with --repo-address" : "")));
+                  use.unlisted_address ? "; name that address with --repo-address" : "")));
   }
   if (says("could not read Username"))
     return "the server wants a credential, or has no such repository; see --repo-credential";
@@ -147,7 +147,8 @@ Result<GitAnswer> read_answer(const JobResult& result, const GitOrigin& origin) 
   if (result.error) return *result.error;
   const auto* remote = std::get_if<GitRemote>(&origin);
   if (!result.succeeded())
-    return Error{"repo_failed", explain_failure(result, remote != nullptr ? remote->credential : Credential())};
+    return make_error(ErrorCode::repo_failed, "{}",
+                      explain_failure(result, remote != nullptr ? remote->credential : Credential()));
   GitAnswer answer;
   for (const std::string& line : split(result.out.kept, '\n')) {
     const std::string word = line.substr(0, line.find(' '));

@@ -16,9 +16,9 @@ Result<Credential> read_credential(const std::string& path, const HostAccess& ac
   ENTOMB_LET(const Fd file, access.open(HostAccess::Use::credential, path, O_RDONLY | O_NONBLOCK));
   // Each job reads it anew, which a pipe would not survive.
   if (struct stat status{}; ::fstat(file.get(), &status) < 0 || !S_ISREG(status.st_mode))
-    return make_error("system", "{} is not a regular file", quote(path));
+    return make_error(ErrorCode::system, "{} is not a regular file", quote(path));
   ENTOMB_LET(const std::string text, read_all(file.get(), path, size_t{16} << 10));
-  return in_field(quote(path), "system", Credential::parse(text));
+  return in_field(quote(path), ErrorCode::system, Credential::parse(text));
 }
 
 }  // namespace
@@ -31,7 +31,7 @@ Result<Credential> Credential::parse(std::string_view text) {
     credential = {std::string(text.substr(0, colon)), std::string(text.substr(colon + 1))};
   if (credential.secret.empty() || printable(text) != text || credential.secret.starts_with("//") ||
       credential.secret.starts_with(' '))
-    return Error{"system", "must hold one line of UTF-8: USER:SECRET, or a token alone"};
+    return make_error(ErrorCode::system, "must hold one line of UTF-8: USER:SECRET, or a token alone");
   return credential;
 }
 
@@ -56,7 +56,8 @@ Result<GitRemote> find_remote(const Repo& repo, const Network& job_network, cons
       allowed.push_back(rule.target.text());
   }
   if (!repo.credential.empty()) {
-    ENTOMB_LET(remote.credential, in_field("repo.credential", "repo_failed", read_credential(repo.credential, access)));
+    ENTOMB_LET(remote.credential,
+               in_field("repo.credential", ErrorCode::repo_failed, read_credential(repo.credential, access)));
   }
   return remote;
 }

@@ -29,8 +29,8 @@ class Locator {
     }
     ENTOMB_LET(source_.common, resolve(source_.own, trim(small_file(source_.own + "/commondir"))));
     if (!exists(source_.own + "/HEAD") || !exists(source_.common + "/objects")) {
-      return make_error("repo_failed", "{} is not the top folder of a git repository; --input copies any folder",
-                        quote(path));
+      return make_error(ErrorCode::repo_failed,
+                        "{} is not the top folder of a git repository; --input copies any folder", quote(path));
     }
     ENTOMB_TRY(add_alternates(source_.common + "/objects"));
     return std::move(source_);
@@ -58,7 +58,8 @@ class Locator {
   Result<> add_alternates(const std::string& objects) {
     for (const std::string& line : split(small_file(objects + "/info/alternates"), '\n')) {
       if (line.starts_with('#')) continue;
-      if (source_.alternates.size() == most_alternates) return Error{"repo_failed", "it has too many alternates"};
+      if (source_.alternates.size() == most_alternates)
+        return make_error(ErrorCode::repo_failed, "it has too many alternates");
       ENTOMB_LET(const std::string alternate, resolve(objects, line));
       source_.alternates.push_back(alternate);
       ENTOMB_TRY(add_alternates(alternate));

@@ -31,7 +31,7 @@ void fuzz_request(std::string_view text) {
   if (outcome) outcome = validate(request);
   if (!passed(outcome)) {
     require(passed(parse_result(json_text(to_json(refusal(request, outcome.error()))))), "a refusal cannot be read");
-    if (parse_json(text)) json_line_of(text, outcome.error().message);
+    if (parse_json(text)) json_line_of(text, outcome.error());
     return;
   }
   Request again;

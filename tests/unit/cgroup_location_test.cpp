@@ -35,7 +35,7 @@ TEST(CgroupLocation, NamesInPathsAreNotControllers) {
 }
 
 TEST(CgroupControllers, OneThatIsOffAtBootGetsAFixThatCanWork) {
-  const std::string cause = turned_off_at_boot("quiet cgroup_disable=cpu,memory\n", "memory").value_or("");
+  const std::string cause = turned_off_at_boot("quiet cgroup_disable=cpu,memory\n", "memory").value_or(Error()).message;
   EXPECT_TRUE(cause.starts_with("the kernel was booted with cgroup_disable=cpu,memory; take that off")) << cause;
   EXPECT_EQ(turned_off_at_boot("quiet cgroup_disable=cpuset\n", "cpu"), std::nullopt);
 }

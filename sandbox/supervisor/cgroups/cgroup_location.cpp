@@ -63,14 +63,14 @@ std::optional<std::string> CgroupTables::own_group(std::string_view controller) 
   return found;
 }
 
-std::optional<std::string> turned_off_at_boot(std::string_view command_line, std::string_view controller) {
+std::optional<Error> turned_off_at_boot(std::string_view command_line, std::string_view controller) {
   constexpr std::string_view option = "cgroup_disable=";
   for (const std::string& word : split(trim(command_line), ' ')) {
     if (!word.starts_with(option) || !lists(word.substr(option.size()), controller)) continue;
-    return formatted(
-        "the kernel was booted with {}; take that off its command line and reboot. On a Raspberry Pi, whose firmware "
-        "adds it, put cgroup_enable={} in cmdline.txt",
-        printable(word), controller);
+    return make_error(ErrorCode::system, "the kernel was booted with {}", printable(word))
+        .with_fix(formatted("take that off its command line and reboot. On a Raspberry Pi, whose firmware "
+                            "adds it, put cgroup_enable={} in cmdline.txt",
+                            controller));
   }
   return std::nullopt;
 }

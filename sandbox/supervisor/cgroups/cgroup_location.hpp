@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/result.hpp"
+
 namespace entomb {
 
 // Where a process's cgroups are in the file system, from the text of its /proc/PID/cgroup and mountinfo.
@@ -18,6 +20,6 @@ struct CgroupTables {
 };
 
 // The cause and the fix, if this kernel command line turns the controller off. No mount or delegation brings it back.
-std::optional<std::string> turned_off_at_boot(std::string_view command_line, std::string_view controller);
+std::optional<Error> turned_off_at_boot(std::string_view command_line, std::string_view controller);
 
 }  // namespace entomb

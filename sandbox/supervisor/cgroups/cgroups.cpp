@@ -25,7 +25,7 @@ Result<Fd> make_group(const std::string& parent_path, const std::string& name) {
   if (auto folder = make_locked_folder(parent.get(), name, 0711)) return folder;
   // Sweeping is the keeper's task, but stale groups may have used up a limit on their number.
   sweep_cgroups(parent.get());
-  return in_field("the cgroup " + quote(parent_path), "system", make_locked_folder(parent.get(), name, 0711));
+  return in_field("the cgroup " + quote(parent_path), ErrorCode::system, make_locked_folder(parent.get(), name, 0711));
 }
 
 // The memory limit promises no swap.
@@ -35,8 +35,8 @@ void check_swap(Cgroups::Claim& claim, const char* swap_file) {
   hierarchies.limit_swap = exists(claim.folders[static_cast<size_t>(hierarchies.memory)], swap_file);
   struct sysinfo host{};
   if (hierarchies.limit_swap || (::sysinfo(&host) == 0 && host.totalswap == 0)) return;
-  claim.missing[Control::memory] =
-      "the host has swap but its cgroups do not count it; turn it off, as root: swapoff -a";
+  claim.missing[Control::memory] = make_error(ErrorCode::system, "the host has swap but its cgroups do not count it")
+                                       .with_fix("turn it off, as root: swapoff -a");
 }
 
 void bound_memory(Cgroups::Claim& claim, std::optional<Size> total) {
@@ -45,10 +45,10 @@ void bound_memory(Cgroups::Claim& claim, std::optional<Size> total) {
       limit_total_memory(claim.folders[static_cast<size_t>(claim.hierarchies.memory)], claim.hierarchies, total);
   if (bound) claim.memory = bound.value();
   if (!bound)
-    claim.missing.emplace(Control::memory, bound.error().message + "; give Entomb a cgroup that it may write to");
+    claim.missing.emplace(Control::memory, bound.error().with_fix("give Entomb a cgroup that it may write to"));
 }
 
-std::optional<std::string> turned_off(std::string_view controller) {
+std::optional<Error> turned_off(std::string_view controller) {
   return turned_off_at_boot(text_of("/proc/cmdline"), controller);
 }
 
@@ -57,13 +57,13 @@ void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Clai
   const auto claim_for = [&](const char* controller) -> Result<int> {
     const auto parent = tables.own_group(controller);
     if (!parent) {
-      return Error{
-          "system",
-          turned_off(controller).value_or(formatted("the {} cgroup controller is not mounted; mount it", controller))};
+      return turned_off(controller)
+          .value_or(make_error(ErrorCode::system, "the {} cgroup controller is not mounted", controller)
+                        .with_fix("mount it"));
     }
     if (!claimed.contains(*parent)) {
       auto folder = make_group(*parent, name);
-      if (!folder) return make_error("system", "{}; {}", folder.error().message, how_to_get_a_group(*parent, false));
+      if (!folder) return folder.error().with_fix(how_to_get_a_group(*parent, false));
       claimed[*parent] = static_cast<int>(claim.folders.size());
       claim.folders.push_back(std::move(folder.value()));
     }
@@ -71,7 +71,7 @@ void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Clai
   };
   const auto serve = [&](Control control, const char* controller) {
     const auto index = claim_for(controller);
-    if (!index) claim.missing[control] = index.error().message;
+    if (!index) claim.missing[control] = index.error();
     return index ? index.value() : -1;
   };
   claim.hierarchies.memory = serve(Control::memory, "memory");
@@ -99,23 +99,27 @@ void Cgroups::claim_v2(const std::string& name, Claim& claim) {
     const auto enabled = folder ? add_jobs_folder(*delegation, delegation->folder() + "/" + name) : folder.error();
     if (enabled) return folder;
     if (folder) remove_cgroups(folder.value().get(), name.c_str());
-    return make_error("system", "{}; {}", enabled.error().message, how_to_get_a_group(delegation->folder(), true));
+    return enabled.error().with_fix(how_to_get_a_group(delegation->folder(), true));
   };
   auto folder = make_folder();
   if (!folder) {
     for (const Control control : {Control::memory, Control::pids, Control::cpu}) {
-      claim.missing[control] = folder.error().message;
+      claim.missing[control] = folder.error();
     }
     return;
   }
   claim.folders.push_back(std::move(folder.value()));
   const auto serve = [&](Control control) {
     if (delegation->has(name_of(control))) return 0;
-    claim.missing[control] = turned_off(name_of(control))
-                                 .value_or(formatted("the cgroup {} lacks the {} controller; delegate it: Delegate=yes "
-                                                     "in a systemd unit, or else as root write +{} "
-                                                     "to cgroup.subtree_control in each group above",
-                                                     quote(delegation->folder()), name_of(control), name_of(control)));
+    const std::string_view controller = name_of(control);
+    claim.missing[control] =
+        turned_off(controller)
+            .value_or(
+                make_error(ErrorCode::system, "the cgroup {} lacks the {} controller", quote(delegation->folder()),
+                           controller)
+                    .with_fix(formatted("delegate it: Delegate=yes in a systemd unit, or else as root write +{} to "
+                                        "cgroup.subtree_control in each group above",
+                                        controller)));
     return -1;
   };
   claim.hierarchies.unified = true;

@@ -14,7 +14,7 @@
 namespace entomb {
 
 // The controls that this host cannot enforce, each with its cause and its fix.
-using MissingControls = std::map<Control, std::string>;
+using MissingControls = std::map<Control, Error>;
 
 // The supervisor's place in the host's cgroups, v1 or v2.
 class Cgroups {

@@ -9,17 +9,18 @@ Result<> settle_controls(const Request& request, const MissingControls& missing,
   std::vector<std::string> enforced;
   std::vector<std::string> waived;
   std::vector<std::string> lacking;
-  std::string cause;
+  std::optional<Error> first;
   for (const Control control : {Control::memory, Control::pids, Control::cpu, Control::workspace, Control::files}) {
     if (control == Control::cpu && !request.limits.cpu) continue;
     const auto found = missing.find(control);
     auto& list = found == missing.end() ? enforced : request.waive.contains(control) ? waived : lacking;
     list.emplace_back(name_of(control));
-    if (&list == &lacking && cause.empty()) cause = found->second;
+    if (&list == &lacking && !first) first = found->second;
   }
-  if (!lacking.empty()) {
-    return make_error("control_unavailable", "cannot enforce the {} limit{}: {}. To run without, pass --waive {}",
-                      join(lacking, " and "), lacking.size() > 1 ? "s" : "", cause, join(lacking, ","));
+  if (first) {
+    return make_error(ErrorCode::control_unavailable, "cannot enforce the {} limit{}: {}", join(lacking, " and "),
+                      lacking.size() > 1 ? "s" : "", first->cause())
+        .with_fix(formatted("{}. To run without, pass --waive {}", first->fix, join(lacking, ",")));
   }
   result.enforced = std::move(enforced);
   result.waived = std::move(waived);

@@ -56,7 +56,7 @@ Result<> request_scope(const std::string& unit) {
             ' ');
   ENTOMB_LET(Child busctl, Child::start(argv, environ, {}));
   if (busctl.wait() == 0) return success();
-  return Error{"system", "busctl could not get one from systemd"};
+  return make_error(ErrorCode::system, "busctl could not get one from systemd");
 }
 
 // For a command that the user is to paste. Unlike quote(), it is never shortened.
@@ -116,25 +116,27 @@ std::string how_to_get_a_group(const std::string& own_group, bool v2) {
 Result<std::unique_ptr<Delegation>> Delegation::obtain(const CgroupTables& tables) {
   if (const char* named = ::secure_getenv("ENTOMB_CGROUP")) {
     auto taken = take(named);
-    if (!taken) taken.error().message += "; unset ENTOMB_CGROUP, or name a delegated cgroup that holds no process";
+    if (!taken) return taken.error().with_fix("unset ENTOMB_CGROUP, or name a delegated cgroup that holds no process");
     return taken;
   }
   auto own = tables.own_group("");
-  if (!own) return Error{"system", "no cgroup file system is mounted; as root: mount -t cgroup2 none /sys/fs/cgroup"};
+  if (!own)
+    return make_error(ErrorCode::system, "no cgroup file system is mounted")
+        .with_fix("as root: mount -t cgroup2 none /sys/fs/cgroup");
   // Another supervisor in this process, or in its parent, has already stepped aside.
   if (own->ends_with(leaf_name)) own->resize(own->size() - leaf_name.size());
-  auto taken = belongs_to_systemd(*own) ? make_error("system", "systemd has not delegated the cgroup {}", quote(*own))
-                                        : take(*own);
+  auto taken = belongs_to_systemd(*own)
+                   ? make_error(ErrorCode::system, "systemd has not delegated the cgroup {}", quote(*own))
+                   : take(*own);
   if (taken) return taken;
   const Error& error = taken.error();
   if (is_read_only(*own) || !has_systemd()) {
-    return make_error("system", "{}; {}", error.message,
-                      error.code == "populated" ? how_to_empty(*own) : how_to_get_a_group(*own, true));
+    return error.with_fix(error.is(ErrorCode::populated) ? how_to_empty(*own) : how_to_get_a_group(*own, true));
   }
   auto scope = take_new_scope(tables);
   if (scope) return scope;
-  return make_error("system", "{}, and as for a new scope, {}; {}", error.message, scope.error().message,
-                    how_to_get_a_scope());
+  return make_error(ErrorCode::system, "{}, and as for a new scope, {}", error.message, scope.error().message)
+      .with_fix(how_to_get_a_scope());
 }
 
 Result<std::unique_ptr<Delegation>> Delegation::take(const std::string& folder) {
@@ -163,14 +165,14 @@ Result<std::unique_ptr<Delegation>> Delegation::take_new_scope(CgroupTables tabl
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  return Error{"system", "systemd did not move Entomb into it"};
+  return make_error(ErrorCode::system, "systemd did not move Entomb into it");
 }
 
 Result<> Delegation::step_aside() {
   ENTOMB_LET(const auto members, read_list(folder_ + "/cgroup.procs", '\n'));
   if (members.empty()) return success();
   if (members != std::vector{std::to_string(::getpid())}) {
-    return make_error("populated", "the cgroup {} holds other processes", quote(folder_));
+    return make_error(ErrorCode::populated, "the cgroup {} holds other processes", quote(folder_));
   }
   const std::string leaf = folder_ + std::string(leaf_name);
   if (::mkdir(leaf.c_str(), 0755) < 0 && errno != EEXIST) return os_error("cannot make " + quote(leaf));

@@ -73,7 +73,7 @@ Error explain_starvation(const MemoryBound& bound) {
   if (bound.enclosing) causes.push_back(formatted("Entomb's own cgroup is limited to {}", to_string(*bound.enclosing)));
   if (causes.empty()) causes.emplace_back("the host, or a cgroup around Entomb, had none left");
   return make_error(
-      "out_of_memory",
+      ErrorCode::out_of_memory,
       "the job was killed for memory while within its own limit: {}; allow more, or run fewer jobs at once",
       join(causes, ", and "));
 }

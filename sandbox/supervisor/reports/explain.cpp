@@ -19,30 +19,32 @@ constexpr std::string_view allow_user_namespaces =
 std::string cause_of(const wire::Failure& failure) { return std::generic_category().message(failure.error); }
 
 Error explain_mount(const wire::Failure& failure, const SandboxSpec::Attachment& mount) {
-  const auto error = [&](std::string_view part, const std::string& text) {
-    return make_error("mount_failed", "{}: {}",
-                      mount.use && !mount.remains ? formatted("{}.{}", mount.field, part) : mount.field, text);
+  const auto in_part = [&](std::string_view part, const Error& error) {
+    const bool has_parts = mount.use && !mount.remains;
+    return error.with_code(ErrorCode::mount_failed)
+        .with_field(has_parts ? formatted("{}.{}", mount.field, part) : mount.field);
   };
+  const auto plain = [](const std::string& cause) { return make_error(ErrorCode::system, "{}", cause); };
   const std::string from = quote(mount.from);
   switch (failure.step) {
     case Step::mount_changed:
-      return error("from", from + " was replaced, or mounted over, after Entomb looked it up");
+      return in_part("from", plain(from + " was replaced, or mounted over, after Entomb looked it up"));
     case Step::mount_outlived:
-      return error("from", "the launcher was killed, and the checkout went with it; submit the job again");
+      return in_part("from",
+                     plain("the launcher was killed, and the checkout went with it").with_fix("submit the job again"));
     case Step::mount_unreadable:
-      return error("from", "the job's user cannot read " + from + "; make it readable" +
-                               (mount.use ? ", or copy it in with --input" : ""));
+      return in_part("from",
+                     plain("the job's user cannot read " + from)
+                         .with_fix(mount.use ? "make it readable, or copy it in with --input" : "make it readable"));
     case Step::overlay:
-      return error("from",
-                   formatted("cannot make an overlay of {}: {}; the kernel needs overlayfs, and the folder must "
-                             "have no mount beneath it",
-                             from, cause_of(failure)));
+      return in_part("from", os_error("cannot make an overlay of " + from, failure.error)
+                                 .with_fix("the kernel needs overlayfs, and the folder must have no mount beneath it"));
     case Step::mount_target:
-      return error("to",
-                   formatted("cannot mount at {}: {}{}", quote(mount.to), cause_of(failure),
-                             failure.error == EROFS ? "; inside /usr or another mount the target must exist" : ""));
+      return in_part("to",
+                     os_error("cannot mount at " + quote(mount.to), failure.error)
+                         .with_fix(failure.error == EROFS ? "inside /usr or another mount the target must exist" : ""));
     default:
-      return error("from", formatted("cannot mount {}: {}; copy it in with --input", from, cause_of(failure)));
+      return in_part("from", os_error("cannot mount " + from, failure.error).with_fix("copy it in with --input"));
   }
 }
 
@@ -51,7 +53,7 @@ Error explain_exec(const wire::Report& report, const std::string& name) {
   const std::string program = quote(name);
   const std::string_view missing(report.missing_path.begin(), std::ranges::find(report.missing_path, '\0'));
   if (!missing.empty()) {
-    return make_error("not_found", "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
+    return make_error(ErrorCode::not_found, "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
                       missing.ends_with('\r') ? "a script's #! line must have no CR"
                                               : "give the installation that it belongs to with --mount");
   }
@@ -60,12 +62,13 @@ Error explain_exec(const wire::Report& report, const std::string& name) {
     const char* hint = name.find(' ') != std::string::npos ? "argv is literal, so for a shell use: sh -c '...'"
                        : bare ? "give its folder with --mount and --env PATH=..., or run an input as ./NAME"
                               : "give it with --input or --mount";
-    return make_error("not_found", "{} is not {}; {}", program, bare ? "on the job's PATH" : "in the sandbox", hint);
+    return make_error(ErrorCode::not_found, "{} is not {}; {}", program, bare ? "on the job's PATH" : "in the sandbox",
+                      hint);
   }
   const char* hint = failure.error == ENOEXEC  ? "; a script needs a #! line at its very start"
                      : failure.error == EACCES ? "; it must be a file with its executable bit set"
                                                : "";
-  return make_error("not_executable", "cannot execute {}: {}{}", program, cause_of(failure), hint);
+  return make_error(ErrorCode::not_executable, "cannot execute {}: {}{}", program, cause_of(failure), hint);
 }
 
 }  // namespace
@@ -77,8 +80,7 @@ bool is_transient(const wire::Failure& failure) {
 Error explain_build(const wire::Failure& failure, const SandboxSpec& spec) {
   const bool denied = failure.error == EPERM || failure.error == EACCES;
   const auto error = [&](std::string_view what, std::string_view fix) {
-    return make_error("control_unavailable", "cannot {}: {}{}{}", what, cause_of(failure), fix.empty() ? "" : "; ",
-                      fix);
+    return os_error(formatted("cannot {}", what), failure.error, ErrorCode::control_unavailable).with_fix(fix);
   };
   const std::string_view if_denied = denied ? allow_user_namespaces : "";
   switch (failure.step) {
@@ -141,7 +143,7 @@ Lifecycle::Failed explain_start(const wire::Report& report, const Request& reque
   const wire::Failure& failure = report.failure;
   const std::string cause = cause_of(failure);
   const auto refuse = [](const std::string& message) {
-    return Lifecycle::Failed{Verdict::refused, {"control_unavailable", message}};
+    return Lifecycle::Failed{Verdict::refused, make_error(ErrorCode::control_unavailable, "{}", message)};
   };
   switch (failure.step) {
     case Step::stack:
@@ -152,11 +154,12 @@ Lifecycle::Failed explain_start(const wire::Report& report, const Request& reque
       const char* hint = failure.error == ENOSPC  ? "; raise limits.workspace or limits.files"
                          : failure.error == EROFS ? "; a mount covers its place"
                                                   : "";
-      return {Verdict::start_failed, make_error("input_failed", "{}: cannot stage it: {}{}",
+      return {Verdict::start_failed, make_error(ErrorCode::input_failed, "{}: cannot stage it: {}{}",
                                                 input_field(request, failure.index), cause, hint)};
     }
     case Step::cwd:
-      return {Verdict::start_failed, make_error("cwd_failed", "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
+      return {Verdict::start_failed,
+              make_error(ErrorCode::cwd_failed, "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
     case Step::exec:
       return {Verdict::start_failed, explain_exec(report, request.argv[0])};
     default:

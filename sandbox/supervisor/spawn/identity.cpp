@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "core/text/units.hpp"
 
@@ -29,9 +30,9 @@ Result<JobIdentity> choose_job_identity() {
   ENTOMB_LET(const std::string map, read_file("/proc/self/uid_map"));
   if (outer_id(map, nobody)) return JobIdentity{nobody, nobody, true};
   if (outer_id(map, 0) != 0) return own;  // An ordinary user, who is root only in a user namespace.
-  return Error{"control_unavailable",
-               "jobs must not run as root, and this user namespace has no uid 65534 to run them as; map that uid, or "
-               "start Entomb as an ordinary user"};
+  return make_error(ErrorCode::control_unavailable,
+                    "jobs must not run as root, and this user namespace has no uid 65534 to run them as")
+      .with_fix("map that uid, or start Entomb as an ordinary user");
 }
 
 }  // namespace entomb

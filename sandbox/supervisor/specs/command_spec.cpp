@@ -52,13 +52,14 @@ Result<> send_files(const Request& request, const FileAccess& file_access, Runne
   const auto count = static_cast<uint32_t>(request.inputs.size());
   if (copies_checkout(request)) {
     ENTOMB_TRY(in_field(
-        "repo", "repo_failed",
+        "repo", ErrorCode::repo_failed,
         InputSender(writer, file_access, count, warnings).send_contents(file_access.checkout->workspace.get())));
   }
   for (uint32_t i = 0; i < count; ++i) {
     auto sent = InputSender(writer, file_access, i, warnings).send(request.inputs[i], request.exclude);
-    if (!sent && sent.error().code == "not_found") sent.error().code = "input_failed";  // That code is the program's.
-    ENTOMB_TRY(in_field(input_field(request, i), "input_failed", std::move(sent)));
+    if (!sent && sent.error().is(ErrorCode::not_found))
+      sent = sent.error().with_code(ErrorCode::input_failed);  // That code is the program's.
+    ENTOMB_TRY(in_field(input_field(request, i), ErrorCode::input_failed, std::move(sent)));
   }
   ENTOMB_TRY(writer.write(wire::Entry{.kind = wire::Entry::Kind::go}));
   return writer.flush();

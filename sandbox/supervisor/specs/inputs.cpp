@@ -97,7 +97,7 @@ Result<> InputSender::send_host_path(const Input& input, Fd source, const std::s
     return send_file(source, name.empty() ? path_parts(std::get<HostPath>(input.source).path).back() : name, &input);
   }
   if (!input.digest.empty() || input.executable) {
-    return Error{"invalid_request", "it is a folder, and digest and executable apply to files"};
+    return make_error(ErrorCode::invalid_request, "it is a folder, and digest and executable apply to files");
   }
   if (name.empty()) return walk(std::move(source));
   ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, name));
@@ -107,7 +107,7 @@ Result<> InputSender::send_host_path(const Input& input, Fd source, const std::s
 
 Result<> InputSender::send_file(const Fd& file, const std::string& name, const Input* input) {
   ENTOMB_LET(struct stat status, status_of(file));
-  if (!S_ISREG(status.st_mode)) return make_error("system", "{} is neither a file nor a folder", quote(name));
+  if (!S_ISREG(status.st_mode)) return make_error(ErrorCode::system, "{} is neither a file nor a folder", quote(name));
   if (input != nullptr && input->executable) {
     status.st_mode = *input->executable ? status.st_mode | 0111 : status.st_mode & ~0111U;
   }
@@ -145,7 +145,7 @@ Result<bool> InputSender::visit(const WalkEntry& entry) {
     if (glob.match(entry.path) == Glob::Match::yes) return false;
   }
   ENTOMB_TRY(file_access_.go_on());
-  if (entry.path.size() > deepest) return make_error("system", "it is more than {} folders deep", deepest);
+  if (entry.path.size() > deepest) return make_error(ErrorCode::system, "it is more than {} folders deep", deepest);
   const mode_t mode = entry.status.st_mode;
   if (S_ISDIR(mode)) {
     ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, entry.name()));

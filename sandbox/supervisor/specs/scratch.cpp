@@ -16,7 +16,8 @@ Result<Scratch> make_scratch(const Request& request, const JobIdentity& identity
   struct statvfs disk{};
   if (::fstatvfs(parent.get(), &disk) < 0) return os_error("cannot examine it");
   MissingControls missing;
-  constexpr const char* cause = "a scratch folder has no quota; give one on a file system no larger than the limits";
+  const Error cause = make_error(ErrorCode::system, "a scratch folder has no quota")
+                          .with_fix("give one on a file system no larger than the limits");
   if (disk.f_blocks == 0 || disk.f_blocks * disk.f_frsize > request.limits.workspace.bytes)
     missing[Control::workspace] = cause;
   if (disk.f_files == 0 || disk.f_files > request.limits.files) missing[Control::files] = cause;

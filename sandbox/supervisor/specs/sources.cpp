@@ -32,7 +32,8 @@ Result<> look_up(Attachment& attachment, const HostAccess& access, const JobIden
   attachment.inode = status.st_ino;
   const bool overlay = attachment.kind == MountKind::overlay;
   if (!attachment.folder && (overlay || !S_ISREG(status.st_mode))) {
-    return make_error("system", "{} is {} a folder", quote(attachment.from), overlay ? "not" : "neither a file nor");
+    return make_error(ErrorCode::system, "{} is {} a folder", quote(attachment.from),
+                      overlay ? "not" : "neither a file nor");
   }
   if (!identity.privileged || status.st_uid == identity.uid || !(overlay || attachment.use == HostAccess::Use::repo)) {
     return success();
@@ -41,7 +42,7 @@ Result<> look_up(Attachment& attachment, const HostAccess& access, const JobIden
   if (tree) attachment.tree = std::make_shared<const Fd>(std::move(tree.value()));
   // A repository that all may read does without.
   if (tree || !overlay) return success();
-  return make_error("system", "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
+  return make_error(ErrorCode::system, "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
                     quote(attachment.from), tree.error().message, identity.uid);
 }
 
@@ -87,7 +88,7 @@ Result<Fd> open_stdin(const Source& source, const FileAccess& file_access) {
 }  // namespace
 
 Result<> FileAccess::go_on() const {
-  if (stop.stop_requested()) return Error{"cancelled", "the job has ended"};
+  if (stop.stop_requested()) return make_error(ErrorCode::cancelled, "the job has ended");
   return success();
 }
 
@@ -114,22 +115,22 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
   Sources sources{std::move(spec)};
   if (!request.scratch.empty()) {
     ENTOMB_LET(Scratch scratch,
-               in_field("scratch", "mount_failed", make_scratch(request, identity, file_access.access)));
+               in_field("scratch", ErrorCode::mount_failed, make_scratch(request, identity, file_access.access)));
     sources.scratch.emplace(std::move(scratch));
   }
   add_attachments(request, file_access, sources);
   size_t text_size = 0;
   for (Attachment& attachment : sources.spec.attachments) {
-    ENTOMB_TRY(in_field(attachment.field, "mount_failed", look_up(attachment, file_access.access, identity)));
+    ENTOMB_TRY(in_field(attachment.field, ErrorCode::mount_failed, look_up(attachment, file_access.access, identity)));
     text_size += attachment.from.size() + attachment.to.size() + 2;
   }
   if (text_size > sizeof(wire::Order::text)) {
-    return make_error("invalid_request", "mounts: the paths are longer than {} bytes in all",
+    return make_error(ErrorCode::invalid_request, "mounts: the paths are longer than {} bytes in all",
                       sizeof(wire::Order::text));
   }
   if (request.standard_input && streams_stdin(request)) {
     ENTOMB_LET(sources.standard_input,
-               in_field("stdin", "input_failed", open_stdin(*request.standard_input, file_access)));
+               in_field("stdin", ErrorCode::input_failed, open_stdin(*request.standard_input, file_access)));
   }
   return sources;
 }

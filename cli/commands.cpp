@@ -1,52 +1,9 @@
 #include "cli/commands.hpp"
 
+#include "cli/job/job_flags.hpp"
+
 namespace entomb::cli {
 namespace {
-
-constexpr Flag job_flags[] = {
-    {"--env", "NAME[=VALUE]", "Set a variable; NAME alone passes yours"},
-    {"--cwd", "DIR", "Start in this folder of the workspace"},
-    {"--stdin", "FILE|-", "Standard input (default: none)"},
-    {"--input", "PATH[:TO]", "Copy a file or a folder into the workspace"},
-    {"--exclude", "GLOB", "Leave these out of input folders"},
-    {"--mount", "FROM[:TO]", "Show a host file or folder, read-only"},
-    {"--overlay", "FROM[:TO]", "Show a host folder, writable; the writes stay in the job"},
-    {"--from-job", "ID:PATH[:TO]", "Copy in an earlier job's artifact, straight from quarantine"},
-    {"--scratch", "DIR", "Put the workspace on disk, in a folder beneath DIR"},
-    {"--repo", "PATH|URL", "Check this git repository out into the workspace"},
-    {"--ref", "REF", "Its branch, tag or commit (HEAD)"},
-    {"--depth", "COUNT", "Commits of history (all)"},
-    {"--submodules", nullptr, "Check its submodules out too"},
-    {"--repo-overlay", nullptr, "Overlay the checkout instead of copying it; folders then cannot be renamed"},
-    {"--repo-credential", "FILE", "Holds USER:SECRET or a token, for the fetch alone"},
-    {"--repo-address", "IP", "A private address that the fetch may find its host at"},
-    {"--allow", "HOST:PORT", "Let the job reach this through a proxy; *.NAME:PORT is all beneath NAME"},
-    {"--collect", "GLOB", "Quarantine these files at the end; '~/...' is the job's home"},
-    {"--diff", nullptr, "Quarantine the changes to the checkout, as changes.patch"},
-    {"--verb", "NAME", "Run this verb of the server's policy, in place of ARGV"},
-    {"--param", "NAME=VALUE", "One of the verb's parameters"},
-    {"--key", "KEY", "Run at most once under this key; needs --socket or --state"},
-    {"--label", "KEY=VALUE", "Carried into the result"},
-};
-
-constexpr Flag limit_flags[] = {
-    {"--wall", "TIME", "Elapsed time (10m)"},
-    {"--cpu", "TIME", "CPU time of the whole tree, with its unit (none)"},
-    {"--memory", "SIZE", "Memory of the whole tree, workspace included (2GiB)"},
-    {"--pids", "COUNT", "Processes and threads (1024)"},
-    {"--stack", "SIZE", "Each process's main stack, or unlimited (8MiB)"},
-    {"--workspace", "SIZE", "Bytes that the job can write (1GiB)"},
-    {"--files", "COUNT", "Files and folders that it can make (250000)"},
-    {"--output", "SIZE", "Bytes kept of each stream, half head and half tail (1MiB)"},
-    {"--on-output-limit", "ACTION", "truncate (default) or kill"},
-    {"--artifacts", "SIZE", "Bytes collected (256MiB)"},
-    {"--artifact-files", "COUNT", "Files collected (10000)"},
-    {"--connections", "COUNT", "Through the proxy, at once (64)"},
-    {"--traffic", "SIZE", "Bytes through the proxy, both ways together (10GiB)"},
-    {"--grace", "TIME", "Between SIGTERM and SIGKILL (1s)"},
-    {"--cores", "LIST", "Pin the job to these cores, such as 0,2-3"},
-    {"--waive", "CONTROL", "Run even if the host cannot enforce memory, pids, cpu, workspace or files"},
-};
 
 constexpr Flag request_flags[] = {
     {"--request", "FILE|-", "Read the job from JSON; flags override it"},
@@ -141,8 +98,9 @@ Exit status: 0 if every job exited 0; 1 otherwise; 125 Entomb failed; 130 cancel
 
 const std::vector<Command>& commands() {
   using enum Command::Operands;
-  const FlagGroup job{"Job", job_flags};
-  const FlagGroup limits{"Limits", limit_flags};
+  static const RequestFlags for_jobs(RequestKind::job);
+  const FlagGroup job{"Job", for_jobs.fields};
+  const FlagGroup limits{"Limits", for_jobs.limits};
   const FlagGroup request{"Job", request_flags};
   const FlagGroup state{"Where", state_flags};
   const FlagGroup store{"Where", store_flags};

@@ -34,6 +34,7 @@ class EmbeddedExecutor final : public Executor {
 
   [[nodiscard]] Result<Prepared> prepare(const TypedRequest& given, bool, Fd standard_input) const override {
     const Request& request = given.request;
+    ENTOMB_TRY(given.check_scope(RequestKind::job));
     if (!request.verb.empty())
       return make_error(ErrorCode::invalid_request, "verb: needs a server, whose policy defines it");
     if (!request.key.empty() && !lock_)

@@ -20,7 +20,8 @@ Result<> read_and_check(TypedRequest& given) {
 // Adds the line to a problem that the file has by itself, without the flags.
 Result<> placed(Result<> outcome, const json::object& document, std::string_view text, const std::string& file) {
   if (outcome) return outcome;
-  TypedRequest alone{.fields = document};
+  TypedRequest alone;
+  alone.fields = document;
   if (!document.contains("argv")) alone.fields["argv"] = json::array{"true"};
   const auto own = read_and_check(alone);
   const size_t line = !own && own.error() == outcome.error() ? json_line_of(text, own.error()) : 0;
@@ -31,15 +32,13 @@ Result<> placed(Result<> outcome, const json::object& document, std::string_view
 }  // namespace
 
 Result<> TypedRequest::read() {
-  ENTOMB_TRY(read_request(fields, request));
+  ENTOMB_TRY(read_request(fields, *this));
   resolve_paths(request);
   return success();
 }
 
 Result<json::object> TypedRequest::for_server(int standard_input) const {
-  json::object document = to_json(request);
-  document.erase("limits");
-  if (const json::value* limits = fields.if_contains("limits")) document["limits"] = *limits;
+  json::object document = to_json(*this);
   if (standard_input >= 0) {
     ENTOMB_LET(const std::string bytes, read_all(standard_input, "stdin", max_message_bytes));
     put_bytes(document["stdin"].emplace_object(), bytes);

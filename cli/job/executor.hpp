@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/arguments.hpp"
+#include "core/job/request_fields.hpp"
 #include "core/store/adopt.hpp"
 #include "core/text/json.hpp"
 #include "ring/loop/workers.hpp"
@@ -9,9 +10,8 @@
 namespace entomb::cli {
 
 // A request as the user gave it.
-struct TypedRequest {
+struct TypedRequest : GivenRequest {
   json::object fields;
-  Request request;
 
   // Reads `fields` into `request`, and makes its paths absolute.
   Result<> read();

@@ -9,13 +9,9 @@
 namespace entomb::cli {
 namespace {
 
-json::object& object_at(json::object& parent, std::string_view name) {
-  json::value& value = parent[name];
-  return value.is_object() ? value.get_object() : value.emplace_object();
-}
+json::object& as_object(json::value& value) { return value.is_object() ? value.get_object() : value.emplace_object(); }
 
-void append(json::object& parent, std::string_view name, json::value item) {
-  json::value& list = parent[name];
+void append(json::value& list, json::value item) {
   (list.is_array() ? list.get_array() : list.emplace_array()).push_back(std::move(item));
 }
 
@@ -53,52 +49,54 @@ Result<> add_mounts(const Arguments& arguments, json::object& fields) {
   for (const auto& [flag, field] : {std::pair{"--mount", "mounts"}, {"--overlay", "overlays"}}) {
     for (const std::string& text : arguments.all(flag)) {
       ENTOMB_LET(json::object mount, mount_from(text, flag));
-      append(fields, field, std::move(mount));
+      append(fields[field], std::move(mount));
     }
   }
   return success();
 }
 
-Result<> add_pairs(const Arguments& arguments, std::string_view flag, std::string_view field, json::object& fields) {
-  for (const std::string& pair : arguments.all(flag)) {
-    const size_t equals = pair.find('=');
-    const char* inherited = flag == "--env" ? std::getenv(pair.c_str()) : nullptr;
-    if (equals == std::string::npos && inherited == nullptr) {
-      return make_error(ErrorCode::usage, "{} {}: {}write NAME=VALUE", flag, quote(pair),
-                        flag == "--env" ? "you have no such variable to pass; " : "");
-    }
-    object_at(fields, field)[pair.substr(0, equals)] =
-        equals == std::string::npos ? inherited : pair.substr(equals + 1);
+Result<> add_pair(std::string_view flag, const std::string& pair, json::value& place) {
+  const size_t equals = pair.find('=');
+  const char* inherited = flag == "--env" ? std::getenv(pair.c_str()) : nullptr;
+  if (equals == std::string::npos && inherited == nullptr) {
+    return make_error(ErrorCode::usage, "{} {}: {}write NAME=VALUE", flag, quote(pair),
+                      flag == "--env" ? "you have no such variable to pass; " : "");
+  }
+  as_object(place)[pair.substr(0, equals)] = equals == std::string::npos ? inherited : pair.substr(equals + 1);
+  return success();
+}
+
+// One use of a flag whose syntax the table gives.
+Result<> add_value(const RequestField::Flag& flag, const std::string& text, json::value& place) {
+  using Syntax = RequestField::Flag::Syntax;
+  switch (flag.syntax) {
+    case Syntax::single:
+      place = text;
+      break;
+    case Syntax::on:
+      place = true;
+      break;
+    case Syntax::list:
+      append(place, json::value(text));
+      break;
+    case Syntax::comma_list:
+      if (text.empty()) return make_error(ErrorCode::usage, "{} is empty; write {}", flag.name, flag.value);
+      for (const std::string& item : split(text, ',')) append(place, json::value(trim(item)));
+      break;
+    case Syntax::pairs:
+      return add_pair(flag.name, text, place);
+    case Syntax::special:
+      break;
   }
   return success();
 }
 
-Result<> add_limits(const Arguments& arguments, json::object& fields) {
-  if (const auto cpu = arguments.last("--cpu"); cpu && !cpu->empty() && std::isdigit(cpu->back() & 0xff) != 0) {
-    return make_error(ErrorCode::usage, "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
-                      printable(*cpu));
-  }
-  for (const std::string_view name : limit_names) {
-    std::string flag = "--" + std::string(name);
-    std::replace(flag.begin(), flag.end(), '_', '-');
-    if (const auto value = arguments.last(flag)) object_at(fields, "limits")[name] = *value;
-  }
-  for (const std::string& list : arguments.all("--waive")) {
-    for (const std::string& control : split(list, ',')) append(fields, "waive", json::value(control));
-  }
-  return success();
-}
-
-void add_repo(const Arguments& arguments, json::object& fields) {
-  for (const auto& [flag, field] :
-       {std::pair{"--repo", "url"}, {"--ref", "ref"}, {"--depth", "depth"}, {"--repo-credential", "credential"}}) {
-    if (const auto value = arguments.last(flag)) object_at(fields, "repo")[field] = *value;
-  }
-  for (const std::string& address : arguments.all("--repo-address"))
-    append(object_at(fields, "repo"), "addresses", json::value(address));
-  if (arguments.has("--submodules")) object_at(fields, "repo")["submodules"] = true;
-  if (arguments.has("--repo-overlay")) object_at(fields, "repo")["overlay"] = true;
-  if (arguments.has("--diff")) fields["diff"] = true;
+// Docker's --cpus is a number of cores, so a bare number here is likely a mistake.
+Result<> check_cpu_unit(const Arguments& arguments) {
+  const auto cpu = arguments.last("--cpu");
+  if (!cpu || cpu->empty() || std::isdigit(cpu->back() & 0xff) == 0) return success();
+  return make_error(ErrorCode::usage, "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
+                    printable(*cpu));
 }
 
 Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
@@ -108,38 +106,43 @@ Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
       return make_error(ErrorCode::usage, "--from-job {}: write ID:PATH or ID:PATH:TO", quote(text));
     json::object input{{"job", parts[0]}, {"artifact", parts[1]}};
     if (parts.size() == 3) input["to"] = parts[2];
-    append(fields, "inputs", std::move(input));
+    append(fields["inputs"], std::move(input));
   }
   return success();
 }
 
 }  // namespace
 
+RequestFlags::RequestFlags(RequestKind kind) {
+  Request defaults;
+  if (kind == RequestKind::sandbox) defaults.limits.wall = usual_sandbox_wall;
+  for (const RequestField& field : request_fields()) {
+    const auto& [name, value, syntax, help] = field.flag;
+    if (name == nullptr || !field.belongs_to(kind)) continue;
+    if (field.member.text != nullptr) {
+      const std::string usual = kind == RequestKind::command ? "the sandbox's" : field.member.text(defaults);
+      limits.push_back({name, value, help_.emplace_back(formatted("{} ({})", help, usual)).c_str()});
+    } else {
+      (field.path == "waive" ? limits : fields).push_back({name, value, help});
+    }
+    if (field.path == "inputs")
+      fields.push_back({"--from-job", "ID:PATH[:TO]", "Copy in an earlier job's artifact, straight from quarantine"});
+  }
+}
+
 Result<json::object> job_fields(const Arguments& arguments) {
+  ENTOMB_TRY(check_cpu_unit(arguments));
   json::object fields;
-  for (const auto& [flag, field] : {std::pair{"--cwd", "cwd"},
-                                    {"--scratch", "scratch"},
-                                    {"--verb", "verb"},
-                                    {"--key", "key"},
-                                    {"--as", "principal"}}) {
-    if (const auto value = arguments.last(flag)) fields[field] = *value;
+  for (const RequestField& field : request_fields()) {
+    if (field.flag.syntax == RequestField::Flag::Syntax::special) continue;
+    for (const std::string& text : arguments.all(field.flag.name))
+      ENTOMB_TRY(add_value(field.flag, text, place_of(field, fields)));
   }
-  if (const auto file = arguments.last("--stdin"); file && *file != "-") object_at(fields, "stdin")["path"] = *file;
-  for (const std::string& input : arguments.all("--input")) append(fields, "inputs", from_and_to(input, "path"));
-  ENTOMB_TRY(add_mounts(arguments, fields));
-  for (const std::string& pattern : arguments.all("--exclude")) append(fields, "exclude", json::value(pattern));
-  for (const std::string& pattern : arguments.all("--collect")) append(fields, "collect", json::value(pattern));
-  for (const std::string& list : arguments.all("--allow")) {
-    if (list.empty()) return make_error(ErrorCode::usage, "--allow is empty; write HOST:PORT");
-    for (const std::string& rule : split(list, ','))
-      append(object_at(fields, "network"), "allow", json::value(trim(rule)));
-  }
-  add_repo(arguments, fields);
+  if (const auto principal = arguments.last("--as")) fields["principal"] = *principal;
+  if (const auto file = arguments.last("--stdin"); file && *file != "-") as_object(fields["stdin"])["path"] = *file;
+  for (const std::string& input : arguments.all("--input")) append(fields["inputs"], from_and_to(input, "path"));
   ENTOMB_TRY(add_artifact_inputs(arguments, fields));
-  ENTOMB_TRY(add_pairs(arguments, "--env", "env", fields));
-  ENTOMB_TRY(add_pairs(arguments, "--label", "labels", fields));
-  ENTOMB_TRY(add_pairs(arguments, "--param", "params", fields));
-  ENTOMB_TRY(add_limits(arguments, fields));
+  ENTOMB_TRY(add_mounts(arguments, fields));
   return fields;
 }
 

@@ -1,9 +1,24 @@
 #pragma once
 
-#include "cli/arguments.hpp"
-#include "core/text/json.hpp"
+#include <deque>
+
+#include "cli/commands.hpp"
+#include "core/job/request_fields.hpp"
 
 namespace entomb::cli {
+
+// The flags of one kind of request, from the table of fields.
+class RequestFlags {
+ public:
+  explicit RequestFlags(RequestKind kind);
+  RequestFlags(const RequestFlags&) = delete;
+
+  std::vector<Flag> fields;
+  std::vector<Flag> limits;
+
+ private:
+  std::deque<std::string> help_;  // The flags of the limits point into these.
+};
 
 // The job flags as the fields of a request, so that one reader and one validation serve both.
 Result<json::object> job_fields(const Arguments& arguments);

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "core/base/files.hpp"
+#include "core/job/request_fields.hpp"
 
 namespace entomb {
 
@@ -32,18 +33,9 @@ std::string without_file_scheme(std::string_view repository_url) {
 }
 
 void resolve_paths(Request& request) {
-  const auto resolve = [](Source& source) {
-    if (auto* host = std::get_if<HostPath>(&source)) host->path = absolute_path(host->path);
-  };
-  if (request.standard_input) resolve(*request.standard_input);
-  for (Input& input : request.inputs) resolve(input.source);
-  for (Mount& mount : request.mounts) mount.from = absolute_path(mount.from);
-  for (Mount& overlay : request.overlays) overlay.from = absolute_path(overlay.from);
-  request.scratch = absolute_path(request.scratch);
-  if (request.repo) request.repo->credential = absolute_path(request.repo->credential);
-  if (request.repo && !is_remote(request.repo->url)) {
-    request.repo->url = absolute_path(without_file_scheme(request.repo->url));
-  }
+  visit_host_paths(request, [](HostAccess::Use use, std::string& path) {
+    path = absolute_path(use == HostAccess::Use::repo ? without_file_scheme(path) : path);
+  });
 }
 
 std::string job_path(std::string_view path) {

@@ -15,6 +15,8 @@ namespace entomb {
 constexpr std::string_view workspace_path = "/workspace";
 constexpr std::string_view home_path = "/home/job";
 constexpr size_t max_mounts = 64;
+// An open sandbox has this `wall`, unless it asks for another.
+constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
 
 // The limits that a host may be unable to enforce, and that a request may therefore waive.
 enum class Control { memory, pids, cpu, workspace, files };
@@ -40,6 +42,7 @@ struct Limits {
   // Through the proxy: at once, and bytes both ways together.
   uint64_t connections = 64;
   Size traffic = gibibytes(10);
+  Duration idle = std::chrono::minutes(10);  // How long an open sandbox may go without a command.
 
   [[nodiscard]] Size kept_output() const { return output.value_or(mebibytes(1)); }
 };

@@ -5,7 +5,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
-#include "core/job/request.hpp"
+#include "core/job/request_fields.hpp"
 #include "core/net/remote_url.hpp"
 #include "core/text/text.hpp"
 
@@ -47,11 +47,14 @@ Result<> check_in_workspace(std::string_view field, std::string_view path) {
   return demand(!climbs && is_within(job_path(path), root), field, quote(path) + " leaves the workspace");
 }
 
-Result<> check_command(const Request& request) {
+Result<> check_argv(const Request& request) {
   ENTOMB_TRY(demand(request.verb.empty() || !request.argv.empty(), "verb", "needs a server, whose policy defines it"));
   ENTOMB_TRY(demand(request.params.empty() || !request.verb.empty(), "params", "belong to a verb"));
   ENTOMB_TRY(demand(!request.argv.empty(), "argv", "is required, as a list such as [\"echo\", \"hi\"]"));
-  ENTOMB_TRY(demand(!request.argv[0].empty(), "argv[0]", "is empty"));
+  return demand(!request.argv[0].empty(), "argv[0]", "is empty");
+}
+
+Result<> check_command(const Request& request) {
   size_t total = 0;
   for (size_t i = 0; i < request.argv.size(); ++i) {
     ENTOMB_TRY(check_string(formatted("argv[{}]", i), request.argv[i], longest_argument));
@@ -172,27 +175,18 @@ Result<> check_files(const Request& request) {
 }
 
 Result<> check_limits(const Limits& limits) {
-  constexpr Duration zero{};
-  constexpr std::string_view positive = "must be above zero";
-  ENTOMB_TRY(demand(limits.wall > zero, "limits.wall", positive));
-  ENTOMB_TRY(demand(!limits.cpu || *limits.cpu > zero, "limits.cpu", positive));
-  ENTOMB_TRY(demand(limits.grace >= zero, "limits.grace", "is negative"));
-  ENTOMB_TRY(demand(limits.memory >= mebibytes(1), "limits.memory", "must be at least 1MiB; a bare number is bytes"));
-  ENTOMB_TRY(demand(limits.stack >= kibibytes(64), "limits.stack", "must be at least 64KiB; a bare number is bytes"));
-  ENTOMB_TRY(demand(limits.workspace >= kibibytes(4), "limits.workspace", "must be at least 4KiB"));
-  ENTOMB_TRY(demand(limits.pids >= 1 && limits.pids <= 1 << 22, "limits.pids", "must be from 1 to 4194304"));
-  ENTOMB_TRY(demand(limits.files >= 1 && limits.files <= 1 << 30, "limits.files", "must be from 1 to 1073741824"));
-  ENTOMB_TRY(demand(limits.artifact_files <= 100'000, "limits.artifact_files", "must be at most 100000"));
-  ENTOMB_TRY(
-      demand(limits.connections >= 1 && limits.connections <= 4096, "limits.connections", "must be from 1 to 4096"));
-  for (const unsigned core : limits.cores) ENTOMB_TRY(demand(core < 1024, "limits.cores", "must be below 1024"));
-  return demand(limits.kept_output() <= mebibytes(512), "limits.output",
-                "must be at most 512MiB; write larger output to a file");
+  for (const RequestField& field : request_fields()) {
+    if (field.range.holds != nullptr) ENTOMB_TRY(demand(field.range.holds(limits), field.path, field.range.problem));
+  }
+  return success();
 }
 
 }  // namespace
 
-Result<> validate(const Request& request) {
+Result<> validate(const Request& request) { return validate(request, RequestKind::job); }
+
+Result<> validate(const Request& request, RequestKind kind) {
+  if (kind != RequestKind::sandbox) ENTOMB_TRY(check_argv(request));
   ENTOMB_TRY(check_command(request));
   if (request.standard_input) ENTOMB_TRY(check_source("stdin", *request.standard_input));
   ENTOMB_TRY(check_inputs(request));

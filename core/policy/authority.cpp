@@ -5,9 +5,9 @@
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
-#include "core/job/request_json.hpp"
 #include "core/policy/ceilings.hpp"
 #include "core/policy/network_grants.hpp"
+#include "core/policy/verbs.hpp"
 #include "core/text/glob.hpp"
 #include "core/text/text.hpp"
 
@@ -28,44 +28,11 @@ std::string real_path(const std::string& path) {
   return std::filesystem::weakly_canonical(path, error);
 }
 
-Result<> check_accepted(const json::object& submitted, const Request& request, const Verb& verb) {
-  const auto accepts = [&](const std::string& field) { return std::ranges::count(verb.accepts, field) > 0; };
-  constexpr std::string_view always[] = {"version", "verb", "params", "repo", "key", "principal", "labels"};
-  for (const auto& [key, value] : submitted) {
-    const std::string name(key);
-    bool taken =
-        value.is_null() || std::ranges::count(always, name) > 0 || accepts(name == "exclude" ? "inputs" : name);
-    if (name == "env")
-      taken |= std::ranges::all_of(request.env, [&](const auto& variable) { return accepts("env." + variable.first); });
-    if (!taken)
-      return make_error(ErrorCode::denied, "the verb {} does not accept the caller's {}", quote(request.verb), name);
-  }
-  for (const auto& [name, value] : request.params) {
-    if (!verb.params.contains(name))
-      return make_error(ErrorCode::denied, "the verb {} has no parameter {}", quote(request.verb), quote(name));
-  }
-  return success();
-}
-
-Result<> fill_parameters(const Verb& verb, Request& request) {
-  for (std::string& argument : request.argv) {
-    const auto declared =
-        std::ranges::find_if(verb.params, [&](const auto& entry) { return argument == "{" + entry.first + "}"; });
-    if (declared == verb.params.end()) continue;
-    const auto& [name, parameter] = *declared;
-    const auto given = request.params.find(name);
-    if (given == request.params.end()) {
-      if (!parameter.otherwise) return make_error(ErrorCode::invalid_request, "params.{}: is required", name);
-      argument = *parameter.otherwise;
-      continue;
-    }
-    argument = given->second;
-    if (parameter.choices.empty() ? argument.starts_with('-') : !matches_any(parameter.choices, argument)) {
-      return make_error(ErrorCode::denied, "params.{}: must {}", name,
-                        parameter.choices.empty() ? "not begin with '-'" : "match " + join(parameter.choices, " or "));
-    }
-  }
-  return success();
+Result<> check_absolute(Request request) {
+  bool absolute = true;
+  visit_host_paths(request, [&](Use, const std::string& path) { absolute &= path.starts_with('/'); });
+  if (absolute) return success();
+  return make_error(ErrorCode::invalid_request, "a server takes only absolute host paths");
 }
 
 // A verb's own paths and a credential from the policy are the operator's, and need no grant.
@@ -131,57 +98,86 @@ Result<> Authority::may_adopt(const std::string& verb, const std::string& repo) 
   return make_error(ErrorCode::denied, "{} is outside what the policy grants", quote(repo));
 }
 
-Result<Authority::Approved> Authority::approve(const json::object& submitted) const {
-  Request request;
-  ENTOMB_TRY(read_request(submitted, request));
-  if (!request.verb.empty() && !request.argv.empty())
-    return make_error(ErrorCode::denied, "a request has a verb or an argv, not both");
-  ENTOMB_TRY(may_run(request.verb));
-  Request resolved = request;
-  resolve_paths(resolved);
-  if (to_json(resolved) != to_json(request))
-    return make_error(ErrorCode::invalid_request, "a server takes only absolute host paths");
-  request.principal = principal_;
-  if (grants_ == nullptr) return Approved{std::move(request), HostAccess([](Use, const std::string&) { return true; })};
+Result<> Authority::may_open(const GivenRequest& asked) const {
+  const std::string& verb = asked.request.verb;
+  if (grants_ != nullptr && grants_->max_open == 0)
+    return make_error(ErrorCode::denied, "{} may not open sandboxes", quote(principal_))
+        .with_fix("the policy's max_open grants that");
+  if (grants_ == nullptr || grants_->argv || !verb.empty()) return may_run(verb);
+  // Variables and files would let it choose what a verb runs.
+  Verb no_verb;
+  no_verb.accepts = {"limits"};
+  return check_accepted(asked, no_verb, "a sandbox for verbs only");
+}
 
+Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& verb) const {
+  ENTOMB_TRY(may_still_use(sandbox));
+  ENTOMB_TRY(may_run(verb));
+  if (verb.empty() && !sandbox.verb.empty())
+    return make_error(ErrorCode::denied, "a sandbox that was opened with a verb runs only verbs");
+  if (verb.empty()) return success();
+  return check_verb_fits(verb, policy_->verbs.at(verb),
+                         sandbox.verb.empty() ? nullptr : &policy_->verbs.at(sandbox.verb));
+}
+
+// The policy may have changed since the sandbox was opened.
+Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
+  if (grants_ == nullptr) return success();
+  if (grants_->max_open == 0)
+    return make_error(ErrorCode::denied, "{} may no longer use open sandboxes", quote(principal_));
+  return sandbox.verb.empty() ? success() : may_run(sandbox.verb);
+}
+
+Result<> Authority::may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const {
+  ENTOMB_TRY(may_still_use(sandbox));
+  if (grants_ == nullptr || (sandbox.verb.empty() ? grants_->argv : accepts(policy_->verbs.at(sandbox.verb), accepted)))
+    return success();
+  return make_error(ErrorCode::denied, "this sandbox runs only verbs, and was not opened with one that accepts {}",
+                    accepted);
+}
+
+Result<> Authority::check_own_grants(const Request& request) const {
   for (const Control control : request.waive) {
     if (!grants_->waive.contains(control))
       return make_error(ErrorCode::denied, "{} may not waive {}", quote(principal_), name_of(control));
   }
-  ENTOMB_TRY(check_network_grants(request, *grants_));
-  if (!request.verb.empty()) {
-    const Verb& verb = policy_->verbs.at(request.verb);
-    ENTOMB_TRY(check_accepted(submitted, request, verb));
-    json::object fields = submitted;
-    merge_under(fields, verb.fields);
-    request = {.principal = principal_};
-    fields.erase("principal");
-    ENTOMB_TRY(read_request(fields, request));
-    ENTOMB_TRY(fill_parameters(verb, request));
-  }
-  ENTOMB_TRY(apply_ceilings(submitted, *grants_, request.limits));
+  return check_network_grants(request, *grants_);
+}
+
+Result<Authority::Approved> Authority::approve(const GivenRequest& asked, RequestKind kind,
+                                               const OpenedSandbox* sandbox) const {
+  require((kind == RequestKind::command) == (sandbox != nullptr), "a command, and nothing else, has a sandbox");
+  const std::string& verb = asked.request.verb;
+  ENTOMB_TRY(asked.check_scope(kind));
+  if (!verb.empty() && !asked.request.argv.empty())
+    return make_error(ErrorCode::denied, "a request has a verb or an argv, not both");
+  ENTOMB_TRY(kind == RequestKind::sandbox ? may_open(asked)
+             : sandbox != nullptr         ? may_run_in(*sandbox, verb)
+                                          : may_run(verb));
+  ENTOMB_TRY(check_absolute(asked.request));
+  if (grants_ != nullptr) ENTOMB_TRY(check_own_grants(asked.request));
+
+  ENTOMB_LET(const GivenRequest whole, verb.empty() ? asked : apply_verb(asked, kind, policy_->verbs.at(verb)));
+  Request defaults = sandbox != nullptr ? sandbox->defaults : Request();
+  if (kind == RequestKind::sandbox) defaults.limits.wall = usual_sandbox_wall;
+  Request request = whole.over(std::move(defaults));
+  request.principal = principal_;
+  if (grants_ == nullptr) return Approved{std::move(request), HostAccess([](Use, const std::string&) { return true; })};
+
+  ENTOMB_TRY(apply_ceilings(asked, kind, *grants_, request));
   const bool with_credential = request.repo && add_remote_access(*request.repo, *policy_);
   HostAccess access = access_for(policy_, grants_, request, with_credential);
   return Approved{std::move(request), std::move(access)};
 }
 
-Result<> check_paths(const Request& request, const HostAccess& access) {
-  std::vector<std::pair<Use, std::string>> paths;
-  const auto add_source = [&](const Source& source) {
-    if (const auto* host = std::get_if<HostPath>(&source)) paths.emplace_back(Use::input, host->path);
-  };
-  if (request.standard_input) add_source(*request.standard_input);
-  for (const Input& input : request.inputs) add_source(input.source);
-  for (const Mount& mount : request.mounts) paths.emplace_back(Use::mount, mount.from);
-  for (const Mount& overlay : request.overlays) paths.emplace_back(Use::mount, overlay.from);
-  if (!request.scratch.empty()) paths.emplace_back(Use::scratch, request.scratch);
-  if (request.repo && !is_remote(request.repo->url)) paths.emplace_back(Use::repo, request.repo->url);
-  if (request.repo && !request.repo->credential.empty()) paths.emplace_back(Use::credential, request.repo->credential);
-  for (const auto& [use, path] : paths) {
+Result<> check_paths(Request& request, const HostAccess& access) {
+  Result<> outcome = success();
+  visit_host_paths(request, [&](Use use, const std::string& path) {
+    if (!outcome) return;
     if (const auto opened = access.open(use, path, O_PATH); !opened && opened.error().is(ErrorCode::denied))
-      return opened.error();
-  }
-  return success();
+      outcome = opened.error();
+  });
+  return outcome;
 }
 
 }  // namespace entomb

@@ -7,6 +7,12 @@
 
 namespace entomb {
 
+// What the policy needs to know of an open sandbox, to judge what is asked of it.
+struct OpenedSandbox {
+  std::string verb;
+  Request defaults;  // See defaults_for_commands().
+};
+
 // What one caller may do, as one principal, under one version of the policy. Safe to use from any thread.
 class Authority {
  public:
@@ -18,8 +24,11 @@ class Authority {
   // Without a policy only the server's own uid is let in, and may do anything. `as` is empty for the caller itself.
   static Result<Authority> of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as);
 
-  // Looks at no file, except to resolve a verb's own paths.
-  [[nodiscard]] Result<Approved> approve(const json::object& submitted) const;
+  // Looks at no file, except to resolve a verb's own paths. `sandbox` is where a command is to run.
+  [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,
+                                         const OpenedSandbox* sandbox = nullptr) const;
+  // Whether it may put or get files. Where only verbs run, the sandbox's verb must accept "inputs" or "collect".
+  [[nodiscard]] Result<> may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const;
   // Whether it may still have the files of a job that it ran.
   [[nodiscard]] Result<> may_adopt(const std::string& verb, const std::string& repo) const;
 
@@ -31,6 +40,10 @@ class Authority {
   Authority(std::shared_ptr<const Policy> policy, std::string principal, const Grants* grants)
       : policy_(std::move(policy)), principal_(std::move(principal)), grants_(grants) {}
   [[nodiscard]] Result<> may_run(const std::string& verb) const;
+  [[nodiscard]] Result<> may_open(const GivenRequest& asked) const;
+  [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;
+  [[nodiscard]] Result<> may_run_in(const OpenedSandbox& sandbox, const std::string& verb) const;
+  [[nodiscard]] Result<> check_own_grants(const Request& request) const;
 
   std::shared_ptr<const Policy> policy_;
   std::string principal_;
@@ -38,6 +51,6 @@ class Authority {
 };
 
 // Blocks. Fails only if a path that the request names is outside the grants; a missing one is the job's own trouble.
-Result<> check_paths(const Request& request, const HostAccess& access);
+Result<> check_paths(Request& request, const HostAccess& access);
 
 }  // namespace entomb

@@ -34,14 +34,37 @@ void read_roots(const Field& field, std::vector<std::string>& roots, bool with_u
 }
 
 // Reads request fields that stand in the policy. A problem is reported at its own place there.
-Request read_fields(const Field& parent, const json::object& fields, std::string_view renamed = {}) {
-  Request request;
-  auto read = read_request(fields, request);
-  if (!fields.contains("argv")) request.argv = {"true"};
-  if (!request.repo) request.repo = Repo{"/"};  // The caller's.
-  if (read) read = validate(request);
-  if (!read) parent.fail_within(read.error(), renamed);
-  return request;
+GivenRequest read_fields(const Field& parent, const json::object& fields, std::string_view renamed = {}) {
+  GivenRequest read;
+  auto outcome = read_request(fields, read);
+  // The caller supplies the rest.
+  Request whole = read.request;
+  if (!read.has("argv")) whole.argv = {"true"};
+  whole.repo = Repo{"/"};
+  if (outcome) outcome = validate(whole);
+  if (!outcome) parent.fail_within(outcome.error(), renamed);
+  return read;
+}
+
+// The names of the request's fields for which the table says one of these.
+std::vector<std::string_view> fields_with(RequestField::WithVerb one, RequestField::WithVerb other) {
+  std::vector<std::string_view> names;
+  for (const RequestField& field : request_fields()) {
+    const bool is_listed = !names.empty() && names.back() == accepted_as(field);
+    if ((field.with_verb == one || field.with_verb == other) && !is_listed) names.push_back(accepted_as(field));
+  }
+  return names;
+}
+
+void read_accepts(const Field& field, Verb& verb) {
+  using WithVerb = RequestField::WithVerb;
+  const auto acceptable = fields_with(WithVerb::verb_or_accepted, WithVerb::caller_if_accepted);
+  field.read(verb.accepts);
+  for (const Field& item : field.items()) {
+    if (std::ranges::count(acceptable, item.text()) > 0 || item.text().starts_with("env.")) continue;
+    item.fail(formatted("must be {} or env.NAME",
+                        join(std::vector<std::string>(acceptable.begin(), acceptable.end()), ", ")));
+  }
 }
 
 // A mount may be written as its path alone.
@@ -66,28 +89,26 @@ void read_parameters(const Field& field, Verb& verb) {
 }
 
 Verb read_verb(const Field& field) {
-  field.allow({"argv", "params", "accepts", "env", "cwd", "mounts", "overlays", "scratch", "collect", "diff", "limits",
-               "waive", "network"});
+  auto names = fields_with(RequestField::WithVerb::verb, RequestField::WithVerb::verb_or_accepted);
+  names.insert(names.end(), {"params", "accepts"});
+  field.allow(names);
   Verb verb;
   read_parameters(field["params"], verb);
-  field["accepts"].read(verb.accepts);
-  constexpr std::string_view acceptable[] = {"env", "inputs", "stdin", "cwd", "collect", "diff", "limits", "network"};
-  for (const Field& item : field["accepts"].items()) {
-    if (std::ranges::count(acceptable, item.text()) == 0 && !item.text().starts_with("env.")) {
-      item.fail("must be env, env.NAME, inputs, stdin, cwd, collect, diff, limits or network");
-    }
+  read_accepts(field["accepts"], verb);
+  if (!field["argv"]) {
+    field.fail("needs an argv");
+    return verb;
   }
-  if (!field["argv"]) return field.fail("needs an argv"), verb;
-  verb.fields = field.value().get_object();
-  verb.fields.erase("params");
-  verb.fields.erase("accepts");
-  spell_out(verb.fields, "mounts");
-  spell_out(verb.fields, "overlays");
-  if (json::value* targets = verb.fields.if_contains("network"); targets != nullptr && targets->is_array())
+  json::object fields = field.value().get_object();
+  fields.erase("params");
+  fields.erase("accepts");
+  spell_out(fields, "mounts");
+  spell_out(fields, "overlays");
+  if (json::value* targets = fields.if_contains("network"); targets != nullptr && targets->is_array())
     *targets = json::object{{"allow", *targets}};
-  const Request request = read_fields(field, verb.fields);
+  verb.fields = read_fields(field, fields);
   for (const auto& [name, parameter] : verb.params) {
-    if (std::ranges::count(request.argv, "{" + name + "}") == 0) {
+    if (std::ranges::count(verb.fields.request.argv, "{" + name + "}") == 0) {
       field["argv"].fail(formatted("has no element {}; a parameter fills a whole element", quote("{" + name + "}")));
     }
   }
@@ -96,7 +117,7 @@ Verb read_verb(const Field& field) {
 
 Grants read_grants(const Field& field, const Policy& policy) {
   field.allow({"uid", "acts_for", "verbs", "argv", "repos", "inputs", "mounts", "scratch", "network", "waive", "max",
-               "max_jobs", "max_queued", "max_git", "max_stored", "max_events", "audit"});
+               "max_jobs", "max_queued", "max_open", "max_git", "max_stored", "max_events", "audit"});
   Grants grants;
   field["uid"].read(grants.uid);
   if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
@@ -116,17 +137,17 @@ Grants read_grants(const Field& field, const Policy& policy) {
   for (const Field& item : field["network"].items()) {
     if (const auto rule = Rule::parse(item.text()); !rule) item.fail(rule.error().message);
   }
-  if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).waive;
+  if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).request.waive;
   if (const Field max = field["max"]) {
-    const Limits ceilings = read_fields(max, {{"limits", max.value()}}, "limits").limits;
-    if (max.value().is_object()) grants.max = max.value().get_object();
+    grants.max = read_fields(max, {{"limits", max.value()}}, "limits");
+    const Limits& ceilings = grants.max.request.limits;
     grants.git.cores = ceilings.cores;
     grants.git.overlay_bytes = std::min(grants.git.overlay_bytes, ceilings.workspace);
     grants.git.overlay_files = std::min(grants.git.overlay_files, ceilings.files);
   }
   if (const Field max = field["max_git"]) {
     max.allow({"wall", "memory", "pids"});
-    const Limits ceilings = read_fields(max, {{"limits", max.value()}}, "limits").limits;
+    const Limits ceilings = read_fields(max, {{"limits", max.value()}}, "limits").request.limits;
     grants.git.wall = ceilings.wall;
     grants.git.memory = ceilings.memory;
     grants.git.pids = ceilings.pids;
@@ -136,6 +157,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field["max_jobs"].read(grants.max_jobs);
   if (grants.max_jobs == 0) field["max_jobs"].fail("must be above zero");
   field["max_queued"].read(grants.max_queued);
+  field["max_open"].read(grants.max_open);
   field["audit"].read(grants.audit);
   return grants;
 }
@@ -161,6 +183,8 @@ RemoteAccess read_remote_access(const std::string& url, const Field& field) {
 }
 
 }  // namespace
+
+std::string_view accepted_as(const RequestField& field) { return field.path == "exclude" ? "inputs" : field.top(); }
 
 bool matches_any(const std::vector<std::string>& globs, const std::string& name) {
   return name.find('\0') == std::string::npos && std::ranges::any_of(globs, [&](const std::string& glob) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/job/permit.hpp"
-#include "core/text/json.hpp"
+#include "core/job/request_fields.hpp"
 
 namespace entomb {
 
@@ -16,7 +16,7 @@ struct Verb {
     std::optional<std::string> otherwise;
   };
 
-  json::object fields;  // Of a request. An argv element "{NAME}" stands for a parameter.
+  GivenRequest fields;  // An argv element "{NAME}" stands for a parameter.
   std::map<std::string, Parameter> params;
   std::vector<std::string> accepts;  // The caller's fields that it takes, such as "stdin" or "env.CI".
 };
@@ -34,13 +34,14 @@ struct Grants {
   std::vector<std::string> scratch;
   std::vector<std::string> network;
   std::set<Control> waive;
-  json::object max;  // Limits. One that is not here may not be raised above its default.
+  GivenRequest max;  // A limit that is not given here may not be raised above its default.
   GitLimits git;
   std::optional<Size> max_stored;    // Of the quarantine. Unset: half of it.
   uint64_t max_events = 30'000'000;  // In the audit trail.
   uint64_t max_jobs = UINT32_MAX;
   uint64_t max_queued = 1000;
-  bool audit = false;  // May read every principal's audit events.
+  uint64_t max_open = 0;  // Open sandboxes.
+  bool audit = false;     // May read every principal's audit events.
 };
 
 // What the operator adds to a fetch from a URL.
@@ -65,6 +66,9 @@ struct Policy {
 // An error names the line.
 Result<Policy> parse_policy(std::string_view text);
 Result<Policy> load_policy(const std::string& path);
+
+// The word in a verb's `accepts` that covers this field.
+std::string_view accepted_as(const RequestField& field);
 
 bool matches_any(const std::vector<std::string>& globs, const std::string& name);
 

@@ -36,6 +36,7 @@ class Limits:
     cores: str | Sequence[int] | None = None
     connections: int | None = None
     traffic: Size | None = None
+    idle: Duration | None = None
 
 
 @dataclass(frozen=True)

@@ -51,14 +51,14 @@ Result<std::shared_ptr<void>> Intake::reserve(const Authority& authority, size_t
   });
 }
 
-Intake::Checked Intake::check(const Authority& authority, const json::object& request, const std::string& secret,
+Intake::Checked Intake::check(const Authority& authority, const Order& order, const std::string& secret,
                               Size store_size) {
-  Request as_submitted;
-  if (const auto read = read_request(request, as_submitted); !read) return {read.error()};
+  if (order.error) return {*order.error};
+  Request as_submitted = order.request.request;
   as_submitted.principal = authority.principal();
   const std::string digest = request_digest(as_submitted, secret);
   const auto make = [&]() -> Result<Submission> {
-    ENTOMB_LET(auto approved, authority.approve(request));
+    ENTOMB_LET(auto approved, authority.approve(order.request));
     ENTOMB_TRY(validate(approved.request));
     ENTOMB_TRY(check_paths(approved.request, approved.access));
     Submission submission{.identity = result_for(approved.request),
@@ -84,9 +84,9 @@ Result<> Intake::check_again(const Caller& caller, const Order& order, const Req
 void Intake::submit(const CallPtr& call, Order order, std::function<void(const JobRecord&, bool)> accepted) {
   const auto authority = Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), order.as);
   if (!authority) {
-    Request denied;
-    const bool readable = order.size < size_t{64} << 10 && read_request(order.request, denied);
-    return refuse(call, order.as, authority.error(), readable ? request_digest(denied, book_.digest_secret()) : "");
+    const bool readable = order.size < size_t{64} << 10 && !order.error;
+    return refuse(call, order.as, authority.error(),
+                  readable ? request_digest(order.request.request, book_.digest_secret()) : "");
   }
   const std::string& principal = authority.value().principal();
   auto place = reserve(authority.value(), order.size);
@@ -108,15 +108,15 @@ void Intake::submit(const CallPtr& call, Order order, std::function<void(const J
       book_.cancel(id, call->caller);
     accepted(job.value(), is_new);
   };
-  const auto names = [&](const char* field) { return shared->request.contains(field); };
+  const auto names = [&](const char* field) { return shared->request.has(field); };
   const bool blocks =
       shared->size > size_t{16} << 10 ||
-      std::ranges::any_of(std::array{"verb", "repo", "inputs", "stdin", "mounts", "overlays", "scratch"}, names);
+      std::ranges::any_of(std::array{"verb", "repo.url", "inputs", "stdin", "mounts", "overlays", "scratch"}, names);
   ++checking_;
   supervisor_.workers().run_if(
       blocks,
       [authority = authority.value(), shared, secret = book_.digest_secret(), size = supervisor_.store().capacity()] {
-        return check(authority, shared->request, secret, size);
+        return check(authority, *shared, secret, size);
       },
       [this, call, shared, principal, on_recorded, place = std::move(place.value()),
        policy = policy_](Checked checked) mutable {

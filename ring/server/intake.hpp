@@ -11,7 +11,8 @@ class Intake {
   static constexpr size_t most_request_bytes = size_t{256} << 20;
 
   struct Order {
-    json::object request;
+    GivenRequest request;
+    std::optional<Error> error;
     size_t size = 0;
     std::string as;
     bool detach = false;
@@ -45,8 +46,7 @@ class Intake {
     std::string digest;
   };
 
-  static Checked check(const Authority& authority, const json::object& request, const std::string& secret,
-                       Size store_size);
+  static Checked check(const Authority& authority, const Order& order, const std::string& secret, Size store_size);
   // A place in the queue, given back when the token is dropped.
   Result<std::shared_ptr<void>> reserve(const Authority& authority, size_t bytes);
   Result<> check_again(const Caller& caller, const Order& order, const Request& approved, Permit& permit) const;

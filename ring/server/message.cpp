@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/format.hpp"
+#include "core/job/request_json.hpp"
 #include "core/text/fields.hpp"
 #include "core/text/text.hpp"
 
@@ -74,7 +75,9 @@ Result<Message::Params> read_params(const std::string& method, json::value& docu
   read_time(root["until_ns"], params.filter.until_ns);
   read_time(root["after"], params.filter.after);
   if (error) return *error;
-  if (root["request"]) params.request = std::move(document.at("request").get_object());
+  if (!root["request"]) return params;
+  if (const auto read = read_request(root["request"].value(), params.request); !read)
+    params.request_error = read.error();
   return params;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/job/request_fields.hpp"
 #include "core/store/audit_event.hpp"
 #include "core/text/json.hpp"
 
@@ -20,7 +21,9 @@ struct Message {
     uint64_t offset = 0;
     uint64_t limit = 100;
     AuditFilter filter;
-    json::object request;  // Not yet read.
+    GivenRequest request;
+    // What is wrong with the request. That is a refusal, which is audited, and not a fault of the message.
+    std::optional<Error> request_error;
   };
 
   std::string id;  // JSON. Empty for a notification.

@@ -8,7 +8,7 @@ namespace entomb {
 
 void Methods::dispatch(const CallPtr& call, const std::string& method, Params params, size_t size) {
   if (method == "submit" || method == "run") {
-    json::object request = std::exchange(params.request, {});
+    GivenRequest request = std::exchange(params.request, {});
     return submit(call, params, std::move(request), size, method == "run");
   }
   const auto authority = Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), params.as);
@@ -35,8 +35,8 @@ void Methods::dispatch(const CallPtr& call, const std::string& method, Params pa
              });
 }
 
-void Methods::submit(const CallPtr& call, const Params& params, json::object request, size_t size, bool wait) {
-  intake_.submit(call, {std::move(request), size, params.as, params.detach},
+void Methods::submit(const CallPtr& call, const Params& params, GivenRequest request, size_t size, bool wait) {
+  intake_.submit(call, {std::move(request), params.request_error, size, params.as, params.detach},
                  [this, call, wait, params](const JobRecord& job, bool is_new) {
                    const auto summary = [&] {
                      json::object object = to_json(job);

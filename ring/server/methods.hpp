@@ -24,7 +24,7 @@ class Methods {
   void dispatch(const CallPtr& call, const std::string& method, Params params, size_t size);
 
  private:
-  void submit(const CallPtr& call, const Params& params, json::object request, size_t size, bool wait);
+  void submit(const CallPtr& call, const Params& params, GivenRequest request, size_t size, bool wait);
   void audit(const CallPtr& call, Params params, const Result<Authority>& authority);
   void cancel_tied(const CallPtr& call);
   void on_job(const CallPtr& call, const std::string& method, const Params& params, const Authority& authority,

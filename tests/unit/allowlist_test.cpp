@@ -30,6 +30,12 @@ uint32_t allowlist_answer(uint32_t architecture, int number) {
       case BPF_JMP | BPF_JGE | BPF_K:
         step += value >= step->k ? step->jt : step->jf;
         break;
+      case BPF_JMP | BPF_JGT | BPF_K:
+        step += value > step->k ? step->jt : step->jf;
+        break;
+      case BPF_JMP | BPF_JA:
+        step += step->k;
+        break;
       default:
         EXPECT_EQ(step->code, BPF_RET | BPF_K);
         return step->k;

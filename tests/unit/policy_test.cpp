@@ -7,6 +7,12 @@
 namespace entomb {
 namespace {
 
+GivenRequest given(const json::object& fields) {
+  GivenRequest read;
+  EXPECT_TRUE(read_request(fields, read));
+  return read;
+}
+
 TEST(Policy, ProblemsNameTheirLine) {
   const std::pair<const char*, const char*> cases[] = {
       {"\n[principals.a\n", "line 2:"},
@@ -39,7 +45,7 @@ TEST(Policy, MostSpecificEntryAppliesAndCeilingsLowerDefaults) {
                                                   "['*']\r\n\r\n[principals.'*']\r\n[principals.'ci-*']\r\n"
                                                   "argv = true\r\nmax = {wall = '1m', cpu = '5s'}")
                                          .value());
-  const json::object request{{"argv", json::array{"true"}}};
+  const GivenRequest request = given({{"argv", json::array{"true"}}});
   EXPECT_FALSE(Authority::of(policy, 9, "other").value().approve(request));
   const Limits limits = Authority::of(policy, 9, "ci-1").value().approve(request).value().request.limits;
   EXPECT_EQ(limits.wall, std::chrono::minutes(1));
@@ -55,7 +61,9 @@ TEST(Policy, EveryCeilingIsEnforced) {
       {"files", {"1", "2"}},       {"output", {"1K", "2K"}},       {"on_output_limit", {"kill", "truncate"}},
       {"artifacts", {"1K", "2K"}}, {"artifact_files", {"1", "2"}}, {"grace", {"1ms", "2ms"}},
       {"cores", {"0,2", "0-1"}},   {"connections", {"1", "2"}},    {"traffic", {"1K", "2K"}}};
-  for (const std::string_view name : limit_names) {
+  for (const RequestField& field : request_fields()) {
+    if (field.top() != "limits" || !field.belongs_to(RequestKind::job)) continue;
+    const std::string_view name = field.name();
     SCOPED_TRACE(name);
     const auto [ceiling, above] = ceilings.at(name);
     const auto policy = std::make_shared<const Policy>(
@@ -67,14 +75,14 @@ TEST(Policy, EveryCeilingIsEnforced) {
     const auto asking = [&](const char* value) {
       return json::object{{"argv", json::array{"true"}}, {"limits", json::object{{name, value}}}};
     };
-    const auto denied = authority.approve(asking(above));
+    const auto denied = authority.approve(given(asking(above)));
     ASSERT_FALSE(denied);
     EXPECT_THAT(denied.error().message, ::testing::StartsWith(formatted("limits.{}: the policy allows at most", name)));
 
     Request expected;
     ASSERT_TRUE(read_request(asking(ceiling), expected));
     for (const json::object& request : {asking(ceiling), {{"argv", json::array{"true"}}}, {{"verb", "v"}}}) {
-      EXPECT_EQ(json_text(to_json(authority.approve(request).value().request).at("limits").at(name)),
+      EXPECT_EQ(json_text(to_json(authority.approve(given(request)).value().request).at("limits").at(name)),
                 json_text(to_json(expected).at("limits").at(name)));
     }
   }

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
 
 namespace entomb {
@@ -106,6 +108,25 @@ TEST(Request, InputLandsUnderItsBaseName) {
   for (const auto& [path, target] :
        {std::pair{"/a/b", "/workspace/b"}, {"/a/b/", "/workspace/b"}, {"/a/.", "/workspace"}, {"..", "/workspace"}}) {
     EXPECT_EQ(target_of(Input{HostPath{path}}), target);
+  }
+}
+
+TEST(Fields, PythonAndTheManualHaveEveryRowOfTheTable) {
+  const auto text_of = [](const std::string& name) { return read_file(ENTOMB_SOURCE_DIR "/" + name).value(); };
+  const std::string python = text_of("python/entomb/_request.py");
+  std::string manual;
+  for (const char* page : {"jobs", "files", "network", "server"}) manual += text_of(formatted("docs/{}.md", page));
+  const std::map<std::string_view, const char*> classes{{"limits", "Limits"}, {"repo", "Repo"}, {"network", "Network"}};
+  for (const RequestField& field : request_fields()) {
+    SCOPED_TRACE(field.path);
+    const size_t start = python.find(formatted("class {}:", field.is_nested() ? classes.at(field.top()) : "Request"));
+    const std::string members = python.substr(start, python.find("\n\n\n", start) - start);
+    EXPECT_TRUE(members.find(formatted("\n    {}: ", field.name())) != std::string::npos) << "not in Python";
+    const auto is_in_manual = [&](const std::string& word) { return manual.find(word) != std::string::npos; };
+    EXPECT_TRUE(is_in_manual(formatted("`{}`", field.name())) || is_in_manual(formatted("\"{}\"", field.name())))
+        << "not in docs";
+    EXPECT_TRUE(field.bound != RequestField::Bound::host_paths || field.member.visit_paths != nullptr);
+    EXPECT_EQ(field.bound == RequestField::Bound::ceiling, field.top() == "limits");
   }
 }
 

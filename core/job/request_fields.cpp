@@ -1,0 +1,288 @@
+#include "core/job/request_fields.hpp"
+
+#include <algorithm>
+#include <boost/pfr/tuple_size.hpp>
+
+#include "core/base/format.hpp"
+#include "core/job/field_types.hpp"
+
+namespace entomb {
+namespace {
+
+using Use = HostAccess::Use;
+using PathVisitor = RequestField::PathVisitor;
+
+// A member of the request itself, or of one of its parts. Writing to a member of the repo brings the repo into being.
+template <class T>
+T& value_in(Request& request, T Request::* member) {
+  return request.*member;
+}
+template <class T>
+T& value_in(Request& request, T Limits::* member) {
+  return request.limits.*member;
+}
+template <class T>
+T& value_in(Request& request, T Network::* member) {
+  return request.network.*member;
+}
+template <class T>
+T& value_in(Request& request, T Repo::* member) {
+  return (request.repo ? *request.repo : request.repo.emplace()).*member;
+}
+
+const Request& default_request() {
+  static const Request request{.repo = Repo()};
+  return request;
+}
+
+template <class T, class Part>
+const T& value_in(const Request& request, T Part::* member) {
+  const bool is_absent = std::same_as<Part, Repo> && !request.repo;
+  return value_in(const_cast<Request&>(is_absent ? default_request() : request), member);
+}
+
+template <auto pointer>
+constexpr RequestField::Member member(void (*visit_paths)(Request&, const PathVisitor&) = nullptr) {
+  return {.read = [](const Field& field, Request& request) { field_types::read(field, value_in(request, pointer)); },
+          .write = [](const Request& request) { return field_types::write(value_in(request, pointer)); },
+          .is_default =
+              [](const Request& request) {
+                return field_types::is_default(value_in(request, pointer), value_in(default_request(), pointer));
+              },
+          .put_over = [](const Request& upper,
+                         Request& lower) { field_types::put_over(value_in(upper, pointer), value_in(lower, pointer)); },
+          .visit_paths = visit_paths};
+}
+
+template <auto pointer>
+constexpr RequestField::Member limit_member() {
+  RequestField::Member limit = member<pointer>();
+  limit.is_under = [](const Request& request, const Request& ceilings) {
+    return field_types::is_under(request.limits.*pointer, ceilings.limits.*pointer);
+  };
+  limit.text = [](const Request& request) { return field_types::text(request.limits.*pointer); };
+  return limit;
+}
+
+constexpr RequestField::Member read_by(RequestField::Member member, void (*read)(const Field&, Request&)) {
+  member.read = read;
+  return member;
+}
+
+void read_stack(const Field& field, Request& request) { field_types::read_stack(field, request.limits.stack); }
+void read_url(const Field& field, Request& request) {
+  field_types::read_repo_url(field, value_in(request, &Repo::url));
+}
+
+void visit_source(Source& source, const PathVisitor& visit) {
+  if (auto* host = std::get_if<HostPath>(&source)) visit(Use::input, host->path);
+}
+void stdin_path(Request& request, const PathVisitor& visit) {
+  if (request.standard_input) visit_source(*request.standard_input, visit);
+}
+void input_paths(Request& request, const PathVisitor& visit) {
+  for (Input& input : request.inputs) visit_source(input.source, visit);
+}
+template <auto mounts>
+void mount_paths(Request& request, const PathVisitor& visit) {
+  for (Mount& mount : request.*mounts) visit(Use::mount, mount.from);
+}
+void scratch_path(Request& request, const PathVisitor& visit) { visit(Use::scratch, request.scratch); }
+void repo_path(Request& request, const PathVisitor& visit) {
+  if (request.repo && !is_remote(request.repo->url)) visit(Use::repo, request.repo->url);
+}
+void credential_path(Request& request, const PathVisitor& visit) {
+  if (request.repo) visit(Use::credential, request.repo->credential);
+}
+
+namespace table {
+
+using enum RequestField::Scope;
+using enum RequestField::WithVerb;
+using enum RequestField::Bound;
+using enum RequestField::Digest;
+using enum RequestField::Flag::Syntax;
+using L = const Limits&;
+
+constexpr const char* above_zero = "must be above zero";
+
+// clang-format off
+constexpr RequestField rows[] = {
+  {"argv", member<&Request::argv>(), command, verb, own_grant, unless_default,
+   {nullptr, nullptr, special, nullptr}},
+  {"verb", member<&Request::verb>(), any, caller, own_grant, unless_default,
+   {"--verb", "NAME", single, "Run this verb of the server's policy, in place of ARGV"}},
+  {"params", member<&Request::params>(), command, caller, harmless, unless_default,
+   {"--param", "NAME=VALUE", pairs, "One of the verb's parameters"}},
+  {"env", member<&Request::env>(), inherited, verb_or_accepted, harmless, concealed,
+   {"--env", "NAME[=VALUE]", pairs, "Set a variable; NAME alone passes yours"}},
+  {"cwd", member<&Request::cwd>(), inherited, verb_or_accepted, harmless, unless_default,
+   {"--cwd", "DIR", single, "Start in this folder of the workspace"}},
+  {"stdin", member<&Request::standard_input>(stdin_path), command, caller_if_accepted, host_paths, concealed,
+   {"--stdin", "FILE|-", special, "Standard input (default: none)"}},
+  {"inputs", member<&Request::inputs>(input_paths), sandbox, caller_if_accepted, host_paths, unless_default,
+   {"--input", "PATH[:TO]", special, "Copy a file or a folder into the workspace"}},
+  {"exclude", member<&Request::exclude>(), sandbox, caller_if_accepted, harmless, unless_default,
+   {"--exclude", "GLOB", list, "Leave these out of input folders"}},
+  {"mounts", member<&Request::mounts>(mount_paths<&Request::mounts>), sandbox, verb, host_paths, unless_default,
+   {"--mount", "FROM[:TO]", special, "Show a host file or folder, read-only"}},
+  {"overlays", member<&Request::overlays>(mount_paths<&Request::overlays>), sandbox, verb, host_paths, unless_default,
+   {"--overlay", "FROM[:TO]", special, "Show a host folder, writable; the writes stay in the job"}},
+
+  {"repo.url", read_by(member<&Repo::url>(repo_path), read_url), sandbox, caller, own_grant, always,
+   {"--repo", "PATH|URL", single, "Check this git repository out into the workspace"}},
+  {"repo.ref", member<&Repo::ref>(), sandbox, caller, harmless, always,
+   {"--ref", "REF", single, "Its branch, tag or commit (HEAD)"}},
+  {"repo.depth", member<&Repo::depth>(), sandbox, caller, harmless, always,
+   {"--depth", "COUNT", single, "Commits of history (all)"}},
+  {"repo.submodules", member<&Repo::submodules>(), sandbox, caller, own_grant, always,
+   {"--submodules", nullptr, on, "Check its submodules out too"}},
+  {"repo.overlay", member<&Repo::overlay>(), sandbox, caller, harmless, always,
+   {"--repo-overlay", nullptr, on, "Overlay the checkout instead of copying it; folders then cannot be renamed"}},
+  {"repo.credential", member<&Repo::credential>(credential_path), sandbox, caller, host_paths, unless_default,
+   {"--repo-credential", "FILE", single, "Holds USER:SECRET or a token, for the fetch alone"}},
+  {"repo.addresses", member<&Repo::addresses>(), sandbox, caller, own_grant, unless_default,
+   {"--repo-address", "IP", list, "A private address that the fetch may find its host at"}},
+
+  {"scratch", member<&Request::scratch>(scratch_path), sandbox, verb, host_paths, unless_default,
+   {"--scratch", "DIR", single, "Put the workspace on disk, in a folder beneath DIR"}},
+  {"collect", member<&Request::collect>(), sandbox, verb_or_accepted, harmless, unless_default,
+   {"--collect", "GLOB", list, "Quarantine these files at the end; '~/...' is the job's home"}},
+  {"diff", member<&Request::diff>(), sandbox, verb_or_accepted, harmless, unless_default,
+   {"--diff", nullptr, on, "Quarantine the changes to the checkout, as changes.patch"}},
+  {"network.allow", member<&Network::allow>(), sandbox, verb_or_accepted, own_grant, unless_default,
+   {"--allow", "HOST:PORT", comma_list, "Let the job reach this through a proxy; *.NAME:PORT is all beneath NAME"}},
+
+  {"limits.wall", limit_member<&Limits::wall>(), inherited, verb_or_accepted, ceiling, always,
+   {"--wall", "TIME", single, "Elapsed time"},
+   {[](L limits) { return limits.wall > Duration(); }, above_zero}},
+  {"limits.memory", limit_member<&Limits::memory>(), inherited, verb_or_accepted, ceiling, always,
+   {"--memory", "SIZE", single, "Memory of the whole tree, workspace included"},
+   {[](L limits) { return limits.memory >= mebibytes(1); }, "must be at least 1MiB; a bare number is bytes"}},
+  {"limits.pids", limit_member<&Limits::pids>(), inherited, verb_or_accepted, ceiling, always,
+   {"--pids", "COUNT", single, "Processes and threads"},
+   {[](L limits) { return limits.pids >= 1 && limits.pids <= 1 << 22; }, "must be from 1 to 4194304"}},
+  {"limits.stack", read_by(limit_member<&Limits::stack>(), read_stack), inherited, verb_or_accepted, ceiling, always,
+   {"--stack", "SIZE", single, "Each process's main stack, or unlimited"},
+   {[](L limits) { return limits.stack >= kibibytes(64); }, "must be at least 64KiB; a bare number is bytes"}},
+  {"limits.workspace", limit_member<&Limits::workspace>(), sandbox, verb_or_accepted, ceiling, always,
+   {"--workspace", "SIZE", single, "Bytes that the job can write"},
+   {[](L limits) { return limits.workspace >= kibibytes(4); }, "must be at least 4KiB"}},
+  {"limits.files", limit_member<&Limits::files>(), sandbox, verb_or_accepted, ceiling, always,
+   {"--files", "COUNT", single, "Files and folders that it can make"},
+   {[](L limits) { return limits.files >= 1 && limits.files <= 1 << 30; }, "must be from 1 to 1073741824"}},
+  {"limits.on_output_limit", limit_member<&Limits::on_output_limit>(), inherited, verb_or_accepted, ceiling, always,
+   {"--on-output-limit", "ACTION", single, "truncate or kill"}},
+  {"limits.artifacts", limit_member<&Limits::artifacts>(), sandbox, verb_or_accepted, ceiling, always,
+   {"--artifacts", "SIZE", single, "Bytes collected"}},
+  {"limits.artifact_files", limit_member<&Limits::artifact_files>(), sandbox, verb_or_accepted, ceiling, always,
+   {"--artifact-files", "COUNT", single, "Files collected"},
+   {[](L limits) { return limits.artifact_files <= 100'000; }, "must be at most 100000"}},
+  {"limits.grace", limit_member<&Limits::grace>(), inherited, verb_or_accepted, ceiling, always,
+   {"--grace", "TIME", single, "Between SIGTERM and SIGKILL"},
+   {[](L limits) { return limits.grace >= Duration(); }, "is negative"}},
+  {"limits.cpu", limit_member<&Limits::cpu>(), inherited, verb_or_accepted, ceiling, unless_default,
+   {"--cpu", "TIME", single, "CPU time of the whole tree, with its unit"},
+   {[](L limits) { return !limits.cpu || *limits.cpu > Duration(); }, above_zero}},
+  {"limits.output", limit_member<&Limits::output>(), inherited, verb_or_accepted, ceiling, unless_default,
+   {"--output", "SIZE", single, "Bytes kept of each stream, half head and half tail"},
+   {[](L limits) { return limits.kept_output() <= mebibytes(512); },
+    "must be at most 512MiB; write larger output to a file"}},
+  {"limits.cores", limit_member<&Limits::cores>(), sandbox, verb_or_accepted, ceiling, unless_default,
+   {"--cores", "LIST", single, "Pin the job to these cores, such as 0,2-3"},
+   {[](L limits) { return std::ranges::all_of(limits.cores, [](unsigned core) { return core < 1024; }); },
+    "must be below 1024"}},
+  {"limits.connections", limit_member<&Limits::connections>(), sandbox, verb_or_accepted, ceiling, unless_default,
+   {"--connections", "COUNT", single, "Through the proxy, at once"},
+   {[](L limits) { return limits.connections >= 1 && limits.connections <= 4096; }, "must be from 1 to 4096"}},
+  {"limits.traffic", limit_member<&Limits::traffic>(), sandbox, verb_or_accepted, ceiling, unless_default,
+   {"--traffic", "SIZE", single, "Bytes through the proxy, both ways together"}},
+  {"limits.idle", limit_member<&Limits::idle>(), open_sandbox, verb_or_accepted, ceiling, unless_default,
+   {"--idle", "TIME", single, "Close the sandbox once no command has run for this long"},
+   {[](L limits) { return limits.idle > Duration(); }, above_zero}},
+
+  {"waive", member<&Request::waive>(), sandbox, verb, own_grant, unless_default,
+   {"--waive", "CONTROL", comma_list, "Run even if the host cannot enforce memory, pids, cpu, workspace or files"}},
+  {"key", member<&Request::key>(), sandbox, caller, harmless, unless_default,
+   {"--key", "KEY", single, "Run at most once under this key; needs --socket or --state"}},
+  {"principal", member<&Request::principal>(), any, caller, own_grant, unless_default,
+   {nullptr, nullptr, special, nullptr}},
+  {"labels", member<&Request::labels>(), any, caller, harmless, unless_default,
+   {"--label", "KEY=VALUE", pairs, "Carried into the result"}},
+};
+// clang-format on
+
+// Three members of Request are the parts that hold the others.
+using boost::pfr::tuple_size_v;
+static_assert(std::size(rows) ==
+                  tuple_size_v<Request> - 3 + tuple_size_v<Repo> + tuple_size_v<Network> + tuple_size_v<Limits>,
+              "each member of a request needs a row");
+static_assert(std::size(rows) <= decltype(GivenRequest::given)().size());
+
+}  // namespace table
+
+size_t row_of(const RequestField& field) { return static_cast<size_t>(&field - table::rows); }
+
+}  // namespace
+
+std::span<const RequestField> request_fields() { return table::rows; }
+
+const RequestField& request_field(std::string_view path) {
+  const RequestField* const found = std::ranges::find(table::rows, path, &RequestField::path);
+  require(found != std::end(table::rows), "a request has no such field");
+  return *found;
+}
+
+bool RequestField::belongs_to(RequestKind kind) const {
+  if (scope == Scope::sandbox) return kind != RequestKind::command;
+  if (scope == Scope::command) return kind != RequestKind::sandbox;
+  return scope != Scope::open_sandbox || kind == RequestKind::sandbox;
+}
+
+GivenRequest GivenRequest::from(Request request) {
+  GivenRequest whole{std::move(request)};
+  for (const RequestField& field : request_fields()) {
+    if (!field.member.is_default(whole.request)) whole.mark(field);
+  }
+  return whole;
+}
+
+bool GivenRequest::has(const RequestField& field) const { return given[row_of(field)]; }
+void GivenRequest::mark(const RequestField& field) { given.set(row_of(field)); }
+
+Request GivenRequest::over(Request lower) const {
+  for (const RequestField& field : request_fields()) {
+    if (has(field)) field.member.put_over(request, lower);
+  }
+  return lower;
+}
+
+Result<> GivenRequest::check_scope(RequestKind kind) const {
+  constexpr const char* problems[] = {"only an open sandbox has it", "belongs to a command; give it to exec",
+                                      "belongs to the sandbox; give it to open"};
+  for (const RequestField& field : request_fields()) {
+    if (has(field) && !field.belongs_to(kind)) return invalid_field(field.path, problems[static_cast<size_t>(kind)]);
+  }
+  return success();
+}
+
+void visit_host_paths(Request& request, const RequestField::PathVisitor& visit) {
+  const PathVisitor unless_empty = [&](Use use, std::string& path) {
+    if (!path.empty()) visit(use, path);
+  };
+  for (const RequestField& field : request_fields()) {
+    if (field.member.visit_paths != nullptr) field.member.visit_paths(request, unless_empty);
+  }
+}
+
+// A command cannot change the sandbox's limits, waivers and network, but its variables and its result depend on them.
+Request defaults_for_commands(const Request& sandbox) {
+  Request defaults{
+      .limits = sandbox.limits, .waive = sandbox.waive, .principal = sandbox.principal, .network = sandbox.network};
+  for (const RequestField& field : request_fields()) {
+    if (field.scope == RequestField::Scope::inherited) field.member.put_over(sandbox, defaults);
+  }
+  return defaults;
+}
+
+}  // namespace entomb

@@ -135,7 +135,7 @@ class JobChecks {
     if (!findings_.is_open(name)) return;
     const JobResult result = run(trial.script, {.limits = trial.limits}, trial.control);
     if (result.error) findings_.missing(name, Lack::from(*result.error));
-    confirm(name, std::ranges::count(result.limits_hit, name) > 0 && result.out.kept.empty(), trial.shown);
+    confirm(name, result.hit(name) && result.out.kept.empty(), trial.shown);
   }
 
   // Of a folder that the host has anyway, so that there is none to remove.

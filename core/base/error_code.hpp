@@ -10,6 +10,7 @@
   /* The caller asked for something that cannot be. */ \
   CODE(usage) CODE(invalid_request) CODE(invalid_policy) CODE(denied) CODE(not_found) CODE(expired) \
   CODE(key_conflict) \
+  CODE(sandbox_closed) CODE(too_many_sandboxes) CODE(transfer_failed) \
   /* A job could not start, or its files could not be had. */ \
   CODE(setup_timeout) CODE(repo_failed) CODE(input_failed) CODE(mount_failed) CODE(cwd_failed) \
   CODE(not_executable) CODE(digest_mismatch) CODE(diff_failed) CODE(collect_timeout) CODE(collect_cancelled) \

@@ -1,11 +1,14 @@
 #include "core/job/job_result.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/base/digest.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
+
+bool JobResult::hit(std::string_view limit) const { return std::ranges::count(limits_hit, limit) > 0; }
 
 JobResult result_for(const Request& request) {
   // A request that is being refused may hold any bytes, and a result is always valid JSON.

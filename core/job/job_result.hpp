@@ -97,6 +97,7 @@ struct JobResult {
   std::vector<NetworkUse> network;
 
   [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
+  [[nodiscard]] bool hit(std::string_view limit) const;
 };
 
 // A result with a new id and the request's key, principal and labels.

@@ -27,12 +27,6 @@ json::object to_json(const Usage& usage) {
           {"queue_ns", usage.queue.count()},   {"setup_ns", usage.setup.count()}};
 }
 
-// A name that is not UTF-8 is shown with escapes, and given exactly beside that.
-void put_path(json::object& object, const std::string& path) {
-  object["path"] = is_utf8(path) ? path : printable(path);
-  if (!is_utf8(path)) object["path_base64"] = to_base64(path);
-}
-
 }  // namespace
 
 json::object to_json(const Artifact& artifact) {

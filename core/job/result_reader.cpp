@@ -16,10 +16,6 @@ Enum read_name(const Field& field, std::span<const std::string_view> names) {
   return static_cast<Enum>(found == names.end() ? 0 : found - names.begin());
 }
 
-std::string read_path(const Field& entry) {
-  return entry["path_base64"] ? from_base64(entry["path_base64"].text()).value_or("") : entry["path"].text();
-}
-
 uint64_t count_in(const Field& field) {
   uint64_t count = 0;
   field.read(count);
@@ -61,12 +57,12 @@ Result<JobResult> read_result(const json::value& document) {
   root["commit"].read(result.commit);
   for (const Field& item : root["artifacts"].items()) {
     Artifact& artifact = result.artifacts.emplace_back(
-        Artifact{item["id"].text(), read_path(item), count_in(item["size"]), item["digest"].text()});
+        Artifact{item["id"].text(), item.path_bytes(), count_in(item["size"]), item["digest"].text()});
     item["executable"].read(artifact.executable);
     artifact.state = read_name<ArtifactState>(item["state"], artifact_state_names);
   }
   for (const Field& item : root["skipped"].items()) {
-    result.skipped.push_back({read_path(item), item["reason"].text()});
+    result.skipped.push_back({item.path_bytes(), item["reason"].text()});
   }
   for (const Field& item : root["network"].items()) {
     NetworkUse& use =

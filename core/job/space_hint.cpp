@@ -17,8 +17,7 @@ bool complains_of_space(std::string_view output) {
 }  // namespace
 
 void hint_at_full_workspace(const Request& request, JobResult& result) {
-  const auto hit = [&](const char* limit) { return std::ranges::count(result.limits_hit, limit) > 0; };
-  if (result.succeeded() || !request.scratch.empty() || hit("workspace") || hit("files")) return;
+  if (result.succeeded() || !request.scratch.empty() || result.hit("workspace") || result.hit("files")) return;
   if (!complains_of_space(result.err.kept) && !complains_of_space(result.out.kept)) return;
   result.warnings.push_back(formatted(
       "the job's output says that there was no space left; it may write {} (--workspace) and {} files (--files)",

@@ -57,9 +57,12 @@ std::string Field::text() const {
   return {};
 }
 
-std::string Field::bytes() const {
-  const Field base64 = (*this)["base64"];
-  if (!base64) return (*this)["text"].text();
+std::string Field::bytes() const { return bytes_in("text", "base64"); }
+std::string Field::path_bytes() const { return bytes_in("path", "path_base64"); }
+
+std::string Field::bytes_in(std::string_view as_text, std::string_view as_base64) const {
+  const Field base64 = (*this)[as_base64];
+  if (!base64) return (*this)[as_text].text();
   auto bytes = from_base64(base64.text());
   if (!bytes) base64.fail("is not base64");
   return std::move(bytes).value_or("");

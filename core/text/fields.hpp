@@ -36,6 +36,8 @@ class Field {
 
   // Of an object with "text" or "base64".
   [[nodiscard]] std::string bytes() const;
+  // Of an object with "path" or "path_base64".
+  [[nodiscard]] std::string path_bytes() const;
 
   // Each leaves `out` alone when the field is absent.
   void read(std::string& out) const;
@@ -60,6 +62,7 @@ class Field {
   }
 
  private:
+  [[nodiscard]] std::string bytes_in(std::string_view as_text, std::string_view as_base64) const;
   Field(const json::value* value, std::string path, std::optional<Error>* error)
       : value_(value), path_(std::move(path)), error_(error) {}
   [[nodiscard]] std::string as_written() const;

@@ -133,4 +133,9 @@ std::string json_text(const json::value& value) {
   return line;
 }
 
+void put_path(json::object& object, const std::string& path) {
+  object["path"] = is_utf8(path) ? path : printable(path);
+  if (!is_utf8(path)) object["path_base64"] = to_base64(path);
+}
+
 }  // namespace entomb

@@ -23,5 +23,7 @@ inline std::string json_line(const json::value& value) { return json_text(value)
 inline json::value or_null(const std::string& text) { return text.empty() ? json::value() : json::value(text); }
 // As "text" if they are UTF-8, else as "base64".
 void put_bytes(json::object& object, std::string_view bytes);
+// As "path". One that is not UTF-8 is shown there with escapes, and given exactly as "path_base64".
+void put_path(json::object& object, const std::string& path);
 
 }  // namespace entomb

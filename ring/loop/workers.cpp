@@ -73,8 +73,11 @@ Workers::Lanes::iterator Workers::next_lane() {
 void Workers::serve() {
   std::unique_lock lock(mutex_);
   for (;;) {
-    wake_.wait(lock, [this] { return closing_ || next_lane() != lanes_.end(); });
-    const auto entry = next_lane();
+    auto entry = lanes_.end();
+    wake_.wait(lock, [&] {
+      entry = next_lane();
+      return closing_ || entry != lanes_.end();
+    });
     if (entry == lanes_.end()) return;
     Lane& lane = entry->second;
     auto task = std::move(lane.waiting.front());

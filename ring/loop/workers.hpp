@@ -5,11 +5,13 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <thread>
 #include <vector>
 
 #include "core/base/fd.hpp"
 #include "ring/loop/loop.hpp"
+#include "ring/loop/ticket.hpp"
 
 namespace entomb {
 
@@ -25,7 +27,7 @@ class Workers {
   static Result<std::unique_ptr<Workers>> create(Loop& loop, size_t most_threads);
   Workers(Loop& loop, size_t most_threads, Fd alarm) : loop_(loop), most_(most_threads), alarm_(std::move(alarm)) {}
   // Finishes the work that was given, but calls no more `done`.
-  ~Workers();
+  virtual ~Workers();
 
   // Runs `work` on a thread, then `done` on the loop with what it returned. With one thread, a lane keeps its order.
   // What `work` captured is destroyed on the thread.
@@ -52,6 +54,29 @@ class Workers {
     done(work());
   }
 
+  // Like run_if(), for work that can be cancelled. `work` is given a std::stop_token, which it should look at often.
+  template <class Work, class Done>
+  Ticket start_if(bool heavy, Work work, Done done, const std::string& lane) {
+    if (!heavy) {
+      done(work(std::stop_token()));
+      return {};
+    }
+    const std::stop_source stop;
+    const auto withdrawn = std::make_shared<bool>(false);
+    run([work = std::move(work), token = stop.get_token()]() mutable { return work(token); },
+        [done = std::move(done), withdrawn](auto outcome) mutable {
+          if (!*withdrawn) done(std::move(outcome));
+        },
+        lane);
+    const auto hurry = [stop] { stop.request_stop(); };
+    return Ticket(
+        [hurry, withdrawn] {
+          *withdrawn = true;
+          hurry();
+        },
+        hurry);
+  }
+
   // For a thing whose destructor may block, such as the last fd of a full tmpfs: it is destroyed off the loop,
   // whoever drops it last. Any thread may call this. The thing must not outlive these workers.
   template <class T>
@@ -63,13 +88,17 @@ class Workers {
             }};
   }
 
- private:
+ protected:
   struct Task {
     virtual ~Task() = default;
     virtual void perform() = 0;
     virtual void finish() = 0;
   };
 
+  // The simulation replaces the threads here.
+  virtual void add(std::unique_ptr<Task> task, const std::string& lane);
+
+ private:
   struct Lane {
     std::deque<std::unique_ptr<Task>> waiting;
     size_t running = 0;
@@ -77,7 +106,6 @@ class Workers {
   };
   using Lanes = std::map<std::string, Lane>;
 
-  void add(std::unique_ptr<Task> task, const std::string& lane);
   void start_thread();
   // The end if no task may start now. Needs the mutex.
   Lanes::iterator next_lane();

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "core/job/request.hpp"
+#include "core/job/request_fields.hpp"
 #include "ring/proxy/proxy.hpp"
 #include "sandbox/git/git_jobs.hpp"
 
@@ -16,15 +16,21 @@ struct Budget {
   size_t fds = 0;
   uint64_t output_bytes = 0;
 
-  static Budget needed_by(const Request& request, bool has_stdin) {
-    // The control socket, init's pidfd, two pipes and the plan socket; the stdin pipe and its source.
-    size_t fds = has_stdin ? 7 : 5;
+  static Budget needed_by(const Request& request, RequestKind kind, bool has_stdin) {
+    constexpr size_t for_init = 2;    // The control socket and the pidfd.
+    constexpr size_t for_runner = 3;  // Its socket and two pipes.
+    constexpr size_t for_stdin = 2;   // The pipe and its source.
+    // An open sandbox's own runner is the spare one, and prints nothing.
+    const uint64_t output_bytes = kind == RequestKind::sandbox ? 0 : 2 * request.limits.kept_output().bytes;
+    size_t fds = for_runner + (has_stdin || kind != RequestKind::job ? for_stdin : 0);
+    if (kind == RequestKind::command) return {0, fds, output_bytes};
+    fds += for_init;
     // What is left of the job or of its checkout, with a scratch folder; and a helper with its sources.
     if (!request.collect.empty() || !request.scratch.empty() || request.repo) fds += 5;
     if (request.repo) fds += 20;
     if (request.repo && is_remote(request.repo->url)) fds += Proxy::fds_for(fetch_connections);
     if (!request.network.allow.empty()) fds += Proxy::fds_for(request.limits.connections);
-    return {1, fds + 2 * request.overlays.size(), 2 * request.limits.kept_output().bytes};
+    return {1, fds + 2 * request.overlays.size(), output_bytes};
   }
 
   [[nodiscard]] bool covers(const Budget& other) const {

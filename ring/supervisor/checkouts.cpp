@@ -23,9 +23,10 @@ void add_uses(const JobResult& helper, std::vector<NetworkUse>& all) {
 
 }  // namespace
 
-Checkouts::Ticket Checkouts::obtain(std::shared_ptr<const Request> request, Permit permit, Receiver receiver) {
+Ticket Checkouts::obtain(std::shared_ptr<const Request> request, Permit permit, Receiver receiver) {
   auto waiter = std::make_shared<Waiter>(Waiter{std::move(request), std::move(permit), std::move(receiver)});
-  const auto locate = [request = waiter->request, access = waiter->permit.access]() -> Result<GitOrigin> {
+  const auto locate = [request = waiter->request,
+                       access = waiter->permit.access](const std::stop_token&) -> Result<GitOrigin> {
     const Repo& repo = *request->repo;
     if (is_remote(repo.url)) {
       ENTOMB_LET(GitRemote remote, find_remote(repo, request->network, access));
@@ -34,22 +35,22 @@ Checkouts::Ticket Checkouts::obtain(std::shared_ptr<const Request> request, Perm
     ENTOMB_LET(GitSource source, locate_repository(repo.url, access));
     return GitOrigin(std::move(source));
   };
-  workers_.run(
-      locate,
+  waiter->step = workers_.start_if(
+      true, locate,
       [this, weak = std::weak_ptr(waiter)](Result<GitOrigin> origin) {
         const auto located = weak.lock();
-        if (!located) return;
         if (!origin) return deliver(*located, origin.error());
         located->origin = std::move(origin.value());
         resolve(located);
       },
       waiter->request->principal);
-  return waiter;
+  // Only the ticket keeps the waiter alive, and with it the step that is under way.
+  return Ticket([waiter] {});
 }
 
 // Each job resolves its own ref, since a branch can move, and a server withdraw its permission, at any moment.
 void Checkouts::resolve(const std::shared_ptr<Waiter>& waiter) {
-  waiter->resolver =
+  waiter->step =
       helpers_.start(resolve_job(*waiter->request, waiter->permit.git, waiter->origin), waiter->permit.access,
                      [this, weak = std::weak_ptr(waiter)](const JobResult& result, const auto&) {
                        const auto resolved = weak.lock();

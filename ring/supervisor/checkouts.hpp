@@ -15,13 +15,12 @@ class Checkouts {
  public:
   // Also gets what the helpers asked of the network.
   using Receiver = std::function<void(Result<Checkout>, std::vector<NetworkUse>)>;
-  // Keeps a request alive. Dropping the last one that waits for a helper cancels that helper.
-  using Ticket = std::shared_ptr<void>;
 
   Checkouts(Workers& workers, const LauncherLink& launcher, Helpers& helpers, Size capacity, size_t most_entries)
       : workers_(workers), launcher_(launcher), helpers_(helpers), cache_(capacity, most_entries) {}
 
-  // `request` must have a repo. The receiver is called in a later turn of the loop.
+  // `request` must have a repo. The receiver is called in a later turn of the loop. A fetch is cancelled once
+  // nobody waits for it.
   [[nodiscard]] Ticket obtain(std::shared_ptr<const Request> request, Permit permit, Receiver receiver);
 
  private:
@@ -32,14 +31,14 @@ class Checkouts {
     Receiver receiver;
     GitOrigin origin;
     GitAnswer resolved;
-    Helpers::Ticket resolver;
+    Ticket step;
     std::shared_ptr<Flight> flight;
     std::vector<NetworkUse> network;
   };
   // One fetch, and those who wait for it.
   struct Flight {
     std::vector<std::weak_ptr<Waiter>> waiters;
-    Helpers::Ticket helper;
+    Ticket helper;
   };
 
   void resolve(const std::shared_ptr<Waiter>& waiter);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "ring/loop/ticket.hpp"
 #include "sandbox/git/git_jobs.hpp"
 
 namespace entomb {
@@ -12,8 +13,6 @@ class Helpers {
  public:
   // Has the helper's files if its command ran. Called in a later turn of the loop.
   using Receiver = std::function<void(const JobResult&, std::shared_ptr<const SandboxFiles>)>;
-  // Dropping it cancels the helper, and the receiver is then never called.
-  using Ticket = std::shared_ptr<void>;
 
   [[nodiscard]] virtual Ticket start(HelperJob job, HostAccess access, Receiver receiver) = 0;
 

@@ -30,32 +30,33 @@ void LauncherLink::drop() {
   queue_.clear();
   releases_.clear();
   networks_.clear();
-  slots_.clear();
+  reusable_groups_.clear();
   last_dead_group_ = groups_;
   process_.reset();
 }
 
-Allotment LauncherLink::allot(bool recycle) {
+SandboxResources LauncherLink::allot(bool offer_network) {
   ++groups_;
-  Allotment allotment{groups_, groups_, Fd(), recycle};
-  if (!slots_.empty()) {
-    allotment.slot = slots_.back();
-    slots_.pop_back();
+  SandboxResources resources{{groups_, groups_}, !reusable_groups_.empty(), Fd(), offer_network};
+  if (resources.used_groups) {
+    resources.groups.reusable = reusable_groups_.back();
+    reusable_groups_.pop_back();
   }
   if (!networks_.empty()) {
-    allotment.network = std::move(networks_.back());
+    resources.network = std::move(networks_.back());
     networks_.pop_back();
   }
-  return allotment;
+  return resources;
 }
 
-void LauncherLink::release(uint64_t group, uint64_t slot, bool slot_is_clean, Fd network, size_t most) {
-  if (group <= last_dead_group_) return;  // They went with the launcher that made them.
+void LauncherLink::release(wire::Groups groups, bool groups_are_clean, Fd network, size_t most) {
+  if (groups.fresh <= last_dead_group_) return;  // They went with the launcher that made them.
   if (network && networks_.size() < most) networks_.push_back(std::move(network));
-  if (slot_is_clean && slots_.size() < most) slots_.push_back(std::exchange(slot, 0));
+  const wire::ReleaseOrder order{.keep_reusable = groups_are_clean && reusable_groups_.size() < most, .groups = groups};
+  if (order.keep_reusable) reusable_groups_.push_back(groups.reusable);
   // Removing cgroups is slow, and would delay the results of jobs that are stopped together. So it waits for a lull, or
   // for the next order, which also bounds how many can wait.
-  releases_.push_back(release_order(group, slot));
+  releases_.emplace_back(reinterpret_cast<const char*>(&order), sizeof order);
   lull_ = loop_.after(std::chrono::milliseconds(50), [this] { send_releases(); });
 }
 

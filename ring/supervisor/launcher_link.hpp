@@ -20,10 +20,11 @@ class LauncherLink {
   // If the launcher dies first, the order's fds are closed.
   void send(std::string order, std::vector<Fd> fds = {});
 
-  // Hands out what earlier jobs left untouched, where there is any.
-  Allotment allot(bool recycle);
-  // For a sandbox that is gone. Of its slot, if clean, and its network namespace, if open, up to `most` are kept.
-  void release(uint64_t group, uint64_t slot, bool slot_is_clean, Fd network, size_t most);
+  // Hands out what earlier sandboxes left untouched, where there is any.
+  SandboxResources allot(bool offer_network);
+  // For a sandbox that is gone. Of its reusable groups, if they are clean, and of its network namespace, if that is
+  // open, up to `most` are kept.
+  void release(wire::Groups groups, bool groups_are_clean, Fd network, size_t most);
 
   // Counts the launchers that have been started.
   [[nodiscard]] uint64_t generation() const { return generation_; }
@@ -52,7 +53,7 @@ class LauncherLink {
   std::deque<Queued> queue_;
   std::vector<std::string> releases_;
   std::vector<Fd> networks_;
-  std::vector<uint64_t> slots_;
+  std::vector<uint64_t> reusable_groups_;
   uint64_t generation_ = 0;
   uint64_t groups_ = 0;
   uint64_t last_dead_group_ = 0;

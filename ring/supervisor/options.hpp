@@ -9,7 +9,7 @@ namespace entomb {
 struct SupervisorOptions {
   size_t concurrency = 1;
   bool build_ahead = true;
-  // For the kept output of all running jobs. Unset: half of the host's memory.
+  // For the kept output of all running jobs. Unset: half of the memory that the program may use.
   std::optional<Size> output_memory;
   // For checkouts that are kept for later jobs. Unset: an eighth of the memory that jobs may use.
   std::optional<Size> checkout_cache;

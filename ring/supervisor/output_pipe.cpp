@@ -1,6 +1,7 @@
 #include "ring/supervisor/output_pipe.hpp"
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 
 #include <array>
 
@@ -10,6 +11,7 @@ constexpr size_t largest_pipe = size_t{256} << 10;
 }
 
 void OutputPipe::open(Fd pipe, Handler handler) {
+  close();
   pipe_ = std::move(pipe);
   handler_ = std::move(handler);
   watch();
@@ -29,11 +31,11 @@ void OutputPipe::watch() {
   });
 }
 
-size_t OutputPipe::read_some() {
+size_t OutputPipe::read_some(size_t most) {
   // On some processors the kernel copies several times more slowly to an address just past the start of a page.
   struct alignas(4096) Buffer : std::array<char, largest_pipe> {};
   static thread_local const auto buffer = std::make_unique_for_overwrite<Buffer>();
-  const ssize_t count = ::read(pipe_.get(), buffer->data(), buffer->size());
+  const ssize_t count = ::read(pipe_.get(), buffer->data(), std::min(buffer->size(), most));
   if (count == 0) close();
   if (count <= 0) return 0;
   const auto size = static_cast<size_t>(count);
@@ -45,10 +47,15 @@ size_t OutputPipe::read_some() {
   return size;
 }
 
-void OutputPipe::drain() {
-  while (pipe_ && read_some() > 0) {
+Fd OutputPipe::drain() {
+  int waiting = 0;
+  if (pipe_) ::ioctl(pipe_.get(), FIONREAD, &waiting);
+  for (auto left = static_cast<size_t>(waiting); pipe_ && left > 0;) {
+    const size_t count = read_some(left);
+    left = count > 0 ? left - count : 0;
   }
-  close();
+  readable_.reset();
+  return std::move(pipe_);
 }
 
 void OutputPipe::close() {

@@ -14,16 +14,16 @@ class OutputPipe {
   explicit OutputPipe(Loop& loop) : loop_(loop) {}
   void open(Fd pipe, Handler handler);
   void set_paused(bool paused);
-  // Takes what is in the pipe, paused or not, and closes it. It does not wait for the end of file: once every process
-  // is dead, a writing end can live on only in a socket's queue, where nobody can use it.
-  void drain();
+  // Takes what is in the pipe now, paused or not, and gives the pipe up. It does not wait for the end of file, since a
+  // background process or a socket's queue can hold a writing end.
+  Fd drain();
   // The job's next write gets SIGPIPE.
   void close();
 
  private:
   void watch();
   // Returns how many bytes there were.
-  size_t read_some();
+  size_t read_some(size_t most = SIZE_MAX);
 
   Loop& loop_;
   Fd pipe_;

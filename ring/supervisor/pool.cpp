@@ -40,7 +40,7 @@ size_t Pool::ready() const {
   return count;
 }
 
-void Pool::acquire(const SandboxSpec& spec, const void* owner, Receiver receiver) {
+Ticket Pool::acquire(const SandboxSpec& spec, Receiver receiver) {
   const auto [found, is_new] = shelves_.try_emplace(spec);
   Shelf& shelf = found->second;
   // Spares grow with use, so a spec that is used once wastes none.
@@ -48,35 +48,38 @@ void Pool::acquire(const SandboxSpec& spec, const void* owner, Receiver receiver
   shelf.last_use = Clock::now();
   trim();
   if (shelf.ready.empty()) {
-    shelf.waiters.push_back({owner, std::move(receiver)});
-    return restock();
+    const uint64_t waiter = ++waiter_count_;
+    shelf.waiters.push_back({waiter, std::move(receiver)});
+    restock();
+    return Ticket([this, waiter] { withdraw(waiter); });
   }
-  Sandbox sandbox = std::move(shelf.ready.front().sandbox);
+  BuiltSandbox sandbox = std::move(shelf.ready.front().sandbox);
   shelf.ready.pop_front();
   // Building the replacement at once would compete with this job's start.
   if (!restock_) restock_ = loop_.after(2ms, [this] { restock(); });
   receiver(std::move(sandbox));
+  return {};
 }
 
-void Pool::withdraw(const void* owner) {
+void Pool::withdraw(uint64_t waiter) {
   for (auto& [spec, shelf] : shelves_) {
-    shelf.waiters.remove_if([&](const Waiter& waiter) { return waiter.owner == owner; });
+    shelf.waiters.remove_if([&](const Waiter& entry) { return entry.number == waiter; });
   }
 }
 
-void Pool::retire(Sandbox sandbox) {
-  if (!sandbox.init) return launcher_.release(sandbox.group, sandbox.slot, false, {}, 0);
+void Pool::retire(BuiltSandbox sandbox) {
+  if (!sandbox.init) return launcher_.release(sandbox.groups, false, {}, 0);
   // Init exits when its socket closes, and the cgroups can go once it has.
   ::shutdown(sandbox.control.get(), SHUT_WR);
-  const auto entry = retiring_.insert(retiring_.end(), Watched{{sandbox.group, sandbox.slot, sandbox.slot_is_clean,
-                                                                std::move(sandbox.control), std::move(sandbox.init)},
-                                                               {}});
+  const auto entry = retiring_.insert(
+      retiring_.end(),
+      Watched{{sandbox.groups, sandbox.groups_are_clean, std::move(sandbox.control), std::move(sandbox.init)}, {}});
   entry->event = loop_.when_readable(entry->sandbox.init.get(), [this, entry] {
-    const Sandbox& dead = entry->sandbox;
+    const BuiltSandbox& dead = entry->sandbox;
     PassedFds fds;
     const auto report = receive_report(dead.control.get(), fds);
     Fd network = report && report->kind == wire::Report::Kind::untouched ? std::move(fds[0]) : Fd();
-    launcher_.release(dead.group, dead.slot, dead.slot_is_clean, std::move(network), 2 * spares_);
+    launcher_.release(dead.groups, dead.groups_are_clean, std::move(network), 2 * spares_);
     retiring_.erase(entry);
   });
 }
@@ -135,27 +138,27 @@ void Pool::build(Shelves::iterator shelf) {
   if (auto running = launcher_.ensure_running(); !running) return refuse_first(shelf->second, running.error());
   auto sockets = make_message_sockets();
   if (!sockets) return refuse_first(shelf->second, sockets.error());
-  Allotment allotment = launcher_.allot(spares_ > 0 && !shelf->first.proxied);
+  SandboxResources resources = launcher_.allot(spares_ > 0 && !shelf->first.proxied && !shelf->first.open);
   auto& building = shelf->second.building;
-  const auto entry = building.insert(
-      building.end(), Watched{{allotment.group, allotment.slot, false, std::move(sockets.value().first)}, {}});
+  const auto entry =
+      building.insert(building.end(), Watched{{resources.groups, false, std::move(sockets.value().first)}, {}});
   ++builds_;
   std::vector<Fd> fds;
   fds.push_back(std::move(sockets.value().second));
-  std::string order = build_order(shelf->first, std::move(allotment), fds);
+  std::string order = build_order(shelf->first, std::move(resources), fds);
   launcher_.send(std::move(order), std::move(fds));
   entry->event = loop_.when_readable(entry->sandbox.control.get(), [this, shelf, entry] { built(shelf, entry); });
 }
 
 void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
-  Sandbox sandbox = std::move(entry->sandbox);
+  BuiltSandbox sandbox = std::move(entry->sandbox);
   shelf->second.building.erase(entry);
   --builds_;
   PassedFds fds;
   wire::Report report = receive_report(sandbox.control.get(), fds).value_or(wire::Report());
   size_t next = 0;
-  for (Fd* fd : {&sandbox.init, &sandbox.plan, &sandbox.out, &sandbox.err}) *fd = std::move(fds[next++]);
-  if (shelf->first.piped_stdin) sandbox.in = std::move(fds[next++]);
+  sandbox.init = std::move(fds[next++]);
+  sandbox.runner = Runner::take(wire::main_command, fds, next, shelf->first.piped_stdin);
   sandbox.proxy = std::move(fds[next]);
   if (report.kind == wire::Report::Kind::ready && !fds.incomplete) {
     shelve(shelf, std::move(sandbox));
@@ -167,7 +170,7 @@ void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
   restock();
 }
 
-void Pool::shelve(Shelves::iterator shelf, Sandbox sandbox) {
+void Pool::shelve(Shelves::iterator shelf, BuiltSandbox sandbox) {
   auto& [building, ready, waiters, spares, failures, last_use, pause] = shelf->second;
   failures = 0;
   if (!waiters.empty()) {

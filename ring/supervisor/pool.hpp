@@ -3,50 +3,47 @@
 #include <list>
 #include <map>
 
+#include "ring/loop/ticket.hpp"
 #include "ring/supervisor/launcher_link.hpp"
+#include "ring/supervisor/runner.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
-// A sandbox whose runner waits for a plan. It serves one job, and then goes to Pool::retire().
-struct Sandbox {
-  uint64_t group = 0;
-  uint64_t slot = 0;
-  bool slot_is_clean = false;  // Its job has ended, and never reached the pids limit, whose count cannot be reset.
+// A sandbox whose first runner is ready. It is used once, and then goes to Pool::retire().
+struct BuiltSandbox {
+  wire::Groups groups;
+  // It was a job, which has ended and never reached its pids limit. That count cannot be reset.
+  bool groups_are_clean = false;
   Fd control;
   Fd init;  // A pidfd.
-  Fd plan;
-  Fd out;
-  Fd err;
-  Fd in;
-  Fd proxy;  // Listens in the job's network namespace.
+  Runner runner;
+  Fd proxy;  // Listens in its network namespace.
 };
 
 // Builds sandboxes ahead of demand, for each spec that is in repeated use.
 class Pool {
  public:
   // May be called before acquire() returns.
-  using Receiver = std::function<void(Result<Sandbox>)>;
+  using Receiver = std::function<void(Result<BuiltSandbox>)>;
   static constexpr size_t most_builds = 6;
 
   // Keeps up to `spares` sandboxes ready for a spec, and twice that over all.
   Pool(Loop& loop, LauncherLink& launcher, size_t spares);
 
-  // `owner` identifies the request to withdraw().
-  void acquire(const SandboxSpec& spec, const void* owner, Receiver receiver);
-  void withdraw(const void* owner);
-  void retire(Sandbox sandbox);
+  Ticket acquire(const SandboxSpec& spec, Receiver receiver);
+  void retire(BuiltSandbox sandbox);
   void drop_spares();
 
   [[nodiscard]] size_t ready() const;
 
  private:
   struct Watched {
-    Sandbox sandbox;
+    BuiltSandbox sandbox;
     Pending event;
   };
   struct Waiter {
-    const void* owner;
+    uint64_t number;
     Receiver receiver;
   };
   struct Shelf {
@@ -60,11 +57,12 @@ class Pool {
   };
   using Shelves = std::map<SandboxSpec, Shelf>;
 
+  void withdraw(uint64_t waiter);
   void restock();
   void build(Shelves::iterator shelf);
   void built(Shelves::iterator shelf, std::list<Watched>::iterator entry);
   void failed(Shelves::iterator shelf, const std::optional<wire::Failure>& failure);
-  void shelve(Shelves::iterator shelf, Sandbox sandbox);
+  void shelve(Shelves::iterator shelf, BuiltSandbox sandbox);
   void refuse_first(Shelf& shelf, Error error);
   void clear(Shelf& shelf);
   void trim();
@@ -76,6 +74,7 @@ class Pool {
   Shelves shelves_;
   std::list<Watched> retiring_;
   size_t builds_ = 0;
+  uint64_t waiter_count_ = 0;
   Pending restock_;
   Pending renewal_;
 };

@@ -1,36 +1,86 @@
 #include "ring/supervisor/stdin_feed.hpp"
 
-namespace entomb {
+#include "core/base/format.hpp"
 
-StdinFeed::StdinFeed(Loop& loop, Fd pipe, std::string_view bytes)
-    : loop_(loop), pipe_(std::move(pipe)), unwritten_(bytes) {
-  feed();
+namespace entomb {
+namespace {
+
+// What a waiting push counts for beside its bytes, so that empty ones are bounded too.
+constexpr size_t push_overhead = 256;
+
+}  // namespace
+
+void StdinFeed::take_from(std::string_view bytes) {
+  borrowed_ = bytes;
+  has_end_ = true;
 }
 
-StdinFeed::StdinFeed(Loop& loop, Fd pipe, Fd source, std::function<void(int)> on_error)
-    : loop_(loop), pipe_(std::move(pipe)), source_(std::move(source)), on_error_(std::move(on_error)) {
-  reader_.emplace(loop, source_.get());
+void StdinFeed::take_from(Fd source, std::function<void(int)> on_error) {
+  source_ = std::move(source);
+  on_error_ = std::move(on_error);
+  reader_.emplace(loop_, source_.get());
+}
+
+Result<> StdinFeed::push(std::string bytes, bool is_end, Written written) {
+  if (has_end_) return make_error(ErrorCode::invalid_request, "its stdin has been ended");
+  if (pushed_bytes_ + pushed_.size() * push_overhead + bytes.size() > most_pushed_bytes) {
+    return make_error(ErrorCode::too_large, "at most {} of stdin may wait to be read",
+                      to_string(Size{most_pushed_bytes}))
+        .with_fix("wait for the answer to one write before the next");
+  }
+  has_end_ = is_end;
+  pushed_bytes_ += bytes.size();
+  pushed_.push_back({std::move(bytes), std::move(written)});
+  if (pipe_ && !writable_) feed();
+  return success();
+}
+
+void StdinFeed::start(Fd pipe) {
+  pipe_ = std::move(pipe);
   feed();
 }
 
 void StdinFeed::feed() {
-  if (!unwritten_.empty()) {
-    const ssize_t written = ::write(pipe_.get(), unwritten_.data(), unwritten_.size());
-    if (written > 0) unwritten_.remove_prefix(static_cast<size_t>(written));
+  while (!borrowed_.empty() || !pushed_.empty()) {
+    const std::string_view unwritten =
+        (pushed_.empty() ? borrowed_ : std::string_view(pushed_.front().bytes)).substr(written_);
+    const ssize_t count = unwritten.empty() ? 0 : ::write(pipe_.get(), unwritten.begin(), unwritten.size());
+    if (count != std::ssize(unwritten)) {
+      written_ += static_cast<size_t>(std::max<ssize_t>(count, 0));
+      writable_ = loop_.when_writable(pipe_.get(), [this] { feed(); });
+      return;
+    }
+    written_ = 0;
+    borrowed_ = {};
+    if (pushed_.empty()) break;
+    const Pushed whole = std::move(pushed_.front());
+    pushed_.pop_front();
+    pushed_bytes_ -= whole.bytes.size();
+    if (whole.written) whole.written(true);
   }
-  if (!unwritten_.empty()) {
-    writable_ = loop_.when_writable(pipe_.get(), [this] { feed(); });
-    return;
-  }
-  if (!reader_) return pipe_.reset();
-  piece_ = std::string();
+  if (has_end_) return pipe_.reset();
+  if (reader_) read_more();
+}
+
+void StdinFeed::read_more() {
   reader_->read(size_t{64} << 10, [this](std::string bytes, int error) {
     if (error != 0) return on_error_(error);
-    if (bytes.empty()) return pipe_.reset();
-    piece_ = std::move(bytes);
-    unwritten_ = piece_;
-    feed();
+    const bool is_end = bytes.empty();
+    require(push(std::move(bytes), is_end, {}).has_value(), "stdin is read only once the last piece is written");
   });
+}
+
+void StdinFeed::stop() {
+  writable_.reset();
+  if (reader_) reader_->stop();
+  source_.reset();
+  pipe_.reset();
+}
+
+void StdinFeed::refuse_the_rest() {
+  for (const Pushed& unwritten : std::exchange(pushed_, {})) {
+    if (unwritten.written) unwritten.written(false);
+  }
 }
 
 }  // namespace entomb

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <optional>
 
 #include "core/base/fd.hpp"
@@ -7,24 +8,47 @@
 
 namespace entomb {
 
-// Feeds a job's stdin as fast as the job reads it, and closes the pipe at the end.
+// Feeds a command's stdin as fast as the command reads it, and closes the pipe at the end. Use one of the three ways to
+// give it bytes. It holds them until start().
 class StdinFeed {
  public:
+  // Is told whether the bytes went into the pipe.
+  using Written = std::function<void(bool)>;
+  static constexpr size_t most_pushed_bytes = size_t{256} << 10;
+
+  explicit StdinFeed(Loop& loop) : loop_(loop) {}
+
   // `bytes` must outlive this.
-  StdinFeed(Loop& loop, Fd pipe, std::string_view bytes);
-  // `on_error` gets an errno if the source cannot be read. The pipe then stays open, so the job sees no false end.
-  StdinFeed(Loop& loop, Fd pipe, Fd source, std::function<void(int)> on_error);
+  void take_from(std::string_view bytes);
+  // `on_error` gets an errno if the source cannot be read. The pipe then stays open, so the command sees no false end.
+  void take_from(Fd source, std::function<void(int)> on_error);
+  // Fails if more than `most_pushed_bytes` would be waiting, or if the end has been pushed.
+  Result<> push(std::string bytes, bool is_end, Written written);
+
+  void start(Fd pipe);
+  // Closes the pipe and the source. It calls nobody, and so is safe anywhere.
+  void stop();
+  // After stop(): tells those whose bytes were never written.
+  void refuse_the_rest();
 
  private:
+  struct Pushed {
+    std::string bytes;
+    Written written;
+  };
   void feed();
+  void read_more();
 
   Loop& loop_;
   Fd pipe_;
   Fd source_;
   std::optional<Reader> reader_;
   std::function<void(int)> on_error_;
-  std::string piece_;
-  std::string_view unwritten_;
+  std::list<Pushed> pushed_;
+  size_t pushed_bytes_ = 0;
+  std::string_view borrowed_;
+  size_t written_ = 0;  // Of the first in `pushed_`, or of `borrowed_`.
+  bool has_end_ = false;
   Pending writable_;
 };
 

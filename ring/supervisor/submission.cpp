@@ -4,11 +4,11 @@
 
 namespace entomb {
 
-Result<Submission> Submission::make(Request request, std::string_view digest_secret) {
-  ENTOMB_TRY(validate(request));
+Result<Submission> Submission::make(Request request, std::string_view digest_secret, RequestKind kind) {
+  ENTOMB_TRY(validate(request, kind));
   JobResult identity = result_for(request);
   identity.request_digest = request_digest(request, digest_secret);
-  return Submission{std::make_shared<const Request>(std::move(request)), std::move(identity), Fd()};
+  return Submission{std::make_shared<const Request>(std::move(request)), std::move(identity), kind};
 }
 
 }  // namespace entomb

@@ -4,8 +4,10 @@
 #include <memory>
 
 #include "core/base/fd.hpp"
+#include "core/job/file_piece.hpp"
 #include "core/job/job_result.hpp"
 #include "core/job/permit.hpp"
+#include "core/job/request_fields.hpp"
 #include "ring/supervisor/job_queue.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
@@ -13,11 +15,16 @@ namespace entomb {
 
 // A valid request with its digest. Making one takes time in proportion to its inline bytes, and needs no loop.
 struct Submission {
-  static Result<Submission> make(Request request, std::string_view digest_secret);
+  static Result<Submission> make(Request request, std::string_view digest_secret, RequestKind kind = RequestKind::job);
+
+  [[nodiscard]] bool has_stdin() const { return standard_input || interactive || request->standard_input; }
 
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.
-  Fd standard_input;   // If open, read in place of the request's stdin.
+  RequestKind kind = RequestKind::job;
+  std::string sandbox;       // Of a command: the id of the open sandbox that it is to run in.
+  Fd standard_input;         // If open, read in place of the request's stdin.
+  bool interactive = false;  // Its stdin comes through Supervisor::write_stdin().
   Permit permit;
   Share share;
   std::vector<SandboxSpec::Attachment> attachments;  // Of a helper.
@@ -28,11 +35,12 @@ struct JobHooks {
   std::function<void(JobResult)> on_result;
   // All of the output as it comes, whatever the result will keep.
   std::function<void(Stream, std::string_view)> on_output;
+  // For an open sandbox, this says that it takes commands.
   std::function<void()> on_start;
-  // As the job leaves the queue. An error refuses it; otherwise it may replace the permit that the job was given.
+  // As it leaves its queue. An error refuses it; otherwise the hook may replace the permit that it was given.
   std::function<Result<>(Permit&)> on_admission;
   // Just before on_result, if the command ran.
-  std::function<void(std::shared_ptr<const SandboxFiles>)> on_remains;
+  std::function<void(std::shared_ptr<const SandboxFiles>)> on_files;
   // The first time that a target is allowed, or denied.
   std::function<void(const NetworkUse&)> on_target;
 };

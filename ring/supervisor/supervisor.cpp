@@ -1,206 +1,279 @@
 #include "ring/supervisor/supervisor.hpp"
 
-#include <sys/resource.h>
-#include <sys/stat.h>
-
-#include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "sandbox/supervisor/reports/piece_reader.hpp"
 
 namespace entomb {
 namespace {
 
-Result<size_t> unused_fds() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  ENTOMB_LET(const Fd folder, open_at(AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY));
-  // From Linux 6.2 on, the folder's size is the count.
-  struct stat status{};
-  ::fstat(folder.get(), &status);
-  auto open = static_cast<size_t>(status.st_size);
-  if (open == 0) {
-    ENTOMB_LET(const auto names, list_folder(folder.get()));
-    open = names.size();
-  }
-  return limit.rlim_cur - std::min<size_t>(limit.rlim_cur, open);
+Result<> outcome_of_transfer(const JobResult& result) {
+  if (result.error) return *result.error;
+  if (result.succeeded()) return success();
+  return make_error(ErrorCode::transfer_failed, "the transfer ended as {}", name_of(result.verdict));
 }
-
-uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)); }
 
 }  // namespace
-
-Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options, Fd lock) {
-  ENTOMB_LET(const JobIdentity identity, choose_job_identity());
-  return create(loop, options, identity, launcher_processes(identity, std::move(lock), options.total_memory));
-}
-
-Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options,
-                                                       const JobIdentity& identity, LauncherStarter starter) {
-  std::unique_ptr<Supervisor> self(new Supervisor(loop, identity, options.store, std::move(starter)));
-  ENTOMB_TRY(self->launcher_.ensure_running());
-
-  const std::optional<Size> total_memory = self->launcher_.memory_bound().total;
-  if (options.total_memory && !total_memory) {
-    return make_error(ErrorCode::control_unavailable, "cannot enforce --total-memory: {}",
-                      self->launcher_.missing_controls().at(Control::memory).message);
-  }
-  const Size host{host_memory()};
-  const Size own_memory = std::min(host, self->launcher_.memory_bound().enclosing.value_or(host));
-  const Size job_memory = std::min(host, total_memory.value_or(host));
-  // Cached checkouts count in the total, and the kernel cannot kill them to make room for a job.
-  Size cache = options.checkout_cache.value_or(Size{job_memory.bytes / 8});
-  if (total_memory) cache = std::min(cache, Size{total_memory->bytes / 2});
-
-  // Under a low limit, spares, workers and cached checkouts give way to jobs.
-  ENTOMB_LET(size_t fds, unused_fds());
-  fds -= std::min(fds, options.spare_fds);
-  const size_t checkouts = std::clamp<size_t>(fds / 200, 1, 32);
-  const size_t spares = options.build_ahead ? std::min({options.concurrency + 1, size_t{8}, fds / 100}) : 0;
-  const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
-  const size_t reserved = 16 + 2 * Pool::most_builds + 2 * spares * 8 + threads * 6 + checkouts * 3;
-  if (fds < reserved + 16) {
-    Error error = make_error(ErrorCode::control_unavailable, "only {} file descriptors are free", fds);
-    error.system_error = EMFILE;
-    return error.with_fix(formatted("raise the limit (ulimit -n) by {}", reserved + 16 - fds));
-  }
-  self->whole_ = {options.concurrency, fds - reserved,
-                  options.output_memory.value_or(Size{own_memory.bytes / 2}).bytes};
-  self->free_ = self->whole_;
-  ENTOMB_LET(self->workers_, Workers::create(loop, threads));
-  Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
-  Helpers& helpers = *self;
-  self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
-  self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
-                                      self->store_, options.phase_limit});
-  return self;
-}
 
 // Members go in the order that ends every process before the workers, who may be writing to one, are joined.
 Supervisor::~Supervisor() { closing_ = true; }
 
-Supervisor::Entry& Supervisor::add(Submission submission, JobHooks hooks) {
+Supervisor::Entry& Supervisor::add(const std::string& id) {
+  const auto [entry, is_new] = entries_.try_emplace(id);
+  require(is_new, "a job id was submitted twice");
+  return entry->second;
+}
+
+Supervisor::Entry& Supervisor::add_sandbox(Submission submission, JobHooks hooks) {
   const std::string id = submission.identity.id;
-  Entry& entry = jobs_[id];
-  require(!entry.job, "a job id was submitted twice");
-  entry.job = std::make_unique<Job>(*services_, std::move(submission), std::move(hooks), [this, id] { finished(id); });
+  Entry& entry = add(id);
+  const auto on_open = [this, &entry] {
+    leave_queue(entry);
+    deliver_soon();
+  };
+  entry.sandbox = std::make_unique<Sandbox>(*services_, std::move(submission), std::move(hooks),
+                                            Sandbox::Listener{on_open, [this, id] { finished(id); }});
   return entry;
 }
 
-void Supervisor::submit(Submission submission, JobHooks hooks) {
-  const Share share = submission.share;
-  Entry& entry = add(std::move(submission), std::move(hooks));
-  Job& job = *entry.job;
-  entry.needs = Budget::needed_by(job.request(), job.has_stdin());
-  entry.place = queue_.add(share, &entry);
-  if (entry.needs.fds > whole_.fds)
-    return job.refuse(make_error(ErrorCode::control_unavailable, "too few file descriptors are free; raise ulimit -n{}",
-                                 job.request().network.allow.empty() ? "" : ", or lower limits.connections"));
-  if (!whole_.covers(entry.needs)) {
-    return job.refuse(make_error(ErrorCode::invalid_request,
-                                 "limits.output: both streams together exceed the {} that the supervisor has for "
-                                 "output; lower it, or raise --output-memory",
-                                 to_string(Size{whole_.output_bytes})));
+Result<> Supervisor::check_needs(const Entry& entry, const Request& request) const {
+  if (entry.needs.fds > whole_.fds) {
+    return make_error(ErrorCode::control_unavailable, "too few file descriptors are free")
+        .with_fix(request.network.allow.empty() ? "raise ulimit -n" : "raise ulimit -n, or lower limits.connections");
   }
+  if (entry.needs.output_bytes > whole_.output_bytes) {
+    return invalid_field("limits.output",
+                         formatted("both streams together exceed the {} that the supervisor has for output",
+                                   to_string(Size{whole_.output_bytes})))
+        .with_fix("lower it, or raise --output-memory");
+  }
+  // Open sandboxes can stay for hours, so they must leave room for jobs and for their own commands.
+  if (entry.sandbox && !entry.sandbox->is_job() && fds_of_open_sandboxes_ > whole_.fds / 4 * 3) {
+    return make_error(ErrorCode::too_many_sandboxes, "too few file descriptors are free for another open sandbox")
+        .with_fix("close some, or raise ulimit -n");
+  }
+  return success();
+}
+
+void Supervisor::submit(Submission submission, JobHooks hooks) {
+  if (submission.kind == RequestKind::command) return add_command(std::move(submission), std::move(hooks), {});
+  const Share share = submission.share;
+  const Budget needs = Budget::needed_by(*submission.request, submission.kind, submission.has_stdin());
+  Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
+  Sandbox& sandbox = *entry.sandbox;
+  entry.needs = needs;
+  entry.place = queue_.add(share, &entry);
+  if (!sandbox.is_job()) {
+    ++open_sandboxes_;
+    fds_of_open_sandboxes_ += needs.fds;
+    if (closing_when_idle_) sandbox.close_when_idle();
+  }
+  if (const auto fits = check_needs(entry, sandbox.main().request()); !fits)
+    return sandbox.main().fail(Verdict::refused, fits.error());
   admit();
 }
 
-Helpers::Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
+// A command cannot wait for room, since what holds the room may be waiting for the command.
+void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec spec) {
+  const std::string id = submission.identity.id;
+  const std::string sandbox_id = submission.sandbox;
+  Entry& entry = add(id);
+  entry.needs = Budget::needed_by(*submission.request, RequestKind::command, submission.has_stdin());
+  hooks.on_admission = [this, &entry, ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
+    if (ask) ENTOMB_TRY(ask(permit));
+    ENTOMB_TRY(check_needs(entry, entry.command->request()));
+    if (!free_.covers(entry.needs))
+      return make_error(ErrorCode::queue_full, "the supervisor is out of file descriptors or of memory for output")
+          .with_fix("try again later");
+    entry.taken = entry.needs;
+    free_.take(entry.taken);
+    return success();
+  };
+  entry.command = std::make_unique<Command>(*services_, std::move(submission), std::move(hooks), std::move(spec));
+  Command& command = *entry.command;
+  const auto on_finished = [this, id] { finished(id); };
+  if (Sandbox* sandbox = find_sandbox(sandbox_id)) return sandbox->run(command, on_finished);
+  command.set_owner({.on_finished = on_finished});
+  command.fail(Verdict::refused,
+               make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", quote(sandbox_id)));
+}
+
+std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec,
+                                 JobHooks hooks) {
+  Request request;
+  if (Sandbox* found = find_sandbox(sandbox)) request = defaults_for_commands(found->main().request());
+  request.argv = std::move(argv);
+  request.env.clear();
+  // The limits that the user chose for commands are not for Entomb's own work.
+  Limits& limits = request.limits;
+  limits.cpu.reset();
+  limits.stack = Limits().stack;
+  limits.output = Size{0};
+  limits.on_output_limit = OnOutputLimit::truncate;
+  limits.grace = {};
+  Submission submission{.identity = result_for(request), .kind = RequestKind::command, .sandbox = sandbox};
+  submission.request = std::make_shared<const Request>(std::move(request));
+  std::string id = submission.identity.id;
+  add_command(std::move(submission), std::move(hooks), std::move(spec));
+  return id;
+}
+
+std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done) {
+  const CommandSpec spec{.action = CommandSpec::Action::put,
+                         .pieces = std::make_shared<const std::vector<FilePiece>>(std::move(pieces))};
+  return transfer(sandbox, {}, spec,
+                  {[done = std::move(done)](const JobResult& result) { done(outcome_of_transfer(result)); }});
+}
+
+std::string Supervisor::get(const std::string& sandbox, const std::string& path,
+                            std::function<void(FilePiece)> on_piece, Transferred done) {
+  struct Reading {
+    PieceReader reader;
+    Result<> outcome = success();
+  };
+  const auto reading = std::make_shared<Reading>();
+  JobHooks hooks;
+  hooks.on_output = [reading, on_piece = std::move(on_piece)](Stream stream, std::string_view bytes) {
+    if (stream == Stream::out && reading->outcome) reading->outcome = reading->reader.add(bytes, on_piece);
+  };
+  hooks.on_result = [reading, done = std::move(done)](const JobResult& result) {
+    done(reading->outcome ? outcome_of_transfer(result) : reading->outcome);
+  };
+  return transfer(sandbox, {job_path(path)}, {.action = CommandSpec::Action::get}, std::move(hooks));
+}
+
+Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
   struct Helper {
-    ~Helper() {
-      if (!supervisor.closing_) supervisor.cancel(id);
-    }
-    Supervisor& supervisor;
-    std::string id;
     Receiver receiver;
-    std::shared_ptr<const SandboxFiles> remains;
+    std::shared_ptr<const SandboxFiles> files;
   };
   Submission submission{
       .identity = result_for(job.request), .permit = {std::move(access)}, .attachments = std::move(job.attachments)};
   submission.request = std::make_shared<const Request>(std::move(job.request));
-  const auto helper = std::make_shared<Helper>(*this, submission.identity.id, std::move(receiver));
+  const std::string id = submission.identity.id;
+  const auto helper = std::make_shared<Helper>(std::move(receiver));
   JobHooks hooks;
-  hooks.on_remains = [weak = std::weak_ptr(helper)](std::shared_ptr<const SandboxFiles> remains) {
-    if (const auto alive = weak.lock()) alive->remains = std::move(remains);
+  hooks.on_files = [weak = std::weak_ptr(helper)](std::shared_ptr<const SandboxFiles> files) {
+    if (const auto alive = weak.lock()) alive->files = std::move(files);
   };
   hooks.on_result = [weak = std::weak_ptr(helper)](const JobResult& result) {
-    if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->remains));
+    if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->files));
   };
-  add(std::move(submission), std::move(hooks)).job->admit();
-  return helper;
+  Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
+  entry.is_helper = true;
+  entry.sandbox->admit();
+  // Only the ticket keeps the receiver alive.
+  return Ticket([this, helper, id] {
+    if (!closing_) cancel(id);
+  });
 }
 
-Job* Supervisor::find(const std::string& id) {
-  const auto found = jobs_.find(id);
-  return found == jobs_.end() ? nullptr : found->second.job.get();
+Sandbox* Supervisor::find_sandbox(const std::string& id) {
+  const auto found = entries_.find(id);
+  return found == entries_.end() ? nullptr : found->second.sandbox.get();
+}
+
+Command* Supervisor::find_command(const std::string& id) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end()) return nullptr;
+  return found->second.sandbox ? &found->second.sandbox->main() : found->second.command.get();
 }
 
 void Supervisor::cancel(const std::string& id) {
-  if (Job* job = find(id)) job->cancel();
+  if (Sandbox* sandbox = find_sandbox(id)) return sandbox->cancel();
+  if (Command* command = find_command(id)) command->stop(Verdict::cancelled);
 }
 
 // Not the helpers: each ends with the job it works for, and a patch is still wanted after a cancel.
 void Supervisor::cancel_all() {
-  std::vector<Job*> jobs;
-  for (const auto& [id, entry] : jobs_) {
-    if (entry.place) jobs.push_back(entry.job.get());
+  std::vector<Sandbox*> sandboxes;
+  for (const auto& [id, entry] : entries_) {
+    if (entry.sandbox && !entry.is_helper) sandboxes.push_back(entry.sandbox.get());
   }
-  for (Job* job : jobs) job->cancel();
+  for (Sandbox* sandbox : sandboxes) sandbox->cancel();
+}
+
+void Supervisor::close(const std::string& sandbox) {
+  if (Sandbox* found = find_sandbox(sandbox); found != nullptr && !found->is_job()) found->close();
+}
+
+void Supervisor::close_all_when_idle() {
+  closing_when_idle_ = true;
+  for (const auto& [id, entry] : entries_) {
+    if (entry.sandbox && !entry.sandbox->is_job()) entry.sandbox->close_when_idle();
+  }
+}
+
+Result<> Supervisor::write_stdin(const std::string& id, std::string bytes, bool is_end, StdinFeed::Written written) {
+  if (Command* command = find_command(id)) return command->write_stdin(std::move(bytes), is_end, std::move(written));
+  written(false);
+  return success();
 }
 
 Output Supervisor::output_so_far(const std::string& id, Stream stream) {
-  const Job* job = find(id);
-  return job != nullptr ? job->output_so_far(stream) : Output();
+  const Command* command = find_command(id);
+  return command != nullptr ? command->output_so_far(stream) : Output();
 }
 
 Supervisor::KeptBytes Supervisor::kept_bytes(const std::string& id) {
-  const Job* job = find(id);
-  if (job == nullptr) return {};
-  const uint64_t most = 2 * job->request().limits.kept_output().bytes;
-  return {std::min(job->bytes_printed(), most), most};
+  const Command* command = find_command(id);
+  if (command == nullptr) return {};
+  const uint64_t most = 2 * command->request().limits.kept_output().bytes;
+  return {std::min(command->bytes_printed(), most), most};
 }
 
 void Supervisor::pause_output(const std::string& id, Stream stream, bool paused) {
-  if (Job* job = find(id)) job->pipe(stream).set_paused(paused);
+  if (Command* command = find_command(id)) command->pipe(stream).set_paused(paused);
 }
 
 void Supervisor::close_output(const std::string& id, Stream stream) {
-  if (Job* job = find(id)) job->pipe(stream).close();
+  if (Command* command = find_command(id)) command->pipe(stream).close();
 }
 
 void Supervisor::hold_back(const std::string& share, bool held) {
   queue_.hold_back(share, held);
-  if (!held && !delivery_) delivery_ = loop_.after({}, [this] { deliver(); });
+  if (!held) deliver_soon();
 }
 
 void Supervisor::admit() {
   while (Entry* const* next = queue_.next()) {
     Entry& entry = **next;
-    if (!entry.place || !free_.covers(entry.needs)) return;
-    queue_.start(*entry.place);
-    free_.take(entry.needs);
-    entry.job->admit();
+    if (!free_.covers(entry.needs)) return;
+    queue_.start(entry.place.value());
+    entry.taken = entry.needs;
+    free_.take(entry.taken);
+    entry.sandbox->admit();
   }
 }
 
+void Supervisor::leave_queue(Entry& entry) {
+  if (entry.place) queue_.remove(*std::exchange(entry.place, {}));
+  free_.give({.jobs = std::exchange(entry.taken.jobs, 0)});
+}
+
 void Supervisor::finished(const std::string& id) {
-  const auto found = jobs_.find(id);
-  Entry& entry = found->second;
-  if (entry.place) {
-    if (!entry.place->waiting()) free_.give(entry.needs);
-    queue_.remove(*entry.place);
+  Entry& entry = finished_.emplace_back(std::move(entries_.extract(id).mapped()));
+  leave_queue(entry);
+  free_.give(entry.taken);
+  if (entry.sandbox && !entry.sandbox->is_job()) {
+    --open_sandboxes_;
+    fds_of_open_sandboxes_ -= entry.needs.fds;
   }
-  finished_.push_back(std::move(entry.job));
-  jobs_.erase(found);
+  deliver_soon();
+}
+
+void Supervisor::deliver_soon() {
   if (!delivery_) delivery_ = loop_.after({}, [this] { deliver(); });
 }
 
 // Results go out from the top of the loop, where a hook may do anything.
 void Supervisor::deliver() {
   for (int count = 0; count < 64 && !finished_.empty(); ++count) {
-    const auto job = std::move(finished_.front());
+    const Entry entry = std::move(finished_.front());
     finished_.pop_front();
-    job->deliver();
+    entry.sandbox ? entry.sandbox->deliver() : entry.command->deliver();
   }
-  if (!finished_.empty() && !delivery_) delivery_ = loop_.after({}, [this] { deliver(); });
+  if (!finished_.empty()) deliver_soon();
   admit();
 }
 

@@ -3,8 +3,8 @@
 #include <unordered_map>
 
 #include "ring/supervisor/budget.hpp"
-#include "ring/supervisor/job.hpp"
 #include "ring/supervisor/options.hpp"
+#include "ring/supervisor/sandbox.hpp"
 
 namespace entomb {
 
@@ -14,16 +14,34 @@ class Supervisor final : Helpers {
  public:
   // `lock` is held open until the last process of the last job is dead, even if the supervisor is killed.
   static Result<std::unique_ptr<Supervisor>> create(Loop& loop, const SupervisorOptions& options, Fd lock = {});
-  static Result<std::unique_ptr<Supervisor>> create(Loop& loop, const SupervisorOptions& options,
-                                                    const JobIdentity& identity, LauncherStarter starter);
+  // What the simulation replaces.
+  struct Platform {
+    JobIdentity identity;
+    LauncherStarter start_launcher;
+    std::function<Result<std::unique_ptr<Workers>>(Loop&, size_t most_threads)> make_workers = Workers::create;
+  };
+  static Result<std::unique_ptr<Supervisor>> create(Loop& loop, const SupervisorOptions& options, Platform platform);
   Supervisor(const Supervisor&) = delete;
   ~Supervisor();
 
-  // Exactly one result follows, in a later turn of the loop.
+  // A job, an open sandbox or a command for one. Exactly one result follows, in a later turn of the loop. A sandbox
+  // takes one of the places for jobs only until it is open, and its commands take none.
   void submit(Submission submission, JobHooks hooks);
-  // These do nothing to a job that has finished.
+  // These run as commands of an open sandbox, and return the id that the calls below take. `done` is called once, in a
+  // later turn of the loop. The paths must have been checked.
+  using Transferred = std::function<void(Result<>)>;
+  std::string put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done);
+  std::string get(const std::string& sandbox, const std::string& path, std::function<void(FilePiece)> on_piece,
+                  Transferred done);
+
+  // These do nothing to what has finished.
   void cancel(const std::string& id);
   void cancel_all();
+  void close(const std::string& sandbox);
+  // Cancels each open sandbox as soon as no command is left in it.
+  void close_all_when_idle();
+  // `written` is called once, unless this fails. It may be called at once.
+  Result<> write_stdin(const std::string& id, std::string bytes, bool is_end, StdinFeed::Written written);
   void pause_output(const std::string& id, Stream stream, bool paused);
   void close_output(const std::string& id, Stream stream);
   // While a share is held back, its jobs stay in the queue.
@@ -39,24 +57,37 @@ class Supervisor final : Helpers {
 
   [[nodiscard]] size_t queued() const { return queue_.size(); }
   [[nodiscard]] size_t running() const { return whole_.jobs - free_.jobs; }
+  // With those that are still being opened.
+  [[nodiscard]] size_t open_sandboxes() const { return open_sandboxes_; }
   [[nodiscard]] size_t ready_sandboxes() const { return pool_->ready(); }
   Workers& workers() { return *workers_; }
   Quarantine& store() { return store_; }
 
  private:
+  // Has either a sandbox, or a further command of one.
   struct Entry {
-    std::unique_ptr<Job> job;
+    std::unique_ptr<Sandbox> sandbox;
+    std::unique_ptr<Command> command;
     Budget needs;
-    std::optional<JobQueue<Entry*>::Place> place;  // A helper has none.
+    Budget taken;
+    std::optional<JobQueue<Entry*>::Place> place;  // Only while a job or a sandbox waits for a place, or holds one.
+    bool is_helper = false;
   };
 
   Supervisor(Loop& loop, JobIdentity identity, const StoreOptions& store, LauncherStarter starter)
       : loop_(loop), store_(store), launcher_(loop, identity, std::move(starter)) {}
   Ticket start(HelperJob job, HostAccess access, Receiver receiver) override;
-  Entry& add(Submission submission, JobHooks hooks);
-  Job* find(const std::string& id);
+  Entry& add(const std::string& id);
+  Entry& add_sandbox(Submission submission, JobHooks hooks);
+  void add_command(Submission submission, JobHooks hooks, CommandSpec spec);
+  std::string transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec, JobHooks hooks);
+  [[nodiscard]] Result<> check_needs(const Entry& entry, const Request& request) const;
+  Sandbox* find_sandbox(const std::string& id);
+  Command* find_command(const std::string& id);
   void admit();
+  void leave_queue(Entry& entry);
   void finished(const std::string& id);
+  void deliver_soon();
   void deliver();
 
   Loop& loop_;
@@ -68,10 +99,13 @@ class Supervisor final : Helpers {
   std::optional<JobServices> services_;
   Budget whole_;
   Budget free_;
+  size_t fds_of_open_sandboxes_ = 0;
+  size_t open_sandboxes_ = 0;
   bool closing_ = false;
-  std::unordered_map<std::string, Entry> jobs_;
+  bool closing_when_idle_ = false;
+  std::unordered_map<std::string, Entry> entries_;  // By id.
   JobQueue<Entry*> queue_;
-  std::deque<std::unique_ptr<Job>> finished_;
+  std::deque<Entry> finished_;
   Pending delivery_;
 };
 

@@ -69,10 +69,9 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
   const std::string said = credential.conceal_in(result.err.kept);
   const auto lines = split(said, '\n');
   const auto says = [&](const char* words) { return said.find(words) != std::string::npos; };
-  if (std::ranges::count(result.limits_hit, "traffic") > 0)
-    return "it is larger than limits.traffic; raise that, or pass --depth 1";
+  if (result.hit("traffic")) return "it is larger than limits.traffic; raise that, or pass --depth 1";
   for (const char* limit : {"memory", "pids", "wall"}) {
-    if (std::ranges::count(result.limits_hit, limit) > 0)
+    if (result.hit(limit))
       return formatted("git reached its own {0} limit; pass --depth 1, or raise max_git.{0} in a server's policy",
                        limit);
   }
@@ -89,9 +88,8 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
   if (says("unadvertised object") || says("not our ref"))
     return "the server does not give out that commit by its id, or its ref has just moved; name a branch or a tag";
   if (lines.empty()) return formatted("git ended as {}", name_of(result.verdict));
-  const bool full =
-      says("No space left") || says("unable to write") || says("failed to write") ||
-      std::ranges::count(result.limits_hit, "workspace") + std::ranges::count(result.limits_hit, "files") > 0;
+  const bool full = says("No space left") || says("unable to write") || says("failed to write") ||
+                    result.hit("workspace") || result.hit("files");
   return printable(lines.back().substr(0, 500)) +
          (full ? "; raise limits.workspace or limits.files, or take less history with --depth 1" : "");
 }
@@ -131,8 +129,8 @@ HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::st
   HelperJob job = git_job(parent, limits, std::move(arguments));
   give_room(job, parent, parent.limits.workspace, parent.limits.files);
   job.attachments = {
-      {.field = "diff", .from = std::string(workspace_path), .to = "/base", .remains = std::move(base)},
-      {.field = "diff", .from = std::string(workspace_path), .to = "/changed", .remains = std::move(changed)}};
+      {.field = "diff", .from = std::string(workspace_path), .to = "/base", .owner = std::move(base)},
+      {.field = "diff", .from = std::string(workspace_path), .to = "/changed", .owner = std::move(changed)}};
   return job;
 }
 

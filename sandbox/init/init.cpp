@@ -2,69 +2,71 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 
 #include <algorithm>
 #include <csignal>
 
-#include "sandbox/init/warden.hpp"
-#include "sandbox/launcher/network.hpp"
-#include "sandbox/runner/runner.hpp"
+#include "sandbox/init/watch.hpp"
+#include "sandbox/system/network.hpp"
 
 namespace entomb::launcher {
 namespace {
 
-// The launcher's other fds lead to the host, or to other jobs.
-Try<> close_launcher_fds(const Parts& parts) {
-  std::array<int, JobGroup::fd_count + wire::max_mounts + 2> keep{};
-  const auto group = parts.group.fds();
-  auto* end = std::copy(group.begin(), group.end(), keep.begin());
-  for (uint32_t i = 0; i < parts.order.mount_count; ++i) *end++ = parts.sources[i].get();
-  *end++ = parts.control;
-  *end++ = parts.proxy.get();
+// The launcher's other fds lead to the host, or to other sandboxes.
+Try<> close_launcher_fds(const Sandbox& sandbox) {
+  std::array<int, Cgroup::fd_count + CgroupTree::fd_count + wire::max_mounts + 2> keep{};
+  auto* end = std::ranges::copy(sandbox.main_group.fds(), keep.begin()).out;
+  end = std::ranges::copy(sandbox.cgroups.fds(), end).out;
+  for (uint32_t i = 0; i < sandbox.order.mount_count; ++i) *end++ = sandbox.sources[i].get();
+  *end++ = sandbox.control;
+  *end++ = sandbox.proxy.get();
   return close_all_but({keep.begin(), end});
 }
 
-Try<> run_init(Parts& parts) {
-  ENTOMB_TRY(close_launcher_fds(parts));
+// SIGCHLD is blocked. Any other signal from inside the namespace has no handler, so the kernel drops it.
+Try<Fd> watch_for_deaths() {
+  sigset_t children;
+  ::sigemptyset(&children);
+  ::sigaddset(&children, SIGCHLD);
+  return own(Step::resources, ::signalfd(-1, &children, SFD_CLOEXEC | SFD_NONBLOCK));
+}
+
+// The first is the main command's.
+Try<Handover*> share_handovers(bool open) {
+  const size_t size = sizeof(Handover) * (open ? 1 + wire::max_commands : 1);
+  void* const shared = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  ENTOMB_TRY(check(Step::resources, shared == MAP_FAILED ? -1 : 0));
+  return static_cast<Handover*>(shared);
+}
+
+Try<> run_init(Sandbox& sandbox) {
+  ENTOMB_TRY(close_launcher_fds(sandbox));
   ::prctl(PR_SET_NAME, "entomb-init");
   ENTOMB_TRY(check(Step::resources, ::signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : 0));
-  ENTOMB_TRY(map_own_ids(parts.uid, parts.gid));
+  ENTOMB_TRY(map_own_ids(sandbox.uid, sandbox.gid));
 
-  void* const shared = ::mmap(nullptr, sizeof(Handover), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  ENTOMB_TRY(check(Step::resources, shared == MAP_FAILED ? -1 : 0));
-  auto& handover = *static_cast<Handover*>(shared);
-  // Init says on it that the mounts are in place. The runner's end closes when it executes the command, or dies.
-  std::array<int, 2> ends{};
-  ENTOMB_TRY(check(Step::resources, ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())));
-  Fd before_exec(ends[0]);
+  // The runner confines itself while init mounts.
+  ENTOMB_LET(Handover* const handovers, share_handovers(sandbox.order.open));
+  Command main(sandbox, wire::main_command, std::move(sandbox.main_group), handovers[0]);
+  ENTOMB_TRY(main.fork_runner());
+  ENTOMB_LET(sandbox.workspace, mount_sandbox(sandbox.order, sandbox.sources));
+  ENTOMB_TRY(sandbox.quotas.limit_namespace());
+  ENTOMB_LET(Fd deaths, watch_for_deaths());
+  ENTOMB_TRY(main.let_runner_go_on());
 
-  ENTOMB_LET(const pid_t runner, parts.group.fork_runner());
-  if (runner == 0) {
-    for (Fd& source : parts.sources) source.reset();
-    handover.failure = become_command(parts, handover, ends[1]).error();
-    ::_exit(1);
-  }
-  ::close(ends[1]);
-  parts.group.close_entrances();
-  parts.group.close_controls();
-  parts.proxy.reset();
-  ENTOMB_LET(const Fd workspace, mount_job(parts.order, parts.sources));
-  ENTOMB_TRY(parts.quotas.limit_namespace());
-  ENTOMB_LET(const Fd deaths, watch_for_deaths());
-  ENTOMB_TRY(check(Step::resources, ::send(before_exec.get(), "m", 1, MSG_NOSIGNAL)));
-
-  // The job may run from here on, so a failure is not reported: a report would say that every process is dead.
-  // Init's exit kills the job, which is then lost.
-  const auto by_itself = Warden(parts, handover, runner, workspace.get()).watch(std::move(before_exec), deaths);
+  // A command may run from here on, so a failure is not reported: a report would say that every process is dead.
+  // Init's exit kills them all, and the sandbox is then lost.
+  const bool ended = static_cast<bool>(Watch(sandbox, main, handovers + 1, std::move(deaths)).run());
   // Jobs are often stopped by the thousand, and then the check would only delay their results.
-  if (by_itself && by_itself.value() && parts.order.recycle) offer_network(parts.control);
+  if (ended && !main.was_prompted() && sandbox.order.offer_network) offer_network(sandbox.control);
   return success();
 }
 
 }  // namespace
 
-void become_init(Parts& parts) {
-  if (const auto ran = run_init(parts); !ran) report_failure(parts.control, ran.error());
+void become_init(Sandbox& sandbox) {
+  if (const auto ran = run_init(sandbox); !ran) report_failure(sandbox.control, ran.error());
   ::_exit(0);
 }
 

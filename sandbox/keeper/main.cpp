@@ -9,9 +9,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
-#include "sandbox/init/warden.hpp"
+#include "sandbox/keeper/watch_calls.hpp"
+#include "sandbox/launcher/groups.hpp"
 #include "sandbox/launcher/launcher.hpp"
-#include "sandbox/system/cgroup.hpp"
 #include "sandbox/system/cgroup_removal.hpp"
 
 namespace entomb::launcher {

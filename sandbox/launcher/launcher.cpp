@@ -9,9 +9,10 @@
 
 #include "filters.hpp"
 #include "sandbox/init/init.hpp"
-#include "sandbox/launcher/network.hpp"
-#include "sandbox/launcher/root.hpp"
+#include "sandbox/launcher/groups.hpp"
 #include "sandbox/launcher/side_by_side.hpp"
+#include "sandbox/launcher/sources.hpp"
+#include "sandbox/system/network.hpp"
 
 namespace entomb::launcher {
 namespace {
@@ -42,42 +43,36 @@ Try<> set_inheritance() {
   return check(Step::user_namespace, ::setdomainname("", 0));
 }
 
-Try<> build(const Host& host, const Fd& init_group, const Quotas& quotas, Roots& roots, const wire::Order& order,
+Try<> build(const Host& host, const Fd& init_group, const Quotas& quotas, Roots& roots, const wire::BuildOrder& order,
             PassedFds& fds) {
   if (fds.incomplete) return Failure{Step::resources, EMFILE};
-  Parts parts{.order = order, .control = fds[0].get(), .uid = ::geteuid(), .gid = ::getegid(), .quotas = quotas};
-  ENTOMB_TRY(open_sources(order, fds, roots, parts.sources));
+  Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas, CgroupTree(host.hierarchies)};
+  ENTOMB_TRY(open_sources(order, fds, roots, sandbox.sources));
+  if (order.open) {
+    ENTOMB_TRY(roots.enter_host());
+    ENTOMB_TRY(make_groups(host, sandbox));
+  }
   Fd network = order.used_network ? std::move(fds[fds.size() - 1]) : Fd();
   const auto make_network_and_group = [&]() -> Try<> {
     if (!network) {
       ENTOMB_LET(network, make_network());
     }
-    return parts.group.create(host, order);
+    return order.open ? success() : make_groups(host, sandbox);
   };
   ENTOMB_LET(const bool has_root, roots.enter_root(order));
   ENTOMB_TRY(has_root ? make_network_and_group()
                       : side_by_side([&] { return roots.build_root(order); }, make_network_and_group));
-  ENTOMB_TRY(enter_network(network, order.recycle && !order.used_network));
+  ENTOMB_TRY(enter_network(network, order.offer_network && !order.used_network));
   if (order.proxied) {
-    ENTOMB_LET(parts.proxy, listen_for_proxy());
+    ENTOMB_LET(sandbox.proxy, listen_for_proxy());
   }
   const pid_t init =
       fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS, init_group.get());
-  if (init == 0) become_init(parts);
+  if (init == 0) become_init(sandbox);
   return check(Step::user_namespace, init);
 }
 
 }  // namespace
-
-Try<> map_own_ids(uid_t uid, gid_t gid) {
-  // Only a dumpable process owns its files in /proc.
-  ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_DUMPABLE, 1)));
-  ENTOMB_LET(const Fd self, open_file(Step::map_ids, AT_FDCWD, "/proc/self", O_PATH));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "setgroups", "deny"));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(wire::job_id, " ", uid, " 1").view()));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(wire::job_id, " ", gid, " 1").view()));
-  return check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0));
-}
 
 Try<> serve_orders(Host& host, Fd keeper) {
   ::prctl(PR_SET_NAME, "entomb-launcher");
@@ -92,13 +87,15 @@ Try<> serve_orders(Host& host, Fd keeper) {
   if (!host.receive_cgroups(keeper.get())) return success();
   ENTOMB_LET(const Fd init_group, make_init_group(host));
 
-  static wire::Order order;
+  static wire::BuildOrder order;
   for (;;) {
     PassedFds fds;
     const ssize_t size = receive_message(wire::launcher_socket, &order, sizeof order, fds);
     if (size <= 0) return success();
-    if (order.kind == wire::Order::Kind::release) {
-      remove_group(host, order);
+    if (order.kind == wire::OrderKind::release) {
+      wire::ReleaseOrder release;
+      std::memcpy(static_cast<void*>(&release), &order, sizeof release);
+      remove_groups(host, release);
     } else if (const auto built = build(host, init_group, quotas, roots, order, fds); !built) {
       report_failure(fds[0].get(), built.error());
     }

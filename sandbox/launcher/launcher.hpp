@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sandbox/system/system.hpp"
+#include "sandbox/wire/launcher.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -16,9 +17,6 @@ struct Host {
            !cgroups.incomplete;
   }
 };
-
-// Maps the caller's own host ids to the job's ids, in a user namespace that it has just entered.
-Try<> map_own_ids(uid_t uid, gid_t gid);
 
 // Builds sandboxes until the supervisor's socket closes. Closes `keeper` after the first order.
 Try<> serve_orders(Host& host, Fd keeper);

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "sandbox/init/mounts.hpp"
+#include "sandbox/system/mounting.hpp"
 
 namespace entomb::launcher {
 namespace {
@@ -76,7 +76,7 @@ class Imports {
       }
       struct stat source{};
       ENTOMB_TRY(check(Step::root, ::fstat(import.tree.get(), &source)));
-      ENTOMB_TRY(make_mount_point(Step::root, import.path.c_str(), S_ISDIR(source.st_mode)));
+      ENTOMB_TRY(make_path(Step::root, import.path.c_str(), S_ISDIR(source.st_mode)));
       ENTOMB_TRY(attach(Step::root, import.tree.get(), import.path.c_str()));
     }
     return success();
@@ -135,11 +135,11 @@ Try<> furnish() {
   return success();
 }
 
-Try<> make_mount_points(const wire::Order& order) {
+Try<> make_mount_points(const wire::BuildOrder& order) {
   for (uint32_t i = 0; i < order.mount_count; ++i) {
     const wire::Mount& mount = order.mounts[i];
     if (!mount.in_root) continue;
-    const auto made = make_mount_point(Step::mount_target, &order.text[mount.to], mount.folder);
+    const auto made = make_path(Step::mount_target, &order.text[mount.to], mount.folder);
     if (!made) return Failure{Step::mount_target, made.error().error, i};
   }
   return success();
@@ -168,7 +168,7 @@ Try<> Roots::visit(const Fd& space) {
 
 Try<> Roots::enter_host() { return enter(host_); }
 
-Try<bool> Roots::enter_root(const wire::Order& order) {
+Try<bool> Roots::enter_root(const wire::BuildOrder& order) {
   const int64_t now = now_ns();
   const auto* const found = std::find_if(templates_.begin(), templates_.end(), [&](const Template& slot) {
     return slot.space && slot.key == order.root_key && now - slot.built_ns < template_lifetime_ns;
@@ -177,7 +177,7 @@ Try<bool> Roots::enter_root(const wire::Order& order) {
   return found != templates_.end();
 }
 
-Try<> Roots::build_root(const wire::Order& order) {
+Try<> Roots::build_root(const wire::BuildOrder& order) {
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWNS)));
   current_ = -1;
   Imports imports;

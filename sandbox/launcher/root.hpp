@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sandbox/system/system.hpp"
+#include "sandbox/wire/launcher.hpp"
 
 namespace entomb::launcher {
 
@@ -13,8 +14,8 @@ class Roots {
   Try<> enter_host();
   Try<> visit(const Fd& space);
   // False if there is no such root yet. The launcher is then in the host's namespace, ready for build_root().
-  Try<bool> enter_root(const wire::Order& order);
-  Try<> build_root(const wire::Order& order);
+  Try<bool> enter_root(const wire::BuildOrder& order);
+  Try<> build_root(const wire::BuildOrder& order);
 
  private:
   struct Template {

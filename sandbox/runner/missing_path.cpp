@@ -68,7 +68,7 @@ bool follow_interpreter(PathText& path) {
 
 }  // namespace
 
-void find_missing_path(const char* program, wire::MissingPath& missing) {
+void find_missing_path(const char* program, wire::FailedPath& missing) {
   constexpr int most_steps = 40;  // As many links as the kernel follows.
   PathText path{};
   if (!assign(path, {program})) return;

@@ -15,11 +15,13 @@
 #include "filters.hpp"
 #include "sandbox/runner/missing_path.hpp"
 #include "sandbox/runner/staging.hpp"
+#include "sandbox/runner/transfer.hpp"
+#include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
 namespace {
 
-struct Command {
+struct Program {
   const char* folder;
   const char* search_path;
   char** arguments;
@@ -40,12 +42,10 @@ Try<Fd> make_pipe(int target) {
   return reader;
 }
 
-Try<Fd> make_stdin(bool piped) {
-  if (piped) return make_pipe(STDIN_FILENO);
-  // The inherited /dev/null is on the host's own, writable mount.
+// The inherited /dev/null is on the host's own, writable mount, so the sandbox's is opened.
+Try<> read_nothing() {
   ENTOMB_LET(const Fd nothing, open_file(Step::resources, AT_FDCWD, "/dev/null", O_RDONLY));
-  ENTOMB_TRY(check(Step::resources, ::dup2(nothing.get(), STDIN_FILENO)));
-  return Fd();
+  return check(Step::resources, ::dup2(nothing.get(), STDIN_FILENO));
 }
 
 // When the whole host runs out of memory, a job should die, not the supervisor.
@@ -66,59 +66,69 @@ Try<> confine(bool pinned) {
   // Staging writes into folders that an earlier input made read-only. The capability goes before exec.
   ENTOMB_TRY(set_capabilities(uint64_t{1} << CAP_DAC_OVERRIDE));
   ENTOMB_TRY(set_signal_mask({}));
-  // The pinned filter must wait until the plan has named the cores.
+  // The pinned filter must wait until the command has named the cores.
   return pinned ? success() : load_filter(filters::job);
 }
 
-// Returns the socket that the plan will come on.
-Try<Fd> report_ready(Parts& parts) {
+// Init's other fds lead to cgroups, to mount sources and to other commands. Through /proc/self/fd, a path that the job
+// has chosen could reach them.
+Try<> close_fds_of_init(const Runner& runner) {
+  const auto [memory, swap, pids, cpu] = runner.group.runner_fds();
+  std::array keep{memory, swap, pids, cpu, runner.control, runner.init, runner.proxy.get()};
+  return close_all_but(keep);
+}
+
+// Returns the socket that the command will come on.
+Try<Fd> report_ready(Runner& runner) {
   std::array<int, 2> ends{};
   ENTOMB_TRY(check(Step::resources, ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())));
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
-  ENTOMB_LET(const Fd init, own(Step::resources, ::syscall(SYS_pidfd_open, 1, 0)));
-  ENTOMB_LET(const Fd in, make_stdin(parts.order.piped_stdin));
+  const bool is_main = runner.command == wire::main_command;
+  ENTOMB_LET(const Fd init, is_main ? own(Step::resources, ::syscall(SYS_pidfd_open, 1, 0)) : Fd());
+  ENTOMB_LET(const Fd in, runner.order.piped_stdin ? make_pipe(STDIN_FILENO) : Fd());
+  if (!in) ENTOMB_TRY(read_nothing());
   ENTOMB_LET(const Fd out, make_pipe(STDOUT_FILENO));
   ENTOMB_LET(const Fd err, make_pipe(STDERR_FILENO));
-  const Fd proxy = std::move(parts.proxy);
+  const Fd proxy = std::move(runner.proxy);
   std::array fds{init.get(), theirs.get(), out.get(), err.get(), in.get(), proxy.get()};
   const std::span present(fds.begin(), std::remove(fds.begin(), fds.end(), -1));
-  const wire::Report ready{.kind = wire::Report::Kind::ready};
-  ENTOMB_TRY(check(Step::resources, send_message(parts.control, &ready, sizeof ready, present)));
-  ::close(parts.control);
+  const wire::Report ready{.kind = wire::Report::Kind::ready, .command = runner.command};
+  ENTOMB_TRY(check(Step::resources, send_message(runner.control, &ready, sizeof ready, present)));
+  ::close(runner.control);
   return ours;
 }
 
-Try<> apply_limits(Parts& parts, const wire::Plan& plan) {
-  ENTOMB_TRY(parts.group.set_limits(plan));
-  parts.group.close_controls();
-  const rlimit stack{plan.stack, plan.stack};
+Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
+  ENTOMB_TRY(runner.group.set_limits(spec.memory, spec.pids));
+  runner.group.close_controls();
+  const rlimit stack{spec.stack, spec.stack};
   ENTOMB_TRY(check(Step::stack, ::setrlimit(RLIMIT_STACK, &stack)));
-  if (!parts.order.pinned) return success();
+  if (!runner.order.pinned) return success();
   // The kernel leaves out, in silence, any core that the supervisor's cpuset lacks.
   cpu_set_t granted;
-  ENTOMB_TRY(check(Step::cores, ::sched_setaffinity(0, sizeof plan.cores, &plan.cores)));
+  ENTOMB_TRY(check(Step::cores, ::sched_setaffinity(0, sizeof spec.cores, &spec.cores)));
   ENTOMB_TRY(check(Step::cores, ::sched_getaffinity(0, sizeof granted, &granted)));
-  if (!CPU_EQUAL(&granted, &plan.cores)) return Failure{Step::cores, EINVAL};
+  if (!CPU_EQUAL(&granted, &spec.cores)) return Failure{Step::cores, EINVAL};
   return load_filter(filters::pinned_job);
 }
 
-Try<Command> read_command(PlanStream& stream, const wire::Plan& plan) {
-  const size_t pointers = size_t{plan.argument_count} + plan.variable_count + 2;
-  void* const memory = ::mmap(nullptr, pointers * sizeof(char*) + plan.string_bytes, PROT_READ | PROT_WRITE,
+Try<Program> read_program(RunnerStream& stream, const wire::CommandSpec& spec) {
+  const size_t pointers = size_t{spec.argument_count} + spec.variable_count + 2;
+  void* const memory = ::mmap(nullptr, pointers * sizeof(char*) + spec.string_bytes, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   ENTOMB_TRY(check(Step::resources, memory == MAP_FAILED ? -1 : 0));
   auto* const table = static_cast<char**>(memory);
   auto* strings = reinterpret_cast<char*>(table + pointers);
-  ENTOMB_TRY(stream.read(strings, plan.string_bytes));
+  ENTOMB_TRY(stream.read(strings, spec.string_bytes));
   const auto next = [&] { return std::exchange(strings, strings + std::strlen(strings) + 1); };
-  const Command command{next(), next(), table, table + plan.argument_count + 1};
-  std::generate_n(command.arguments, plan.argument_count, next);
-  std::generate_n(command.variables, plan.variable_count, next);
-  return command;
+  const Program program{next(), next(), table, table + spec.argument_count + 1};
+  std::generate_n(program.arguments, spec.argument_count, next);
+  std::generate_n(program.variables, spec.variable_count, next);
+  return program;
 }
 
-Try<> note_usage(const JobGroup& group, Handover& handover) {
+Try<> note_usage(const Cgroup& group, Handover& handover) {
   rusage own_usage{};
   // This also brings the cgroup's count up to date.
   ENTOMB_TRY(check(Step::limits, ::getrusage(RUSAGE_SELF, &own_usage)));
@@ -131,13 +141,13 @@ Try<> note_usage(const JobGroup& group, Handover& handover) {
 
 // Searches as execvpe does, but on the job's search path. `attempt` is given each place, and returns an errno.
 template <class Attempt>
-Failure search(const Command& command, const Attempt& attempt) {
-  const char* const name = command.arguments[0];
+Failure search(const Program& program, const Attempt& attempt) {
+  const char* const name = program.arguments[0];
   if (std::strchr(name, '/') != nullptr) return Failure{Step::exec, attempt(name)};
   Failure failure{Step::exec, ENOENT};
   std::array<char, PATH_MAX> path;
   const size_t name_size = std::strlen(name) + 1;
-  for (const char* folder = command.search_path; folder != nullptr;) {
+  for (const char* folder = program.search_path; folder != nullptr;) {
     const char* const end = ::strchrnul(folder, ':');
     if (static_cast<size_t>(end - folder) + 1 + name_size <= path.size()) {
       char* at = std::copy(folder, end, path.data());
@@ -153,37 +163,61 @@ Failure search(const Command& command, const Attempt& attempt) {
 }
 
 // A file that is no program is never handed to a shell.
-Try<> execute(const Command& command, wire::MissingPath& missing) {
-  const Failure failure = search(command, [&](const char* path) {
-    ::execve(path, command.arguments, command.variables);
+Try<> execute_program(const Program& program, wire::FailedPath& missing) {
+  const Failure failure = search(program, [&](const char* path) {
+    ::execve(path, program.arguments, program.variables);
     return errno;
   });
   if (failure.error != ENOENT) return failure;
-  return search(command, [&](const char* path) {
+  return search(program, [&](const char* path) {
     if (missing[0] == '\0') find_missing_path(path, missing);
     return ENOENT;
   });
 }
 
-}  // namespace
-
-Try<> become_command(Parts& parts, Handover& handover, int init) {
-  ENTOMB_TRY(parts.group.join());
-  ENTOMB_TRY(confine(parts.order.pinned));
-  if (char mounted = 0; ::read(init, &mounted, 1) != 1) return Failure{Step::root, EPIPE};
+// Returns the socket on which the command is about to come.
+Try<Fd> get_ready(Runner& runner) {
+  ENTOMB_TRY(runner.group.join());
+  ENTOMB_TRY(close_fds_of_init(runner));
+  ::prctl(PR_SET_NAME, "entomb-runner");
+  ENTOMB_TRY(confine(runner.order.pinned));
+  if (char mounted = 0; ::read(runner.init, &mounted, 1) != 1) return Failure{Step::root, EPIPE};
   ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
-  ENTOMB_LET(const Fd socket, report_ready(parts));
-  ENTOMB_TRY(parts.quotas.limit_process());
-  PlanStream stream(socket.get());
-  ENTOMB_TRY(stream.read(&handover.plan, sizeof handover.plan));
-  ENTOMB_TRY(apply_limits(parts, handover.plan));
-  ENTOMB_LET(const Command command, read_command(stream, handover.plan));
+  ENTOMB_LET(Fd socket, report_ready(runner));
+  ENTOMB_TRY(runner.quotas.limit_process());
+  return socket;
+}
+
+// For the action `execute`, this returns only on failure.
+Try<> follow_spec(Runner& runner) {
+  using enum wire::CommandSpec::Action;
+  Handover& handover = runner.handover;
+  const wire::CommandSpec& spec = handover.spec;
+  ENTOMB_LET(const Fd socket, get_ready(runner));
+  RunnerStream stream(socket.get());
+  ENTOMB_TRY(stream.read(&handover.spec, sizeof handover.spec));
+  handover.took_spec = true;
+  ENTOMB_TRY(apply_limits(runner, spec));
+  ENTOMB_LET(const Program program, read_program(stream, spec));
   ENTOMB_TRY(stage_inputs(stream));
+  if (spec.action == put) ENTOMB_TRY(put_pieces(stream, spec.piece_count));
   ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(set_capabilities(0));
-  ENTOMB_TRY(check(Step::cwd, ::chdir(command.folder)));
-  ENTOMB_TRY(note_usage(parts.group, handover));
-  return execute(command, handover.missing_path);
+  if (spec.action == execute) {
+    if (runner.order.piped_stdin && !spec.has_stdin) ENTOMB_TRY(read_nothing());
+    ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));
+  }
+  ENTOMB_TRY(note_usage(runner.group, handover));
+  if (spec.action == get) return print_pieces(program.arguments[0], spec, handover.failed_path);
+  return spec.action == execute ? execute_program(program, handover.failed_path) : success();
+}
+
+}  // namespace
+
+void become_runner(Runner& runner) {
+  const Try<> outcome = follow_spec(runner);
+  if (!outcome) runner.handover.failure = outcome.error();
+  ::_exit(outcome ? 0 : 1);
 }
 
 }  // namespace entomb::launcher

@@ -1,11 +1,37 @@
 #pragma once
 
-#include "sandbox/init/init.hpp"
+#include "sandbox/system/cgroup.hpp"
+#include "sandbox/system/quotas.hpp"
+#include "sandbox/wire/runner.hpp"
 
 namespace entomb::launcher {
 
-// Confines the calling process, waits until `init` has made the mounts, reports the sandbox ready, waits for a plan,
-// stages its inputs and executes its command. Returns only on failure.
-Try<> become_command(Parts& parts, Handover& handover, int init);
+// What a runner tells init, in memory that the two share. It leaves the runner with exec, so no command ever sees it.
+struct Handover {
+  wire::CommandSpec spec;
+  bool took_spec;
+  Failure failure;
+  wire::FailedPath failed_path;
+  int64_t started_ns;
+  // What had been used by the time of exec.
+  int64_t cpu_ns;
+  int64_t user_ns;
+  int64_t system_ns;
+};
+
+// What a runner keeps of init's.
+struct Runner {
+  const wire::BuildOrder& order;
+  uint32_t command;
+  int control;
+  int init;  // A socket, on which init says that the mounts are in place.
+  Fd proxy;
+  const Quotas& quotas;
+  Cgroup& group;
+  Handover& handover;
+};
+
+// Confines the calling process, reports it ready, waits for a CommandSpec, and does what that says.
+[[noreturn]] void become_runner(Runner& runner);
 
 }  // namespace entomb::launcher

@@ -36,14 +36,14 @@ Try<> leave(const wire::Entry& entry) {
   return check(Step::inputs, ::chdir(".."));
 }
 
-Try<> stage_file(PlanStream& stream, const wire::Entry& entry, const char* name) {
+Try<> stage_file(RunnerStream& stream, const wire::Entry& entry, const char* name) {
   const auto create = [&] { return ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, entry.mode & 0777); };
   ENTOMB_LET(const Fd file, own(Step::inputs, create_anew(name, create)));
   ENTOMB_TRY(stream.copy_to(file.get(), entry.size));
   return check(Step::inputs, ::futimens(file.get(), times_of(entry).data()));
 }
 
-Try<> stage_link(PlanStream& stream, const wire::Entry& entry, const char* name) {
+Try<> stage_link(RunnerStream& stream, const wire::Entry& entry, const char* name) {
   std::array<char, PATH_MAX> target;
   if (entry.size >= target.size()) return Failure{Step::inputs, ENAMETOOLONG};
   ENTOMB_TRY(stream.read(target.data(), entry.size));
@@ -52,7 +52,7 @@ Try<> stage_link(PlanStream& stream, const wire::Entry& entry, const char* name)
   return check(Step::inputs, ::utimensat(AT_FDCWD, name, times_of(entry).data(), AT_SYMLINK_NOFOLLOW));
 }
 
-Try<> stage(PlanStream& stream, const wire::Entry& entry) {
+Try<> stage(RunnerStream& stream, const wire::Entry& entry) {
   std::array<char, NAME_MAX + 1> name;
   if (entry.name_size >= name.size()) return Failure{Step::inputs, ENAMETOOLONG};
   ENTOMB_TRY(stream.read(name.data(), entry.name_size));
@@ -76,7 +76,7 @@ Try<> stage(PlanStream& stream, const wire::Entry& entry) {
 
 }  // namespace
 
-Try<std::span<const char>> PlanStream::take(uint64_t most) {
+Try<std::span<const char>> RunnerStream::take(uint64_t most) {
   if (unread_.empty()) {
     const ssize_t size = ::read(socket_, buffer.data(), buffer.size());
     if (size <= 0) return Failure{Step::inputs, size == 0 ? EPIPE : errno};
@@ -87,7 +87,7 @@ Try<std::span<const char>> PlanStream::take(uint64_t most) {
   return taken;
 }
 
-Try<> PlanStream::read(void* destination, size_t size) {
+Try<> RunnerStream::read(void* destination, size_t size) {
   for (auto* at = static_cast<char*>(destination); size > 0;) {
     ENTOMB_LET(const auto bytes, take(size));
     at = std::copy(bytes.begin(), bytes.end(), at);
@@ -96,7 +96,7 @@ Try<> PlanStream::read(void* destination, size_t size) {
   return success();
 }
 
-Try<> PlanStream::copy_to(int file, uint64_t size) {
+Try<> RunnerStream::copy_to(int file, uint64_t size) {
   while (size > 0) {
     ENTOMB_LET(auto bytes, take(size));
     size -= bytes.size();
@@ -109,7 +109,7 @@ Try<> PlanStream::copy_to(int file, uint64_t size) {
   return success();
 }
 
-Try<> stage_inputs(PlanStream& stream) {
+Try<> stage_inputs(RunnerStream& stream) {
   for (wire::Entry entry;;) {
     ENTOMB_TRY(stream.read(&entry, sizeof entry));
     if (entry.kind == EntryKind::go) return success();

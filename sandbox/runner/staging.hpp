@@ -1,13 +1,14 @@
 #pragma once
 
 #include "sandbox/system/system.hpp"
+#include "sandbox/wire/runner.hpp"
 
 namespace entomb::launcher {
 
-// Buffered reading of the plan socket. An early end is a failure.
-class PlanStream {
+// Buffered reading of the runner's socket. An early end is a failure.
+class RunnerStream {
  public:
-  explicit PlanStream(int socket) : socket_(socket) {}
+  explicit RunnerStream(int socket) : socket_(socket) {}
   Try<> read(void* destination, size_t size);
   Try<> copy_to(int file, uint64_t size);
 
@@ -19,8 +20,8 @@ class PlanStream {
   std::span<const char> unread_;
 };
 
-// Creates the plan's entries beneath the current folder. The runner does it so that the pages are charged to the job.
+// Creates the stream's entries beneath the current folder. The runner does it so that the pages are charged to the job.
 // No link is ever followed.
-Try<> stage_inputs(PlanStream& stream);
+Try<> stage_inputs(RunnerStream& stream);
 
 }  // namespace entomb::launcher

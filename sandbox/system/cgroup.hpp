@@ -1,20 +1,22 @@
 #pragma once
 
-#include "sandbox/launcher/launcher.hpp"
+#include "sandbox/system/system.hpp"
+#include "sandbox/wire/launcher.hpp"
 
 namespace entomb::launcher {
 
-// One job's cgroups, v1 or v2, as open files. A file of a controller that the host lacks is closed.
-class JobGroup {
+// One command's cgroup in each hierarchy, v1 or v2, as open files. A file of a controller that the host lacks is
+// closed, and reads as 0.
+class Cgroup {
  public:
-  // In the launcher.
-  Try<> create(const Host& host, const wire::Order& order);
+  // Opens the files of `folder`, which is the group in the hierarchy with this index.
+  Try<> open(const wire::Hierarchies& hierarchies, size_t index, int folder);
 
   // In init. Returns 0 in the runner, which must then call join().
   Try<pid_t> fork_runner();
   // In the runner.
   Try<> join();
-  Try<> set_limits(const wire::Plan& plan);
+  Try<> set_limits(uint64_t memory, uint64_t pids);
   // These close the files that lead into the group, and those that can change it.
   void close_entrances();
   void close_controls();
@@ -25,19 +27,19 @@ class JobGroup {
   [[nodiscard]] Try<uint64_t> refused_forks() const { return read_number(pids_events_.get(), "max "); }
   // Processes that the OOM killer took, whichever limit it acted for.
   [[nodiscard]] Try<uint64_t> oom_kills() const { return read_number(memory_events_.get(), "oom_kill "); }
-  // Whether the job ran out of memory at its own limit, and not only at one that it shares with others.
-  Try<bool> reached_own_memory_limit();
-
-  // v1 kills one process on OOM, not the group, so init must finish the work: this eventfd rings just before a kill.
+  // How often memory has run out: on v2 at this group's limit, and on v1 at that or any limit above it.
+  Try<int64_t> oom_count();
+  // v1 kills one process on OOM, not the group, so init must finish the work. This eventfd rings just before a kill,
+  // until oom_count() is called.
   [[nodiscard]] int oom_alarm() const { return oom_alarm_.get(); }
-  // Counts the rings, and silences the alarm.
-  Try<> take_oom_alarms();
 
-  static constexpr size_t fd_count = 10 + wire::max_hierarchies;
+  static constexpr size_t fd_count = 9 + wire::max_hierarchies;
   [[nodiscard]] std::array<int, fd_count> fds() const;
+  // Those that a runner still needs once it has joined.
+  [[nodiscard]] std::array<int, 4> runner_fds() const;
 
  private:
-  Try<> open_memory_v1(int parent, int folder, bool limit_swap);
+  Try<> open_memory_v1(int folder, bool limit_swap);
   Try<> open_memory_v2(int folder, bool limit_swap);
 
   Fd unified_;
@@ -49,19 +51,17 @@ class JobGroup {
   Fd memory_events_;
   Fd pids_events_;
   Fd cpu_usage_;
-  // On v1 a group's alarm also rings for every limit above it. The alarm of the group above rings for only those, so
-  // the difference of the two counts is the job's own.
   Fd oom_alarm_;
-  Fd outer_oom_alarm_;
-  int64_t own_oom_count_ = 0;
+  int64_t oom_rings_ = 0;
   bool v2_ = false;
 };
 
-// On v2, the leaf that every init lives in. Otherwise no fd.
-Try<Fd> make_init_group(const Host& host);
+// Makes a group in the open folder `parent`, and opens it.
+Try<Fd> make_cgroup(int parent, const char* name);
 
-void remove_group(const Host& host, const wire::Order& order);
-// Tries a busy group again each millisecond.
-void remove_all_groups(Host& host, int tries);
+// v1 only: an eventfd that counts each time that memory runs out at the limit of `folder`, or at one above it.
+Try<Fd> make_oom_alarm(int folder, const Fd& oom_control);
+// Adds the rings since the last call to `rings`.
+Try<> take_rings(const Fd& alarm, int64_t& rings);
 
 }  // namespace entomb::launcher

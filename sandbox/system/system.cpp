@@ -103,6 +103,16 @@ Try<> set_capabilities(uint64_t capabilities) {
   return check(Step::privileges, ::syscall(SYS_capset, &header, sets.data()));
 }
 
+Try<> map_own_ids(uid_t uid, gid_t gid) {
+  // Only a dumpable process owns its files in /proc.
+  ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_DUMPABLE, 1)));
+  ENTOMB_LET(const Fd self, open_file(Step::map_ids, AT_FDCWD, "/proc/self", O_PATH));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "setgroups", "deny"));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(wire::job_id, " ", uid, " 1").view()));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(wire::job_id, " ", gid, " 1").view()));
+  return check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0));
+}
+
 Try<> load_filter(std::span<const sock_filter> program) {
   const sock_fprog filter{static_cast<unsigned short>(program.size()), const_cast<sock_filter*>(program.data())};
   ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
@@ -115,8 +125,8 @@ int64_t now_ns() {
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
-void report_failure(int socket, Failure failure) {
-  const wire::Report report{.failure = failure};
+void report_failure(int socket, Failure failure, uint32_t command) {
+  const wire::Report report{.unprompted = true, .command = command, .failure = failure};
   send_message(socket, &report, sizeof report);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <sched.h>
 
 #include <array>
 #include <cstdint>
@@ -12,9 +13,10 @@
 
 #include "core/base/fd.hpp"
 #include "core/base/result.hpp"
-#include "sandbox/wire/wire.hpp"
+#include "sandbox/wire/init.hpp"
 
-// The launcher's thin layer over system calls. The launcher is forked for every job, so it uses no heap.
+// A thin layer over system calls, for the keeper and its descendants. They are forked for every job, so they use no
+// heap.
 namespace entomb::launcher {
 
 using wire::Failure;
@@ -26,6 +28,12 @@ using Try = Result<T, Failure>;
 // Each takes what a system call returned, and captures errno.
 Try<> check(Step step, long status);
 Try<Fd> own(Step step, long fd);
+
+// Notes which mount, input or piece a failure is about.
+inline Try<> for_item(uint64_t index, Try<> outcome) {
+  if (!outcome) outcome.error().index = static_cast<uint32_t>(index);
+  return outcome;
+}
 
 // A short string on the stack.
 class Text {
@@ -62,12 +70,23 @@ Try<> close_all_but(std::span<int> keep);
 Try<> set_signal_mask(std::initializer_list<int> blocked);
 Try<> set_umask(mode_t mask);
 Try<> set_capabilities(uint64_t capabilities);
+// Maps the caller's own host ids to the job's ids, in a user namespace that it has just entered.
+Try<> map_own_ids(uid_t uid, gid_t gid);
 Try<> load_filter(std::span<const sock_filter> program);
+
+// For bugs, never for the environment. The caller's death ends its sandbox, which is then lost.
+inline void require(bool condition) {
+  if (!condition) __builtin_trap();
+}
+
+constexpr int64_t millisecond = 1'000'000;
+constexpr int64_t second = 1000 * millisecond;
+constexpr int64_t never = INT64_MAX;
 
 int64_t now_ns();
 constexpr int64_t to_ns(timeval time) { return time.tv_sec * 1'000'000'000 + time.tv_usec * 1000; }
 
-// Tells the supervisor that this sandbox, or the launcher itself, will never be ready.
-void report_failure(int socket, Failure failure);
+// Tells the supervisor that this command, its sandbox or the launcher itself will never be ready.
+void report_failure(int socket, Failure failure, uint32_t command = wire::main_command);
 
 }  // namespace entomb::launcher

@@ -14,6 +14,7 @@
 #include "ring/server/message.hpp"
 #include "ring/server/protocol.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
+#include "sandbox/supervisor/reports/piece_reader.hpp"
 #include "sandbox/supervisor/reports/report.hpp"
 
 namespace entomb {
@@ -101,9 +102,25 @@ void fuzz_report(std::string_view bytes) {
   if (!report) return;
   const Request request{.argv = {"true"}, .inputs = {{Bytes{}, "f"}}};
   JobResult result = result_for(request);
-  if (const auto ended = account_for(*report, request, {}, result); ended.failure) result.error = ended.failure->error;
+  if (const auto ended = account_for(*report, {std::make_shared<const Request>(request)}, {}, result); ended.failure)
+    result.error = ended.failure->error;
+  if (result.error) passed(Result<>(*result.error));
   passed(Result<>(explain_build(report->failure, {.attachments = {{"mounts[0]", "/a", "/b"}}})));
   require(passed(parse_result(json_text(to_json(result)))), "a result cannot be read");
+}
+
+// What a get prints, in two parts.
+void fuzz_pieces(std::string_view bytes) {
+  PieceReader reader;
+  const auto take = [](const FilePiece& piece) {
+    require(is_within(job_path("./" + piece.path), workspace_path), "a piece leads out of its folder");
+    std::optional<Error> error;
+    const json::value written = parse_json(json_text(to_json(piece))).value();
+    const FilePiece again = read_piece(Field(written, error));
+    require(!error && again.path == piece.path && again.bytes == piece.bytes, "a piece does not read back");
+  };
+  if (passed(reader.add(bytes.substr(0, bytes.size() / 2), take)))
+    passed(reader.add(bytes.substr(bytes.size() / 2), take));
 }
 
 }  // namespace
@@ -114,8 +131,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace entomb;
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy}, {"units", fuzz_units},
-          {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},     {"report", fuzz_report}}
+          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy},
+          {"units", fuzz_units},     {"glob", fuzz_glob},       {"target", fuzz_target},
+          {"head", fuzz_head},       {"report", fuzz_report},   {"pieces", fuzz_pieces}}
           .at(std::getenv("ENTOMB_FUZZ"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

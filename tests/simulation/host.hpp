@@ -18,9 +18,10 @@ struct Script {
   bool alive = false;
 };
 
-// The far side of the launcher's socket: launchers and inits that speak sandbox/wire/wire.hpp, and that fail and die.
+// The far side of the launcher's socket: launchers and inits that speak sandbox/wire, and that fail and die.
 struct Host {
   World& world;
+  std::string files;  // A folder, which stands for the workspace of every sandbox.
   std::vector<Script> scripts;
   std::set<uint64_t> groups;  // Built, and not yet released.
 

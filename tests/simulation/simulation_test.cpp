@@ -1,19 +1,34 @@
-// The real loop, supervisor, pool and jobs, against a simulated kernel and launcher.
+// The real loop, supervisor, pool, checkouts and sandboxes, against a simulated kernel, launcher and workers.
 
 #include <gmock/gmock.h>
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 
 #include "core/base/format.hpp"
 #include "ring/supervisor/supervisor.hpp"
 #include "tests/simulation/host.hpp"
+#include "tests/simulation/workers.hpp"
 #include "tests/support/scale.hpp"
 
 namespace entomb::simulation {
 namespace {
 
 constexpr size_t job_count = 100;
+constexpr size_t sandbox_count = 3;
+
+// Holds a repository, the files of every sandbox, and the quarantine.
+struct Folder {
+  Folder() {
+    for (const char* part : {"/repo/objects", "/repo/refs", "/files"}) std::filesystem::create_directories(path + part);
+    for (const char* file : {"/repo/HEAD", "/files/out", "/files/changes.patch"}) std::ofstream(path + file) << "text";
+  }
+  Folder(const Folder&) = delete;
+  ~Folder() { std::filesystem::remove_all(path); }
+
+  const std::string path = formatted("/dev/shm/entomb-simulation.{}", ::getpid());
+};
 
 // What each kind of script ends as, if nothing interferes.
 constexpr Verdict own_verdicts[Script::kind_count] = {Verdict::exited,       Verdict::signaled,     Verdict::wall_limit,
@@ -31,9 +46,18 @@ class Play {
   // Returns each verdict with its time, in their order.
   std::string run(std::map<Verdict, size_t>& seen) {
     const auto loop = std::move(Loop::create().value());
-    const SupervisorOptions options{.concurrency = 1 + world_.below(24), .build_ahead = !world_.one_in(4)};
+    const SupervisorOptions options{.concurrency = 1 + world_.below(24),
+                                    .build_ahead = !world_.one_in(4),
+                                    .checkout_cache = gibibytes(world_.one_in(2) ? 0 : 1024),
+                                    .store = {folder_.path + "/state"}};
+    const Supervisor::Platform platform{
+        {},
+        [this] { return host_.start_launcher(); },
+        [this](Loop& own, size_t) {
+          return std::unique_ptr<Workers>(std::make_unique<SimulatedWorkers>(own, world_));
+        }};
     Result<std::unique_ptr<Supervisor>> made = Error();
-    while (!made) made = Supervisor::create(*loop, options, {}, [this] { return host_.start_launcher(); });
+    while (!made) made = Supervisor::create(*loop, options, platform);
     Supervisor& supervisor = *made.value();
 
     std::vector<Pending> events;
@@ -45,16 +69,23 @@ class Play {
         events.push_back(
             loop->after(arrival + world_.up_to(world_.one_in(2) ? 5ms : 2s), [&, i] { cancel(supervisor, i); }));
     }
+    for (size_t i = 0; i < sandbox_count; ++i) {
+      open(supervisor);
+      events.push_back(loop->after(world_.up_to(span + 2s), [&, i] {
+        world_.one_in(2) ? supervisor.close(sandboxes_[i]) : supervisor.cancel(sandboxes_[i]);
+      }));
+    }
     const auto limit = world_.now() + 9min;  // Short of the time after which a stuck job is given up.
     loop->run_until([&] {
       EXPECT_LE(supervisor.running(), options.concurrency);
-      return results_.size() >= job_count || world_.now() > limit;
+      return (results_.size() >= job_count && closed_ >= sandbox_count) || world_.now() > limit;
     });
     const Pending settled = loop->after(10s, [] {});
     loop->run_until([&] { return !settled; });
 
     EXPECT_EQ(results_.size(), job_count);
-    EXPECT_EQ(supervisor.running() + supervisor.queued(), 0U);
+    EXPECT_EQ(closed_, sandbox_count);
+    EXPECT_EQ(supervisor.running() + supervisor.queued() + supervisor.open_sandboxes(), 0U);
     // A failed send can lose a release, and then the keeper removes that group at the end.
     EXPECT_TRUE(faulty_ || host_.groups.size() <= supervisor.ready_sandboxes() + Pool::most_builds);
     for (const auto& [index, verdict] : results_) ++seen[verdict];
@@ -62,6 +93,38 @@ class Play {
   }
 
  private:
+  // Some get a checkout, inputs that a worker must stage, and files to collect.
+  void add_files(Request& request) {
+    if (world_.one_in(4)) request.repo = Repo{.url = folder_.path + "/repo", .overlay = world_.one_in(2)};
+    request.diff = request.repo && world_.one_in(2);
+    if (world_.one_in(4)) request.inputs = {{HostPath{folder_.path + "/files/out"}, "in"}};
+    if (world_.one_in(4)) request.collect = {"out"};
+  }
+
+  // Files are missing only if the result says why.
+  void judge_files(const Request& request, const JobResult& result) const {
+    if (result.verdict != Verdict::exited) return;
+    EXPECT_EQ(result.commit.empty(), !request.repo);
+    const size_t wanted = request.collect.size() + (request.diff ? 1 : 0);
+    EXPECT_TRUE(result.artifacts.size() == wanted || result.error) << result.artifacts.size() << " of " << wanted;
+    EXPECT_TRUE(!result.error || faulty_ || result.error->is(ErrorCode::collect_cancelled));
+  }
+
+  void open(Supervisor& supervisor) {
+    Request request{.limits = {.grace = world_.one_in(3) ? 0s : 1s, .idle = world_.one_in(4) ? 3s : 10min}};
+    add_files(request);
+    Submission submission = std::move(Submission::make(request, "", RequestKind::sandbox).value());
+    sandboxes_.push_back(submission.identity.id);
+    supervisor.submit(std::move(submission), {[this, request](const JobResult& result) {
+                        ++closed_;
+                        const bool was_idle = result.verdict == Verdict::wall_limit && result.hit("idle");
+                        EXPECT_TRUE(result.exit_code == 0 || result.verdict == Verdict::cancelled || was_idle ||
+                                    (faulty_ && result.error))
+                            << name_of(result.verdict);
+                        judge_files(request, result);
+                      }});
+  }
+
   void submit(Supervisor& supervisor, size_t index) {
     Request request{.argv = {std::to_string(index)},
                     .limits = {.wall = 1s,
@@ -70,11 +133,16 @@ class Play {
                                .on_output_limit = OnOutputLimit::kill,
                                .grace = world_.one_in(3) ? 0s : 1s}};
     if (world_.one_in(4)) request.standard_input = Bytes{"input"};
-    Submission submission = std::move(Submission::make(std::move(request), "").value());
+    const bool is_command = world_.one_in(3);
+    if (!is_command) add_files(request);
+    Submission submission =
+        std::move(Submission::make(request, "", is_command ? RequestKind::command : RequestKind::job).value());
+    if (is_command) submission.sandbox = sandboxes_[world_.below(sandbox_count)];
     submission.share = {std::to_string(world_.below(3)), 1 + world_.below(12)};
     ids_[index] = submission.identity.id;
-    supervisor.submit(std::move(submission), {[this, &supervisor, index](const JobResult& result) {
-                        judge(index, result);
+    supervisor.submit(std::move(submission), {[this, &supervisor, index, request, is_command](const JobResult& result) {
+                        judge(index, is_command, result);
+                        judge_files(request, result);
                         if (world_.one_in(10)) cancel(supervisor, world_.below(job_count));
                       }});
   }
@@ -85,7 +153,7 @@ class Play {
     supervisor.cancel(ids_[index]);
   }
 
-  void judge(size_t index, const JobResult& result) {
+  void judge(size_t index, bool is_command, const JobResult& result) {
     SCOPED_TRACE(
         formatted("job {} ended as {}: {}", index, name_of(result.verdict), result.error.value_or(Error()).message));
     const Script& script = host_.scripts[index];
@@ -97,7 +165,10 @@ class Play {
     const bool cancelled = result.verdict == Verdict::cancelled && cancelled_.contains(index);
     // A stopped supervisor reads no output, and then init's deadline is the first to pass.
     const bool unread = script.kind == Script::Kind::floods && result.verdict == Verdict::wall_limit;
-    EXPECT_TRUE(own || cancelled || unread || (faulty_ && result.verdict >= Verdict::refused && result.error));
+    const bool sandbox_ended = is_command && (result.verdict == Verdict::cancelled ||
+                                              (result.error && result.error->is(ErrorCode::sandbox_closed)));
+    EXPECT_TRUE(own || cancelled || unread || sandbox_ended ||
+                (faulty_ && result.verdict >= Verdict::refused && result.error));
     if (result.verdict == Verdict::exited) {
       EXPECT_EQ(result.exit_code, 3);
       EXPECT_EQ(result.out.kept, std::to_string(index));
@@ -106,8 +177,11 @@ class Play {
   }
 
   bool faulty_;
+  Folder folder_;
   World world_;
-  Host host_{world_};
+  Host host_{world_, folder_.path + "/files"};
+  std::vector<std::string> sandboxes_;
+  size_t closed_ = 0;
   std::map<size_t, std::string> ids_;
   std::set<size_t> cancelled_;
   std::map<size_t, Verdict> results_;

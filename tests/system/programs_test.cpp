@@ -66,7 +66,7 @@ TEST_P(Toolchains, BatchCompilesTheProjectsOwnSources) {
   std::filesystem::copy(ENTOMB_SOURCE_DIR "/core", path("core"), std::filesystem::copy_options::recursive);
   write("core/broken.cpp", "int main( {");
   std::string lines;
-  for (const std::string file : {"base/result", "base/digest", "job/capture", "job/lifecycle", "broken"}) {
+  for (const std::string file : {"base/result", "base/digest", "job/capture", "job/command_lifecycle", "broken"}) {
     lines += request_line("c++ -std=c++20 -I. -c core/" + file + ".cpp");
   }
   const auto results = batch(lines, {"-j", "8", "--mount", "core:core"});

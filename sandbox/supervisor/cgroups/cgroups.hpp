@@ -9,7 +9,7 @@
 #include "core/job/request.hpp"
 #include "sandbox/supervisor/cgroups/delegation.hpp"
 #include "sandbox/supervisor/cgroups/total_memory.hpp"
-#include "sandbox/wire/wire.hpp"
+#include "sandbox/wire/launcher.hpp"
 
 namespace entomb {
 

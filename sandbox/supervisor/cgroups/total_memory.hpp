@@ -4,7 +4,7 @@
 
 #include "core/base/fd.hpp"
 #include "core/text/units.hpp"
-#include "sandbox/wire/wire.hpp"
+#include "sandbox/wire/launcher.hpp"
 
 // The limit on the memory of all jobs together. It makes the OOM killer act among the jobs, before a limit around
 // Entomb makes it choose between them and the supervisor.

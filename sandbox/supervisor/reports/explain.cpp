@@ -5,7 +5,6 @@
 
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
-#include "sandbox/supervisor/specs/command_spec.hpp"
 
 namespace entomb {
 namespace {
@@ -20,7 +19,7 @@ std::string cause_of(const wire::Failure& failure) { return std::generic_categor
 
 Error explain_mount(const wire::Failure& failure, const SandboxSpec::Attachment& mount) {
   const auto in_part = [&](std::string_view part, const Error& error) {
-    const bool has_parts = mount.use && !mount.remains;
+    const bool has_parts = mount.use && !mount.owner;
     return error.with_code(ErrorCode::mount_failed)
         .with_field(has_parts ? formatted("{}.{}", mount.field, part) : mount.field);
   };
@@ -48,10 +47,36 @@ Error explain_mount(const wire::Failure& failure, const SandboxSpec::Attachment&
   }
 }
 
+std::string_view failed_path_of(const wire::Report& report) {
+  return {report.failed_path.begin(), std::ranges::find(report.failed_path, '\0')};
+}
+
+Error explain_transfer(std::string_view verb, const std::string& path, int cause) {
+  Error error = os_error(formatted("cannot {} {}", verb, quote(path)), cause, ErrorCode::transfer_failed);
+  const auto because = [&](std::string_view reason) {
+    return make_error(ErrorCode::transfer_failed, "cannot {} {}: {}", verb, quote(path), reason);
+  };
+  switch (cause) {
+    case ENOENT:
+      return error.with_code(ErrorCode::not_found);
+    case ENXIO:
+      return because("it is neither an ordinary file nor a folder");
+    case ESPIPE:
+      return because("it does not end where this piece begins");
+    case EFBIG:
+      return because("a get takes no more bytes and files than the sandbox may hold or collect")
+          .with_fix("raise --artifacts or --artifact-files");
+    case ENOSPC:
+      return error.with_fix("raise --workspace or --files");
+    default:
+      return error;
+  }
+}
+
 Error explain_exec(const wire::Report& report, const std::string& name) {
   const wire::Failure& failure = report.failure;
   const std::string program = quote(name);
-  const std::string_view missing(report.missing_path.begin(), std::ranges::find(report.missing_path, '\0'));
+  const std::string_view missing = failed_path_of(report);
   if (!missing.empty()) {
     return make_error(ErrorCode::not_found, "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
                       missing.ends_with('\r') ? "a script's #! line must have no CR"
@@ -139,11 +164,13 @@ Error explain_build(const wire::Failure& failure, const SandboxSpec& spec) {
   }
 }
 
-Lifecycle::Failed explain_start(const wire::Report& report, const Request& request) {
+CommandLifecycle::Failed explain_start(const wire::Report& report, const CommandSpec& command) {
+  const Request& request = *command.request;
+  const std::string program = request.argv.empty() ? "" : request.argv[0];
   const wire::Failure& failure = report.failure;
   const std::string cause = cause_of(failure);
   const auto refuse = [](const std::string& message) {
-    return Lifecycle::Failed{Verdict::refused, make_error(ErrorCode::control_unavailable, "{}", message)};
+    return CommandLifecycle::Failed{Verdict::refused, make_error(ErrorCode::control_unavailable, "{}", message)};
   };
   switch (failure.step) {
     case Step::stack:
@@ -161,8 +188,28 @@ Lifecycle::Failed explain_start(const wire::Report& report, const Request& reque
       return {Verdict::start_failed,
               make_error(ErrorCode::cwd_failed, "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
     case Step::exec:
-      return {Verdict::start_failed, explain_exec(report, request.argv[0])};
+      return {Verdict::start_failed, explain_exec(report, program)};
+    case Step::put: {
+      const bool is_known = command.pieces && failure.index < command.pieces->size();
+      return {Verdict::start_failed,
+              explain_transfer("put", is_known ? (*command.pieces)[failure.index].path : "", failure.error)};
+    }
+    case Step::get: {
+      const std::string_view within = failed_path_of(report);
+      return {Verdict::start_failed,
+              explain_transfer("get", formatted("{}{}{}", program, within.empty() ? "" : "/", within), failure.error)};
+    }
+    case Step::commands:
+      return {Verdict::refused,
+              make_error(ErrorCode::queue_full, "{} commands run in the sandbox, or have left background processes",
+                         wire::max_commands)
+                  .with_fix("end some")};
     default:
+      if (report.command != wire::main_command && failure.error == EAGAIN) {
+        return {Verdict::start_failed,
+                make_error(ErrorCode::system, "the sandbox has as many processes as its --pids allows")
+                    .with_fix("end some")};
+      }
       return {Verdict::refused, explain_build(failure, {})};
   }
 }

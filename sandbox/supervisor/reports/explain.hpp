@@ -1,7 +1,9 @@
 #pragma once
 
-#include "core/job/lifecycle.hpp"
+#include "core/job/command_lifecycle.hpp"
+#include "sandbox/supervisor/specs/command_spec.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
+#include "sandbox/wire/init.hpp"
 
 namespace entomb {
 
@@ -11,7 +13,7 @@ Error explain_build(const wire::Failure& failure, const SandboxSpec& spec);
 // Whether it may pass by itself: namespaces that are still being destroyed count against the host's limits.
 bool is_transient(const wire::Failure& failure);
 
-// A failure of the runner, once it had its plan.
-Lifecycle::Failed explain_start(const wire::Report& report, const Request& request);
+// A failure of the runner, or init's failure to fork one.
+CommandLifecycle::Failed explain_start(const wire::Report& report, const CommandSpec& command);
 
 }  // namespace entomb

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/format.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
 
 namespace entomb {
@@ -11,7 +12,7 @@ namespace entomb {
 std::optional<wire::Report> read_report(std::string_view bytes) {
   using wire::Report;
   if (bytes.size() != sizeof(Report)) return std::nullopt;
-  constexpr size_t flag_count = 8;
+  constexpr size_t flag_count = 10;
   static_assert(offsetof(Report, files_full) - offsetof(Report, unprompted) == flag_count - 1,
                 "the bools lie together");
   const auto flags = bytes.substr(offsetof(Report, unprompted), flag_count);
@@ -37,8 +38,9 @@ std::optional<wire::Report> receive_report(int socket, PassedFds& fds) {
   return read_report({bytes.data(), static_cast<size_t>(size)});
 }
 
-Lifecycle::Ended account_for(const wire::Report& last, const Request& request, const MemoryBound& bound,
-                             JobResult& result) {
+CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec& command, const MemoryBound& bound,
+                                    JobResult& result) {
+  result.limits_hit.clear();  // An earlier runner's report may have been accounted for.
   result.usage.wall = Duration(last.wall_ns);
   result.usage.user = Duration(last.user_ns);
   result.usage.system = Duration(last.system_ns);
@@ -50,8 +52,15 @@ Lifecycle::Ended account_for(const wire::Report& last, const Request& request, c
                                   {last.files_full, "files"}}) {
     if (hit) result.limits_hit.emplace_back(name);
   }
-  Lifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu, last.over_wall};
-  if (last.failure.step != wire::Step::none) ended.failure = explain_start(last, request);
+  CommandLifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu,
+                                last.over_wall};
+  ended.may_retry = last.command != wire::main_command && !last.took_spec && last.failure.step == wire::Step::none;
+  if (ended.may_retry) {
+    ended.failure = {
+        Verdict::start_failed,
+        make_error(ErrorCode::system, "a process in the sandbox keeps killing new ones before they start")};
+  }
+  if (last.failure.step != wire::Step::none) ended.failure = explain_start(last, command);
   if (last.starved) ended.failure = {Verdict::lost, explain_starvation(bound)};
   return ended;
 }

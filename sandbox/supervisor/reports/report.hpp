@@ -1,9 +1,10 @@
 #pragma once
 
-#include "core/job/lifecycle.hpp"
+#include "core/job/command_lifecycle.hpp"
 #include "sandbox/supervisor/cgroups/total_memory.hpp"
+#include "sandbox/supervisor/specs/command_spec.hpp"
+#include "sandbox/wire/init.hpp"
 #include "sandbox/wire/message.hpp"
-#include "sandbox/wire/wire.hpp"
 
 // What init says. It lives beside the job, so its words are checked before they are used.
 namespace entomb {
@@ -15,7 +16,7 @@ std::optional<wire::Report> read_report(std::string_view bytes);
 std::optional<wire::Report> receive_report(int socket, PassedFds& fds);
 
 // Puts the usage and the limits that were hit into `result`.
-Lifecycle::Ended account_for(const wire::Report& last, const Request& request, const MemoryBound& bound,
-                             JobResult& result);
+CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec& command, const MemoryBound& bound,
+                                    JobResult& result);
 
 }  // namespace entomb

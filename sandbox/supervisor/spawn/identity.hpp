@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/base/result.hpp"
-#include "sandbox/wire/wire.hpp"
+#include "sandbox/wire/launcher.hpp"
 
 namespace entomb {
 

@@ -14,7 +14,7 @@ class Launcher {
  public:
   virtual ~Launcher() = default;
 
-  // Takes wire::Order messages.
+  // Takes wire::BuildOrder messages.
   [[nodiscard]] virtual int socket() const = 0;
   // Readable once it has exited.
   [[nodiscard]] virtual int exit_fd() const = 0;

@@ -13,7 +13,8 @@ int64_t most_cores(const Limits& limits) {
   return online;
 }
 
-Result<> send_command(const Request& request, bool keep_files, RunnerWriter& writer) {
+Result<> send_command(const CommandSpec& command, RunnerWriter& writer) {
+  const Request& request = *command.request;
   auto environment = request.env;
   environment.insert({{"PATH", "/usr/local/bin:/usr/bin:/bin"},
                       {"HOME", std::string(home_path)},
@@ -29,20 +30,44 @@ Result<> send_command(const Request& request, bool keep_files, RunnerWriter& wri
   for (const auto& [name, value] : environment) add(formatted("{}={}", name, value));
 
   const Limits& limits = request.limits;
-  wire::Plan plan{.memory = limits.memory.bytes,
-                  .pids = limits.pids,
-                  .stack = limits.stack.bytes,
-                  .cpu_ns = limits.cpu.value_or(Duration()).count(),
-                  .wall_ns = limits.wall.count(),
-                  .grace_ns = limits.grace.count(),
-                  .host_cores = limits.cpu ? most_cores(limits) : 1,
-                  .keep_files = keep_files,
-                  .argument_count = static_cast<uint32_t>(request.argv.size()),
-                  .variable_count = static_cast<uint32_t>(environment.size()),
-                  .string_bytes = static_cast<uint32_t>(strings.size())};
-  for (const unsigned core : limits.cores) CPU_SET(core, &plan.cores);
-  ENTOMB_TRY(writer.write({reinterpret_cast<const char*>(&plan), sizeof plan}));
+  // An open sandbox's CPU limit is for each of its commands.
+  const bool limits_cpu = limits.cpu && command.action == CommandSpec::Action::execute;
+  wire::CommandSpec spec{.action = command.action,
+                         .has_stdin = command.has_stdin,
+                         .keep_files = command.keep_files,
+                         .memory = limits.memory.bytes,
+                         .pids = limits.pids,
+                         .stack = limits.stack.bytes,
+                         .cpu_ns = limits_cpu ? limits.cpu->count() : 0,
+                         .wall_ns = limits.wall.count(),
+                         .grace_ns = limits.grace.count(),
+                         .host_cores = limits_cpu ? most_cores(limits) : 1,
+                         .piece_count = command.pieces ? command.pieces->size() : 0,
+                         // A sparse file can be far larger than the workspace.
+                         .most_bytes = std::max(limits.workspace, limits.artifacts).bytes,
+                         .most_files = std::max(limits.files, limits.artifact_files),
+                         .argument_count = static_cast<uint32_t>(request.argv.size()),
+                         .variable_count = static_cast<uint32_t>(environment.size()),
+                         .string_bytes = static_cast<uint32_t>(strings.size())};
+  for (const unsigned core : limits.cores) CPU_SET(core, &spec.cores);
+  ENTOMB_TRY(writer.write_message(spec));
   return writer.write(strings);
+}
+
+Result<> send_pieces(const std::vector<FilePiece>& pieces, RunnerWriter& writer) {
+  for (const FilePiece& piece : pieces) {
+    const std::string path = job_path(piece.path);
+    ENTOMB_TRY(writer.write_message(wire::Piece{static_cast<wire::Piece::Kind>(piece.kind),
+                                                static_cast<uint32_t>(piece.mode), path.size(), piece.offset,
+                                                piece.kind == FilePiece::Kind::folder ? 0 : piece.bytes.size()}));
+    ENTOMB_TRY(writer.write(path));
+    if (piece.kind != FilePiece::Kind::folder) ENTOMB_TRY(writer.write(piece.bytes));
+  }
+  return success();
+}
+
+bool reads_stdin_file(const Request& request) {
+  return request.standard_input && !std::holds_alternative<Bytes>(*request.standard_input);
 }
 
 bool copies_checkout(const Request& request) { return request.repo && !request.repo->overlay; }
@@ -61,32 +86,40 @@ Result<> send_files(const Request& request, const FileAccess& file_access, Runne
       sent = sent.error().with_code(ErrorCode::input_failed);  // That code is the program's.
     ENTOMB_TRY(in_field(input_field(request, i), ErrorCode::input_failed, std::move(sent)));
   }
-  ENTOMB_TRY(writer.write(wire::Entry{.kind = wire::Entry::Kind::go}));
-  return writer.flush();
+  return writer.write(wire::Entry{.kind = wire::Entry::Kind::go});
 }
 
 }  // namespace
 
-bool plan_is_small(const Request& request) {
-  size_t size = request.cwd.size();
-  for (const std::string& argument : request.argv) size += argument.size() + 1;
-  for (const auto& [name, value] : request.env) size += 2 * (name.size() + value.size() + 2);
-  for (const Input& input : request.inputs) {
+bool CommandSpec::is_small() const {
+  size_t size = request->cwd.size();
+  for (const std::string& argument : request->argv) size += argument.size() + 1;
+  for (const auto& [name, value] : request->env) size += 2 * (name.size() + value.size() + 2);
+  for (const Input& input : request->inputs) {
     const auto* bytes = std::get_if<Bytes>(&input.source);
     if (bytes == nullptr) return false;
     size += bytes->data.size() + input.to.value_or("").size() * (sizeof(wire::Entry) + 1);
   }
-  return size < size_t{32} << 10 && !copies_checkout(request);
+  for (size_t i = 0; pieces && i < pieces->size(); ++i)
+    size += sizeof(wire::Piece) + workspace_path.size() + (*pieces)[i].path.size() + (*pieces)[i].bytes.size();
+  return size < size_t{32} << 10 && !copies_checkout(*request) && !reads_stdin_file(*request);
 }
 
-Result<std::vector<std::string>> send_plan(const Request& request, const FileAccess& file_access, bool keep_files,
-                                           int socket) {
+Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int socket) const {
+  Sent sent;
+  if (reads_stdin_file(*request)) {
+    ENTOMB_LET(sent.standard_input,
+               in_field("stdin", ErrorCode::input_failed, file_access.open_stdin(*request->standard_input)));
+  }
   RunnerWriter writer(socket);
-  std::vector<std::string> warnings;
-  auto sent = send_command(request, keep_files, writer);
-  if (sent) sent = send_files(request, file_access, writer, warnings);
-  if (!sent && !writer.broken()) return sent.error();
-  return warnings;
+  const auto send_all = [&]() -> Result<> {
+    ENTOMB_TRY(send_command(*this, writer));
+    ENTOMB_TRY(send_files(*request, file_access, writer, sent.warnings));
+    if (pieces) ENTOMB_TRY(send_pieces(*pieces, writer));
+    return writer.flush();
+  };
+  if (const auto outcome = send_all(); !outcome && !writer.broken()) return outcome.error();
+  return sent;
 }
 
 std::string input_field(const Request& request, uint32_t index) {

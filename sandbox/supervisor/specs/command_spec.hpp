@@ -1,21 +1,34 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
-#include "sandbox/supervisor/specs/sources.hpp"
+#include "core/job/file_piece.hpp"
+#include "sandbox/supervisor/specs/file_access.hpp"
+#include "sandbox/wire/runner.hpp"
 
 namespace entomb {
 
-// Whether send_plan() cannot block: it reads no file, and the socket's buffer takes all of it.
-bool plan_is_small(const Request& request);
+// All that a runner is given at the last moment. Copying it is cheap, and any thread may use it.
+struct CommandSpec {
+  using Action = wire::CommandSpec::Action;
 
-// Sends a ready runner its limits, its command and its inputs, and tells it to go. Returns warnings. The runner's
-// death is no error here, since init's report gives the cause.
-Result<std::vector<std::string>> send_plan(const Request& request, const FileAccess& file_access, bool keep_files,
-                                           int socket);
+  std::shared_ptr<const Request> request;  // A get has its path as argv[0].
+  Action action = Action::execute;
+  std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
+  bool has_stdin = false;
+  bool keep_files = false;  // Init is to hand over the sandbox's files at the end.
 
-// The field that a plan's input number stands for.
+  // Whether send() cannot block: it opens no file, and the socket's buffer takes all of it.
+  [[nodiscard]] bool is_small() const;
+
+  struct Sent {
+    Fd standard_input;  // If the request names a file.
+    std::vector<std::string> warnings;
+  };
+  // Gives a ready runner its limits, its command and its inputs. The runner's death is no error here, since init's
+  // report gives the cause.
+  [[nodiscard]] Result<Sent> send(const FileAccess& file_access, int socket) const;
+};
+
+// The field that an input's number stands for, in a failure.
 std::string input_field(const Request& request, uint32_t index);
 
 }  // namespace entomb

@@ -5,8 +5,8 @@
 #include "core/base/walk.hpp"
 #include "core/job/request.hpp"
 #include "core/text/glob.hpp"
+#include "sandbox/supervisor/specs/file_access.hpp"
 #include "sandbox/supervisor/specs/runner_writer.hpp"
-#include "sandbox/supervisor/specs/sources.hpp"
 
 namespace entomb {
 

@@ -37,7 +37,7 @@ Result<> RunnerWriter::write(std::string_view bytes) {
 
 Result<> RunnerWriter::write(wire::Entry entry, std::string_view name) {
   entry.name_size = static_cast<uint32_t>(name.size());
-  ENTOMB_TRY(write({reinterpret_cast<const char*>(&entry), sizeof entry}));
+  ENTOMB_TRY(write_message(entry));
   return write(name);
 }
 

@@ -4,16 +4,20 @@
 #include <string_view>
 
 #include "core/base/result.hpp"
-#include "sandbox/wire/wire.hpp"
+#include "sandbox/wire/runner.hpp"
 
 namespace entomb {
 
-// Buffered, blocking writing of a plan socket. Once the runner has gone, every call fails and broken() is true.
+// Buffered, blocking writing of a runner's socket. Once the runner has gone, every call fails and broken() is true.
 class RunnerWriter {
  public:
   explicit RunnerWriter(int socket) : socket_(socket) {}
 
   Result<> write(std::string_view bytes);
+  template <class Message>
+  Result<> write_message(const Message& message) {
+    return write({reinterpret_cast<const char*>(&message), sizeof message});
+  }
   Result<> write(wire::Entry entry, std::string_view name = {});
   // Exactly `size` bytes of `file`. If `digest` is not empty they must match it. SIGPIPE must be blocked.
   Result<> copy(int file, uint64_t size, std::string_view digest);

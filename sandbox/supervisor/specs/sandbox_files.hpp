@@ -6,10 +6,10 @@
 
 namespace entomb {
 
-// A dead job's files. They last as long as this does, and destroying it can block.
+// A closed sandbox's files. They last as long as this does, and destroying it can block.
 struct SandboxFiles {
   std::shared_ptr<const TemporaryFolder> scratch;  // If they are on disk.
-  Fd mounts;                                       // The job's mount namespace.
+  Fd mounts;                                       // Its mount namespace.
   Fd workspace;
   Fd home;
 };

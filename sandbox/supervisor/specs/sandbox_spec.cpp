@@ -17,25 +17,22 @@ bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all
          std::none_of(all.data(), &attachment, [&](const Attachment& earlier) { return covers(earlier.to); });
 }
 
-std::string bytes_of(const wire::Order& order, size_t text_size) {
-  return {reinterpret_cast<const char*>(&order), offsetof(wire::Order, text) + text_size};
-}
-
 }  // namespace
 
 bool SandboxSpec::is_single_use() const {
   return std::any_of(attachments.begin(), attachments.end(), [](const Attachment& attachment) {
-    return attachment.remains || attachment.tree || attachment.kind == wire::Mount::Kind::scratch;
+    return attachment.owner || attachment.tree || attachment.kind == wire::Mount::Kind::scratch;
   });
 }
 
-std::string build_order(const SandboxSpec& spec, Allotment allotment, std::vector<Fd>& fds) {
-  wire::Order order;
+std::string build_order(const SandboxSpec& spec, SandboxResources resources, std::vector<Fd>& fds) {
+  wire::BuildOrder order;
   order.piped_stdin = spec.piped_stdin;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
-  order.group = allotment.group;
-  order.slot = allotment.slot;
+  order.open = spec.open;
+  order.groups = resources.groups;
+  order.used_groups = resources.used_groups;
   order.workspace_bytes = spec.workspace.bytes;
   order.workspace_files = spec.files;
   uint32_t text_size = 0;
@@ -47,28 +44,20 @@ std::string build_order(const SandboxSpec& spec, Allotment allotment, std::vecto
   for (const Attachment& attachment : spec.attachments) {
     const bool in_root = is_in_root(attachment, spec.attachments);
     using enum wire::Mount::Origin;
-    const auto origin = attachment.tree ? tree : attachment.remains ? dead_job : host;
+    const auto origin = attachment.tree ? tree : attachment.owner ? closed_sandbox : host;
     if (origin != host)
       fds.emplace_back(
-          ::fcntl((origin == tree ? *attachment.tree : attachment.remains->mounts).get(), F_DUPFD_CLOEXEC, 0));
+          ::fcntl((origin == tree ? *attachment.tree : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
     order.mounts.at(order.mount_count++) = {attachment.device,       attachment.inode, add_text(attachment.from),
                                             add_text(attachment.to), attachment.kind,  origin,
                                             attachment.folder,       in_root};
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }
   if (!mount_points.empty()) order.root_key = std::stoull(digest_of(mount_points).substr(7, 16), nullptr, 16);
-  order.recycle = allotment.recycle;
-  order.used_network = static_cast<bool>(allotment.network);
-  if (allotment.network) fds.push_back(std::move(allotment.network));
-  return bytes_of(order, text_size);
-}
-
-std::string release_order(uint64_t group, uint64_t slot) {
-  wire::Order order;
-  order.kind = wire::Order::Kind::release;
-  order.group = group;
-  order.slot = slot;
-  return bytes_of(order, 0).substr(0, offsetof(wire::Order, mounts));
+  order.offer_network = resources.offer_network;
+  order.used_network = static_cast<bool>(resources.network);
+  if (resources.network) fds.push_back(std::move(resources.network));
+  return {reinterpret_cast<const char*>(&order), offsetof(wire::BuildOrder, text) + text_size};
 }
 
 }  // namespace entomb

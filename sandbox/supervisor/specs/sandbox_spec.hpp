@@ -6,7 +6,7 @@
 #include "core/job/host_access.hpp"
 #include "core/job/request.hpp"
 #include "sandbox/supervisor/specs/sandbox_files.hpp"
-#include "sandbox/wire/wire.hpp"
+#include "sandbox/wire/launcher.hpp"
 
 namespace entomb {
 
@@ -18,7 +18,7 @@ struct SandboxSpec {
     std::string to;
     wire::Mount::Kind kind = wire::Mount::Kind::read_only;
     std::optional<HostAccess::Use> use = HostAccess::Use::mount;  // Unset: Entomb's own, which needs no grant.
-    std::shared_ptr<const SandboxFiles> remains;                  // If set, `from` is a path of that job.
+    std::shared_ptr<const SandboxFiles> owner;                    // If set, `from` is a path of that closed sandbox.
     std::shared_ptr<const Fd> tree;                               // If set, the source is this detached mount.
     bool folder = true;
     uint64_t device = 0;
@@ -28,6 +28,7 @@ struct SandboxSpec {
 
   Size workspace = Limits().workspace;
   uint64_t files = Limits().files;
+  bool open = false;  // It will run further commands.
   bool piped_stdin = false;
   bool pinned = false;
   bool proxied = false;
@@ -38,16 +39,15 @@ struct SandboxSpec {
   auto operator<=>(const SandboxSpec&) const = default;
 };
 
-// What one sandbox gets beside its spec. See wire::Order.
-struct Allotment {
-  uint64_t group = 0;
-  uint64_t slot = 0;
+// What one sandbox gets beside its spec. See wire::BuildOrder.
+struct SandboxResources {
+  wire::Groups groups;
+  bool used_groups = false;
   Fd network;  // If open, takes the place of a new namespace.
-  bool recycle = false;
+  bool offer_network = false;
 };
 
-// The bytes of a wire::Order. The fds that go with it are added to `fds`.
-std::string build_order(const SandboxSpec& spec, Allotment allotment, std::vector<Fd>& fds);
-std::string release_order(uint64_t group, uint64_t slot);
+// The bytes of a wire::BuildOrder. The fds that go with it are added to `fds`.
+std::string build_order(const SandboxSpec& spec, SandboxResources resources, std::vector<Fd>& fds);
 
 }  // namespace entomb

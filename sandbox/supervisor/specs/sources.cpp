@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -17,12 +16,8 @@ namespace {
 using Attachment = SandboxSpec::Attachment;
 using MountKind = wire::Mount::Kind;
 
-bool streams_stdin(const Request& request) {
-  return request.standard_input && !std::holds_alternative<Bytes>(*request.standard_input);
-}
-
 Result<> look_up(Attachment& attachment, const HostAccess& access, const JobIdentity& identity) {
-  if (attachment.remains) return success();
+  if (attachment.owner) return success();
   ENTOMB_LET(const Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
                                              : open_at(AT_FDCWD, attachment.from, O_PATH));
   struct stat status{};
@@ -57,7 +52,7 @@ void add_attachments(const Request& request, const FileAccess& file_access, Sour
                            .from = workspace,
                            .to = workspace,
                            .kind = MountKind::overlay,
-                           .remains = file_access.checkout});
+                           .owner = file_access.checkout});
   }
   for (const auto& [field, mounts, kind] : {std::tuple{"mounts", &request.mounts, MountKind::read_only},
                                             {"overlays", &request.overlays, MountKind::overlay}}) {
@@ -73,36 +68,10 @@ void add_attachments(const Request& request, const FileAccess& file_access, Sour
   std::ranges::sort(attachments, {}, &Attachment::to);
 }
 
-// The job reads stdin as it comes, so an artifact is verified before the job starts.
-Result<Fd> open_stdin(const Source& source, const FileAccess& file_access) {
-  ENTOMB_LET(auto opened, file_access.open(source));
-  if (std::holds_alternative<StoredFile>(source)) {
-    const auto go_on = [&](std::string_view) { return file_access.go_on(); };
-    ENTOMB_LET(const std::string digest, read_hashed(opened.file.get(), opened.artifact.size, go_on));
-    ENTOMB_TRY(match_digest(digest, opened.artifact.digest));
-    if (::lseek(opened.file.get(), 0, SEEK_SET) < 0) return os_error("cannot read it");
-  }
-  return std::move(opened.file);
-}
-
 }  // namespace
 
-Result<> FileAccess::go_on() const {
-  if (stop.stop_requested()) return make_error(ErrorCode::cancelled, "the job has ended");
-  return success();
-}
-
-Result<Quarantine::Opened> FileAccess::open(const Source& source) const {
-  ENTOMB_TRY(go_on());
-  if (const auto* stored = std::get_if<StoredFile>(&source))
-    return store->open(stored->job, stored->artifact, principal);
-  // Opening a FIFO must not wait for a writer.
-  ENTOMB_LET(Fd file, access.open(HostAccess::Use::input, std::get<HostPath>(source).path, O_RDONLY | O_NONBLOCK));
-  return Quarantine::Opened{std::move(file), {}};
-}
-
 bool has_host_sources(const Request& request) {
-  return !request.mounts.empty() || !request.overlays.empty() || !request.scratch.empty() || streams_stdin(request) ||
+  return !request.mounts.empty() || !request.overlays.empty() || !request.scratch.empty() ||
          !request.network.allow.empty();
 }
 
@@ -124,13 +93,9 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
     ENTOMB_TRY(in_field(attachment.field, ErrorCode::mount_failed, look_up(attachment, file_access.access, identity)));
     text_size += attachment.from.size() + attachment.to.size() + 2;
   }
-  if (text_size > sizeof(wire::Order::text)) {
+  if (text_size > sizeof(wire::BuildOrder::text)) {
     return make_error(ErrorCode::invalid_request, "mounts: the paths are longer than {} bytes in all",
-                      sizeof(wire::Order::text));
-  }
-  if (request.standard_input && streams_stdin(request)) {
-    ENTOMB_LET(sources.standard_input,
-               in_field("stdin", ErrorCode::input_failed, open_stdin(*request.standard_input, file_access)));
+                      sizeof(wire::BuildOrder::text));
   }
   return sources;
 }

@@ -1,4 +1,4 @@
-#include "sandbox/launcher/network.hpp"
+#include "sandbox/system/network.hpp"
 
 #include <linux/sockios.h>
 #include <net/if.h>

@@ -1,0 +1,70 @@
+#include "core/job/sandbox_lifecycle.hpp"
+
+#include <utility>
+
+#include "core/base/result.hpp"
+
+namespace entomb {
+
+SandboxLifecycle::Actions SandboxLifecycle::enter(Phase phase, Action action) {
+  require(phase > phase_, "a sandbox never goes back");
+  phase_ = phase;
+  return {action};
+}
+
+SandboxLifecycle::Actions SandboxLifecycle::take_next_step() {
+  switch (phase_) {
+    case Phase::checking_out:
+      return enter(Phase::finding_sources, Action::find_sources);
+    case Phase::finding_sources:
+      return enter(Phase::building, Action::build);
+    case Phase::building:
+      return enter(Phase::open, Action::run_main);
+    case Phase::diffing:
+      return enter(Phase::storing, Action::store);
+    case Phase::storing:
+      return enter(Phase::done, Action::finish);
+    case Phase::queued:
+    case Phase::open:
+    case Phase::done:
+      break;
+  }
+  return {};
+}
+
+// A job that is cancelled while it runs still gives up its files. Only a cancel that finds it collecting cuts that
+// short.
+SandboxLifecycle::Actions SandboxLifecycle::cancel() {
+  cancelled_ = true;
+  if (phase_ <= Phase::open) return {Action::cancel_main};
+  if (phase_ == Phase::done || std::exchange(wrapping_up_, true)) return {};
+  return {Action::arm_wrap_up_timer};
+}
+
+SandboxLifecycle::Actions SandboxLifecycle::on(Event event) {
+  switch (event) {
+    case Event::admitted:
+      if (phase_ != Phase::queued) return {};
+      return needs_.checkout ? enter(Phase::checking_out, Action::check_out)
+                             : enter(Phase::finding_sources, Action::find_sources);
+    case Event::step_done:
+      return take_next_step();
+    case Event::cancel_requested:
+      return cancel();
+    case Event::ended_after_running:
+      if (phase_ != Phase::open) return {};
+      if (needs_.diff) return enter(Phase::diffing, Action::diff);
+      return needs_.storing ? enter(Phase::storing, Action::store) : enter(Phase::done, Action::finish);
+    case Event::ended_without_files:
+      return phase_ <= Phase::open ? enter(Phase::done, Action::finish) : Actions();
+    case Event::timer_expired:
+      if (phase_ == Phase::storing) return {Action::hurry_step};
+      if (phase_ != Phase::diffing) return {};
+      gave_up_diff_ = true;
+      phase_ = Phase::storing;
+      return {Action::store, Action::hurry_step};
+  }
+  return {};
+}
+
+}  // namespace entomb

@@ -1,0 +1,137 @@
+#include "ring/supervisor/open_sandbox.hpp"
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+
+namespace entomb {
+
+OpenSandbox::OpenSandbox(Loop& loop, InitLink& init, Duration idle, std::function<void()> on_idle)
+    : loop_(loop), init_(init), idle_(idle), on_idle_(std::move(on_idle)) {
+  give_out_runners();
+  watch_for_idleness();
+}
+
+Result<> OpenSandbox::check_room() const {
+  if (waiting_.size() >= most_waiting)
+    return make_error(ErrorCode::queue_full, "{} commands wait in this sandbox", most_waiting)
+        .with_fix("try again later");
+  if (last_number_ >= most_commands)
+    return make_error(ErrorCode::too_large, "the sandbox has had its {} commands", most_commands)
+        .with_fix("open another");
+  return success();
+}
+
+void OpenSandbox::add(Command& command, std::function<void()> on_finished) {
+  require(!ended_, "a command for a sandbox that has ended");
+  idle_timer_.reset();
+  const auto on_waiting = [this, &command] {
+    std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; });
+    waiting_.push_back(&command);
+    give_out_runners();
+  };
+  command.set_owner({&init_, on_waiting, [this, &command, on_finished = std::move(on_finished)] {
+                       forget(command);
+                       on_finished();
+                     }});
+  command.begin();
+}
+
+void OpenSandbox::give_out_runners() {
+  while (!waiting_.empty() && !ready_.empty() && running_.size() < most_running) {
+    Command& command = *waiting_.front();
+    waiting_.pop_front();
+    if (!command.admit()) continue;
+    auto runner = ready_.extract(ready_.begin());
+    running_[runner.key()] = &command;
+    command.assign(std::move(runner.mapped()));
+  }
+  const size_t wanted =
+      std::max<size_t>(std::min(waiting_.size(), most_running - running_.size()), wants_spare_ ? 1 : 0);
+  wants_spare_ = false;
+  while (ready_.size() + preparing_.size() < wanted) {
+    preparing_.insert(++last_number_);
+    init_.send(wire::Instruction::Kind::prepare, last_number_);
+  }
+}
+
+void OpenSandbox::take_report(const wire::Report& report, PassedFds& fds) {
+  using Kind = wire::Report::Kind;
+  if (report.kind == Kind::ready) return take_ready(report, fds);
+  if (report.kind == Kind::killed_in_background) return note_background_kill(report);
+  const auto running = running_.find(report.command);
+  if (running == running_.end()) return take_end_of_unused_runner(report);
+  Command& command = *running->second;
+  if (report.lingers) {
+    if (lingering_.size() == wire::max_commands) lingering_.erase(lingering_.begin());
+    lingering_[report.command] = quote(join(command.request().argv, " ").substr(0, 100));
+  }
+  // Asked for any sooner, the next runner would compete with this command's start.
+  wants_spare_ = true;
+  command.take_report(report);
+  give_out_runners();
+}
+
+void OpenSandbox::take_ready(const wire::Report& report, PassedFds& fds) {
+  if (preparing_.erase(report.command) == 0) return;
+  size_t next = 0;
+  Runner runner = Runner::take(report.command, fds, next, true);
+  // Without its fds the runner ends by itself, and that is reported as a failure.
+  if (!runner.in) return void(preparing_.insert(report.command));
+  ready_[report.command] = std::move(runner);
+  give_out_runners();
+}
+
+// A process of the sandbox may have killed it, or init could not fork it. No other spare is asked for until the next
+// command, or the two could go on for ever.
+void OpenSandbox::take_end_of_unused_runner(const wire::Report& report) {
+  if (report.kind != wire::Report::Kind::ended) return;
+  ready_.erase(report.command);
+  if (preparing_.erase(report.command) > 0 && !waiting_.empty()) waiting_.front()->take_report(report);
+  give_out_runners();
+}
+
+void OpenSandbox::note_background_kill(const wire::Report& report) {
+  const char* const limit = report.out_of_memory ? "memory" : "cpu";
+  const auto command = lingering_.extract(report.command);
+  background_kills_.emplace_back(limit, formatted("the background processes of {} were killed {}",
+                                                  command ? command.mapped() : "an earlier command",
+                                                  report.out_of_memory ? "for memory" : "at its CPU limit"));
+}
+
+void OpenSandbox::tell_of_background(JobResult& result) {
+  for (auto& [limit, warning] : std::exchange(background_kills_, {})) {
+    if (!result.hit(limit)) result.limits_hit.emplace_back(limit);
+    result.warnings.push_back(std::move(warning));
+  }
+}
+
+void OpenSandbox::forget(Command& command) {
+  waiting_.remove(&command);
+  std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; });
+  if (command.spec().action == CommandSpec::Action::execute) tell_of_background(command.result());
+  if (ended_) return;
+  // This can be called from inside give_out_runners().
+  if (!waiting_.empty()) next_turn_ = loop_.after({}, [this] { give_out_runners(); });
+  watch_for_idleness();
+}
+
+void OpenSandbox::watch_for_idleness() {
+  if (waiting_.empty() && running_.empty()) idle_timer_ = loop_.after(idle_, on_idle_);
+}
+
+void OpenSandbox::close_when_idle() {
+  idle_ = {};
+  watch_for_idleness();
+}
+
+void OpenSandbox::end_commands(bool vanished) {
+  ended_ = true;
+  idle_timer_.reset();
+  next_turn_.reset();
+  ready_.clear();
+  for (const auto& [number, command] : std::exchange(running_, {})) command->note_vanished();
+  for (Command* command : std::exchange(waiting_, {}))
+    vanished ? command->note_vanished() : command->stop(Verdict::cancelled);
+}
+
+}  // namespace entomb

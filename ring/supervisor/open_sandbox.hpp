@@ -1,0 +1,60 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <set>
+
+#include "ring/supervisor/command.hpp"
+
+namespace entomb {
+
+// The further commands of a sandbox, from the moment that it is open. It keeps one runner ready for the next command,
+// passes init's reports on, and notices when the sandbox is idle. It does not own the commands.
+class OpenSandbox {
+ public:
+  static constexpr size_t most_running = 64;
+  static constexpr size_t most_waiting = 1000;
+  // A command's memory cgroup stays in the kernel for as long as any file that it wrote, so their number is bounded.
+  static constexpr uint32_t most_commands = 100'000;
+
+  OpenSandbox(Loop& loop, InitLink& init, Duration idle, std::function<void()> on_idle);
+  OpenSandbox(const OpenSandbox&) = delete;
+
+  [[nodiscard]] Result<> check_room() const;
+  // `on_finished` is the command's, as in Command::Owner.
+  void add(Command& command, std::function<void()> on_finished);
+  void take_report(const wire::Report& report, PassedFds& fds);
+  // `on_idle` is then called as soon as no command is left.
+  void close_when_idle();
+  // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
+  void end_commands(bool vanished);
+  // Adds the background processes that were killed at a limit since the last result.
+  void tell_of_background(JobResult& result);
+
+ private:
+  void give_out_runners();
+  void take_ready(const wire::Report& report, PassedFds& fds);
+  void take_end_of_unused_runner(const wire::Report& report);
+  void note_background_kill(const wire::Report& report);
+  void forget(Command& command);
+  void watch_for_idleness();
+
+  Loop& loop_;
+  InitLink& init_;
+  Duration idle_;
+  std::function<void()> on_idle_;
+
+  std::list<Command*> waiting_;
+  std::map<uint32_t, Command*> running_;  // By their runners' numbers, as are the next three.
+  std::set<uint32_t> preparing_;
+  std::map<uint32_t, Runner> ready_;
+  std::map<uint32_t, std::string> lingering_;  // The newest commands that left background processes.
+  std::vector<std::pair<const char*, std::string>> background_kills_;  // The limit, and the warning.
+  uint32_t last_number_ = wire::main_command;
+  bool wants_spare_ = true;
+  bool ended_ = false;
+  Pending idle_timer_;
+  Pending next_turn_;
+};
+
+}  // namespace entomb

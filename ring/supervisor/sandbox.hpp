@@ -1,0 +1,80 @@
+#pragma once
+
+#include "core/job/sandbox_lifecycle.hpp"
+#include "ring/proxy/proxy.hpp"
+#include "ring/supervisor/open_sandbox.hpp"
+
+namespace entomb {
+
+// One sandbox, from the queue to its result. It tells its lifecycle what happens, and carries out the actions. A job is
+// a sandbox whose main command is the user's. An open sandbox has further commands.
+class Sandbox {
+ public:
+  struct Listener {
+    std::function<void()> on_open;
+    std::function<void()> on_finished;  // It holds nothing any more. It must not be destroyed from there.
+  };
+
+  Sandbox(JobServices& services, Submission submission, JobHooks hooks, Listener listener);
+  Sandbox(const Sandbox&) = delete;
+
+  void admit();
+  void cancel() { handle(SandboxLifecycle::Event::cancel_requested); }
+  // For an open sandbox. One that is not yet open is cancelled.
+  void close();
+  void close_when_idle();
+  // Once it has finished.
+  void deliver();
+
+  // Starts a further command, or refuses it.
+  void run(Command& command, std::function<void()> on_finished);
+  Command& main() { return main_; }
+  [[nodiscard]] bool is_job() const { return !spec_.open; }
+
+ private:
+  void handle(SandboxLifecycle::Event event);
+  void perform(SandboxLifecycle::Action action);
+  void step_done() { handle(SandboxLifecycle::Event::step_done); }
+  [[nodiscard]] const Request& request() const { return main_.request(); }
+
+  // Before the main command: sandbox_setup.cpp.
+  Result<> check_host();
+  void check_out();
+  void find_sources();
+  void build();
+  void run_main();
+
+  void take_report(const wire::Report& report, PassedFds& fds);
+  void take_last_report(const wire::Report& report, PassedFds& fds);
+  void note_open();
+  void note_idle();
+  void note_vanished();
+  void note_main_finished();
+
+  // After it: sandbox_collecting.cpp.
+  void diff();
+  void store();
+  void finish();
+
+  JobServices& services_;
+  Listener listener_;
+  SandboxSpec spec_;
+  Command main_;
+  SandboxLifecycle lifecycle_;
+  EventQueue<SandboxLifecycle> events_;
+  MissingControls missing_;  // Only if there are any.
+  std::shared_ptr<const TemporaryFolder> scratch_;
+  std::shared_ptr<const SandboxFiles> files_;
+  std::shared_ptr<const SandboxFiles> patch_;
+  BuiltSandbox built_;
+  InitLink init_;
+  std::unique_ptr<Proxy> proxy_;
+  std::unique_ptr<OpenSandbox> open_;
+  bool has_last_report_ = false;
+  bool closing_when_idle_ = false;
+  bool was_idle_ = false;
+  Pending wrap_up_;
+  Ticket step_;
+};
+
+}  // namespace entomb

@@ -1,0 +1,90 @@
+// The steps of a sandbox before its main command.
+
+#include "core/base/format.hpp"
+#include "ring/supervisor/sandbox.hpp"
+#include "sandbox/supervisor/cgroups/controls.hpp"
+#include "sandbox/supervisor/specs/sources.hpp"
+
+namespace entomb {
+
+Result<> Sandbox::check_host() {
+  ENTOMB_TRY(services_.launcher.ensure_running());
+  missing_ = services_.launcher.missing_controls();
+  if (const auto pids = missing_.find(Control::pids); spec_.open && pids != missing_.end()) {
+    return make_error(ErrorCode::control_unavailable,
+                      "an open sandbox needs the pids controller, to find each command's processes, so that cannot be "
+                      "waived: {}",
+                      pids->second.cause())
+        .with_fix(pids->second.fix);
+  }
+  return settle_controls(request(), missing_, main_.result());
+}
+
+void Sandbox::check_out() {
+  const auto take = [this](Result<Checkout> checkout, std::vector<NetworkUse> network) {
+    JobResult& result = main_.result();
+    result.network = std::move(network);
+    if (main_.hooks().on_target) std::ranges::for_each(result.network, main_.hooks().on_target);
+    if (!checkout) {
+      const Error& error = checkout.error();
+      const bool is_refusal = error.is(ErrorCode::denied) || error.is(ErrorCode::control_unavailable);
+      return main_.fail(is_refusal ? Verdict::refused : Verdict::start_failed, error);
+    }
+    main_.checkout = std::move(checkout.value().files);
+    result.commit = std::move(checkout.value().commit);
+    std::ranges::move(checkout.value().warnings, std::back_inserter(result.warnings));
+    step_done();
+  };
+  step_ = services_.checkouts.obtain(main_.spec().request, main_.permit(), take);
+}
+
+void Sandbox::find_sources() {
+  struct Found {
+    Result<Sources> sources;
+    std::shared_ptr<const TemporaryFolder> scratch;
+  };
+  // The scratch folder is shared on the worker, so that it is removed off the loop even if the step is withdrawn.
+  auto find = [request = main_.spec().request, seed = spec_, access = main_.file_access(),
+               identity = services_.launcher.identity(), &workers = services_.workers](const std::stop_token&) mutable {
+    Found found{entomb::find_sources(*request, std::move(seed), access, identity)};
+    if (found.sources && found.sources.value().scratch)
+      found.scratch = workers.share(std::move(found.sources.value().scratch->folder));
+    return found;
+  };
+  const auto take = [this](Found found) {
+    scratch_ = std::move(found.scratch);
+    if (!found.sources) return main_.fail(Verdict::refused, found.sources.error());
+    Sources& sources = found.sources.value();
+    if (sources.scratch) {
+      missing_.merge(sources.scratch->missing);
+      if (const auto settled = settle_controls(request(), missing_, main_.result()); !settled)
+        return main_.fail(Verdict::refused, settled.error());
+    }
+    spec_ = std::move(sources.spec);
+    step_done();
+  };
+  const bool blocks = has_host_sources(request()) || !spec_.attachments.empty();
+  step_ = services_.workers.start_if(blocks, std::move(find), take, request().principal);
+}
+
+void Sandbox::build() {
+  step_ = services_.pool.acquire(spec_, [this](Result<BuiltSandbox> built) {
+    if (!built) return main_.fail(Verdict::refused, built.error());
+    built_ = std::move(built.value());
+    step_done();
+  });
+  spec_.attachments = {};  // They can hold mounts.
+}
+
+void Sandbox::run_main() {
+  step_.reset();
+  if (built_.proxy) {
+    auto proxy = Proxy::start(services_.loop, std::move(built_.proxy), request(), main_.hooks().on_target);
+    if (!proxy) return main_.fail(Verdict::refused, proxy.error());
+    proxy_ = std::move(proxy.value());
+  }
+  init_.start(built_.control.get(), built_.init.get());
+  main_.assign(std::move(built_.runner));
+}
+
+}  // namespace entomb

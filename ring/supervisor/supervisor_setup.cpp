@@ -1,0 +1,87 @@
+// Makes a supervisor, and shares the host's file descriptors and memory out among its parts.
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "core/base/files.hpp"
+#include "core/base/format.hpp"
+#include "ring/supervisor/supervisor.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr size_t own_fds = 16;
+constexpr size_t fds_per_build = 2;
+constexpr size_t fds_per_spare = 8;  // The pool keeps up to twice its number of spares.
+constexpr size_t fds_per_worker = 6;
+constexpr size_t fds_per_checkout = 3;
+constexpr size_t least_fds_for_jobs = 16;
+
+Result<size_t> unused_fds() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  ENTOMB_LET(const Fd folder, open_at(AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY));
+  // From Linux 6.2 on, the folder's size is the count.
+  struct stat status{};
+  ::fstat(folder.get(), &status);
+  auto open = static_cast<size_t>(status.st_size);
+  if (open == 0) {
+    ENTOMB_LET(const auto names, list_folder(folder.get()));
+    open = names.size();
+  }
+  return limit.rlim_cur - std::min<size_t>(limit.rlim_cur, open);
+}
+
+uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)); }
+
+}  // namespace
+
+Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options, Fd lock) {
+  ENTOMB_LET(const JobIdentity identity, choose_job_identity());
+  return create(loop, options, Platform{identity, launcher_processes(identity, std::move(lock), options.total_memory)});
+}
+
+Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options,
+                                                       Platform platform) {
+  std::unique_ptr<Supervisor> self(
+      new Supervisor(loop, platform.identity, options.store, std::move(platform.start_launcher)));
+  ENTOMB_TRY(self->launcher_.ensure_running());
+
+  const std::optional<Size> total_memory = self->launcher_.memory_bound().total;
+  if (options.total_memory && !total_memory) {
+    return make_error(ErrorCode::control_unavailable, "cannot enforce --total-memory: {}",
+                      self->launcher_.missing_controls().at(Control::memory).message);
+  }
+  const Size host{host_memory()};
+  const Size own_memory = std::min(host, self->launcher_.memory_bound().enclosing.value_or(host));
+  const Size job_memory = std::min(host, total_memory.value_or(host));
+  // Cached checkouts count in the total, and the kernel cannot kill them to make room for a job.
+  Size cache = options.checkout_cache.value_or(Size{job_memory.bytes / 8});
+  if (total_memory) cache = std::min(cache, Size{total_memory->bytes / 2});
+
+  // Under a low limit, spares, workers and cached checkouts give way to jobs.
+  ENTOMB_LET(size_t fds, unused_fds());
+  fds -= std::min(fds, options.spare_fds);
+  const size_t checkouts = std::clamp<size_t>(fds / 200, 1, 32);
+  const size_t spares = options.build_ahead ? std::min({options.concurrency + 1, size_t{8}, fds / 100}) : 0;
+  const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
+  const size_t reserved = own_fds + Pool::most_builds * fds_per_build + 2 * spares * fds_per_spare +
+                          threads * fds_per_worker + checkouts * fds_per_checkout;
+  if (fds < reserved + least_fds_for_jobs) {
+    Error error = make_error(ErrorCode::control_unavailable, "only {} file descriptors are free", fds);
+    error.system_error = EMFILE;
+    return error.with_fix(formatted("raise the limit (ulimit -n) by {}", reserved + least_fds_for_jobs - fds));
+  }
+  self->whole_ = {options.concurrency, fds - reserved,
+                  options.output_memory.value_or(Size{own_memory.bytes / 2}).bytes};
+  self->free_ = self->whole_;
+  ENTOMB_LET(self->workers_, platform.make_workers(loop, threads));
+  Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
+  Helpers& helpers = *self;
+  self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
+  self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
+                                      self->store_, options.phase_limit});
+  return self;
+}
+
+}  // namespace entomb

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "sandbox/system/cgroup.hpp"
+
+namespace entomb::launcher {
+
+// What init knows of the cgroups above and beneath its main command's. Each further command of an open sandbox has a
+// group beneath the sandbox's, which is named by its number.
+class CgroupTree {
+ public:
+  explicit CgroupTree(const wire::Hierarchies& hierarchies) : hierarchies_(hierarchies) {}
+
+  // In the launcher. `parent` is the v1 memory group that holds all sandboxes.
+  Try<> watch_outer_limits(int parent);
+  // In the launcher, for an open sandbox. `mount` must have the sandbox's group as its root, so that no path leads out.
+  void give_folder(size_t hierarchy, Fd mount) { folders_[hierarchy] = std::move(mount); }
+
+  // Once the sandbox's own group holds no process.
+  Try<> begin_nesting();
+  Try<> make_child(uint32_t command, Cgroup& child) const;
+  // False if the kernel does not let go of it yet.
+  [[nodiscard]] bool remove_child(uint32_t command) const;
+  // Zombies count too.
+  [[nodiscard]] Try<uint64_t> count_processes(uint32_t command) const;
+  // After SIGKILL the group can fork no more. A fork that was under way may still appear, so repeat it until none is
+  // left.
+  [[nodiscard]] Try<> signal_child(uint32_t command, int signal) const;
+
+  // A number that grows each time that memory runs out at the group's limit or its sandbox's, and not when it runs out
+  // at a limit that all sandboxes share.
+  Try<int64_t> count_own_ooms(Cgroup& group);
+  // From Linux 6.11 on, v2 counts a refused fork for the group whose limit it was, and not for the one that forked.
+  [[nodiscard]] Try<uint64_t> forks_refused_by_sandbox() const {
+    return read_number(sandbox_pids_events_.get(), "max ");
+  }
+
+  static constexpr size_t fd_count = 1 + wire::max_hierarchies;
+  [[nodiscard]] std::array<int, fd_count> fds() const;
+
+ private:
+  [[nodiscard]] bool is_nested(size_t hierarchy) const;
+  [[nodiscard]] int pids_folder() const { return folders_[static_cast<size_t>(hierarchies_.pids)].get(); }
+
+  const wire::Hierarchies& hierarchies_;
+  std::array<Fd, wire::max_hierarchies> folders_;
+  Fd outer_alarm_;  // On v1.
+  int64_t outer_rings_ = 0;
+  Fd sandbox_memory_events_;  // These two on v2.
+  Fd sandbox_pids_events_;
+};
+
+}  // namespace entomb::launcher

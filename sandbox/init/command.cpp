@@ -1,0 +1,266 @@
+#include "sandbox/init/command.hpp"
+
+#include <sys/stat.h>
+#include <sys/statfs.h>
+
+#include <algorithm>
+#include <bit>
+#include <csignal>
+
+#include "sandbox/wire/message.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+using Action = wire::CommandSpec::Action;
+using ReportKind = wire::Report::Kind;
+
+void discard_some(Fd& pipe) {
+  std::array<char, 16384> bytes;
+  const ssize_t count = ::read(pipe.get(), bytes.data(), bytes.size());
+  if (count == 0 || (count < 0 && errno != EAGAIN)) pipe.reset();
+}
+
+}  // namespace
+
+Command::Command(Sandbox& sandbox, uint32_t number, Cgroup group, Handover& handover)
+    : sandbox_(sandbox), number_(number), group_(std::move(group)), handover_(handover) {}
+
+Try<> Command::fork_runner() {
+  ENTOMB_LET(earlier_ooms_, sandbox_.cgroups.count_own_ooms(group_));
+  std::array<int, 2> ends{};
+  ENTOMB_TRY(check(Step::resources, ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())));
+  before_exec_.reset(ends[0]);
+  const Fd runners_end(ends[1]);
+  Runner runner{sandbox_.order,  number_, sandbox_.control, runners_end.get(), std::move(sandbox_.proxy),
+                sandbox_.quotas, group_,  handover_};
+  ENTOMB_LET(process_, group_.fork_runner());
+  if (process_ == 0) become_runner(runner);
+  group_.close_entrances();
+  group_.close_controls();
+  return success();
+}
+
+// A runner that is dead already is reported when it is reaped.
+Try<> Command::let_runner_go_on() {
+  const ssize_t sent = ::send(before_exec_.get(), "m", 1, MSG_NOSIGNAL);
+  return sent < 0 && errno == EPIPE ? success() : check(Step::resources, sent);
+}
+
+void Command::ask_for_events(Events events) const {
+  std::ranges::transform(std::array{before_exec_.get(), group_.oom_alarm(), discarded_[0].get(), discarded_[1].get()},
+                         events.begin(), [](int fd) { return pollfd{fd, POLLIN, 0}; });
+}
+
+Try<> Command::take_events(Events events) {
+  if (events[0].revents != 0) {
+    before_exec_.reset();
+    if (handover_.spec.action != Action::open) ENTOMB_TRY(note_start());
+  }
+  if (events[1].revents != 0) {
+    ENTOMB_TRY(group_.oom_count());
+    // In an open sandbox, the command whose process is killed answers for it.
+    if (!is_open_) oom_expected_until_ = now_ns() + second;
+  }
+  for (size_t i = 0; i < discarded_.size(); ++i) {
+    if (events[2 + i].revents != 0) discard_some(discarded_[i]);
+  }
+  return success();
+}
+
+Try<> Command::note_start() {
+  if (!has_started()) return success();
+  const wire::CommandSpec& spec = handover_.spec;
+  if (spec.cpu_ns > 0 && group_.counts_cpu()) check_cpu_at_ = 0;
+  backstop_ = handover_.started_ns + spec.wall_ns + spec.grace_ns + second / 2;
+  ENTOMB_LET(earlier_refused_forks_, sandbox_.cgroups.forks_refused_by_sandbox());
+  return send({.kind = ReportKind::started, .started_ns = handover_.started_ns});
+}
+
+Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
+  if (is_main() || process == process_) {
+    user_ns_ += to_ns(usage.ru_utime);
+    system_ns_ += to_ns(usage.ru_stime);
+    largest_process_ = std::max(largest_process_, static_cast<uint64_t>(usage.ru_maxrss) * 1024);
+  }
+  if (process != process_) return success();
+  process_ = 0;
+  const bool start_was_noted = !std::exchange(before_exec_, {});
+  if (handover_.spec.action == Action::open && status == 0 && !was_prompted()) {
+    is_open_ = true;
+    oom_expected_until_ = 0;
+    ENTOMB_TRY(sandbox_.cgroups.begin_nesting());
+    return note_start();
+  }
+  if (!start_was_noted) ENTOMB_TRY(note_start());
+  report_.status = status;
+  ended_ns_ = now_ns();
+  return success();
+}
+
+// No fork escapes kill(-1): the kernel signals all under the lock that fork needs, and fork fails with a signal
+// pending.
+Try<> Command::signal(int signal) const {
+  if (!is_main()) return sandbox_.cgroups.signal_child(number_, signal);
+  // ESRCH means that no other process is left.
+  if (::kill(-1, signal) < 0 && errno != ESRCH) return Failure{Step::resources, errno};
+  return success();
+}
+
+void Command::note_sandbox_stop() {
+  if (!has_exited()) report_.unprompted = false;
+  terminating_ = true;
+}
+
+Try<> Command::stop(int with) {
+  if (reported_) return success();  // The instruction crossed the report, and what is left is in the background.
+  note_sandbox_stop();
+  if (with == SIGKILL) return kill();
+  if (is_open()) ended_ns_ = now_ns();
+  // Signalling is slow, so SIGCONT, which only stopped processes need, waits to see if any is left.
+  resume_at_ = now_ns() + std::min(handover_.spec.grace_ns / 4, second / 4);
+  return signal(SIGTERM);
+}
+
+Try<> Command::kill() {
+  if (is_open()) ended_ns_ = now_ns();
+  if (killed_) return success();
+  // Killing a further command refuses its forks, which is no limit of its own.
+  if (!is_main()) ENTOMB_TRY(count_refused_forks());
+  killed_ = true;
+  if (!is_main()) settle_at_ = now_ns() + millisecond;
+  return signal(SIGKILL);
+}
+
+Try<> Command::kill_for_limit(wire::Report reason) {
+  reason.kind = ReportKind::killed_in_background;
+  if (reported_ && !killed_) ENTOMB_TRY(send(reason));
+  return kill();
+}
+
+void Command::discard_output(Fd out, Fd err) { discarded_ = {std::move(out), std::move(err)}; }
+
+int64_t Command::next_check(int64_t now) const {
+  return std::min(
+      {check_cpu_at_, resume_at_, backstop_, settle_at_, now < oom_expected_until_ ? now + millisecond : never});
+}
+
+Try<> Command::check_limits() {
+  const int64_t now = now_ns();
+  if (now >= check_cpu_at_) ENTOMB_TRY(check_cpu(now));
+  if (now >= resume_at_) {
+    resume_at_ = never;
+    ENTOMB_TRY(signal(SIGCONT));
+  }
+  if (now < oom_expected_until_) ENTOMB_TRY(check_memory());
+  if (now < backstop_) return success();
+  backstop_ = never;
+  return kill();
+}
+
+Try<int64_t> Command::cpu_used() const {
+  ENTOMB_LET(const int64_t total, group_.cpu_ns());
+  return std::max<int64_t>(total - handover_.cpu_ns, 0);
+}
+
+Try<> Command::check_cpu(int64_t now) {
+  ENTOMB_LET(const int64_t used, cpu_used());
+  // The soonest that the rest could be spent is with every core busy.
+  const int64_t left = handover_.spec.cpu_ns - used;
+  const int64_t pause = std::max(left / handover_.spec.host_cores, millisecond);
+  // Waking an idle core costs more than the check, so idle jobs round their times down, and wake in groups.
+  const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(pause / 16)));
+  check_cpu_at_ = left < 0 ? never : (now + pause) / step * step;
+  return left < 0 ? kill_for_limit({.over_cpu = true}) : success();
+}
+
+Try<> Command::check_memory() {
+  if (killed_) return success();
+  ENTOMB_LET(const uint64_t kills, group_.oom_kills());
+  return kills > 0 ? kill_for_limit({.out_of_memory = true}) : success();
+}
+
+Try<bool> Command::settle() {
+  require(!is_main());
+  settle_at_ = never;
+  ENTOMB_TRY(check_memory());
+  if (!has_exited() && !killed_) return false;
+  ENTOMB_LET(const uint64_t processes, sandbox_.cgroups.count_processes(number_));
+  const bool is_being_stopped = terminating_ || killed_;
+  if (!reported_ && has_exited() && (processes == 0 || !is_being_stopped)) {
+    report_.lingers = processes > 0;
+    backstop_ = never;
+    ENTOMB_TRY(report_end());
+  }
+  if (reported_ && processes == 0 && sandbox_.cgroups.remove_child(number_)) return true;
+  if (killed_ && processes > 0) ENTOMB_TRY(signal(SIGKILL));
+  // Init hears only of its own children's deaths, and the last process to go may be another's.
+  if (is_being_stopped || processes == 0) settle_at_ = now_ns() + 10 * millisecond;
+  return false;
+}
+
+Try<> Command::count_refused_forks() {
+  ENTOMB_LET(const uint64_t own, group_.refused_forks());
+  ENTOMB_LET(const uint64_t by_sandbox, sandbox_.cgroups.forks_refused_by_sandbox());
+  report_.pids_hit = own > 0 || (has_started() && by_sandbox > earlier_refused_forks_);
+  return success();
+}
+
+Try<> Command::account_for_memory() {
+  ENTOMB_LET(report_.peak_memory, group_.peak_memory());
+  if (report_.peak_memory == 0) report_.peak_memory = largest_process_;
+  ENTOMB_LET(const uint64_t kills, group_.oom_kills());
+  if (kills == 0 || is_open_) return success();
+  ENTOMB_LET(const int64_t ooms, sandbox_.cgroups.count_own_ooms(group_));
+  report_.out_of_memory = ooms > earlier_ooms_;
+  report_.starved = !report_.out_of_memory;
+  return success();
+}
+
+Try<> Command::account_for_time() {
+  const wire::CommandSpec& spec = handover_.spec;
+  const bool counted = group_.counts_cpu();
+  report_.started_ns = handover_.started_ns;
+  report_.wall_ns = ended_ns_ - handover_.started_ns;
+  // The cgroup's total is exact, and also covers children that nobody waited for. The split comes from the rest.
+  const int64_t user = std::max<int64_t>(user_ns_ - handover_.user_ns, 0);
+  const int64_t system = std::max<int64_t>(system_ns_ - handover_.system_ns, 0);
+  ENTOMB_LET(const int64_t total, counted ? cpu_used() : user + system);
+  const double system_share = system == 0 ? 0 : static_cast<double>(system) / static_cast<double>(user + system);
+  report_.system_ns = static_cast<int64_t>(static_cast<double>(total) * system_share);
+  report_.user_ns = total - report_.system_ns;
+  report_.over_cpu = spec.cpu_ns > 0 && counted && total > spec.cpu_ns;
+  report_.over_wall = report_.wall_ns > spec.wall_ns;
+  return success();
+}
+
+Try<> Command::report_end() {
+  require(has_exited() && !reported_);
+  reported_ = true;
+  report_.took_spec = handover_.took_spec;
+  report_.failure = handover_.failure;
+  report_.failed_path = handover_.failed_path;
+  ENTOMB_TRY(account_for_memory());
+  if (is_main() || !killed_) ENTOMB_TRY(count_refused_forks());
+  if (has_started()) ENTOMB_TRY(account_for_time());
+  if (struct statfs space{}; ::fstatfs(sandbox_.workspace.get(), &space) == 0) {
+    report_.workspace_full = space.f_bfree == 0;
+    report_.files_full = space.f_ffree == 0;
+  }
+  if (!handover_.spec.keep_files) return send(report_);
+  // Both are mount points, which the job cannot have moved. It may have closed them to their owner.
+  std::array fds{::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), -1, -1};
+  for (size_t next = 1; const char* folder : {"/workspace", "/home/job"}) {
+    ::chmod(folder, 0755);
+    fds[next++] = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  }
+  // Without its fds the verdict still counts, and the supervisor says that the files are out of reach.
+  return send(report_, fds) ? success() : send(report_);
+}
+
+Try<> Command::send(wire::Report report, std::span<const int> fds) const {
+  report.command = number_;
+  return check(Step::resources, send_message(sandbox_.control, &report, sizeof report, fds));
+}
+
+}  // namespace entomb::launcher

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/resource.h>
+
+#include "sandbox/init/sandbox.hpp"
+#include "sandbox/runner/runner.hpp"
+
+namespace entomb::launcher {
+
+// Init's watch over one command, from the fork of its runner until the last of its processes is dead. It enforces the
+// CPU limit, completes an OOM kill, keeps a backstop deadline in case the supervisor is stopped, and reports the end.
+//
+// A failure of any method but fork_runner() means that init can no longer do that, and must exit.
+class Command {
+ public:
+  static constexpr size_t event_count = 4;
+  using Events = std::span<pollfd, event_count>;
+
+  // `handover` must be in memory that the runner will share.
+  Command(Sandbox& sandbox, uint32_t number, Cgroup group, Handover& handover);
+  Try<> fork_runner();
+  // The runner waits for this, so that it can be forked before the mounts are in place.
+  Try<> let_runner_go_on();
+
+  void ask_for_events(Events events) const;
+  Try<> take_events(Events events);
+  [[nodiscard]] int64_t next_check(int64_t now) const;
+  Try<> check_limits();
+
+  // For each child that init has reaped.
+  Try<> note_death(pid_t process, int status, const rusage& usage);
+  // On the supervisor's instruction, with SIGTERM or SIGKILL.
+  Try<> stop(int signal);
+  // The main command has been told to stop, which reaches every process of the sandbox.
+  void note_sandbox_stop();
+  void discard_output(Fd out, Fd err);
+  Try<> kill();
+
+  // For a further command, after any death. Reports its end when that is due, and returns whether nothing is left of
+  // it.
+  Try<bool> settle();
+  // For the main command, once init has no child left.
+  Try<> report_end();
+
+  [[nodiscard]] uint32_t number() const { return number_; }
+  [[nodiscard]] bool is_open() const { return is_open_ && !has_exited(); }
+  [[nodiscard]] bool has_exited() const { return ended_ns_ != 0; }
+  [[nodiscard]] bool has_reported() const { return reported_; }
+  [[nodiscard]] bool is_terminating() const { return terminating_; }
+  [[nodiscard]] bool was_killed() const { return killed_; }
+  [[nodiscard]] bool was_prompted() const { return !report_.unprompted; }
+  [[nodiscard]] bool wants_settling(int64_t now) const { return now >= settle_at_; }
+
+ private:
+  [[nodiscard]] bool is_main() const { return number_ == wire::main_command; }
+  [[nodiscard]] bool has_started() const { return handover_.started_ns != 0 && handover_.failure.step == Step::none; }
+  Try<> note_start();
+  [[nodiscard]] Try<> signal(int signal) const;
+  Try<> check_cpu(int64_t now);
+  Try<> check_memory();
+  // `reason` says which limit it was.
+  Try<> kill_for_limit(wire::Report reason);
+  [[nodiscard]] Try<int64_t> cpu_used() const;
+  Try<> count_refused_forks();
+  Try<> account_for_memory();
+  Try<> account_for_time();
+  [[nodiscard]] Try<> send(wire::Report report, std::span<const int> fds = {}) const;
+
+  Sandbox& sandbox_;
+  uint32_t number_;
+  Cgroup group_;
+  Handover& handover_;
+  pid_t process_ = 0;
+  Fd before_exec_;  // The runner's end closes when it executes the command, or dies.
+  std::array<Fd, 2> discarded_;
+  wire::Report report_{.unprompted = true};
+  bool is_open_ = false;  // It is the main command of an open sandbox, and has staged the inputs.
+  bool terminating_ = false;
+  bool killed_ = false;
+  bool reported_ = false;
+  int64_t ended_ns_ = 0;
+
+  // Of the processes that init has reaped for it.
+  int64_t user_ns_ = 0;
+  int64_t system_ns_ = 0;
+  uint64_t largest_process_ = 0;
+  // What was counted before the command began.
+  int64_t earlier_ooms_ = 0;
+  uint64_t earlier_refused_forks_ = 0;
+
+  int64_t check_cpu_at_ = never;
+  int64_t resume_at_ = never;
+  int64_t backstop_ = never;
+  int64_t settle_at_ = never;
+  int64_t oom_expected_until_ = 0;
+};
+
+}  // namespace entomb::launcher

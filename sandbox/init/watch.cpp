@@ -1,0 +1,159 @@
+#include "sandbox/init/watch.hpp"
+
+#include <sys/ptrace.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "sandbox/wire/message.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+// The places are constructed as they are needed. Pages that are never touched cost nothing, so a job pays for none.
+alignas(Command) std::array<std::byte, sizeof(std::optional<Command>) * wire::max_commands> room_for_places;
+
+}  // namespace
+
+std::span<std::optional<Command>> Watch::places() const {
+  return {reinterpret_cast<std::optional<Command>*>(room_for_places.data()), used_places_};
+}
+
+Try<> Watch::run() {
+  while (!main_.has_exited() || has_children_) {
+    // After SIGTERM the command's children get the rest of the grace period. Otherwise they end with it.
+    if (main_.has_exited() && !main_.is_terminating()) ENTOMB_TRY(main_.kill());
+    if (main_.was_killed()) note_sandbox_stop();
+    ENTOMB_TRY(main_.was_killed() ? reap(0) : take_turn());
+  }
+  ENTOMB_TRY(settle_commands(true));
+  return main_.report_end();
+}
+
+Try<> Watch::take_turn() {
+  constexpr size_t own_events = 2;
+  std::array<pollfd, own_events + Command::event_count * (1 + wire::max_commands)> events;
+  std::array<Command*, 1 + wire::max_commands> commands;
+  size_t count = 0;
+  commands[count++] = &main_;
+  for (std::optional<Command>& place : places()) {
+    if (place) commands[count++] = &*place;
+  }
+  const auto events_of = [&](size_t index) {
+    return Command::Events(&events[own_events + index * Command::event_count], Command::event_count);
+  };
+
+  pollfd& died = events[0] = {deaths_.get(), POLLIN, 0};
+  pollfd& instructed = events[1] = {sandbox_.control, POLLIN, 0};
+  const int64_t now = now_ns();
+  int64_t wake = never;
+  for (size_t i = 0; i < count; ++i) {
+    commands[i]->ask_for_events(events_of(i));
+    wake = std::min(wake, commands[i]->next_check(now));
+  }
+  const int64_t wait = std::max<int64_t>(wake - now, 0);
+  const timespec timeout{wait / second, wait % second};
+  ENTOMB_TRY(check(Step::resources, ::ppoll(events.data(), own_events + count * Command::event_count,
+                                            wake == never ? nullptr : &timeout, nullptr)));
+
+  for (size_t i = 0; i < count; ++i) ENTOMB_TRY(commands[i]->take_events(events_of(i)));
+  if (signalfd_siginfo death{}; died.revents != 0) {
+    ENTOMB_TRY(check(Step::resources, ::read(deaths_.get(), &death, sizeof death)));
+    ENTOMB_TRY(reap(WNOHANG));
+  }
+  for (size_t i = 0; i < count; ++i) ENTOMB_TRY(commands[i]->check_limits());
+  ENTOMB_TRY(settle_commands(died.revents != 0));
+  return instructed.revents != 0 ? obey() : success();
+}
+
+Try<> Watch::reap(int flags) {
+  for (;;) {
+    int status = 0;
+    rusage usage{};
+    const pid_t child = ::wait4(-1, &status, flags | __WALL, &usage);
+    if (child < 0 && errno != ECHILD) return Failure{Step::resources, errno};
+    has_children_ = child >= 0;
+    if (child <= 0) return success();
+    if (WIFSTOPPED(status)) {
+      // It asked to be traced by its parent, which is init. Let it go, with the signal that stopped it. If that
+      // fails, it stays stopped until it is killed.
+      ::ptrace(PTRACE_DETACH, child, nullptr, static_cast<long>(WSTOPSIG(status)));
+      continue;
+    }
+    ENTOMB_TRY(main_.note_death(child, status, usage));
+    for (std::optional<Command>& place : places()) {
+      if (place) ENTOMB_TRY(place->note_death(child, status, usage));
+    }
+  }
+}
+
+// Those that have reported go first, so that the death of a background process is told before the next result.
+Try<> Watch::settle_commands(bool after_death) {
+  const int64_t now = now_ns();
+  for (const bool reported : {true, false}) {
+    for (std::optional<Command>& place : places()) {
+      if (!place || place->has_reported() != reported || !(after_death || place->wants_settling(now))) continue;
+      ENTOMB_LET(const bool is_gone, place->settle());
+      if (is_gone) place.reset();
+    }
+  }
+  return success();
+}
+
+void Watch::note_sandbox_stop() {
+  for (std::optional<Command>& place : places()) {
+    if (place) place->note_sandbox_stop();
+  }
+}
+
+Try<> Watch::obey() {
+  using Kind = wire::Instruction::Kind;
+  wire::Instruction instruction;
+  PassedFds fds;
+  if (receive_message(sandbox_.control, &instruction, sizeof instruction, fds) != sizeof instruction)
+    return Failure{Step::resources, EPIPE};
+  const auto [kind, number] = instruction;
+  const int signal = kind == Kind::kill ? SIGKILL : SIGTERM;
+  if (number == wire::main_command) {
+    note_sandbox_stop();
+    return main_.stop(signal);
+  }
+  if (kind == Kind::prepare) {
+    if (const auto prepared = prepare(number); !prepared) report_failure(sandbox_.control, prepared.error(), number);
+    return success();
+  }
+  const auto place = std::ranges::find_if(
+      places(), [&](const auto& command) { return command && command->number() == instruction.command; });
+  if (place == places().end()) return success();  // Nothing is left of it.
+  if (kind != Kind::discard) return (*place)->stop(signal);
+  (*place)->discard_output(std::move(fds[0]), std::move(fds[1]));
+  return success();
+}
+
+Try<> Watch::prepare(uint32_t number) {
+  if (!main_.is_open()) return success();  // The main command's end answers for this one too.
+  const auto index =
+      static_cast<size_t>(std::ranges::find_if(places(), [](const auto& place) { return !place; }) - places().begin());
+  if (index == wire::max_commands) return Failure{Step::commands};
+  if (index == used_places_) {
+    ++used_places_;
+    new (&places().back()) std::optional<Command>();
+  }
+
+  std::optional<Command>& place = places()[index];
+  const auto start = [&]() -> Try<> {
+    Cgroup group;
+    ENTOMB_TRY(sandbox_.cgroups.make_child(number, group));
+    return place.emplace(sandbox_, number, std::move(group), handovers_[index] = {}).fork_runner();
+  };
+  if (const auto started = start(); !started) {
+    place.reset();
+    (void)sandbox_.cgroups.remove_child(number);
+    return started;
+  }
+  has_children_ = true;
+  return place->let_runner_go_on();
+}
+
+}  // namespace entomb::launcher

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "sandbox/init/command.hpp"
+
+namespace entomb::launcher {
+
+// Init's loop. It reaps, follows the supervisor's instructions and gives each command its turn, until the main command
+// has ended and every other process is dead.
+class Watch {
+ public:
+  // `handovers` has room for wire::max_commands, in memory that runners will share. `deaths` is a signalfd for SIGCHLD.
+  Watch(Sandbox& sandbox, Command& main, Handover* handovers, Fd deaths)
+      : sandbox_(sandbox), main_(main), handovers_(handovers), deaths_(std::move(deaths)) {}
+
+  // On a failure, as when the supervisor has left, processes may still live.
+  Try<> run();
+
+ private:
+  // Waits for events, but no longer than until the next check is due.
+  Try<> take_turn();
+  Try<> reap(int flags);
+  Try<> obey();
+  Try<> prepare(uint32_t number);
+  Try<> settle_commands(bool after_death);
+  void note_sandbox_stop();
+  // The places of the further commands, some of which may be empty.
+  [[nodiscard]] std::span<std::optional<Command>> places() const;
+
+  Sandbox& sandbox_;
+  Command& main_;
+  Handover* handovers_;
+  Fd deaths_;
+  size_t used_places_ = 0;
+  bool has_children_ = true;
+};
+
+}  // namespace entomb::launcher

@@ -1,0 +1,83 @@
+#include "sandbox/launcher/groups.hpp"
+
+#include <climits>
+
+#include "sandbox/system/cgroup_removal.hpp"
+#include "sandbox/system/mounting.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+// A memory group keeps its last job's page cache, so its figures never start clean.
+bool is_reusable(const Host& host, size_t hierarchy) {
+  return !host.hierarchies.unified && static_cast<int>(hierarchy) != host.hierarchies.memory;
+}
+
+Text name_of_group(const Host& host, size_t hierarchy, const wire::Groups& groups) {
+  if (host.hierarchies.unified) return Text(wire::v2_jobs_folder, "/", groups.fresh);
+  return Text(is_reusable(host, hierarchy) ? groups.reusable : groups.fresh);
+}
+
+// From a folder's own fd, ".." leads up to the host's root. From the root of a detached mount it leads nowhere. Only a
+// mount of the launcher's own namespace can be copied, so the folder is looked up again by its path.
+Try<Fd> mount_alone(const Fd& folder) {
+  std::array<char, PATH_MAX> path{};
+  const Text link("/proc/self/fd/", static_cast<uint64_t>(folder.get()));
+  ENTOMB_TRY(check(Step::cgroup, ::readlink(link.c_str(), path.data(), path.size() - 1)));
+  ENTOMB_LET(Fd mount, copy_tree(Step::cgroup, path.data(), MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC));
+  struct stat wanted{};
+  struct stat found{};
+  ENTOMB_TRY(check(Step::cgroup, ::fstat(folder.get(), &wanted) | ::fstat(mount.get(), &found)));
+  if (found.st_dev != wanted.st_dev || found.st_ino != wanted.st_ino) return Failure{Step::cgroup, ESTALE};
+  return mount;
+}
+
+}  // namespace
+
+Try<> make_groups(const Host& host, Sandbox& sandbox) {
+  const wire::Hierarchies& hierarchies = host.hierarchies;
+  const wire::BuildOrder& order = sandbox.order;
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    const int parent = host.cgroups[i].get();
+    const Text name = name_of_group(host, i, order.groups);
+    const bool exists = order.used_groups && is_reusable(host, i);
+    ENTOMB_LET(const Fd folder,
+               exists ? open_file(Step::cgroup, parent, name.c_str(), O_PATH) : make_cgroup(parent, name.c_str()));
+    if (!hierarchies.unified && static_cast<int>(i) == hierarchies.memory)
+      ENTOMB_TRY(sandbox.cgroups.watch_outer_limits(parent));
+    ENTOMB_TRY(sandbox.main_group.open(hierarchies, i, folder.get()));
+    if (!order.open) continue;
+    ENTOMB_LET(Fd mount, mount_alone(folder));
+    sandbox.cgroups.give_folder(i, std::move(mount));
+  }
+  return success();
+}
+
+Try<Fd> make_init_group(const Host& host) {
+  if (!host.hierarchies.unified || host.cgroups.size() == 0) return Fd();
+  const int parent = host.cgroups[0].get();
+  // To start the runner in its group, init must be able to write cgroup.procs of the folder above both.
+  if (host.identity.privileged) {
+    ENTOMB_TRY(check(Step::cgroup, ::fchownat(parent, "cgroup.procs", host.identity.uid, host.identity.gid, 0)));
+  }
+  return make_cgroup(parent, "inits");
+}
+
+void remove_groups(const Host& host, const wire::ReleaseOrder& order) {
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    if (order.keep_reusable && is_reusable(host, i)) continue;
+    remove_cgroup_tree(host.cgroups[i].get(), name_of_group(host, i, order.groups).c_str());
+  }
+}
+
+void remove_all_groups(Host& host, int tries) {
+  for (size_t i = 0; i < host.cgroups.size(); ++i) {
+    Fd& folder = host.cgroups[i];
+    for (int tried = 0; folder && tried < tries; ++tried) {
+      if (tried > 0) ::usleep(1000);
+      if (remove_cgroups(folder.get(), host.hierarchies.folder_name.data()) || errno != EBUSY) folder.reset();
+    }
+  }
+}
+
+}  // namespace entomb::launcher

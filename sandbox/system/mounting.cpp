@@ -1,0 +1,49 @@
+#include "sandbox/system/mounting.hpp"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include <climits>
+
+namespace entomb::launcher {
+
+Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes) {
+  ENTOMB_LET(Fd tree,
+             own(step, ::syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)));
+  // Private, or what the host mounts there later would appear, writable.
+  mount_attr change{.attr_set = attributes, .propagation = MS_PRIVATE};
+  ENTOMB_TRY(
+      check(step, ::syscall(SYS_mount_setattr, tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change)));
+  return tree;
+}
+
+Try<> make_path(Step step, const char* path, bool folder) {
+  const auto make = [&] {
+    return (folder ? ::mkdir(path, 0755) : ::mknod(path, S_IFREG | 0644, 0)) == 0 || errno == EEXIST;
+  };
+  if (make()) return success();
+  std::array<char, PATH_MAX> above;
+  for (size_t i = 1; path[i] != '\0' && i < above.size(); ++i) {
+    above[i - 1] = path[i - 1];
+    above[i] = '\0';
+    if (path[i] == '/' && ::mkdir(above.data(), 0755) < 0 && errno != EEXIST) return Failure{step, errno};
+  }
+  return check(step, make() ? 0 : -1);
+}
+
+Try<> attach(Step step, int tree, const char* path) {
+  return check(step,
+               ::syscall(SYS_move_mount, tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS));
+}
+
+Try<> mount_proc(const char* path) {
+  // The kernel insists on the access time flags of the /proc that is already there.
+  struct statvfs present{};
+  ENTOMB_TRY(check(Step::proc, ::statvfs("/proc", &present)));
+  unsigned long flags = MS_NOSUID | MS_NODEV | MS_NOEXEC | (present.f_flag & (ST_NOATIME | ST_NODIRATIME));
+  if ((present.f_flag & (ST_NOATIME | ST_RELATIME)) == 0) flags |= MS_STRICTATIME;
+  return check(Step::proc, ::mount("proc", path, "proc", flags, nullptr));
+}
+
+}  // namespace entomb::launcher

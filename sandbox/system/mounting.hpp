@@ -1,0 +1,17 @@
+#pragma once
+
+#include "sandbox/system/system.hpp"
+
+namespace entomb::launcher {
+
+// A detached copy of the mounts at and beneath `path`, with these MOUNT_ATTR flags added throughout.
+Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes);
+
+// Makes `path` and the folders above it, where they are missing.
+Try<> make_path(Step step, const char* path, bool folder);
+Try<> attach(Step step, int tree, const char* path);
+
+// Mounts the caller's own PID namespace at `path`.
+Try<> mount_proc(const char* path);
+
+}  // namespace entomb::launcher

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "sandbox/wire/wire.hpp"
+
+// The messages on a sandbox's control socket, between the supervisor and init.
+namespace entomb::wire {
+
+// Commands are numbered within their sandbox. The main command stands for the whole sandbox: it has the sandbox's own
+// cgroup, and when it has ended every process is dead. In a job it is the only one. In an open sandbox it stages the
+// inputs, and then lasts, without a process, until it is stopped.
+constexpr uint32_t main_command = 0;
+
+// How many further commands init can watch: those that run, and those that have left background processes.
+constexpr size_t max_commands = 256;
+
+struct Instruction {
+  enum class Kind : uint32_t {
+    prepare,  // Forks a runner for the command.
+    terminate,
+    kill,
+    discard,  // Carries the output pipes of a command that has ended, which its background processes still write to.
+  };
+  Kind kind = Kind::kill;
+  uint32_t command = main_command;
+};
+
+// The path that a failure is about, as far as it fits. It ends at its first NUL, if it has one.
+using FailedPath = std::array<char, 256>;
+
+struct Report {
+  enum class Kind : uint8_t {
+    // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. For the main command, init's
+    // pidfd comes before them, and the proxy's socket, if there is one, after them.
+    ready,
+    started,
+    // A failure skips ahead to this. For the main command it carries the fds of SandboxFiles, if they were asked for.
+    ended,
+    killed_in_background,  // What a command had left behind has passed its memory or CPU limit.
+    untouched,             // Carries the network namespace, which is as it was when new.
+  };
+  Kind kind = Kind::ended;
+  bool unprompted = false;     // It ended before any instruction to stop it, or its sandbox, arrived.
+  bool took_spec = false;      // If not, the runner died while it was waiting for its command.
+  bool lingers = false;        // It has left background processes.
+  bool out_of_memory = false;  // At its own limit, or its sandbox's.
+  bool starved = false;        // The OOM killer acted for a limit that all sandboxes share, or for the host.
+  bool over_cpu = false;
+  bool over_wall = false;
+  bool pids_hit = false;
+  bool workspace_full = false;
+  bool files_full = false;
+  uint32_t command = main_command;
+  Failure failure;
+  int status = 0;
+  int64_t started_ns = 0;  // CLOCK_MONOTONIC; 0 if the command was never executed.
+  int64_t wall_ns = 0;
+  int64_t user_ns = 0;
+  int64_t system_ns = 0;
+  uint64_t peak_memory = 0;
+  FailedPath failed_path{};
+};
+
+}  // namespace entomb::wire

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "sandbox/wire/wire.hpp"
+
+// What the supervisor says to the keeper and to the launcher.
+namespace entomb::wire {
+
+// On cgroup v2 the jobs' groups are in this folder, which holds the limit on them all. Their inits are beside it.
+constexpr const char* v2_jobs_folder = "jobs";
+
+constexpr size_t max_hierarchies = 4;
+constexpr size_t max_mounts = 72;
+
+// The fds that the keeper is executed with.
+constexpr int launcher_socket = 3;
+constexpr int launcher_image = 4;
+constexpr int state_lock = 5;  // Only if the supervisor keeps records.
+
+// The first message to the keeper: the host ids of every job.
+struct Identity {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  bool privileged = false;  // The supervisor is root, and jobs are not.
+};
+
+// The second, which the keeper passes on to the launcher. It carries a folder fd for each cgroup hierarchy.
+struct Hierarchies {
+  bool unified = false;  // cgroup v2.
+  bool limit_swap = false;
+  // Which of the folders serves each purpose, or -1.
+  int memory = -1;
+  int pids = -1;
+  int cpu_usage = -1;
+  std::array<char, 32> folder_name{};
+};
+
+struct Mount {
+  enum class Kind : uint8_t {
+    read_only,
+    overlay,
+    scratch,  // Takes the place of the workspace's tmpfs. If there is one, it comes first.
+  };
+  // The last two each take the order's next fd.
+  enum class Origin : uint8_t { host, closed_sandbox, tree };
+  uint64_t device = 0;  // What the supervisor found at `from`.
+  uint64_t inode = 0;
+  uint32_t from = 0;  // Offsets into BuildOrder::text.
+  uint32_t to = 0;
+  Kind kind = Kind::read_only;
+  Origin origin = Origin::host;
+  bool folder = false;
+  bool in_root = false;  // Its mount point must be part of the read-only root.
+};
+
+// Every later message to the launcher begins with this.
+enum class OrderKind : uint8_t { build, release };
+
+// The numbers that name a sandbox's cgroups.
+struct Groups {
+  // The groups that are always new: on v2 the only one, and on v1 that of the memory controller.
+  uint64_t fresh = 0;
+  // On v1, the others. A later sandbox can use them again.
+  uint64_t reusable = 0;
+};
+
+// Carries the new sandbox's control socket, and then its mounts' fds. It is sent without the unused end of `text`.
+struct BuildOrder {
+  OrderKind kind = OrderKind::build;
+  bool open = false;  // It will run further commands, each in a cgroup of its own.
+  bool piped_stdin = false;
+  bool pinned = false;
+  bool proxied = false;
+  bool offer_network = false;  // Init is to say whether its network namespace can serve another sandbox.
+  bool used_network = false;   // The last fd is such a namespace.
+  bool used_groups = false;    // The reusable groups exist already.
+  Groups groups;
+  uint64_t root_key = 0;  // Equal for orders with the same mount points in the root.
+  uint64_t workspace_bytes = 0;
+  uint64_t workspace_files = 0;
+  uint32_t mount_count = 0;
+  std::array<Mount, max_mounts> mounts{};
+  std::array<char, 60000> text;
+};
+
+// Removes the cgroups of a sandbox that is gone.
+struct ReleaseOrder {
+  OrderKind kind = OrderKind::release;
+  bool keep_reusable = false;
+  Groups groups;
+};
+
+}  // namespace entomb::wire

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <sched.h>
+
+#include "sandbox/wire/wire.hpp"
+
+// A runner's socket is a stream: a CommandSpec, its strings, Entry records up to one of kind `go`, and Piece records.
+namespace entomb::wire {
+
+struct CommandSpec {
+  // What the runner does once it has staged the entries.
+  enum class Action : uint32_t {
+    execute,
+    open,  // Exits, and leaves its sandbox open.
+    put,   // Writes the pieces.
+    get,   // Prints the pieces of the path that is its only argument.
+  };
+  Action action = Action::execute;
+  bool has_stdin = false;
+  bool keep_files = false;
+  uint64_t memory = 0;
+  uint64_t pids = 0;
+  uint64_t stack = 0;
+  int64_t cpu_ns = 0;  // 0 for no limit.
+  int64_t wall_ns = 0;
+  int64_t grace_ns = 0;
+  int64_t host_cores = 1;  // How many can spend the CPU limit at once.
+  cpu_set_t cores{};
+  uint64_t piece_count = 0;  // Of a put.
+  uint64_t most_bytes = 0;   // These two bound a get.
+  uint64_t most_files = 0;
+  // The strings, each ending in NUL: the working folder, the search path, the arguments, the environment.
+  uint32_t argument_count = 0;
+  uint32_t variable_count = 0;
+  uint32_t string_bytes = 0;
+};
+
+// A part of the inputs. It is followed by its name, which is one path component, and by `size` bytes of content.
+struct Entry {
+  enum class Kind : uint32_t {
+    enter,  // Makes the folder if need be, and goes into it.
+    leave,  // Gives the current folder its mode and time, unless `mode` is 0, and goes up.
+    file,
+    link,
+    jump,  // Goes to the folder whose absolute path is the name: the workspace or the home.
+    go,
+  };
+  Kind kind = Kind::go;
+  uint32_t input = 0;
+  uint32_t mode = 0;
+  uint32_t name_size = 0;
+  uint64_t size = 0;
+  timespec modified{};
+};
+
+// A FilePiece. It is followed by its path, and by `size` bytes.
+struct Piece {
+  static constexpr size_t most_printed_bytes = size_t{128} << 10;
+  static constexpr size_t deepest = 256;  // In folders, beneath the path of a get.
+
+  enum class Kind : uint32_t { file, folder, link, other };
+  Kind kind = Kind::file;
+  uint32_t mode = 0;
+  uint64_t path_size = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+}  // namespace entomb::wire

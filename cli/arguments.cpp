@@ -54,14 +54,18 @@ Result<const Command*> find_command(const std::string& name) {
                     nearest(name, names));
 }
 
+Error usage_of(const Command& command) {
+  return make_error(ErrorCode::usage, "usage: entomb {} [FLAGS] {}", command.name, command.operand_name);
+}
+
 Result<> check_operands(const Command& command, const Arguments& arguments) {
   using enum Command::Operands;
   const size_t count = arguments.operands.size();
-  if (command.operands == argv || count == (command.operands == none ? 0 : 1) ||
-      (command.operands == some && count > 1)) {
-    return success();
-  }
-  return make_error(ErrorCode::usage, "usage: entomb {} [FLAGS] {}", command.name, command.operand_name);
+  const Command::Operands kind = command.operands;
+  const size_t least = kind == one || kind == some ? 1 : kind == two || kind == id_and_some ? 2 : 0;
+  const bool takes_more = kind != none && kind != one && kind != two;
+  if (count == least || (count > least && takes_more)) return success();
+  return usage_of(command);
 }
 
 Result<> spell_out_interactive(Arguments& arguments) {
@@ -80,6 +84,8 @@ bool could_be_named(const Flag& flag, const std::vector<std::string>& words) {
 }
 
 Result<Arguments> parse_flags(const Command& command, std::vector<std::string> words) {
+  const bool takes_argv =
+      command.operands == Command::Operands::argv || command.operands == Command::Operands::id_and_argv;
   // What follows "--" is literal, so the parser never sees it.
   const auto dashes = std::find(words.begin(), words.end(), "--");
   std::vector<std::string> literal(dashes, words.end());
@@ -87,7 +93,7 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   std::reverse(words.begin(), words.end());
 
   CLI::App app;
-  app.allow_extras()->prefix_command(command.operands == Command::Operands::argv);
+  app.allow_extras()->prefix_command(takes_argv);
   std::vector<std::string_view> known{"--help"};
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
@@ -113,19 +119,31 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
 
   arguments.operands = app.remaining();
   for (const std::string& word : arguments.operands) {
-    if (word.size() > 1 && word[0] == '-') {
+    if (word.size() > 1 && word[0] == '-' && word[1] != ':') {
       return make_error(ErrorCode::usage, "unknown flag {}; the nearest is {}", quote(word.substr(0, word.find('='))),
                         nearest(word, known));
     }
-    if (command.operands == Command::Operands::argv) break;
+    if (takes_argv) break;
   }
-  if (command.operands == Command::Operands::argv && !arguments.operands.empty() && !literal.empty()) {
+  if (takes_argv && !arguments.operands.empty() && !literal.empty()) {
     return make_error(ErrorCode::usage,
                       "{} stands before '--' but belongs to no flag; a flag takes one value, so repeat it for more",
                       quote(arguments.operands[0]));
   }
   if (!literal.empty()) arguments.operands.insert(arguments.operands.end(), literal.begin() + 1, literal.end());
   ENTOMB_TRY(check_operands(command, arguments));
+  return arguments;
+}
+
+// The id is the first word that is no flag and no flag's value. Flags may stand on either side of it.
+Result<Arguments> parse_with_id(const Command& command, std::vector<std::string> words) {
+  const auto dashes = std::ranges::find(words, "--");
+  ENTOMB_LET(Arguments before_argv, parse_flags(command, {words.begin(), dashes}));
+  if (!before_argv.help.empty()) return before_argv;
+  if (before_argv.operands.empty()) return usage_of(command);
+  words.erase(dashes - std::ssize(before_argv.operands));
+  ENTOMB_LET(Arguments arguments, parse_flags(command, std::move(words)));
+  arguments.sandbox = before_argv.operands[0];
   return arguments;
 }
 
@@ -141,6 +159,7 @@ Result<Arguments> parse_arguments(std::vector<std::string> words) {
   if (first == "help" && !words.empty()) return parse_arguments({words[0], "--help"});
   if (first == "--help" || first == "-h" || first == "help") return Arguments{.help = overview()};
   ENTOMB_LET(const Command* command, find_command(first));
+  if (command->operands == Command::Operands::id_and_argv) return parse_with_id(*command, std::move(words));
   return parse_flags(*command, std::move(words));
 }
 

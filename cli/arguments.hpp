@@ -14,7 +14,8 @@ struct Arguments {
   std::string command;
   std::map<std::string, std::vector<std::string>, std::less<>> flags;  // By long name. A switch has one empty value.
   std::vector<std::string> operands;
-  std::string help;  // If not empty, print this and do nothing else.
+  std::string sandbox;  // Of exec: the id that comes before its argv.
+  std::string help;     // If not empty, print this and do nothing else.
 
   [[nodiscard]] bool has(std::string_view flag) const { return flags.contains(flag); }
   [[nodiscard]] std::vector<std::string> all(std::string_view flag) const {

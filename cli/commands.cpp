@@ -6,13 +6,27 @@ namespace entomb::cli {
 namespace {
 
 constexpr Flag request_flags[] = {
-    {"--request", "FILE|-", "Read the job from JSON; flags override it"},
+    {"--request", "FILE|-", "Read the request from JSON; flags override it"},
     {"-i,--interactive", nullptr, "Pass your standard input on; the same as --stdin -"},
 };
 
 constexpr Flag run_flags[] = {
     {"--result", "FILE", "Write the result JSON there"},
     {"--json", nullptr, "Print the result JSON instead of streaming"},
+};
+
+constexpr Flag exec_flags[] = {
+    {"--detach", nullptr, "Print the command's id and leave it running, for logs, wait and cancel"},
+};
+
+constexpr Flag put_flags[] = {{"--exclude", "GLOB", "Leave these out of folders"}};
+
+constexpr Flag get_flags[] = {
+    {"--to", "DIR", "Write the file, or what the folder holds, there"},
+    {"--overwrite", nullptr, "Replace files that are in the way"},
+};
+
+constexpr Flag adopt_at_once_flags[] = {
     {"--adopt-to", "DIR", "Adopt the collected files at once"},
     {"--overwrite", nullptr, "Let them replace other files"},
 };
@@ -101,6 +115,9 @@ const std::vector<Command>& commands() {
   static const RequestFlags for_jobs(RequestKind::job);
   const FlagGroup job{"Job", for_jobs.fields};
   const FlagGroup limits{"Limits", for_jobs.limits};
+  static const RequestFlags for_sandboxes(RequestKind::sandbox);
+  static const RequestFlags for_commands(RequestKind::command);
+  const FlagGroup adopt_at_once{"Options", adopt_at_once_flags};
   const FlagGroup request{"Job", request_flags};
   const FlagGroup state{"Where", state_flags};
   const FlagGroup store{"Where", store_flags};
@@ -113,7 +130,7 @@ const std::vector<Command>& commands() {
        "Run one job and stream its output",
        argv,
        "-- ARGV...",
-       {{"Options", run_flags}, memory, request, job, limits, client, state, store},
+       {{"Options", run_flags}, adopt_at_once, memory, request, job, limits, client, state, store},
        run_examples,
        run_command},
       {"batch",
@@ -178,6 +195,52 @@ const std::vector<Command>& commands() {
        "  entomb submit --socket entomb.sock --key build-7 --repo . -- make test\n  entomb submit --socket entomb.sock "
        "--as team-a --verb test --repo /srv/git/app",
        submit_command},
+      {"open",
+       "Open a sandbox on a server for many commands, and print its id",
+       none,
+       "",
+       {json,
+        {"Options", std::span(request_flags).first(1)},
+        {"Sandbox", for_sandboxes.fields},
+        {"Sandbox limits", for_sandboxes.limits},
+        client},
+       "  box=$(entomb open --repo . --diff --memory 1GiB --idle 30m)\n\n"
+       "Its --env, --cwd and limits are the defaults of its commands.",
+       open_command},
+      {"exec",
+       "Run a command in an open sandbox and stream its output",
+       id_and_argv,
+       "ID -- ARGV...",
+       {{"Options", run_flags},
+        {"Options", exec_flags},
+        {"Options", request_flags},
+        {"Command", for_commands.fields},
+        {"Limits", for_commands.limits},
+        client},
+       "  entomb exec $box --wall 5m -- make test\n  entomb exec $box --detach -- python3 -m http.server\n\nExit "
+       "status: as for run.",
+       exec_command},
+      {"put",
+       "Copy files and folders into an open sandbox",
+       id_and_some,
+       "ID PATH[:TO]...",
+       {{"Options", put_flags}, client},
+       "  entomb put $box fix.patch tests:src/tests\n  echo 'print(1)' | entomb put $box -:main.py",
+       put_command},
+      {"get",
+       "Print a file of an open sandbox, or copy a folder out",
+       two,
+       "ID PATH",
+       {{"Options", get_flags}, client},
+       "  entomb get $box report.xml\n  entomb get $box build/docs --to docs",
+       get_command},
+      {"close",
+       "End an open sandbox, collect its files, and print its result",
+       one,
+       "ID",
+       {adopt_at_once, json, client},
+       "  entomb close $box --adopt-to results\n\nExit status: 0; or, if it had ended by itself, as for run.",
+       close_command},
       {"ps",
        "List your jobs on a server",
        none,

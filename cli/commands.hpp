@@ -19,7 +19,7 @@ struct FlagGroup {
 };
 
 struct Command {
-  enum class Operands { none, one, some, argv };
+  enum class Operands { none, one, two, some, id_and_some, argv, id_and_argv };
 
   const char* name;
   const char* summary;
@@ -41,6 +41,11 @@ Result<int> doctor_command(const Arguments& arguments);
 Result<int> measure_command(const Arguments& arguments);
 Result<int> serve_command(const Arguments& arguments);
 Result<int> submit_command(const Arguments& arguments);
+Result<int> open_command(const Arguments& arguments);
+Result<int> put_command(const Arguments& arguments);
+Result<int> get_command(const Arguments& arguments);
+Result<int> close_command(const Arguments& arguments);
+Result<int> exec_command(const Arguments& arguments);
 Result<int> ps_command(const Arguments& arguments);
 Result<int> show_command(const Arguments& arguments);
 Result<int> wait_command(const Arguments& arguments);

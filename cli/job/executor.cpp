@@ -14,7 +14,7 @@ namespace {
 // A verb's request is whole only once a server has filled it in.
 Result<> read_and_check(TypedRequest& given) {
   ENTOMB_TRY(given.read());
-  return given.request.verb.empty() ? validate(given.request) : success();
+  return given.request.verb.empty() ? validate(given.request, given.kind) : success();
 }
 
 // Adds the line to a problem that the file has by itself, without the flags.
@@ -47,8 +47,8 @@ Result<json::object> TypedRequest::for_server(int standard_input) const {
 }
 
 Result<std::unique_ptr<Executor>> Executor::create(Loop& loop, const Arguments& arguments, bool single) {
-  return uses_server(arguments) ? make_server_executor(loop, arguments, single)
-                                : make_embedded_executor(loop, arguments, single);
+  return uses_server(arguments) || !arguments.sandbox.empty() ? make_server_executor(loop, arguments, single)
+                                                              : make_embedded_executor(loop, arguments, single);
 }
 
 std::string Executor::address(const Arguments& arguments) {
@@ -73,8 +73,9 @@ Result<> read_job(const Arguments& arguments, TypedRequest& given) {
     merge_under(given.fields, document.get_object());
     return placed(read_and_check(given), document.get_object(), text, *file);
   }
-  if (arguments.operands.empty() && !arguments.has("--verb")) {
-    return make_error(ErrorCode::usage, "no command given. Try: entomb {} -- echo hi", arguments.command);
+  if (arguments.operands.empty() && !arguments.has("--verb") && given.kind != RequestKind::sandbox) {
+    return make_error(ErrorCode::usage, "no command given. Try: entomb {}{} -- echo hi", arguments.command,
+                      given.kind == RequestKind::command ? " ID" : "");
   }
   return given.read();
 }

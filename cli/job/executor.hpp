@@ -12,6 +12,7 @@ namespace entomb::cli {
 // A request as the user gave it.
 struct TypedRequest : GivenRequest {
   json::object fields;
+  RequestKind kind = RequestKind::job;
 
   // Reads `fields` into `request`, and makes its paths absolute.
   Result<> read();
@@ -27,6 +28,7 @@ class Executor {
     Request request;        // At least its key, principal and labels.
     Submission submission;  // For an embedded supervisor.
     std::string params;     // For a server.
+    Fd standard_input;      // To be streamed to a server.
   };
 
   // `single`: there will be one job at a time, whose output may be streamed.
@@ -52,7 +54,8 @@ class Executor {
 Result<std::unique_ptr<Executor>> make_embedded_executor(Loop& loop, const Arguments& arguments, bool single);
 Result<std::unique_ptr<Executor>> make_server_executor(Loop& loop, const Arguments& arguments, bool single);
 
-// The job of `run` or `submit`, from --request, the flags and the operands. On an error, it holds what could be read.
+// The request of `run`, `submit`, `open` or `exec`, from --request, the flags and the operands. On an error, it holds
+// what could be read.
 Result<> read_job(const Arguments& arguments, TypedRequest& given);
 
 }  // namespace entomb::cli

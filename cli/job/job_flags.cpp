@@ -15,11 +15,11 @@ void append(json::value& list, json::value item) {
   (list.is_array() ? list.get_array() : list.emplace_array()).push_back(std::move(item));
 }
 
-// "FROM[:TO]". A name with a colon in it is taken whole if there is such a file.
 json::object from_and_to(const std::string& text, std::string_view source_name) {
-  const size_t colon = text.rfind(':');
-  if (colon == std::string::npos || ::access(text.c_str(), F_OK) == 0) return {{source_name, text}};
-  return {{source_name, text.substr(0, colon)}, {"to", text.substr(colon + 1)}};
+  const auto [from, to] = split_from_and_to(text);
+  json::object object{{source_name, from}};
+  if (to) object["to"] = *to;
+  return object;
 }
 
 // Docker's ":ro" and ":rw" may follow. Here the flag says which it is, so the suffix must agree with the flag.
@@ -112,6 +112,12 @@ Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
 }
 
 }  // namespace
+
+std::pair<std::string, std::optional<std::string>> split_from_and_to(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (colon == std::string::npos || ::access(text.c_str(), F_OK) == 0) return {text, std::nullopt};
+  return {text.substr(0, colon), text.substr(colon + 1)};
+}
 
 RequestFlags::RequestFlags(RequestKind kind) {
   Request defaults;

@@ -86,7 +86,7 @@ class Run {
 
   int report(const Request& request, JobResult& result) {
     const std::string note = result.artifacts.empty() ? "" : settle_artifacts(result);
-    auto lines = explain(result, limits_, !uses_server(arguments_));
+    auto lines = explain(result, limits_, !uses_server(arguments_) && arguments_.sandbox.empty());
     if (auto hint = arguments_.has("--stdin") ? std::nullopt : hint_at_stdin(request, result)) lines.push_back(*hint);
     if (arguments_.has("--json")) {
       console_[Stream::out].write(json_line(to_json(result)));
@@ -115,10 +115,9 @@ class Run {
   std::unique_ptr<Signals> signals_;
 };
 
-}  // namespace
-
-Result<int> run_command(const Arguments& arguments) {
+Result<int> run_as(RequestKind kind, const Arguments& arguments) {
   TypedRequest given;
+  given.kind = kind;
   const Result<> read = read_job(arguments, given);
   if (!read && read.error().is(ErrorCode::usage)) return read.error();
   const Request& request = given.request;
@@ -134,6 +133,14 @@ Result<int> run_command(const Arguments& arguments) {
   if (result_file) ENTOMB_TRY(write_all(result_file.get(), line, "--result"));
   if (arguments.has("--json")) ENTOMB_TRY(write_all(STDOUT_FILENO, line, "stdout"));
   return loop.error();
+}
+
+}  // namespace
+
+Result<int> run_command(const Arguments& arguments) { return run_as(RequestKind::job, arguments); }
+
+Result<int> exec_command(const Arguments& arguments) {
+  return arguments.has("--detach") ? submit_command(arguments) : run_as(RequestKind::command, arguments);
 }
 
 }  // namespace entomb::cli

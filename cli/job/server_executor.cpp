@@ -1,6 +1,7 @@
 #include "cli/job/executor.hpp"
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
+#include "cli/server/stdin_sender.hpp"
 #include "core/job/result_json.hpp"
 #include "core/text/fields.hpp"
 
@@ -10,14 +11,26 @@ namespace {
 // Its jobs are tied to the connection, so they end with this process.
 class ServerExecutor final : public Executor {
  public:
-  ServerExecutor(std::unique_ptr<Client> client, size_t window) : client_(std::move(client)), window_(window) {}
+  // With a `sandbox`, its jobs are commands of that.
+  ServerExecutor(Loop& loop, std::unique_ptr<Client> client, size_t window, std::string sandbox)
+      : loop_(loop), client_(std::move(client)), window_(window), sandbox_(std::move(sandbox)) {}
 
   [[nodiscard]] Result<Prepared> prepare(const TypedRequest& given, bool stream, Fd standard_input) const override {
     const Request& request = given.request;
-    ENTOMB_LET(json::object document, given.for_server(standard_input.get()));
+    // A key promises the same job for the same input, so that must be known beforehand.
+    const bool interactive = standard_input && request.key.empty();
+    ENTOMB_LET(json::object document, given.for_server(interactive ? -1 : standard_input.get()));
+    json::object params{{"as", request.principal}, {"stream", stream}};
+    if (!sandbox_.empty()) params["id"] = sandbox_;
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
-    ENTOMB_LET(prepared.params,
-               client_->encode({{"as", request.principal}, {"request", std::move(document)}, {"stream", stream}}));
+    if (interactive) {
+      params["interactive"] = true;
+      params["announce"] = true;
+      document.erase("stdin");
+      prepared.standard_input = std::move(standard_input);
+    }
+    params["request"] = std::move(document);
+    ENTOMB_LET(prepared.params, client_->encode(std::move(params)));
     return prepared;
   }
 
@@ -26,10 +39,12 @@ class ServerExecutor final : public Executor {
       client_->on_output = [on_output = hooks.on_output](Stream stream, std::string_view bytes, uint64_t) {
         on_output(stream, bytes);
       };
+    if (prepared.standard_input) stdin_.emplace(loop_, *client_, std::move(prepared.standard_input));
     client_->send(
-        "run", prepared.params,
-        [request = std::move(prepared.request), on_result = hooks.on_result](const Result<json::value>& answer) {
+        sandbox_.empty() ? "run" : "exec", prepared.params,
+        [this, request = std::move(prepared.request), on_result = hooks.on_result](const Result<json::value>& answer) {
           auto result = answer ? read_result(answer.value()) : answer.error();
+          if (result && stdin_ && stdin_->error()) result.value().error = stdin_->error();
           if (result) return on_result(std::move(result.value()));
           JobResult failed = refusal(request, result.error());
           if (result.error().is(ErrorCode::connection_lost)) failed.verdict = Verdict::lost;
@@ -53,8 +68,11 @@ class ServerExecutor final : public Executor {
   [[nodiscard]] size_t window() const override { return window_; }
 
  private:
+  Loop& loop_;
   std::unique_ptr<Client> client_;
   size_t window_;
+  std::string sandbox_;
+  std::optional<StdinSender> stdin_;
   std::array<bool, 2> paused_{};
   bool cancelled_ = false;
 };
@@ -70,7 +88,8 @@ Result<std::unique_ptr<Executor>> make_server_executor(Loop& loop, const Argumen
     std::optional<Error> ignored;
     Field(stats, ignored)["concurrency"].read(window);
   }
-  return std::unique_ptr<Executor>(std::make_unique<ServerExecutor>(std::move(client), window));
+  return std::unique_ptr<Executor>(
+      std::make_unique<ServerExecutor>(loop, std::move(client), window, arguments.sandbox));
 }
 
 }  // namespace entomb::cli

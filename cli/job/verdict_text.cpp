@@ -47,6 +47,7 @@ std::optional<std::string> explain_verdict(const JobResult& result, const Limits
       if (result.signal == SIGPIPE) break;  // As in a shell: the reader left on purpose.
       return formatted("{}: the command was ended by {}", verdict, signal_name(result.signal.value_or(0)));
     case Verdict::wall_limit:
+      if (result.hit("idle")) return formatted("{}: no command ran in the sandbox for its --idle time", verdict);
       return over("--wall", to_string(limits.wall));
     case Verdict::cpu_limit:
       return over("--cpu", to_string(limits.cpu.value_or(Duration())));

@@ -78,19 +78,21 @@ void Client::fail_all(const Error& error) {
   for (const auto& [id, answer] : std::exchange(calls_, {})) answer(*broken_);
 }
 
+void Client::take_notification(const std::string& method, const Field& params) const {
+  if (method == "accepted" && on_accepted) on_accepted(params);
+  if (method == "file" && on_file) on_file(read_piece(params));
+  if (method != "output" || !on_output) return;
+  uint64_t dropped = 0;
+  params["dropped"].read(dropped);
+  on_output(params["stream"].text() == "stdout" ? Stream::out : Stream::err, params.bytes(), dropped);
+}
+
 void Client::receive(const std::string& line) {
   auto message = parse_json(line);
   if (!message) return fail_all(make_error(ErrorCode::connection_lost, "the server's answer was cut short"));
   std::optional<Error> ignored;
   const Field root(message.value(), ignored);
-  if (root["method"]) {
-    const Field params = root["params"];
-    uint64_t dropped = 0;
-    params["dropped"].read(dropped);
-    if (on_output && root["method"].text() == "output")
-      on_output(params["stream"].text() == "stdout" ? Stream::out : Stream::err, params.bytes(), dropped);
-    return;
-  }
+  if (root["method"]) return take_notification(root["method"].text(), root["params"]);
   uint64_t id = 0;
   root["id"].read(id);
   const Error error{root["error"]["data"]["code"].text(), root["error"]["message"].text()};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cli/arguments.hpp"
+#include "core/job/file_piece.hpp"
 #include "core/store/adopt.hpp"
 #include "core/text/json.hpp"
 #include "ring/loop/line_reader.hpp"
@@ -27,9 +28,12 @@ class Client {
   void set_paused(bool paused) { lines_.set_paused(paused); }
 
   std::function<void(Stream, std::string_view bytes, uint64_t dropped_before)> on_output;
+  std::function<void(const Field& summary)> on_accepted;
+  std::function<void(FilePiece)> on_file;
 
  private:
   void receive(const std::string& line);
+  void take_notification(const std::string& method, const Field& params) const;
   void fail_all(const Error& error);
 
   Loop& loop_;

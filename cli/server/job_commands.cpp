@@ -22,12 +22,15 @@ Result<json::value> call_on_job(const Arguments& arguments, std::string_view met
 }  // namespace
 
 Result<int> submit_command(const Arguments& arguments) {
+  const bool is_command = !arguments.sandbox.empty();
   TypedRequest given;
+  given.kind = is_command ? RequestKind::command : RequestKind::job;
   ENTOMB_TRY(read_job(arguments, given));
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(json::object request, given.for_server(arguments.last("--stdin") == "-" ? STDIN_FILENO : -1));
-  ENTOMB_LET(const json::value job,
-             session.client->call("submit", {{"request", std::move(request)}, {"detach", true}}));
+  json::object params{{"request", std::move(request)}, {"detach", true}};
+  if (is_command) params.insert({{"id", arguments.sandbox}, {"wait", false}});
+  ENTOMB_LET(const json::value job, session.client->call(is_command ? "exec" : "submit", std::move(params)));
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(job) : cell(job, "id") + "\n"));
   return 0;
 }

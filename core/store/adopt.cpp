@@ -3,8 +3,6 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
-#include <filesystem>
-
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -27,18 +25,10 @@ Result<Place> find_place(int root, const Artifact& artifact, bool make) {
     return make_error(ErrorCode::adopt_failed, "its name is not allowed");
   }
   if (names[0] == "~") names[0] = "_home";  // A folder named ~ invites rm -r ~.
-  Place place{Fd(::fcntl(root, F_DUPFD_CLOEXEC, 0)), names.back()};
+  std::string name = std::move(names.back());
   names.pop_back();
-  for (const std::string& name : names) {
-    if (make && ::mkdirat(place.folder.get(), name.c_str(), 0777) < 0 && errno != EEXIST)
-      return os_error("cannot make " + quote(name));
-    place.folder.reset(::openat(place.folder.get(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    if (place.folder) continue;
-    if (errno == ENOENT && !make) break;
-    return errno == ENOTDIR ? make_error(ErrorCode::adopt_failed, "{} is a link or a file, not a folder", quote(name))
-                            : os_error("cannot open " + quote(name));
-  }
-  return place;
+  ENTOMB_LET(Fd folder, open_beneath(root, names, make, ErrorCode::adopt_failed));
+  return Place{std::move(folder), std::move(name)};
 }
 
 bool has_same_content(const Place& place, const struct stat& present, const Artifact& artifact) {
@@ -90,10 +80,7 @@ Result<> write_artifact(int root, const Artifact& artifact, const ArtifactReader
 }  // namespace
 
 Result<> write_artifacts(const std::vector<Artifact>& artifacts, const ArtifactReader& read, const Destination& to) {
-  std::error_code error;
-  std::filesystem::create_directories(to.folder, error);
-  if (error) return os_error("cannot make " + quote(to.folder), error.value(), ErrorCode::adopt_failed);
-  ENTOMB_LET(const Fd root, open_at(AT_FDCWD, to.folder, O_RDONLY | O_DIRECTORY));
+  ENTOMB_LET(const Fd root, to.open(ErrorCode::adopt_failed));
   ::flock(root.get(), LOCK_EX);
   const auto failed = [](const Artifact& artifact, const Error& cause) {
     return cause.with_field("cannot adopt " + quote(artifact.path));

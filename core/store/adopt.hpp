@@ -1,14 +1,10 @@
 #pragma once
 
 #include "core/base/digest.hpp"
+#include "core/store/destination.hpp"
 #include "core/store/quarantine.hpp"
 
 namespace entomb {
-
-struct Destination {
-  std::string folder;  // Made if it is missing.
-  bool overwrite = false;
-};
 
 // Hands all of an artifact's bytes to the sink.
 using ArtifactReader = std::function<Result<>(const Artifact&, const ByteSink&)>;

@@ -20,7 +20,7 @@ struct JobRecord {
   std::string command;  // The start of it, for listings.
   Caller caller;
   int64_t submitted_ns = 0;
-  std::string state = "queued";  // Then running, done, and expired once only the key is kept.
+  std::string state = "queued";  // Then running or open, done, and expired once only the key is kept.
   std::string verdict;
   uint64_t result_bytes = 0;
   int64_t number = 0;  // Later jobs have higher ones.

@@ -33,6 +33,24 @@ class Engine {
   Result<> adopt(const std::string& id, const std::string& folder, bool overwrite = false);
   Result<> discard(const std::string& id);
 
+  // Blocks until a sandbox is open, and returns its id. It ends after `wall` at the latest. The request has no argv;
+  // its env, cwd and limits are the defaults of its commands. Close every sandbox, even one that has ended by itself.
+  Result<std::string> open(Request request = {}, Duration wall = usual_sandbox_wall);
+  // Like run() and submit(). A field that is left at its default is the sandbox's. `standard_input`, unless it is -1,
+  // is duplicated and streamed to the command.
+  JobResult exec(const std::string& sandbox, Request command, int standard_input = -1);
+  std::string launch(const std::string& sandbox, Request command, int standard_input = -1);
+  // These block. A path in the sandbox may be relative to the workspace, or begin with ~/.
+  Result<> write(const std::string& sandbox, const std::string& path, std::string_view bytes);
+  Result<std::string> read(const std::string& sandbox, const std::string& path);
+  // These stream a file or a folder, as `entomb put` and `entomb get --to` do, and return the names that were left out.
+  Result<std::vector<std::string>> put(const std::string& sandbox, const std::string& host_path,
+                                       const std::optional<std::string>& to = {});
+  Result<std::vector<std::string>> get(const std::string& sandbox, const std::string& path,
+                                       const std::string& host_folder, bool overwrite = false);
+  // Blocks until nothing is left of it. Its result has the collected files.
+  JobResult close(const std::string& sandbox);
+
  private:
   class Thread;
   explicit Engine(std::unique_ptr<Thread> thread);

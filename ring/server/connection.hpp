@@ -73,7 +73,8 @@ class Connection {
   [[nodiscard]] Duration in_the_way_for() const;
 
   std::set<std::string> tied_jobs;      // Cancelled when it closes.
-  std::set<std::string> streamed_jobs;  // Those of them that wait for it.
+  std::set<std::string> gets;           // So are these.
+  std::set<std::string> streamed_jobs;  // Those of both that wait for it.
   std::set<std::string> owed_for;       // The principals whose results it has been sent since it was last flushed.
   uint64_t cancellations = 0;           // Lets a submission that is under way notice one.
 

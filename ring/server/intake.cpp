@@ -1,5 +1,6 @@
 #include "ring/server/intake.hpp"
 
+#include "core/base/digest.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
 #include "core/text/text.hpp"
@@ -11,6 +12,33 @@ Permit permit_for(const Authority& authority, HostAccess access, Size store_size
   const Grants* grants = authority.grants();
   if (grants == nullptr) return {std::move(access)};
   return {std::move(access), grants->git, grants->max_stored.value_or(Size{store_size.bytes / 2})};
+}
+
+// A verb's own paths are resolved too.
+bool checking_can_block(const Message::Params& params) {
+  const auto names_host_paths = [&](const RequestField& field) {
+    return field.member.visit_paths != nullptr && params.request.has(field);
+  };
+  return params.size > size_t{16} << 10 || params.request.has("verb") ||
+         std::ranges::any_of(request_fields(), names_host_paths);
+}
+
+Result<> check_interactive(const Message::Params& params) {
+  if (!params.interactive) return success();
+  if (params.request.has("stdin")) return invalid_field("stdin", "an interactive job gets its stdin from write");
+  if (params.request.has("key"))
+    return invalid_field("key", "promises the same stdin, so the job cannot be interactive");
+  return success();
+}
+
+// A policy judges stdin that is streamed as it does any other.
+Result<Authority::Approved> approve(const Authority& authority, const Intake::Incoming& incoming) {
+  const Message::Params& params = *incoming.params;
+  ENTOMB_TRY(check_interactive(params));
+  if (!params.interactive) return authority.approve(params.request, incoming.kind, incoming.sandbox.get());
+  GivenRequest with_stdin = params.request;
+  with_stdin.mark(request_field("stdin"));
+  return authority.approve(with_stdin, incoming.kind, incoming.sandbox.get());
 }
 
 }  // namespace
@@ -29,42 +57,37 @@ Result<> Intake::check_trail(const Authority& authority) const {
   return grants != nullptr ? book_.trail().check_share(authority.principal(), grants->max_events) : success();
 }
 
-Result<std::shared_ptr<void>> Intake::reserve(const Authority& authority, size_t bytes) {
-  if (closed_) return make_error(ErrorCode::draining, "the server is shutting down, and takes no new jobs");
-  ENTOMB_TRY(check_trail(authority));
-  Load& all = loads_->first;
-  if (all.jobs >= most_queued_ || all.bytes + bytes > most_request_bytes) {
-    return make_error(ErrorCode::queue_full, "the server's queue is full ({} jobs, {} bytes); try again later",
-                      all.jobs, all.bytes);
-  }
-  const auto own = loads_->second.try_emplace(authority.principal()).first;
-  if (const Grants* grants = authority.grants();
-      grants != nullptr &&
-      (own->second.jobs >= grants->max_queued || own->second.bytes + bytes > most_request_bytes / 4)) {
-    return make_error(ErrorCode::queue_full, "{} has its share of the queue ({} jobs); try again later",
-                      quote(own->first), own->second.jobs);
-  }
-  for (Load* load : {&all, &own->second}) *load = {load->jobs + 1, load->bytes + bytes};
-  return std::shared_ptr<void>(nullptr, [loads = loads_, own, bytes](void*) {
-    for (Load* load : {&loads->first, &own->second}) *load = {load->jobs - 1, load->bytes - bytes};
-    if (own->second.jobs == 0) loads->second.erase(own);
-  });
+void Intake::refuse_stranger(const CallPtr& call, const Message::Params& params, const Error& error) {
+  const bool has_digest = params.request.given.any() && params.size < size_t{64} << 10 && !params.request_error;
+  refuse(call, params.as, error, has_digest ? request_digest(params.request.request, book_.digest_secret()) : "",
+         params.id);
 }
 
-Intake::Checked Intake::check(const Authority& authority, const Order& order, const std::string& secret,
+Result<std::shared_ptr<QueuePlaces::Place>> Intake::take_place(const Authority& authority, size_t bytes) {
+  if (closed_) return make_error(ErrorCode::draining, "the server is shutting down, and takes no new jobs");
+  ENTOMB_TRY(check_trail(authority));
+  return places_.take(authority, bytes);
+}
+
+Intake::Checked Intake::check(const Authority& authority, const Incoming& incoming, const std::string& secret,
                               Size store_size) {
-  if (order.error) return {*order.error};
-  Request as_submitted = order.request.request;
+  const Message::Params& params = *incoming.params;
+  if (params.request_error) return {*params.request_error};
+  Request as_submitted = params.request.request;
   as_submitted.principal = authority.principal();
   const std::string digest = request_digest(as_submitted, secret);
   const auto make = [&]() -> Result<Submission> {
-    ENTOMB_LET(auto approved, authority.approve(order.request));
-    ENTOMB_TRY(validate(approved.request));
+    ENTOMB_LET(auto approved, approve(authority, incoming));
+    ENTOMB_TRY(validate(approved.request, incoming.kind));
     ENTOMB_TRY(check_paths(approved.request, approved.access));
     Submission submission{.identity = result_for(approved.request),
+                          .kind = incoming.kind,
+                          .sandbox = incoming.sandbox_id,
+                          .interactive = params.interactive,
                           .permit = permit_for(authority, std::move(approved.access), store_size),
                           .share = {authority.principal()}};
-    submission.identity.request_digest = digest;
+    // A job and a sandbox that name the same verb are different things, and must not share a key.
+    submission.identity.request_digest = incoming.kind == RequestKind::sandbox ? digest_of("open " + digest) : digest;
     submission.request = std::make_shared<const Request>(std::move(approved.request));
     if (const Grants* grants = authority.grants()) submission.share.most_running = grants->max_jobs;
     return submission;
@@ -72,69 +95,63 @@ Intake::Checked Intake::check(const Authority& authority, const Order& order, co
   return {make(), digest};
 }
 
-Result<> Intake::check_again(const Caller& caller, const Order& order, const Request& approved, Permit& permit) const {
-  ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), order.as));
-  ENTOMB_LET(auto now, authority.approve(order.request));
+Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, const Request& approved,
+                             Permit& permit) const {
+  ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), incoming.params->as));
+  ENTOMB_LET(auto now, approve(authority, incoming));
   if (to_json(now.request) != to_json(approved))
-    return make_error(ErrorCode::denied, "the policy for this job changed while it waited; submit it again");
+    return make_error(ErrorCode::denied, "the policy for this job changed while it waited").with_fix("submit it again");
   permit = permit_for(authority, std::move(now.access), supervisor_.store().capacity());
   return success();
 }
 
-void Intake::submit(const CallPtr& call, Order order, std::function<void(const JobRecord&, bool)> accepted) {
-  const auto authority = Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), order.as);
-  if (!authority) {
-    const bool readable = order.size < size_t{64} << 10 && !order.error;
-    return refuse(call, order.as, authority.error(),
-                  readable ? request_digest(order.request.request, book_.digest_secret()) : "");
-  }
-  const std::string& principal = authority.value().principal();
-  auto place = reserve(authority.value(), order.size);
-  if (!place) return refuse(call, principal, place.error());
-
+void Intake::submit(const CallPtr& call, const Authority& authority, Incoming incoming, OnAccepted on_accepted) {
+  const auto client = call->connection();
+  if (!client) return;
+  auto place = take_place(authority, incoming.params->size);
+  if (!place) return refuse(call, authority.principal(), place.error(), "", incoming.sandbox_id);
   call->park();  // The queue's bounds cover it from here on.
-  const auto shared = std::make_shared<const Order>(std::move(order));
-  const auto on_recorded = [this, call, shared, accepted = std::move(accepted),
-                            cancellations = call->connection()->cancellations](const std::string& id,
-                                                                               const Result<JobRecord>& job) {
-    if (!job) return call->fail(job.error());
-    const bool is_new = job.value().id == id;
-    const auto client = call->connection();
-    if (is_new && !shared->detach && client) {
-      client->tied_jobs.insert(id);
-      book_.watch(job.value(), {client, [&tied = client->tied_jobs, id](const auto&) { tied.erase(id); }});
-    }
-    if (is_new && (cancelling_ || (!shared->detach && (!client || client->cancellations != cancellations))))
-      book_.cancel(id, call->caller);
-    accepted(job.value(), is_new);
-  };
-  const auto names = [&](const char* field) { return shared->request.has(field); };
-  const bool blocks =
-      shared->size > size_t{16} << 10 ||
-      std::ranges::any_of(std::array{"verb", "repo.url", "inputs", "stdin", "mounts", "overlays", "scratch"}, names);
+
   ++checking_;
+  const Passage passage{call,    std::move(incoming),  std::move(on_accepted), std::move(place.value()),
+                        policy_, client->cancellations};
   supervisor_.workers().run_if(
-      blocks,
-      [authority = authority.value(), shared, secret = book_.digest_secret(), size = supervisor_.store().capacity()] {
-        return check(authority, *shared, secret, size);
+      checking_can_block(*passage.incoming.params),
+      [authority, incoming = passage.incoming, secret = book_.digest_secret(), size = supervisor_.store().capacity()] {
+        return check(authority, incoming, secret, size);
       },
-      [this, call, shared, principal, on_recorded, place = std::move(place.value()),
-       policy = policy_](Checked checked) mutable {
+      [this, passage, principal = authority.principal()](Checked checked) {
         --checking_;
-        if (!checked.submission) return refuse(call, principal, checked.submission.error(), checked.digest);
-        Submission& submission = checked.submission.value();
-        // Shared, since the book copies this on its way to the job.
-        auto on_admission =
-            [this, caller = call->caller, shared, policy, request = submission.request,
-             place = std::make_shared<std::shared_ptr<void>>(std::move(place))](Permit& permit) -> Result<> {
-          place->reset();
-          return policy == policy_ ? success() : check_again(caller, *shared, *request, permit);
-        };
-        const std::string id = submission.identity.id;
-        book_.submit(std::move(submission), call->caller, std::move(on_admission),
-                     [on_recorded, id](const Result<JobRecord>& job) { on_recorded(id, job); });
+        if (checked.submission) return record(passage, std::move(checked.submission.value()));
+        refuse(passage.call, principal, checked.submission.error(), checked.digest, passage.incoming.sandbox_id);
       },
       call->lane());
+}
+
+void Intake::record(const Passage& passage, Submission submission) {
+  const auto approved = submission.request;
+  const auto on_admission = [this, caller = passage.call->caller, incoming = passage.incoming, place = passage.place,
+                             policy = passage.policy, approved](Permit& permit) -> Result<> {
+    place->leave();
+    return policy == policy_ ? success() : check_again(caller, incoming, *approved, permit);
+  };
+  const auto on_recorded = [this, passage, approved, id = submission.identity.id](const Result<JobRecord>& job) {
+    job ? accept(passage, {job.value(), job.value().id == id, *approved}) : passage.call->fail(job.error());
+  };
+  book_.submit(std::move(submission), passage.call->caller, on_admission, on_recorded);
+}
+
+void Intake::accept(const Passage& passage, const Accepted& accepted) {
+  const std::string& id = accepted.job.id;
+  const auto client = passage.call->connection();
+  const bool is_tied = accepted.is_new && !passage.incoming.params->detach;
+  if (is_tied && client) {
+    client->tied_jobs.insert(id);
+    book_.watch(accepted.job, {client, [&tied = client->tied_jobs, id](const auto&) { tied.erase(id); }});
+  }
+  const bool was_given_up = is_tied && (!client || client->cancellations != passage.cancellations);
+  if (was_given_up || (accepted.is_new && cancelling_)) book_.cancel(id, passage.call->caller);
+  passage.on_accepted(accepted);
 }
 
 }  // namespace entomb

@@ -2,33 +2,43 @@
 
 #include "ring/server/call.hpp"
 #include "ring/server/job_book.hpp"
+#include "ring/server/message.hpp"
+#include "ring/server/queue_places.hpp"
 
 namespace entomb {
 
-// Takes submissions in: bounds the queue, applies the policy, and applies it again as each job starts.
+// Takes requests in: it authorises each, has it recorded and queued, and authorises it again as it leaves the queue.
 class Intake {
  public:
-  static constexpr size_t most_request_bytes = size_t{256} << 20;
-
-  struct Order {
-    GivenRequest request;
-    std::optional<Error> error;
-    size_t size = 0;
-    std::string as;
-    bool detach = false;
+  struct Incoming {
+    std::shared_ptr<const Message::Params> params;
+    RequestKind kind = RequestKind::job;
+    // Of a command.
+    std::string sandbox_id;
+    std::shared_ptr<const OpenedSandbox> sandbox;
   };
+  struct Accepted {
+    const JobRecord& job;
+    bool is_new;  // If not, it is the one that has the request's key.
+    const Request& approved;
+  };
+  using OnAccepted = std::function<void(const Accepted&)>;
 
   // `policy` is the server's current one.
   Intake(Supervisor& supervisor, JobBook& book, const std::shared_ptr<const Policy>& policy, size_t most_queued)
-      : supervisor_(supervisor), book_(book), policy_(policy), most_queued_(most_queued) {}
+      : supervisor_(supervisor), book_(book), policy_(policy), places_(most_queued) {}
 
-  // On a refusal, records it and fails the call. Otherwise `accepted` follows, with whether the job is new.
-  void submit(const CallPtr& call, Order order, std::function<void(const JobRecord&, bool is_new)> accepted);
+  // On a refusal, records it and fails the call.
+  void submit(const CallPtr& call, const Authority& authority, Incoming incoming, OnAccepted on_accepted);
   // Records a refusal, and then fails the call.
   void refuse(const CallPtr& call, const std::string& principal, const Error& error, const std::string& digest = {},
               const std::string& job = {});
+  // For a caller that has no authority at all.
+  void refuse_stranger(const CallPtr& call, const Message::Params& params, const Error& error);
   // Fails if the principal may cause no more audit events.
   [[nodiscard]] Result<> check_trail(const Authority& authority) const;
+  // Fails also while the server drains.
+  Result<std::shared_ptr<QueuePlaces::Place>> take_place(const Authority& authority, size_t bytes);
 
   void close() { closed_ = true; }
   // Submissions that are under way are cancelled as soon as they are recorded.
@@ -37,27 +47,30 @@ class Intake {
   [[nodiscard]] bool idle() const { return checking_ == 0; }
 
  private:
-  struct Load {
-    size_t jobs = 0;
-    size_t bytes = 0;
-  };
   struct Checked {
     Result<Submission> submission;
     std::string digest;
   };
+  // What the steps of one submission share.
+  struct Passage {
+    CallPtr call;
+    Incoming incoming;
+    OnAccepted on_accepted;
+    std::shared_ptr<QueuePlaces::Place> place;
+    std::shared_ptr<const Policy> policy;  // That which approved it.
+    uint64_t cancellations;                // Of its connection, when it came.
+  };
 
-  static Checked check(const Authority& authority, const Order& order, const std::string& secret, Size store_size);
-  // A place in the queue, given back when the token is dropped.
-  Result<std::shared_ptr<void>> reserve(const Authority& authority, size_t bytes);
-  Result<> check_again(const Caller& caller, const Order& order, const Request& approved, Permit& permit) const;
+  static Checked check(const Authority& authority, const Incoming& incoming, const std::string& secret,
+                       Size store_size);
+  void record(const Passage& passage, Submission submission);
+  void accept(const Passage& passage, const Accepted& accepted);
+  Result<> check_again(const Caller& caller, const Incoming& incoming, const Request& approved, Permit& permit) const;
 
   Supervisor& supervisor_;
   JobBook& book_;
   const std::shared_ptr<const Policy>& policy_;
-  size_t most_queued_;
-  // Shared with the tokens, which the supervisor can keep for longer than this lives.
-  std::shared_ptr<std::pair<Load, std::map<std::string, Load>>> loads_ =
-      std::make_shared<std::pair<Load, std::map<std::string, Load>>>();
+  QueuePlaces places_;
   size_t checking_ = 0;
   bool closed_ = false;
   bool cancelling_ = false;

@@ -26,7 +26,8 @@ JobRecord record_of(const Submission& submission, const Caller& caller) {
           .request_digest = identity.request_digest,
           .verb = request.verb,
           .repo = request.repo ? request.repo->url : "",
-          .command = printable(command.substr(0, longest_command)),
+          .command = submission.kind == RequestKind::sandbox ? "(open sandbox)"
+                                                             : printable(command.substr(0, longest_command)),
           .caller = caller,
           .submitted_ns = wall_time_ns()};
 }
@@ -88,6 +89,9 @@ std::unique_ptr<JobBook> JobBook::in_memory(Loop& loop, Supervisor& supervisor, 
 void JobBook::submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission,
                      Found done) {
   const JobRecord job = record_of(submission, caller);
+  if (submission.kind == RequestKind::command)
+    trail_->note({"exec", caller, job.principal, submission.sandbox, job.request_digest,
+                  formatted("{}: {}", job.id, job.command)});
   std::string if_lost = result_if_lost(submission.identity);
   ledger_->claim(
       job, std::move(if_lost),
@@ -117,9 +121,12 @@ void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_
       if (watcher.on_output && !watcher.owner.expired()) watcher.on_output(stream, bytes);
     }
   };
-  hooks.on_start = [this, &live] {
-    live.record.state = "running";
-    trail_->note(event_for(live.record, "started", live.record.caller));
+  hooks.on_start = [this, &live, is_sandbox = submission.kind == RequestKind::sandbox] {
+    live.record.state = is_sandbox ? "open" : "running";
+    trail_->note(event_for(live.record, is_sandbox ? "opened" : "started", live.record.caller));
+    for (const Watcher& watcher : live.watchers) {
+      if (watcher.on_start && !watcher.owner.expired()) watcher.on_start(live.record);
+    }
   };
   hooks.on_target = [this, &live](const NetworkUse& use) {
     trail_->note(
@@ -222,6 +229,13 @@ void JobBook::cancel(const std::string& id, const Caller& caller) {
   if (live == live_.end()) return;
   if (!std::exchange(live->second.cancelled, true)) trail_->note(event_for(live->second.record, "cancelled", caller));
   supervisor_.cancel(id);
+}
+
+void JobBook::close(const std::string& sandbox, const Caller& caller) {
+  const auto live = live_.find(sandbox);
+  if (live == live_.end()) return;
+  if (!std::exchange(live->second.closed, true)) trail_->note(event_for(live->second.record, "closed", caller));
+  supervisor_.close(sandbox);
 }
 
 void JobBook::cancel_all(const Caller& caller) {

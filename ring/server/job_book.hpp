@@ -23,6 +23,7 @@ class JobBook {
     std::weak_ptr<const void> owner;
     Found on_end;
     std::function<void(Stream, std::string_view)> on_output;
+    std::function<void(const JobRecord&)> on_start;
   };
 
   // Blocks while it takes the lock and settles what a crash left.
@@ -38,6 +39,7 @@ class JobBook {
   // `job` must be what find() or submit() has just given.
   void watch(const JobRecord& job, Watcher watcher);
   void cancel(const std::string& id, const Caller& caller);
+  void close(const std::string& sandbox, const Caller& caller);
   void cancel_all(const Caller& caller);
   // The JSON of a job that is done. The result does not expire while the source lives.
   PieceSource result_of(const JobRecord& job, const std::string& lane = {});
@@ -56,6 +58,7 @@ class JobBook {
     JobRecord record;
     std::vector<Watcher> watchers;
     bool cancelled = false;
+    bool closed = false;
     ResultHolds::Hold unrecorded;
     Pending retry;
   };

@@ -42,6 +42,31 @@ class KeptOutput {
 
 }  // namespace
 
+json::object summary_of(const JobRecord& job, bool is_new) {
+  json::object summary = to_json(job);
+  summary["new"] = is_new;
+  return summary;
+}
+
+void JobCalls::answer_submission(const CallPtr& call, const Message::Params& params, const Intake::Accepted& accepted,
+                                 bool wait) {
+  const JobRecord& job = accepted.job;
+  if (!wait) return call->answer(json_text(summary_of(job, accepted.is_new)));
+  if (params.announce) call->notify("accepted", summary_of(job, accepted.is_new));
+  if (params.stream && !accepted.is_new) return logs(call, job, true);
+  params.stream ? stream(call, job, !params.detach) : await_end(call, job, {});
+  book_.watch(job, {call->connection(), [this, id = job.id](const auto&) { book_.ledger().delivered(id); }});
+}
+
+// The answer waits until the job has taken the bytes, which is how a job that reads slowly slows its client down.
+void JobCalls::write_stdin(const CallPtr& call, const JobRecord& job, std::string bytes, bool is_end) {
+  call->park();
+  const auto written = [call](bool taken) { call->answer(json_text(json::object{{"taken", taken}})); };
+  if (job.state == "done") return written(false);
+  if (const auto queued = supervisor_.write_stdin(job.id, std::move(bytes), is_end, written); !queued)
+    call->fail(queued.error());
+}
+
 void JobCalls::answer_with_result(Call& call, const JobRecord& job, bool with_state) {
   const auto client = call.connection();
   if (!client) return;

@@ -1,15 +1,20 @@
 #pragma once
 
-#include "ring/server/call.hpp"
-#include "ring/server/job_book.hpp"
+#include "ring/server/intake.hpp"
 
 namespace entomb {
+
+json::object summary_of(const JobRecord& job, bool is_new);
 
 // Answers calls with a job's state, output and result. Each `job` must be what the book has just given.
 class JobCalls {
  public:
   JobCalls(Supervisor& supervisor, JobBook& book) : supervisor_(supervisor), book_(book) {}
 
+  // Answers the call that submitted a job or a command: at once, or if it is to `wait`, with the result.
+  void answer_submission(const CallPtr& call, const Message::Params& params, const Intake::Accepted& accepted,
+                         bool wait);
+  void write_stdin(const CallPtr& call, const JobRecord& job, std::string bytes, bool is_end);
   void observe(const CallPtr& call, const JobRecord& job);
   void wait(const CallPtr& call, const JobRecord& job);
   // Sends the output from now on, and then the result. A job that `waits` for the client loses none of it.

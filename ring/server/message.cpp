@@ -11,7 +11,9 @@ namespace entomb {
 namespace {
 
 constexpr std::string_view method_names[] = {"submit", "run",  "observe", "wait",    "logs",  "cancel",
-                                             "list",   "read", "adopt",   "discard", "stats", "audit"};
+                                             "list",   "read", "adopt",   "discard", "stats", "audit",
+                                             "write",  "open", "exec",    "put",     "get",   "close"};
+static_assert(std::size(method_names) == static_cast<size_t>(Method::close) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
 constexpr size_t longest_id = 1024;
@@ -35,23 +37,59 @@ Result<> check_envelope(const json::value& message) {
                     R"(a message is one object: {"jsonrpc": "2.0", "id": 1, "method": "stats", "params": {}})");
 }
 
-Result<Message::Params> read_params(const std::string& method, json::value& document) {
-  if (std::ranges::count(method_names, method) == 0) {
+void read_request_of(const Field& root, Message::Params& params) {
+  const Field request = root["request"];
+  if (!request || !request.value().is_object()) return request.fail("must be an object");
+  if (const auto read = read_request(request.value(), params.request); !read) params.request_error = read.error();
+  request["principal"].read(params.as);
+}
+
+// Checks the names of the params, and reads those that only this method has.
+void read_own_params(const Field& root, Message::Params& params) {
+  switch (params.method) {
+    case Method::submit:
+    case Method::run:
+      root.allow({"as", "request", "detach", "stream", "announce", "interactive"});
+      return read_request_of(root, params);
+    case Method::open:
+      root.allow({"as", "request", "detach", "announce"});
+      return read_request_of(root, params);
+    case Method::exec:
+      root.allow({"as", "id", "key", "request", "detach", "stream", "announce", "interactive", "wait"});
+      return read_request_of(root, params);
+    case Method::write:
+      root.allow({"as", "id", "text", "base64", "end"});
+      if (root["text"] || root["base64"]) params.bytes = root.bytes();
+      return;
+    case Method::put:
+      root.allow({"as", "id", "key", "files"});
+      for (const Field& item : root["files"].items()) {
+        item.allow({"path", "path_base64", "kind", "mode", "offset", "text", "base64"});
+        params.pieces.push_back(read_piece(item));
+      }
+      return;
+    case Method::get:
+      root.allow({"as", "id", "key", "path", "path_base64", "announce"});
+      params.path = root.path_bytes();
+      return;
+    case Method::audit:
+      return root.allow({"as", "principal", "job", "since_ns", "until_ns", "after"});
+    default:
+      return root.allow({"as", "id", "key", "follow", "tied", "limit", "artifact", "offset"});
+  }
+}
+
+Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, const json::value& document,
+                                                     size_t size) {
+  const auto* const known = std::ranges::find(method_names, method);
+  if (known == std::end(method_names)) {
     return make_error(ErrorCode::unknown_method, "unknown method {}; the nearest is '{}'", quote(method),
                       nearest(method, method_names));
   }
   std::optional<Error> error;
   const Field root(document, error);
-  Message::Params params;
-  if (method == "submit" || method == "run") {
-    root.allow({"as", "request", "detach", "stream", "announce"});
-    if (!root["request"] || !root["request"].value().is_object()) root["request"].fail("must be an object");
-    root["request"]["principal"].read(params.as);
-  } else if (method == "audit") {
-    root.allow({"as", "principal", "job", "since_ns", "until_ns", "after"});
-  } else {
-    root.allow({"as", "id", "key", "follow", "tied", "limit", "artifact", "offset"});
-  }
+  Message::Params params{static_cast<Method>(known - method_names), size};
+  read_own_params(root, params);
   for (const auto& [name, text] : {std::pair{"as", &params.as},
                                    {"id", &params.id},
                                    {"key", &params.key},
@@ -63,6 +101,9 @@ Result<Message::Params> read_params(const std::string& method, json::value& docu
   for (const auto& [name, flag] : {std::pair{"detach", &params.detach},
                                    {"stream", &params.stream},
                                    {"announce", &params.announce},
+                                   {"interactive", &params.interactive},
+                                   {"wait", &params.wait},
+                                   {"end", &params.end},
                                    {"follow", &params.follow},
                                    {"tied", &params.tied}}) {
     root[name].read(*flag);
@@ -75,24 +116,23 @@ Result<Message::Params> read_params(const std::string& method, json::value& docu
   read_time(root["until_ns"], params.filter.until_ns);
   read_time(root["after"], params.filter.after);
   if (error) return *error;
-  if (!root["request"]) return params;
-  if (const auto read = read_request(root["request"].value(), params.request); !read)
-    params.request_error = read.error();
-  return params;
+  if (params.method == Method::get) ENTOMB_TRY(check_sandbox_path("path", params.path));
+  ENTOMB_TRY(check_pieces(params.pieces));
+  return std::make_shared<Message::Params>(std::move(params));
 }
 
 }  // namespace
 
 Message read_message(std::string_view line) {
   auto document = parse_json(line);
-  if (!document) return {"null", "", make_error(ErrorCode::parse_error, "{}", document.error().message)};
+  if (!document) return {"null", make_error(ErrorCode::parse_error, "{}", document.error().message)};
   json::object* object = document.value().if_object();
   const std::string id = object != nullptr && object->contains("id") ? json_text(object->at("id")) : "";
   if (id.size() > longest_id)
-    return {"null", "", make_error(ErrorCode::invalid_message, "id: is longer than {} bytes", longest_id)};
-  if (const auto valid = check_envelope(document.value()); !valid) return {id.empty() ? "null" : id, "", valid.error()};
+    return {"null", make_error(ErrorCode::invalid_message, "id: is longer than {} bytes", longest_id)};
+  if (const auto valid = check_envelope(document.value()); !valid) return {id.empty() ? "null" : id, valid.error()};
   const std::string method(object->at("method").get_string());
-  return {id, method, read_params(method, (*object)["params"])};
+  return {id, read_params(method, (*object)["params"], line.size())};
 }
 
 }  // namespace entomb

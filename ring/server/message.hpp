@@ -1,14 +1,37 @@
 #pragma once
 
+#include "core/job/file_piece.hpp"
 #include "core/job/request_fields.hpp"
 #include "core/store/audit_event.hpp"
-#include "core/text/json.hpp"
 
 namespace entomb {
 
-// A client's call, as read from one line of the control socket.
+enum class Method {
+  submit,
+  run,
+  observe,
+  wait,
+  logs,
+  cancel,
+  list,
+  read,
+  adopt,
+  discard,
+  stats,
+  audit,
+  write,
+  open,
+  exec,
+  put,
+  get,
+  close
+};
+
+// A client's call, as read from one line of the control socket. Nothing after this looks at its JSON again.
 struct Message {
   struct Params {
+    Method method = Method::stats;
+    size_t size = 0;  // Of the whole line.
     std::string as;
     std::string id;
     std::string key;
@@ -16,19 +39,24 @@ struct Message {
     bool detach = false;
     bool stream = false;
     bool announce = false;
+    bool interactive = false;
+    bool wait = true;
     bool follow = false;
     bool tied = false;
+    bool end = false;
     uint64_t offset = 0;
     uint64_t limit = 100;
     AuditFilter filter;
     GivenRequest request;
     // What is wrong with the request. That is a refusal, which is audited, and not a fault of the message.
     std::optional<Error> request_error;
+    std::string bytes;              // Of a write.
+    std::string path;               // Of a get.
+    std::vector<FilePiece> pieces;  // Of a put.
   };
 
-  std::string id;  // JSON. Empty for a notification.
-  std::string method;
-  Result<Params> params;  // Or what is wrong with the line.
+  std::string id;                          // JSON. Empty for a notification.
+  Result<std::shared_ptr<Params>> params;  // Or what is wrong with the line.
 };
 
 // Takes time in proportion to the line, and touches nothing else.

@@ -1,39 +1,41 @@
 #pragma once
 
 #include "ring/server/file_calls.hpp"
-#include "ring/server/job_calls.hpp"
-#include "ring/server/message.hpp"
+#include "ring/server/sandbox_calls.hpp"
 
 namespace entomb {
 
 // The control socket's methods: finds the caller's authority and the job, and hands the call on.
 class Methods {
  public:
-  using Params = Message::Params;
+  using Params = std::shared_ptr<Message::Params>;
 
   Methods(Supervisor& supervisor, JobBook& book, Intake& intake, const std::shared_ptr<const Policy>& policy,
           std::function<json::object()> stats)
-      : book_(book),
+      : supervisor_(supervisor),
+        book_(book),
         intake_(intake),
         jobs_(supervisor, book),
         files_(supervisor, book, intake),
+        sandboxes_(supervisor, book, intake, jobs_),
         policy_(policy),
         stats_(std::move(stats)) {}
 
-  // `size` is that of the whole message.
-  void dispatch(const CallPtr& call, const std::string& method, Params params, size_t size);
+  void dispatch(const CallPtr& call, const Params& params);
 
  private:
-  void submit(const CallPtr& call, const Params& params, GivenRequest request, size_t size, bool wait);
-  void audit(const CallPtr& call, Params params, const Result<Authority>& authority);
+  void audit(const CallPtr& call, Message::Params& params, const Result<Authority>& authority);
   void cancel_tied(const CallPtr& call);
-  void on_job(const CallPtr& call, const std::string& method, const Params& params, const Authority& authority,
-              const JobRecord& job);
+  void find_job(const CallPtr& call, const Params& params, const Authority& authority);
+  void on_job(const CallPtr& call, const Params& params, const Authority& authority, const JobRecord& job);
+  void on_files(const CallPtr& call, const Message::Params& params, const Authority& authority, const JobRecord& job);
 
+  Supervisor& supervisor_;
   JobBook& book_;
   Intake& intake_;
   JobCalls jobs_;
   FileCalls files_;
+  SandboxCalls sandboxes_;
   const std::shared_ptr<const Policy>& policy_;
   std::function<json::object()> stats_;
 };

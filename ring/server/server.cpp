@@ -90,6 +90,7 @@ void Server::reload() {
 
 void Server::drain() {
   intake_->close();
+  supervisor_->close_all_when_idle();
   book_->trail().write_counts();
   log_({{"event", "draining"}});
 }
@@ -151,16 +152,15 @@ void Server::admit(Fd socket) {
 void Server::receive(uint64_t number, std::string line) {
   const auto client = connections_.at(number);
   if (trim(line).empty()) return client->set_parsing(false);
-  const size_t size = line.size();
-  const bool heavy = size > size_t{64} << 10;
+  const bool heavy = line.size() > size_t{64} << 10;
   client->set_parsing(heavy);
   client->begin_call();
   supervisor_->workers().run_if(
       heavy, [line = std::move(line)] { return read_message(line); },
-      [this, number, size](Message message) {
+      [this, number](const Message& message) {
         const auto found = connections_.find(number);
         if (found == connections_.end()) return;
-        dispatch(found->second, std::move(message), size);
+        dispatch(found->second, message);
         found->second->set_parsing(false);
         if (strangers_.contains(number)) found->second->finish();
         found->second->end_call(false);
@@ -168,14 +168,14 @@ void Server::receive(uint64_t number, std::string line) {
       lane_of(client->caller()));
 }
 
-void Server::dispatch(const std::shared_ptr<Connection>& client, Message message, size_t size) {
+void Server::dispatch(const std::shared_ptr<Connection>& client, const Message& message) {
   Caller caller = client->caller();
   if (policy_) caller.name = policy_->name_of(static_cast<uint64_t>(caller.uid)).value_or("");
   const auto call = std::make_shared<Call>(client, message.id, std::move(caller));
   if (!message.params) return call->fail(message.params.error());
   if (client->has_too_many_calls())
     return call->fail(make_error(ErrorCode::too_many_calls, "too many calls are unanswered"));
-  methods_->dispatch(call, message.method, std::move(message.params.value()), size);
+  methods_->dispatch(call, message.params.value());
 }
 
 void Server::resume_streams(const Connection& client) {
@@ -194,6 +194,7 @@ void Server::closed(uint64_t number) {
   strangers_.erase(number);
   resume_streams(*client);
   for (const std::string& id : client->tied_jobs) book_->cancel(id, client->caller());
+  for (const std::string& id : client->gets) supervisor_->cancel(id);
 }
 
 // A client that stalls only slows its own uid or principal down. But those may have other clients, so one that holds
@@ -221,6 +222,7 @@ json::object Server::stats() const {
           {"concurrency", options_.supervisor.concurrency},
           {"queued", supervisor_->queued()},
           {"running", supervisor_->running()},
+          {"open_sandboxes", supervisor_->open_sandboxes()},
           {"ready_sandboxes", supervisor_->ready_sandboxes()},
           {"connections", connections_.size()},
           {"draining", intake_->closed() ? 1 : 0},

@@ -41,7 +41,7 @@ class Server {
   void admit(Fd socket);
   [[nodiscard]] bool knows(int64_t uid) const;
   void receive(uint64_t number, std::string line);
-  void dispatch(const std::shared_ptr<Connection>& client, Message message, size_t size);
+  void dispatch(const std::shared_ptr<Connection>& client, const Message& message);
   void resume_streams(const Connection& client);
   void progressed(uint64_t number);
   void closed(uint64_t number);

@@ -77,6 +77,7 @@ class JobQueue {
     if (!held) held_back_.erase(name);
   }
 
+  [[nodiscard]] bool is_held_back(const std::string& name) const { return held_back_.contains(name); }
   [[nodiscard]] size_t size() const { return size_; }
 
  private:

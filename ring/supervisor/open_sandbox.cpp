@@ -37,7 +37,7 @@ void OpenSandbox::add(Command& command, std::function<void()> on_finished) {
 }
 
 void OpenSandbox::give_out_runners() {
-  while (!waiting_.empty() && !ready_.empty() && running_.size() < most_running) {
+  while (!waiting_.empty() && !ready_.empty() && running_.size() < most_running && !held_back_) {
     Command& command = *waiting_.front();
     waiting_.pop_front();
     if (!command.admit()) continue;
@@ -117,6 +117,11 @@ void OpenSandbox::forget(Command& command) {
 
 void OpenSandbox::watch_for_idleness() {
   if (waiting_.empty() && running_.empty()) idle_timer_ = loop_.after(idle_, on_idle_);
+}
+
+void OpenSandbox::hold_back(bool held) {
+  held_back_ = held;
+  if (!held && !ended_) next_turn_ = loop_.after({}, [this] { give_out_runners(); });
 }
 
 void OpenSandbox::close_when_idle() {

@@ -24,6 +24,8 @@ class OpenSandbox {
   // `on_finished` is the command's, as in Command::Owner.
   void add(Command& command, std::function<void()> on_finished);
   void take_report(const wire::Report& report, PassedFds& fds);
+  // While it is held back, its commands wait.
+  void hold_back(bool held);
   // `on_idle` is then called as soon as no command is left.
   void close_when_idle();
   // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
@@ -52,6 +54,7 @@ class OpenSandbox {
   std::vector<std::pair<const char*, std::string>> background_kills_;  // The limit, and the warning.
   uint32_t last_number_ = wire::main_command;
   bool wants_spare_ = true;
+  bool held_back_ = false;
   bool ended_ = false;
   Pending idle_timer_;
   Pending next_turn_;

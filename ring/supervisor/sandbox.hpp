@@ -23,6 +23,9 @@ class Sandbox {
   // For an open sandbox. One that is not yet open is cancelled.
   void close();
   void close_when_idle();
+  void hold_back(bool held) {
+    if (open_) open_->hold_back(held);
+  }
   // Once it has finished.
   void deliver();
 

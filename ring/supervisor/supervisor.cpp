@@ -28,6 +28,7 @@ Supervisor::Entry& Supervisor::add_sandbox(Submission submission, JobHooks hooks
   const std::string id = submission.identity.id;
   Entry& entry = add(id);
   const auto on_open = [this, &entry] {
+    entry.sandbox->hold_back(queue_.is_held_back(entry.share));
     leave_queue(entry);
     deliver_soon();
   };
@@ -62,6 +63,7 @@ void Supervisor::submit(Submission submission, JobHooks hooks) {
   Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
   Sandbox& sandbox = *entry.sandbox;
   entry.needs = needs;
+  entry.share = share.name;
   entry.place = queue_.add(share, &entry);
   if (!sandbox.is_job()) {
     ++open_sandboxes_;
@@ -232,6 +234,9 @@ void Supervisor::close_output(const std::string& id, Stream stream) {
 
 void Supervisor::hold_back(const std::string& share, bool held) {
   queue_.hold_back(share, held);
+  for (auto entry = entries_.begin(); open_sandboxes_ > 0 && entry != entries_.end(); ++entry) {
+    if (entry->second.sandbox && entry->second.share == share) entry->second.sandbox->hold_back(held);
+  }
   if (!held) deliver_soon();
 }
 

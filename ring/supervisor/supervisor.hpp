@@ -44,7 +44,7 @@ class Supervisor final : Helpers {
   Result<> write_stdin(const std::string& id, std::string bytes, bool is_end, StdinFeed::Written written);
   void pause_output(const std::string& id, Stream stream, bool paused);
   void close_output(const std::string& id, Stream stream);
-  // While a share is held back, its jobs stay in the queue.
+  // While a share is held back, its jobs and commands wait.
   void hold_back(const std::string& share, bool held);
   // What a running job has printed so far, as its result would keep it.
   [[nodiscard]] Output output_so_far(const std::string& id, Stream stream);
@@ -68,6 +68,7 @@ class Supervisor final : Helpers {
   struct Entry {
     std::unique_ptr<Sandbox> sandbox;
     std::unique_ptr<Command> command;
+    std::string share;
     Budget needs;
     Budget taken;
     std::optional<JobQueue<Entry*>::Place> place;  // Only while a job or a sandbox waits for a place, or holds one.

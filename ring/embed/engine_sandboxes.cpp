@@ -1,0 +1,150 @@
+// The calls of an Engine on open sandboxes.
+
+#include "core/base/format.hpp"
+#include "core/store/piece_sender.hpp"
+#include "core/store/piece_writer.hpp"
+#include "ring/embed/engine_thread.hpp"
+
+namespace entomb {
+namespace {
+
+using Post = std::function<void(std::function<void(Supervisor&)>)>;
+
+PieceSender sender_to(const std::string& sandbox, const Post& post) {
+  return PieceSender([sandbox, post](std::vector<FilePiece> pieces) {
+    const auto outcome = std::make_shared<std::promise<Result<>>>();
+    auto future = outcome->get_future();
+    post([&, outcome](Supervisor& supervisor) {
+      supervisor.put(sandbox, std::move(pieces), [outcome](Result<> done) { outcome->set_value(std::move(done)); });
+    });
+    return future.get();
+  });
+}
+
+// Carries the pieces of a get from the loop, which must not wait for a disk, to the caller's thread.
+class Download : public std::enable_shared_from_this<Download> {
+ public:
+  using Take = std::function<Result<>(const FilePiece&)>;
+
+  Result<> run(const Post& post, const std::string& sandbox, const std::string& path, const Take& take) {
+    ENTOMB_TRY(check_sandbox_path("path", path));
+    const auto self = shared_from_this();
+    post([self, sandbox, path](Supervisor& supervisor) { self->start(supervisor, sandbox, path); });
+    Result<> taken = success();
+    for (;;) {
+      std::unique_lock lock(mutex_);
+      news_.wait(lock, [this] { return !pieces_.empty() || outcome_; });
+      if (pieces_.empty()) return taken ? *outcome_ : taken;
+      const std::vector<FilePiece> pieces = std::exchange(pieces_, {});
+      lock.unlock();
+      for (auto piece = pieces.begin(); taken && piece != pieces.end(); ++piece) taken = take(*piece);
+      post([self, failed = !taken](Supervisor& supervisor) {
+        failed ? supervisor.cancel(self->id_) : supervisor.pause_output(self->id_, Stream::out, false);
+      });
+    }
+  }
+
+ private:
+  static constexpr size_t most_waiting_pieces = 32;
+
+  void start(Supervisor& supervisor, const std::string& sandbox, const std::string& path) {
+    const auto self = shared_from_this();
+    const auto on_piece = [self, &supervisor](FilePiece piece) {
+      const std::lock_guard lock(self->mutex_);
+      self->pieces_.push_back(std::move(piece));
+      if (self->pieces_.size() >= most_waiting_pieces) supervisor.pause_output(self->id_, Stream::out, true);
+      self->news_.notify_one();
+    };
+    id_ = supervisor.get(sandbox, path, on_piece, [self](Result<> outcome) {
+      const std::lock_guard lock(self->mutex_);
+      self->outcome_ = std::move(outcome);
+      self->news_.notify_one();
+    });
+  }
+
+  std::string id_;  // Only the loop uses it.
+  std::mutex mutex_;
+  std::condition_variable news_;
+  std::vector<FilePiece> pieces_;
+  std::optional<Result<>> outcome_;
+};
+
+}  // namespace
+
+Result<std::string> Engine::open(Request request, Duration wall) {
+  Request defaults = defaults_for_commands(request);
+  request.limits.wall = wall;
+  struct Outcomes {
+    std::promise<Result<>> opened;
+    std::promise<JobResult> ended;
+    bool is_open = false;
+  };
+  const auto outcomes = std::make_shared<Outcomes>();
+  auto opened = outcomes->opened.get_future();
+  auto ended = outcomes->ended.get_future();
+  JobHooks hooks;
+  hooks.on_start = [outcomes] {
+    outcomes->is_open = true;
+    outcomes->opened.set_value(success());
+  };
+  hooks.on_result = [outcomes](JobResult result) {
+    if (outcomes->is_open) return outcomes->ended.set_value(std::move(result));
+    outcomes->opened.set_value(result.error.value_or(
+        make_error(ErrorCode::sandbox_closed, "the sandbox ended as {} before it was open", name_of(result.verdict))));
+  };
+  std::string id = thread_->submit(std::move(request), {RequestKind::sandbox}, std::move(hooks));
+  ENTOMB_TRY(opened.get());
+  thread_->remember(id, {std::move(defaults), ended.share()});
+  return id;
+}
+
+JobResult Engine::exec(const std::string& sandbox, Request command, int standard_input) {
+  return thread_->run(std::move(command), {RequestKind::command, sandbox, standard_input});
+}
+
+std::string Engine::launch(const std::string& sandbox, Request command, int standard_input) {
+  return thread_->launch(std::move(command), {RequestKind::command, sandbox, standard_input});
+}
+
+Result<> Engine::write(const std::string& sandbox, const std::string& path, std::string_view bytes) {
+  PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()));
+  ENTOMB_TRY(sender.send_bytes(bytes, path));
+  return sender.finish();
+}
+
+Result<std::vector<std::string>> Engine::put(const std::string& sandbox, const std::string& host_path,
+                                             const std::optional<std::string>& to) {
+  PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()));
+  ENTOMB_TRY(sender.send_path(host_path, to));
+  ENTOMB_TRY(sender.finish());
+  return sender.left_out();
+}
+
+Result<std::string> Engine::read(const std::string& sandbox, const std::string& path) {
+  std::string bytes;
+  const auto take = [&](const FilePiece& piece) {
+    bytes += piece.bytes;
+    return expect_one_file(piece, path);
+  };
+  ENTOMB_TRY(std::make_shared<Download>()->run(std::bind_front(&Thread::post, thread_.get()), sandbox, path, take));
+  return bytes;
+}
+
+Result<std::vector<std::string>> Engine::get(const std::string& sandbox, const std::string& path,
+                                             const std::string& host_folder, bool overwrite) {
+  PieceWriter writer({host_folder, overwrite}, path);
+  const auto take = [&](const FilePiece& piece) { return writer.write(piece); };
+  ENTOMB_TRY(std::make_shared<Download>()->run(std::bind_front(&Thread::post, thread_.get()), sandbox, path, take));
+  return writer.left_out();
+}
+
+JobResult Engine::close(const std::string& sandbox) {
+  const auto known = thread_->find(sandbox);
+  if (!known) return refusal({}, known.error());
+  thread_->post([sandbox](Supervisor& supervisor) { supervisor.close(sandbox); });
+  JobResult result = known.value()->result.get();
+  thread_->forget(sandbox);
+  return result;
+}
+
+}  // namespace entomb

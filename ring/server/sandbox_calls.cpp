@@ -1,0 +1,159 @@
+#include "ring/server/sandbox_calls.hpp"
+
+#include "core/base/format.hpp"
+#include "core/text/text.hpp"
+#include "ring/server/protocol.hpp"
+
+namespace entomb {
+namespace {
+
+std::string describe_put(const std::vector<FilePiece>& pieces) {
+  if (pieces.empty()) return "nothing";
+  size_t bytes = 0;
+  for (const FilePiece& piece : pieces) bytes += piece.bytes.size();
+  const FilePiece& first = pieces.front();
+  return formatted("{}{}{}, {}", quote(first.path), first.offset > 0 ? formatted(" from byte {}", first.offset) : "",
+                   pieces.size() > 1 ? formatted(" and {} more", pieces.size() - 1) : "", counted(bytes, "byte"));
+}
+
+}  // namespace
+
+class SandboxCalls::Holding {
+ public:
+  Holding(std::shared_ptr<Holdings> all, const std::string& principal, const std::string& key)
+      : all_(std::move(all)), own_(all_->try_emplace(principal).first), key_(own_->second.insert(key)) {}
+  Holding(const Holding&) = delete;
+  ~Holding() {
+    own_->second.erase(key_);
+    if (own_->second.empty()) all_->erase(own_);
+  }
+
+ private:
+  std::shared_ptr<Holdings> all_;
+  Holdings::iterator own_;
+  std::multiset<std::string>::iterator key_;
+};
+
+Result<std::shared_ptr<const SandboxCalls::Holding>> SandboxCalls::hold(const Authority& authority,
+                                                                        const std::string& key) {
+  const Grants* grants = authority.grants();
+  const auto own = holdings_->find(authority.principal());
+  // The key of a sandbox that it holds finds that one again, and opens no other.
+  const bool is_at_cap = grants != nullptr && own != holdings_->end() && own->second.size() >= grants->max_open;
+  if (is_at_cap && grants->max_open > 0 && (key.empty() || !own->second.contains(key))) {
+    return make_error(ErrorCode::too_many_sandboxes, "{} may hold {} open at once", quote(authority.principal()),
+                      grants->max_open)
+        .with_fix("close one, or raise the policy's max_open");
+  }
+  return std::make_shared<const Holding>(holdings_, authority.principal(), key);
+}
+
+void SandboxCalls::open(const CallPtr& call, const Authority& authority, const Params& params) {
+  auto holding = hold(authority, params->request.request.key);
+  if (!holding) return intake_.refuse(call, authority.principal(), holding.error());
+  const auto on_accepted = [this, call, params,
+                            holding = std::move(holding.value())](const Intake::Accepted& accepted) {
+    const std::string& id = accepted.job.id;
+    if (accepted.is_new) {
+      const Request& request = accepted.approved;
+      sandboxes_[id] = {
+          std::make_shared<const OpenedSandbox>(OpenedSandbox{request.verb, defaults_for_commands(request)}), holding};
+      book_.watch(accepted.job, {holdings_, [this, id](const auto&) { sandboxes_.erase(id); }});
+    }
+    if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));
+    answer_once_open(call, accepted);
+  };
+  intake_.submit(call, authority, {params, RequestKind::sandbox}, on_accepted);
+}
+
+// One that ends first is answered with its result, which says why.
+void SandboxCalls::answer_once_open(const CallPtr& call, const Intake::Accepted& accepted) {
+  if (accepted.job.state == "open") return call->answer(json_text(summary_of(accepted.job, accepted.is_new)));
+  const auto unanswered = std::make_shared<CallPtr>(call);
+  JobBook::Watcher watcher{call->connection()};
+  watcher.on_start = [unanswered, is_new = accepted.is_new](const JobRecord& job) {
+    std::exchange(*unanswered, {})->answer(json_text(summary_of(job, is_new)));
+  };
+  watcher.on_end = [this, unanswered](const Result<JobRecord>& job) {
+    if (*unanswered) job ? jobs_.observe(*unanswered, job.value()) : (*unanswered)->fail(job.error());
+  };
+  book_.watch(accepted.job, std::move(watcher));
+}
+
+Result<std::shared_ptr<const OpenedSandbox>> SandboxCalls::find_open(const JobRecord& job) const {
+  const auto found = sandboxes_.find(job.id);
+  if (found != sandboxes_.end() && job.state == "open") return found->second.opened;
+  if (job.state == "done" || job.state == "expired")
+    return make_error(ErrorCode::sandbox_closed, "{} is not open: it has ended as {}", job.id, job.verdict);
+  if (found != sandboxes_.end()) return make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open yet", job.id);
+  return make_error(ErrorCode::not_found, "{} is a job or a command, and not an open sandbox", job.id);
+}
+
+void SandboxCalls::exec(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params) {
+  auto sandbox = find_open(job);
+  if (!sandbox) return call->fail(sandbox.error());
+  intake_.submit(call, authority, {params, RequestKind::command, job.id, std::move(sandbox.value())},
+                 [this, call, params](const Intake::Accepted& accepted) {
+                   jobs_.answer_submission(call, *params, accepted, params->wait);
+                 });
+}
+
+void SandboxCalls::begin_transfer(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                                  const Message::Params& params, std::function<void()> then) {
+  const auto sandbox = find_open(job);
+  if (!sandbox) return call->fail(sandbox.error());
+  const bool is_put = params.method == Method::put;
+  auto allowed = authority.may_transfer(*sandbox.value(), is_put ? "inputs" : "collect");
+  if (allowed) allowed = intake_.check_trail(authority);
+  if (!allowed) return intake_.refuse(call, job.principal, allowed.error(), job.request_digest, job.id);
+  const AuditEvent event =
+      event_for(job, is_put ? "put" : "get", call->caller, is_put ? describe_put(params.pieces) : quote(params.path));
+  book_.trail().note(event, [call, then = std::move(then)](const Result<>& noted) {
+    if (!noted) return call->fail(noted.error());
+    call->park();  // The sandbox's bounds cover it from here on.
+    then();
+  });
+}
+
+void SandboxCalls::put(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params) {
+  auto place = intake_.take_place(authority, params->size);
+  if (!place) return intake_.refuse(call, job.principal, place.error(), job.request_digest, job.id);
+  begin_transfer(call, authority, job, *params, [this, call, params, id = job.id, place = std::move(place.value())] {
+    supervisor_.put(id, std::move(params->pieces), [call, place](const Result<>& outcome) { call->conclude(outcome); });
+  });
+}
+
+void SandboxCalls::get(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params) {
+  begin_transfer(call, authority, job, *params, [this, call, params, id = job.id] { send_files(call, id, *params); });
+}
+
+// Like a job that is streamed, a get waits for a slow client, and ends with its connection.
+void SandboxCalls::send_files(const CallPtr& call, const std::string& sandbox, const Message::Params& params) {
+  const auto client = call->connection();
+  if (!client) return;
+  const auto id = std::make_shared<std::string>();
+  const auto on_piece = [this, call, id](const FilePiece& piece) {
+    call->notify("file", to_json(piece));
+    const auto reader = call->connection();
+    if (reader && reader->backlog() > Connection::slow_backlog) supervisor_.pause_output(*id, Stream::out, true);
+  };
+  *id = supervisor_.get(sandbox, params.path, on_piece, [call, id](const Result<>& outcome) {
+    if (const auto reader = call->connection()) {
+      reader->gets.erase(*id);
+      reader->streamed_jobs.erase(*id);
+    }
+    call->conclude(outcome);
+  });
+  client->gets.insert(*id);
+  client->streamed_jobs.insert(*id);
+  if (params.announce) call->notify("accepted", {{"id", *id}});
+}
+
+void SandboxCalls::close(const CallPtr& call, const JobRecord& job) {
+  if (const auto sandbox = find_open(job); !sandbox && sandbox.error().is(ErrorCode::not_found))
+    return call->fail(sandbox.error());
+  book_.close(job.id, call->caller);
+  jobs_.wait(call, job);
+}
+
+}  // namespace entomb

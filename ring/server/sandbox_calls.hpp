@@ -1,0 +1,48 @@
+#pragma once
+
+#include "ring/server/job_calls.hpp"
+
+namespace entomb {
+
+// The calls on open sandboxes: open, exec, put, get and close. A sandbox and each of its commands are jobs in the book,
+// so the other calls work on them too. Each `job` must be what the book has just given.
+class SandboxCalls {
+ public:
+  using Params = std::shared_ptr<Message::Params>;
+
+  SandboxCalls(Supervisor& supervisor, JobBook& book, Intake& intake, JobCalls& jobs)
+      : supervisor_(supervisor), book_(book), intake_(intake), jobs_(jobs) {}
+
+  void open(const CallPtr& call, const Authority& authority, const Params& params);
+  void exec(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
+  void put(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
+  void get(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
+  void close(const CallPtr& call, const JobRecord& job);
+
+ private:
+  // The keys of the sandboxes that each principal holds or is opening. One without a key has an empty one.
+  using Holdings = std::map<std::string, std::multiset<std::string>>;
+  // One entry of the holdings, for as long as this lives. It may outlive its SandboxCalls.
+  class Holding;
+  struct Known {
+    std::shared_ptr<const OpenedSandbox> opened;
+    std::shared_ptr<const Holding> holding;
+  };
+
+  Result<std::shared_ptr<const Holding>> hold(const Authority& authority, const std::string& key);
+  void answer_once_open(const CallPtr& call, const Intake::Accepted& accepted);
+  [[nodiscard]] Result<std::shared_ptr<const OpenedSandbox>> find_open(const JobRecord& job) const;
+  // Calls `then` once the policy has allowed the transfer and the trail has it. Otherwise fails the call.
+  void begin_transfer(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                      const Message::Params& params, std::function<void()> then);
+  void send_files(const CallPtr& call, const std::string& sandbox, const Message::Params& params);
+
+  Supervisor& supervisor_;
+  JobBook& book_;
+  Intake& intake_;
+  JobCalls& jobs_;
+  std::shared_ptr<Holdings> holdings_ = std::make_shared<Holdings>();
+  std::unordered_map<std::string, Known> sandboxes_;  // By id, until they have a result.
+};
+
+}  // namespace entomb

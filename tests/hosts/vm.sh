@@ -6,8 +6,8 @@ set -euo pipefail
 lane=vm
 # shellcheck source=tests/hosts/qemu.sh
 source "$(dirname "$0")/qemu.sh"
-pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays)\..*/user$|Repositories.IsClean.*/user$'}
-[[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)'
+pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands)\..*/user$|Repositories.IsClean.*/user$'}
+[[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)'
 # Too slow under emulation.
 left_out=KilledAsItStarts
 

@@ -78,6 +78,7 @@ class ServerTest : public SystemTest {
     require(::seteuid(0) == 0, "seteuid");
     return line;
   }
+  const TestCgroup& server_group() { return *group_; }
   size_t sleepers() { return group_->named("sleep").size(); }
 
   Process start_client(Words arguments, std::optional<uid_t> uid = {}) {

@@ -18,6 +18,7 @@ TEST_P(Installed, PackageBuildsTheExampleAndTheReleasedOneOutsideTheTree) {
   for (const char* program : {"b/embed", "b/released"}) {
     EXPECT_EQ(start_program({path(program)}, ordinary).finish().out, "0123 cancelled signalled=1 child=7\n");
   }
+  EXPECT_EQ(start_program({path("b/steps")}, {}).finish().out, "hello world\nwall_limit\nname\nout\nexited\n");
   EXPECT_EQ(start_program({path("prefix/bin/entomb"), "run", "echo", "hi"}, ordinary).finish().out, "hi\n");
 }
 

@@ -1,0 +1,142 @@
+// The commands of an open sandbox: what they share, and what is each one's own.
+#include "tests/server/sandbox_test.hpp"
+
+namespace entomb::test {
+
+SANDBOX_SUITE(Commands, root_user, ordinary_user);
+
+TEST_P(Commands, ShareFilesAndBackgroundProcessesButNotVerdicts) {
+  serve();
+  open({"--input", write("src/given", "given\n") + ":src/given", "--env", "A=a", "--cwd", "src"});
+  const Document first = exec("cat given; echo $A >made; mkfifo go; (read <go; echo late; echo up >go; sleep 999) & exit 3");
+  EXPECT_EQ(first.ending(), "exited 3") << "though a child keeps its pipes";
+  EXPECT_EQ(first.out(), "given\n");
+
+  const Document second = exec("echo >src/go; cat src/go src/made; echo $A", {"--env", "A=b", "--cwd", "."});
+  EXPECT_EQ(second.out(), "up\na\nb\n") << "the child printed after its command's result, and lived";
+  EXPECT_EQ(exec("kill -ABRT $$").ending(), "signaled SIGABRT");
+  EXPECT_EQ(on_box({"exec", "--", "missing"}).status, 127);
+  EXPECT_TRUE(eventually([&] { return sleepers() == 1; }));
+  EXPECT_EQ(close().ending(), "exited 0");
+  EXPECT_EQ(sleepers(), 0U);
+}
+
+TEST_P(Commands, OverlapAndEachHasItsOwnOutputAndUsage) {
+  serve({"-j", "1"});
+  open();
+  exec("mkfifo go");
+  Process patient = start_on_box(exec_words("read <go; echo patient", {"--json"}));
+  const Document busy = exec("x=$(head -c 20M /dev/zero | tr '\\0' x); echo busy; echo >go");
+  const Document waited(patient.finish().out);
+  EXPECT_EQ(busy.out() + waited.out(), "busy\npatient\n");
+  EXPECT_GT(busy.number("/usage/peak_memory_bytes"), 20 << 20);
+  EXPECT_LT(waited.number("/usage/peak_memory_bytes"), 10 << 20);
+  EXPECT_EQ(client(run_words("echo job")).out, "job\n") << "an open sandbox holds none of -j";
+}
+
+TEST_P(Commands, LimitOrCancelEndsOneTreeAndNothingElse) {
+  serve();
+  open({"--memory", "64MiB"});
+  exec("sleep 999 &");
+  ASSERT_TRUE(eventually([&] { return sleepers() == 1; }));
+  const std::string daemon = "(trap '' TERM; setsid sleep 999 &); ";
+  const std::tuple<const char*, Words, const char*> cases[] = {
+      {"sleep 999", {"--wall", "1s", "--grace", "10ms"}, "wall_limit"},
+      {"while :; do :; done", {"--cpu", "300ms"}, "cpu_limit"},
+      {"tail /dev/zero; sleep 999", {}, "memory_limit"},
+      {"tail /dev/zero; sleep 999", {"--memory", "16MiB"}, "memory_limit"},
+      {"yes", {"--output", "1KiB", "--on-output-limit", "kill", "--grace", "0"}, "output_limit"}};
+  for (const auto& [script, flags, verdict] : cases) {
+    EXPECT_EQ(exec(daemon + script, flags).ending(), verdict);
+    EXPECT_EQ(sleepers(), 1U) << verdict;
+  }
+
+  const std::string id = on_box(exec_words(daemon + "sleep 999", {"--detach", "--grace", "0"})).out.substr(0, 20);
+  ASSERT_TRUE(eventually([&] { return sleepers() == 3; }));
+  client({"cancel", id});
+  EXPECT_EQ(sleepers(), 1U);
+  EXPECT_EQ(wait(id).ending(), "cancelled");
+  EXPECT_EQ(exec("true")["/limits_hit"], "[]");
+  EXPECT_EQ(close().ending(), "exited 0");
+}
+
+TEST_P(Commands, ForkBombEndsAtItsDeadline) {
+  serve();
+  open({"--pids", "40"});
+  const Document bomb = exec("b() { b | b & }; b; while :; do :; done", {"--wall", "2s", "--grace", "0"});
+  EXPECT_EQ(bomb.ending(), "wall_limit");
+  EXPECT_THAT(bomb["/limits_hit"], HasSubstr("pids"));
+  EXPECT_EQ(exec("cat /proc/[0-9]*/comm | grep -c bash").out(), "1\n");
+}
+
+TEST_P(Commands, NextResultTellsOfABackgroundProcessThatWasKilledForMemory) {
+  serve();
+  open({"--memory", "64MiB"});
+  EXPECT_EQ(exec("mkfifo go; sleep 999 & (read <go; tail /dev/zero) &").ending(), "exited 0");
+  ASSERT_TRUE(eventually([&] { return sleepers() == 1; }));
+  ASSERT_EQ(on_box({"put", write("note", "")}).status, 0);
+  // The FIFO is opened from outside, so that no command is running when memory runs out.
+  outside("echo >/proc/" + std::to_string(server_group().named("sleep").at(0)) + "/cwd/go");
+  ASSERT_TRUE(eventually([&] { return sleepers() == 0; }));
+
+  const Document next = exec("true");
+  EXPECT_EQ(next.ending(), "exited 0");
+  EXPECT_EQ(next["/limits_hit"], R"(["memory"])");
+  EXPECT_THAT(next["/warnings/0"], AllOf(HasSubstr("mkfifo go"), EndsWith("were killed for memory")));
+  EXPECT_EQ(exec("true")["/warnings"], "[]");
+}
+
+TEST_P(Commands, OutliveTheKillingOfEveryProcess) {
+  serve();
+  open();
+  for (int round = 0; round < 5; ++round) {
+    EXPECT_EQ(exec("until grep -qsx entomb-runner /proc/[0-9]*/comm; do :; done; kill -9 -1").ending(), "exited 0");
+    EXPECT_EQ(exec("echo next").out(), "next\n");
+  }
+}
+
+TEST_P(Commands, AreAsContainedAsAJob) {
+  serve();
+  open();
+  const std::string probe = R"(ls /proc/self/fd | xargs; grep -E '^(Cap|NoNewPrivs|Seccomp|Sig[BI]|Umask)' /proc/self/status
+      cut -d: -f3 /proc/self/cgroup | sort -u; cat /proc/self/limits /proc/self/oom_score_adj; env | sort; unshare -U true)";
+  const Document command = exec(probe);
+  const Document whole = job(probe);
+  EXPECT_THAT(command.out(), StartsWith("0 1 2 3\n"));
+  EXPECT_EQ(command.out() + command.err(), whole.out() + whole.err());
+
+  // The runner that waits for the next command has open files of cgroups, and a copy of init's memory.
+  const Document prying = exec(R"sh(until runner=$(grep -lsx entomb-runner /proc/[0-9]*/comm); do :; done
+      until grep -qx 'Seccomp_filters:.*[2-9]' ${runner%comm}status && [ ! -O ${runner%comm}mem ]; do :; done
+      for p in /proc/1 ${runner%/comm}; do ls $p/fd; head -c1 $p/mem; done 2>&1 | grep -c 'Permission denied')sh");
+  EXPECT_EQ(prying.out(), "4\n") << prying;
+}
+
+TEST_P(Commands, StdinStreamsThroughTheServer) {
+  serve();
+  open();
+  for (const Words& words : {Words{"exec", box, "-i", "--", "cat"}, {"run", "-i", "--", "cat"}}) {
+    Process talker = start_client(words);
+    for (const std::string word : {"one", "two"}) {
+      talker.write(word + "\n");
+      EXPECT_EQ(talker.read_line(), word);
+    }
+    EXPECT_EQ(talker.finish().status, 0);
+  }
+  const std::string exec_i = "$ENTOMB exec --socket sock " + box + " -i -- ";
+  EXPECT_EQ(outside("head -c 20M /dev/zero | " + exec_i + "wc -c; yes | " + exec_i + "head -n 1").out, "20971520\ny\n");
+  EXPECT_EQ(exec("cat", {"--stdin", write("file", "from a file")}).out(), "from a file");
+  EXPECT_EQ(exec("cat").ending(), "exited 0");
+}
+
+TEST_P(Commands, CannotChangeWhatIsTheSandboxs) {
+  serve();
+  open();
+  const Line line = connect();
+  line.call(1, "exec", R"({"id": ")" + box + R"(", "request": {"argv": ["true"], "network": {"allow": ["a.test:1"]}}})");
+  EXPECT_EQ(line.next().message(), "network.allow: belongs to the sandbox; give it to open");
+  line.call(2, "open", R"({"request": {"argv": ["true"]}})");
+  EXPECT_EQ(line.next().message(), "argv: belongs to a command; give it to exec");
+}
+
+}  // namespace entomb::test

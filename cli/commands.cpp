@@ -22,7 +22,7 @@ constexpr Flag exec_flags[] = {
 constexpr Flag put_flags[] = {{"--exclude", "GLOB", "Leave these out of folders"}};
 
 constexpr Flag get_flags[] = {
-    {"--to", "DIR", "Write the file, or what the folder holds, there"},
+    {"--to", "DIR", "Write the file or folder there; with PATH/, what the folder holds"},
     {"--overwrite", nullptr, "Replace files that are in the way"},
 };
 
@@ -232,7 +232,7 @@ const std::vector<Command>& commands() {
        two,
        "ID PATH",
        {{"Options", get_flags}, client},
-       "  entomb get $box report.xml\n  entomb get $box build/docs --to docs",
+       "  entomb get $box report.xml\n  entomb get $box build/docs --to site",
        get_command},
       {"close",
        "End an open sandbox, collect its files, and print its result",

@@ -113,7 +113,8 @@ CommandLifecycle::Actions CommandLifecycle::handle(const Ended& ended) {
 }
 
 CommandLifecycle::Actions CommandLifecycle::handle(Vanished) {
-  if (phase_ >= Phase::ended) return {};
+  if (phase_ == Phase::done) return {};
+  if (phase_ == Phase::ended) return enter(Phase::done, {Action::finish});  // It must not outlive its sandbox.
   // Only init knows whether the command lived to its deadline; a supervisor that was stopped does not.
   if (!verdict_ || verdict_ == Verdict::wall_limit || verdict_ == Verdict::exited) {
     verdict_ = Verdict::lost;

@@ -101,6 +101,7 @@ json::object to_json(const Request& request) {
 // A limit that is given at its default still matters, since it is then judged by a policy, and not inherited.
 json::object to_json(const GivenRequest& given) {
   return write_fields(given.request, [&](const RequestField& field) {
+    if (field.path == "repo.url") return true;  // An empty one is a mistake, which the server must see.
     return field.bound == RequestField::Bound::ceiling ? given.has(field) : !field.member.is_default(given.request);
   });
 }

@@ -35,6 +35,11 @@ Result<> check_absolute(Request request) {
   return make_error(ErrorCode::invalid_request, "a server takes only absolute host paths");
 }
 
+// As it was when the sandbox was opened.
+const Verb* verb_of(const OpenedSandbox& sandbox) {
+  return sandbox.verb.empty() ? nullptr : &sandbox.policy->verbs.at(sandbox.verb);
+}
+
 // A verb's own paths and a credential from the policy are the operator's, and need no grant.
 HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants, const Request& request,
                       bool with_credential) {
@@ -116,16 +121,37 @@ Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& 
   if (verb.empty() && !sandbox.verb.empty())
     return make_error(ErrorCode::denied, "a sandbox that was opened with a verb runs only verbs");
   if (verb.empty()) return success();
-  return check_verb_fits(verb, policy_->verbs.at(verb),
-                         sandbox.verb.empty() ? nullptr : &policy_->verbs.at(sandbox.verb));
+  return check_verb_fits(verb, policy_->verbs.at(verb), verb_of(sandbox));
 }
 
-// The policy may have changed since the sandbox was opened.
+OpenedSandbox Authority::note_opening(const Request& approved) const {
+  OpenedSandbox sandbox{approved.verb, defaults_for_commands(approved), policy_};
+  const bool has_own_paths = approved.verb.empty();
+  for (const auto& [is_used, list] :
+       {std::pair{approved.repo.has_value(), &Grants::repos},
+        {has_own_paths && (!approved.mounts.empty() || !approved.overlays.empty()), &Grants::mounts},
+        {has_own_paths && !approved.scratch.empty(), &Grants::scratch},
+        {!approved.network.allow.empty(), &Grants::network}}) {
+    if (is_used) sandbox.used_grants.push_back(list);
+  }
+  return sandbox;
+}
+
+// The policy may have changed since the sandbox was opened. Which entry of a list it needed is not known, so it needs
+// them all.
 Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
-  if (grants_ == nullptr) return success();
-  if (grants_->max_open == 0)
-    return make_error(ErrorCode::denied, "{} may no longer use open sandboxes", quote(principal_));
-  return sandbox.verb.empty() ? success() : may_run(sandbox.verb);
+  if (grants_ == nullptr || policy_ == sandbox.policy) return success();
+  if (!sandbox.verb.empty()) ENTOMB_TRY(may_run(sandbox.verb));
+  const Grants& earlier = *sandbox.policy->grants_of(principal_);
+  const auto is_kept = [&](const auto list) {
+    const std::set<std::string> now((grants_->*list).begin(), (grants_->*list).end());
+    return std::ranges::all_of(earlier.*list, [&](const std::string& entry) { return now.contains(entry); });
+  };
+  const bool verb_is_kept =
+      sandbox.verb.empty() || check_verb_fits(sandbox.verb, policy_->verbs.at(sandbox.verb), verb_of(sandbox));
+  if (grants_->max_open > 0 && verb_is_kept && std::ranges::all_of(sandbox.used_grants, is_kept)) return success();
+  return make_error(ErrorCode::denied, "the policy has taken back something that this sandbox was opened with")
+      .with_fix("close it, and open another");
 }
 
 Result<> Authority::may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const {

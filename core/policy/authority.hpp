@@ -10,7 +10,10 @@ namespace entomb {
 // What the policy needs to know of an open sandbox, to judge what is asked of it.
 struct OpenedSandbox {
   std::string verb;
-  Request defaults;  // See defaults_for_commands().
+  Request defaults;                      // See defaults_for_commands().
+  std::shared_ptr<const Policy> policy;  // That which let it be opened.
+  // The principal's lists of grants from which it has taken something.
+  std::vector<std::vector<std::string> Grants::*> used_grants;
 };
 
 // What one caller may do, as one principal, under one version of the policy. Safe to use from any thread.
@@ -27,6 +30,8 @@ class Authority {
   // Looks at no file, except to resolve a verb's own paths. `sandbox` is where a command is to run.
   [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,
                                          const OpenedSandbox* sandbox = nullptr) const;
+  // For a sandbox that it has approved.
+  [[nodiscard]] OpenedSandbox note_opening(const Request& approved) const;
   // Whether it may put or get files. Where only verbs run, the sandbox's verb must accept "inputs" or "collect".
   [[nodiscard]] Result<> may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const;
   // Whether it may still have the files of a job that it ran.

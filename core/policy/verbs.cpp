@@ -69,9 +69,18 @@ Result<> check_verb_fits(const std::string& name, const Verb& verb, const Verb* 
   const Request none;
   const Request& present = opened_with != nullptr ? opened_with->fields.request : none;
   for (const RequestField& field : request_fields()) {
-    const bool reaches_host = field.bound == RequestField::Bound::host_paths || field.top() == "network";
-    if (!reaches_host || field.member.write(verb.fields.request) == field.member.write(present)) continue;
+    const bool is_privilege = field.bound == RequestField::Bound::host_paths || field.top() == "network" ||
+                              field.path == "env" || field.path == "waive";
+    if (!is_privilege || field.member.write(verb.fields.request) == field.member.write(present)) continue;
     return make_error(ErrorCode::denied, "the verb {} and this sandbox differ in their {}", quote(name), field.top())
+        .with_fix("open a sandbox with that verb");
+  }
+  if (opened_with == nullptr) return success();
+  // What the first verb accepted is in the sandbox now, unless it was only for one command.
+  for (const std::string& word : opened_with->accepts) {
+    if (word == "stdin" || accepts(verb, word) || (word.starts_with("env.") && accepts(verb, "env"))) continue;
+    return make_error(ErrorCode::denied, "the verb {} does not accept the caller's {}, which this sandbox may have",
+                      quote(name), word)
         .with_fix("open a sandbox with that verb");
   }
   return success();

@@ -14,8 +14,8 @@ Result<> check_accepted(const GivenRequest& asked, const Verb& verb, std::string
 // The verb's fields that this kind of request can have, with the caller's on top and the parameters filled in.
 Result<GivenRequest> apply_verb(const GivenRequest& asked, RequestKind kind, const Verb& verb);
 
-// A verb's mounts, scratch folder and network need no grant, so no other command may borrow them. This fails unless the
-// sandbox has just those that the verb would have had as a job. `opened_with` is null if the sandbox has no verb.
+// A verb's mounts, scratch folder, network, variables and waivers need no grant, so no other command may borrow them.
+// This fails unless the sandbox is one that the verb could have had as a job. `opened_with` is null if it has no verb.
 Result<> check_verb_fits(const std::string& name, const Verb& verb, const Verb* opened_with);
 
 }  // namespace entomb

@@ -10,6 +10,8 @@ namespace entomb {
 PieceWriter::PieceWriter(Destination to, const std::string& asked) : to_(std::move(to)) {
   const std::string whole = job_path(asked);
   own_name_ = whole.substr(whole.rfind('/') + 1);
+  const std::string last_typed = asked.substr(asked.rfind('/') + 1);
+  wants_contents_ = last_typed.empty() || last_typed == "." || last_typed == ".." || asked == "~";
 }
 
 Result<> PieceWriter::write(const FilePiece& piece) {
@@ -22,7 +24,9 @@ Result<> PieceWriter::write(const FilePiece& piece) {
     left_out_.push_back(piece.path);
     return success();
   }
-  const std::string& path = piece.path.empty() && piece.kind == FilePiece::Kind::file ? own_name_ : piece.path;
+  // The sandbox decides whether a name is a file or a folder, so that must not decide which names it can write.
+  const bool is_lone_file = piece.path.empty() && piece.kind == FilePiece::Kind::file;
+  const std::string path = is_lone_file ? own_name_ : wants_contents_ ? piece.path : own_name_ + "/" + piece.path;
   return in_field("cannot write " + quote(path), ErrorCode::transfer_failed, write_at(path_parts(path), piece));
 }
 

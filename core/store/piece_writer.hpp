@@ -9,8 +9,8 @@ namespace entomb {
 // link that is there, and keeps no mode but the executable bit. Every call blocks.
 class PieceWriter {
  public:
-  // `asked` is the path of the get. A file there lands under its own name, and a folder's contents in the destination
-  // itself.
+  // `asked` is the path of the get. What is there lands under its own name, unless the path ends in "/" or ".": then a
+  // folder's contents land in the destination itself.
   PieceWriter(Destination to, const std::string& asked);
 
   Result<> write(const FilePiece& piece);
@@ -24,6 +24,7 @@ class PieceWriter {
 
   Destination to_;
   std::string own_name_;
+  bool wants_contents_;
   Fd root_;
   Fd file_;  // That of the last piece.
   size_t files_written_ = 0;

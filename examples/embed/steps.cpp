@@ -15,7 +15,7 @@ entomb::Result<> work(entomb::Engine& engine, const std::string& box) {
   // A limit ends the command, and the sandbox stays open.
   std::cout << name_of(engine.exec(box, {.argv = {"sleep", "999"}, .limits = {.wall = 10ms}}).verdict) << '\n';
 
-  ENTOMB_TRY(engine.get(box, "src", "copy", true));
+  ENTOMB_TRY(engine.get(box, "src/", "copy", true));
   ENTOMB_TRY(engine.put(box, "copy", "/tmp/again"));
   std::cout << engine.exec(box, {.argv = {"ls", "/tmp/again"}}).out.kept;
   return entomb::success();

@@ -23,6 +23,17 @@ bool checking_can_block(const Message::Params& params) {
          std::ranges::any_of(request_fields(), names_host_paths);
 }
 
+// Each command has a copy of its sandbox's defaults.
+size_t inherited_bytes(const Intake::Incoming& incoming) {
+  if (!incoming.sandbox) return 0;
+  const Request& defaults = incoming.sandbox->defaults;
+  constexpr size_t bytes_around_text = 64;
+  size_t bytes = 0;
+  for (const auto& [name, value] : defaults.env) bytes += 2 * bytes_around_text + name.size() + value.size();
+  for (const std::string& rule : defaults.network.allow) bytes += bytes_around_text + rule.size();
+  return bytes;
+}
+
 Result<> check_interactive(const Message::Params& params) {
   if (!params.interactive) return success();
   if (params.request.has("stdin")) return invalid_field("stdin", "an interactive job gets its stdin from write");
@@ -108,7 +119,7 @@ Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, con
 void Intake::submit(const CallPtr& call, const Authority& authority, Incoming incoming, OnAccepted on_accepted) {
   const auto client = call->connection();
   if (!client) return;
-  auto place = take_place(authority, incoming.params->size);
+  auto place = take_place(authority, incoming.params->size + inherited_bytes(incoming));
   if (!place) return refuse(call, authority.principal(), place.error(), "", incoming.sandbox_id);
   call->park();  // The queue's bounds cover it from here on.
 
@@ -132,7 +143,8 @@ void Intake::record(const Passage& passage, Submission submission) {
   const auto approved = submission.request;
   const auto on_admission = [this, caller = passage.call->caller, incoming = passage.incoming, place = passage.place,
                              policy = passage.policy, approved](Permit& permit) -> Result<> {
-    place->leave();
+    // Nothing else bounds the commands of a principal, so one keeps its place until it has ended.
+    if (incoming.kind != RequestKind::command) place->leave();
     return policy == policy_ ? success() : check_again(caller, incoming, *approved, permit);
   };
   const auto on_recorded = [this, passage, approved, id = submission.identity.id](const Result<JobRecord>& job) {

@@ -226,8 +226,8 @@ void JobBook::watch(const JobRecord& job, Watcher watcher) {
 
 void JobBook::cancel(const std::string& id, const Caller& caller) {
   const auto live = live_.find(id);
-  if (live == live_.end()) return;
-  if (!std::exchange(live->second.cancelled, true)) trail_->note(event_for(live->second.record, "cancelled", caller));
+  if (live != live_.end() && !std::exchange(live->second.cancelled, true))
+    trail_->note(event_for(live->second.record, "cancelled", caller));
   supervisor_.cancel(id);
 }
 

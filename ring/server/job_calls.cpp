@@ -55,7 +55,9 @@ void JobCalls::answer_submission(const CallPtr& call, const Message::Params& par
   if (params.announce) call->notify("accepted", summary_of(job, accepted.is_new));
   if (params.stream && !accepted.is_new) return logs(call, job, true);
   params.stream ? stream(call, job, !params.detach) : await_end(call, job, {});
-  book_.watch(job, {call->connection(), [this, id = job.id](const auto&) { book_.ledger().delivered(id); }});
+  book_.watch(job, {call->connection(), [this, id = job.id](const auto&) {
+                      if (!supervisor_.has_background(id)) book_.ledger().delivered(id);
+                    }});
 }
 
 // The answer waits until the job has taken the bytes, which is how a job that reads slowly slows its client down.

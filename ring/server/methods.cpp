@@ -79,6 +79,8 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
     case Method::logs:
       return jobs_.logs(call, job, params->follow);
     case Method::cancel:
+      if (job.state == "done" && supervisor_.has_background(job.id))
+        book_.trail().note(event_for(job, "cancelled", call->caller, "its background processes"));
       book_.cancel(job.id, call->caller);
       [[fallthrough]];
     case Method::wait:
@@ -88,9 +90,8 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
     case Method::exec:
       return sandboxes_.exec(call, authority, job, params);
     case Method::put:
-      return sandboxes_.put(call, authority, job, params);
     case Method::get:
-      return sandboxes_.get(call, authority, job, params);
+      return sandboxes_.transfer(call, authority, job, params);
     case Method::close:
       return sandboxes_.close(call, job);
     default:

@@ -1,5 +1,6 @@
 #include "ring/server/sandbox_calls.hpp"
 
+#include "core/base/digest.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "ring/server/protocol.hpp"
@@ -7,13 +8,27 @@
 namespace entomb {
 namespace {
 
+// What a get counts for in the queue: about what it may have read before a slow client holds it back.
+constexpr size_t bytes_of_a_get = size_t{1} << 20;
+
+// Names every file, or as many as fit and a digest of the whole list.
 std::string describe_put(const std::vector<FilePiece>& pieces) {
-  if (pieces.empty()) return "nothing";
+  constexpr size_t longest_list = 1024;
   size_t bytes = 0;
-  for (const FilePiece& piece : pieces) bytes += piece.bytes.size();
-  const FilePiece& first = pieces.front();
-  return formatted("{}{}{}, {}", quote(first.path), first.offset > 0 ? formatted(" from byte {}", first.offset) : "",
-                   pieces.size() > 1 ? formatted(" and {} more", pieces.size() - 1) : "", counted(bytes, "byte"));
+  std::vector<std::string> names;
+  for (const FilePiece& piece : pieces) {
+    bytes += piece.bytes.size();
+    names.push_back(quote(piece.path) + (piece.offset > 0 ? formatted(" from byte {}", piece.offset) : ""));
+  }
+  const std::string list = join(names, ", ");
+  if (list.size() <= longest_list) return formatted("{}: {}", counted(bytes, "byte"), list);
+  return formatted("{}: {}... ({} in all, {})", counted(bytes, "byte"), printable(list.substr(0, longest_list)),
+                   pieces.size(), digest_of(list));
+}
+
+// A verb's mounts and overlays are for its command, and not for its caller.
+Supervisor::Reach reach_in(const OpenedSandbox& sandbox) {
+  return sandbox.verb.empty() ? Supervisor::Reach::anywhere : Supervisor::Reach::own_files;
 }
 
 }  // namespace
@@ -51,13 +66,11 @@ Result<std::shared_ptr<const SandboxCalls::Holding>> SandboxCalls::hold(const Au
 void SandboxCalls::open(const CallPtr& call, const Authority& authority, const Params& params) {
   auto holding = hold(authority, params->request.request.key);
   if (!holding) return intake_.refuse(call, authority.principal(), holding.error());
-  const auto on_accepted = [this, call, params,
+  const auto on_accepted = [this, call, params, authority,
                             holding = std::move(holding.value())](const Intake::Accepted& accepted) {
     const std::string& id = accepted.job.id;
     if (accepted.is_new) {
-      const Request& request = accepted.approved;
-      sandboxes_[id] = {
-          std::make_shared<const OpenedSandbox>(OpenedSandbox{request.verb, defaults_for_commands(request)}), holding};
+      sandboxes_[id] = {std::make_shared<const OpenedSandbox>(authority.note_opening(accepted.approved)), holding};
       book_.watch(accepted.job, {holdings_, [this, id](const auto&) { sandboxes_.erase(id); }});
     }
     if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));
@@ -98,37 +111,34 @@ void SandboxCalls::exec(const CallPtr& call, const Authority& authority, const J
                  });
 }
 
-void SandboxCalls::begin_transfer(const CallPtr& call, const Authority& authority, const JobRecord& job,
-                                  const Message::Params& params, std::function<void()> then) {
+void SandboxCalls::transfer(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                            const Params& params) {
   const auto sandbox = find_open(job);
   if (!sandbox) return call->fail(sandbox.error());
-  const bool is_put = params.method == Method::put;
-  auto allowed = authority.may_transfer(*sandbox.value(), is_put ? "inputs" : "collect");
-  if (allowed) allowed = intake_.check_trail(authority);
-  if (!allowed) return intake_.refuse(call, job.principal, allowed.error(), job.request_digest, job.id);
-  const AuditEvent event =
-      event_for(job, is_put ? "put" : "get", call->caller, is_put ? describe_put(params.pieces) : quote(params.path));
-  book_.trail().note(event, [call, then = std::move(then)](const Result<>& noted) {
-    if (!noted) return call->fail(noted.error());
-    call->park();  // The sandbox's bounds cover it from here on.
-    then();
-  });
-}
-
-void SandboxCalls::put(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params) {
-  auto place = intake_.take_place(authority, params->size);
+  const bool is_put = params->method == Method::put;
+  const auto allowed = authority.may_transfer(*sandbox.value(), is_put ? "inputs" : "collect");
+  auto place = allowed ? intake_.take_place(authority, is_put ? params->size : bytes_of_a_get) : allowed.error();
   if (!place) return intake_.refuse(call, job.principal, place.error(), job.request_digest, job.id);
-  begin_transfer(call, authority, job, *params, [this, call, params, id = job.id, place = std::move(place.value())] {
-    supervisor_.put(id, std::move(params->pieces), [call, place](const Result<>& outcome) { call->conclude(outcome); });
+
+  const Transfer transfer{call, params, job.id, reach_in(*sandbox.value()), std::move(place.value())};
+  const AuditEvent event =
+      event_for(job, is_put ? "put" : "get", call->caller, is_put ? describe_put(params->pieces) : quote(params->path));
+  book_.trail().note(event, [this, transfer, is_put](const Result<>& noted) {
+    if (!noted) return transfer.call->fail(noted.error());
+    transfer.call->park();  // The queue's bounds cover it from here on.
+    is_put ? put(transfer) : get(transfer);
   });
 }
 
-void SandboxCalls::get(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params) {
-  begin_transfer(call, authority, job, *params, [this, call, params, id = job.id] { send_files(call, id, *params); });
+void SandboxCalls::put(const Transfer& transfer) {
+  supervisor_.put(
+      transfer.sandbox, std::move(transfer.params->pieces),
+      [transfer](const Result<>& outcome) { transfer.call->conclude(outcome); }, transfer.reach);
 }
 
 // Like a job that is streamed, a get waits for a slow client, and ends with its connection.
-void SandboxCalls::send_files(const CallPtr& call, const std::string& sandbox, const Message::Params& params) {
+void SandboxCalls::get(const Transfer& transfer) {
+  const CallPtr& call = transfer.call;
   const auto client = call->connection();
   if (!client) return;
   const auto id = std::make_shared<std::string>();
@@ -137,16 +147,17 @@ void SandboxCalls::send_files(const CallPtr& call, const std::string& sandbox, c
     const auto reader = call->connection();
     if (reader && reader->backlog() > Connection::slow_backlog) supervisor_.pause_output(*id, Stream::out, true);
   };
-  *id = supervisor_.get(sandbox, params.path, on_piece, [call, id](const Result<>& outcome) {
+  const auto on_end = [call, id, place = transfer.place](const Result<>& outcome) {
     if (const auto reader = call->connection()) {
       reader->gets.erase(*id);
       reader->streamed_jobs.erase(*id);
     }
     call->conclude(outcome);
-  });
+  };
+  *id = supervisor_.get(transfer.sandbox, transfer.params->path, on_piece, on_end, transfer.reach);
   client->gets.insert(*id);
   client->streamed_jobs.insert(*id);
-  if (params.announce) call->notify("accepted", {{"id", *id}});
+  if (transfer.params->announce) call->notify("accepted", {{"id", *id}});
 }
 
 void SandboxCalls::close(const CallPtr& call, const JobRecord& job) {

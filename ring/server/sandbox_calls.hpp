@@ -15,8 +15,8 @@ class SandboxCalls {
 
   void open(const CallPtr& call, const Authority& authority, const Params& params);
   void exec(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
-  void put(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
-  void get(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
+  // A put or a get. It begins once the policy has allowed it and the trail has it.
+  void transfer(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
   void close(const CallPtr& call, const JobRecord& job);
 
  private:
@@ -24,6 +24,13 @@ class SandboxCalls {
   using Holdings = std::map<std::string, std::multiset<std::string>>;
   // One entry of the holdings, for as long as this lives. It may outlive its SandboxCalls.
   class Holding;
+  struct Transfer {
+    CallPtr call;
+    Params params;
+    std::string sandbox;
+    Supervisor::Reach reach;
+    std::shared_ptr<QueuePlaces::Place> place;
+  };
   struct Known {
     std::shared_ptr<const OpenedSandbox> opened;
     std::shared_ptr<const Holding> holding;
@@ -32,10 +39,8 @@ class SandboxCalls {
   Result<std::shared_ptr<const Holding>> hold(const Authority& authority, const std::string& key);
   void answer_once_open(const CallPtr& call, const Intake::Accepted& accepted);
   [[nodiscard]] Result<std::shared_ptr<const OpenedSandbox>> find_open(const JobRecord& job) const;
-  // Calls `then` once the policy has allowed the transfer and the trail has it. Otherwise fails the call.
-  void begin_transfer(const CallPtr& call, const Authority& authority, const JobRecord& job,
-                      const Message::Params& params, std::function<void()> then);
-  void send_files(const CallPtr& call, const std::string& sandbox, const Message::Params& params);
+  void put(const Transfer& transfer);
+  void get(const Transfer& transfer);
 
   Supervisor& supervisor_;
   JobBook& book_;

@@ -5,8 +5,8 @@
 
 namespace entomb {
 
-OpenSandbox::OpenSandbox(Loop& loop, InitLink& init, Duration idle, std::function<void()> on_idle)
-    : loop_(loop), init_(init), idle_(idle), on_idle_(std::move(on_idle)) {
+OpenSandbox::OpenSandbox(JobServices& services, InitLink& init, Duration idle, std::function<void()> on_idle)
+    : loop_(services.loop), background_(services.background), init_(init), idle_(idle), on_idle_(std::move(on_idle)) {
   give_out_runners();
   watch_for_idleness();
 }
@@ -48,6 +48,8 @@ void OpenSandbox::give_out_runners() {
   const size_t wanted =
       std::max<size_t>(std::min(waiting_.size(), most_running - running_.size()), wants_spare_ ? 1 : 0);
   wants_spare_ = false;
+  // The commands that they were for were refused or cancelled. A runner exits when its socket closes.
+  while (ready_.size() > std::max<size_t>(wanted, 1)) ready_.erase(ready_.begin());
   while (ready_.size() + preparing_.size() < wanted) {
     preparing_.insert(++last_number_);
     init_.send(wire::Instruction::Kind::prepare, last_number_);
@@ -58,13 +60,11 @@ void OpenSandbox::take_report(const wire::Report& report, PassedFds& fds) {
   using Kind = wire::Report::Kind;
   if (report.kind == Kind::ready) return take_ready(report, fds);
   if (report.kind == Kind::killed_in_background) return note_background_kill(report);
+  if (report.kind == Kind::background_gone) return forget_lingering(report.command);
   const auto running = running_.find(report.command);
   if (running == running_.end()) return take_end_of_unused_runner(report);
   Command& command = *running->second;
-  if (report.lingers) {
-    if (lingering_.size() == wire::max_commands) lingering_.erase(lingering_.begin());
-    lingering_[report.command] = quote(join(command.request().argv, " ").substr(0, 100));
-  }
+  if (report.lingers) note_lingering(report.command, command);
   // Asked for any sooner, the next runner would compete with this command's start.
   wants_spare_ = true;
   command.take_report(report);
@@ -90,12 +90,23 @@ void OpenSandbox::take_end_of_unused_runner(const wire::Report& report) {
   give_out_runners();
 }
 
+void OpenSandbox::note_lingering(uint32_t number, Command& command) {
+  const std::string& id = command.result().id;
+  lingering_[number] = {id, quote(join(command.request().argv, " ").substr(0, 100))};
+  background_[id] = [this, number] { init_.send(wire::Instruction::Kind::kill_background, number); };
+}
+
+void OpenSandbox::forget_lingering(uint32_t number) {
+  if (const auto command = lingering_.extract(number)) background_.erase(command.mapped().id);
+}
+
 void OpenSandbox::note_background_kill(const wire::Report& report) {
   const char* const limit = report.out_of_memory ? "memory" : "cpu";
-  const auto command = lingering_.extract(report.command);
-  background_kills_.emplace_back(limit, formatted("the background processes of {} were killed {}",
-                                                  command ? command.mapped() : "an earlier command",
-                                                  report.out_of_memory ? "for memory" : "at its CPU limit"));
+  const auto command = lingering_.find(report.command);
+  background_kills_.emplace_back(
+      limit, formatted("the background processes of {} were killed {}",
+                       command != lingering_.end() ? command->second.description : "an earlier command",
+                       report.out_of_memory ? "for memory" : "at its CPU limit"));
 }
 
 void OpenSandbox::tell_of_background(JobResult& result) {
@@ -134,6 +145,7 @@ void OpenSandbox::end_commands(bool vanished) {
   idle_timer_.reset();
   next_turn_.reset();
   ready_.clear();
+  while (!lingering_.empty()) forget_lingering(lingering_.begin()->first);
   for (const auto& [number, command] : std::exchange(running_, {})) command->note_vanished();
   for (Command* command : std::exchange(waiting_, {}))
     vanished ? command->note_vanished() : command->stop(Verdict::cancelled);

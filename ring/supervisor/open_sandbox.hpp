@@ -17,7 +17,7 @@ class OpenSandbox {
   // A command's memory cgroup stays in the kernel for as long as any file that it wrote, so their number is bounded.
   static constexpr uint32_t most_commands = 100'000;
 
-  OpenSandbox(Loop& loop, InitLink& init, Duration idle, std::function<void()> on_idle);
+  OpenSandbox(JobServices& services, InitLink& init, Duration idle, std::function<void()> on_idle);
   OpenSandbox(const OpenSandbox&) = delete;
 
   [[nodiscard]] Result<> check_room() const;
@@ -34,14 +34,23 @@ class OpenSandbox {
   void tell_of_background(JobResult& result);
 
  private:
+  // A command that has ended and left background processes.
+  struct Lingering {
+    std::string id;
+    std::string description;
+  };
+
   void give_out_runners();
   void take_ready(const wire::Report& report, PassedFds& fds);
   void take_end_of_unused_runner(const wire::Report& report);
+  void note_lingering(uint32_t number, Command& command);
+  void forget_lingering(uint32_t number);
   void note_background_kill(const wire::Report& report);
   void forget(Command& command);
   void watch_for_idleness();
 
   Loop& loop_;
+  BackgroundIndex& background_;
   InitLink& init_;
   Duration idle_;
   std::function<void()> on_idle_;
@@ -50,7 +59,7 @@ class OpenSandbox {
   std::map<uint32_t, Command*> running_;  // By their runners' numbers, as are the next three.
   std::set<uint32_t> preparing_;
   std::map<uint32_t, Runner> ready_;
-  std::map<uint32_t, std::string> lingering_;  // The newest commands that left background processes.
+  std::map<uint32_t, Lingering> lingering_;
   std::vector<std::pair<const char*, std::string>> background_kills_;  // The limit, and the warning.
   uint32_t last_number_ = wire::main_command;
   bool wants_spare_ = true;

@@ -92,7 +92,7 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
 }
 
 void Sandbox::note_open() {
-  open_ = std::make_unique<OpenSandbox>(services_.loop, init_, request().limits.idle, [this] { note_idle(); });
+  open_ = std::make_unique<OpenSandbox>(services_, init_, request().limits.idle, [this] { note_idle(); });
   if (closing_when_idle_) open_->close_when_idle();
   listener_.on_open();
 }

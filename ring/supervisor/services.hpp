@@ -6,6 +6,9 @@
 
 namespace entomb {
 
+// The commands that have ended and left background processes, by id, each with a way to kill those.
+using BackgroundIndex = std::unordered_map<std::string, std::function<void()>>;
+
 // What jobs share. It outlives them.
 struct JobServices {
   Loop& loop;
@@ -17,6 +20,7 @@ struct JobServices {
   Quarantine& store;
   // For each of getting a job started, and collecting its files.
   Duration phase_limit;
+  BackgroundIndex background;
 };
 
 }  // namespace entomb

@@ -120,15 +120,16 @@ std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::st
   return id;
 }
 
-std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done) {
+std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done, Reach reach) {
   const CommandSpec spec{.action = CommandSpec::Action::put,
-                         .pieces = std::make_shared<const std::vector<FilePiece>>(std::move(pieces))};
+                         .pieces = std::make_shared<const std::vector<FilePiece>>(std::move(pieces)),
+                         .confined = reach == Reach::own_files};
   return transfer(sandbox, {}, spec,
                   {[done = std::move(done)](const JobResult& result) { done(outcome_of_transfer(result)); }});
 }
 
 std::string Supervisor::get(const std::string& sandbox, const std::string& path,
-                            std::function<void(FilePiece)> on_piece, Transferred done) {
+                            std::function<void(FilePiece)> on_piece, Transferred done, Reach reach) {
   struct Reading {
     PieceReader reader;
     Result<> outcome = success();
@@ -141,7 +142,8 @@ std::string Supervisor::get(const std::string& sandbox, const std::string& path,
   hooks.on_result = [reading, done = std::move(done)](const JobResult& result) {
     done(reading->outcome ? outcome_of_transfer(result) : reading->outcome);
   };
-  return transfer(sandbox, {job_path(path)}, {.action = CommandSpec::Action::get}, std::move(hooks));
+  return transfer(sandbox, {job_path(path)},
+                  {.action = CommandSpec::Action::get, .confined = reach == Reach::own_files}, std::move(hooks));
 }
 
 Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
@@ -183,7 +185,8 @@ Command* Supervisor::find_command(const std::string& id) {
 
 void Supervisor::cancel(const std::string& id) {
   if (Sandbox* sandbox = find_sandbox(id)) return sandbox->cancel();
-  if (Command* command = find_command(id)) command->stop(Verdict::cancelled);
+  if (Command* command = find_command(id)) return command->stop(Verdict::cancelled);
+  if (has_background(id)) services_->background.at(id)();
 }
 
 // Not the helpers: each ends with the job it works for, and a patch is still wanted after a cancel.

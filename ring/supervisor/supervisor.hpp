@@ -30,12 +30,16 @@ class Supervisor final : Helpers {
   // These run as commands of an open sandbox, and return the id that the calls below take. `done` is called once, in a
   // later turn of the loop. The paths must have been checked.
   using Transferred = std::function<void(Result<>)>;
-  std::string put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done);
+  enum class Reach { anywhere, own_files };  // The second is as far as inputs and `collect` reach.
+  std::string put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done,
+                  Reach reach = Reach::anywhere);
   std::string get(const std::string& sandbox, const std::string& path, std::function<void(FilePiece)> on_piece,
-                  Transferred done);
+                  Transferred done, Reach reach = Reach::anywhere);
 
-  // These do nothing to what has finished.
+  // For a command that has ended, this kills its background processes.
   void cancel(const std::string& id);
+  [[nodiscard]] bool has_background(const std::string& id) const { return services_->background.contains(id); }
+  // These do nothing to what has finished.
   void cancel_all();
   void close(const std::string& sandbox);
   // Cancels each open sandbox as soon as no command is left in it.

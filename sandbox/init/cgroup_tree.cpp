@@ -10,10 +10,14 @@ Try<> CgroupTree::watch_outer_limits(int parent) {
   return success();
 }
 
-Try<> CgroupTree::begin_nesting() {
+Try<> CgroupTree::begin_nesting(uint64_t most_processes) {
   // The supervisor opens no sandbox without the pids controller, which is how a command's processes are found.
   require(hierarchies_.pids >= 0 && pids_folder() >= 0);
-  if (!hierarchies_.unified) return success();
+  if (!hierarchies_.unified) {
+    most_processes_ = most_processes;
+    ENTOMB_LET(sandbox_processes_, open_file(Step::cgroup, pids_folder(), "pids.current", O_RDONLY));
+    return success();
+  }
   const int folder = folders_[0].get();
   const bool has_memory = hierarchies_.memory >= 0;
   if (has_memory) {
@@ -35,6 +39,13 @@ Try<> CgroupTree::begin_nesting() {
 bool CgroupTree::is_nested(size_t hierarchy) const {
   const auto index = static_cast<int>(hierarchy);
   return index == hierarchies_.memory || index == hierarchies_.pids || index == hierarchies_.cpu_usage;
+}
+
+Try<> CgroupTree::check_room_for_runner() const {
+  if (hierarchies_.unified) return success();
+  ENTOMB_LET(const uint64_t processes, read_number(sandbox_processes_.get()));
+  if (processes >= most_processes_) return Failure{Step::resources, EAGAIN};
+  return success();
 }
 
 Try<> CgroupTree::make_child(uint32_t command, Cgroup& child) const {

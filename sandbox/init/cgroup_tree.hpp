@@ -16,7 +16,9 @@ class CgroupTree {
   void give_folder(size_t hierarchy, Fd mount) { folders_[hierarchy] = std::move(mount); }
 
   // Once the sandbox's own group holds no process.
-  Try<> begin_nesting();
+  Try<> begin_nesting(uint64_t most_processes);
+  // On v1 a runner moves into its group, which the kernel allows even past the limit on processes.
+  [[nodiscard]] Try<> check_room_for_runner() const;
   Try<> make_child(uint32_t command, Cgroup& child) const;
   // False if the kernel does not let go of it yet.
   [[nodiscard]] bool remove_child(uint32_t command) const;
@@ -43,7 +45,9 @@ class CgroupTree {
 
   const wire::Hierarchies& hierarchies_;
   std::array<Fd, wire::max_hierarchies> folders_;
-  Fd outer_alarm_;  // On v1.
+  Fd outer_alarm_;  // These four on v1.
+  Fd sandbox_processes_;
+  uint64_t most_processes_ = 0;
   int64_t outer_rings_ = 0;
   Fd sandbox_memory_events_;  // These two on v2.
   Fd sandbox_pids_events_;

@@ -15,8 +15,13 @@ namespace {
 using Action = wire::CommandSpec::Action;
 using ReportKind = wire::Report::Kind;
 
+// Init's time counts against no limit, so it must not read as fast as a background process can print.
+constexpr int64_t discard_pause = 5 * millisecond;
+// A tracer can keep a process that was killed from being reaped, though that will never run again.
+constexpr int64_t longest_death = 2 * second;
+
 void discard_some(Fd& pipe) {
-  std::array<char, 16384> bytes;
+  std::array<char, 32768> bytes;
   const ssize_t count = ::read(pipe.get(), bytes.data(), bytes.size());
   if (count == 0 || (count < 0 && errno != EAGAIN)) pipe.reset();
 }
@@ -47,9 +52,11 @@ Try<> Command::let_runner_go_on() {
   return sent < 0 && errno == EPIPE ? success() : check(Step::resources, sent);
 }
 
-void Command::ask_for_events(Events events) const {
-  std::ranges::transform(std::array{before_exec_.get(), group_.oom_alarm(), discarded_[0].get(), discarded_[1].get()},
-                         events.begin(), [](int fd) { return pollfd{fd, POLLIN, 0}; });
+void Command::ask_for_events(Events events, int64_t now) const {
+  const auto unless_paused = [&](const Fd& pipe) { return now < discard_at_ ? -1 : pipe.get(); };
+  const std::array fds{before_exec_.get(), group_.oom_alarm(), unless_paused(discarded_[0]),
+                       unless_paused(discarded_[1])};
+  std::ranges::transform(fds, events.begin(), [](int fd) { return pollfd{fd, POLLIN, 0}; });
 }
 
 Try<> Command::take_events(Events events) {
@@ -63,7 +70,9 @@ Try<> Command::take_events(Events events) {
     if (!is_open_) oom_expected_until_ = now_ns() + second;
   }
   for (size_t i = 0; i < discarded_.size(); ++i) {
-    if (events[2 + i].revents != 0) discard_some(discarded_[i]);
+    if (events[2 + i].revents == 0) continue;
+    discard_some(discarded_[i]);
+    discard_at_ = now_ns() + discard_pause;
   }
   return success();
 }
@@ -75,6 +84,14 @@ Try<> Command::note_start() {
   backstop_ = handover_.started_ns + spec.wall_ns + spec.grace_ns + second / 2;
   ENTOMB_LET(earlier_refused_forks_, sandbox_.cgroups.forks_refused_by_sandbox());
   return send({.kind = ReportKind::started, .started_ns = handover_.started_ns});
+}
+
+// The supervisor may be blocked in writing to the runner, and the command's deadline has not begun.
+void Command::note_suspension(pid_t process) const {
+  char nothing = 0;
+  const bool is_runner = process == process_ && before_exec_ &&
+                         ::recv(before_exec_.get(), &nothing, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN;
+  if (is_runner && !is_main()) ::kill(process, SIGKILL);
 }
 
 Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
@@ -89,7 +106,7 @@ Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
   if (handover_.spec.action == Action::open && status == 0 && !was_prompted()) {
     is_open_ = true;
     oom_expected_until_ = 0;
-    ENTOMB_TRY(sandbox_.cgroups.begin_nesting());
+    ENTOMB_TRY(sandbox_.cgroups.begin_nesting(handover_.spec.pids));
     return note_start();
   }
   if (!start_was_noted) ENTOMB_TRY(note_start());
@@ -124,11 +141,12 @@ Try<> Command::stop(int with) {
 
 Try<> Command::kill() {
   if (is_open()) ended_ns_ = now_ns();
-  if (killed_) return success();
+  if (killed_ || is_empty_) return success();
   // Killing a further command refuses its forks, which is no limit of its own.
   if (!is_main()) ENTOMB_TRY(count_refused_forks());
   killed_ = true;
   if (!is_main()) settle_at_ = now_ns() + millisecond;
+  presumed_dead_at_ = now_ns() + longest_death;
   return signal(SIGKILL);
 }
 
@@ -141,11 +159,13 @@ Try<> Command::kill_for_limit(wire::Report reason) {
 void Command::discard_output(Fd out, Fd err) { discarded_ = {std::move(out), std::move(err)}; }
 
 int64_t Command::next_check(int64_t now) const {
-  return std::min(
-      {check_cpu_at_, resume_at_, backstop_, settle_at_, now < oom_expected_until_ ? now + millisecond : never});
+  if (is_empty_) return settle_at_;
+  return std::min({check_cpu_at_, resume_at_, backstop_, settle_at_,
+                   now < oom_expected_until_ ? now + millisecond : never, now < discard_at_ ? discard_at_ : never});
 }
 
 Try<> Command::check_limits() {
+  if (is_empty_) return success();
   const int64_t now = now_ns();
   if (now >= check_cpu_at_) ENTOMB_TRY(check_cpu(now));
   if (now >= resume_at_) {
@@ -183,20 +203,34 @@ Try<> Command::check_memory() {
 Try<bool> Command::settle() {
   require(!is_main());
   settle_at_ = never;
+  if (!is_empty_) ENTOMB_TRY(settle_processes());
+  if (!is_empty_) return false;
+  if (!sandbox_.cgroups.remove_child(number_)) {
+    settle_at_ = now_ns() + 10 * millisecond;
+    return false;
+  }
+  if (report_.lingers) ENTOMB_TRY(send({.kind = ReportKind::background_gone}));
+  return true;
+}
+
+Try<> Command::settle_processes() {
   ENTOMB_TRY(check_memory());
-  if (!has_exited() && !killed_) return false;
+  const bool is_presumed_dead = now_ns() >= presumed_dead_at_;
+  if (is_presumed_dead && !has_exited()) ENTOMB_TRY(note_death(process_, SIGKILL, {}));
+  if (!has_exited() && !killed_) return success();
+
   ENTOMB_LET(const uint64_t processes, sandbox_.cgroups.count_processes(number_));
   const bool is_being_stopped = terminating_ || killed_;
-  if (!reported_ && has_exited() && (processes == 0 || !is_being_stopped)) {
-    report_.lingers = processes > 0;
+  if (!reported_ && has_exited() && (processes == 0 || !is_being_stopped || is_presumed_dead)) {
+    report_.lingers = processes > 0 && !is_being_stopped;
     backstop_ = never;
     ENTOMB_TRY(report_end());
   }
-  if (reported_ && processes == 0 && sandbox_.cgroups.remove_child(number_)) return true;
+  is_empty_ = reported_ && processes == 0;
   if (killed_ && processes > 0) ENTOMB_TRY(signal(SIGKILL));
   // Init hears only of its own children's deaths, and the last process to go may be another's.
-  if (is_being_stopped || processes == 0) settle_at_ = now_ns() + 10 * millisecond;
-  return false;
+  if (is_being_stopped || processes == 0) settle_at_ = now_ns() + (is_presumed_dead ? second : 10 * millisecond);
+  return success();
 }
 
 Try<> Command::count_refused_forks() {

@@ -23,11 +23,13 @@ class Command {
   // The runner waits for this, so that it can be forked before the mounts are in place.
   Try<> let_runner_go_on();
 
-  void ask_for_events(Events events) const;
+  void ask_for_events(Events events, int64_t now) const;
   Try<> take_events(Events events);
   [[nodiscard]] int64_t next_check(int64_t now) const;
   Try<> check_limits();
 
+  // For each child of init that a signal has stopped.
+  void note_suspension(pid_t process) const;
   // For each child that init has reaped.
   Try<> note_death(pid_t process, int status, const rusage& usage);
   // On the supervisor's instruction, with SIGTERM or SIGKILL.
@@ -56,6 +58,7 @@ class Command {
   [[nodiscard]] bool is_main() const { return number_ == wire::main_command; }
   [[nodiscard]] bool has_started() const { return handover_.started_ns != 0 && handover_.failure.step == Step::none; }
   Try<> note_start();
+  Try<> settle_processes();
   [[nodiscard]] Try<> signal(int signal) const;
   Try<> check_cpu(int64_t now);
   Try<> check_memory();
@@ -79,6 +82,7 @@ class Command {
   bool terminating_ = false;
   bool killed_ = false;
   bool reported_ = false;
+  bool is_empty_ = false;  // Only its cgroups are left, and some of those may be gone.
   int64_t ended_ns_ = 0;
 
   // Of the processes that init has reaped for it.
@@ -93,6 +97,8 @@ class Command {
   int64_t resume_at_ = never;
   int64_t backstop_ = never;
   int64_t settle_at_ = never;
+  int64_t presumed_dead_at_ = never;
+  int64_t discard_at_ = 0;
   int64_t oom_expected_until_ = 0;
 };
 

@@ -49,7 +49,7 @@ Try<> Watch::take_turn() {
   const int64_t now = now_ns();
   int64_t wake = never;
   for (size_t i = 0; i < count; ++i) {
-    commands[i]->ask_for_events(events_of(i));
+    commands[i]->ask_for_events(events_of(i), now);
     wake = std::min(wake, commands[i]->next_check(now));
   }
   const int64_t wait = std::max<int64_t>(wake - now, 0);
@@ -71,20 +71,26 @@ Try<> Watch::reap(int flags) {
   for (;;) {
     int status = 0;
     rusage usage{};
-    const pid_t child = ::wait4(-1, &status, flags | __WALL, &usage);
+    const pid_t child = ::wait4(-1, &status, flags | __WALL | WUNTRACED, &usage);
     if (child < 0 && errno != ECHILD) return Failure{Step::resources, errno};
     has_children_ = child >= 0;
     if (child <= 0) return success();
     if (WIFSTOPPED(status)) {
-      // It asked to be traced by its parent, which is init. Let it go, with the signal that stopped it. If that
-      // fails, it stays stopped until it is killed.
-      ::ptrace(PTRACE_DETACH, child, nullptr, static_cast<long>(WSTOPSIG(status)));
+      note_suspension(child, WSTOPSIG(status));
       continue;
     }
     ENTOMB_TRY(main_.note_death(child, status, usage));
     for (std::optional<Command>& place : places()) {
       if (place) ENTOMB_TRY(place->note_death(child, status, usage));
     }
+  }
+}
+
+void Watch::note_suspension(pid_t child, int signal) const {
+  // If it asked to be traced by its parent, which is init, this lets it go, with the signal that stopped it.
+  ::ptrace(PTRACE_DETACH, child, nullptr, static_cast<long>(signal));
+  for (const std::optional<Command>& place : places()) {
+    if (place) place->note_suspension(child);
   }
 }
 
@@ -126,6 +132,7 @@ Try<> Watch::obey() {
   const auto place = std::ranges::find_if(
       places(), [&](const auto& command) { return command && command->number() == instruction.command; });
   if (place == places().end()) return success();  // Nothing is left of it.
+  if (kind == Kind::kill_background) return (*place)->kill();
   if (kind != Kind::discard) return (*place)->stop(signal);
   (*place)->discard_output(std::move(fds[0]), std::move(fds[1]));
   return success();
@@ -143,6 +150,7 @@ Try<> Watch::prepare(uint32_t number) {
 
   std::optional<Command>& place = places()[index];
   const auto start = [&]() -> Try<> {
+    ENTOMB_TRY(sandbox_.cgroups.check_room_for_runner());
     Cgroup group;
     ENTOMB_TRY(sandbox_.cgroups.make_child(number, group));
     return place.emplace(sandbox_, number, std::move(group), handovers_[index] = {}).fork_runner();

@@ -21,6 +21,7 @@ class Watch {
   // Waits for events, but no longer than until the next check is due.
   Try<> take_turn();
   Try<> reap(int flags);
+  void note_suspension(pid_t child, int signal) const;
   Try<> obey();
   Try<> prepare(uint32_t number);
   Try<> settle_commands(bool after_death);

@@ -200,7 +200,7 @@ Try<> follow_spec(Runner& runner) {
   ENTOMB_TRY(apply_limits(runner, spec));
   ENTOMB_LET(const Program program, read_program(stream, spec));
   ENTOMB_TRY(stage_inputs(stream));
-  if (spec.action == put) ENTOMB_TRY(put_pieces(stream, spec.piece_count));
+  if (spec.action == put) ENTOMB_TRY(put_pieces(stream, spec));
   ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(set_capabilities(0));
   if (spec.action == execute) {

@@ -1,16 +1,14 @@
 #include "sandbox/runner/transfer.hpp"
 
 #include <dirent.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/uio.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstring>
 
-#include "sandbox/system/mounting.hpp"
+#include "sandbox/runner/transfer_paths.hpp"
 
 namespace entomb::launcher {
 namespace {
@@ -18,72 +16,54 @@ namespace {
 using PieceKind = wire::Piece::Kind;
 using WholePath = std::array<char, PATH_MAX>;
 
-// Opening a FIFO must not wait for its other end. The runner's own files in /proc show a copy of init's memory.
-Try<Fd> open_plainly(Step step, int folder, const char* name, int flags, struct stat& status) {
-  ENTOMB_LET(Fd file, open_file(step, folder, name, flags | O_NONBLOCK | O_NOCTTY));
-  struct statfs file_system{};
-  ENTOMB_TRY(check(step, ::fstat(file.get(), &status) | ::fstatfs(file.get(), &file_system)));
-  const bool is_plain = S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
-  if (!is_plain || file_system.f_type == PROC_SUPER_MAGIC) return Failure{step, ENXIO};
-  return file;
-}
-
 Try<> read_path(RunnerStream& stream, uint64_t size, WholePath& path) {
   if (size >= path.size()) return Failure{Step::put, ENAMETOOLONG};
   path[size] = '\0';
   return stream.read(path.data(), size);
 }
 
-// Makes the folders above `path`, and takes away what has its name. Returns the mode for a file that takes its place.
-Try<mode_t> clear_place(WholePath& path) {
+// Takes away what has the name. Returns the mode for a file that takes its place.
+Try<mode_t> clear_place(const Paths::Place& place) {
   struct stat present{};
-  if (::lstat(path.data(), &present) == 0) {
-    ENTOMB_TRY(check(Step::put, ::unlink(path.data())));
-    return S_ISREG(present.st_mode) ? present.st_mode : mode_t{0644};
-  }
-  char* const slash = std::strrchr(path.data(), '/');
-  if (slash != path.data()) {
-    *slash = '\0';
-    ENTOMB_TRY(make_path(Step::put, path.data(), true));
-    *slash = '/';
-  }
-  return mode_t{0644};
+  if (::fstatat(place.folder.get(), place.name, &present, AT_SYMLINK_NOFOLLOW) < 0) return mode_t{0644};
+  ENTOMB_TRY(check(Step::put, ::unlinkat(place.folder.get(), place.name, 0)));
+  return S_ISREG(present.st_mode) ? present.st_mode : mode_t{0644};
 }
 
-Try<> put_folder(const WholePath& path) {
-  ENTOMB_TRY(make_path(Step::put, path.data(), true));
-  ENTOMB_TRY(open_file(Step::put, AT_FDCWD, path.data(), O_PATH | O_DIRECTORY));
+Try<> put_folder(const Paths& paths, const Paths::Place& place) {
+  ENTOMB_TRY(paths.make_folder(place));
+  ENTOMB_TRY(paths.open(place.folder.get(), place.name, O_PATH | O_DIRECTORY));
   return success();
 }
 
-Try<> put_link(RunnerStream& stream, const wire::Piece& piece, WholePath& path) {
+Try<> put_link(RunnerStream& stream, const wire::Piece& piece, const Paths::Place& place) {
   WholePath target;
   ENTOMB_TRY(read_path(stream, piece.size, target));
-  ENTOMB_TRY(clear_place(path));
-  return check(Step::put, ::symlink(target.data(), path.data()));
+  ENTOMB_TRY(clear_place(place));
+  return check(Step::put, ::symlinkat(target.data(), place.folder.get(), place.name));
 }
 
-Try<Fd> open_for_piece(const wire::Piece& piece, WholePath& path) {
+Try<Fd> open_for_piece(const Paths& paths, const wire::Piece& piece, const Paths::Place& place) {
   if (piece.offset == 0) {
-    ENTOMB_LET(const mode_t earlier_mode, clear_place(path));
+    ENTOMB_LET(const mode_t earlier_mode, clear_place(place));
     const mode_t mode = (piece.mode != 0 ? piece.mode : earlier_mode) & 0777;
-    return own(Step::put, ::open(path.data(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    return own(Step::put, ::openat(place.folder.get(), place.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   }
   struct stat status{};
-  ENTOMB_LET(Fd file, open_plainly(Step::put, AT_FDCWD, path.data(), O_WRONLY | O_APPEND | O_NOFOLLOW, status));
+  ENTOMB_LET(Fd file, paths.open_plainly(place.folder.get(), place.name, O_WRONLY | O_APPEND | O_NOFOLLOW, status));
   if (static_cast<uint64_t>(status.st_size) != piece.offset) return Failure{Step::put, ESPIPE};
   return file;
 }
 
-Try<> put_piece(RunnerStream& stream) {
+Try<> put_piece(const Paths& paths, RunnerStream& stream) {
   wire::Piece piece;
   WholePath path;
   ENTOMB_TRY(stream.read(&piece, sizeof piece));
   ENTOMB_TRY(read_path(stream, piece.path_size, path));
-  require(path[0] == '/');
-  if (piece.kind == PieceKind::folder) return put_folder(path);
-  if (piece.kind == PieceKind::link) return put_link(stream, piece, path);
-  ENTOMB_LET(const Fd file, open_for_piece(piece, path));
+  ENTOMB_LET(const Paths::Place place, paths.find_place(path.data(), piece.offset == 0));
+  if (piece.kind == PieceKind::folder) return put_folder(paths, place);
+  if (piece.kind == PieceKind::link) return put_link(stream, piece, place);
+  ENTOMB_LET(const Fd file, open_for_piece(paths, piece, place));
   return stream.copy_to(file.get(), piece.size);
 }
 
@@ -92,12 +72,18 @@ std::array<char, wire::Piece::most_printed_bytes> printed_bytes;
 
 class PiecePrinter {
  public:
-  explicit PiecePrinter(const wire::CommandSpec& spec) : bytes_left_(spec.most_bytes), files_left_(spec.most_files) {}
+  explicit PiecePrinter(const wire::CommandSpec& spec)
+      : paths_(Step::get, spec.confined), bytes_left_(spec.most_bytes), files_left_(spec.most_files) {}
+
+  Try<> print_path(char* path) {
+    ENTOMB_LET(const Paths::Place place, paths_.find_place(path, false));
+    return print_tree(place.folder.get(), place.name, 0, 0);
+  }
 
   // `flags` say whether a link is followed.
   Try<> print_tree(int folder, const char* name, int flags, size_t depth) {
     struct stat status{};
-    ENTOMB_LET(const Fd file, open_plainly(Step::get, folder, name, O_RDONLY | flags, status));
+    ENTOMB_LET(const Fd file, paths_.open_plainly(folder, name, O_RDONLY | flags, status));
     if (S_ISREG(status.st_mode)) return print_file(file, status);
     if (depth == wire::Piece::deepest) return Failure{Step::get, ENAMETOOLONG};
     ENTOMB_TRY(print({.kind = PieceKind::folder, .mode = status.st_mode & 0777}));
@@ -126,9 +112,9 @@ class PiecePrinter {
     std::ranges::copy(name, &path_[path_size_]);
     path_size_ += name.size();
     if (files_left_-- == 0) return Failure{Step::get, EFBIG};
-    // One that has just been deleted is left out.
-    if (const auto printed = print_by_kind(folder, entry, depth); !printed && printed.error().error != ENOENT)
-      return printed;
+    // One that has just been deleted is left out, and so is a mount that a confined get may not enter.
+    const auto printed = print_by_kind(folder, entry, depth);
+    if (!printed && printed.error().error != ENOENT && printed.error().error != EXDEV) return printed;
     path_size_ = parent_size;
     return success();
   }
@@ -169,6 +155,7 @@ class PiecePrinter {
     return success();
   }
 
+  Paths paths_;
   uint64_t bytes_left_;
   uint64_t files_left_;
   WholePath path_;
@@ -177,16 +164,17 @@ class PiecePrinter {
 
 }  // namespace
 
-Try<> put_pieces(RunnerStream& stream, uint64_t count) {
-  for (uint64_t i = 0; i < count; ++i) {
-    if (const auto put = put_piece(stream); !put) return for_item(i, Failure{Step::put, put.error().error});
+Try<> put_pieces(RunnerStream& stream, const wire::CommandSpec& spec) {
+  const Paths paths(Step::put, spec.confined);
+  for (uint64_t i = 0; i < spec.piece_count; ++i) {
+    if (const auto put = put_piece(paths, stream); !put) return for_item(i, Failure{Step::put, put.error().error});
   }
   return success();
 }
 
-Try<> print_pieces(const char* path, const wire::CommandSpec& spec, wire::FailedPath& failed_path) {
+Try<> print_pieces(char* path, const wire::CommandSpec& spec, wire::FailedPath& failed_path) {
   PiecePrinter printer(spec);
-  const Try<> printed = printer.print_tree(AT_FDCWD, path, 0, 0);
+  const Try<> printed = printer.print_path(path);
   if (!printed)
     std::copy_n(printer.path().begin(), std::min(printer.path().size(), failed_path.size()), failed_path.begin());
   return printed;

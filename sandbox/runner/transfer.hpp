@@ -6,10 +6,10 @@
 // processes may be changing the files meanwhile.
 namespace entomb::launcher {
 
-// Writes `count` pieces, whose paths are absolute. A file or a link replaces whatever has its name, except a folder.
-Try<> put_pieces(RunnerStream& stream, uint64_t count);
+// Writes the spec's pieces, whose paths are absolute. A file or a link replaces whatever has its name, except a folder.
+Try<> put_pieces(RunnerStream& stream, const wire::CommandSpec& spec);
 
 // Prints the file at `path`, or the folder there with all that it holds. A link is followed only in `path` itself.
-Try<> print_pieces(const char* path, const wire::CommandSpec& spec, wire::FailedPath& failed_path);
+Try<> print_pieces(char* path, const wire::CommandSpec& spec, wire::FailedPath& failed_path);
 
 }  // namespace entomb::launcher

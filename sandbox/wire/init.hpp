@@ -18,6 +18,7 @@ struct Instruction {
     prepare,  // Forks a runner for the command.
     terminate,
     kill,
+    kill_background,  // What a command that has ended left behind.
     discard,  // Carries the output pipes of a command that has ended, which its background processes still write to.
   };
   Kind kind = Kind::kill;
@@ -36,6 +37,7 @@ struct Report {
     // A failure skips ahead to this. For the main command it carries the fds of SandboxFiles, if they were asked for.
     ended,
     killed_in_background,  // What a command had left behind has passed its memory or CPU limit.
+    background_gone,       // Nothing is left of a command whose end was reported with `lingers`.
     untouched,             // Carries the network namespace, which is as it was when new.
   };
   Kind kind = Kind::ended;

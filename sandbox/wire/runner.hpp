@@ -18,6 +18,8 @@ struct CommandSpec {
   Action action = Action::execute;
   bool has_stdin = false;
   bool keep_files = false;
+  // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
+  bool confined = false;
   uint64_t memory = 0;
   uint64_t pids = 0;
   uint64_t stack = 0;

@@ -8,7 +8,8 @@ SANDBOX_SUITE(Commands, root_user, ordinary_user);
 TEST_P(Commands, ShareFilesAndBackgroundProcessesButNotVerdicts) {
   serve();
   open({"--input", write("src/given", "given\n") + ":src/given", "--env", "A=a", "--cwd", "src"});
-  const Document first = exec("cat given; echo $A >made; mkfifo go; (read <go; echo late; echo up >go; sleep 999) & exit 3");
+  const Document first =
+      exec("cat given; echo $A >made; mkfifo go; (read <go; echo late; echo up >go; sleep 999) & exit 3");
   EXPECT_EQ(first.ending(), "exited 3") << "though a child keeps its pipes";
   EXPECT_EQ(first.out(), "given\n");
 
@@ -66,7 +67,7 @@ TEST_P(Commands, ForkBombEndsAtItsDeadline) {
   const Document bomb = exec("b() { b | b & }; b; while :; do :; done", {"--wall", "2s", "--grace", "0"});
   EXPECT_EQ(bomb.ending(), "wall_limit");
   EXPECT_THAT(bomb["/limits_hit"], HasSubstr("pids"));
-  EXPECT_EQ(exec("cat /proc/[0-9]*/comm | grep -c bash").out(), "1\n");
+  EXPECT_EQ(exec("exec grep -slx bash /proc/[0-9]*/comm").out(), "");
 }
 
 TEST_P(Commands, NextResultTellsOfABackgroundProcessThatWasKilledForMemory) {
@@ -98,7 +99,8 @@ TEST_P(Commands, OutliveTheKillingOfEveryProcess) {
 TEST_P(Commands, AreAsContainedAsAJob) {
   serve();
   open();
-  const std::string probe = R"(ls /proc/self/fd | xargs; grep -E '^(Cap|NoNewPrivs|Seccomp|Sig[BI]|Umask)' /proc/self/status
+  const std::string probe =
+      R"(ls /proc/self/fd | xargs; grep -E '^(Cap|NoNewPrivs|Seccomp|Sig[BI]|Umask)' /proc/self/status
       cut -d: -f3 /proc/self/cgroup | sort -u; cat /proc/self/limits /proc/self/oom_score_adj; env | sort; unshare -U true)";
   const Document command = exec(probe);
   const Document whole = job(probe);
@@ -133,10 +135,69 @@ TEST_P(Commands, CannotChangeWhatIsTheSandboxs) {
   serve();
   open();
   const Line line = connect();
-  line.call(1, "exec", R"({"id": ")" + box + R"(", "request": {"argv": ["true"], "network": {"allow": ["a.test:1"]}}})");
+  line.call(1, "exec",
+            R"({"id": ")" + box + R"(", "request": {"argv": ["true"], "network": {"allow": ["a.test:1"]}}})");
   EXPECT_EQ(line.next().message(), "network.allow: belongs to the sandbox; give it to open");
   line.call(2, "open", R"({"request": {"argv": ["true"]}})");
   EXPECT_EQ(line.next().message(), "argv: belongs to a command; give it to exec");
+}
+
+TEST_P(Commands, StoppingTheWaitingRunnerStallsNothing) {
+  serve();
+  open();
+  EXPECT_EQ(exec("until grep -qsx entomb-runner /proc/[0-9]*/comm; do :; done; kill -STOP -1").ending(), "exited 0");
+  EXPECT_EQ(exec("echo next").out(), "next\n");
+}
+
+TEST_P(Commands, TracerCannotKeepAKilledCommandFromItsResult) {
+  serve();
+  open();
+  exec("mkfifo pid traced");
+  on_box(exec_words(python(R"(
+import ctypes, time
+seize, stop_at_exit = 0x4206, 0x40
+assert ctypes.CDLL(None).ptrace(seize, int(open('pid').read()), None, stop_at_exit) == 0
+open('traced', 'w').close()
+time.sleep(999)
+)"),
+                    {"--detach"}));
+  Process victim = start_on_box(exec_words("exec " + python(R"(
+import ctypes, os, time
+set_ptracer = 0x59616d61
+ctypes.CDLL(None).prctl(set_ptracer, ctypes.c_long(-1))
+with open('pid', 'w') as fifo: fifo.write(str(os.getpid()))
+open('traced').read()
+print(flush=True)
+time.sleep(999)
+)"),
+                                           {"--grace", "0"}));
+  victim.read_line();
+  victim.signal(SIGINT);
+  EXPECT_EQ(victim.finish().status, 130);
+  EXPECT_EQ(close().ending(), "exited 0");
+}
+
+TEST_P(Commands, PidsCoverTheSandboxAndCancelFreesThem) {
+  serve();
+  open({"--pids", "2"});
+  EXPECT_EQ(exec("until [ -d /proc/$(($$ + 1)) ]; do :; done; /bin/true; exit").ending(), "exited 0") << "as in a job";
+  const std::string first = exec("sleep 999 &")["/id"];
+  for (int i = 0; i < 3; ++i) on_box({"exec", "--detach", "--", "sleep", "999"});
+  EXPECT_THAT(exec("true").message(), HasSubstr("as many processes as its --pids allows"));
+  EXPECT_TRUE(eventually([&] { return sleepers() == 3; }));
+
+  client({"cancel", first});
+  EXPECT_TRUE(eventually([&] { return exec("true").ending() == "exited 0"; }));
+  EXPECT_EQ(sleepers(), 2U);
+}
+
+TEST_P(Commands, AreToldWhenItWasTheSandboxThatRanOutOfMemory) {
+  serve();
+  open({"--memory", "64MiB"});
+  exec("head -c 40M /dev/zero >file");
+  const Document result = exec("tail /dev/zero");
+  EXPECT_EQ(result.ending(), "memory_limit");
+  EXPECT_THAT(result["/warnings/0"], StartsWith("the sandbox as a whole ran out of memory"));
 }
 
 }  // namespace entomb::test

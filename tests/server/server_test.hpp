@@ -72,8 +72,9 @@ class ServerTest : public SystemTest {
   }
   Process& server() { return server_.value(); }
   // As the test's user, not as root.
-  Line connect() {
-    require(::seteuid(user()) == 0, "seteuid");
+  Line connect() { return connect_as(user()); }
+  Line connect_as(uid_t uid) {
+    require(::seteuid(uid) == 0, "seteuid");
     Line line(path("sock"));
     require(::seteuid(0) == 0, "seteuid");
     return line;

@@ -13,13 +13,13 @@ TEST_P(Transfers, FoldersAndLargeFilesArriveWhole) {
   const Finished put = on_box({"put", "tree:deep/er", "--exclude", "*.tmp"});
   EXPECT_EQ(put.status, 0);
   EXPECT_THAT(put.err, HasSubstr("fifo"));
-  EXPECT_EQ(exec("cd deep/er; ls -A | wc -l; readlink link; [ -x large ] && sha256sum <large").out(),
+  EXPECT_EQ(exec("cd deep/er; ls -Ab | wc -l; readlink link; [ -x large ] && sha256sum <large").out(),
             "4\nlarge\n" + outside("sha256sum <tree/large").out);
 
-  EXPECT_TRUE(on_box({"get", "deep/er/link"}).out == read("tree/large"));
-  EXPECT_THAT(on_box({"get", "deep/er", "--to", "back"}).err, HasSubstr("left out 'link'"));
+  EXPECT_EQ(outside("$ENTOMB get --socket sock " + box + " deep/er/link | cmp - tree/large").status, 0);
+  EXPECT_THAT(on_box({"get", "deep/er/", "--to", "back"}).err, HasSubstr("left out 'link'"));
   EXPECT_EQ(outside("rm tree/{link,fifo,skip.tmp}; diff -r tree back && [ -x back/large ]").status, 0);
-  EXPECT_THAT(on_box({"get", "deep/er", "--to", "back"}).err, HasSubstr("--overwrite"));
+  EXPECT_THAT(on_box({"get", "deep/er/", "--to", "back"}).err, HasSubstr("--overwrite"));
   EXPECT_THAT(on_box({"get", "deep"}).err, HasSubstr("pass --to DIR"));
 }
 
@@ -67,6 +67,14 @@ TEST_P(Transfers, StalledReaderOfAGetDelaysNoCommand) {
   EXPECT_EQ(exec("echo beside").out(), "beside\n");
   EXPECT_EQ(close().ending(), "exited 0");
   EXPECT_EQ(reader.finish().status, 125) << "half a file is no success";
+}
+
+TEST_P(Transfers, FolderInPlaceOfAFileStaysBeneathItsName) {
+  serve();
+  open();
+  exec("mkdir -p report.xml/.git/hooks; touch report.xml/.git/hooks/pre-commit");
+  on_box({"get", "report.xml", "--to", "out"});
+  EXPECT_EQ(outside("find out -type f").out, "out/report.xml/.git/hooks/pre-commit\n");
 }
 
 }  // namespace entomb::test

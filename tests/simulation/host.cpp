@@ -185,7 +185,8 @@ class Init : Actor {
     PassedFds fds;
     if (receive_message(control_.get(), &instruction, sizeof instruction, fds) <= 0) return be_killed();
     when_readable(control_, [this] { obey(); });
-    if (instruction.kind == Instruction::Kind::discard) return;
+    if (instruction.kind == Instruction::Kind::discard || instruction.kind == Instruction::Kind::kill_background)
+      return;
     if (instruction.kind == Instruction::Kind::prepare)
       return stopping_ ? void() : fork(instruction.command).get_ready(-1, true);
     const bool is_for_all = instruction.command == wire::main_command;

@@ -61,6 +61,8 @@ Error explain_transfer(std::string_view verb, const std::string& path, int cause
       return error.with_code(ErrorCode::not_found);
     case ENXIO:
       return because("it is neither an ordinary file nor a folder");
+    case EXDEV:
+      return because("in a verb's sandbox, a path must stay in the workspace or the home, and pass no link or mount");
     case ESPIPE:
       return because("it does not end where this piece begins");
     case EFBIG:
@@ -203,12 +205,12 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
       return {Verdict::refused,
               make_error(ErrorCode::queue_full, "{} commands run in the sandbox, or have left background processes",
                          wire::max_commands)
-                  .with_fix("end some")};
+                  .with_fix("cancel a command, even one that has ended, to kill what it started")};
     default:
       if (report.command != wire::main_command && failure.error == EAGAIN) {
         return {Verdict::start_failed,
                 make_error(ErrorCode::system, "the sandbox has as many processes as its --pids allows")
-                    .with_fix("end some")};
+                    .with_fix("cancel a command, even one that has ended, to kill what it started")};
       }
       return {Verdict::refused, explain_build(failure, {})};
   }

@@ -52,6 +52,13 @@ CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec&
                                   {last.files_full, "files"}}) {
     if (hit) result.limits_hit.emplace_back(name);
   }
+  if (last.out_of_memory && last.command != wire::main_command &&
+      last.peak_memory < command.request->limits.memory.bytes / 10 * 9) {
+    result.warnings.push_back(
+        formatted("the sandbox as a whole ran out of memory, of which this command held at most {}; its files and "
+                  "other commands hold the rest",
+                  to_string(Size{last.peak_memory})));
+  }
   CommandLifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu,
                                 last.over_wall};
   ended.may_retry = last.command != wire::main_command && !last.took_spec && last.failure.step == wire::Step::none;

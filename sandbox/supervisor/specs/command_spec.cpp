@@ -32,11 +32,14 @@ Result<> send_command(const CommandSpec& command, RunnerWriter& writer) {
   const Limits& limits = request.limits;
   // An open sandbox's CPU limit is for each of its commands.
   const bool limits_cpu = limits.cpu && command.action == CommandSpec::Action::execute;
+  const uint64_t spare_runners = command.action == CommandSpec::Action::open ? 1 : 0;
+  constexpr uint64_t most_pids = 1 << 22;  // The kernel takes no higher limit.
   wire::CommandSpec spec{.action = command.action,
                          .has_stdin = command.has_stdin,
                          .keep_files = command.keep_files,
+                         .confined = command.confined,
                          .memory = limits.memory.bytes,
-                         .pids = limits.pids,
+                         .pids = std::min(limits.pids + spare_runners, most_pids),
                          .stack = limits.stack.bytes,
                          .cpu_ns = limits_cpu ? limits.cpu->count() : 0,
                          .wall_ns = limits.wall.count(),

@@ -14,6 +14,7 @@ struct CommandSpec {
   Action action = Action::execute;
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   bool has_stdin = false;
+  bool confined = false;    // See wire::CommandSpec.
   bool keep_files = false;  // Init is to hand over the sandbox's files at the end.
 
   // Whether send() cannot block: it opens no file, and the socket's buffer takes all of it.

@@ -28,10 +28,7 @@ double Samples::percentile(double percent) const {
 }
 
 Rig::Rig(const SupervisorOptions& options) : loop_(must(Loop::create())), concurrency_(options.concurrency) {
-  rlimit files{};
-  ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &files);
+  raise_open_files();
   supervisor_ = must(Supervisor::create(*loop_, options));
 }
 
@@ -75,6 +72,13 @@ void Rig::cancel_all() {
 void Rig::idle(Duration duration) {
   const Pending timer = loop_->after(duration, [] {});
   loop_->run_until([&] { return !timer; });
+}
+
+void raise_open_files() {
+  rlimit files{};
+  ::getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &files);
 }
 
 void give_up(const std::string& message) {

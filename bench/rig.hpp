@@ -44,6 +44,9 @@ class Rig {
   JobResult last_;
 };
 
+// To the hard limit.
+void raise_open_files();
+
 // Ends the program with the error's message.
 [[noreturn]] void give_up(const std::string& message);
 

@@ -13,6 +13,7 @@ using Argv = std::vector<std::string>;
 
 void compare_latency();
 void compare_throughput();
+void compare_commands();
 void compare_scale();
 void compare_limits();
 void compare_checkout();
@@ -20,6 +21,9 @@ void compare_download();
 void plot_concurrency();
 
 void row(const std::string& measure, const std::string& entomb, const std::string& other, const std::string& ratio);
+void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name);
+// In KiB.
+double host_memory_in_use();
 inline std::string milliseconds(double seconds) { return formatted("{:.2f} ms", seconds * 1e3); }
 inline std::string times(double ratio) { return formatted("{:.2f}x", ratio); }
 

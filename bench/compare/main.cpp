@@ -12,6 +12,11 @@ void row(const std::string& measure, const std::string& entomb, const std::strin
   std::cout << formatted("| {} | {} | {} | {} |\n", measure, entomb, other, ratio) << std::flush;
 }
 
+void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name) {
+  row(measure, milliseconds(entomb.percentile(50)), name + " " + milliseconds(other.percentile(50)),
+      times(entomb.percentile(50) / other.percentile(50)));
+}
+
 Argv under_bubblewrap(const Argv& command, const Argv& more_flags) {
   Argv argv{"/usr/bin/bwrap", "--unshare-all", "--die-with-parent",
             "--new-session",  "--clearenv",    "--ro-bind",
@@ -58,13 +63,13 @@ int main(int argc, char** argv) {
   namespace bench = entomb::bench;
   const std::pair<std::string, void (*)()> groups[] = {
       {"latency", bench::compare_latency},   {"throughput", bench::compare_throughput},
-      {"scale", bench::compare_scale},       {"limits", bench::compare_limits},
-      {"checkout", bench::compare_checkout}, {"download", bench::compare_download},
-      {"plot", bench::plot_concurrency}};
+      {"open", bench::compare_commands},     {"scale", bench::compare_scale},
+      {"limits", bench::compare_limits},     {"checkout", bench::compare_checkout},
+      {"download", bench::compare_download}, {"plot", bench::plot_concurrency}};
   const bench::Argv chosen(argv + 1, argv + argc);
   for (const std::string& name : chosen) {
     if (std::ranges::count(groups, name, [](const auto& group) { return group.first; }) == 0) {
-      bench::give_up("the groups are latency, throughput, scale, limits, checkout, download and plot");
+      bench::give_up("the groups are latency, throughput, open, scale, limits, checkout, download and plot");
     }
   }
   bench::row("measure", "Entomb", "beside", "ratio");

@@ -17,14 +17,6 @@ double number_after(const char* file, const std::string& label) {
   return std::stod(text.substr(text.find(label) + label.size()));
 }
 
-// In KiB. Free pages that wait on per-core lists would blur MemFree, so this adds up what is in use.
-double host_memory_in_use() {
-  double total = 0;
-  for (const char* label : {"AnonPages:", "Shmem:", "Slab:", "KernelStack:", "PageTables:", "Percpu:"})
-    total += number_after("/proc/meminfo", label);
-  return total;
-}
-
 // The share of all cores' time that was not idle.
 double busy_share(Rig& rig, Duration period) {
   // In hundredths of a second. The kernel books a wait in io_uring as iowait, though the core is idle.
@@ -88,6 +80,14 @@ void idle_rows() {
 }
 
 }  // namespace
+
+// Free pages that wait on per-core lists would blur MemFree, so this adds up what is in use.
+double host_memory_in_use() {
+  double total = 0;
+  for (const char* label : {"AnonPages:", "Shmem:", "Slab:", "KernelStack:", "PageTables:", "Percpu:"})
+    total += number_after("/proc/meminfo", label);
+  return total;
+}
 
 void compare_scale() {
   idle_rows();

@@ -23,11 +23,6 @@ std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()
   return samples;
 }
 
-void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name) {
-  row(measure, milliseconds(entomb.percentile(50)), name + " " + milliseconds(other.percentile(50)),
-      times(entomb.percentile(50) / other.percentile(50)));
-}
-
 // 10,000 jobs each, in four turns. A turn of Entomb's includes its start and its clean-up.
 void rate_row(const std::string& measure, const std::function<void(size_t)>& entomb, const std::string& name,
               const std::function<void(size_t)>& other) {

@@ -24,6 +24,7 @@ Result<> OpenSandbox::check_room() const {
 void OpenSandbox::add(Command& command, std::function<void()> on_finished) {
   require(!ended_, "a command for a sandbox that has ended");
   idle_timer_.reset();
+  is_rushed_ = Clock::now() - last_end_ < spare_delay;
   const auto on_waiting = [this, &command] {
     std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; });
     waiting_.push_back(&command);
@@ -65,10 +66,22 @@ void OpenSandbox::take_report(const wire::Report& report, PassedFds& fds) {
   if (running == running_.end()) return take_end_of_unused_runner(report);
   Command& command = *running->second;
   if (report.lingers) note_lingering(report.command, command);
-  // Asked for any sooner, the next runner would compete with this command's start.
-  wants_spare_ = true;
+  ask_for_spare();
   command.take_report(report);
   give_out_runners();
+}
+
+// Preparing a runner takes init about as long as a short command runs, and would delay that command's result. So it
+// waits a moment, unless commands are coming so fast that the next one would then have to wait.
+void OpenSandbox::ask_for_spare() {
+  if (is_rushed_) {
+    wants_spare_ = true;
+  } else if (!spare_timer_) {
+    spare_timer_ = loop_.after(spare_delay, [this] {
+      wants_spare_ = true;
+      give_out_runners();
+    });
+  }
 }
 
 void OpenSandbox::take_ready(const wire::Report& report, PassedFds& fds) {
@@ -118,6 +131,7 @@ void OpenSandbox::tell_of_background(JobResult& result) {
 
 void OpenSandbox::forget(Command& command) {
   waiting_.remove(&command);
+  last_end_ = Clock::now();
   std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; });
   if (command.spec().action == CommandSpec::Action::execute) tell_of_background(command.result());
   if (ended_) return;
@@ -144,6 +158,7 @@ void OpenSandbox::end_commands(bool vanished) {
   ended_ = true;
   idle_timer_.reset();
   next_turn_.reset();
+  spare_timer_.reset();
   ready_.clear();
   while (!lingering_.empty()) forget_lingering(lingering_.begin()->first);
   for (const auto& [number, command] : std::exchange(running_, {})) command->note_vanished();

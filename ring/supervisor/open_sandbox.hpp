@@ -40,7 +40,10 @@ class OpenSandbox {
     std::string description;
   };
 
+  static constexpr Duration spare_delay = std::chrono::milliseconds(3);
+
   void give_out_runners();
+  void ask_for_spare();
   void take_ready(const wire::Report& report, PassedFds& fds);
   void take_end_of_unused_runner(const wire::Report& report);
   void note_lingering(uint32_t number, Command& command);
@@ -63,10 +66,13 @@ class OpenSandbox {
   std::vector<std::pair<const char*, std::string>> background_kills_;  // The limit, and the warning.
   uint32_t last_number_ = wire::main_command;
   bool wants_spare_ = true;
+  Clock::time_point last_end_;
+  bool is_rushed_ = false;  // The newest command came right after the end of another.
   bool held_back_ = false;
   bool ended_ = false;
   Pending idle_timer_;
   Pending next_turn_;
+  Pending spare_timer_;
 };
 
 }  // namespace entomb

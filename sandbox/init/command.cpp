@@ -202,9 +202,12 @@ Try<> Command::check_memory() {
 
 Try<bool> Command::settle() {
   require(!is_main());
+  if (is_empty_ && now_ns() < settle_at_) return false;
   settle_at_ = never;
-  if (!is_empty_) ENTOMB_TRY(settle_processes());
-  if (!is_empty_) return false;
+  if (!is_empty_) {
+    ENTOMB_TRY(settle_processes());
+    return false;
+  }
   if (!sandbox_.cgroups.remove_child(number_)) {
     settle_at_ = now_ns() + 10 * millisecond;
     return false;
@@ -229,7 +232,9 @@ Try<> Command::settle_processes() {
   is_empty_ = reported_ && processes == 0;
   if (killed_ && processes > 0) ENTOMB_TRY(signal(SIGKILL));
   // Init hears only of its own children's deaths, and the last process to go may be another's.
-  if (is_being_stopped || processes == 0) settle_at_ = now_ns() + (is_presumed_dead ? second : 10 * millisecond);
+  if (is_being_stopped) settle_at_ = now_ns() + (is_presumed_dead ? second : 10 * millisecond);
+  // Removing the cgroups at once would compete with the delivery of the result.
+  if (is_empty_) settle_at_ = now_ns() + millisecond;
   return success();
 }
 

@@ -58,5 +58,6 @@ python_format() {
 
 python_bench() {
   python_package
+  "$venv/bin/python" "$root/python/bench/commands.py"
   "$venv/bin/python" "$root/python/bench/throughput.py" "$@"
 }

@@ -1,23 +1,31 @@
-"""Run untrusted commands in sandboxes that are used once.
+"""Run untrusted commands in disposable sandboxes.
 
     result = entomb.run(["echo", "hi"])
 
     async with entomb.Supervisor() as supervisor:
         result = await supervisor.run(["make", "test"], repo=".", collect=["out/**"])
 
+    with entomb.open(repo=".") as box:
+        box.run(["make"])
+        result = box.run(["make", "test"])
+
 The adapters `entomb.graph`, `entomb.workers` and `entomb.ray` each need the extra of that name.
 """
 
 from ._blocking import run
+from ._blocking_sandbox import BlockingSandbox
+from ._blocking_sandbox import open as open  # Not in __all__, where it would hide the built-in.
 from ._errors import EntombError, SupervisorError
 from ._job import Job
 from ._output import Chunk, Output
 from ._request import Input, Limits, Mount, Network, Repo, Request
 from ._result import Artifact, Failure, Result, Skipped, Traffic, Usage
+from ._sandbox import Sandbox
 from ._supervisor import Supervisor
 
 __all__ = [
     "Artifact",
+    "BlockingSandbox",
     "Chunk",
     "EntombError",
     "Failure",
@@ -30,6 +38,7 @@ __all__ = [
     "Repo",
     "Request",
     "Result",
+    "Sandbox",
     "Skipped",
     "Supervisor",
     "SupervisorError",

@@ -1,13 +1,11 @@
 """The one-liner."""
 
-import asyncio
-import threading
-from collections.abc import Coroutine
-from contextlib import suppress
-from typing import Any, Unpack
+from contextlib import closing
+from typing import Unpack
 
 from ._errors import EntombError
 from ._following import OnOutput
+from ._loop_thread import LoopThread
 from ._request import Fields, HostPath, RequestLike
 from ._result import Result, in_state
 from ._supervisor import Supervisor
@@ -32,38 +30,18 @@ def run(
     async def run_alone() -> Result:
         async with Supervisor(concurrency=1, state=state) as supervisor:
             result = await supervisor.run(request, on_output=on_output, **fields)
-            if adopt_to is None:
-                return result
-            try:
-                await supervisor.adopt(result, adopt_to, overwrite=overwrite)
-            except EntombError as error:
-                error.add_note(f"The files of the job {result.id} are still in quarantine.")
-                raise
-            return in_state(result, "adopted")
+            return await adopt_at_once(supervisor, result, adopt_to, overwrite)
 
-    return _complete(run_alone())
+    with closing(LoopThread()) as thread:
+        return thread.complete(run_alone())
 
 
-def _complete(work: Coroutine[Any, Any, Result]) -> Result:
-    """On a loop and a thread of its own. If this thread is interrupted, the work is cancelled and waited for."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-    finished = threading.Event()
-
-    def drive() -> None:
-        try:
-            with suppress(BaseException):  # The task has it too.
-                loop.run_until_complete(task)
-        finally:
-            loop.close()
-            finished.set()
-
-    threading.Thread(target=drive, name="entomb.run", daemon=True).start()
+async def adopt_at_once(supervisor: Supervisor, result: Result, to: HostPath | None, overwrite: bool) -> Result:
+    if to is None:
+        return result
     try:
-        finished.wait()
-    except BaseException:
-        with suppress(RuntimeError):  # The loop has just closed.
-            loop.call_soon_threadsafe(task.cancel)
-        finished.wait()
+        await supervisor.adopt(result, to, overwrite=overwrite)
+    except EntombError as error:
+        error.add_note(f"The files of the job {result.id} are still in quarantine.")
         raise
-    return task.result()
+    return in_state(result, "adopted")

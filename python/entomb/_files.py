@@ -105,20 +105,27 @@ def _names(artifact: Artifact) -> list[bytes]:
 
 
 @contextmanager
-def _place(root: int, artifact: Artifact, *, make: bool) -> Iterator[tuple[int, bytes]]:
-    """The artifact's folder, opened, and its name there."""
-    *folders, name = _names(artifact)
+def folder_beneath(root: int, names: Sequence[bytes], *, make: bool) -> Iterator[int]:
+    """Opens it, never through a link."""
     folder = os.dup(root)
     try:
-        for inner in folders:
+        for inner in names:
             if make:
                 with suppress(FileExistsError):
                     os.mkdir(inner, dir_fd=folder)
             outer, folder = folder, os.open(inner, _FOLDER | os.O_NOFOLLOW, dir_fd=folder)
             os.close(outer)
-        yield folder, name
+        yield folder
     finally:
         os.close(folder)
+
+
+@contextmanager
+def _place(root: int, artifact: Artifact, *, make: bool) -> Iterator[tuple[int, bytes]]:
+    """The artifact's folder, opened, and its name there."""
+    *folders, name = _names(artifact)
+    with folder_beneath(root, folders, make=make) as folder:
+        yield folder, name
 
 
 def _needs_writing(root: int, artifact: Artifact, overwrite: bool) -> bool:

@@ -4,12 +4,16 @@ import asyncio
 import inspect
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import suppress
 
-from ._connection import Connection
+from ._connection import Call, Connection
 from ._errors import EntombError, SupervisorError
+from ._job import Job, address_of, read_job
 from ._json import Document
 from ._output import Chunk, Position
+from ._request import StdinStream
 from ._result import Result
+from ._stdin import send_all
 from ._waiting import outlast
 
 OnOutput = Callable[[Chunk], object]
@@ -18,10 +22,12 @@ _MOST_UNREAD_BYTES = 8 << 20
 _CHUNK_OVERHEAD = 200
 
 
-async def run_tied(connection: Connection, request: Document, on_output: OnOutput | None) -> Result | EntombError:
-    """The result, or why the request was not taken.
+async def run_tied(
+    connection: Connection, method: str, params: Document, on_output: OnOutput | None, stdin: StdinStream | None
+) -> Result | EntombError:
+    """The result of `run` or `exec`, or why the request was not taken.
 
-    A cancellation, or an exception in `on_output`, is raised only once the job is dead.
+    A cancellation, or an exception in `on_output` or `stdin`, is raised only once the job is dead.
     """
     if inspect.iscoroutinefunction(on_output):
         raise TypeError("on_output must be a plain function; to await between chunks, use launch() and logs()")
@@ -29,6 +35,7 @@ async def run_tied(connection: Connection, request: Document, on_output: OnOutpu
     address: Document | None = None
     unwanted = False
     complaint: BaseException | None = None
+    feeding: asyncio.Task[None] | None = None
 
     def stop() -> None:
         nonlocal unwanted
@@ -36,12 +43,22 @@ async def run_tied(connection: Connection, request: Document, on_output: OnOutpu
         if address:
             connection.tell("cancel", address)
 
+    async def feed(job: Document, stream: StdinStream) -> None:
+        nonlocal complaint
+        try:
+            await send_all(connection, job, stream)
+        except Exception as error:  # The job must not take that for the end of its input.
+            complaint = complaint or error
+            stop()
+
     def listen(method: str, notice: Document) -> None:
-        nonlocal address, complaint
+        nonlocal address, complaint, feeding
         if method == "accepted":
             address = {"id": notice["id"], "as": notice["principal"]}
             if unwanted:
                 stop()
+            elif stdin is not None:
+                feeding = asyncio.create_task(feed(address, stdin))
         elif method == "output" and on_output and not unwanted:
             try:
                 for chunk in position.take(notice):
@@ -51,7 +68,8 @@ async def run_tied(connection: Connection, request: Document, on_output: OnOutpu
                 stop()
 
     try:
-        call = connection.start("run", {"request": request, "announce": True, "stream": on_output is not None}, listen)
+        options = {"announce": True, "stream": on_output is not None} | ({} if stdin is None else {"interactive": True})
+        call = connection.start(method, params | options, listen)
         result = Result.from_json(await call.answer())
     except SupervisorError:
         raise
@@ -61,12 +79,44 @@ async def run_tied(connection: Connection, request: Document, on_output: OnOutpu
         stop()
         await outlast(call.ended)
         raise
+    finally:
+        if feeding:
+            feeding.cancel()
     if complaint:
         raise complaint
     if on_output:
         for chunk in _rest(position, result):
             on_output(chunk)
     return result
+
+
+async def submit(connection: Connection, method: str, params: Document) -> Job:
+    """The answer of `submit`, `open`, or an `exec` that does not wait. A cancellation ends what it has started."""
+    address: Document | None = None
+
+    def listen(_: str, summary: Document) -> None:
+        nonlocal address
+        address = address_of(read_job(summary)) if summary["new"] else None
+
+    # Only `open` takes long to answer.
+    call = connection.start(method, params | ({"announce": True} if method == "open" else {}), listen)
+    try:
+        return read_job(await call.answer())
+    except asyncio.CancelledError:
+        if not (params["detach"] and params["request"].get("key")):  # Nobody could find it again.
+            if address:
+                connection.tell("cancel", address)
+            await _withdraw(connection, call)
+        raise
+
+
+async def _withdraw(connection: Connection, submission: Call) -> None:
+    with suppress(asyncio.CancelledError):  # The caller raises the first.
+        await outlast(submission.ended)
+    summary = submission.ended.result()
+    if isinstance(summary, dict) and summary.get("new"):
+        with suppress(SupervisorError):
+            await outlast(connection.start("cancel", address_of(read_job(summary))).ended)
 
 
 async def follow(connect: Callable[[], Awaitable[Connection]], address: Document) -> AsyncIterator[Chunk]:

@@ -2,9 +2,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ._errors import EntombError
+from ._json import Document
 from ._result import Result
 
-State = Literal["queued", "running", "done", "expired"]
+State = Literal["queued", "running", "open", "done", "expired"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,3 +32,13 @@ def result_of(job: Job) -> Result:
     if job.result is None:
         raise EntombError("not_found", f"the job is {job.state}, and has no files")
     return job.result
+
+
+def address_of(job: JobLike) -> Document:
+    job = as_job(job)
+    return {"as": job.principal} | ({"id": job.id} if job.id else {"key": job.key})
+
+
+def read_job(document: Document) -> Job:
+    result = Result.from_json(document) if "stdout" in document else None
+    return Job(document["id"], document["key"], document["principal"], document["state"], result)

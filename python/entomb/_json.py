@@ -12,7 +12,7 @@ Document = dict[str, Any]
 _MOST_MESSAGE_BYTES = 16 << 20
 
 
-def put_bytes(data: bytes) -> Document:
+def put_bytes(data: bytes | bytearray) -> Document:
     try:
         return {"text": data.decode()}
     except UnicodeDecodeError:
@@ -21,6 +21,14 @@ def put_bytes(data: bytes) -> Document:
 
 def get_bytes(document: Mapping[str, Any]) -> bytes:
     return base64.b64decode(document["base64"]) if "base64" in document else str(document["text"]).encode()
+
+
+def put_path(path: bytes) -> Document:
+    return {"path" if name == "text" else "path_base64": value for name, value in put_bytes(path).items()}
+
+
+def get_path(document: Mapping[str, Any]) -> bytes:
+    return base64.b64decode(document["path_base64"]) if "path_base64" in document else str(document["path"]).encode()
 
 
 def encode(message: Document) -> bytes:

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from datetime import timedelta
 from typing import Any, Literal, TypedDict, TypeVar
@@ -14,7 +14,8 @@ HostPath = str | os.PathLike[str]
 Duration = float | str | timedelta
 Size = int | str
 Control = Literal["memory", "pids", "cpu", "workspace", "files"]
-Stdin = str | bytes | os.PathLike[str] | Artifact
+StdinStream = AsyncIterable[bytes] | Iterable[bytes]
+Stdin = str | bytes | os.PathLike[str] | Artifact | StdinStream
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,7 +86,11 @@ class Network:
 
 @dataclass(frozen=True)
 class Request:
-    """The request JSON, field for field. As `stdin`, a str is text and a pathlib.Path is a file."""
+    """The request JSON, field for field.
+
+    As `stdin`, a str is text and a pathlib.Path is a file. `run` also takes an open binary file, or bytes from any other
+    iterable, async or not, and streams them.
+    """
 
     argv: Sequence[HostPath] = ()
     _: KW_ONLY
@@ -163,6 +168,15 @@ def as_document(request: RequestLike, fields: Fields | None = None) -> Document:
     return (replace(request, **fields) if isinstance(request, Request) else Request(request, **fields)).to_json()
 
 
+def split_stream(request: RequestLike, fields: Fields) -> tuple[Document, StdinStream | None]:
+    """As as_document(), with a stdin that is to be streamed taken out."""
+    stdin = fields.get("stdin", request.stdin if isinstance(request, Request) else None)
+    if stdin is None or isinstance(stdin, _Whole):
+        return as_document(request, fields), None
+    return as_document(request, {**fields, "stdin": None}), stdin
+
+
+_Whole = str | bytes | bytearray | os.PathLike | Artifact
 _Item = TypeVar("_Item")
 
 
@@ -183,6 +197,8 @@ def _absolute(path: HostPath) -> str:
 
 
 def _source(source: Stdin) -> Document:
+    if not isinstance(source, _Whole):
+        raise TypeError("only run() streams stdin; give bytes here, or use launch(interactive=True) and send()")
     if isinstance(source, Artifact):
         return {"job": source.job, "artifact": source.id}
     if isinstance(source, str):

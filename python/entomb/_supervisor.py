@@ -2,23 +2,24 @@ import asyncio
 import os
 import socket
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Self, Unpack
 
-from ._connection import Call, Connection
+from ._connection import Connection
 from ._errors import SupervisorError
 from ._files import off_loop, verified, write_files
-from ._following import OnOutput, follow, run_tied
-from ._job import Job, JobLike, as_job, result_of
+from ._following import OnOutput, follow, run_tied, submit
+from ._job import Job, JobLike, address_of, as_job, read_job, result_of
 from ._json import Document, get_bytes
 from ._output import Chunk
 from ._process import PrivateServer
-from ._request import Fields, HostPath, RequestLike, as_document
+from ._request import Fields, HostPath, RequestLike, as_document, split_stream
 from ._result import Artifact, Result, without_a_job
-from ._waiting import outlast
+from ._sandbox import Opening, Sandbox
+from ._stdin import send
 from ._window import Window
 
+_MOST_TRANSFERS = 16  # Each counts for a MiB or so of the server's queue, so the rest wait here.
 _LOOKAHEAD = 64  # Jobs submitted beyond those that can run, so that no slot waits for this process.
 _MOST_RUNS = 16_000  # A connection may have 20,000 calls unanswered.
 
@@ -39,6 +40,7 @@ class Supervisor:
         self._windows: dict[str | None, Window] = {}  # By principal, since one's backlog must not hold up another.
         self._window_size = 0
         self._reconnecting = asyncio.Lock()
+        self._transfers = asyncio.Semaphore(_MOST_TRANSFERS)
 
     @classmethod
     def connect(cls, path: HostPath) -> Self:
@@ -74,14 +76,14 @@ class Supervisor:
         If the task is cancelled, every process of the job is dead before the cancellation goes on. `on_output` gets
         all of the output as it comes, whatever `limits.output` keeps.
         """
-        document = as_document(request, fields)
+        document, stdin = split_stream(request, fields)
         principal = document.get("principal")
         connection = await self._connection()
         while True:
             window = self._windows.setdefault(principal, Window(self._window_size))
             await window.enter()
             try:
-                outcome = await run_tied(connection, document, on_output)
+                outcome = await run_tied(connection, "run", {"request": document}, on_output, stdin)
                 if isinstance(outcome, Result):
                     return outcome
                 if outcome.code != "queue_full" or not window.shrink():
@@ -91,33 +93,51 @@ class Supervisor:
                 if window.idle:
                     self._windows.pop(principal, None)
 
-    async def launch(self, request: RequestLike = (), /, *, detach: bool = False, **fields: Unpack[Fields]) -> Job:
-        """Submits a job, or finds the one that has its key. On a server, a detached job outlives this client."""
-        document = as_document(request, fields)
-        connection = await self._connection()
-        call = connection.start("submit", {"request": document, "detach": detach})
-        try:
-            return _read_job(await call.answer())
-        except asyncio.CancelledError:
-            if not (detach and document.get("key")):  # Nobody could find it again.
-                await _withdraw(connection, call)
-            raise
+    async def launch(
+        self, request: RequestLike = (), /, *, detach: bool = False, interactive: bool = False, **fields: Unpack[Fields]
+    ) -> Job:
+        """Submits a job, or finds the one that has its key. On a server, a detached job outlives this client.
+
+        An interactive job gets its stdin from `send`.
+        """
+        params = {"request": as_document(request, fields), "detach": detach}
+        return await submit(await self._connection(), "submit", params | ({"interactive": True} if interactive else {}))
+
+    def open(self, request: RequestLike = (), /, *, detach: bool = False, **fields: Unpack[Fields]) -> Opening:
+        """Opens a sandbox for many commands. Use it with `async with`, or await it and close it yourself.
+
+        The request has no argv. Its `env`, `cwd` and limits are the defaults of the commands.
+        """
+        params = {"request": as_document(request, fields), "detach": detach}
+
+        async def open_it() -> Sandbox:
+            return Sandbox(self._connection, self._transfers, await submit(await self._connection(), "open", params))
+
+        return Opening(open_it)
+
+    async def attach(self, sandbox: JobLike) -> Sandbox:
+        """A sandbox that is open already, by its id or as `Job(key=...)`."""
+        return Sandbox(self._connection, self._transfers, await self.observe(sandbox))
+
+    async def send(self, job: JobLike, data: bytes = b"", *, end: bool = False) -> bool:
+        """Writes to an interactive job's stdin, and with `end` closes that. False if the job has ended."""
+        return await send(await self._connection(), address_of(job), data, end=end)
 
     async def observe(self, job: JobLike) -> Job:
         """The job's state, with its result once it is done."""
-        return _read_job(await self._call("observe", _address(job)))
+        return read_job(await self._call("observe", address_of(job)))
 
     async def wait(self, job: JobLike) -> Result:
         """Cancelling this leaves the job running."""
-        return Result.from_json(await self._call("wait", _address(job)))
+        return Result.from_json(await self._call("wait", address_of(job)))
 
     async def cancel(self, job: JobLike) -> Result:
         """Returns once every process of the job is dead. A job that had ended keeps its result."""
-        return Result.from_json(await self._call("cancel", _address(job)))
+        return Result.from_json(await self._call("cancel", address_of(job)))
 
     def logs(self, job: JobLike) -> AsyncIterator[Chunk]:
         """The output that is kept so far, and then the rest as it comes. A reader 8 MiB behind misses some."""
-        return follow(self._connection, _address(job))
+        return follow(self._connection, address_of(job))
 
     async def read(self, artifact: Artifact) -> bytes:
         """The file's bytes, checked against its digest. It stays in quarantine."""
@@ -128,14 +148,14 @@ class Supervisor:
         result = as_job(job).result or result_of(await self.observe(job))
         paths = await off_loop(lambda read: write_files(result.artifacts, read, to, overwrite), self._read_piece)
         if paths:
-            await self._call("adopt", _address(result))
+            await self._call("adopt", address_of(result))
         return paths
 
     async def discard(self, job: JobLike) -> None:
         """Deletes the job's files, if it has any."""
         result = as_job(job).result
         if result is None or result.artifacts:
-            await self._call("discard", _address(job))
+            await self._call("discard", address_of(job))
 
     async def _connection(self) -> Connection:
         if self._opened and self._opened.lost and self._path is not None:
@@ -178,15 +198,6 @@ class Supervisor:
         return await server.wait() if server else ""
 
 
-async def _withdraw(connection: Connection, submission: Call) -> None:
-    with suppress(asyncio.CancelledError):  # The caller raises the first.
-        await outlast(submission.ended)
-    summary = submission.ended.result()
-    if isinstance(summary, dict) and summary["new"]:
-        with suppress(SupervisorError):
-            await outlast(connection.start("cancel", _address(_read_job(summary))).ended)
-
-
 async def _reach(path: str) -> socket.socket:
     with socket.socket(socket.AF_UNIX) as connecting:
         connecting.setblocking(False)
@@ -196,13 +207,3 @@ async def _reach(path: str) -> socket.socket:
             reason = os.strerror(error.errno) if error.errno else error
             raise SupervisorError("no_server", f"cannot reach a server at {path!r}: {reason}") from None
         return connecting.dup()
-
-
-def _address(job: JobLike) -> Document:
-    job = as_job(job)
-    return {"as": job.principal} | ({"id": job.id} if job.id else {"key": job.key})
-
-
-def _read_job(document: Document) -> Job:
-    result = Result.from_json(document) if "stdout" in document else None
-    return Job(document["id"], document["key"], document["principal"], document["state"], result)

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -84,3 +85,29 @@ def test_the_workflow_tests_through_workers_and_survives_a_kill(fence, folder, p
     )
     assert Path("results/report.xml").read_text() == "<testsuite/>\n"
     assert query(url, "SELECT key FROM entomb_jobs ORDER BY number") == [("7/checkout",), ("7/test",)]
+
+
+def test_the_agent_fixes_a_checkout_and_takes_the_diff(folder, python):
+    with zipfile.ZipFile("answer-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("answer.py", "VALUE = 42\n")
+        wheel.writestr("answer-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: answer\nVersion: 1.0\n")
+        wheel.writestr("answer-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("answer-1.0.dist-info/RECORD", "")
+    test = "import answer, app, unittest\nclass T(unittest.TestCase):\n  def test(self): assert app.X == answer.VALUE\n"
+    make_repository(folder / "app", {"app.py": "X = 6 + 7\n", "test_app.py": test})
+    agent = python(ROOT / "examples/agent/agent.py", "app", wheel.filename, "app.py", "6 + 7", "6 * 7")
+    assert agent.communicate()[0].splitlines() == [
+        "make a virtualenv: exited 0",
+        "install the wheel: exited 0",
+        "test: exited 1",
+        "test again: exited 0",
+        "fetch from the server: exited 0",
+        "hang: wall_limit",
+        "run out of memory: memory_limit",
+        "fetch again: exited 0",
+        "the server has the edit: True",
+        "the diff: results/changes.patch",
+    ]
+    subprocess.run(["git", "-C", "app", "apply", "../results/changes.patch"], check=True)
+    assert subprocess.check_output(["git", "-C", "app", "status", "--short"]) == b" M app.py\n"
+    assert Path("app/app.py").read_text() == "X = 6 * 7\n"

@@ -1,0 +1,126 @@
+"""An open sandbox for code that is not asynchronous."""
+
+from collections.abc import Iterator
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Self, Unpack
+
+from ._blocking import adopt_at_once
+from ._errors import SupervisorError
+from ._following import OnOutput
+from ._job import Job, JobLike
+from ._loop_thread import LoopThread
+from ._output import Chunk
+from ._request import Fields, HostPath, RequestLike
+from ._result import Result
+from ._sandbox import Sandbox
+from ._supervisor import Supervisor
+
+
+def open(
+    request: RequestLike = (),
+    /,
+    *,
+    socket: HostPath | None = None,
+    adopt_to: HostPath | None = None,
+    overwrite: bool = False,
+    state: HostPath | None = None,
+    **fields: Unpack[Fields],
+) -> "BlockingSandbox":
+    """Opens a sandbox, under a supervisor of its own or on the server at `socket`. Use it with `with`, or close it.
+
+    `adopt_to` adopts the collected files when it is closed; otherwise they stay in quarantine.
+    """
+    thread = LoopThread()
+    supervisor = Supervisor(concurrency=1, state=state) if socket is None else Supervisor.connect(socket)
+
+    async def open_it() -> BlockingSandbox:
+        async with AsyncExitStack() as on_failure:
+            await on_failure.enter_async_context(supervisor)
+            sandbox = await supervisor.open(request, **fields)
+            on_failure.pop_all()
+        return BlockingSandbox(thread, supervisor, sandbox, adopt_to, overwrite)
+
+    try:
+        return thread.complete(open_it())
+    except BaseException:
+        thread.close()
+        raise
+
+
+class BlockingSandbox:
+    """Comes from `entomb.open`. It has the methods of `Sandbox`, and any thread may call them."""
+
+    def __init__(
+        self, thread: LoopThread, supervisor: Supervisor, sandbox: Sandbox, adopt_to: HostPath | None, overwrite: bool
+    ) -> None:
+        self.id = sandbox.id
+        self.result: Result | None = None
+        self._thread = thread
+        self._supervisor = supervisor
+        self._sandbox = sandbox
+        self._adopt_to = adopt_to
+        self._overwrite = overwrite
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except SupervisorError:
+            if exception is None:  # Otherwise that one says more.
+                raise
+
+    def run(
+        self, request: RequestLike = (), /, *, on_output: OnOutput | None = None, **fields: Unpack[Fields]
+    ) -> Result:
+        """`on_output` is called on another thread."""
+        return self._thread.complete(self._sandbox.run(request, on_output=on_output, **fields))
+
+    def launch(self, request: RequestLike = (), /, *, interactive: bool = False, **fields: Unpack[Fields]) -> Job:
+        return self._thread.complete(self._sandbox.launch(request, interactive=interactive, **fields))
+
+    def wait(self, command: JobLike) -> Result:
+        return self._thread.complete(self._sandbox.wait(command))
+
+    def cancel(self, command: JobLike) -> Result:
+        return self._thread.complete(self._sandbox.cancel(command))
+
+    def logs(self, command: JobLike) -> Iterator[Chunk]:
+        chunks = self._sandbox.logs(command)
+
+        async def next_chunk() -> Chunk | None:
+            return await anext(chunks, None)
+
+        return iter(lambda: self._thread.complete(next_chunk()), None)
+
+    def send(self, command: JobLike, data: bytes = b"", *, end: bool = False) -> bool:
+        return self._thread.complete(self._sandbox.send(command, data, end=end))
+
+    def write(self, path: HostPath, data: str | bytes, *, executable: bool | None = None) -> None:
+        self._thread.complete(self._sandbox.write(path, data, executable=executable))
+
+    def read(self, path: HostPath) -> bytes:
+        return self._thread.complete(self._sandbox.read(path))
+
+    def put(self, source: HostPath, to: str | None = None) -> None:
+        self._thread.complete(self._sandbox.put(source, to))
+
+    def get(self, path: HostPath, to: HostPath, *, overwrite: bool = False) -> list[Path]:
+        return self._thread.complete(self._sandbox.get(path, to, overwrite=overwrite))
+
+    def close(self) -> Result:
+        async def close_all() -> Result:
+            try:
+                self.result = await self._sandbox.close()
+                return await adopt_at_once(self._supervisor, self.result, self._adopt_to, self._overwrite)
+            finally:
+                await self._supervisor.__aexit__()
+
+        if self.result is None:
+            try:
+                self.result = self._thread.complete(close_all())
+            finally:
+                self._thread.close()
+        return self.result

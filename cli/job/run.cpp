@@ -18,6 +18,11 @@ namespace {
 constexpr size_t most_unshown = size_t{1} << 20;
 constexpr std::array streams{Stream::out, Stream::err};
 
+bool may_be_explained(const JobResult& result) {
+  const bool has_failed = result.exit_code.value_or(0) != 0 || result.signal.value_or(SIGPIPE) != SIGPIPE;
+  return has_failed && !result.denied;
+}
+
 class Run {
  public:
   Run(Loop& loop, const Arguments& arguments, Fd result_file)
@@ -88,6 +93,10 @@ class Run {
     const std::string note = result.artifacts.empty() ? "" : settle_artifacts(result);
     auto lines = explain(result, limits_, !uses_server(arguments_) && arguments_.sandbox.empty());
     if (auto hint = arguments_.has("--stdin") ? std::nullopt : hint_at_stdin(request, result)) lines.push_back(*hint);
+    if (may_be_explained(result) && ::isatty(STDERR_FILENO) != 0) {
+      lines.push_back(formatted("if it works outside, {} lists what the sandbox kept from it",
+                                arguments_.sandbox.empty() ? "--explain" : "open --explain"));
+    }
     if (arguments_.has("--json")) {
       console_[Stream::out].write(json_line(to_json(result)));
     } else {

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "cli/job/executor.hpp"
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
@@ -16,22 +18,17 @@ class ServerExecutor final : public Executor {
       : loop_(loop), client_(std::move(client)), window_(window), sandbox_(std::move(sandbox)) {}
 
   [[nodiscard]] Result<Prepared> prepare(const TypedRequest& given, bool stream, Fd standard_input) const override {
-    const Request& request = given.request;
     // A key promises the same job for the same input, so that must be known beforehand.
-    const bool interactive = standard_input && request.key.empty();
-    ENTOMB_LET(json::object document, given.for_server(interactive ? -1 : standard_input.get()));
-    json::object params{{"as", request.principal}, {"stream", stream}};
-    if (!sandbox_.empty()) params["id"] = sandbox_;
-    Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
-    if (interactive) {
-      params["interactive"] = true;
-      params["announce"] = true;
-      document.erase("stdin");
-      prepared.standard_input = std::move(standard_input);
+    if (!standard_input || !given.request.key.empty()) return encode(given, stream, std::move(standard_input), false);
+    // A file that fits into the request arrives as a file.
+    struct stat status{};
+    if (::fstat(standard_input.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+        std::cmp_less(status.st_size, max_message_bytes)) {
+      const off_t offset = ::lseek(standard_input.get(), 0, SEEK_CUR);
+      if (auto whole = encode(given, stream, Fd(::dup(standard_input.get())), false)) return whole;
+      ::lseek(standard_input.get(), offset, SEEK_SET);
     }
-    params["request"] = std::move(document);
-    ENTOMB_LET(prepared.params, client_->encode(std::move(params)));
-    return prepared;
+    return encode(given, stream, std::move(standard_input), true);
   }
 
   void submit(Prepared prepared, JobHooks hooks) override {
@@ -68,6 +65,24 @@ class ServerExecutor final : public Executor {
   [[nodiscard]] size_t window() const override { return window_; }
 
  private:
+  [[nodiscard]] Result<Prepared> encode(const TypedRequest& given, bool stream, Fd standard_input,
+                                        bool interactive) const {
+    const Request& request = given.request;
+    ENTOMB_LET(json::object document, given.for_server(interactive ? -1 : standard_input.get()));
+    json::object params{{"as", request.principal}, {"stream", stream}};
+    if (!sandbox_.empty()) params["id"] = sandbox_;
+    Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
+    if (interactive) {
+      params["interactive"] = true;
+      params["announce"] = true;
+      document.erase("stdin");
+      prepared.standard_input = std::move(standard_input);
+    }
+    params["request"] = std::move(document);
+    ENTOMB_LET(prepared.params, client_->encode(std::move(params)));
+    return prepared;
+  }
+
   Loop& loop_;
   std::unique_ptr<Client> client_;
   size_t window_;

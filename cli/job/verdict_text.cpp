@@ -33,6 +33,16 @@ int exit_status(const JobResult& result) {
 
 namespace {
 
+void list_denials(const std::vector<Denial>& denials, std::vector<std::string>& lines) {
+  constexpr size_t most_listed = 10;
+  if (denials.empty()) lines.emplace_back("the sandbox kept nothing from the job");
+  for (const auto& [kind, what, count, fix] : std::span(denials).first(std::min(denials.size(), most_listed)))
+    lines.push_back(
+        printable(formatted("denied {} {}{}: {}", kind, what, count > 1 ? formatted(" ({} times)", count) : "", fix)));
+  if (denials.size() > most_listed)
+    lines.push_back(formatted("denied {} more, which --json lists", denials.size() - most_listed));
+}
+
 std::optional<std::string> explain_verdict(const JobResult& result, const Limits& limits, bool limits_are_known) {
   const std::string_view verdict = name_of(result.verdict);
   const auto over = [&](std::string_view flag, const std::string& limit) {
@@ -82,10 +92,11 @@ std::vector<std::string> explain(const JobResult& result, const Limits& limits, 
     lines.push_back(formatted("not collected: {} more", result.skipped.size() - most_listed));
   size_t unreached = 0;
   for (const NetworkUse& use : result.network) {
-    if (!use.reason.empty() && !use.fetch && ++unreached <= most_listed)
+    if (!use.reason.empty() && !use.fetch && (use.allowed || !result.denied) && ++unreached <= most_listed)
       lines.push_back(formatted("{} {}: {}", use.allowed ? "failed to reach" : "denied", use.target, use.reason));
   }
   if (unreached > most_listed) lines.push_back(formatted("did not reach {} more", unreached - most_listed));
+  if (result.denied) list_denials(*result.denied, lines);
   if (auto verdict = explain_verdict(result, limits, limits_are_known)) lines.push_back(std::move(*verdict));
   if (result.error && result.verdict < Verdict::refused) lines.push_back(result.error->message);
   return lines;

@@ -74,6 +74,14 @@ struct NetworkUse {
   bool unlisted_address = false;  // Its name is allowed, but not the private address that it has. Not in the JSON.
 };
 
+// Something that the sandbox kept from a job.
+struct Denial {
+  std::string kind;  // "path", "call" or "network".
+  std::string what;  // Safe to print, as is `fix`.
+  uint64_t count = 0;
+  std::string fix;  // Begins with a flag that would allow it, or else says why there is none.
+};
+
 struct JobResult {
   std::string id;
   std::string key;
@@ -95,6 +103,7 @@ struct JobResult {
   std::vector<Artifact> artifacts;
   std::vector<Skipped> skipped;
   std::vector<NetworkUse> network;
+  std::optional<std::vector<Denial>> denied;  // With `explain`. The likeliest cause of a failure comes first.
 
   [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
   [[nodiscard]] bool hit(std::string_view limit) const;

@@ -14,6 +14,7 @@ namespace entomb {
 
 constexpr std::string_view workspace_path = "/workspace";
 constexpr std::string_view home_path = "/home/job";
+constexpr std::string_view default_search_path = "/usr/local/bin:/usr/bin:/bin";
 constexpr size_t max_mounts = 64;
 // An open sandbox has this `wall`, unless it asks for another.
 constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
@@ -43,7 +44,11 @@ struct Limits {
   uint64_t connections = 64;
   Size traffic = gibibytes(10);
   Duration idle = std::chrono::minutes(10);  // How long an open sandbox may go without a command.
+  // No field of the JSON. It is set when a request gives `stack`, or when a policy has a ceiling on that.
+  std::optional<Size> hard_stack;
 
+  // How far a job may raise its `stack`. Unset: as far as Entomb itself may.
+  [[nodiscard]] std::optional<Size> stack_ceiling() const { return stack != Limits().stack ? stack : hard_stack; }
   [[nodiscard]] Size kept_output() const { return output.value_or(mebibytes(1)); }
 };
 
@@ -85,6 +90,7 @@ struct Repo {
   // For the fetch from a URL, and not for the job.
   std::string credential;              // A host file.
   std::vector<std::string> addresses;  // Private ones that its host may resolve to.
+  std::vector<std::string> refs;       // Further branches, tags or commits that the checkout is to know.
 };
 
 struct Network {
@@ -112,6 +118,7 @@ struct Request {
   std::string principal;
   std::map<std::string, std::string> labels;
   Network network;
+  bool explain = false;  // The result is to list what the sandbox kept from the job.
 };
 
 // Checks all that can be known without looking at the host. The error names the field.

@@ -69,7 +69,20 @@ constexpr RequestField::Member read_by(RequestField::Member member, void (*read)
   return member;
 }
 
-void read_stack(const Field& field, Request& request) { field_types::read_stack(field, request.limits.stack); }
+// A stack that is given is a hard limit, even if it is the default size.
+constexpr RequestField::Member stack_member() {
+  RequestField::Member stack = limit_member<&Limits::stack>();
+  stack.read = [](const Field& field, Request& request) {
+    field_types::read_stack(field, request.limits.stack);
+    request.limits.hard_stack = request.limits.stack;
+  };
+  stack.put_over = [](const Request& upper, Request& lower) {
+    lower.limits.stack = upper.limits.stack;
+    lower.limits.hard_stack = upper.limits.hard_stack;
+  };
+  return stack;
+}
+
 void read_url(const Field& field, Request& request) {
   field_types::read_repo_url(field, value_in(request, &Repo::url));
 }
@@ -143,6 +156,8 @@ constexpr RequestField rows[] = {
    {"--repo-credential", "FILE", single, "Holds USER:SECRET or a token, for the fetch alone"}},
   {"repo.addresses", member<&Repo::addresses>(), sandbox, caller, own_grant, unless_default,
    {"--repo-address", "IP", list, "A private address that the fetch may find its host at"}},
+  {"repo.refs", member<&Repo::refs>(), sandbox, caller, harmless, unless_default,
+   {"--with-ref", "REF", list, "A further branch, tag or commit for the checkout to know, such as origin/main"}},
 
   {"scratch", member<&Request::scratch>(scratch_path), sandbox, verb, host_paths, unless_default,
    {"--scratch", "DIR", single, "Put the workspace on disk, in a folder beneath DIR"}},
@@ -162,8 +177,8 @@ constexpr RequestField rows[] = {
   {"limits.pids", limit_member<&Limits::pids>(), inherited, verb_or_accepted, ceiling, always,
    {"--pids", "COUNT", single, "Processes and threads"},
    {[](L limits) { return limits.pids >= 1 && limits.pids <= 1 << 22; }, "must be from 1 to 4194304"}},
-  {"limits.stack", read_by(limit_member<&Limits::stack>(), read_stack), inherited, verb_or_accepted, ceiling, always,
-   {"--stack", "SIZE", single, "Each process's main stack, or unlimited"},
+  {"limits.stack", stack_member(), inherited, verb_or_accepted, ceiling, always,
+   {"--stack", "SIZE", single, "Each process's main stack, or unlimited; the job may raise only the default"},
    {[](L limits) { return limits.stack >= kibibytes(64); }, "must be at least 64KiB; a bare number is bytes"}},
   {"limits.workspace", limit_member<&Limits::workspace>(), sandbox, verb_or_accepted, ceiling, always,
    {"--workspace", "SIZE", single, "Bytes that the job can write"},
@@ -209,13 +224,15 @@ constexpr RequestField rows[] = {
    {nullptr, nullptr, special, nullptr}},
   {"labels", member<&Request::labels>(), any, caller, harmless, unless_default,
    {"--label", "KEY=VALUE", pairs, "Carried into the result"}},
+  {"explain", member<&Request::explain>(), sandbox, verb_or_accepted, harmless, unless_default,
+   {"--explain", nullptr, on, "List the paths, calls and connections that the sandbox kept from the job"}},
 };
 // clang-format on
 
-// Three members of Request are the parts that hold the others.
+// Three members of Request are the parts that hold the others, and `hard_stack` follows from `stack`.
 using boost::pfr::tuple_size_v;
 static_assert(std::size(rows) ==
-                  tuple_size_v<Request> - 3 + tuple_size_v<Repo> + tuple_size_v<Network> + tuple_size_v<Limits>,
+                  tuple_size_v<Request> - 3 + tuple_size_v<Repo> + tuple_size_v<Network> + tuple_size_v<Limits> - 1,
               "each member of a request needs a row");
 static_assert(std::size(rows) <= decltype(GivenRequest::given)().size());
 
@@ -277,8 +294,11 @@ void visit_host_paths(Request& request, const RequestField::PathVisitor& visit) 
 
 // A command cannot change the sandbox's limits, waivers and network, but its variables and its result depend on them.
 Request defaults_for_commands(const Request& sandbox) {
-  Request defaults{
-      .limits = sandbox.limits, .waive = sandbox.waive, .principal = sandbox.principal, .network = sandbox.network};
+  Request defaults{.limits = sandbox.limits,
+                   .waive = sandbox.waive,
+                   .principal = sandbox.principal,
+                   .network = sandbox.network,
+                   .explain = sandbox.explain};
   for (const RequestField& field : request_fields()) {
     if (field.scope == RequestField::Scope::inherited) field.member.put_over(sandbox, defaults);
   }

@@ -92,6 +92,11 @@ json::object outline_of(const JobResult& result) {
     if (use.fetch) network.back().get_object()["fetch"] = true;
     if (!use.reason.empty()) network.back().get_object()["reason"] = use.reason;
   }
+  if (result.denied) {
+    json::array& denied = object["denied"].emplace_array();
+    for (const auto& [kind, what, count, fix] : *result.denied)
+      denied.push_back(json::object{{"kind", kind}, {"what", what}, {"count", count}, {"fix", fix}});
+  }
   return object;
 }
 

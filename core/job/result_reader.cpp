@@ -24,6 +24,13 @@ uint64_t count_in(const Field& field) {
 
 Output read_output(const Field& field) { return {field.bytes(), count_in(field["bytes"]), count_in(field["head"])}; }
 
+std::vector<Denial> read_denials(const Field& field) {
+  std::vector<Denial> denials;
+  for (const Field& item : field.items())
+    denials.push_back({item["kind"].text(), item["what"].text(), count_in(item["count"]), item["fix"].text()});
+  return denials;
+}
+
 Usage read_usage(const Field& field) {
   const auto time = [&](std::string_view name) { return Duration(count_in(field[name])); };
   return {time("wall_ns"),  time("user_ns"), time("system_ns"), Size{count_in(field["peak_memory_bytes"])},
@@ -72,6 +79,7 @@ Result<JobResult> read_result(const json::value& document) {
     item["reason"].read(use.reason);
     item["fetch"].read(use.fetch);
   }
+  if (const Field denied = root["denied"]) result.denied = read_denials(denied);
   if (error) return make_error(ErrorCode::invalid_result, "{}", error->message);
   return result;
 }

@@ -151,6 +151,8 @@ Result<> check_repo(const Repo& repo) {
   ENTOMB_TRY(check_path("repo.url", repo.url));
   ENTOMB_TRY(check_remote(repo));
   ENTOMB_TRY(demand(repo.depth <= INT_MAX, "repo.depth", "is too large; 0 takes all of the history"));
+  ENTOMB_TRY(demand(repo.refs.size() <= 256, "repo.refs", "more than 256"));
+  ENTOMB_TRY(check_patterns("repo.refs", repo.refs));
   return check_path("repo.ref", repo.ref);
 }
 

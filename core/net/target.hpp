@@ -19,6 +19,9 @@ struct Target {
   static Target at(const Address& address, uint16_t port) { return {address.text(), port, address}; }
 
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] bool is_loopback() const {
+    return address ? scope_of(*address) == Scope::loopback : host == "localhost";
+  }
   bool operator==(const Target&) const = default;
 };
 

@@ -17,6 +17,8 @@ Result<> apply_ceilings(const GivenRequest& asked, RequestKind kind, const Grant
     }
     if (grants.max.has(field)) field.member.put_over(highest, request);
   }
+  if (grants.max.has("limits.stack") && !request.limits.stack_ceiling() && highest.limits.stack != unlimited_size)
+    request.limits.hard_stack = highest.limits.stack;
   return success();
 }
 

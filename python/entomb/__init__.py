@@ -19,7 +19,7 @@ from ._errors import EntombError, SupervisorError
 from ._job import Job
 from ._output import Chunk, Output
 from ._request import Input, Limits, Mount, Network, Repo, Request
-from ._result import Artifact, Failure, Result, Skipped, Traffic, Usage
+from ._result import Artifact, Denial, Failure, Result, Skipped, Traffic, Usage
 from ._sandbox import Sandbox
 from ._supervisor import Supervisor
 
@@ -27,6 +27,7 @@ __all__ = [
     "Artifact",
     "BlockingSandbox",
     "Chunk",
+    "Denial",
     "EntombError",
     "Failure",
     "Input",

@@ -75,6 +75,7 @@ class Repo:
     overlay: bool | None = None
     credential: HostPath | None = None
     addresses: Sequence[str] = ()
+    refs: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,7 @@ class Request:
     key: str | None = None
     principal: str | None = None
     labels: Mapping[str, str] | None = None
+    explain: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -128,6 +130,7 @@ class Request:
                 "scratch": None if self.scratch is None else _absolute(self.scratch),
                 "network": self.network and _given({"allow": _each("allow", self.network.allow, str)}),
                 "diff": self.diff or None,
+                "explain": self.explain or None,
                 "limits": self.limits and _given({name: _limit(value) for name, value in vars(self.limits).items()}),
             }
         )
@@ -155,6 +158,7 @@ class Fields(TypedDict, total=False):
     key: str | None
     principal: str | None
     labels: Mapping[str, str] | None
+    explain: bool
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]
@@ -229,7 +233,7 @@ def _repo(item: Repo | HostPath) -> Document:
     url = repo.url if has_scheme else _absolute(repo.url)
     credential = None if repo.credential is None else _absolute(repo.credential)
     addresses = _each("addresses", repo.addresses, str)
-    return _given(vars(repo) | {"url": url, "credential": credential, "addresses": addresses})
+    return _given(vars(repo) | {"url": url, "credential": credential, "addresses": addresses, "refs": _each("refs", repo.refs, str)})
 
 
 def _limit(value: object) -> object:

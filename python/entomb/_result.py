@@ -77,6 +77,16 @@ class Traffic:
     fetch: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class Denial:
+    """Something that the sandbox kept from the job. `fix` is a flag that would allow it, or the reason that none does."""
+
+    kind: Literal["path", "call", "network"]
+    what: str
+    count: int
+    fix: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """The result JSON, field for field."""
@@ -101,6 +111,7 @@ class Result:
     artifacts: tuple[Artifact, ...] = ()
     skipped: tuple[Skipped, ...] = ()
     network: tuple[Traffic, ...] = ()
+    denied: tuple[Denial, ...] | None = None
 
     @property
     def ok(self) -> bool:
@@ -117,6 +128,7 @@ class Result:
     def from_json(cls, document: Mapping[str, Any]) -> Self:
         owner = {"job": document["id"], "principal": document.get("principal")}
         error = document.get("error")
+        denied = document.get("denied")
         return _read(
             cls,
             document,
@@ -127,11 +139,15 @@ class Result:
             artifacts=tuple(_read_file(Artifact, {**item, **owner}) for item in document.get("artifacts", ())),
             skipped=tuple(_read_file(Skipped, item) for item in document.get("skipped", ())),
             network=tuple(_read(Traffic, item) for item in document.get("network", ())),
+            denied=None if denied is None else tuple(_read(Denial, item) for item in denied),
             **{name: tuple(document.get(name, ())) for name in ("limits_hit", "enforced", "waived", "warnings")},
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {"version": 1, **_write(self)}
+        document = {"version": 1, **_write(self)}
+        if self.denied is None:
+            del document["denied"]
+        return document
 
 
 def without_a_job(request: Mapping[str, Any], verdict: Verdict, error: EntombError | None = None) -> Result:
@@ -150,7 +166,7 @@ def in_state(result: Result, state: ArtifactState) -> Result:
     return replace(result, artifacts=tuple(replace(artifact, state=state) for artifact in result.artifacts))
 
 
-_Part = TypeVar("_Part", bound=Result | Failure | Usage | Artifact | Skipped | Traffic)
+_Part = TypeVar("_Part", bound=Result | Failure | Usage | Artifact | Skipped | Traffic | Denial)
 
 
 def _read(kind: type[_Part], document: Mapping[str, Any], **converted: Any) -> _Part:
@@ -176,6 +192,6 @@ def _write(value: object) -> Any:
             return entry
         case Traffic():
             return {name: item for name, item in asdict(value).items() if item is not None}
-        case Result() | Failure() | Usage():
+        case Result() | Failure() | Usage() | Denial():
             return {name: _write(getattr(value, name)) for name in value.__dataclass_fields__}
     return value

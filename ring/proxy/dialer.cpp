@@ -18,8 +18,13 @@ int start_connecting(const Fd& socket, const Address& address, uint16_t port) {
 
 }  // namespace
 
-Dialer::Dialer(Loop& loop, std::vector<Address> addresses, uint16_t port, Receiver receiver)
-    : loop_(loop), addresses_(std::move(addresses)), port_(port), receiver_(std::move(receiver)) {
+Dialer::Dialer(Loop& loop, std::vector<Address> addresses, uint16_t port, Receiver receiver,
+               std::optional<OwnLoopback::Sockets> only)
+    : loop_(loop),
+      addresses_(std::move(addresses)),
+      port_(port),
+      receiver_(std::move(receiver)),
+      only_(std::move(only)) {
   patience_ = loop_.after({}, [this] { try_next(EHOSTUNREACH); });
 }
 
@@ -28,7 +33,8 @@ void Dialer::try_next(int last_error) {
   patience_.reset();
   if (tried_ == addresses_.size()) return std::exchange(receiver_, {})(os_error("cannot connect", last_error));
   const Address& address = addresses_[tried_++];
-  socket_.reset(::socket(address.is_v4() ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  socket_ = only_ ? std::move(address.is_v4() ? only_->v4 : only_->v6)
+                  : Fd(::socket(address.is_v4() ? AF_INET : AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket_ || (start_connecting(socket_, address, port_) < 0 && errno != EINPROGRESS)) return try_next(errno);
 
   patience_ = loop_.after(std::chrono::seconds(tried_ < addresses_.size() ? 4 : 30), [this] { try_next(ETIMEDOUT); });

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
+
 #include "core/base/fd.hpp"
 #include "core/net/address.hpp"
 #include "ring/loop/loop.hpp"
+#include "ring/proxy/own_loopback.hpp"
 
 namespace entomb {
 
@@ -12,7 +15,9 @@ class Dialer {
   // Gets a non-blocking socket, in a later turn of the loop. It may destroy the dialer.
   using Receiver = std::function<void(Result<Fd>)>;
 
-  Dialer(Loop& loop, std::vector<Address> addresses, uint16_t port, Receiver receiver);
+  // With `only`, it connects from those sockets, and never from one of the host's.
+  Dialer(Loop& loop, std::vector<Address> addresses, uint16_t port, Receiver receiver,
+         std::optional<OwnLoopback::Sockets> only = {});
 
  private:
   void try_next(int last_error);
@@ -21,6 +26,7 @@ class Dialer {
   std::vector<Address> addresses_;
   uint16_t port_;
   Receiver receiver_;
+  std::optional<OwnLoopback::Sockets> only_;
   size_t tried_ = 0;
   Fd socket_;
   Pending connected_;

@@ -11,16 +11,22 @@
 namespace entomb {
 
 Result<std::unique_ptr<Proxy>> Proxy::start(Loop& loop, Fd listener, const Request& request,
-                                            Traffic::Listener on_target) {
+                                            Traffic::Listener on_target, OwnLoopback own_loopback) {
   ENTOMB_LET(Conduit conduit, Conduit::make());
-  return std::make_unique<Proxy>(loop, std::move(listener), std::move(conduit), request, std::move(on_target));
+  return std::make_unique<Proxy>(loop, std::move(listener), std::move(conduit), request, std::move(on_target),
+                                 std::move(own_loopback));
 }
 
-Proxy::Proxy(Loop& loop, Fd listener, Conduit conduit, const Request& request, Traffic::Listener on_target)
+Proxy::Proxy(Loop& loop, Fd listener, Conduit conduit, const Request& request, Traffic::Listener on_target,
+             OwnLoopback own_loopback)
     : listener_(std::move(listener)),
       most_sessions_(request.limits.connections),
-      gateway_{loop, AllowList(request.network.allow), Traffic(request.limits.traffic, std::move(on_target)),
-               std::move(conduit), Resolver(loop)} {
+      gateway_{loop,
+               AllowList(request.network.allow),
+               Traffic(request.limits.traffic, std::move(on_target)),
+               std::move(conduit),
+               Resolver(loop),
+               std::move(own_loopback)} {
   listen();
 }
 

@@ -15,9 +15,11 @@ class Proxy {
 
   // `listener` is non-blocking.
   static Result<std::unique_ptr<Proxy>> start(Loop& loop, Fd listener, const Request& request,
-                                              Traffic::Listener on_target);
-  Proxy(Loop& loop, Fd listener, Conduit conduit, const Request& request, Traffic::Listener on_target);
+                                              Traffic::Listener on_target, OwnLoopback own_loopback);
+  Proxy(Loop& loop, Fd listener, Conduit conduit, const Request& request, Traffic::Listener on_target,
+        OwnLoopback own_loopback);
 
+  OwnLoopback& own_loopback() { return gateway_.own_loopback; }
   // Adds to `network` and `limits_hit`.
   void report(JobResult& result) const;
 

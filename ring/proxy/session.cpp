@@ -9,6 +9,8 @@
 namespace entomb {
 namespace {
 
+constexpr const char* not_allowed = "it is not among the allowed targets";
+
 // Bytes pass as they come. Those that wait for a slow reader are the host's memory, so few may.
 void tune(const Fd& socket) {
   constexpr int on = 1;
@@ -42,7 +44,9 @@ void Session::judge(const Result<std::string>& head) {
   const auto parsed = Target::parse(request_.authority, request_.tunnel ? 0 : 80);
   if (!parsed) return deny(printable(request_.authority.substr(0, 256)), "it " + parsed.error().message);
   const Target& target = parsed.value();
-  if (!gateway_.allowed.allows(target)) return deny(target.text(), "it is not among the allowed targets");
+  if (!gateway_.allowed.allows(target))
+    return target.is_loopback() || target.host == "entomb" ? dial_own_loopback(target)
+                                                           : deny(target.text(), not_allowed);
   if (gateway_.traffic.exceeded()) return deny(target.text(), "the job has reached its traffic limit");
   if (target.address) return dial(target, {*target.address});
 
@@ -63,14 +67,30 @@ void Session::dial(const Target& target, std::vector<Address> addresses) {
   });
 }
 
+// If nothing listens there, the job probably meant the host's.
+void Session::dial_own_loopback(const Target& target) {
+  std::vector<Address> addresses{target.address.value_or(Address::parse("127.0.0.1").value())};
+  if (!target.address) addresses.push_back(Address::parse("::1").value());
+  const auto on_dialed = [this, target](Result<Fd> server) {
+    if (!server) return deny(target.text(), not_allowed);
+    server_ = std::move(server.value());
+    traffic_ = &gateway_.own_traffic;
+    relay(traffic_->note("", ""));
+  };
+  gateway_.own_loopback.obtain(
+      lifeline_.tie([this, addresses, port = target.port, on_dialed](OwnLoopback::Sockets& sockets) {
+        dialer_.emplace(gateway_.loop, addresses, port, on_dialed, std::move(sockets));
+      }));
+}
+
 void Session::relay(NetworkUse& use) {
   tune(server_);
-  const Pump::Parts parts{gateway_.loop, gateway_.conduit, gateway_.traffic};
+  const Pump::Parts parts{gateway_.loop, gateway_.conduit, *traffic_};
   Pump& up =
       up_.emplace(parts, client_.get(), server_.get(), [this](Pump::End outcome) { half_ended(outcome, server_); });
   Pump& down =
       down_.emplace(parts, server_.get(), client_.get(), [this](Pump::End outcome) { half_ended(outcome, client_); });
-  if (!gateway_.traffic.spend(request_.head.size(), use.sent)) return end();
+  if (!traffic_->spend(request_.head.size(), use.sent)) return end();
   up.send(std::move(request_.head), [&up, &use] { up.flow(use.sent); });
   if (!request_.tunnel) return pass_response(use);
   down.send("HTTP/1.1 200 Connection established\r\n\r\n", [&down, &use] { down.flow(use.received); });
@@ -82,7 +102,7 @@ void Session::pass_response(NetworkUse& use) {
     if (!response)
       return give_up(use,
                      make_error(ErrorCode::bad_http, "the server's answer is unusable: {}", response.error().message));
-    if (!down_ || !gateway_.traffic.spend(head.value().size(), use.received)) return end();
+    if (!down_ || !traffic_->spend(head.value().size(), use.received)) return end();
     down_->send(std::move(response.value().head), [this, &down = *down_, &use, interim = response.value().interim] {
       interim ? pass_response(use) : down.flow(use.received);
     });

@@ -7,6 +7,7 @@
 #include "ring/loop/lifeline.hpp"
 #include "ring/proxy/dialer.hpp"
 #include "ring/proxy/head_reader.hpp"
+#include "ring/proxy/own_loopback.hpp"
 #include "ring/proxy/pump.hpp"
 #include "ring/proxy/resolver.hpp"
 
@@ -19,6 +20,8 @@ struct Gateway {
   Traffic traffic;
   Conduit conduit;
   Resolver resolver;
+  OwnLoopback own_loopback;
+  Traffic own_traffic{unlimited_size, {}};  // What stays inside the sandbox has no limit, and is not reported.
 };
 
 // One connection from a job: one request, judged once, and then one address for good.
@@ -32,6 +35,7 @@ class Session {
  private:
   void judge(const Result<std::string>& head);
   void dial(const Target& target, std::vector<Address> addresses);
+  void dial_own_loopback(const Target& target);
   void relay(NetworkUse& use);
   void pass_response(NetworkUse& use);
   void deny(const std::string& target, const std::string& reason, bool unlisted_address = false);
@@ -42,6 +46,7 @@ class Session {
   void end() { std::exchange(on_end_, {})(); }
 
   Gateway& gateway_;
+  Traffic* traffic_ = &gateway_.traffic;
   Loop::Callback on_end_;
   Fd client_;
   Fd server_;

@@ -1,5 +1,6 @@
 #include "ring/supervisor/command.hpp"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "core/base/format.hpp"
@@ -19,14 +20,26 @@ Command::Command(JobServices& services, Submission submission, JobHooks hooks, C
                 {OutputPipe(services.loop), Capture(submission.request->limits.kept_output())}}},
       stdin_(services.loop),
       interactive_(submission.interactive) {
-  spec_.has_stdin = submission.has_stdin();
   spec_.request = std::move(submission.request);
-  const std::optional<Source>& source = request().standard_input;
-  if (submission.standard_input) {
-    read_stdin_from(std::move(submission.standard_input));
-  } else if (!interactive_ && source && std::holds_alternative<Bytes>(*source)) {
-    stdin_.take_from(std::get<Bytes>(*source).data);
+  // A stdin file counts in the memory of all jobs.
+  if (const auto total = services.launcher.memory_bound().total) limit_stdin_file(*total);
+  Fd& own = submission.standard_input;
+  if (struct stat status{}; own && ::fstat(own.get(), &status) == 0 && S_ISREG(status.st_mode)) {
+    const off_t offset = ::lseek(own.get(), 0, SEEK_CUR);
+    spec_.own_stdin = {std::make_shared<const Fd>(std::move(own)), offset};
+  } else if (own || interactive_) {
+    spec_.is_streamed = true;
+    if (own) read_stdin_from(std::move(own));
   }
+}
+
+void Command::keep_within(const Limits& sandbox) {
+  spec_.most_memory = sandbox.memory;
+  limit_stdin_file(sandbox.memory);
+}
+
+void Command::limit_stdin_file(Size memory) {
+  spec_.most_stdin_bytes = std::min(spec_.most_stdin_bytes, Size{memory.bytes / 4});
 }
 
 void Command::handle(CommandLifecycle::Event event) {
@@ -42,7 +55,7 @@ void Command::perform(CommandLifecycle::Action action) {
     case Action::send_spec:
       return send_spec();
     case Action::feed_stdin:
-      return spec_.has_stdin ? stdin_.start(std::move(runner_.in)) : runner_.in.reset();
+      return interactive_ || stdin_.has_source() ? stdin_.start(std::move(runner_.in)) : runner_.in.reset();
     case Action::arm_setup_timer:
       return arm_timer(Clock::now() + services_.phase_limit);
     case Action::arm_wall_timer:
@@ -130,6 +143,8 @@ void Command::take_report(const wire::Report& report) {
     handle(CommandLifecycle::Started{});
     if (hooks_.on_start) hooks_.on_start();
   }
+  if (report.kind == wire::Report::Kind::clue && clues_.size() < wire::Clue::most)
+    clues_.push_back({report.clue, report.failed_path});
   if (report.kind == wire::Report::Kind::ended) take_end(report);
 }
 
@@ -179,7 +194,15 @@ void Command::deliver() {
   result_.err = std::move(streams_[1].capture).finish();
   if (result_.verdict == Verdict::wall_limit && !result_.hit("idle")) result_.limits_hit.emplace_back("wall");
   hint_at_full_workspace(request(), result_);
-  hooks_.on_result(std::move(result_));
+  if (!request().explain) return hooks_.on_result(std::move(result_));
+
+  // The host is looked at only now, so the command cannot learn what is there, not even by timing.
+  auto explain = [clues = std::move(clues_), request = spec_.request, result = std::move(result_),
+                  access = permit_.access]() mutable {
+    result.denied = rank_denials(clues, *request, result, access);
+    return std::move(result);
+  };
+  services_.workers.run(std::move(explain), std::move(hooks_.on_result), request().principal);
 }
 
 }  // namespace entomb

@@ -10,6 +10,7 @@
 #include "ring/supervisor/services.hpp"
 #include "ring/supervisor/stdin_feed.hpp"
 #include "ring/supervisor/submission.hpp"
+#include "sandbox/supervisor/reports/denials.hpp"
 #include "sandbox/supervisor/specs/command_spec.hpp"
 
 namespace entomb {
@@ -30,12 +31,14 @@ class Command {
   Command(const Command&) = delete;
 
   void set_owner(Owner owner) { owner_ = std::move(owner); }
+  // For a further command.
+  void keep_within(const Limits& sandbox);
   // Starts the clock for getting it to `exec`.
   void begin() { handle(CommandLifecycle::Admitted{}); }
   // Asks the hook whether it may still run, and refuses it if not. It asks only once.
   bool admit();
   void assign(Runner runner);
-  // For `started` and `ended`.
+  // For `started`, `clue` and `ended`.
   void take_report(const wire::Report& report);
   void note_vanished();
   void stop(Verdict verdict) { handle(CommandLifecycle::StopRequested{verdict}); }
@@ -70,6 +73,7 @@ class Command {
   void handle(CommandLifecycle::Event event);
   void perform(CommandLifecycle::Action action);
   void arm_timer(Clock::time_point time);
+  void limit_stdin_file(Size memory);
   void send_spec();
   void take_sent(Result<CommandSpec::Sent> sent);
   void read_stdin_from(Fd source);
@@ -92,6 +96,7 @@ class Command {
   bool interactive_;
   Ticket sending_;
   Pending timer_;
+  std::vector<WitnessedClue> clues_;
   int wait_status_ = 0;
   Clock::time_point submitted_ = Clock::now();
   std::optional<Clock::time_point> admitted_;

@@ -138,7 +138,8 @@ void Pool::build(Shelves::iterator shelf) {
   if (auto running = launcher_.ensure_running(); !running) return refuse_first(shelf->second, running.error());
   auto sockets = make_message_sockets();
   if (!sockets) return refuse_first(shelf->second, sockets.error());
-  SandboxResources resources = launcher_.allot(spares_ > 0 && !shelf->first.proxied && !shelf->first.open);
+  const SandboxSpec& spec = shelf->first;
+  SandboxResources resources = launcher_.allot(spares_ > 0 && !spec.proxied && !spec.open && !spec.explained);
   auto& building = shelf->second.building;
   const auto entry =
       building.insert(building.end(), Watched{{resources.groups, false, std::move(sockets.value().first)}, {}});

@@ -10,8 +10,9 @@ constexpr Duration wrap_up_time = std::chrono::milliseconds(50);
 
 SandboxSpec seed_of(Submission& submission) {
   const bool open = submission.kind == RequestKind::sandbox;
-  return {
-      .open = open, .piped_stdin = open || submission.has_stdin(), .attachments = std::move(submission.attachments)};
+  return {.open = open,
+          .piped_stdin = open || submission.may_need_pipe(),
+          .attachments = std::move(submission.attachments)};
 }
 
 Command make_main(JobServices& services, Submission submission, JobHooks hooks) {
@@ -86,6 +87,10 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
     if (open_) open_->take_report(report, fds);
     return;
   }
+  if (report.kind == wire::Report::Kind::sockets) {
+    if (proxy_) proxy_->own_loopback().take({std::move(fds[0]), std::move(fds[1])});
+    return;
+  }
   if (report.kind == wire::Report::Kind::ended) return take_last_report(report, fds);
   if (spec_.open && !open_) note_open();
   main_.take_report(report);
@@ -104,6 +109,7 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
     ENTOMB_TRY(open_->check_room());
     return settle_controls(command.request(), missing_, command.result());
   };
+  command.keep_within(request().limits);
   const Result<> allowed = may_run();
   if (allowed) return open_->add(command, std::move(on_finished));
   command.set_owner({.on_finished = std::move(on_finished)});

@@ -79,7 +79,9 @@ void Sandbox::build() {
 void Sandbox::run_main() {
   step_.reset();
   if (built_.proxy) {
-    auto proxy = Proxy::start(services_.loop, std::move(built_.proxy), request(), main_.hooks().on_target);
+    OwnLoopback own_loopback([this] { init_.send(wire::Instruction::Kind::make_sockets, wire::main_command); });
+    auto proxy = Proxy::start(services_.loop, std::move(built_.proxy), request(), main_.hooks().on_target,
+                              std::move(own_loopback));
     if (!proxy) return main_.fail(Verdict::refused, proxy.error());
     proxy_ = std::move(proxy.value());
   }

@@ -10,11 +10,6 @@ constexpr size_t push_overhead = 256;
 
 }  // namespace
 
-void StdinFeed::take_from(std::string_view bytes) {
-  borrowed_ = bytes;
-  has_end_ = true;
-}
-
 void StdinFeed::take_from(Fd source, std::function<void(int)> on_error) {
   source_ = std::move(source);
   on_error_ = std::move(on_error);
@@ -41,9 +36,8 @@ void StdinFeed::start(Fd pipe) {
 }
 
 void StdinFeed::feed() {
-  while (!borrowed_.empty() || !pushed_.empty()) {
-    const std::string_view unwritten =
-        (pushed_.empty() ? borrowed_ : std::string_view(pushed_.front().bytes)).substr(written_);
+  while (!pushed_.empty()) {
+    const std::string_view unwritten = std::string_view(pushed_.front().bytes).substr(written_);
     const ssize_t count = unwritten.empty() ? 0 : ::write(pipe_.get(), unwritten.begin(), unwritten.size());
     if (count != std::ssize(unwritten)) {
       written_ += static_cast<size_t>(std::max<ssize_t>(count, 0));
@@ -51,8 +45,6 @@ void StdinFeed::feed() {
       return;
     }
     written_ = 0;
-    borrowed_ = {};
-    if (pushed_.empty()) break;
     const Pushed whole = std::move(pushed_.front());
     pushed_.pop_front();
     pushed_bytes_ -= whole.bytes.size();

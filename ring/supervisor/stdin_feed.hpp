@@ -8,7 +8,7 @@
 
 namespace entomb {
 
-// Feeds a command's stdin as fast as the command reads it, and closes the pipe at the end. Use one of the three ways to
+// Feeds a command's stdin as fast as the command reads it, and closes the pipe at the end. Use one of the two ways to
 // give it bytes. It holds them until start().
 class StdinFeed {
  public:
@@ -18,13 +18,12 @@ class StdinFeed {
 
   explicit StdinFeed(Loop& loop) : loop_(loop) {}
 
-  // `bytes` must outlive this.
-  void take_from(std::string_view bytes);
   // `on_error` gets an errno if the source cannot be read. The pipe then stays open, so the command sees no false end.
   void take_from(Fd source, std::function<void(int)> on_error);
   // Fails if more than `most_pushed_bytes` would be waiting, or if the end has been pushed.
   Result<> push(std::string bytes, bool is_end, Written written);
 
+  [[nodiscard]] bool has_source() const { return reader_.has_value(); }
   void start(Fd pipe);
   // Closes the pipe and the source. It calls nobody, and so is safe anywhere.
   void stop();
@@ -46,8 +45,7 @@ class StdinFeed {
   std::function<void(int)> on_error_;
   std::list<Pushed> pushed_;
   size_t pushed_bytes_ = 0;
-  std::string_view borrowed_;
-  size_t written_ = 0;  // Of the first in `pushed_`, or of `borrowed_`.
+  size_t written_ = 0;  // Of the first in `pushed_`.
   bool has_end_ = false;
   Pending writable_;
 };

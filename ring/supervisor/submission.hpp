@@ -17,7 +17,11 @@ namespace entomb {
 struct Submission {
   static Result<Submission> make(Request request, std::string_view digest_secret, RequestKind kind = RequestKind::job);
 
-  [[nodiscard]] bool has_stdin() const { return standard_input || interactive || request->standard_input; }
+  // A path can turn out to be a FIFO, or a file too large to copy.
+  [[nodiscard]] bool may_need_pipe() const {
+    return standard_input || interactive ||
+           (request->standard_input && !std::holds_alternative<Bytes>(*request->standard_input));
+  }
 
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.

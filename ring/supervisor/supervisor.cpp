@@ -59,7 +59,7 @@ Result<> Supervisor::check_needs(const Entry& entry, const Request& request) con
 void Supervisor::submit(Submission submission, JobHooks hooks) {
   if (submission.kind == RequestKind::command) return add_command(std::move(submission), std::move(hooks), {});
   const Share share = submission.share;
-  const Budget needs = Budget::needed_by(*submission.request, submission.kind, submission.has_stdin());
+  const Budget needs = Budget::needed_by(*submission.request, submission.kind, submission.may_need_pipe());
   Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
   Sandbox& sandbox = *entry.sandbox;
   entry.needs = needs;
@@ -80,7 +80,7 @@ void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec 
   const std::string id = submission.identity.id;
   const std::string sandbox_id = submission.sandbox;
   Entry& entry = add(id);
-  entry.needs = Budget::needed_by(*submission.request, RequestKind::command, submission.has_stdin());
+  entry.needs = Budget::needed_by(*submission.request, RequestKind::command, submission.may_need_pipe());
   hooks.on_admission = [this, &entry, ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
     if (ask) ENTOMB_TRY(ask(permit));
     ENTOMB_TRY(check_needs(entry, entry.command->request()));
@@ -106,10 +106,12 @@ std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::st
   if (Sandbox* found = find_sandbox(sandbox)) request = defaults_for_commands(found->main().request());
   request.argv = std::move(argv);
   request.env.clear();
+  request.explain = false;
   // The limits that the user chose for commands are not for Entomb's own work.
   Limits& limits = request.limits;
   limits.cpu.reset();
   limits.stack = Limits().stack;
+  limits.hard_stack.reset();
   limits.output = Size{0};
   limits.on_output_limit = OnOutputLimit::truncate;
   limits.grace = {};

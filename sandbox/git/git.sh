@@ -70,9 +70,24 @@ use_server() {
     GIT_CONFIG_VALUE_0='!give() { [ "$1" != get ] || for _ in 1 2; do IFS= read -r line; printf "%s\n" "$line"; done <&9; }; give'
 }
 
+is_commit_id() { [[ $1 =~ ^[[:xdigit:]]{40}([[:xdigit:]]{24})?$ ]]; }
+
+# further_ref REF: prints a refspec that gives the checkout REF. $ids has the source's refs by their full names. A server
+# or a bare repository has no origin, so there origin/NAME is its own branch.
+further_ref() {
+  local ref=$1 name id=''
+  for name in "$ref" "refs/$ref" "refs/tags/$ref" "refs/heads/$ref" "refs/remotes/$ref"; do
+    [[ $name != refs/* || -z ${ids[$name]:-} ]] || id=${ids[$name]}
+    [[ -z $id ]] || break
+  done
+  [[ $id || $ref != origin/* ]] || id=${ids[refs/heads/${ref#origin/}]:-}
+  if is_commit_id "$ref"; then id=${ref,,} name=refs/commits/${ref,,}; fi
+  [[ $id ]] || fail "it has no branch or tag '$ref'; of a further commit, give the whole id"
+  echo "further $id:$name"
+}
+
 resolve_on_server() {
   local ref=$1 id name commit='' wanted='' branch='' head=''
-  local -A ids
   git ls-remote --symref -- "$URL" >/tmp/refs
   while IFS=$'\t' read -r id name; do
     case $id,$name in
@@ -91,21 +106,28 @@ resolve_on_server() {
   done
   [[ $name != HEAD ]] || name=$head
   [[ -z $commit || $name != refs/heads/* ]] || branch=$name
-  if [[ $ref =~ ^[[:xdigit:]]{40}([[:xdigit:]]{24})?$ ]]; then commit=${ref,,} wanted=${ref,,} branch=; fi
+  if is_commit_id "$ref"; then commit=${ref,,} wanted=${ref,,} branch=; fi
   [[ $commit || $ref != HEAD ]] || fail "it is empty, or has no default branch; name one with --ref"
   [[ $commit ]] || fail "it has no branch or tag '$ref'; of a commit on a server, give the whole id"
   printf 'commit %s\nwanted %s\nbranch %s\n' "$commit" "$wanted" "$branch"
   [[ $URL == https:* || -z ${GIT_CONFIG_COUNT:-} ]] || echo "warning: over http:// the credential travels in the clear"
 }
 
-# resolve REF: prints the commit, its branch if REF names one, and the tags.
+# resolve REF FURTHER_REF...: prints the commit, its branch if REF names one, the tags, and the further refs.
 resolve() {
-  local ref=$1 commit branch=''
-  if [[ ${URL:-} ]]; then
-    resolve_on_server "$ref"
-    return
+  local -A ids
+  local ref id name
+  if [[ ${URL:-} ]]; then resolve_on_server "$1"; else resolve_locally "$1"; fi
+  shift
+  if (($# > 0)) && [[ -z ${URL:-} ]]; then
+    while read -r id name; do ids[$name]=$id; done < <(git for-each-ref --format='%(objectname) %(refname)')
   fi
-  view /tmp/view "$COMMON" "$OWN"
+  for ref; do further_ref "$ref"; done
+}
+
+resolve_locally() {
+  local ref=$1 commit branch=''
+view /tmp/view "$COMMON" "$OWN"
   export GIT_DIR=$git_dir
   commit=$(git rev-parse --quiet --verify --end-of-options "$ref^{commit}") ||
     fail "it has no branch, tag or commit '$ref'"
@@ -120,14 +142,14 @@ resolve() {
   fi
 }
 
-# fetch_objects FOLDER SOURCE REFSPEC DEPTH
+# fetch_objects FOLDER SOURCE DEPTH REFSPEC...
 fetch_objects() {
   git -C "$1" -c core.logAllRefUpdates=false -c fetch.unpackLimit=1 fetch --quiet --no-write-fetch-head --no-auto-gc \
-    --no-recurse-submodules --update-shallow ${4:+--depth="$4"} "$2" "$3"
+    --no-recurse-submodules --update-shallow ${3:+--depth="$3"} "$2" "${@:4}"
 }
 
-# Takes only what the commit reaches, and its tags: no other branch, no stash, no remote.
-# fetch FOLDER COMMON OWN TREE COMMIT WANTED BRANCH
+# Takes only what the commit and the further refs reach, and their tags: no other branch, no stash, no remote.
+# fetch FOLDER COMMON OWN TREE COMMIT WANTED BRANCH FURTHER_REFSPEC...
 fetch() {
   local folder=$1 common=$2 own=$3 tree=$4 commit=$5 wanted=$6 branch=$7 source=/tmp/view$((++views))
   if [[ ${URL:-} ]]; then
@@ -141,12 +163,12 @@ fetch() {
   # The checkout is copied, which keeps only sizes and modification times.
   "${git[@]}" config core.checkStat minimal
   "${git[@]}" config core.trustCtime false
-  local refspec=$wanted:${branch:-refs/entomb}
-  if ! fetch_objects "$folder" "$source" "$refspec" "$depth"; then
+  local refspecs=("$wanted:${branch:-refs/entomb}" "${@:8}")
+  if ! fetch_objects "$folder" "$source" "$depth" "${refspecs[@]}"; then
     lacks_objects "$source" "$commit" || exit 1
     ! lacks_objects "$source" --max-count=1 "$commit" ||
       fail "it is damaged, or a partial clone that lacks files of commit $commit; check that out in it once, or give its URL"
-    fetch_objects "$folder" "$source" "$refspec" 1
+    fetch_objects "$folder" "$source" 1 "${refspecs[@]}"
     echo "warning: the repository is a partial clone that lacks older files, so the job gets no history"
   fi
   "${git[@]}" checkout --quiet --detach "$commit"
@@ -186,10 +208,10 @@ fetch_submodules() {
   done
 }
 
-# checkout COMMIT WANTED BRANCH DEPTH SUBMODULES: fills /workspace.
+# checkout COMMIT WANTED BRANCH DEPTH SUBMODULES FURTHER_REFSPEC...: fills /workspace.
 checkout() {
   views=0 depth=$4 submodules=$5
-  fetch /workspace "${COMMON:-}" "${OWN:-}" "${TREE:-}" "$1" "$2" "$3"
+  fetch /workspace "${COMMON:-}" "${OWN:-}" "${TREE:-}" "$1" "$2" "$3" "${@:6}"
 }
 
 # diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do

@@ -98,6 +98,7 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
 
 HelperJob resolve_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin) {
   HelperJob job = git_job(parent, limits, {"resolve", parent.repo->ref});
+  std::ranges::copy(parent.repo->refs, std::back_inserter(job.request.argv));
   give_origin(job, parent, origin);
   return job;
 }
@@ -108,6 +109,7 @@ HelperJob checkout_job(const Request& parent, const GitLimits& limits, const Git
   HelperJob job = git_job(parent, limits,
                           {"checkout", resolved.commit, resolved.wanted, resolved.branch,
                            repo.depth == 0 ? "" : std::to_string(repo.depth), repo.submodules ? "yes" : ""});
+  std::ranges::copy(resolved.further, std::back_inserter(job.request.argv));
   give_origin(job, parent, origin);
   // The workspace's caps cover only what the job writes on top of an overlay.
   give_room(job, parent, std::max(parent.limits.workspace, repo.overlay ? limits.overlay_bytes : Size()),
@@ -154,10 +156,11 @@ Result<GitAnswer> read_answer(const JobResult& result, const GitOrigin& origin) 
     if (word == "commit") answer.commit = printable(rest);
     if (word == "wanted") answer.wanted = printable(rest);
     if (word == "branch") answer.branch = rest;
+    if (word == "further") answer.further.push_back(rest);
     if (word == "tag") answer.tags += rest;
     if (word == "warning:") answer.warnings.push_back(printable(rest));
   }
-  answer.tags = digest_of(answer.tags);
+  answer.tags = digest_of(answer.tags + join(answer.further, " "));
   return answer;
 }
 

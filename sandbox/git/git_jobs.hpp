@@ -24,7 +24,8 @@ struct GitAnswer {
   std::string commit;
   std::string wanted;  // What to ask the source for: the commit, or the tag that a server offers in its place.
   std::string branch;  // "refs/heads/NAME", or empty.
-  std::string tags;    // A digest of all of them.
+  std::string tags;    // A digest of them all, and of the further refs.
+  std::vector<std::string> further;  // Refspecs.
   std::vector<std::string> warnings;
 };
 

@@ -36,6 +36,8 @@ class CgroupTree {
     return read_number(sandbox_pids_events_.get(), "max ");
   }
 
+  [[nodiscard]] const wire::Hierarchies& hierarchies() const { return hierarchies_; }
+
   static constexpr size_t fd_count = 1 + wire::max_hierarchies;
   [[nodiscard]] std::array<int, fd_count> fds() const;
 

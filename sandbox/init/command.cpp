@@ -1,5 +1,6 @@
 #include "sandbox/init/command.hpp"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -7,6 +8,8 @@
 #include <bit>
 #include <csignal>
 
+#include "sandbox/init/witness/attempts.hpp"
+#include "sandbox/init/witness/witness.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -37,8 +40,9 @@ Try<> Command::fork_runner() {
   ENTOMB_TRY(check(Step::resources, ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())));
   before_exec_.reset(ends[0]);
   const Fd runners_end(ends[1]);
-  Runner runner{sandbox_.order,  number_, sandbox_.control, runners_end.get(), std::move(sandbox_.proxy),
-                sandbox_.quotas, group_,  handover_};
+  ENTOMB_LET(stdin_file_, own(Step::resources, ::memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
+  Runner runner{sandbox_.order,    sandbox_.cgroups.hierarchies(), number_,         sandbox_.control, runners_end.get(),
+                stdin_file_.get(), std::move(sandbox_.proxy),      sandbox_.quotas, group_,           handover_};
   ENTOMB_LET(process_, group_.fork_runner());
   if (process_ == 0) become_runner(runner);
   group_.close_entrances();
@@ -54,16 +58,13 @@ Try<> Command::let_runner_go_on() {
 
 void Command::ask_for_events(Events events, int64_t now) const {
   const auto unless_paused = [&](const Fd& pipe) { return now < discard_at_ ? -1 : pipe.get(); };
-  const std::array fds{before_exec_.get(), group_.oom_alarm(), unless_paused(discarded_[0]),
-                       unless_paused(discarded_[1])};
+  const std::array fds{before_exec_.get(),           group_.oom_alarm(), unless_paused(discarded_[0]),
+                       unless_paused(discarded_[1]), listener_.get(),    is_witnessed() ? sandbox_.resolver.get() : -1};
   std::ranges::transform(fds, events.begin(), [](int fd) { return pollfd{fd, POLLIN, 0}; });
 }
 
 Try<> Command::take_events(Events events) {
-  if (events[0].revents != 0) {
-    before_exec_.reset();
-    if (handover_.spec.action != Action::open) ENTOMB_TRY(note_start());
-  }
+  if (events[0].revents != 0) ENTOMB_TRY(hear_runner());
   if (events[1].revents != 0) {
     ENTOMB_TRY(group_.oom_count());
     // In an open sandbox, the command whose process is killed answers for it.
@@ -74,7 +75,21 @@ Try<> Command::take_events(Events events) {
     discard_some(discarded_[i]);
     discard_at_ = now_ns() + discard_pause;
   }
+  if ((events[4].revents & POLLIN) != 0)
+    answer_call(listener_, handover_.is_pinned, is_witnessed() && !reported_ ? &clues_ : nullptr);
+  if ((events[4].revents & POLLHUP) != 0) listener_.reset();  // No process has that filter any more.
+  if (events[5].revents != 0) refuse_lookup(sandbox_.resolver, clues_);
   return success();
+}
+
+Try<> Command::hear_runner() {
+  PassedFds fds;
+  if (char word = 0; sandbox_.order.explained && receive_message(before_exec_.get(), &word, 1, fds) == 1) {
+    listener_ = std::move(fds[0]);
+    return success();
+  }
+  before_exec_.reset();
+  return handover_.spec.action == Action::open ? success() : note_start();
 }
 
 Try<> Command::note_start() {
@@ -89,8 +104,8 @@ Try<> Command::note_start() {
 // The supervisor may be blocked in writing to the runner, and the command's deadline has not begun.
 void Command::note_suspension(pid_t process) const {
   char nothing = 0;
-  const bool is_runner = process == process_ && before_exec_ &&
-                         ::recv(before_exec_.get(), &nothing, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN;
+  const bool is_runner =
+      process == process_ && before_exec_ && ::recv(before_exec_.get(), &nothing, 1, MSG_DONTWAIT | MSG_PEEK) != 0;
   if (is_runner && !is_main()) ::kill(process, SIGKILL);
 }
 
@@ -247,7 +262,8 @@ Try<> Command::count_refused_forks() {
 
 Try<> Command::account_for_memory() {
   ENTOMB_LET(report_.peak_memory, group_.peak_memory());
-  if (report_.peak_memory == 0) report_.peak_memory = largest_process_;
+  const uint64_t for_stdin = std::min(report_.peak_memory, handover_.spec.memory_for_stdin());
+  report_.peak_memory = report_.peak_memory == 0 ? largest_process_ : report_.peak_memory - for_stdin;
   ENTOMB_LET(const uint64_t kills, group_.oom_kills());
   if (kills == 0 || is_open_) return success();
   ENTOMB_LET(const int64_t ooms, sandbox_.cgroups.count_own_ooms(group_));
@@ -279,6 +295,9 @@ Try<> Command::report_end() {
   report_.took_spec = handover_.took_spec;
   report_.failure = handover_.failure;
   report_.failed_path = handover_.failed_path;
+  for (const auto& [clue, text] : clues_.entries())
+    ENTOMB_TRY(send({.kind = ReportKind::clue, .clue = clue, .failed_path = text}));
+  clues_.clear();
   ENTOMB_TRY(account_for_memory());
   if (is_main() || !killed_) ENTOMB_TRY(count_refused_forks());
   if (has_started()) ENTOMB_TRY(account_for_time());

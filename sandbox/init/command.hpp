@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include "sandbox/init/sandbox.hpp"
+#include "sandbox/init/witness/clue_book.hpp"
 #include "sandbox/runner/runner.hpp"
 
 namespace entomb::launcher {
@@ -14,7 +15,7 @@ namespace entomb::launcher {
 // A failure of any method but fork_runner() means that init can no longer do that, and must exit.
 class Command {
  public:
-  static constexpr size_t event_count = 4;
+  static constexpr size_t event_count = 6;
   using Events = std::span<pollfd, event_count>;
 
   // `handover` must be in memory that the runner will share.
@@ -56,7 +57,11 @@ class Command {
 
  private:
   [[nodiscard]] bool is_main() const { return number_ == wire::main_command; }
+  [[nodiscard]] bool is_witnessed() const {
+    return listener_ && has_started() && handover_.spec.action == wire::CommandSpec::Action::execute;
+  }
   [[nodiscard]] bool has_started() const { return handover_.started_ns != 0 && handover_.failure.step == Step::none; }
+  Try<> hear_runner();
   Try<> note_start();
   Try<> settle_processes();
   [[nodiscard]] Try<> signal(int signal) const;
@@ -76,6 +81,9 @@ class Command {
   Handover& handover_;
   pid_t process_ = 0;
   Fd before_exec_;  // The runner's end closes when it executes the command, or dies.
+  Fd stdin_file_;
+  Fd listener_;  // These two only with `explain`.
+  ClueBook clues_;
   std::array<Fd, 2> discarded_;
   wire::Report report_{.unprompted = true};
   bool is_open_ = false;  // It is the main command of an open sandbox, and has staged the inputs.

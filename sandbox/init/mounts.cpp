@@ -13,11 +13,12 @@ using MountKind = wire::Mount::Kind;
 struct WritableFolder {
   const char* name;
   const char* path;
+  mode_t mode;
 };
 
 // One file system holds them all, so that one cap covers them. It is mounted at /tmp first, so /tmp comes last.
 constexpr WritableFolder writable_folders[] = {
-    {"workspace", "/workspace"}, {"home", "/home/job"}, {"shm", "/dev/shm"}, {"tmp", "/tmp"}};
+    {"workspace", "/workspace", 0755}, {"home", "/home/job", 0755}, {"shm", "/dev/shm", 01777}, {"tmp", "/tmp", 01777}};
 
 // The layers go in the current folder, the root of the workspace's file system, which the job cannot reach.
 Try<> attach_overlay(uint32_t index, const Fd& source, const char* target) {
@@ -49,8 +50,8 @@ Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sourc
     ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
   }
   ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
-  for (const auto& [name, path] : writable_folders) {
-    ENTOMB_TRY(check(Step::workspace, ::mkdir(name, 0755)));
+  for (const auto& [name, path, mode] : writable_folders) {
+    ENTOMB_TRY(check(Step::workspace, ::mkdir(name, mode)));
     ENTOMB_TRY(check(Step::workspace, ::mount(name, path, nullptr, MS_BIND, nullptr)));
   }
   return open_file(Step::workspace, AT_FDCWD, ".", O_PATH);

@@ -17,6 +17,7 @@ struct Sandbox {
   Cgroup main_group{};
   MountSources sources{};
   Fd proxy;
+  Fd resolver;   // With `explain`.
   Fd workspace;  // The root of its file system, once init has mounted that.
 };
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "sandbox/system/network.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -120,6 +121,7 @@ Try<> Watch::obey() {
   if (receive_message(sandbox_.control, &instruction, sizeof instruction, fds) != sizeof instruction)
     return Failure{Step::resources, EPIPE};
   const auto [kind, number] = instruction;
+  if (kind == Kind::make_sockets) return send_sockets(sandbox_.control);
   const int signal = kind == Kind::kill ? SIGKILL : SIGTERM;
   if (number == wire::main_command) {
     note_sandbox_stop();

@@ -40,6 +40,10 @@ Try<> brief_launcher(Host& host, pid_t launcher, const Fd& channel) {
     ENTOMB_TRY(check(Step::map_ids, send_message(channel.get(), "m", 1)));
   }
   if (!host.receive_cgroups(wire::launcher_socket)) return success();
+  // To start a runner in its group, init must be able to write cgroup.procs of the folder above both.
+  if (host.identity.privileged && host.hierarchies.unified && host.cgroups.size() > 0)
+    ENTOMB_TRY(check(Step::cgroup,
+                     ::fchownat(host.cgroups[0].get(), "cgroup.procs", host.identity.uid, host.identity.gid, 0)));
   std::array<int, wire::max_hierarchies> folders{};
   for (size_t i = 0; i < host.cgroups.size(); ++i) folders[i] = host.cgroups[i].get();
   const ssize_t sent = send_message(channel.get(), &host.hierarchies, sizeof host.hierarchies,
@@ -82,7 +86,9 @@ Try<> keep_launcher(Host& host) {
     to_launcher.reset();
     const auto served = serve_orders(host, std::move(to_keeper));
     if (!served) report_failure(wire::launcher_socket, served.error());
-    ::_exit(0);
+    // If a seccomp profile refuses this, _exit() would end only this thread, and leave the assistant waiting for ever.
+    ::syscall(SYS_exit_group, 0);
+    __builtin_trap();
   }
   to_keeper.reset();
   const Try<> outcome = brief_launcher(host, launcher, to_launcher);

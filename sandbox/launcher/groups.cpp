@@ -55,12 +55,7 @@ Try<> make_groups(const Host& host, Sandbox& sandbox) {
 
 Try<Fd> make_init_group(const Host& host) {
   if (!host.hierarchies.unified || host.cgroups.size() == 0) return Fd();
-  const int parent = host.cgroups[0].get();
-  // To start the runner in its group, init must be able to write cgroup.procs of the folder above both.
-  if (host.identity.privileged) {
-    ENTOMB_TRY(check(Step::cgroup, ::fchownat(parent, "cgroup.procs", host.identity.uid, host.identity.gid, 0)));
-  }
-  return make_cgroup(parent, "inits");
+  return make_cgroup(host.cgroups[0].get(), "inits");
 }
 
 void remove_groups(const Host& host, const wire::ReleaseOrder& order) {

@@ -9,8 +9,8 @@
 
 #include "filters.hpp"
 #include "sandbox/init/init.hpp"
+#include "sandbox/launcher/assistant.hpp"
 #include "sandbox/launcher/groups.hpp"
-#include "sandbox/launcher/side_by_side.hpp"
 #include "sandbox/launcher/sources.hpp"
 #include "sandbox/system/network.hpp"
 
@@ -43,34 +43,72 @@ Try<> set_inheritance() {
   return check(Step::user_namespace, ::setdomainname("", 0));
 }
 
-Try<> build(const Host& host, const Fd& init_group, const Quotas& quotas, Roots& roots, const wire::BuildOrder& order,
-            PassedFds& fds) {
-  if (fds.incomplete) return Failure{Step::resources, EMFILE};
-  Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas, CgroupTree(host.hierarchies)};
-  ENTOMB_TRY(open_sources(order, fds, roots, sandbox.sources));
-  if (order.open) {
-    ENTOMB_TRY(roots.enter_host());
-    ENTOMB_TRY(make_groups(host, sandbox));
+// Builds sandboxes, one at a time.
+class Builder {
+ public:
+  explicit Builder(const Host& host) : host_(host) {}
+
+  // While the host's /proc is in sight.
+  Try<> start() {
+    ENTOMB_TRY(quotas_.measure());
+    ENTOMB_TRY(roots_.remember_host());
+    return assistant_.start();
   }
-  Fd network = order.used_network ? std::move(fds[fds.size() - 1]) : Fd();
-  const auto make_network_and_group = [&]() -> Try<> {
+
+  Try<> build(const wire::BuildOrder& order, PassedFds& fds) {
+    if (fds.incomplete) return Failure{Step::resources, EMFILE};
+    Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas_, CgroupTree(host_.hierarchies)};
+    ENTOMB_TRY(open_sources(order, fds, roots_, sandbox.sources));
+    if (order.open) ENTOMB_TRY(roots_.enter_host());
+    Fd network = order.used_network ? std::move(fds[fds.size() - 1]) : Fd();
+    const auto make_the_rest = [&] { return make_all_but_root(sandbox, network); };
+    const auto build_root = [&] { return roots_.build_root(order); };
+    ENTOMB_TRY(roots_.has_root(order) ? make_the_rest() : assistant_.side_by_side(make_the_rest, build_root));
+    ENTOMB_TRY(roots_.enter_root(order));
+    ENTOMB_TRY(enter_network(network, order.offer_network && !order.used_network));
+    if (order.proxied) {
+      ENTOMB_LET(sandbox.proxy, listen_for_proxy());
+    }
+    if (!order.explained) return fork_init(sandbox);
+
+    ENTOMB_LET(sandbox.resolver, listen_for_lookups());
+    // Its init must lack the allowlist, whose refusals nothing can witness. Each runner loads a filter in its place.
+    return assistant_.side_by_side([] { return Try<>(success()); },
+                                   [&]() -> Try<> {
+                                     ENTOMB_TRY(roots_.lead_into_root(order));
+                                     ENTOMB_TRY(enter_network(network, false));
+                                     return fork_init(sandbox);
+                                   });
+  }
+
+ private:
+  Try<> make_all_but_root(Sandbox& sandbox, Fd& network) {
+    if (!is_prepared_) {
+      ENTOMB_LET(init_group_, make_init_group(host_));
+      ENTOMB_TRY(load_filter(filters::allowlist));
+      is_prepared_ = true;
+    }
     if (!network) {
       ENTOMB_LET(network, make_network());
     }
-    return order.open ? success() : make_groups(host, sandbox);
-  };
-  ENTOMB_LET(const bool has_root, roots.enter_root(order));
-  ENTOMB_TRY(has_root ? make_network_and_group()
-                      : side_by_side([&] { return roots.build_root(order); }, make_network_and_group));
-  ENTOMB_TRY(enter_network(network, order.offer_network && !order.used_network));
-  if (order.proxied) {
-    ENTOMB_LET(sandbox.proxy, listen_for_proxy());
+    return make_groups(host_, sandbox);
   }
-  const pid_t init =
-      fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS, init_group.get());
-  if (init == 0) become_init(sandbox);
-  return check(Step::user_namespace, init);
-}
+
+  Try<> fork_init(Sandbox& sandbox) const {
+    require(is_prepared_);
+    const pid_t init =
+        fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS, init_group_.get());
+    if (init == 0) become_init(sandbox);
+    return check(Step::user_namespace, init);
+  }
+
+  const Host& host_;
+  Quotas quotas_;
+  Roots roots_;
+  Assistant assistant_;
+  Fd init_group_;
+  bool is_prepared_ = false;  // What is needed once is done beside the building of the first root.
+};
 
 }  // namespace
 
@@ -79,13 +117,9 @@ Try<> serve_orders(Host& host, Fd keeper) {
   if (char mapped = 0; host.identity.privileged && ::read(keeper.get(), &mapped, 1) != 1) return success();
   ENTOMB_TRY(take_job_ids(host.identity));
   ENTOMB_TRY(set_inheritance());
-  Quotas quotas;
-  ENTOMB_TRY(quotas.measure());
-  Roots roots;
-  ENTOMB_TRY(roots.remember_host());
-  ENTOMB_TRY(load_filter(filters::allowlist));
+  Builder builder(host);
+  ENTOMB_TRY(builder.start());
   if (!host.receive_cgroups(keeper.get())) return success();
-  ENTOMB_LET(const Fd init_group, make_init_group(host));
 
   static wire::BuildOrder order;
   for (;;) {
@@ -96,7 +130,7 @@ Try<> serve_orders(Host& host, Fd keeper) {
       wire::ReleaseOrder release;
       std::memcpy(static_cast<void*>(&release), &order, sizeof release);
       remove_groups(host, release);
-    } else if (const auto built = build(host, init_group, quotas, roots, order, fds); !built) {
+    } else if (const auto built = builder.build(order, fds); !built) {
       report_failure(fds[0].get(), built.error());
     }
     keeper.reset();

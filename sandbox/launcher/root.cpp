@@ -1,12 +1,14 @@
 #include "sandbox/launcher/root.hpp"
 
-#include <dirent.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
 
+#include "sandbox/launcher/furniture.hpp"
+#include "sandbox/launcher/public_settings.hpp"
+#include "sandbox/system/folder.hpp"
 #include "sandbox/system/mounting.hpp"
 
 namespace entomb::launcher {
@@ -18,32 +20,11 @@ constexpr int64_t template_lifetime_ns = 10'000'000'000;
 // Links into /usr on most hosts; folders on the rest.
 constexpr const char* system_folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"};
 
-// Public data that programs in /usr need. With them comes /etc/java*, where the JDK keeps part of itself.
-constexpr const char* shared_configuration[] = {
-    "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime", "/etc/os-release",      "/etc/protocols",
-    "/etc/services",     "/etc/fonts",       "/etc/ssl/certs", "/etc/ssl/openssl.cnf", "/etc/crypto-policies"};
-
+// Public data that is too large to copy. With it comes /etc/java*, where the JDK keeps part of itself.
+constexpr const char* shared_data[] = {
+    "/etc/ld.so.cache", "/etc/mime.types",      "/etc/alternatives",       "/etc/fonts",
+    "/etc/ssl/certs",   "/etc/crypto-policies", "/sys/devices/system/cpu", "/sys/devices/system/node"};
 constexpr const char* devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"};
-
-constexpr const char* empty_folders[] = {"/etc", "/dev",  "/dev/pts",  "/dev/shm",  "/tmp",
-                                         "/var", "/home", "/home/job", "/workspace"};
-
-constexpr std::pair<const char*, const char*> links[] = {{"/dev/fd", "/proc/self/fd"},
-                                                         {"/dev/stdin", "/proc/self/fd/0"},
-                                                         {"/dev/stdout", "/proc/self/fd/1"},
-                                                         {"/dev/stderr", "/proc/self/fd/2"},
-                                                         {"/dev/ptmx", "pts/ptmx"},
-                                                         {"/etc/mtab", "/proc/self/mounts"},
-                                                         {"/var/tmp", "/tmp"}};
-
-constexpr std::pair<const char*, const char*> files[] = {
-    {"/etc/passwd", "job:x:1000:1000::/home/job:/bin/sh\nnobody:x:65534:65534::/nonexistent:/bin/false\n"},
-    {"/etc/group", "job:x:1000:\nnogroup:x:65534:\n"},
-    {"/etc/hosts", "127.0.0.1 localhost\n127.0.1.1 entomb\n::1 localhost ip6-localhost\n"},
-    {"/etc/gitconfig",
-     "[user]\n\tname = job\n\temail = job@entomb.invalid\n[http]\n\tsslCAInfo = /etc/entomb/ca.pem\n"},
-    {"/etc/hostname", "entomb\n"},
-    {"/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n"}};
 
 // What the root takes from the host: gathered while the host is in sight, and placed once it no longer is.
 class Imports {
@@ -92,47 +73,29 @@ class Imports {
   size_t size_ = 0;
 };
 
-Try<> gather_java(Imports& imports) {
-  ENTOMB_LET(const Fd etc, open_file(Step::root, AT_FDCWD, "/etc", O_RDONLY | O_DIRECTORY));
-  alignas(dirent) std::array<char, 4096> entries;
-  while (const ssize_t size = ::syscall(SYS_getdents64, etc.get(), entries.data(), entries.size())) {
-    ENTOMB_TRY(check(Step::root, size));
-    for (ssize_t at = 0; at < size;) {
-      const auto* entry = reinterpret_cast<const dirent*>(entries.data() + at);
-      const char* const name = entry->d_name;
-      if (std::string_view(name).starts_with("java")) ENTOMB_TRY(imports.add_tree(Text("/etc/", name).c_str()));
-      at += entry->d_reclen;
-    }
-  }
-  return success();
-}
-
 Try<> gather(Imports& imports) {
   for (const char* path : system_folders) ENTOMB_TRY(imports.add_link_or_tree(path));
   for (const char* path : devices) ENTOMB_TRY(imports.add_tree(path, MOUNT_ATTR_NOEXEC));
-  for (const char* path : shared_configuration) ENTOMB_TRY(imports.add_tree(path));
-  return gather_java(imports);
+  for (const char* path : shared_data) ENTOMB_TRY(imports.add_tree(path));
+  return success();
 }
 
-// The host stays mounted over the new root, where only a path with ".." reaches it.
-Try<> pivot() {
+Try<> take_settings(Imports& imports) {
+  ENTOMB_LET(const Fd etc, open_file(Step::root, AT_FDCWD, "/etc", O_RDONLY | O_DIRECTORY));
+  return for_each_name(Step::root, etc.get(), [&](const char* name) {
+    return std::string_view(name).starts_with("java") ? imports.add_tree(Text("/etc/", name).c_str())
+                                                      : copy_if_public(etc, name);
+  });
+}
+
+// Makes the new root the current folder. The host is still in sight by absolute paths.
+Try<> begin_root() {
   ENTOMB_TRY(check(Step::root, ::mount(nullptr, "/", nullptr, MS_PRIVATE | MS_REC, nullptr)));
   ENTOMB_TRY(check(Step::root, ::mount("tmpfs", "/dev", "tmpfs", MS_NOSUID | MS_NODEV, "mode=755")));
   ENTOMB_TRY(check(Step::root, ::chdir("/dev")));
   // A job may mount its own /proc only where a whole one is present. This one ends up beneath the job's.
   ENTOMB_TRY(check(Step::root, ::mkdir("proc", 0755)));
-  ENTOMB_TRY(mount_proc("proc"));
-  return check(Step::root, ::syscall(SYS_pivot_root, ".", "."));
-}
-
-Try<> furnish() {
-  for (const char* path : empty_folders) ENTOMB_TRY(check(Step::root, ::mkdir(path, 0755)));
-  for (const auto& [path, target] : links) ENTOMB_TRY(check(Step::root, ::symlink(target, path)));
-  for (const auto& [path, text] : files) {
-    ENTOMB_LET(const Fd file, open_file(Step::root, AT_FDCWD, path, O_WRONLY | O_CREAT));
-    ENTOMB_TRY(write_text(Step::root, file.get(), text));
-  }
-  return success();
+  return mount_proc("proc");
 }
 
 Try<> make_mount_points(const wire::BuildOrder& order) {
@@ -145,7 +108,7 @@ Try<> make_mount_points(const wire::BuildOrder& order) {
   return success();
 }
 
-Try<Fd> own_namespace() { return open_file(Step::root, AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY); }
+Try<Fd> own_namespace() { return open_file(Step::root, AT_FDCWD, "/proc/thread-self/ns/mnt", O_RDONLY); }
 
 }  // namespace
 
@@ -168,22 +131,40 @@ Try<> Roots::visit(const Fd& space) {
 
 Try<> Roots::enter_host() { return enter(host_); }
 
-Try<bool> Roots::enter_root(const wire::BuildOrder& order) {
-  const int64_t now = now_ns();
-  const auto* const found = std::find_if(templates_.begin(), templates_.end(), [&](const Template& slot) {
-    return slot.space && slot.key == order.root_key && now - slot.built_ns < template_lifetime_ns;
-  });
-  ENTOMB_TRY(enter(found != templates_.end() ? found->space : host_));
-  return found != templates_.end();
+const Roots::Template* Roots::newest_for(const wire::BuildOrder& order) const {
+  const Template* newest = nullptr;
+  for (const Template& slot : templates_) {
+    if (slot.space && slot.key == order.root_key && (newest == nullptr || slot.built_ns > newest->built_ns))
+      newest = &slot;
+  }
+  return newest;
+}
+
+bool Roots::has_root(const wire::BuildOrder& order) const {
+  const Template* const found = newest_for(order);
+  return found != nullptr && now_ns() - found->built_ns < template_lifetime_ns;
+}
+
+Try<> Roots::enter_root(const wire::BuildOrder& order) {
+  const Template* const found = newest_for(order);
+  require(found != nullptr);
+  return enter(found->space);
+}
+
+Try<> Roots::lead_into_root(const wire::BuildOrder& order) const {
+  return check(Step::root, ::setns(newest_for(order)->space.get(), CLONE_NEWNS));
 }
 
 Try<> Roots::build_root(const wire::BuildOrder& order) {
+  ENTOMB_TRY(check(Step::root, ::setns(host_.get(), CLONE_NEWNS)));
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWNS)));
-  current_ = -1;
   Imports imports;
   ENTOMB_TRY(gather(imports));
-  ENTOMB_TRY(pivot());
-  ENTOMB_TRY(furnish());
+  ENTOMB_TRY(begin_root());
+  ENTOMB_TRY(furnish(order.explained));
+  ENTOMB_TRY(take_settings(imports));
+  // The host stays mounted over the new root, where only a path with ".." reaches it.
+  ENTOMB_TRY(check(Step::root, ::syscall(SYS_pivot_root, ".", ".")));
   ENTOMB_TRY(imports.place());
   // This waits until every core has left the kernel, so it comes late; but before any path that a request names.
   ENTOMB_TRY(check(Step::root, ::umount2(".", MNT_DETACH)));
@@ -191,7 +172,7 @@ Try<> Roots::build_root(const wire::BuildOrder& order) {
   mount_attr read_only{.attr_set = MOUNT_ATTR_RDONLY};
   ENTOMB_TRY(check(Step::root, ::syscall(SYS_mount_setattr, AT_FDCWD, "/", 0, &read_only, sizeof read_only)));
   ENTOMB_LET(Fd space, own_namespace());
-  current_ = space.get();
+  current_ = -1;  // The fd that is closed here may be the current one, and its number will be used again.
   *std::ranges::min_element(templates_, {}, &Template::built_ns) = Template{std::move(space), order.root_key, now_ns()};
   return success();
 }

@@ -13,8 +13,13 @@ class Roots {
   // These move the launcher itself.
   Try<> enter_host();
   Try<> visit(const Fd& space);
-  // False if there is no such root yet. The launcher is then in the host's namespace, ready for build_root().
-  Try<bool> enter_root(const wire::BuildOrder& order);
+  // After has_root() or build_root().
+  Try<> enter_root(const wire::BuildOrder& order);
+
+  // Whether it has a template for the order that is recent enough.
+  [[nodiscard]] bool has_root(const wire::BuildOrder& order) const;
+  // These two are for another thread than the calls above, and move that one.
+  [[nodiscard]] Try<> lead_into_root(const wire::BuildOrder& order) const;
   Try<> build_root(const wire::BuildOrder& order);
 
  private:
@@ -24,6 +29,7 @@ class Roots {
     int64_t built_ns = 0;
   };
   Try<> enter(const Fd& space);
+  [[nodiscard]] const Template* newest_for(const wire::BuildOrder& order) const;
 
   Fd host_;
   std::array<Template, 8> templates_;

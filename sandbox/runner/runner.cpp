@@ -16,6 +16,7 @@
 #include "sandbox/runner/missing_path.hpp"
 #include "sandbox/runner/staging.hpp"
 #include "sandbox/runner/transfer.hpp"
+#include "sandbox/system/cgroup_view.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -48,6 +49,16 @@ Try<> read_nothing() {
   return check(Step::resources, ::dup2(nothing.get(), STDIN_FILENO));
 }
 
+Try<> stage_stdin(RunnerStream& stream, int file, uint64_t size) {
+  ENTOMB_TRY(stream.copy_to(file, size));
+  ENTOMB_TRY(
+      check(Step::resources, ::fcntl(file, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)));
+  ENTOMB_TRY(check(Step::resources, ::fchmod(file, 0444)));
+  const Text link("/proc/self/fd/", static_cast<uint64_t>(file));
+  ENTOMB_LET(const Fd reader, open_file(Step::resources, AT_FDCWD, link.c_str(), O_RDONLY));
+  return check(Step::resources, ::dup2(reader.get(), STDIN_FILENO));
+}
+
 // When the whole host runs out of memory, a job should die, not the supervisor.
 Try<> volunteer_for_oom() {
   ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 1)));
@@ -56,8 +67,9 @@ Try<> volunteer_for_oom() {
   return written;
 }
 
-Try<> confine(bool pinned) {
-  ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWCGROUP)));
+Try<> confine(const Runner& runner) {
+  const bool is_main = runner.command == wire::main_command;
+  ENTOMB_TRY(is_main ? make_cgroup_view(runner.hierarchies, runner.order) : enter_cgroup_view(runner.order));
   ENTOMB_TRY(check(Step::resources, ::setsid()));
   ENTOMB_TRY(volunteer_for_oom());
   int capability = 0;
@@ -66,15 +78,19 @@ Try<> confine(bool pinned) {
   // Staging writes into folders that an earlier input made read-only. The capability goes before exec.
   ENTOMB_TRY(set_capabilities(uint64_t{1} << CAP_DAC_OVERRIDE));
   ENTOMB_TRY(set_signal_mask({}));
+  if (runner.order.explained) {
+    ENTOMB_LET(const Fd listener, load_notifying_filter(filters::explained_job));
+    return check(Step::resources, send_message(runner.init, "l", 1, std::array{listener.get()}));
+  }
   // The pinned filter must wait until the command has named the cores.
-  return pinned ? success() : load_filter(filters::job);
+  return runner.order.pinned ? success() : load_filter(filters::job);
 }
 
 // Init's other fds lead to cgroups, to mount sources and to other commands. Through /proc/self/fd, a path that the job
 // has chosen could reach them.
 Try<> close_fds_of_init(const Runner& runner) {
   const auto [memory, swap, pids, cpu] = runner.group.runner_fds();
-  std::array keep{memory, swap, pids, cpu, runner.control, runner.init, runner.proxy.get()};
+  std::array keep{memory, swap, pids, cpu, runner.control, runner.init, runner.stdin_file, runner.proxy.get()};
   return close_all_but(keep);
 }
 
@@ -100,9 +116,12 @@ Try<Fd> report_ready(Runner& runner) {
 }
 
 Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
-  ENTOMB_TRY(runner.group.set_limits(spec.memory, spec.pids));
+  ENTOMB_TRY(runner.group.set_limits(std::min(spec.memory, UINT64_MAX / 2) + spec.memory_for_stdin(), spec.pids));
   runner.group.close_controls();
-  const rlimit stack{spec.stack, spec.stack};
+  rlimit stack{};
+  ENTOMB_TRY(check(Step::stack, ::getrlimit(RLIMIT_STACK, &stack)));
+  if (spec.hard_stack != 0) stack.rlim_max = spec.hard_stack;
+  stack.rlim_cur = std::min<rlim_t>(spec.stack, stack.rlim_max);
   ENTOMB_TRY(check(Step::stack, ::setrlimit(RLIMIT_STACK, &stack)));
   if (!runner.order.pinned) return success();
   // The kernel leaves out, in silence, any core that the supervisor's cpuset lacks.
@@ -110,7 +129,8 @@ Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
   ENTOMB_TRY(check(Step::cores, ::sched_setaffinity(0, sizeof spec.cores, &spec.cores)));
   ENTOMB_TRY(check(Step::cores, ::sched_getaffinity(0, sizeof granted, &granted)));
   if (!CPU_EQUAL(&granted, &spec.cores)) return Failure{Step::cores, EINVAL};
-  return load_filter(filters::pinned_job);
+  runner.handover.is_pinned = true;
+  return runner.order.explained ? success() : load_filter(filters::pinned_job);
 }
 
 Try<Program> read_program(RunnerStream& stream, const wire::CommandSpec& spec) {
@@ -180,8 +200,9 @@ Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(runner.group.join());
   ENTOMB_TRY(close_fds_of_init(runner));
   ::prctl(PR_SET_NAME, "entomb-runner");
-  ENTOMB_TRY(confine(runner.order.pinned));
+  ENTOMB_TRY(confine(runner));
   if (char mounted = 0; ::read(runner.init, &mounted, 1) != 1) return Failure{Step::root, EPIPE};
+  ENTOMB_TRY(check_cgroup_view(runner.order));
   ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
   ENTOMB_LET(Fd socket, report_ready(runner));
   ENTOMB_TRY(runner.quotas.limit_process());
@@ -199,12 +220,13 @@ Try<> follow_spec(Runner& runner) {
   handover.took_spec = true;
   ENTOMB_TRY(apply_limits(runner, spec));
   ENTOMB_LET(const Program program, read_program(stream, spec));
+  if (spec.standard_input == wire::Stdin::file) ENTOMB_TRY(stage_stdin(stream, runner.stdin_file, spec.stdin_bytes));
   ENTOMB_TRY(stage_inputs(stream));
   if (spec.action == put) ENTOMB_TRY(put_pieces(stream, spec));
   ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(set_capabilities(0));
   if (spec.action == execute) {
-    if (runner.order.piped_stdin && !spec.has_stdin) ENTOMB_TRY(read_nothing());
+    if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none) ENTOMB_TRY(read_nothing());
     ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));
   }
   ENTOMB_TRY(note_usage(runner.group, handover));

@@ -10,6 +10,7 @@ namespace entomb::launcher {
 struct Handover {
   wire::CommandSpec spec;
   bool took_spec;
+  bool is_pinned;
   Failure failure;
   wire::FailedPath failed_path;
   int64_t started_ns;
@@ -22,9 +23,12 @@ struct Handover {
 // What a runner keeps of init's.
 struct Runner {
   const wire::BuildOrder& order;
+  const wire::Hierarchies& hierarchies;
   uint32_t command;
   int control;
-  int init;  // A socket, on which init says that the mounts are in place.
+  int init;  // A socket, on which init says that the mounts are in place. With `explain` it gets the filter's listener
+             // there.
+  int stdin_file;  // An empty memfd. Init holds it too, so a job that closes its stdin gains no memory.
   Fd proxy;
   const Quotas& quotas;
   Cgroup& group;

@@ -1,6 +1,5 @@
 #include "sandbox/runner/transfer.hpp"
 
-#include <dirent.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -9,6 +8,7 @@
 #include <cstring>
 
 #include "sandbox/runner/transfer_paths.hpp"
+#include "sandbox/system/folder.hpp"
 
 namespace entomb::launcher {
 namespace {
@@ -87,16 +87,8 @@ class PiecePrinter {
     if (S_ISREG(status.st_mode)) return print_file(file, status);
     if (depth == wire::Piece::deepest) return Failure{Step::get, ENAMETOOLONG};
     ENTOMB_TRY(print({.kind = PieceKind::folder, .mode = status.st_mode & 0777}));
-    alignas(dirent) std::array<char, 1024> entries;
-    while (const ssize_t size = ::syscall(SYS_getdents64, file.get(), entries.data(), entries.size())) {
-      ENTOMB_TRY(check(Step::get, size));
-      for (ssize_t at = 0; at < size;) {
-        const auto* entry = reinterpret_cast<const dirent*>(entries.data() + at);
-        ENTOMB_TRY(print_entry(file.get(), entry->d_name, depth));
-        at += entry->d_reclen;
-      }
-    }
-    return success();
+    return for_each_name(Step::get, file.get(),
+                         [&](const char* entry) { return print_entry(file.get(), entry, depth); });
   }
 
   // After a failure, this is where it happened.
@@ -105,7 +97,6 @@ class PiecePrinter {
  private:
   Try<> print_entry(int folder, const char* entry, size_t depth) {
     const std::string_view name = entry;
-    if (name == "." || name == "..") return success();
     const size_t parent_size = path_size_;
     if (path_size_ + 1 + name.size() >= path_.size()) return Failure{Step::get, ENAMETOOLONG};
     if (path_size_ > 0) path_[path_size_++] = '/';

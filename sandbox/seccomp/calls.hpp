@@ -11,7 +11,7 @@ constexpr const char* reading_and_writing =
 constexpr const char* files =
     "open openat openat2 creat stat fstat lstat newfstatat statx statfs fstatfs access faccessat faccessat2 getdents "
     "getdents64 getcwd chdir fchdir mkdir mkdirat rmdir rename renameat renameat2 link linkat unlink unlinkat symlink "
-    "symlinkat readlink readlinkat chmod fchmod fchmodat chown fchown lchown fchownat umask truncate utime utimes "
+    "symlinkat readlink readlinkat chmod fchmod fchmodat umask truncate utime utimes "
     "futimesat utimensat mknod mknodat getxattr lgetxattr fgetxattr listxattr llistxattr flistxattr setxattr lsetxattr "
     "fsetxattr removexattr lremovexattr fremovexattr inotify_init inotify_init1 inotify_add_watch inotify_rm_watch";
 
@@ -25,8 +25,9 @@ constexpr const char* processes =
     "getrusage times pidfd_open";
 
 constexpr const char* identity =
-    "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid setreuid setregid setresuid setresgid "
-    "setfsuid setfsgid setgroups capget capset uname sysinfo getrandom getcpu";
+    "getuid geteuid getgid getegid getresuid getresgid getgroups setfsuid setfsgid setgroups capget capset uname "
+    "sysinfo "
+    "getrandom getcpu";
 
 constexpr const char* scheduling =
     "sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam sched_getscheduler "
@@ -43,7 +44,8 @@ constexpr const char* waiting =
 
 constexpr const char* clocks =
     "time gettimeofday clock_gettime clock_getres clock_nanosleep nanosleep alarm getitimer setitimer timer_create "
-    "timer_settime timer_gettime timer_getoverrun timer_delete timerfd_create timerfd_settime timerfd_gettime";
+    "timer_settime timer_gettime timer_getoverrun timer_delete timerfd_create timerfd_settime timerfd_gettime "
+    "adjtimex clock_adjtime";
 
 constexpr const char* sockets =
     "bind listen accept accept4 connect shutdown getsockname getpeername getsockopt setsockopt sendto sendmsg sendmmsg "
@@ -71,6 +73,11 @@ constexpr const char* open_to_jobs[] = {reading_and_writing,
                                         debugging,
                                         confining_oneself};
 
+// With `explain`, init looks at these before they go on.
+constexpr const char* witnessed =
+    "open openat openat2 creat stat lstat newfstatat statx access faccessat faccessat2 execve chdir mkdir mkdirat "
+    "connect";
+
 // Open to the launcher and init; closed again for the job.
 constexpr const char* for_building_sandboxes =
     "unshare setns mount umount2 pivot_root open_tree move_mount mount_setattr";
@@ -78,6 +85,22 @@ constexpr const char* for_building_sandboxes =
 // These fail with EPERM, as they would for any ordinary user.
 constexpr const char* privileged =
     "chroot sethostname setdomainname settimeofday clock_settime reboot swapon swapoff acct init_module finit_module "
-    "delete_module kexec_load";
+    "delete_module kexec_load kexec_file_load syslog vhangup iopl ioperm quotactl open_by_handle_at fanotify_init";
+
+// These succeed and do nothing. No file of a job has to survive a crash, and the host's disks are not the job's to
+// flush.
+constexpr const char* flushing_all = "sync syncfs";
+
+// Calls that take user and group ids, as arguments from `first` on.
+struct TakingIds {
+  const char* names;
+  unsigned first;
+  unsigned count;
+};
+constexpr TakingIds taking_ids[] = {{"setuid setgid", 0, 1},
+                                    {"setreuid setregid", 0, 2},
+                                    {"setresuid setresgid", 0, 3},
+                                    {"chown fchown lchown", 1, 2},
+                                    {"fchownat", 2, 2}};
 
 }  // namespace entomb::calls

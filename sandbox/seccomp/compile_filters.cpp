@@ -15,11 +15,13 @@
 #include <cstdlib>
 #include <fstream>
 #include <initializer_list>
+#include <set>
 #include <sstream>
 #include <string>
 #include <vector>
 
 #include "sandbox/seccomp/calls.hpp"
+#include "sandbox/wire/wire.hpp"
 
 namespace {
 
@@ -52,12 +54,22 @@ class Filter {
   Filter(const Filter&) = delete;
   ~Filter() { seccomp_release(rules_); }
 
-  void add(uint32_t action, const char* names, std::initializer_list<scmp_arg_cmp> conditions = {}) {
+  void add(uint32_t action, const char* names, const std::vector<scmp_arg_cmp>& conditions = {}) {
     const auto count = static_cast<unsigned>(conditions.size());
     for (const int number : numbers_of(names)) {
-      check(seccomp_rule_add_array(rules_, action, number, count, conditions.begin()), names);
+      check(seccomp_rule_add_array(rules_, action, number, count, conditions.data()), names);
+      named_.insert(number);
     }
   }
+
+  void allow_unless_named(const char* names, const std::set<int>& named) {
+    for (const int number : numbers_of(names)) {
+      if (!named.contains(number)) check(seccomp_rule_add(rules_, SCMP_ACT_ALLOW, number, 0), names);
+    }
+  }
+
+  // The calls that add() has been given.
+  [[nodiscard]] const std::set<int>& named() const { return named_; }
 
   void write(std::ostream& out, const char* name) const {
     FILE* const program = std::tmpfile();
@@ -73,6 +85,7 @@ class Filter {
 
  private:
   scmp_filter_ctx rules_;
+  std::set<int> named_;
 };
 
 // The kernel ignores the upper half of an int argument, so the filter must too.
@@ -82,8 +95,32 @@ scmp_arg_cmp int_is(unsigned argument, int value) {
 scmp_arg_cmp has_flag(unsigned argument, int flag) {
   return {argument, SCMP_CMP_MASKED_EQ, static_cast<uint32_t>(flag), static_cast<uint32_t>(flag)};
 }
+// libseccomp tests equalities before ranges, so a rule with this takes what the others leave. It is only used to
+// refuse, so another order could open nothing.
+scmp_arg_cmp is_anything(unsigned argument) { return {argument, SCMP_CMP_GE, 0, 0}; }
 scmp_arg_cmp is_null(unsigned argument) { return {argument, SCMP_CMP_EQ, 0, 0}; }
 scmp_arg_cmp not_null(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
+
+// The kernel answers EINVAL for an id that the job's namespace lacks, where an ordinary user gets EPERM.
+void add_rules_for_ids(Filter& filter, const calls::TakingIds& call) {
+  constexpr int unchanged = -1;
+  for (unsigned choice = 0; choice < 1U << call.count; ++choice) {
+    std::vector<scmp_arg_cmp> conditions;
+    conditions.reserve(call.count);
+    for (unsigned i = 0; i < call.count; ++i)
+      conditions.push_back(int_is(call.first + i, (choice >> i & 1) != 0 ? int{entomb::wire::job_id} : unchanged));
+    filter.add(SCMP_ACT_ALLOW, call.names, conditions);
+  }
+  filter.add(SCMP_ACT_ERRNO(EPERM), call.names, {is_anything(call.first)});
+}
+
+// The others fail as on a kernel that was built without them.
+void add_rules_for_sockets(Filter& filter) {
+  for (const int family : {AF_UNIX, AF_INET, AF_INET6})
+    filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
+  filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
+  filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket socketpair", {is_anything(0)});
+}
 
 void write_allowlist(std::ostream& out) {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
@@ -91,11 +128,9 @@ void write_allowlist(std::ostream& out) {
   filter.add(SCMP_ACT_ALLOW, calls::for_building_sandboxes);
   filter.add(SCMP_ACT_ALLOW, "clone3");
   filter.add(SCMP_ACT_ERRNO(EPERM), calls::privileged);
-  for (const int family : {AF_UNIX, AF_INET, AF_INET6}) {
-    filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
-  }
-  filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
-
+  filter.add(SCMP_ACT_ERRNO(0), calls::flushing_all);
+  for (const calls::TakingIds& call : calls::taking_ids) add_rules_for_ids(filter, call);
+  add_rules_for_sockets(filter);
   // A splice between a pipe and an idle socket sleeps with the pipe locked, and then even a non-blocking read of that
   // pipe waits: a job could stall the supervisor. An offset proves that the other end is a file. On EINVAL programs
   // fall back to read and write.
@@ -107,31 +142,59 @@ void write_allowlist(std::ostream& out) {
   filter.write(out, "allowlist");
 }
 
-void write_job_filter(std::ostream& out, bool pinned) {
+constexpr int new_namespaces =
+    CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
+
+// Returns the calls that it closes, wholly or in part.
+std::set<int> write_job_filter(std::ostream& out, bool pinned) {
   constexpr uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
   Filter filter(SCMP_ACT_ALLOW);
   filter.add(refuse, calls::for_building_sandboxes);
   filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");  // Its flags are out of a filter's sight; libc falls back to clone.
-  for (const int flag :
-       {CLONE_NEWUSER, CLONE_NEWPID, CLONE_NEWNS, CLONE_NEWNET, CLONE_NEWIPC, CLONE_NEWUTS, CLONE_NEWCGROUP}) {
-    filter.add(refuse, "clone", {has_flag(0, flag)});
-  }
+  for (int rest = new_namespaces; rest != 0; rest &= rest - 1) filter.add(refuse, "clone", {has_flag(0, rest & -rest)});
   filter.add(refuse, "prlimit64", {int_is(0, 1)});  // A CPU limit on init would get it killed.
   filter.add(refuse, "ioctl", {int_is(1, TIOCSTI)});
   filter.add(refuse, "ioctl", {int_is(1, TIOCLINUX)});
   if (pinned) filter.add(refuse, "sched_setaffinity");
   filter.write(out, pinned ? "pinned_job" : "job");
+  return filter.named();
+}
+
+// An errno outranks a notification, so a job with `explain` has this filter in place of the other two. It lets through
+// only what those allow whatever the arguments are, and asks init about the rest. Init answers as they would have.
+void write_explained_filter(std::ostream& out, std::set<int> asked) {
+  Filter filter(SCMP_ACT_NOTIFY);
+  for (const char* names : {calls::witnessed, "seccomp"}) {
+    for (const int number : numbers_of(names)) asked.insert(number);
+  }
+  for (const char* group : calls::open_to_jobs) filter.allow_unless_named(group, asked);
+  // A signal can interrupt a call that waits for init, and shells do not expect that of fork.
+  filter.add(SCMP_ACT_ALLOW, "clone", {{0, SCMP_CMP_MASKED_EQ, new_namespaces, 0}});
+  filter.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
+  filter.write(out, "explained_job");
+}
+
+void write_call_names(std::ostream& out) {
+  out << "inline constexpr const char* call_names[] = {\n";
+  for (int number = 0; number < 512; ++number) {
+    char* const name = seccomp_syscall_resolve_num_arch(SCMP_ARCH_NATIVE, number);
+    out << '"' << (name != nullptr ? name : "number " + std::to_string(number)) << "\",\n";
+    std::free(name);
+  }
+  out << "};\n";
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
+  check(seccomp_api_set(6), "assuming notifications");  // The host that builds need not have them.
   std::ofstream out(argv[1]);
   out << "#pragma once\n#include <linux/filter.h>\nnamespace entomb::filters {\n";
   write_allowlist(out);
   write_job_filter(out, false);
-  write_job_filter(out, true);
+  write_explained_filter(out, write_job_filter(out, true));
+  write_call_names(out);
   out << "}\n" << std::flush;
   return out ? 0 : 1;
 }

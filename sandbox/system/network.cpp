@@ -53,6 +53,13 @@ bool looks_new(int folder) {
   return !expected.empty() && read_state(folder, matches) && expected.empty();
 }
 
+Try<Fd> bind_to_loopback(int type, uint16_t port) {
+  ENTOMB_LET(Fd socket, own(Step::network, ::socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  ENTOMB_TRY(check(Step::network, ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)));
+  return socket;
+}
+
 Fd open_network_folder() { return Fd(::open("/proc/self/net", O_PATH | O_CLOEXEC)); }
 
 // One can outlive its job in another's queue.
@@ -82,11 +89,22 @@ Try<> enter_network(const Fd& network, bool remember) {
 }
 
 Try<Fd> listen_for_proxy() {
-  ENTOMB_LET(Fd socket, own(Step::network, ::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-  const sockaddr_in address{AF_INET, htons(wire::proxy_port), {htonl(INADDR_LOOPBACK)}};
-  ENTOMB_TRY(check(Step::network, ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)));
+  ENTOMB_LET(Fd socket, bind_to_loopback(SOCK_STREAM, wire::proxy_port));
   ENTOMB_TRY(check(Step::network, ::listen(socket.get(), 128)));
   return socket;
+}
+
+Try<Fd> listen_for_lookups() { return bind_to_loopback(SOCK_DGRAM, 53); }
+
+Try<> send_sockets(int control) {
+  const Fd v4(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const Fd v6(::socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const std::array both{v4.get(), v6.get()};
+  const wire::Report report{.kind = wire::Report::Kind::sockets};
+  return check(Step::resources, send_message(control, &report, sizeof report,
+                                             std::span(both).first(!v4  ? 0
+                                                                   : v6 ? 2
+                                                                        : 1)));
 }
 
 void offer_network(int control) {

@@ -14,6 +14,12 @@ Try<> enter_network(const Fd& network, bool remember);
 // In the launcher, inside the namespace: the non-blocking socket that the supervisor is to serve as the proxy.
 Try<Fd> listen_for_proxy();
 
+// In the launcher, likewise: a UDP socket where programs send their DNS queries if there is no resolv.conf.
+Try<Fd> listen_for_lookups();
+
+// In init: answers the instruction `make_sockets`.
+Try<> send_sockets(int control);
+
 // In init, once every other process is dead: sends the supervisor the namespace if it still looks new.
 void offer_network(int control);
 

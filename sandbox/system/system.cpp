@@ -113,10 +113,24 @@ Try<> map_own_ids(uid_t uid, gid_t gid) {
   return check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0));
 }
 
-Try<> load_filter(std::span<const sock_filter> program) {
+namespace {
+
+long load_with_flags(std::span<const sock_filter> program, unsigned long flags) {
   const sock_fprog filter{static_cast<unsigned short>(program.size()), const_cast<sock_filter*>(program.data())};
+  return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &filter);
+}
+
+}  // namespace
+
+Try<> load_filter(std::span<const sock_filter> program) {
   ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
-  return check(Step::seccomp, ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter));
+  return check(Step::seccomp, load_with_flags(program, 0));
+}
+
+Try<Fd> load_notifying_filter(std::span<const sock_filter> program) {
+  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
+  return own(Step::seccomp,
+             load_with_flags(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV));
 }
 
 int64_t now_ns() {

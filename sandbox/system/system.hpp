@@ -73,6 +73,8 @@ Try<> set_capabilities(uint64_t capabilities);
 // Maps the caller's own host ids to the job's ids, in a user namespace that it has just entered.
 Try<> map_own_ids(uid_t uid, gid_t gid);
 Try<> load_filter(std::span<const sock_filter> program);
+// Returns the fd on which its notifications arrive.
+Try<Fd> load_notifying_filter(std::span<const sock_filter> program);
 
 // For bugs, never for the environment. The caller's death ends its sandbox, which is then lost.
 inline void require(bool condition) {

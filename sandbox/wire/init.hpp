@@ -19,6 +19,7 @@ struct Instruction {
     terminate,
     kill,
     kill_background,  // What a command that has ended left behind.
+    make_sockets,     // For the proxy, which then reaches the sandbox's own loopback through them.
     discard,  // Carries the output pipes of a command that has ended, which its background processes still write to.
   };
   Kind kind = Kind::kill;
@@ -27,6 +28,27 @@ struct Instruction {
 
 // The path that a failure is about, as far as it fits. It ends at its first NUL, if it has one.
 using FailedPath = std::array<char, 256>;
+
+// Something that a command tried in vain, as far as init could tell.
+struct Clue {
+  enum class Kind : uint32_t {
+    // These have a path as their text.
+    missing_program,
+    missing_file,
+    missing_probe,  // It only asked whether the path is there.
+    unreadable,
+    read_only,
+    call,        // `number` is that of the system call.
+    connection,  // The text begins with an IPv6 address, or a mapped IPv4 one, as 16 bytes. `number` is the port.
+    lookup,      // The text is a host name.
+  };
+  static constexpr size_t most = 1024;  // For each command. Past that, the one that was seen longest ago gives way.
+
+  Kind kind = Kind::call;
+  uint32_t number = 0;
+  uint64_t count = 0;
+  uint64_t last_seen = 0;  // Larger for a later one.
+};
 
 struct Report {
   enum class Kind : uint8_t {
@@ -38,7 +60,9 @@ struct Report {
     ended,
     killed_in_background,  // What a command had left behind has passed its memory or CPU limit.
     background_gone,       // Nothing is left of a command whose end was reported with `lingers`.
-    untouched,             // Carries the network namespace, which is as it was when new.
+    sockets,    // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
+    clue,       // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
+    untouched,  // Carries the network namespace, which is as it was when new.
   };
   Kind kind = Kind::ended;
   bool unprompted = false;     // It ended before any instruction to stop it, or its sandbox, arrived.
@@ -59,6 +83,7 @@ struct Report {
   int64_t user_ns = 0;
   int64_t system_ns = 0;
   uint64_t peak_memory = 0;
+  Clue clue;
   FailedPath failed_path{};
 };
 

@@ -32,6 +32,8 @@ struct Hierarchies {
   int pids = -1;
   int cpu_usage = -1;
   std::array<char, 32> folder_name{};
+  // On v1, the options for mounting the hierarchies that runtimes look for. That of the memory controller comes first.
+  std::array<std::array<char, 128>, max_hierarchies> views{};
 };
 
 struct Mount {
@@ -70,11 +72,13 @@ struct BuildOrder {
   bool piped_stdin = false;
   bool pinned = false;
   bool proxied = false;
-  bool offer_network = false;  // Init is to say whether its network namespace can serve another sandbox.
-  bool used_network = false;   // The last fd is such a namespace.
-  bool used_groups = false;    // The reusable groups exist already.
+  bool explained = false;       // Init is to witness what its commands are denied.
+  bool covers_cgroups = false;  // One of the mounts is at /sys, or in /sys/fs.
+  bool offer_network = false;   // Init is to say whether its network namespace can serve another sandbox.
+  bool used_network = false;    // The last fd is such a namespace.
+  bool used_groups = false;     // The reusable groups exist already.
   Groups groups;
-  uint64_t root_key = 0;  // Equal for orders with the same mount points in the root.
+  uint64_t root_key = 0;  // Equal for orders that can have the same root.
   uint64_t workspace_bytes = 0;
   uint64_t workspace_files = 0;
   uint32_t mount_count = 0;

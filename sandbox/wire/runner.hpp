@@ -4,8 +4,11 @@
 
 #include "sandbox/wire/wire.hpp"
 
-// A runner's socket is a stream: a CommandSpec, its strings, Entry records up to one of kind `go`, and Piece records.
+// A runner's socket is a stream: a CommandSpec, its strings, the bytes of a stdin file, Entry records up to one of kind
+// `go`, and Piece records.
 namespace entomb::wire {
+
+enum class Stdin : uint32_t { none, file, pipe };
 
 struct CommandSpec {
   // What the runner does once it has staged the entries.
@@ -16,13 +19,15 @@ struct CommandSpec {
     get,   // Prints the pieces of the path that is its only argument.
   };
   Action action = Action::execute;
-  bool has_stdin = false;
+  Stdin standard_input = Stdin::none;
   bool keep_files = false;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
   bool confined = false;
   uint64_t memory = 0;
   uint64_t pids = 0;
   uint64_t stack = 0;
+  uint64_t hard_stack = 0;  // 0 keeps Entomb's own.
+  uint64_t stdin_bytes = 0;
   int64_t cpu_ns = 0;  // 0 for no limit.
   int64_t wall_ns = 0;
   int64_t grace_ns = 0;
@@ -35,6 +40,10 @@ struct CommandSpec {
   uint32_t argument_count = 0;
   uint32_t variable_count = 0;
   uint32_t string_bytes = 0;
+
+  // A stdin file is in the command's cgroup, so this is added to its limit and taken from its peak. The kernel's index
+  // of the pages takes about a 450th of their size.
+  [[nodiscard]] constexpr uint64_t memory_for_stdin() const { return (stdin_bytes + stdin_bytes / 450) / 4096 * 4096; }
 };
 
 // A part of the inputs. It is followed by its name, which is one path component, and by `size` bytes of content.

@@ -26,12 +26,19 @@ std::vector<std::string_view> lines_with(std::string_view text, std::string_view
   return lines;
 }
 
+struct Membership {
+  std::string controllers;
+  std::string path;
+};
+
 // Lines are "ID:CONTROLLERS:PATH".
-std::optional<std::string> path_in(std::string_view membership, std::string_view controller) {
+std::optional<Membership> find_in(std::string_view membership, std::string_view controller) {
   for (const std::string_view line : lines_with(membership, controller.empty() ? "::" : controller)) {
     const size_t first = line.find(':') + 1;
     const size_t second = line.find(':', first);
-    if (lists(line.substr(first, second - first), controller)) return std::string(line.substr(second + 1));
+    const std::string_view controllers = line.substr(first, second - first);
+    if (lists(controllers, controller))
+      return Membership{std::string(controllers), std::string(line.substr(second + 1))};
   }
   return std::nullopt;
 }
@@ -46,21 +53,38 @@ std::string unescape(std::string text) {
 
 }  // namespace
 
-bool CgroupTables::uses_v1() const { return path_in(membership, "memory") || path_in(membership, "pids"); }
+bool CgroupTables::uses_v1() const { return find_in(membership, "memory") || find_in(membership, "pids"); }
 
 std::optional<std::string> CgroupTables::own_group(std::string_view controller) const {
-  const auto path = path_in(membership, controller);
-  if (!path) return std::nullopt;
+  const auto own = find_in(membership, controller);
+  if (!own) return std::nullopt;
+  const std::string& path = own->path;
   std::optional<std::string> found;
   for (const std::string_view line : lines_with(mounts, controller.empty() ? " - cgroup2 " : " - cgroup ")) {
     if (line.find(controller) == std::string_view::npos) continue;
     const auto words = split(line, ' ');
     const std::string root = unescape(words.at(3));
-    if ((!controller.empty() && !lists(words.back(), controller)) || !is_within(*path, root)) continue;
-    const std::string beneath = root == "/" ? *path : path->substr(root.size());
+    if ((!controller.empty() && !lists(words.back(), controller)) || !is_within(path, root)) continue;
+    const std::string beneath = root == "/" ? path : path.substr(root.size());
     found = unescape(words.at(4)) + (beneath == "/" ? "" : beneath);  // A later mount covers an earlier one.
   }
   return found;
+}
+
+std::string CgroupTables::mount_options(std::string_view controller) const {
+  const auto own = find_in(membership, controller);
+  if (!own) return {};
+  // If these differ from the first mount's, the kernel logs a warning each time.
+  for (const std::string_view line : lines_with(mounts, " - cgroup ")) {
+    const std::string_view present = line.substr(line.rfind(' ') + 1);
+    if (!lists(present, controller)) continue;
+    std::string options = own->controllers;
+    for (const char* flag : {"noprefix", "xattr", "cpuset_v2_mode", "favordynmods"}) {
+      if (lists(present, flag)) options += formatted(",{}", flag);
+    }
+    return options;
+  }
+  return own->controllers;
 }
 
 std::optional<Error> turned_off_at_boot(std::string_view command_line, std::string_view controller) {

@@ -17,6 +17,8 @@ struct CgroupTables {
   [[nodiscard]] bool uses_v1() const;
   // The process's own group for a v1 controller, or for v2 if `controller` is empty.
   [[nodiscard]] std::optional<std::string> own_group(std::string_view controller) const;
+  // The options with which the v1 hierarchy of this controller can be mounted again. Empty if there is none.
+  [[nodiscard]] std::string mount_options(std::string_view controller) const;
 };
 
 // The cause and the fix, if this kernel command line turns the controller off. No mount or delegation brings it back.

@@ -2,6 +2,8 @@
 
 #include <sys/sysinfo.h>
 
+#include <set>
+
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
@@ -52,6 +54,15 @@ std::optional<Error> turned_off(std::string_view controller) {
   return turned_off_at_boot(text_of("/proc/cmdline"), controller);
 }
 
+void list_views(const CgroupTables& tables, wire::Hierarchies& hierarchies) {
+  std::set<std::string> listed;
+  for (const char* controller : {"memory", "cpu", "cpuacct", "cpuset"}) {
+    const std::string options = tables.mount_options(controller);
+    auto& view = hierarchies.views.at(listed.size());
+    if (!options.empty() && listed.insert(options).second) options.copy(view.data(), view.size() - 1);
+  }
+}
+
 void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Claim& claim) {
   std::map<std::string, int> claimed;  // Controllers can share a hierarchy.
   const auto claim_for = [&](const char* controller) -> Result<int> {
@@ -79,6 +90,7 @@ void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Clai
   claim.hierarchies.cpu_usage = serve(Control::cpu, "cpuacct");
   // Enforces no limit. Where it is to be had, a job of many busy processes gets one share of the cores, not many.
   (void)claim_for("cpu");
+  list_views(tables, claim.hierarchies);
   check_swap(claim, "memory.memsw.limit_in_bytes");
 }
 

@@ -82,12 +82,12 @@ Error explain_exec(const wire::Report& report, const std::string& name) {
   if (!missing.empty()) {
     return make_error(ErrorCode::not_found, "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
                       missing.ends_with('\r') ? "a script's #! line must have no CR"
-                                              : "give the installation that it belongs to with --mount");
+                                              : "give the program with --tool, or that installation with --mount");
   }
   if (failure.error == ENOENT || failure.error == ENOTDIR) {
     const bool bare = name.find('/') == std::string::npos;
     const char* hint = name.find(' ') != std::string::npos ? "argv is literal, so for a shell use: sh -c '...'"
-                       : bare ? "give its folder with --mount and --env PATH=..., or run an input as ./NAME"
+                       : bare ? "if it is on yours, give it with --tool; run an input as ./NAME"
                               : "give it with --input or --mount";
     return make_error(ErrorCode::not_found, "{} is not {}; {}", program, bare ? "on the job's PATH" : "in the sandbox",
                       hint);

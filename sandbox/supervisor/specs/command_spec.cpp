@@ -13,10 +13,10 @@ int64_t most_cores(const Limits& limits) {
   return online;
 }
 
-Result<> send_command(const CommandSpec& command, RunnerWriter& writer) {
+Result<> send_command(const CommandSpec& command, const StdinSource& input, RunnerWriter& writer) {
   const Request& request = *command.request;
   auto environment = request.env;
-  environment.insert({{"PATH", "/usr/local/bin:/usr/bin:/bin"},
+  environment.insert({{"PATH", std::string(default_search_path)},
                       {"HOME", std::string(home_path)},
                       {"USER", "job"},
                       {"LANG", "C.UTF-8"},
@@ -35,12 +35,14 @@ Result<> send_command(const CommandSpec& command, RunnerWriter& writer) {
   const uint64_t spare_runners = command.action == CommandSpec::Action::open ? 1 : 0;
   constexpr uint64_t most_pids = 1 << 22;  // The kernel takes no higher limit.
   wire::CommandSpec spec{.action = command.action,
-                         .has_stdin = command.has_stdin,
+                         .standard_input = command.is_streamed ? wire::Stdin::pipe : input.kind(),
                          .keep_files = command.keep_files,
                          .confined = command.confined,
-                         .memory = limits.memory.bytes,
+                         .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
                          .stack = limits.stack.bytes,
+                         .hard_stack = limits.stack_ceiling().value_or(Size()).bytes,
+                         .stdin_bytes = input.file_size(),
                          .cpu_ns = limits_cpu ? limits.cpu->count() : 0,
                          .wall_ns = limits.wall.count(),
                          .grace_ns = limits.grace.count(),
@@ -54,7 +56,8 @@ Result<> send_command(const CommandSpec& command, RunnerWriter& writer) {
                          .string_bytes = static_cast<uint32_t>(strings.size())};
   for (const unsigned core : limits.cores) CPU_SET(core, &spec.cores);
   ENTOMB_TRY(writer.write_message(spec));
-  return writer.write(strings);
+  ENTOMB_TRY(writer.write(strings));
+  return in_field("stdin", ErrorCode::input_failed, input.send_file(writer));
 }
 
 Result<> send_pieces(const std::vector<FilePiece>& pieces, RunnerWriter& writer) {
@@ -67,10 +70,6 @@ Result<> send_pieces(const std::vector<FilePiece>& pieces, RunnerWriter& writer)
     if (piece.kind != FilePiece::Kind::folder) ENTOMB_TRY(writer.write(piece.bytes));
   }
   return success();
-}
-
-bool reads_stdin_file(const Request& request) {
-  return request.standard_input && !std::holds_alternative<Bytes>(*request.standard_input);
 }
 
 bool copies_checkout(const Request& request) { return request.repo && !request.repo->overlay; }
@@ -105,18 +104,27 @@ bool CommandSpec::is_small() const {
   }
   for (size_t i = 0; pieces && i < pieces->size(); ++i)
     size += sizeof(wire::Piece) + workspace_path.size() + (*pieces)[i].path.size() + (*pieces)[i].bytes.size();
-  return size < size_t{32} << 10 && !copies_checkout(*request) && !reads_stdin_file(*request);
+  if (request->standard_input) {
+    const auto* bytes = std::get_if<Bytes>(&*request->standard_input);
+    if (bytes == nullptr) return false;
+    size += bytes->data.size();
+  }
+  return size < size_t{32} << 10 && !copies_checkout(*request) && !own_stdin.file;
 }
 
 Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int socket) const {
   Sent sent;
-  if (reads_stdin_file(*request)) {
-    ENTOMB_LET(sent.standard_input,
-               in_field("stdin", ErrorCode::input_failed, file_access.open_stdin(*request->standard_input)));
-  }
+  ENTOMB_LET(StdinSource input, is_streamed
+                                    ? StdinSource()
+                                    : in_field("stdin", ErrorCode::input_failed,
+                                               StdinSource::open(*request, own_stdin, file_access, most_stdin_bytes)));
+  if (input.was_too_large())
+    sent.warnings.push_back(
+        formatted("stdin is a pipe, not a file, because it is larger than {}", to_string(most_stdin_bytes)));
+  sent.standard_input = input.take_stream();
   RunnerWriter writer(socket);
   const auto send_all = [&]() -> Result<> {
-    ENTOMB_TRY(send_command(*this, writer));
+    ENTOMB_TRY(send_command(*this, input, writer));
     ENTOMB_TRY(send_files(*request, file_access, writer, sent.warnings));
     if (pieces) ENTOMB_TRY(send_pieces(*pieces, writer));
     return writer.flush();

@@ -2,6 +2,7 @@
 
 #include "core/job/file_piece.hpp"
 #include "sandbox/supervisor/specs/file_access.hpp"
+#include "sandbox/supervisor/specs/stdin_source.hpp"
 #include "sandbox/wire/runner.hpp"
 
 namespace entomb {
@@ -13,15 +14,18 @@ struct CommandSpec {
   std::shared_ptr<const Request> request;  // A get has its path as argv[0].
   Action action = Action::execute;
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
-  bool has_stdin = false;
-  bool confined = false;    // See wire::CommandSpec.
-  bool keep_files = false;  // Init is to hand over the sandbox's files at the end.
+  bool is_streamed = false;                              // The supervisor has a source of its own for a stdin pipe.
+  StdinSource::OwnFile own_stdin;                        // Takes the place of the request's stdin.
+  Size most_stdin_bytes = gibibytes(1);
+  Size most_memory = unlimited_size;  // A further command cannot have more than its sandbox.
+  bool confined = false;              // See wire::CommandSpec.
+  bool keep_files = false;            // Init is to hand over the sandbox's files at the end.
 
   // Whether send() cannot block: it opens no file, and the socket's buffer takes all of it.
   [[nodiscard]] bool is_small() const;
 
   struct Sent {
-    Fd standard_input;  // If the request names a file.
+    Fd standard_input;  // If it is to be fed to a pipe.
     std::vector<std::string> warnings;
   };
   // Gives a ready runner its limits, its command and its inputs. The runner's death is no error here, since init's

@@ -15,7 +15,6 @@ using EntryKind = wire::Entry::Kind;
 
 constexpr size_t deepest = 1024;
 constexpr size_t most_warnings = 20;
-constexpr size_t most_generated_bytes = size_t{16} << 20;
 // Opening a FIFO must not wait for a writer.
 constexpr int open_flags = O_RDONLY | O_NONBLOCK;
 
@@ -24,10 +23,6 @@ Result<struct stat> status_of(const Fd& file) {
   if (::fstat(file.get(), &status) < 0) return os_error("cannot examine it");
   return status;
 }
-
-// The kernel makes the files of /proc and /sys up as they are read. They take no blocks, and claim a size of nothing or
-// of one page, whatever they hold.
-bool may_be_generated(const struct stat& status) { return status.st_blocks == 0 && status.st_size <= 65536; }
 
 struct stat new_file(bool executable, uint64_t size) {
   struct stat status{};

@@ -10,6 +10,11 @@
 
 namespace entomb {
 
+// The kernel makes the files of /proc and /sys up as they are read. They take no blocks, and claim a size of nothing or
+// of one page, whatever they hold.
+inline bool may_be_generated(const struct stat& status) { return status.st_blocks == 0 && status.st_size <= 65536; }
+constexpr size_t most_generated_bytes = size_t{16} << 20;
+
 // Sends one input to the runner as entries. The supervisor reads every byte, with its own rights, so the sandbox never
 // holds an fd of the host, and a digest covers exactly the bytes that were staged.
 class InputSender : Walker {

@@ -24,13 +24,19 @@ void add_proxy_variables(const Network& network, std::map<std::string, std::stri
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) environment.emplace(name, proxy);
   environment.emplace("NODE_USE_ENV_PROXY", "1");
 
-  // "localhost" means the job itself, unless a rule shows that it means the host.
-  const auto is_loopback = [](const Rule& rule) {
-    return rule.target.address ? scope_of(*rule.target.address) == Scope::loopback : rule.target.host == "localhost";
-  };
-  if (std::ranges::none_of(AllowList(network.allow).rules(), is_loopback)) {
+  // If a rule names the host's loopback, the proxy decides whose loopback each port means.
+  const auto is_loopback = [](const Rule& rule) { return rule.target.is_loopback(); };
+  const bool asks_proxy_always = std::ranges::any_of(AllowList(network.allow).rules(), is_loopback);
+  if (!asks_proxy_always) {
     for (const char* name : {"no_proxy", "NO_PROXY"}) environment.emplace(name, "localhost,127.0.0.1,::1,entomb");
   }
+
+  // Java ignores the variables above, and Maven ignores Java's properties unless it is told. A later option wins.
+  std::string& java = environment["JAVA_TOOL_OPTIONS"];
+  java = formatted(
+      "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={0} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={0} "
+      "-Dhttp.nonProxyHosts={1} -Daether.connector.http.useSystemProperties=true{2}{3}",
+      wire::proxy_port, asks_proxy_always ? "" : "localhost|127.*|[::1]|entomb", java.empty() ? "" : " ", java);
 
   // Not GIT_SSL_CAINFO or REQUESTS_CA_BUNDLE, which would override a command's own flags.
   const std::string bundle = environment.emplace("SSL_CERT_FILE", certificates_path).first->second;

@@ -11,7 +11,7 @@ constexpr std::string_view certificates_path = "/etc/entomb/ca.pem";
 // Blocks. The host's bundle of CA certificates: $SSL_CERT_FILE, or the distribution's.
 std::optional<std::string> find_certificates();
 
-// Keeps the variables that are already set.
+// What the request has set takes precedence.
 void add_proxy_variables(const Network& network, std::map<std::string, std::string>& environment);
 
 }  // namespace entomb

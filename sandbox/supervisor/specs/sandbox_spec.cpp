@@ -12,8 +12,9 @@ using Attachment = SandboxSpec::Attachment;
 
 bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all) {
   const auto covers = [&](std::string_view folder) { return !folder.empty() && is_within(attachment.to, folder); };
-  return !attachment.to.empty() && !covers(workspace_path) && !covers(home_path) && !covers("/tmp") &&
-         !covers("/var/tmp") && !covers("/dev/shm") &&
+  constexpr std::string_view writable[] = {workspace_path, home_path,   "/tmp",      "/var/tmp",     "/dev/shm",
+                                           "/run/shm",     "/run/lock", "/var/lock", "/var/run/lock"};
+  return !attachment.to.empty() && std::ranges::none_of(writable, covers) &&
          std::none_of(all.data(), &attachment, [&](const Attachment& earlier) { return covers(earlier.to); });
 }
 
@@ -30,6 +31,7 @@ std::string build_order(const SandboxSpec& spec, SandboxResources resources, std
   order.piped_stdin = spec.piped_stdin;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
+  order.explained = spec.explained;
   order.open = spec.open;
   order.groups = resources.groups;
   order.used_groups = resources.used_groups;
@@ -40,7 +42,7 @@ std::string build_order(const SandboxSpec& spec, SandboxResources resources, std
     std::copy_n(text.c_str(), text.size() + 1, &order.text[text_size]);
     return std::exchange(text_size, static_cast<uint32_t>(text_size + text.size() + 1));
   };
-  std::string mount_points;
+  std::string mount_points = spec.explained ? "explained" : "";
   for (const Attachment& attachment : spec.attachments) {
     const bool in_root = is_in_root(attachment, spec.attachments);
     using enum wire::Mount::Origin;
@@ -51,6 +53,7 @@ std::string build_order(const SandboxSpec& spec, SandboxResources resources, std
     order.mounts.at(order.mount_count++) = {attachment.device,       attachment.inode, add_text(attachment.from),
                                             add_text(attachment.to), attachment.kind,  origin,
                                             attachment.folder,       in_root};
+    order.covers_cgroups |= attachment.to == "/sys" || is_within(attachment.to, "/sys/fs");
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }
   if (!mount_points.empty()) order.root_key = std::stoull(digest_of(mount_points).substr(7, 16), nullptr, 16);

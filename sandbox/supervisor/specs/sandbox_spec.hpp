@@ -32,6 +32,7 @@ struct SandboxSpec {
   bool piped_stdin = false;
   bool pinned = false;
   bool proxied = false;
+  bool explained = false;
   std::vector<Attachment> attachments;  // By target, so that a parent comes before what is mounted inside it.
 
   // Whether it holds something that only one job may use, or that should not be kept.

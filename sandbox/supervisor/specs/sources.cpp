@@ -81,6 +81,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
   spec.files = request.limits.files;
   spec.pinned = !request.limits.cores.empty();
   spec.proxied = !request.network.allow.empty();
+  spec.explained = request.explain;
   Sources sources{std::move(spec)};
   if (!request.scratch.empty()) {
     ENTOMB_LET(Scratch scratch,

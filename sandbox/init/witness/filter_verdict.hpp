@@ -1,0 +1,13 @@
+#pragma once
+
+#include <linux/seccomp.h>
+
+#include <optional>
+
+namespace entomb::launcher {
+
+// Runs the filters of a job without `explain` on this call. Returns the errno that they would answer with, which may
+// be 0, or nothing if they would let it through.
+std::optional<int> refusal_of(const seccomp_data& call, bool is_pinned);
+
+}  // namespace entomb::launcher

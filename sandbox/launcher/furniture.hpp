@@ -1,0 +1,10 @@
+#pragma once
+
+#include "sandbox/system/system.hpp"
+
+namespace entomb::launcher {
+
+// Gives the current folder, a new root, the folders, links and files that every distribution has. All of it is made up.
+Try<> furnish(bool explained);
+
+}  // namespace entomb::launcher

@@ -1,0 +1,59 @@
+#include "sandbox/system/cgroup_view.hpp"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+namespace entomb::launcher {
+namespace {
+
+// Only a runner can enter this folder, while it still has its capabilities.
+constexpr const char* closed_folder = "/sys/fs/.closed";
+constexpr const char* kept_namespace = "/sys/fs/.closed/namespace";
+
+// The JVM trusts none of v1 unless it finds the CPU's hierarchies mounted too. It need not read them, and no job may,
+// since those groups have counted other jobs' use.
+Text place_of_view(size_t index) {
+  return index == 0 ? Text("/sys/fs/cgroup/memory") : Text(closed_folder, "/", index);
+}
+
+}  // namespace
+
+Try<> make_places_for_cgroups() {
+  const auto relative = [](const char* path) { return path + 1; };
+  ENTOMB_TRY(check(Step::root, ::mkdir(relative(closed_folder), 0)));
+  for (size_t i = 0; i < wire::max_hierarchies; ++i)
+    ENTOMB_TRY(check(Step::root, ::mkdir(relative(place_of_view(i).c_str()), 0755)));
+  return check(Step::root, ::mknod(relative(kept_namespace), S_IFREG, 0));
+}
+
+Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order) {
+  ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWCGROUP)));
+  if (order.covers_cgroups) return success();
+  if (order.open)
+    ENTOMB_TRY(check(Step::root, ::mount("/proc/self/ns/cgroup", kept_namespace, nullptr, MS_BIND, nullptr)));
+  // Without a group of its own, a job would see the supervisor's.
+  if (hierarchies.memory < 0) return success();
+  constexpr unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+  if (hierarchies.unified) return check(Step::root, ::mount("cgroup2", "/sys/fs/cgroup", "cgroup2", flags, nullptr));
+  for (size_t i = 0; i < hierarchies.views.size() && hierarchies.views[i][0] != '\0'; ++i)
+    ENTOMB_TRY(
+        check(Step::root, ::mount("cgroup", place_of_view(i).c_str(), "cgroup", flags, hierarchies.views[i].data())));
+  return success();
+}
+
+Try<> check_cgroup_view(const wire::BuildOrder& order) {
+  if (order.mount_count == 0 || order.covers_cgroups) return success();
+  struct stat root{};
+  struct stat closed{};
+  ENTOMB_TRY(check(Step::root, ::stat("/", &root) | ::lstat(closed_folder, &closed)));
+  if (closed.st_dev != root.st_dev || closed.st_mode != S_IFDIR) return Failure{Step::root, EXDEV};
+  return success();
+}
+
+Try<> enter_cgroup_view(const wire::BuildOrder& order) {
+  if (order.covers_cgroups) return check(Step::user_namespace, ::unshare(CLONE_NEWCGROUP));
+  ENTOMB_LET(const Fd space, open_file(Step::user_namespace, AT_FDCWD, kept_namespace, O_RDONLY));
+  return check(Step::user_namespace, ::setns(space.get(), CLONE_NEWCGROUP));
+}
+
+}  // namespace entomb::launcher

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "sandbox/system/system.hpp"
+#include "sandbox/wire/launcher.hpp"
+
+// A sandbox sees its own cgroup, read-only, at /sys/fs/cgroup. Runtimes such as the JVM size their heaps from it.
+namespace entomb::launcher {
+
+// In a new root, which is the current folder.
+Try<> make_places_for_cgroups();
+
+// In a runner that has joined its group. The main command makes the sandbox's cgroup namespace, whose top is that
+// group.
+Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order);
+// Once init has attached the request's mounts. Through a link, one of those could have covered the closed folder in
+// time to lead the hidden views somewhere else.
+Try<> check_cgroup_view(const wire::BuildOrder& order);
+// A further command enters that namespace, so that /proc/self/cgroup names its group as the mount shows it.
+Try<> enter_cgroup_view(const wire::BuildOrder& order);
+
+}  // namespace entomb::launcher

@@ -70,6 +70,7 @@ set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
 set_source_files_properties(sandbox/supervisor/spawn/launcher_image.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
                             COMPILE_DEFINITIONS ENTOMB_LAUNCHER_FILE="${launcher_file}")
+target_include_directories(entomb_sandbox SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sandbox)
 file(READ sandbox/git/git.sh git_script)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sandbox/git/git.sh)
 file(CONFIGURE OUTPUT generated/git_script.inc CONTENT "R\"script(@git_script@)script\"" @ONLY)
@@ -80,7 +81,7 @@ add_folders(entomb_ring ring/loop ring/proxy ring/supervisor ring/server ring/em
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY} ${CARES_LIBRARY})
 
 add_executable(entomb)
-add_folders(entomb cli cli/doctor cli/job cli/measure cli/server)
+add_folders(entomb cli cli/doctor cli/job cli/measure cli/server cli/tools)
 set_source_files_properties(cli/arguments.cpp cli/manual.cpp PROPERTIES COMPILE_DEFINITIONS
                             ENTOMB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(entomb PRIVATE entomb_ring)

@@ -2,6 +2,8 @@
 
 #include <cctype>
 
+#include "cli/tools/toolbox.hpp"
+#include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
 #include "core/text/text.hpp"
@@ -99,6 +101,35 @@ Result<> check_cpu_unit(const Arguments& arguments) {
                     printable(*cpu));
 }
 
+bool is_given_as_mount(const Arguments& arguments, const std::string& path) {
+  const auto names_it = [&](const std::string& text) { return target_of(Mount{text}) == path; };
+  return std::ranges::any_of(arguments.all("--mount"), names_it) ||
+         std::ranges::any_of(arguments.all("--overlay"), names_it);
+}
+
+// What the other flags say takes precedence.
+Result<> add_tools(const Arguments& arguments, json::object& fields) {
+  if (!arguments.has("--tool")) return success();
+  Toolbox toolbox;
+  for (const std::string& program : arguments.all("--tool")) ENTOMB_TRY(toolbox.add(program));
+  const std::vector<std::string> mounts = toolbox.mounts();
+  if (mounts.size() > max_mounts)
+    return make_error(ErrorCode::usage, "--tool would need more than {} mounts", max_mounts).with_fix("use --mount");
+  for (const std::string& path : mounts) {
+    if (!is_given_as_mount(arguments, path)) append(fields["mounts"], json::object{{"from", path}});
+  }
+  json::object& environment = as_object(fields["env"]);
+  for (const auto& [name, value] : toolbox.variables()) environment.emplace(name, value);
+  if (std::vector<std::string> folders = toolbox.search_path(); !folders.empty()) {
+    folders.emplace_back(environment.contains("PATH") ? std::string_view(environment["PATH"].as_string())
+                                                      : default_search_path);
+    environment["PATH"] = join(folders, ":");
+  }
+  for (const std::string& note : toolbox.notes())
+    (void)write_all(STDERR_FILENO, formatted("entomb: {}\n", note), "stderr");
+  return success();
+}
+
 Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
   for (const std::string& text : arguments.all("--from-job")) {
     const auto parts = split(text, ':');
@@ -131,6 +162,9 @@ RequestFlags::RequestFlags(RequestKind kind) {
     } else {
       (field.path == "waive" ? limits : fields).push_back({name, value, help});
     }
+    if (field.path == "mounts")
+      fields.push_back(
+          {"--tool", "PROGRAM", "Mount the installation of a program on your PATH, and put it on the job's"});
     if (field.path == "inputs")
       fields.push_back({"--from-job", "ID:PATH[:TO]", "Copy in an earlier job's artifact, straight from quarantine"});
   }
@@ -149,6 +183,7 @@ Result<json::object> job_fields(const Arguments& arguments) {
   for (const std::string& input : arguments.all("--input")) append(fields["inputs"], from_and_to(input, "path"));
   ENTOMB_TRY(add_artifact_inputs(arguments, fields));
   ENTOMB_TRY(add_mounts(arguments, fields));
+  ENTOMB_TRY(add_tools(arguments, fields));
   return fields;
 }
 

@@ -6,10 +6,10 @@ set -euo pipefail
 lane=vm
 # shellcheck source=tests/hosts/qemu.sh
 source "$(dirname "$0")/qemu.sh"
-pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands)\..*/user$|Repositories.IsClean.*/user$'}
+pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands|OrdinarySystem|StdinFiles)\..*/user$|Repositories.IsClean.*/user$'}
 [[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)'
 # Too slow under emulation.
-left_out=KilledAsItStarts
+left_out="KilledAsItStarts|StdinStreams"
 
 begin_initramfs vm_init.sh virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache \
   9pnet 9pnet_virtio 9p overlay

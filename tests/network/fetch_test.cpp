@@ -127,4 +127,12 @@ TEST_P(Fetched, ServerWithProtocolV0GivesAnAnnotatedTag) {
   EXPECT_THAT(online("true", {"--repo", url, "--ref", unadvertised}).message(), HasSubstr("name a branch or a tag"));
 }
 
+TEST_P(Fetched, ServersBranchesAreFurtherRefsOfOrigin) {
+  const Words flags{"--repo", "https://example.org/git/app", "--ref", "old", "--with-ref", "origin/main"};
+  EXPECT_EQ(
+      online("git diff --name-only origin/main; git merge-base --is-ancestor HEAD origin/main && echo behind", flags)
+          .out(),
+      "f\nbehind\n");
+}
+
 }  // namespace entomb::test

@@ -254,4 +254,24 @@ max.traffic = "1MiB")")},
   EXPECT_THAT(trail({"--job", id}, "/detail"), HasSubstr("c.b.a.example.org:80 x.a.example.org:80: it is not"));
 }
 
+TEST_P(Proxied, OwnLoopbackStaysOwnBesideARuleForTheHosts) {
+  const Document result = online(R"(echo own >f; python3 -um http.server 3128 | (read -r
+      curl -s {localhost,127.0.0.1,entomb}:3128/f 127.0.0.1/hello 127.0.0.1:3129; curl -sp localhost:3128/f; kill 0))",
+                                 {"--allow", "127.0.0.1:80", "--traffic", "400"});
+  EXPECT_EQ(result.out(),
+            "own\nown\nown\nhello\nentomb: 127.0.0.1:3129 is denied: it is not among the allowed targets\nown\n");
+  EXPECT_EQ(result["/network/0/target"] + " " + result["/network/1/target"] + " " + result["/network/2"],
+            "127.0.0.1:80 127.0.0.1:3129 (absent)");
+}
+
+TEST_P(Proxied, JavaFindsTheProxy) {
+  write("A.java", R"(class A { public static void main(String[] a) throws Exception {
+      new java.net.URL("http://example.org/hello").openStream().transferTo(System.out);
+      System.out.println(System.getProperty("own")); } })");
+  EXPECT_EQ(
+      online("java A.java", {"--input", "A.java", "--allow", "example.org:80", "--env", "JAVA_TOOL_OPTIONS=-Down=kept"})
+          .out(),
+      "hello\nkept\n");
+}
+
 }  // namespace entomb::test

@@ -101,7 +101,7 @@ TEST_P(Commands, AreAsContainedAsAJob) {
   open();
   const std::string probe =
       R"(ls /proc/self/fd | xargs; grep -E '^(Cap|NoNewPrivs|Seccomp|Sig[BI]|Umask)' /proc/self/status
-      cut -d: -f3 /proc/self/cgroup | sort -u; cat /proc/self/limits /proc/self/oom_score_adj; env | sort; unshare -U true)";
+      cut -d: -f3 /proc/self/cgroup | tr -d 0-9 | sort -u; cat /proc/self/limits /proc/self/oom_score_adj; env | sort; unshare -U true)";
   const Document command = exec(probe);
   const Document whole = job(probe);
   EXPECT_THAT(command.out(), StartsWith("0 1 2 3\n"));
@@ -128,7 +128,18 @@ TEST_P(Commands, StdinStreamsThroughTheServer) {
   const std::string exec_i = "$ENTOMB exec --socket sock " + box + " -i -- ";
   EXPECT_EQ(outside("head -c 20M /dev/zero | " + exec_i + "wc -c; yes | " + exec_i + "head -n 1").out, "20971520\ny\n");
   EXPECT_EQ(exec("cat", {"--stdin", write("file", "from a file")}).out(), "from a file");
+  EXPECT_EQ(outside(exec_i + "stat -Lc %F /dev/stdin <file").out, "regular file\n");
   EXPECT_EQ(exec("cat").ending(), "exited 0");
+}
+
+TEST_P(Commands, SeeTheirOwnMemoryLimit) {
+  serve();
+  open({"--memory", "64MiB"});
+  const std::string limit =
+      R"(cd /sys/fs/cgroup; if [ -d memory ]; then cat memory$(sed -n 's/.*:memory://p' /proc/self/cgroup)/memory.limit_in_bytes
+      else cat .$(cut -d: -f3 /proc/self/cgroup)/memory.max; fi)";
+  EXPECT_EQ(exec(limit, {"--memory", "32MiB"}).out(), "33554432\n");
+  EXPECT_EQ(exec(limit, {"--memory", "1GiB"}).out(), "67108864\n");
 }
 
 TEST_P(Commands, CannotChangeWhatIsTheSandboxs) {

@@ -257,4 +257,23 @@ TEST_P(Repositories, CacheCountsEmptyFilesAndEachPrincipalHasAShare) {
   EXPECT_EQ(shared.at(4).ending() + shared.at(4).out(), "exited 0" + shared.at(0).out());
 }
 
+TEST_P(Repositories, FurtherRefsComeOnlyWhenNamedAndAreFresh) {
+  shell("git clone -q src clone; git -C clone checkout -qb work v1");
+  const std::string refs =
+      "git for-each-ref --format='%(refname)' refs/heads refs/remotes | xargs; git diff --name-only origin/main";
+  EXPECT_EQ(job(refs, {"--repo", "clone"}).out(), "refs/heads/work\n");
+  EXPECT_EQ(job(refs, {"--repo", "clone", "--with-ref", "origin/main", "--with-ref", "work"}).out(),
+            "refs/heads/work refs/remotes/origin/main\ndir/f\n");
+  EXPECT_THAT(job("true", {"--repo", "clone", "--with-ref", "$(exit) nope"}).message(),
+              HasSubstr("no branch or tag '$(exit) nope'"));
+
+  Process supervisor = start({"batch", "-", "--repo", "src", "--with-ref", "other"});
+  for (const char* subject : {"other\n", "two\n"}) {
+    supervisor.write(request_line("git log -1 --format=%s other"));
+    EXPECT_EQ(Document(supervisor.read_line()).out(), subject);
+    shell("git -C src branch -f other main");
+  }
+  supervisor.finish();
+}
+
 }  // namespace entomb::test

@@ -24,10 +24,10 @@ TEST_P(Containment, HostFileCannotBeReadOrWritten) {
 }
 
 TEST_P(Containment, OnlyFourPlacesAreWritable) {
-  const Document result = job(R"(for d in / /usr /etc /dev /home /var /workspace /tmp /dev/shm ~; do
-                                   touch $d/x 2>/dev/null && echo $d; done; touch /dev/null /usr/x; ls /)");
-  EXPECT_THAT(result.out(), StartsWith("/workspace\n/tmp\n/dev/shm\n/home/job\nbin\ndev\netc\nhome\n"));
-  EXPECT_THAT(result.out(), AllOf(Not(HasSubstr("sys")), Not(HasSubstr("root")), Not(HasSubstr("run"))));
+  const Document result =
+      job(R"(for d in / /usr /etc /dev /home /var /run /root /sys /sys/fs/cgroup /workspace /tmp /dev/shm ~; do
+                                   touch $d/x 2>/dev/null && echo $d; done; touch /dev/null /usr/x)");
+  EXPECT_EQ(result.out(), "/workspace\n/tmp\n/dev/shm\n/home/job\n");
   EXPECT_THAT(result.err(), AllOf(HasSubstr("/dev/null': Read-only"), HasSubstr("/usr/x': Read-only")));
 }
 

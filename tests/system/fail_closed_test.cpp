@@ -36,10 +36,12 @@ std::string portrait_of(pid_t pid) {
   for (const std::string kind : {"user", "pid", "mnt", "net", "ipc", "uts", "cgroup"}) {
     if (fs::read_symlink(folder + "/ns/" + kind) != fs::read_symlink("/proc/self/ns/" + kind)) text += kind + "\n";
   }
+  std::multiset<std::string> mounts;  // Init and the runner mount side by side, so the order varies.
   for (const std::string& line : split(proc_file(pid, "mountinfo"), '\n')) {
     const Words words = split(line, ' ');
-    text += words.at(4) + " " + words.at(5) + "\n";
+    mounts.insert(words.at(4) + " " + words.at(5) + "\n");
   }
+  for (const std::string& mount : mounts) text += mount;
   for (const std::string& line : split(proc_file(pid, "cgroup"), '\n')) {
     if (line.find("entomb.jobs.") != std::string::npos) text += line.substr(0, line.find('/')) + "\n";
   }

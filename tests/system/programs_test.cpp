@@ -52,6 +52,18 @@ TEST_P(Toolchains, Java) {
   EXPECT_EQ(job("java A.java", {"--input", "A.java"}).out(), "0\n");
 }
 
+TEST_P(Toolchains, JavaAndNodeSizeTheirHeapsFromTheLimit) {
+  write("A.java", R"(class A { public static void main(String[] a) {
+      byte[][] live = new byte[60 << 4][];
+      for (int i = 0; i < 40000; ++i) live[i % live.length] = new byte[1 << 16];
+      System.out.println(Runtime.getRuntime().maxMemory() >> 20 < 256); } })");
+  EXPECT_EQ(job("java A.java", {"--input", "A.java", "--memory", "256MiB"}).out(), "true\n");
+  const Document node =
+      job("node -e 'live = Array(960); for (i = 0; i < 40000; ++i) live[i % 960] = Array(8192).fill(i)'",
+          {"--memory", "256MiB"});
+  EXPECT_EQ(node.ending(), "exited 0") << node;
+}
+
 TEST_P(Toolchains, Go) {
   write("a.go", "package main\nfunc main() { println(42) }\n");
   EXPECT_EQ(job("go run a.go", {"--input", "a.go"}).err(), "42\n");

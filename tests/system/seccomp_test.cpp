@@ -36,10 +36,10 @@ constexpr Probe probes[] = {
     {SYS_ioctl, "-1, 0x5412, 0", "EPERM"},  // TIOCSTI
     {SYS_ioctl, "-1, 0x5412 | 1 << 32, 0", "EPERM"},
     {SYS_prlimit64, "1 | 1 << 32, 0, 1, 0", "EPERM"},
-    {SYS_socket, "40, -1, 0", "ENOSYS"},   // AF_VSOCK
-    {SYS_socket, "38, -1, 0", "ENOSYS"},   // AF_ALG
-    {SYS_socket, "17, -1, 0", "ENOSYS"},   // AF_PACKET
-    {SYS_socket, "16, -1, 12", "ENOSYS"},  // Netfilter's netlink
+    {SYS_socket, "40, -1, 0", "EAFNOSUPPORT"},   // AF_VSOCK
+    {SYS_socket, "38, -1, 0", "EAFNOSUPPORT"},   // AF_ALG
+    {SYS_socket, "17, -1, 0", "EAFNOSUPPORT"},   // AF_PACKET
+    {SYS_socket, "16, -1, 12", "EAFNOSUPPORT"},  // Netfilter's netlink
 };
 
 // Kernels can be built without these, and then no control can differ.
@@ -70,6 +70,19 @@ TEST_P(Seccomp, ClosedCallsFailInsideOnly) {
     EXPECT_THAT(next(host), AllOf(StartsWith("E"), Not(probe.inside))) << probe.call << "(" << probe.arguments << ")";
   }
   for (const Probe& probe : optional_probes) EXPECT_EQ(next(inside), probe.inside) << probe.call;
+}
+
+TEST_P(Seccomp, ExplainOpensNothing) {
+  const std::string probe =
+      python(program_for(probes) + program_for(optional_probes)) + "; taskset -c 0 true; chown 0 .; sync";
+  for (const Words& flags : {Words{"--grace", "1s"}, {"--cores", "0"}}) {
+    const Document usual = job(probe, flags);
+    const Document explained = job(probe, {flags[0], flags[1], "--explain"});
+    EXPECT_EQ(explained.out() + explained.err(), usual.out() + usual.err());
+  }
+  // A listener of its own would let a job answer for its closed calls.
+  const Probe listener{SYS_seccomp, "1, 8, 0", ""};
+  EXPECT_EQ(job(python(program_for({&listener, 1})), {"--explain"}).out(), "EBUSY\n");
 }
 
 TEST_P(Seccomp, JobCannotLockTheSupervisorsPipe) {

@@ -1,3 +1,5 @@
+#include <sys/resource.h>
+
 #include <csignal>
 
 #include "tests/support/system_test.hpp"
@@ -95,7 +97,14 @@ TEST_P(Verdicts, OneCapCoversEveryWritableFolder) {
 }
 
 TEST_P(Verdicts, StackLimitIsSet) {
-  EXPECT_EQ(job("ulimit -s; ulimit -Hs").out(), "8192\n8192\n");
+  EXPECT_EQ(job("ulimit -s; ulimit -s 65536 && ulimit -s").out(), "8192\n65536\n");
+  EXPECT_EQ(job("ulimit -Hs", {"--stack", "8MiB"}).out(), "8192\n");
+  const Launch small_stack{.prepare = [] {
+    const rlimit limit{4 << 20, 4 << 20};
+    ::setrlimit(RLIMIT_STACK, &limit);
+  }};
+  EXPECT_EQ(job("ulimit -s", {}, small_stack).out(), "4096\n");
+  EXPECT_EQ(job("true", {"--stack", "8MiB"}, small_stack).ending(), "refused control_unavailable");
   EXPECT_EQ(job("ulimit -s", {"--stack", "256M"}).out(), "262144\n");
 }
 

@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 #include <linux/seccomp.h>
+#include <sched.h>
 #include <seccomp.h>
+#include <sys/ioctl.h>
 
 #include <cstring>
 #include <map>
@@ -12,11 +14,10 @@
 namespace entomb {
 namespace {
 
-// What the kernel would answer for a call whose arguments are all 0.
-uint32_t allowlist_answer(uint32_t architecture, int number) {
-  const seccomp_data call{.nr = number, .arch = architecture};
+// What the kernel would answer.
+uint32_t answer_of(const sock_filter* filter, const seccomp_data& call) {
   uint32_t value = 0;
-  for (const sock_filter* step = filters::allowlist;; ++step) {
+  for (const sock_filter* step = filter;; ++step) {
     switch (step->code) {
       case BPF_LD | BPF_W | BPF_ABS:
         std::memcpy(&value, reinterpret_cast<const char*>(&call) + step->k, sizeof value);
@@ -43,6 +44,10 @@ uint32_t allowlist_answer(uint32_t architecture, int number) {
   }
 }
 
+uint32_t allowlist_answer(uint32_t architecture, int number) {
+  return answer_of(filters::allowlist, {.nr = number, .arch = architecture});
+}
+
 TEST(Allowlist, AnswersEveryNumberAsItsListsSay) {
   std::map<int, uint32_t> listed;
   const auto list = [&](const char* names, uint32_t answer) {
@@ -52,6 +57,9 @@ TEST(Allowlist, AnswersEveryNumberAsItsListsSay) {
   list(calls::for_building_sandboxes, SCMP_ACT_ALLOW);
   list("clone3", SCMP_ACT_ALLOW);
   list(calls::privileged, SCMP_ACT_ERRNO(EPERM));
+  list(calls::flushing_all, SCMP_ACT_ERRNO(0));
+  for (const calls::TakingIds& group : calls::taking_ids) list(group.names, SCMP_ACT_ERRNO(EPERM));
+  list("socket socketpair", SCMP_ACT_ERRNO(EAFNOSUPPORT));
   list("sendfile splice", SCMP_ACT_ERRNO(EINVAL));
 
   constexpr uint32_t closed = SCMP_ACT_ERRNO(ENOSYS);
@@ -64,6 +72,24 @@ TEST(Allowlist, AnswersEveryNumberAsItsListsSay) {
     EXPECT_EQ(allowlist_answer(SCMP_ARCH_X86, number), closed) << number;
     EXPECT_EQ(allowlist_answer(SCMP_ARCH_ARM, number), closed) << number;
   }
+}
+
+TEST(Allowlist, FilterForExplainLetsNothingMoreThrough) {
+  constexpr uint64_t values[] = {
+      0, 1, 1000, TIOCSTI, CLONE_NEWUSER, CLONE_NEWNET | 17, SECCOMP_FILTER_FLAG_NEW_LISTENER, ~0ULL};
+  size_t allowed = 0;
+  for (int number = -1; number < 1024; ++number) {
+    for (const uint64_t value : values) {
+      const seccomp_data call{
+          .nr = number, .arch = seccomp_arch_native(), .args = {value, value, value, value, value, value}};
+      if (answer_of(filters::explained_job, call) != SCMP_ACT_ALLOW) continue;
+      ++allowed;
+      EXPECT_EQ(answer_of(filters::allowlist, call), SCMP_ACT_ALLOW) << number;
+      EXPECT_EQ(answer_of(filters::pinned_job, call), SCMP_ACT_ALLOW) << number;
+    }
+    EXPECT_EQ(answer_of(filters::explained_job, {.nr = number, .arch = SCMP_ARCH_X86}), SCMP_ACT_ERRNO(ENOSYS));
+  }
+  EXPECT_GT(allowed, 1000U);
 }
 
 }  // namespace

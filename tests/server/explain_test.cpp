@@ -1,0 +1,103 @@
+#include <boost/algorithm/string/replace.hpp>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/server/sandbox_test.hpp"
+
+namespace entomb::test {
+
+struct Explained : SandboxTest {
+  // Outside /tmp, which a job has its own of.
+  void SetUp() override {
+    SandboxTest::SetUp();
+    data = "/var/" + path("").substr(std::string_view("/tmp/").size());
+    std::filesystem::create_directories(data + "open");
+    for (const char* name : {"open/file", "private", "it's"}) std::ofstream(data + name) << "text\n";
+  }
+  void TearDown() override {
+    std::filesystem::remove_all(data);
+    SandboxTest::TearDown();
+  }
+
+  static std::string entry(const Document& result, int rank) {
+    const std::string at = "/denied/" + std::to_string(rank);
+    return result[at + "/kind"] + " " + result[at + "/what"] + ": " + result[at + "/fix"];
+  }
+
+  std::string data;
+};
+INSTANTIATE_TEST_SUITE_P(As, Explained, ::testing::Values(ordinary_user), user_name);
+
+TEST_P(Explained, RealCauseComesFirstAndItsFixWorks) {
+  const std::string file = data + "open/file";
+  const std::string script =
+      "cat " + file +
+      "; for i in {1..200}; do [ -e /opt/$i ]; done; ls /etc/* /dev/kmsg &>/dev/null; [ -e /etc/shadow ]";
+  const Document result = job(script, {"--explain"});
+  EXPECT_EQ(entry(result, 0), "path " + file + ": --mount " + file);
+  EXPECT_THAT(result["/denied"], AllOf(Not(HasSubstr("/opt/")), HasSubstr("/etc/shadow, but it may hold secrets")));
+  EXPECT_EQ(job(script, {"--mount", file}).out(), "text\n");
+  EXPECT_EQ(job(script)["/denied"], "(absent)");
+  EXPECT_THAT(entomb(run_words(script, {"--explain"})).err, HasSubstr("entomb: denied path " + file + ": --mount"));
+}
+
+TEST_P(Explained, EachKindHasItsFlagOrItsReason) {
+  const auto first = [&](const std::string& script, Words flags = {}) {
+    flags.emplace_back("--explain");
+    return entry(job(script, flags), 0);
+  };
+  EXPECT_THAT(first("unshare -U true"), StartsWith("call unshare: no flag"));
+  EXPECT_EQ(first("taskset -c 0 true", {"--cores", "0"}), "call sched_setaffinity: leave out --cores");
+  EXPECT_THAT(first("curl -sS https://example.org"), StartsWith("network example.org: --allow example.org:443"));
+  EXPECT_THAT(first("exec 3<>/dev/tcp/203.0.113.7/5432"),
+              StartsWith("network 203.0.113.7:5432: --allow 203.0.113.7:5432"));
+  EXPECT_EQ(first("curl -s http://b.test", {"--allow", "a.test:80"}), "network b.test:80: --allow b.test:80");
+  EXPECT_THAT(first("curl -sS --noproxy '*' http://a.test", {"--allow", "a.test:80"}), HasSubstr("ignored the proxy"));
+  EXPECT_THAT(first("touch " + data + "open/new", {"--mount", data}), HasSubstr("--overlay " + data + "open,"));
+  EXPECT_EQ(first("ln -s " + data + "open/file link; cat link"),
+            "path " + data + "open/file: --mount " + data + "open/file");
+  EXPECT_EQ(first("cat \"" + data + "it's\""), "path " + data + "it's: --mount NAME")
+      << "a job's text is no shell code";
+  ::chmod((data + "private").c_str(), 0600);
+  EXPECT_THAT(first("cat " + data + "private", {"--mount", data}), HasSubstr("make it readable"));
+
+  const Launch with_tool{.prepare = [&] { ::setenv("PATH", (path("bin") + ":/usr/bin").c_str(), 1); }};
+  write("bin/frobnicate", "#!/bin/sh\n", 0755);
+  EXPECT_THAT(entry(job("frobnicate", {"--explain"}, with_tool), 0), EndsWith("--tool frobnicate"));
+}
+
+TEST_P(Explained, NeitherTheJobNorAClientLearnsWhatIsOutsideTheGrants) {
+  serve({"--policy",
+         write("policy.toml", "[principals.dev]\nuid = 43221\nargv = true\nmounts = ['" + data + "open']\n")});
+  const auto look_for = [&](const std::string& name) {
+    const Document result(client(run_words("cat " + data + name, {"--explain", "--json"}), 43221).out);
+    return boost::replace_all_copy(result.err() + entry(result, 0), name, "NAME");
+  };
+  EXPECT_EQ(look_for("private"), look_for("missing"));
+  EXPECT_THAT(look_for("private"), EndsWith("outside what the policy grants"));
+  EXPECT_THAT(look_for("open/file"), AllOf(HasSubstr("No such file"), EndsWith("--mount " + data + "NAME")));
+}
+
+TEST_P(Explained, EachCommandOfAnOpenSandboxHasItsOwn) {
+  serve();
+  open({"--explain"});
+  EXPECT_THAT(entry(exec("sleep 999 & unshare -U true"), 0), StartsWith("call unshare"));
+  EXPECT_EQ(on_box({"put", write("f", "")}).status, 0);
+  const Document second = exec("cat f " + data + "private");
+  EXPECT_THAT(second["/denied"], AllOf(HasSubstr("private"), Not(HasSubstr("unshare"))));
+}
+
+TEST_P(Explained, FloodOfAttemptsStillEndsAtTheDeadline) {
+  const Document result = job(
+      "for p in 1 2 3; do (while :; do [ -e /etc/x$((++i)) ]; done) & done; while :; do cat " + data + "private; done",
+      {"--explain", "--wall", "2s", "--grace", "0"});
+  EXPECT_EQ(result.ending(), "wall_limit");
+}
+
+TEST_P(Explained, FailureOnATerminalMentionsTheFlag) {
+  EXPECT_THAT(outside("script -qc '$ENTOMB run -- false' /dev/null").out, HasSubstr("--explain"));
+  EXPECT_EQ(outside("script -qc '$ENTOMB run -- true' /dev/null").out, "");
+  EXPECT_EQ(entomb({"run", "--", "false"}).err, "");
+}
+
+}  // namespace entomb::test

@@ -11,6 +11,8 @@ namespace fs = std::filesystem;
 
 // conda records the URL of each package, tokens included. Its other environments have credentials of their own.
 constexpr std::string_view private_parts[] = {"pip.conf",
+                                              ".npmrc",
+                                              "npm/npmrc",
                                               "npmrc",
                                               "etc/npmrc",
                                               "lib/node_modules/npm/npmrc",
@@ -52,8 +54,10 @@ bool may_be_mounted(const fs::path& folder) {
          !is_or_holds_a_home(real);
 }
 
-bool is_private(const std::string& relative) {
-  return relative.starts_with('.') ||
+// In node_modules the hidden names are the package manager's own, such as .bin.
+bool is_private(const fs::path& top, const std::string& relative) {
+  const bool is_hidden = relative.starts_with(top.filename() == "node_modules" ? ".." : ".");
+  return is_hidden ||
          std::ranges::any_of(private_parts, [&](std::string_view part) { return is_within(relative, part); });
 }
 
@@ -75,9 +79,9 @@ void add_public_parts(const fs::path& top, const fs::path& relative, PublicParts
     std::error_code broken;
     const fs::path real = fs::canonical(entry->path(), broken).lexically_relative(fs::canonical(top, broken));
     const bool is_plain = entry->is_regular_file(broken) || entry->is_directory(broken);
-    if (is_private(name)) {
+    if (is_private(top, name)) {
       parts.left_out.push_back(name);
-    } else if (is_plain && !is_private(real) && !holds_private_part(top, real) && !holds_private_part(top, name)) {
+    } else if (is_plain && !is_private(top, real) && !holds_private_part(top, real) && !holds_private_part(top, name)) {
       parts.paths.push_back(entry->path());
     } else if (real == name && is_plain) {
       add_public_parts(top, name, parts);
@@ -103,7 +107,6 @@ std::optional<fs::path> installation_of(const fs::path& program) {
 
 PublicParts public_parts_of(const fs::path& installation) {
   PublicParts parts;
-  if (installation.filename() == "node_modules") return {{installation}};
   add_public_parts(installation, {}, parts);
   if (parts.left_out.empty()) return {{installation}};
   std::ranges::sort(parts.left_out);

@@ -12,11 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_program(const fs::path& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error) && ::access(path.c_str(), X_OK) == 0;
-}
-
 std::optional<fs::path> search(const std::string& name) {
   const char* const search_path = std::getenv("PATH");
   std::vector<std::string> folders = split(search_path != nullptr ? search_path : "", ':');
@@ -58,6 +53,11 @@ Result<fs::path> ask(const fs::path& manager, const std::string& name) {
 }
 
 }  // namespace
+
+bool is_program(const fs::path& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) && ::access(path.c_str(), X_OK) == 0;
+}
 
 Result<fs::path> find_program(const std::string& program) {
   const std::optional<fs::path> found = search(program);

@@ -30,7 +30,9 @@ Result<> Toolbox::add(const std::string& program) {
 }
 
 Result<> Toolbox::add_on_path(const std::string& program, int depth) {
-  ENTOMB_LET(const fs::path file, find_program(program));
+  ENTOMB_LET(fs::path file, find_program(program));
+  if (std::error_code error; fs::is_symlink(file.parent_path(), error) && !is_seen_by_every_job(file))
+    file = fs::canonical(file.parent_path(), error) / file.filename();
   const std::string folder = file.parent_path();
   if (folder.find(':') != std::string::npos)
     return make_error(ErrorCode::usage, "{} has a colon in it, and so cannot be on a PATH", quote(folder));
@@ -43,10 +45,16 @@ Result<> Toolbox::add_on_path(const std::string& program, int depth) {
 // Each link on the way can lie in an installation of its own, as a virtualenv's python does.
 Result<> Toolbox::add_file(fs::path file, int depth) {
   std::error_code error;
+  // A script may come from a tree that is not trusted, and can name any file as its interpreter.
+  if (!is_program(file)) return success();
   for (; depth < most_steps; ++depth) {
     if (!is_seen_by_every_job(file)) add_installation(file);
     if (!fs::is_symlink(file, error)) return add_interpreter(file, depth + 1);
-    file = (file.parent_path() / fs::read_symlink(file, error)).lexically_normal();
+    const fs::path target = fs::read_symlink(file, error);
+    const fs::path beside = (file.parent_path() / target).lexically_normal();
+    // They differ if the link climbs out of a folder that is itself a link.
+    file = fs::equivalent(beside, file, error) ? beside
+                                               : (fs::canonical(file.parent_path(), error) / target).lexically_normal();
   }
   return make_error(ErrorCode::usage, "its links or interpreters form a loop");
 }

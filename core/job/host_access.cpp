@@ -23,7 +23,12 @@ Result<Fd> HostAccess::open(Use use, const std::string& path, int flags) const {
   if (!guard_) return open_at(AT_FDCWD, path, flags);
   // O_PATH has no effect on the file. A link in /proc could reach another namespace's file under a granted name.
   const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_MAGICLINKS};
-  const Fd found(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, path.c_str(), &how, sizeof how)));
+  const auto look_up = [&](const std::string& name) {
+    return Fd(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, name.c_str(), &how, sizeof how)));
+  };
+  Fd found = look_up(path);
+  // Whether "X/../granted" works must not tell whether X exists.
+  if (!found && path.find("/../") != std::string::npos) found = look_up(std::filesystem::path(path).lexically_normal());
   const int cause = errno;
   // Outside the grants, a missing file must look like any other.
   std::error_code ignored;

@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "sandbox/system/cgroup_view.hpp"
 
 namespace entomb::launcher {
@@ -40,6 +42,13 @@ constexpr std::pair<const char*, const char*> files[] = {
     // Debian's start script fails if it finds no file here. The host's own files can hold keys and proxy passwords.
     {"etc/chromium.d/README", ""}};
 
+// A mount at a link's name takes its place, and leaves what the link leads to alone.
+bool is_mount_point(const wire::BuildOrder& order, std::string_view path) {
+  return std::ranges::any_of(std::span(order.mounts).first(order.mount_count), [&](const wire::Mount& mount) {
+    return mount.in_root && &order.text[mount.to + 1] == path;
+  });
+}
+
 Try<> make_file(const char* path, std::string_view text) {
   ENTOMB_LET(const Fd file, open_file(Step::root, AT_FDCWD, path, O_WRONLY | O_CREAT));
   return write_text(Step::root, file.get(), text);
@@ -47,12 +56,14 @@ Try<> make_file(const char* path, std::string_view text) {
 
 }  // namespace
 
-Try<> furnish(bool explained) {
+Try<> furnish(const wire::BuildOrder& order) {
   for (const char* path : empty_folders) ENTOMB_TRY(check(Step::root, ::mkdir(path, 0755)));
-  for (const auto& [path, target] : links) ENTOMB_TRY(check(Step::root, ::symlink(target, path)));
+  for (const auto& [path, target] : links) {
+    if (!is_mount_point(order, path)) ENTOMB_TRY(check(Step::root, ::symlink(target, path)));
+  }
   for (const auto& [path, text] : files) ENTOMB_TRY(make_file(path, text));
   // With `explain`, init answers DNS queries, to learn which names were wanted.
-  const Text sources("passwd: files\ngroup: files\nhosts: files", explained ? " dns\n" : "\n");
+  const Text sources("passwd: files\ngroup: files\nhosts: files", order.explained ? " dns\n" : "\n");
   ENTOMB_TRY(make_file("etc/nsswitch.conf", sources.view()));
   return make_places_for_cgroups();
 }

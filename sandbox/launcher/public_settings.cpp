@@ -17,9 +17,9 @@ constexpr std::string_view public_settings[] = {
     // The system.
     "localtime", "timezone", "*-release", "debian_version", "protocols", "services", "shells", "ssl/openssl.cnf",
     // Programs that cannot work without theirs.
-    "ld-musl-*.path", "maven/m2.conf", "maven/logging/simplelogger.properties", "R/Renviron", "R/Makeconf", "R/ldpaths",
-    "php/*/cli/conf.d/*.ini", "matplotlibrc", "octave.conf", "papersize", "xml/catalog", "mono/config",
-    "mono/*/machine.config"};
+    "ld-musl-*.path", "python3*/sitecustomize.py", "maven/m2.conf", "maven/logging/simplelogger.properties",
+    "R/Renviron", "R/Makeconf", "R/ldpaths", "php/*/cli/conf.d/*.ini", "matplotlibrc", "octave.conf", "papersize",
+    "xml/catalog", "mono/config", "mono/*/machine.config"};
 
 bool matches(std::string_view pattern, std::string_view name) {
   const size_t star = pattern.find('*');

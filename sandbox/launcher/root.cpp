@@ -161,7 +161,7 @@ Try<> Roots::build_root(const wire::BuildOrder& order) {
   Imports imports;
   ENTOMB_TRY(gather(imports));
   ENTOMB_TRY(begin_root());
-  ENTOMB_TRY(furnish(order.explained));
+  ENTOMB_TRY(furnish(order));
   ENTOMB_TRY(take_settings(imports));
   // The host stays mounted over the new root, where only a path with ".." reaches it.
   ENTOMB_TRY(check(Step::root, ::syscall(SYS_pivot_root, ".", ".")));

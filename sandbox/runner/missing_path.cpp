@@ -24,14 +24,23 @@ bool assign(PathText& path, std::initializer_list<std::string_view> pieces) {
   return size > 0;
 }
 
+// The job chooses the files, and with `explain` it is init that looks at them. So the whole search has this many steps.
+class Effort {
+ public:
+  bool spend() { return left_-- > 0; }
+
+ private:
+  int left_ = 64;
+};
+
 // Replaces the last link in `path` that exists with its target, if that link dangles.
-bool follow_dangling_link(PathText& path) {
+bool follow_dangling_link(PathText& path, Effort& effort) {
   const std::string_view whole = path.data();
   for (size_t end = whole.size(); end != 0 && end != std::string_view::npos; end = whole.rfind('/', end - 1)) {
     PathText link{};
     PathText target{};
     std::copy_n(whole.begin(), end, link.begin());
-    if (::access(link.data(), F_OK) == 0) return false;
+    if (!effort.spend() || ::access(link.data(), F_OK) == 0) return false;
     if (::readlink(link.data(), target.data(), target.size() - 1) < 0) continue;
     const size_t folder_size = target[0] == '/' ? 0 : whole.rfind('/', end - 1) + 1;
     return assign(path, {{path.data(), folder_size}, target.data(), path.data() + end});
@@ -40,7 +49,8 @@ bool follow_dangling_link(PathText& path) {
 }
 
 bool read_loader(int file, const Elf64_Ehdr& header, PathText& path) {
-  for (size_t i = 0; i < header.e_phnum; ++i) {
+  constexpr size_t most_segments = 16;  // The loader's comes before any that is loaded.
+  for (size_t i = 0; i < std::min<size_t>(header.e_phnum, most_segments); ++i) {
     Elf64_Phdr segment{};
     if (::pread(file, &segment, sizeof segment, static_cast<off_t>(header.e_phoff + i * sizeof segment)) <= 0) break;
     if (segment.p_type != PT_INTERP) continue;
@@ -52,7 +62,9 @@ bool read_loader(int file, const Elf64_Ehdr& header, PathText& path) {
 }
 
 // Replaces `path` with the program that its #! line or its ELF header names.
-bool follow_interpreter(PathText& path) {
+bool follow_interpreter(PathText& path, Effort& effort) {
+  if (struct stat status{}; !effort.spend() || ::stat(path.data(), &status) < 0 || !S_ISREG(status.st_mode))
+    return false;
   const Fd file(::open(path.data(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   std::array<char, 257> start{};  // The kernel reads 256 bytes of a #! line.
   if (::read(file.get(), start.data(), start.size() - 1) < 2) return false;
@@ -69,11 +81,11 @@ bool follow_interpreter(PathText& path) {
 }  // namespace
 
 void find_missing_path(const char* program, wire::FailedPath& missing) {
-  constexpr int most_steps = 40;  // As many links as the kernel follows.
+  Effort effort;
   PathText path{};
   if (!assign(path, {program})) return;
   int steps = 0;
-  while (steps < most_steps && (follow_dangling_link(path) || follow_interpreter(path))) ++steps;
+  while (follow_dangling_link(path, effort) || follow_interpreter(path, effort)) ++steps;
   if (steps > 0 && ::access(path.data(), F_OK) < 0) std::copy_n(path.begin(), missing.size(), missing.begin());
 }
 

@@ -74,6 +74,7 @@ TEST_P(Explained, NeitherTheJobNorAClientLearnsWhatIsOutsideTheGrants) {
     return boost::replace_all_copy(result.err() + entry(result, 0), name, "NAME");
   };
   EXPECT_EQ(look_for("private"), look_for("missing"));
+  EXPECT_EQ(look_for("open/../open/file"), look_for("missing/../open/file"));
   EXPECT_THAT(look_for("private"), EndsWith("outside what the policy grants"));
   EXPECT_THAT(look_for("open/file"), AllOf(HasSubstr("No such file"), EndsWith("--mount " + data + "NAME")));
 }
@@ -87,11 +88,20 @@ TEST_P(Explained, EachCommandOfAnOpenSandboxHasItsOwn) {
   EXPECT_THAT(second["/denied"], AllOf(HasSubstr("private"), Not(HasSubstr("unshare"))));
 }
 
-TEST_P(Explained, FloodOfAttemptsStillEndsAtTheDeadline) {
-  const Document result = job(
-      "for p in 1 2 3; do (while :; do [ -e /etc/x$((++i)) ]; done) & done; while :; do cat " + data + "private; done",
-      {"--explain", "--wall", "2s", "--grace", "0"});
-  EXPECT_EQ(result.ending(), "wall_limit");
+TEST_P(Explained, FloodOfAttemptsStillEndsAtItsLimit) {
+  // A program that is its own loader, and says so in the last of 65,535 segments.
+  const std::string make_loop = python(R"(
+import os, struct
+count = 65535
+header = b'\x7fELF\2\1\1' + bytes(9) + struct.pack('<HHIQQQIHHHHHH', 2, 62, 1, 0, 64, 0, 0, 64, 56, count, 0, 0, 0)
+loader = struct.pack('<IIQQQQQQ', 3, 0, 64 + 56 * count, 0, 0, 16, 16, 1)
+open('loop', 'wb').write(header + bytes(56 * (count - 1)) + loader + b'/workspace/loop\0')
+os.chmod('loop', 0o755)
+)");
+  const Document result = job(make_loop + "; (while :; do [ -e /etc/x$((++i)) ]; ./loop; done) & while :; do :; done",
+                              {"--explain", "--cpu", "500ms"});
+  EXPECT_EQ(result.ending(), "cpu_limit");
+  EXPECT_LT(result.number("/usage/user_ns") + result.number("/usage/system_ns"), 1'500'000'000);
 }
 
 TEST_P(Explained, FailureOnATerminalMentionsTheFlag) {

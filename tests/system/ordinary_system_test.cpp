@@ -25,8 +25,8 @@ TEST_P(OrdinarySystem, SysHasTheJobsOwnCgroupAndNoOther) {
 TEST_P(OrdinarySystem, MountsStillGoWhereItsFoldersAre) {
   write("data/f", "seen\n");
   for (const std::string to :
-       {"/sys", "/sys/fs/cgroup", "/run", "/var/run/x", "/var/lock/x", "/root/.x", "/etc/maven/x"})
-    EXPECT_EQ(job("cat " + to + "/f", {"--mount", "data:" + to}).out(), "seen\n") << to;
+       {"/sys", "/sys/fs/cgroup", "/run", "/var/run/x", "/var/lock", "/var/lock/x", "/root/.x", "/etc/maven/x"})
+    EXPECT_EQ(job("touch /tmp/x && cat " + to + "/f", {"--mount", "data:" + to}).out(), "seen\n") << to;
   outside("ln -s /sys/fs/.closed data/link");
   EXPECT_THAT(job("true", {"--mount", "data:/opt/a", "--mount", "data:/opt/a/link"}).ending(), StartsWith("refused"));
 }

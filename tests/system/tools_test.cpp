@@ -63,6 +63,11 @@ TEST_P(Tools, InstallationComesWithoutItsCredentials) {
       "lib lib64");
   EXPECT_EQ(with_tool("nvm/v20/bin", "fakenpm", "fakenpm" + search()).out, "ran fakenpm\n");
 
+  outside(
+      "mkdir links; ln -s ../nvm/v20/lib/node_modules/npm/bin/cli.js links/npm; ln -s ../nvm/v20/bin/fakenode links; "
+      "mkdir deep; ln -s ../links deep");
+  EXPECT_EQ(with_tool("deep/links", "npm", "npm" + search()).out, "ran npm\n");
+
   write_program("jdk/bin/java", "echo $JAVA_HOME");
   write("jdk/release", "");
   write("jdk/lib/modules", "");
@@ -76,6 +81,8 @@ TEST_P(Tools, HomeIsNeverMounted) {
     write_program(folder + "/own", "echo ran");
     EXPECT_EQ(with_tool(folder, "own", "own" + search()).out, "ran\n") << folder;
   }
+  write("bin/thief", "#!" + path("lib/secret") + "\n", 0755);
+  EXPECT_EQ(with_tool("bin", "thief", "true" + search()).out, "");
 }
 
 TEST_P(Tools, MistakesAreNamed) {

@@ -54,6 +54,11 @@ bool matches_one_of(std::span<const char* const> patterns, const std::string& pa
   return std::ranges::any_of(patterns, [&](const char* pattern) { return ::fnmatch(pattern, path.c_str(), 0) == 0; });
 }
 
+// A folder at the top, such as /root, or a home.
+bool may_hold_secrets(const std::string& path) {
+  return matches_one_of(secret_paths, path) || path_parts(path).size() <= (is_within(path, "/home") ? 2 : 1);
+}
+
 bool is_among(std::string_view names, const std::string& name) {
   return std::ranges::count(split(names, ' '), name) > 0;
 }
@@ -80,7 +85,7 @@ std::string fix_for_missing(wire::Clue::Kind kind, const std::string& path, cons
       S_ISREG(status.st_mode) && (status.st_mode & 0111) != 0 &&
       (kind == wire::Clue::Kind::missing_program || std::filesystem::path(path).parent_path().filename() == "bin");
   if (is_program) return "--tool " + shell_word(path);
-  return "--mount " + shell_word(path) + (matches_one_of(secret_paths, path) ? ", but it may hold secrets" : "");
+  return "--mount " + shell_word(path) + (may_hold_secrets(path) ? ", but it may hold secrets" : "");
 }
 
 std::string fix_for_write(const std::string& path, const HostAccess& access) {

@@ -12,9 +12,11 @@ using Attachment = SandboxSpec::Attachment;
 
 bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all) {
   const auto covers = [&](std::string_view folder) { return !folder.empty() && is_within(attachment.to, folder); };
-  constexpr std::string_view writable[] = {workspace_path, home_path,   "/tmp",      "/var/tmp",     "/dev/shm",
-                                           "/run/shm",     "/run/lock", "/var/lock", "/var/run/lock"};
+  constexpr std::string_view writable[] = {workspace_path, home_path, "/tmp", "/var/tmp", "/dev/shm"};
+  constexpr std::string_view links_to_those[] = {"/run/shm/", "/run/lock/", "/var/lock/", "/var/run/lock/"};
+  const auto leads_through = [&](std::string_view link) { return attachment.to.starts_with(link); };
   return !attachment.to.empty() && std::ranges::none_of(writable, covers) &&
+         std::ranges::none_of(links_to_those, leads_through) &&
          std::none_of(all.data(), &attachment, [&](const Attachment& earlier) { return covers(earlier.to); });
 }
 

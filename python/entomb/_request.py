@@ -89,8 +89,8 @@ class Network:
 class Request:
     """The request JSON, field for field.
 
-    As `stdin`, a str is text and a pathlib.Path is a file. `run` also takes an open binary file, or bytes from any other
-    iterable, async or not, and streams them.
+    As `stdin`, a str is text and a pathlib.Path is a file. `run` also takes an open binary file, or bytes from any
+    other iterable, async or not, and streams them.
     """
 
     argv: Sequence[HostPath] = ()
@@ -180,7 +180,7 @@ def split_stream(request: RequestLike, fields: Fields) -> tuple[Document, StdinS
     return as_document(request, {**fields, "stdin": None}), stdin
 
 
-_Whole = str | bytes | bytearray | os.PathLike | Artifact
+_Whole = (str, bytes, bytearray, os.PathLike, Artifact)
 _Item = TypeVar("_Item")
 
 
@@ -233,7 +233,8 @@ def _repo(item: Repo | HostPath) -> Document:
     url = repo.url if has_scheme else _absolute(repo.url)
     credential = None if repo.credential is None else _absolute(repo.credential)
     addresses = _each("addresses", repo.addresses, str)
-    return _given(vars(repo) | {"url": url, "credential": credential, "addresses": addresses, "refs": _each("refs", repo.refs, str)})
+    refs = _each("refs", repo.refs, str)
+    return _given(vars(repo) | {"url": url, "credential": credential, "addresses": addresses, "refs": refs})
 
 
 def _limit(value: object) -> object:

@@ -79,7 +79,7 @@ class Traffic:
 
 @dataclass(frozen=True, slots=True)
 class Denial:
-    """Something that the sandbox kept from the job. `fix` is a flag that would allow it, or the reason that none does."""
+    """Something that the sandbox kept from the job. `fix` is a flag that would allow it, or why there is none."""
 
     kind: Literal["path", "call", "network"]
     what: str

@@ -197,3 +197,10 @@ async def test_a_repository_can_be_a_file_url(folder):
     repository = make_repository(folder / "a b", {"f": "there"})
     async with Supervisor() as supervisor:
         assert (await supervisor.run(["cat", "f"], repo=repository.as_uri())).stdout.text == "there"
+
+
+def test_explain_lists_denials_that_survive_a_checkpoint():
+    result = entomb.run(["unshare", "-U", "true"], explain=True)
+    assert (result.denied[0].kind, result.denied[0].what) == ("call", "unshare")
+    assert entomb.Result.from_json(result.to_json()) == result
+    assert entomb.run(["true"]).denied is None

@@ -62,6 +62,7 @@ Try<> furnish(const wire::BuildOrder& order) {
     if (!is_mount_point(order, path)) ENTOMB_TRY(check(Step::root, ::symlink(target, path)));
   }
   for (const auto& [path, text] : files) ENTOMB_TRY(make_file(path, text));
+  ENTOMB_TRY(check(Step::root, ::mknod("etc/shadow", S_IFREG, 0)));  // Empty, and closed as it is on a host.
   // With `explain`, init answers DNS queries, to learn which names were wanted.
   const Text sources("passwd: files\ngroup: files\nhosts: files", order.explained ? " dns\n" : "\n");
   ENTOMB_TRY(make_file("etc/nsswitch.conf", sources.view()));

@@ -32,10 +32,10 @@ TEST_P(Explained, RealCauseComesFirstAndItsFixWorks) {
   const std::string file = data + "open/file";
   const std::string script =
       "cat " + file +
-      "; for i in {1..200}; do [ -e /opt/$i ]; done; ls /etc/* /dev/kmsg &>/dev/null; [ -e /etc/shadow ]";
+      "; for i in {1..200}; do [ -e /opt/$i ]; done; ls /etc/* /dev/kmsg &>/dev/null; [ -e /etc/gshadow ]";
   const Document result = job(script, {"--explain"});
   EXPECT_EQ(entry(result, 0), "path " + file + ": --mount " + file);
-  EXPECT_THAT(result["/denied"], AllOf(Not(HasSubstr("/opt/")), HasSubstr("/etc/shadow, but it may hold secrets")));
+  EXPECT_THAT(result["/denied"], AllOf(Not(HasSubstr("/opt/")), HasSubstr("/etc/gshadow, but it may hold secrets")));
   EXPECT_EQ(job(script, {"--mount", file}).out(), "text\n");
   EXPECT_EQ(job(script)["/denied"], "(absent)");
   EXPECT_THAT(entomb(run_words(script, {"--explain"})).err, HasSubstr("entomb: denied path " + file + ": --mount"));

@@ -37,6 +37,7 @@ TEST_P(OrdinarySystem, FoldersModesAndUsersAreTheUsualOnes) {
           "/dev/shm /run/lock; getent passwd 0 | cut -d: -f1; getent group 0 tty | cut -d: -f1")
           .out(),
       "1777\n1777\n1777\n1777\nroot\nroot\ntty\n");
+  EXPECT_THAT(job("cat /etc/shadow").err(), HasSubstr("Permission denied"));
 }
 
 TEST_P(OrdinarySystem, CallsFailAsTheyDoForAnOrdinaryUser) {

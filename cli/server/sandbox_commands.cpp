@@ -48,7 +48,7 @@ Result<> get_pieces(const Arguments& arguments, const std::function<Result<>(con
 Result<> print_file(const Arguments& arguments) {
   const bool is_terminal = ::isatty(STDOUT_FILENO) != 0;
   TerminalFilter filter;
-  const auto printed = get_pieces(arguments, [&](const FilePiece& piece) -> Result<> {
+  auto printed = get_pieces(arguments, [&](const FilePiece& piece) -> Result<> {
     if (const auto is_file = expect_one_file(piece, arguments.operands[1]); !is_file)
       return is_file.error().with_fix("pass --to DIR");
     return write_all(STDOUT_FILENO, is_terminal ? filter.filter(piece.bytes) : piece.bytes, "stdout");

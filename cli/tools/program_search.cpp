@@ -17,7 +17,7 @@ std::optional<fs::path> search(const std::string& name) {
   std::vector<std::string> folders = split(search_path != nullptr ? search_path : "", ':');
   if (name.find('/') != std::string::npos) folders = {"."};
   for (const std::string& folder : folders) {
-    const fs::path path = fs::path(absolute_path(fs::path(folder) / name)).lexically_normal();
+    fs::path path = fs::path(absolute_path(fs::path(folder) / name)).lexically_normal();
     if (is_program(path)) return path;
   }
   return std::nullopt;

@@ -26,7 +26,7 @@ TEST_P(OrdinarySystem, MountsStillGoWhereItsFoldersAre) {
   write("data/f", "seen\n");
   for (const std::string to :
        {"/sys", "/sys/fs/cgroup", "/run", "/var/run/x", "/var/lock", "/var/lock/x", "/root/.x", "/etc/maven/x"})
-    EXPECT_EQ(job("touch /tmp/x && cat " + to + "/f", {"--mount", "data:" + to}).out(), "seen\n") << to;
+    EXPECT_EQ(job("touch /tmp/t && cat " + to + "/f", {"--mount", "data:" + to}).out(), "seen\n") << to;
   outside("ln -s /sys/fs/.closed data/link");
   EXPECT_THAT(job("true", {"--mount", "data:/opt/a", "--mount", "data:/opt/a/link"}).ending(), StartsWith("refused"));
 }
@@ -88,8 +88,9 @@ print(os.read(0, os.fstat(0).st_size), os.lseek(0, 1, os.SEEK_SET), mmap.mmap(0,
   EXPECT_EQ(read("in"), "abc");
 
   write("lines", "one\ntwo\n");
-  EXPECT_EQ(outside("(read; $ENTOMB run -i -- sh -c 'stat -Lc %F /dev/stdin; cat') <lines").out, "regular file\ntwo\n");
-  EXPECT_EQ(outside("echo | $ENTOMB run -i -- stat -Lc %F /dev/stdin").out, "fifo\n");
+  EXPECT_EQ(outside("exec <lines; read; exec $ENTOMB run -i -- sh -c 'stat -Lc %F /dev/stdin; cat'").out,
+            "regular file\ntwo\n");
+  EXPECT_EQ(outside("exec < <(echo); wait $!; exec $ENTOMB run -i -- stat -Lc %F /dev/stdin").out, "fifo\n");
   EXPECT_EQ(job("cat", {"--stdin", "/proc/version"}).out(), outside("cat /proc/version").out);
 }
 

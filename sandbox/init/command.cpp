@@ -84,12 +84,18 @@ Try<> Command::take_events(Events events) {
 
 Try<> Command::hear_runner() {
   PassedFds fds;
-  if (char word = 0; sandbox_.order.explained && receive_message(before_exec_.get(), &word, 1, fds) == 1) {
+  RunnerRequest request{};
+  if (receive_message(before_exec_.get(), &request, sizeof request, fds) != sizeof request) {
+    before_exec_.reset();
+    return handover_.spec.action == Action::open ? success() : note_start();
+  }
+  if (request == RunnerRequest::watch_calls) {
     listener_ = std::move(fds[0]);
     return success();
   }
-  before_exec_.reset();
-  return handover_.spec.action == Action::open ? success() : note_start();
+  const Try<> capped = set_workspace_caps(sandbox_.order, handover_.spec.workspace);
+  if (!capped) handover_.failure = capped.error();
+  return let_runner_go_on();
 }
 
 Try<> Command::note_start() {

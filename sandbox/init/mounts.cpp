@@ -41,12 +41,19 @@ Try<> attach_source(const wire::BuildOrder& order, uint32_t index, Fd source) {
                                           : attach(Step::mount_target, source.get(), target);
 }
 
+bool has_scratch(const wire::BuildOrder& order) {
+  return order.mount_count > 0 && order.mounts[0].kind == MountKind::scratch;
+}
+
+Text tmpfs_options(wire::WorkspaceCaps caps) {
+  return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + std::size(writable_folders) + 1);
+}
+
 Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sources) {
-  if (order.mount_count > 0 && order.mounts[0].kind == MountKind::scratch) {
+  if (has_scratch(order)) {
     ENTOMB_TRY(attach(Step::workspace, sources[0].get(), "/tmp"));
   } else {
-    const uint64_t inodes = order.workspace_files + std::size(writable_folders) + 1;
-    const Text options("mode=700,size=", order.workspace_bytes, ",nr_inodes=", inodes);
+    const Text options = tmpfs_options(order.workspace);
     ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
   }
   ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
@@ -72,6 +79,13 @@ Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {
     ENTOMB_TRY(for_item(i, attach_source(order, i, std::move(sources[i]))));
   }
   return workspace;
+}
+
+// The current folder is still the root of the workspace's file system.
+Try<> set_workspace_caps(const wire::BuildOrder& order, wire::WorkspaceCaps caps) {
+  if (has_scratch(order)) return success();
+  constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV;
+  return check(Step::workspace_caps, ::mount(nullptr, ".", nullptr, flags, tmpfs_options(caps).c_str()));
 }
 
 }  // namespace entomb::launcher

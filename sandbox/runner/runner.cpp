@@ -67,6 +67,16 @@ Try<> volunteer_for_oom() {
   return written;
 }
 
+Try<> ask_init(const Runner& runner, RunnerRequest request, std::span<const int> fds = {}) {
+  return check(Step::resources, send_message(runner.init, &request, sizeof request, fds));
+}
+
+Try<> await_mounts(const Runner& runner) {
+  if (char done = 0; ::read(runner.init, &done, 1) != 1) return Failure{Step::root, EPIPE};
+  if (runner.handover.failure.step != Step::none) return runner.handover.failure;
+  return success();
+}
+
 Try<> confine(const Runner& runner) {
   const bool is_main = runner.command == wire::main_command;
   ENTOMB_TRY(is_main ? make_cgroup_view(runner.hierarchies, runner.order) : enter_cgroup_view(runner.order));
@@ -80,7 +90,7 @@ Try<> confine(const Runner& runner) {
   ENTOMB_TRY(set_signal_mask({}));
   if (runner.order.explained) {
     ENTOMB_LET(const Fd listener, load_notifying_filter(filters::explained_job));
-    return check(Step::resources, send_message(runner.init, "l", 1, std::array{listener.get()}));
+    return ask_init(runner, RunnerRequest::watch_calls, std::array{listener.get()});
   }
   // The pinned filter must wait until the command has named the cores.
   return runner.order.pinned ? success() : load_filter(filters::job);
@@ -116,8 +126,11 @@ Try<Fd> report_ready(Runner& runner) {
 }
 
 Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
+  const bool has_own_caps = runner.command == wire::main_command && spec.workspace != runner.order.workspace;
+  if (has_own_caps) ENTOMB_TRY(ask_init(runner, RunnerRequest::cap_workspace));
   ENTOMB_TRY(runner.group.set_limits(std::min(spec.memory, UINT64_MAX / 2) + spec.memory_for_stdin(), spec.pids));
   runner.group.close_controls();
+  if (has_own_caps) ENTOMB_TRY(await_mounts(runner));
   rlimit stack{};
   ENTOMB_TRY(check(Step::stack, ::getrlimit(RLIMIT_STACK, &stack)));
   if (spec.hard_stack != 0) stack.rlim_max = spec.hard_stack;
@@ -201,7 +214,7 @@ Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(close_fds_of_init(runner));
   ::prctl(PR_SET_NAME, "entomb-runner");
   ENTOMB_TRY(confine(runner));
-  if (char mounted = 0; ::read(runner.init, &mounted, 1) != 1) return Failure{Step::root, EPIPE};
+  ENTOMB_TRY(await_mounts(runner));
   ENTOMB_TRY(check_cgroup_view(runner.order));
   ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
   ENTOMB_LET(Fd socket, report_ready(runner));

@@ -20,14 +20,19 @@ struct Handover {
   int64_t system_ns;
 };
 
+// What a runner asks of init, on the socket between them.
+enum class RunnerRequest : char {
+  watch_calls,    // Carries the listener of its seccomp filter.
+  cap_workspace,  // As its spec says. It then waits until init lets it go on.
+};
+
 // What a runner keeps of init's.
 struct Runner {
   const wire::BuildOrder& order;
   const wire::Hierarchies& hierarchies;
   uint32_t command;
   int control;
-  int init;  // A socket, on which init says that the mounts are in place. With `explain` it gets the filter's listener
-             // there.
+  int init;        // A socket. Init sends a byte on it when the mounts are in place.
   int stdin_file;  // An empty memfd. Init holds it too, so a job that closes its stdin gains no memory.
   Fd proxy;
   const Quotas& quotas;

@@ -78,9 +78,8 @@ struct BuildOrder {
   bool used_network = false;    // The last fd is such a namespace.
   bool used_groups = false;     // The reusable groups exist already.
   Groups groups;
-  uint64_t root_key = 0;  // Equal for orders that can have the same root.
-  uint64_t workspace_bytes = 0;
-  uint64_t workspace_files = 0;
+  uint64_t root_key = 0;    // Equal for orders that can have the same root.
+  WorkspaceCaps workspace;  // Until the main command brings its own.
   uint32_t mount_count = 0;
   std::array<Mount, max_mounts> mounts{};
   std::array<char, 60000> text;

@@ -25,6 +25,7 @@ struct CommandSpec {
   bool confined = false;
   uint64_t memory = 0;
   uint64_t pids = 0;
+  WorkspaceCaps workspace;  // Of a main command.
   uint64_t stack = 0;
   uint64_t hard_stack = 0;  // 0 keeps Entomb's own.
   uint64_t stdin_bytes = 0;

@@ -20,6 +20,12 @@ constexpr size_t first_pipe_size = 16384;
 // On the job's loopback. No job can bind a port this low, so it is never in a job's way.
 constexpr uint16_t proxy_port = 888;
 
+struct WorkspaceCaps {
+  uint64_t bytes = 0;
+  uint64_t files = 0;
+  bool operator==(const WorkspaceCaps&) const = default;
+};
+
 // Where a failure happened. sandbox/supervisor/reports/explain.cpp turns it into a message.
 enum class Step : uint32_t {
   none,
@@ -37,6 +43,7 @@ enum class Step : uint32_t {
   mount_target,
   overlay,
   workspace,
+  workspace_caps,
   cgroup,
   limits,
   stack,

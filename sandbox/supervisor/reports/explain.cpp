@@ -179,6 +179,9 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
       return refuse("limits.stack: above Entomb's own hard limit; raise that with ulimit -Hs");
     case Step::cores:
       return refuse("limits.cores: not all of these cores are available to Entomb");
+    case Step::workspace_caps:
+      return refuse(failure.error == EINVAL ? "limits.workspace or limits.files: too low even for the mount points"
+                                            : "limits.workspace: cannot apply it: " + cause);
     case Step::inputs: {
       const char* hint = failure.error == ENOSPC  ? "; raise limits.workspace or limits.files"
                          : failure.error == EROFS ? "; a mount covers its place"

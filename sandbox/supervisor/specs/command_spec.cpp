@@ -40,6 +40,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
+                         .workspace = {limits.workspace.bytes, limits.files},
                          .stack = limits.stack.bytes,
                          .hard_stack = limits.stack_ceiling().value_or(Size()).bytes,
                          .stdin_bytes = input.file_size(),

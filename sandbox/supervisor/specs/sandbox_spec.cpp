@@ -37,8 +37,8 @@ std::string build_order(const SandboxSpec& spec, SandboxResources resources, std
   order.open = spec.open;
   order.groups = resources.groups;
   order.used_groups = resources.used_groups;
-  order.workspace_bytes = spec.workspace.bytes;
-  order.workspace_files = spec.files;
+  const Limits usual;
+  order.workspace = {usual.workspace.bytes, usual.files};
   uint32_t text_size = 0;
   const auto add_text = [&](const std::string& text) {
     std::copy_n(text.c_str(), text.size() + 1, &order.text[text_size]);

@@ -26,8 +26,6 @@ struct SandboxSpec {
     auto operator<=>(const Attachment&) const = default;
   };
 
-  Size workspace = Limits().workspace;
-  uint64_t files = Limits().files;
   bool open = false;  // It will run further commands.
   bool piped_stdin = false;
   bool pinned = false;

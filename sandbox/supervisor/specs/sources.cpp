@@ -77,8 +77,6 @@ bool has_host_sources(const Request& request) {
 
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity) {
-  spec.workspace = request.limits.workspace;
-  spec.files = request.limits.files;
   spec.pinned = !request.limits.cores.empty();
   spec.proxied = !request.network.allow.empty();
   spec.explained = request.explain;

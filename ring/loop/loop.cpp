@@ -140,6 +140,12 @@ Pending Loop::poll(int fd, unsigned events, Callback callback) {
 Pending Loop::when_readable(int fd, Callback callback) { return poll(fd, POLLIN, std::move(callback)); }
 Pending Loop::when_writable(int fd, Callback callback) { return poll(fd, POLLOUT, std::move(callback)); }
 
+Pending Loop::when_readable(Fd fd, Callback callback) {
+  Pending pending = poll(fd.get(), POLLIN, std::move(callback));
+  closed_on_submission_.push_back(std::move(fd));
+  return pending;
+}
+
 Pending Loop::at(Clock::time_point time, Callback callback) {
   auto [operation, pending] = new_operation();
   operation.callback = std::move(callback);
@@ -198,6 +204,7 @@ void Loop::enter(bool wait, const Duration* timeout) {
     ::io_uring_submit_and_get_events(ring_.get());
   }
   ++batch_;
+  closed_on_submission_.clear();
   if (wait && completed_.size() == completed_before && ::io_uring_cq_ready(ring_.get()) == 0) {
     require_entered(wait_for_completion(*ring_, timeout));
   }

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/fd.hpp"
 #include "core/base/result.hpp"
 #include "core/text/units.hpp"
 
@@ -55,6 +56,8 @@ class Loop {
   ~Loop();
 
   Pending when_readable(int fd, Callback callback);
+  // Closes the fd as soon as the kernel has taken the poll, which then keeps the file. So the wait costs no fd.
+  Pending when_readable(Fd fd, Callback callback);
   Pending when_writable(int fd, Callback callback);
   Pending at(Clock::time_point time, Callback callback);
   Pending after(Duration delay, Callback callback) { return at(Clock::now() + delay, std::move(callback)); }
@@ -101,6 +104,7 @@ class Loop {
   std::deque<Operation> operations_;
   std::vector<uint32_t> free_slots_;
   std::deque<std::pair<uint32_t, int>> completed_;
+  std::vector<Fd> closed_on_submission_;
   Timers timers_;
   uint64_t serials_ = 0;
   uint64_t batch_ = 1;

@@ -35,6 +35,7 @@ constexpr Flag pool_flags[] = {
     {"-j,--jobs", "COUNT", "Jobs at once (one for each core)"},
     {"--output-memory", "SIZE", "For the kept output of all running jobs (half of Entomb's memory)"},
     {"--checkout-cache", "SIZE", "Memory for checkouts that later jobs may share (an eighth of the total)"},
+    {"--no-reuse", nullptr, "Let nothing that has served a job serve another; slower"},
 };
 
 constexpr Flag memory_flags[] = {

@@ -44,6 +44,7 @@ Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
   ENTOMB_TRY(read_flag(arguments, "--total-memory", parse_size, options.total_memory));
   if (options.total_memory && *options.total_memory < mebibytes(8))
     return make_error(ErrorCode::usage, "--total-memory: must be at least 8MiB; a bare number is bytes");
+  options.reuse = !arguments.has("--no-reuse");
   ENTOMB_LET(options.store, store_options(arguments));
   return options;
 }

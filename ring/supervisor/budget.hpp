@@ -16,10 +16,13 @@ struct Budget {
   size_t fds = 0;
   uint64_t output_bytes = 0;
 
+  // The runner's socket, which is closed by the time that its command has started.
+  static constexpr size_t fds_until_start = 1;
+
   static Budget needed_by(const Request& request, RequestKind kind, bool pipes_stdin) {
-    constexpr size_t for_init = 2;    // The control socket and the pidfd.
-    constexpr size_t for_runner = 3;  // Its socket and two pipes.
-    constexpr size_t for_stdin = 2;   // The pipe and its source.
+    constexpr size_t for_init = 1;                      // The control socket.
+    constexpr size_t for_runner = fds_until_start + 2;  // And two pipes.
+    constexpr size_t for_stdin = 2;                     // The pipe and its source.
     // An open sandbox's own runner is the spare one, and prints nothing.
     const uint64_t output_bytes = kind == RequestKind::sandbox ? 0 : 2 * request.limits.kept_output().bytes;
     size_t fds = for_runner + (pipes_stdin || kind != RequestKind::job ? for_stdin : 0);

@@ -5,15 +5,16 @@
 
 namespace entomb {
 
-void InitLink::start(int control, int pidfd) {
+void InitLink::start(int control, ExitWatch& exit) {
   control_ = control;
-  pidfd_ = pidfd;
+  exit_ = &exit;
   await_reports();
 }
 
 void InitLink::stop() {
   event_.reset();
-  control_ = pidfd_ = -1;
+  control_ = -1;
+  if (exit_ != nullptr) std::exchange(exit_, nullptr)->when_exited({});
 }
 
 void InitLink::send(wire::Instruction::Kind kind, uint32_t command, std::span<const int> fds) const {
@@ -23,8 +24,9 @@ void InitLink::send(wire::Instruction::Kind kind, uint32_t command, std::span<co
   if (send_to_launcher(control_, bytes, fds, MSG_DONTWAIT) < 0) ::shutdown(control_, SHUT_WR);
 }
 
-void InitLink::when_init_has_exited(Loop::Callback callback) {
-  event_ = loop_.when_readable(pidfd_, std::move(callback));
+void InitLink::dismiss(Loop::Callback on_exited) {
+  ::shutdown(control_, SHUT_RDWR);
+  exit_->when_exited(std::move(on_exited));
 }
 
 void InitLink::await_reports() {
@@ -40,9 +42,7 @@ void InitLink::take_reports() {
     handlers_.on_report(*report, fds);
     if (report->kind == wire::Report::Kind::ended && report->command == wire::main_command) return;
   }
-  ::shutdown(control_, SHUT_RDWR);  // An init that spoke nonsense exits on this.
-  // Init's pidfd turns readable only after the kernel has ended every process in its namespace.
-  when_init_has_exited(handlers_.on_vanished);
+  dismiss(handlers_.on_vanished);  // It may be alive, and have spoken nonsense.
 }
 
 }  // namespace entomb

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ring/loop/loop.hpp"
+#include "ring/supervisor/exit_watch.hpp"
 #include "sandbox/wire/init.hpp"
 #include "sandbox/wire/message.hpp"
 
@@ -18,13 +18,13 @@ class InitLink {
 
   InitLink(Loop& loop, Handlers handlers) : loop_(loop), handlers_(std::move(handlers)) {}
 
-  // Both fds must stay open until stop().
-  void start(int control, int pidfd);
+  // Both must last until stop().
+  void start(int control, ExitWatch& exit);
   void stop();
   // If an instruction cannot be sent, init is made to exit, since nothing else could be relied on.
   void send(wire::Instruction::Kind kind, uint32_t command, std::span<const int> fds = {}) const;
-  // After the last report.
-  void when_init_has_exited(Loop::Callback callback);
+  // After the last report. Even a resident init exits on this.
+  void dismiss(Loop::Callback on_exited);
 
  private:
   void await_reports();
@@ -33,7 +33,7 @@ class InitLink {
   Loop& loop_;
   Handlers handlers_;
   int control_ = -1;
-  int pidfd_ = -1;
+  ExitWatch* exit_ = nullptr;
   Pending event_;
 };
 

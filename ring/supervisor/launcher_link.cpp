@@ -29,31 +29,13 @@ void LauncherLink::drop() {
   exited_.reset();
   queue_.clear();
   releases_.clear();
-  networks_.clear();
-  reusable_groups_.clear();
   last_dead_group_ = groups_;
   process_.reset();
 }
 
-SandboxResources LauncherLink::allot(bool offer_network) {
-  ++groups_;
-  SandboxResources resources{{groups_, groups_}, !reusable_groups_.empty(), Fd(), offer_network};
-  if (resources.used_groups) {
-    resources.groups.reusable = reusable_groups_.back();
-    reusable_groups_.pop_back();
-  }
-  if (!networks_.empty()) {
-    resources.network = std::move(networks_.back());
-    networks_.pop_back();
-  }
-  return resources;
-}
-
-void LauncherLink::release(wire::Groups groups, bool groups_are_clean, Fd network, size_t most) {
-  if (groups.fresh <= last_dead_group_) return;  // They went with the launcher that made them.
-  if (network && networks_.size() < most) networks_.push_back(std::move(network));
-  const wire::ReleaseOrder order{.keep_reusable = groups_are_clean && reusable_groups_.size() < most, .groups = groups};
-  if (order.keep_reusable) reusable_groups_.push_back(groups.reusable);
+void LauncherLink::release(uint64_t group) {
+  if (group <= last_dead_group_) return;  // They went with the launcher that made them.
+  const wire::ReleaseOrder order{.group = group};
   // Removing cgroups is slow, and would delay the results of jobs that are stopped together. So it waits for a lull, or
   // for the next order, which also bounds how many can wait.
   releases_.emplace_back(reinterpret_cast<const char*>(&order), sizeof order);

@@ -20,11 +20,10 @@ class LauncherLink {
   // If the launcher dies first, the order's fds are closed.
   void send(std::string order, std::vector<Fd> fds = {});
 
-  // Hands out what earlier sandboxes left untouched, where there is any.
-  SandboxResources allot(bool offer_network);
-  // For a sandbox that is gone. Of its reusable groups, if they are clean, and of its network namespace, if that is
-  // open, up to `most` are kept.
-  void release(wire::Groups groups, bool groups_are_clean, Fd network, size_t most);
+  // The number for the cgroups of a new init.
+  uint64_t next_group() { return ++groups_; }
+  // Removes them, once that init is gone.
+  void release(uint64_t group);
 
   // Counts the launchers that have been started.
   [[nodiscard]] uint64_t generation() const { return generation_; }
@@ -52,8 +51,6 @@ class LauncherLink {
   std::optional<wire::Failure> failure_;
   std::deque<Queued> queue_;
   std::vector<std::string> releases_;
-  std::vector<Fd> networks_;
-  std::vector<uint64_t> reusable_groups_;
   uint64_t generation_ = 0;
   uint64_t groups_ = 0;
   uint64_t last_dead_group_ = 0;

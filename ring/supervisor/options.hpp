@@ -21,6 +21,8 @@ struct SupervisorOptions {
   // For all jobs together, their files and cached checkouts included. Unset: the limit of the cgroup that the program
   // is in, if there is one, less an eighth or 32 MiB for the program itself.
   std::optional<Size> total_memory;
+  // If false, nothing that has served a job serves another, and no checkout is kept unless `checkout_cache` is set.
+  bool reuse = true;
 };
 
 }  // namespace entomb

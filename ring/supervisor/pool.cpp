@@ -13,24 +13,27 @@ using namespace std::chrono_literals;
 
 constexpr int most_retries = 8;  // Pauses double from 10 ms, so about 2.5 s in all.
 
-// A ready sandbox pins its mount sources and an old view of the host.
+// An init pins its mount sources and an old view of the host.
 constexpr Duration shelf_life = 30s;
 
 }  // namespace
 
-Pool::Pool(Loop& loop, LauncherLink& launcher, size_t spares) : loop_(loop), launcher_(launcher), spares_(spares) {
-  renew();
+Pool::Pool(Loop& loop, LauncherLink& launcher, Sizes sizes)
+    : loop_(loop), launcher_(launcher), sizes_(sizes), departures_(loop, launcher) {
+  begin_epoch();
 }
 
-void Pool::renew() {
+// Replaces the spares. An init of an earlier epoch serves no further job.
+void Pool::begin_epoch() {
+  ++epoch_;
   for (auto& [spec, shelf] : shelves_) {
     const size_t spares = Clock::now() - shelf.last_use < shelf_life ? shelf.spares : 0;
     clear(shelf);
     shelf.spares = spares;
   }
-  Shelf& usual = shelves_[SandboxSpec()];
-  usual.spares = std::max(usual.spares, std::min<size_t>(spares_, 1));
-  renewal_ = loop_.after(shelf_life, [this] { renew(); });
+  Shelf& usual = shelves_[SandboxSpec{.resident = reuses_inits()}];
+  usual.spares = std::max(usual.spares, std::min<size_t>(sizes_.spares, 1));
+  next_epoch_ = loop_.after(shelf_life, [this] { begin_epoch(); });
   restock();
 }
 
@@ -41,24 +44,59 @@ size_t Pool::ready() const {
 }
 
 Ticket Pool::acquire(const SandboxSpec& spec, Receiver receiver) {
+  departures_.hurry();
   const auto [found, is_new] = shelves_.try_emplace(spec);
   Shelf& shelf = found->second;
   // Spares grow with use, so a spec that is used once wastes none.
-  if (!is_new && !spec.is_single_use()) shelf.spares = std::min(shelf.spares + 1, spares_);
+  if (!is_new && !spec.is_single_use()) shelf.spares = std::min(shelf.spares + 1, sizes_.spares);
   shelf.last_use = Clock::now();
-  trim();
-  if (shelf.ready.empty()) {
-    const uint64_t waiter = ++waiter_count_;
-    shelf.waiters.push_back({waiter, std::move(receiver)});
-    restock();
-    return Ticket([this, waiter] { withdraw(waiter); });
+  std::optional<BuiltSandbox> sandbox;
+  if (!shelf.ready.empty()) {
+    sandbox = std::move(shelf.ready.back().sandbox);  // The newest is the most likely to be in the processor's cache.
+    shelf.ready.pop_back();
+  } else if (spec.resident && shelf.waiters.empty()) {
+    sandbox = borrow(spec);
   }
-  BuiltSandbox sandbox = std::move(shelf.ready.front().sandbox);
-  shelf.ready.pop_front();
-  // Building the replacement at once would compete with this job's start.
+  trim();
+  if (sandbox) {
+    restock_soon();
+    receiver(std::move(*sandbox));
+    return {};
+  }
+  const uint64_t waiter = ++waiter_count_;
+  shelf.waiters.push_back({waiter, std::move(receiver)});
+  restock();
+  return Ticket([this, waiter] { withdraw(waiter); });
+}
+
+// A spare of another principal's will do if its init has never run a job. Such shelves lie side by side.
+std::optional<BuiltSandbox> Pool::borrow(SandboxSpec spec) {
+  spec.principal.clear();
+  for (auto shelf = shelves_.lower_bound(spec); shelf != shelves_.end(); ++shelf) {
+    spec.principal = shelf->first.principal;
+    if (spec != shelf->first) break;
+    std::list<Watched>& ready = shelf->second.ready;
+    const auto unused = std::ranges::find_if(ready, [](const Watched& entry) { return !entry.sandbox.has_served; });
+    if (unused == ready.end()) continue;
+    BuiltSandbox sandbox = std::move(unused->sandbox);
+    ready.erase(unused);
+    return sandbox;
+  }
+  return std::nullopt;
+}
+
+void Pool::give_back(const SandboxSpec& spec, BuiltSandbox sandbox) {
+  require(spec.resident && sandbox.init, "only a resident init can come back");
+  const auto shelf = shelves_.find(spec);
+  if (shelf == shelves_.end() || sandbox.epoch != epoch_) return departures_.add_later(std::move(sandbox));
+  sandbox.has_served = true;
+  shelf->second.returned.push_back(std::move(sandbox));
+  restock_soon();
+}
+
+// Building at once would compete with a job's start, or with the delivery of its result.
+void Pool::restock_soon() {
   if (!restock_) restock_ = loop_.after(2ms, [this] { restock(); });
-  receiver(std::move(sandbox));
-  return {};
 }
 
 void Pool::withdraw(uint64_t waiter) {
@@ -67,29 +105,13 @@ void Pool::withdraw(uint64_t waiter) {
   }
 }
 
-void Pool::retire(BuiltSandbox sandbox) {
-  if (!sandbox.init) return launcher_.release(sandbox.groups, false, {}, 0);
-  // Init exits when its socket closes, and the cgroups can go once it has.
-  ::shutdown(sandbox.control.get(), SHUT_WR);
-  const auto entry = retiring_.insert(
-      retiring_.end(),
-      Watched{{sandbox.groups, sandbox.groups_are_clean, std::move(sandbox.control), std::move(sandbox.init)}, {}});
-  entry->event = loop_.when_readable(entry->sandbox.init.get(), [this, entry] {
-    const BuiltSandbox& dead = entry->sandbox;
-    PassedFds fds;
-    const auto report = receive_report(dead.control.get(), fds);
-    Fd network = report && report->kind == wire::Report::Kind::untouched ? std::move(fds[0]) : Fd();
-    launcher_.release(dead.groups, dead.groups_are_clean, std::move(network), 2 * spares_);
-    retiring_.erase(entry);
-  });
-}
-
 void Pool::drop_spares() {
   for (auto& [spec, shelf] : shelves_) clear(shelf);
 }
 
 void Pool::clear(Shelf& shelf) {
   shelf.spares = 0;
+  for (BuiltSandbox& sandbox : std::exchange(shelf.returned, {})) retire(std::move(sandbox));
   for (; !shelf.ready.empty(); shelf.ready.pop_front()) {
     shelf.ready.front().event.reset();
     retire(std::move(shelf.ready.front().sandbox));
@@ -109,7 +131,7 @@ void Pool::trim() {
   for (const auto shelf : newest_first) {
     spares += std::max(shelf->second.spares, shelf->second.ready.size());
     const bool forget = ++count > 32 && shelf->second.building.empty();
-    if (count > 1 && (spares > 2 * spares_ || forget)) clear(shelf->second);
+    if (count > 1 && (spares > 2 * sizes_.spares || forget)) clear(shelf->second);
     if (forget) shelves_.erase(shelf);
   }
 }
@@ -118,10 +140,11 @@ void Pool::restock() {
   std::erase_if(shelves_, [](const auto& shelf) {
     return shelf.second.waiters.empty() && shelf.second.building.empty() && shelf.first.is_single_use();
   });
-  while (builds_ < most_builds) {
+  for (auto shelf = shelves_.begin(); shelf != shelves_.end(); ++shelf) renew_returned(shelf);
+  while (builds_ < sizes_.builds) {
     // Jobs that wait come before spares, and the longest waiting first.
     const auto urgency = [](const Shelf& shelf) {
-      const size_t have = shelf.ready.size() + shelf.building.size();
+      const size_t have = shelf.stock();
       const int level = shelf.pause || have >= shelf.waiters.size() + shelf.spares ? 0
                         : have < shelf.waiters.size()                              ? 2
                                                                                    : 1;
@@ -134,35 +157,53 @@ void Pool::restock() {
   }
 }
 
+// Jobs come and go in bursts, so up to twice the spares are kept. Otherwise inits would leave and be replaced all the
+// time.
+void Pool::renew_returned(Shelves::iterator shelf) {
+  for (BuiltSandbox& sandbox : std::exchange(shelf->second.returned, {})) {
+    const wire::Instruction renew{wire::Instruction::Kind::renew};
+    const bool is_wanted = shelf->second.stock() < shelf->second.waiters.size() + 2 * shelf->second.spares;
+    if (is_wanted && send_message(sandbox.control.get(), &renew, sizeof renew, {}, MSG_DONTWAIT) >= 0) {
+      await_ready(shelf, std::move(sandbox));
+    } else {
+      departures_.add_later(std::move(sandbox));
+    }
+  }
+}
+
 void Pool::build(Shelves::iterator shelf) {
   if (auto running = launcher_.ensure_running(); !running) return refuse_first(shelf->second, running.error());
   auto sockets = make_message_sockets();
   if (!sockets) return refuse_first(shelf->second, sockets.error());
-  const SandboxSpec& spec = shelf->first;
-  SandboxResources resources = launcher_.allot(spares_ > 0 && !spec.proxied && !spec.open && !spec.explained);
-  auto& building = shelf->second.building;
-  const auto entry =
-      building.insert(building.end(), Watched{{resources.groups, false, std::move(sockets.value().first)}, {}});
+  const uint64_t group = launcher_.next_group();
   ++builds_;
   std::vector<Fd> fds;
   fds.push_back(std::move(sockets.value().second));
-  std::string order = build_order(shelf->first, std::move(resources), fds);
+  std::string order = build_order(shelf->first, group, fds);
   launcher_.send(std::move(order), std::move(fds));
+  await_ready(shelf, {group, epoch_, std::move(sockets.value().first)});
+}
+
+void Pool::await_ready(Shelves::iterator shelf, BuiltSandbox sandbox) {
+  auto& building = shelf->second.building;
+  const auto entry = building.insert(building.end(), Watched{std::move(sandbox), {}});
   entry->event = loop_.when_readable(entry->sandbox.control.get(), [this, shelf, entry] { built(shelf, entry); });
 }
 
 void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
   BuiltSandbox sandbox = std::move(entry->sandbox);
   shelf->second.building.erase(entry);
-  --builds_;
+  if (!sandbox.has_served) --builds_;
   PassedFds fds;
   wire::Report report = receive_report(sandbox.control.get(), fds).value_or(wire::Report());
   size_t next = 0;
-  sandbox.init = std::move(fds[next++]);
+  if (!sandbox.has_served && fds.size() > 0) sandbox.init = std::make_unique<ExitWatch>(loop_, std::move(fds[next++]));
   sandbox.runner = Runner::take(wire::main_command, fds, next, shelf->first.piped_stdin);
   sandbox.proxy = std::move(fds[next]);
-  if (report.kind == wire::Report::Kind::ready && !fds.incomplete) {
+  if (report.kind == wire::Report::Kind::ready && !fds.incomplete && sandbox.init) {
     shelve(shelf, std::move(sandbox));
+  } else if (sandbox.has_served) {
+    retire(std::move(sandbox));  // An init gives up at any doubt. A new one will take its place.
   } else {
     retire(std::move(sandbox));
     if (fds.incomplete) report.failure = {wire::Step::resources, EMFILE};
@@ -172,14 +213,14 @@ void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
 }
 
 void Pool::shelve(Shelves::iterator shelf, BuiltSandbox sandbox) {
-  auto& [building, ready, waiters, spares, failures, last_use, pause] = shelf->second;
+  auto& [building, ready, returned, waiters, spares, failures, last_use, pause] = shelf->second;
   failures = 0;
   if (!waiters.empty()) {
     const Receiver receiver = std::move(waiters.front().receiver);
     waiters.pop_front();
     return receiver(std::move(sandbox));
   }
-  if (ready.size() >= spares) return retire(std::move(sandbox));
+  if (ready.size() >= 2 * spares) return retire(std::move(sandbox));
   const auto entry = ready.insert(ready.end(), Watched{std::move(sandbox), {}});
   // A ready sandbox speaks only to say that it has died.
   entry->event = loop_.when_readable(entry->sandbox.control.get(), [this, shelf, entry] {

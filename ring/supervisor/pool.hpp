@@ -4,35 +4,33 @@
 #include <map>
 
 #include "ring/loop/ticket.hpp"
-#include "ring/supervisor/launcher_link.hpp"
-#include "ring/supervisor/runner.hpp"
+#include "ring/supervisor/departures.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
-// A sandbox whose first runner is ready. It is used once, and then goes to Pool::retire().
-struct BuiltSandbox {
-  wire::Groups groups;
-  // It was a job, which has ended and never reached its pids limit. That count cannot be reset.
-  bool groups_are_clean = false;
-  Fd control;
-  Fd init;  // A pidfd.
-  Runner runner;
-  Fd proxy;  // Listens in its network namespace.
-};
-
-// Builds sandboxes ahead of demand, for each spec that is in repeated use.
+// Builds sandboxes ahead of demand, for each spec that is in repeated use. A resident init builds its next sandbox
+// itself, so the launcher is needed only when there are too few inits.
 class Pool {
  public:
   // May be called before acquire() returns.
   using Receiver = std::function<void(Result<BuiltSandbox>)>;
-  static constexpr size_t most_builds = 6;
+  struct Sizes {
+    size_t spares = 0;  // For one spec. Twice as many are built over all, and inits that come back may double that.
+    size_t builds = 0;  // Orders that the launcher has at once.
+    bool reuse = false;
 
-  // Keeps up to `spares` sandboxes ready for a spec, and twice that over all.
-  Pool(Loop& loop, LauncherLink& launcher, size_t spares);
+    [[nodiscard]] size_t most_unused() const { return 4 * spares; }
+  };
 
+  Pool(Loop& loop, LauncherLink& launcher, Sizes sizes);
+
+  [[nodiscard]] bool reuses_inits() const { return sizes_.reuse && sizes_.spares > 0; }
   Ticket acquire(const SandboxSpec& spec, Receiver receiver);
-  void retire(BuiltSandbox sandbox);
+  // For a resident init that has reported its job's end, and can serve another.
+  void give_back(const SandboxSpec& spec, BuiltSandbox sandbox);
+  // For any other.
+  void retire(BuiltSandbox sandbox) { departures_.add(std::move(sandbox)); }
   void drop_spares();
 
   [[nodiscard]] size_t ready() const;
@@ -49,34 +47,42 @@ class Pool {
   struct Shelf {
     std::list<Watched> building;
     std::list<Watched> ready;
+    std::vector<BuiltSandbox> returned;  // Their inits wait to be told whether to stay.
     std::list<Waiter> waiters;
     size_t spares = 0;
     int failures = 0;
     Clock::time_point last_use;
     Pending pause;  // While it runs, nothing is built.
+
+    [[nodiscard]] size_t stock() const { return ready.size() + building.size(); }
   };
   using Shelves = std::map<SandboxSpec, Shelf>;
 
   void withdraw(uint64_t waiter);
+  std::optional<BuiltSandbox> borrow(SandboxSpec spec);
+  void restock_soon();
   void restock();
+  void renew_returned(Shelves::iterator shelf);
   void build(Shelves::iterator shelf);
+  void await_ready(Shelves::iterator shelf, BuiltSandbox sandbox);
   void built(Shelves::iterator shelf, std::list<Watched>::iterator entry);
   void failed(Shelves::iterator shelf, const std::optional<wire::Failure>& failure);
   void shelve(Shelves::iterator shelf, BuiltSandbox sandbox);
   void refuse_first(Shelf& shelf, Error error);
   void clear(Shelf& shelf);
   void trim();
-  void renew();
+  void begin_epoch();
 
   Loop& loop_;
   LauncherLink& launcher_;
-  size_t spares_;
+  Sizes sizes_;
+  Departures departures_;
   Shelves shelves_;
-  std::list<Watched> retiring_;
+  uint64_t epoch_ = 0;
   size_t builds_ = 0;
   uint64_t waiter_count_ = 0;
   Pending restock_;
-  Pending renewal_;
+  Pending next_epoch_;
 };
 
 }  // namespace entomb

@@ -138,11 +138,13 @@ void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   } else if (report.started_ns != 0 && main_.spec().keep_files) {
     main_.result().error = make_error(ErrorCode::system, "cannot reach the job's files").with_fix("check ulimit -n");
   }
-  built_.groups_are_clean = is_job() && !report.pids_hit;
   // The workspace holds its memory until init has exited. If that is much of the total, the next job must not meet it.
   const std::optional<Size> total = services_.launcher.memory_bound().total;
-  if (!total || report.peak_memory < total->bytes / 16) return main_.take_report(report);
-  init_.when_init_has_exited([this, report] { main_.take_report(report); });
+  if (total && report.peak_memory >= total->bytes / 16)
+    return init_.dismiss([this, report] { main_.take_report(report); });
+  // With cgroup v1 the pids group stays, and its count of refused forks cannot be reset.
+  can_be_renewed_ = spec_.resident && !report.pids_hit && report.failure.step == wire::Step::none;
+  main_.take_report(report);
 }
 
 void Sandbox::note_vanished() {
@@ -164,7 +166,11 @@ void Sandbox::finish() {
   step_.reset();
   wrap_up_.reset();
   init_.stop();
-  if (built_.control) services_.pool.retire(std::move(built_));
+  if (can_be_renewed_) {
+    services_.pool.give_back(spec_, std::move(built_));
+  } else if (built_.control) {
+    services_.pool.retire(std::move(built_));
+  }
   listener_.on_finished();
 }
 

@@ -74,6 +74,7 @@ class Sandbox {
   std::unique_ptr<Proxy> proxy_;
   std::unique_ptr<OpenSandbox> open_;
   bool has_last_report_ = false;
+  bool can_be_renewed_ = false;
   bool closing_when_idle_ = false;
   bool was_idle_ = false;
   Pending wrap_up_;

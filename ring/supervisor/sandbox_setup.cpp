@@ -68,12 +68,15 @@ void Sandbox::find_sources() {
 }
 
 void Sandbox::build() {
+  // A helper holds credentials, so its init serves nothing else.
+  spec_.resident = services_.pool.reuses_inits() && spec_.can_be_resident() && !main_.hooks().on_files;
+  if (spec_.resident) spec_.principal = request().principal;
   step_ = services_.pool.acquire(spec_, [this](Result<BuiltSandbox> built) {
     if (!built) return main_.fail(Verdict::refused, built.error());
     built_ = std::move(built.value());
     step_done();
   });
-  spec_.attachments = {};  // They can hold mounts.
+  if (!spec_.resident) spec_.attachments = {};  // They can hold mounts.
 }
 
 void Sandbox::run_main() {
@@ -85,7 +88,7 @@ void Sandbox::run_main() {
     if (!proxy) return main_.fail(Verdict::refused, proxy.error());
     proxy_ = std::move(proxy.value());
   }
-  init_.start(built_.control.get(), built_.init.get());
+  init_.start(built_.control.get(), *built_.init);
   main_.assign(std::move(built_.runner));
 }
 

@@ -32,6 +32,10 @@ Supervisor::Entry& Supervisor::add_sandbox(Submission submission, JobHooks hooks
     leave_queue(entry);
     deliver_soon();
   };
+  hooks.on_start = [this, &entry, tell = std::move(hooks.on_start)] {
+    note_start(entry);
+    if (tell) tell();
+  };
   entry.sandbox = std::make_unique<Sandbox>(*services_, std::move(submission), std::move(hooks),
                                             Sandbox::Listener{on_open, [this, id] { finished(id); }});
   return entry;
@@ -254,6 +258,15 @@ void Supervisor::admit() {
     free_.take(entry.taken);
     entry.sandbox->admit();
   }
+}
+
+// An open sandbox keeps that fd for its spare runner, and a helper has taken none.
+void Supervisor::note_start(Entry& entry) {
+  if (!entry.sandbox || !entry.sandbox->is_job() || entry.is_helper) return;
+  const Budget spare{.fds = Budget::fds_until_start};
+  entry.taken.take(spare);
+  free_.give(spare);
+  if (queue_.size() > 0 && free_.jobs > 0) deliver_soon();
 }
 
 void Supervisor::leave_queue(Entry& entry) {

@@ -90,6 +90,7 @@ class Supervisor final : Helpers {
   Sandbox* find_sandbox(const std::string& id);
   Command* find_command(const std::string& id);
   void admit();
+  void note_start(Entry& entry);
   void leave_queue(Entry& entry);
   void finished(const std::string& id);
   void deliver_soon();

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <thread>
+
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "ring/supervisor/supervisor.hpp"
@@ -12,7 +14,7 @@ namespace {
 
 constexpr size_t own_fds = 16;
 constexpr size_t fds_per_build = 2;
-constexpr size_t fds_per_spare = 8;  // The pool keeps up to twice its number of spares.
+constexpr size_t fds_per_spare = 5;
 constexpr size_t fds_per_worker = 6;
 constexpr size_t fds_per_checkout = 3;
 constexpr size_t least_fds_for_jobs = 16;
@@ -56,16 +58,20 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   const Size own_memory = std::min(host, self->launcher_.memory_bound().enclosing.value_or(host));
   const Size job_memory = std::min(host, total_memory.value_or(host));
   // Cached checkouts count in the total, and the kernel cannot kill them to make room for a job.
-  Size cache = options.checkout_cache.value_or(Size{job_memory.bytes / 8});
+  Size cache = options.checkout_cache.value_or(Size{options.reuse ? job_memory.bytes / 8 : 0});
   if (total_memory) cache = std::min(cache, Size{total_memory->bytes / 2});
 
   // Under a low limit, spares, workers and cached checkouts give way to jobs.
   ENTOMB_LET(size_t fds, unused_fds());
   fds -= std::min(fds, options.spare_fds);
   const size_t checkouts = std::clamp<size_t>(fds / 200, 1, 32);
-  const size_t spares = options.build_ahead ? std::min({options.concurrency + 1, size_t{8}, fds / 100}) : 0;
+  const size_t cores = std::thread::hardware_concurrency();
+  const size_t spares = std::min({options.concurrency + 1, std::max<size_t>(cores, 8), fds / 100});
+  const Pool::Sizes pool_sizes{.spares = options.build_ahead ? spares : 0,
+                               .builds = std::max<size_t>(std::min(cores, fds / 100), 6),
+                               .reuse = options.reuse};
   const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
-  const size_t reserved = own_fds + Pool::most_builds * fds_per_build + 2 * spares * fds_per_spare +
+  const size_t reserved = own_fds + pool_sizes.builds * fds_per_build + pool_sizes.most_unused() * fds_per_spare +
                           threads * fds_per_worker + checkouts * fds_per_checkout;
   if (fds < reserved + least_fds_for_jobs) {
     Error error = make_error(ErrorCode::control_unavailable, "only {} file descriptors are free", fds);
@@ -76,7 +82,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
                   options.output_memory.value_or(Size{own_memory.bytes / 2}).bytes};
   self->free_ = self->whole_;
   ENTOMB_LET(self->workers_, platform.make_workers(loop, threads));
-  Pool& pool = self->pool_.emplace(loop, self->launcher_, spares);
+  Pool& pool = self->pool_.emplace(loop, self->launcher_, pool_sizes);
   Helpers& helpers = *self;
   self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,

@@ -3,11 +3,51 @@
 #include <csignal>
 
 namespace entomb::launcher {
+namespace {
+
+constexpr const char* job_group = "job";
+
+// A process that has been reaped can stay in its group for a moment longer.
+template <class Attempt>
+Try<> once_group_is_empty(const Attempt& attempt) {
+  constexpr int most_tries = 1000;
+  for (int tries = 1;; ++tries) {
+    const Try<> outcome = attempt();
+    if (outcome || outcome.error().error != EBUSY || tries == most_tries) return outcome;
+    ::usleep(1000);
+  }
+}
+
+}  // namespace
 
 Try<> CgroupTree::watch_outer_limits(int parent) {
   ENTOMB_LET(const Fd events, open_file(Step::cgroup, parent, "memory.oom_control", O_RDONLY));
   ENTOMB_LET(outer_alarm_, make_oom_alarm(parent, events));
   return success();
+}
+
+Try<> CgroupTree::make_first_job_group(Cgroup& group) const {
+  const auto enable = [&](const char* controller) {
+    return write_file(Step::cgroup, renewed_folder(), "cgroup.subtree_control", controller);
+  };
+  if (hierarchies_.unified) {
+    if (hierarchies_.memory >= 0) ENTOMB_TRY(enable("+memory"));
+    if (hierarchies_.pids >= 0) ENTOMB_TRY(enable("+pids"));
+    (void)enable("+cpu");  // It enforces no limit, but the JVM looks for it.
+  }
+  return make_job_group(group);
+}
+
+Try<> CgroupTree::renew_job_group(Cgroup& group) const {
+  if (renewed_folder() < 0) return success();
+  ENTOMB_TRY(
+      once_group_is_empty([&] { return check(Step::cgroup, ::unlinkat(renewed_folder(), job_group, AT_REMOVEDIR)); }));
+  return make_job_group(group);
+}
+
+Try<> CgroupTree::make_job_group(Cgroup& group) const {
+  ENTOMB_LET(const Fd folder, make_cgroup(renewed_folder(), job_group));
+  return group.open(hierarchies_, static_cast<size_t>(renewed_hierarchy()), folder.get());
 }
 
 Try<> CgroupTree::begin_nesting(uint64_t most_processes) {
@@ -25,14 +65,9 @@ Try<> CgroupTree::begin_nesting(uint64_t most_processes) {
     ENTOMB_LET(sandbox_memory_events_, open_file(Step::cgroup, folder, "memory.events.local", O_RDONLY));
   }
   sandbox_pids_events_.reset(::openat(folder, "pids.events.local", O_RDONLY | O_CLOEXEC));
-  // A process that has been reaped can stay in its group for a moment longer.
-  constexpr int most_tries = 1000;
-  for (int tries = 1;; ++tries) {
-    const auto enabled =
-        write_file(Step::cgroup, folder, "cgroup.subtree_control", has_memory ? "+memory +pids" : "+pids");
-    if (enabled || enabled.error().error != EBUSY || tries == most_tries) return enabled;
-    ::usleep(1000);
-  }
+  return once_group_is_empty([&] {
+    return write_file(Step::cgroup, folder, "cgroup.subtree_control", has_memory ? "+memory +pids" : "+pids");
+  });
 }
 
 // A hierarchy that only shares the cores out measures nothing, so there a command stays in the sandbox's group.

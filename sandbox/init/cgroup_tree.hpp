@@ -5,15 +5,24 @@
 namespace entomb::launcher {
 
 // What init knows of the cgroups above and beneath its main command's. Each further command of an open sandbox has a
-// group beneath the sandbox's, which is named by its number.
+// group beneath the sandbox's, which is named by its number. A resident init's jobs each get a new group beneath one
+// that stays.
 class CgroupTree {
  public:
   explicit CgroupTree(const wire::Hierarchies& hierarchies) : hierarchies_(hierarchies) {}
 
   // In the launcher. `parent` is the v1 memory group that holds all sandboxes.
   Try<> watch_outer_limits(int parent);
-  // In the launcher, for an open sandbox. `mount` must have the sandbox's group as its root, so that no path leads out.
+  // In the launcher, for an open sandbox or a resident init. `mount` must have its group as its root, so that no path
+  // leads out.
   void give_folder(size_t hierarchy, Fd mount) { folders_[hierarchy] = std::move(mount); }
+
+  // For a resident init: the hierarchy in which each job gets a new group, or -1. A memory group keeps its last job's
+  // page cache, so its figures never start clean.
+  [[nodiscard]] int renewed_hierarchy() const { return hierarchies_.unified ? 0 : hierarchies_.memory; }
+  // In the launcher, for its first job, and then in init. They open the new group as `group`.
+  Try<> make_first_job_group(Cgroup& group) const;
+  Try<> renew_job_group(Cgroup& group) const;
 
   // Once the sandbox's own group holds no process.
   Try<> begin_nesting(uint64_t most_processes);
@@ -42,6 +51,10 @@ class CgroupTree {
   [[nodiscard]] std::array<int, fd_count> fds() const;
 
  private:
+  [[nodiscard]] int renewed_folder() const {
+    return renewed_hierarchy() < 0 ? -1 : folders_[static_cast<size_t>(renewed_hierarchy())].get();
+  }
+  Try<> make_job_group(Cgroup& group) const;
   [[nodiscard]] bool is_nested(size_t hierarchy) const;
   [[nodiscard]] int pids_folder() const { return folders_[static_cast<size_t>(hierarchies_.pids)].get(); }
 

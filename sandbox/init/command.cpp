@@ -41,10 +41,20 @@ Try<> Command::fork_runner() {
   before_exec_.reset(ends[0]);
   const Fd runners_end(ends[1]);
   ENTOMB_LET(stdin_file_, own(Step::resources, ::memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING)));
-  Runner runner{sandbox_.order,    sandbox_.cgroups.hierarchies(), number_,         sandbox_.control, runners_end.get(),
-                stdin_file_.get(), std::move(sandbox_.proxy),      sandbox_.quotas, group_,           handover_};
+  Runner runner{sandbox_.order,
+                sandbox_.cgroups.hierarchies(),
+                number_,
+                sandbox_.control,
+                runners_end.get(),
+                stdin_file_.get(),
+                std::move(sandbox_.proxy),
+                sandbox_.quotas,
+                group_,
+                handover_,
+                is_main() && !sandbox_.is_renewed};
   ENTOMB_LET(process_, group_.fork_runner());
   if (process_ == 0) become_runner(runner);
+  if (sandbox_.order.resident) return success();
   group_.close_entrances();
   group_.close_controls();
   return success();
@@ -124,7 +134,7 @@ Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
   if (process != process_) return success();
   process_ = 0;
   const bool start_was_noted = !std::exchange(before_exec_, {});
-  if (handover_.spec.action == Action::open && status == 0 && !was_prompted()) {
+  if (handover_.spec.action == Action::open && status == 0 && report_.unprompted) {
     is_open_ = true;
     oom_expected_until_ = 0;
     ENTOMB_TRY(sandbox_.cgroups.begin_nesting(handover_.spec.pids));
@@ -136,13 +146,8 @@ Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
   return success();
 }
 
-// No fork escapes kill(-1): the kernel signals all under the lock that fork needs, and fork fails with a signal
-// pending.
 Try<> Command::signal(int signal) const {
-  if (!is_main()) return sandbox_.cgroups.signal_child(number_, signal);
-  // ESRCH means that no other process is left.
-  if (::kill(-1, signal) < 0 && errno != ESRCH) return Failure{Step::resources, errno};
-  return success();
+  return is_main() ? sandbox_.pids.signal_all(signal) : sandbox_.cgroups.signal_child(number_, signal);
 }
 
 void Command::note_sandbox_stop() {
@@ -155,7 +160,7 @@ Try<> Command::stop(int with) {
   note_sandbox_stop();
   if (with == SIGKILL) return kill();
   if (is_open()) ended_ns_ = now_ns();
-  // Signalling is slow, so SIGCONT, which only stopped processes need, waits to see if any is left.
+  // Only stopped processes need SIGCONT, so it waits to see if any is left.
   resume_at_ = now_ns() + std::min(handover_.spec.grace_ns / 4, second / 4);
   return signal(SIGTERM);
 }
@@ -313,7 +318,7 @@ Try<> Command::report_end() {
   }
   if (!handover_.spec.keep_files) return send(report_);
   // Both are mount points, which the job cannot have moved. It may have closed them to their owner.
-  std::array fds{::open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC), -1, -1};
+  std::array fds{::openat(sandbox_.self.get(), "ns/mnt", O_RDONLY | O_CLOEXEC), -1, -1};
   for (size_t next = 1; const char* folder : {"/workspace", "/home/job"}) {
     ::chmod(folder, 0755);
     fds[next++] = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -45,6 +45,8 @@ class Command {
   Try<bool> settle();
   // For the main command, once init has no child left.
   Try<> report_end();
+  // For the main command of a resident init, which keeps the files of the groups that stay.
+  Cgroup give_back_group() && { return std::move(group_); }
 
   [[nodiscard]] uint32_t number() const { return number_; }
   [[nodiscard]] bool is_open() const { return is_open_ && !has_exited(); }
@@ -52,7 +54,6 @@ class Command {
   [[nodiscard]] bool has_reported() const { return reported_; }
   [[nodiscard]] bool is_terminating() const { return terminating_; }
   [[nodiscard]] bool was_killed() const { return killed_; }
-  [[nodiscard]] bool was_prompted() const { return !report_.unprompted; }
   [[nodiscard]] bool wants_settling(int64_t now) const { return now >= settle_at_; }
 
  private:

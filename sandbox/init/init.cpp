@@ -1,5 +1,6 @@
 #include "sandbox/init/init.hpp"
 
+#include <linux/capability.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "sandbox/init/residence.hpp"
 #include "sandbox/init/watch.hpp"
 #include "sandbox/system/network.hpp"
 
@@ -15,13 +17,12 @@ namespace {
 
 // The launcher's other fds lead to the host, or to other sandboxes.
 Try<> close_launcher_fds(const Sandbox& sandbox) {
-  std::array<int, Cgroup::fd_count + CgroupTree::fd_count + wire::max_mounts + 3> keep{};
+  std::array<int, Cgroup::fd_count + CgroupTree::fd_count + wire::max_mounts + 2> keep{};
   auto* end = std::ranges::copy(sandbox.main_group.fds(), keep.begin()).out;
   end = std::ranges::copy(sandbox.cgroups.fds(), end).out;
   for (uint32_t i = 0; i < sandbox.order.mount_count; ++i) *end++ = sandbox.sources[i].get();
   *end++ = sandbox.control;
-  *end++ = sandbox.proxy.get();
-  *end++ = sandbox.resolver.get();
+  *end++ = sandbox.pids.fd();
   return close_all_but({keep.begin(), end});
 }
 
@@ -41,27 +42,86 @@ Try<Handover*> share_handovers(bool open) {
   return static_cast<Handover*>(shared);
 }
 
-Try<> run_init(Sandbox& sandbox) {
+// Init keeps the capabilities that it has, but no program that it or a runner executes can get one.
+Try<> empty_bounding_set() {
+  int capability = 0;
+  while (::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) return Failure{Step::privileges, errno};
+  return success();
+}
+
+// When the whole host runs out of memory, a job should die, not the supervisor. Runners inherit this, and of all that
+// have it the kernel takes the largest, which init is not.
+Try<> volunteer_for_oom(const Fd& self) {
+  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 1)));
+  const auto written = write_file(Step::limits, self.get(), "oom_score_adj", "1000");
+  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0)));
+  return written;
+}
+
+Try<> settle_in(Sandbox& sandbox) {
   ENTOMB_TRY(close_launcher_fds(sandbox));
   ::prctl(PR_SET_NAME, "entomb-init");
   ENTOMB_TRY(check(Step::resources, ::signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : 0));
   ENTOMB_TRY(map_own_ids(sandbox.uid, sandbox.gid));
+  ENTOMB_TRY(empty_bounding_set());
+  ENTOMB_LET(sandbox.self, open_file(Step::proc, AT_FDCWD, "/proc/self", O_PATH));
+  ENTOMB_TRY(volunteer_for_oom(sandbox.self));
+  ENTOMB_TRY(mount_own_proc());
+  ENTOMB_TRY(sandbox.quotas.limit_namespace());
+  if (!sandbox.has_network) ENTOMB_TRY(make_network());
+  if (sandbox.order.proxied) {
+    ENTOMB_LET(sandbox.proxy, listen_for_proxy());
+  }
+  if (sandbox.order.explained) {
+    ENTOMB_LET(sandbox.resolver, listen_for_lookups());
+  }
+  return success();
+}
 
+// Returns whether the main command's end has been reported.
+Try<bool> run_sandbox(Sandbox& sandbox, Handover* handovers, const Fd& deaths) {
   // The runner confines itself while init mounts.
-  ENTOMB_LET(Handover* const handovers, share_handovers(sandbox.order.open));
-  Command main(sandbox, wire::main_command, std::move(sandbox.main_group), handovers[0]);
+  Command main(sandbox, wire::main_command, std::move(sandbox.main_group), handovers[0] = {});
   ENTOMB_TRY(main.fork_runner());
   ENTOMB_LET(sandbox.workspace, mount_sandbox(sandbox.order, sandbox.sources));
-  ENTOMB_TRY(sandbox.quotas.limit_namespace());
-  ENTOMB_LET(Fd deaths, watch_for_deaths());
   ENTOMB_TRY(main.let_runner_go_on());
 
   // A command may run from here on, so a failure is not reported: a report would say that every process is dead.
   // Init's exit kills them all, and the sandbox is then lost.
-  const bool ended = static_cast<bool>(Watch(sandbox, main, handovers + 1, std::move(deaths)).run());
-  // Jobs are often stopped by the thousand, and then the check would only delay their results.
-  if (ended && !main.was_prompted() && sandbox.order.offer_network) offer_network(sandbox.control);
-  return success();
+  const bool has_ended = static_cast<bool>(Watch(sandbox, main, handovers + 1, deaths.get()).run());
+  sandbox.main_group = std::move(main).give_back_group();
+  return has_ended;
+}
+
+// Any other instruction was for the last job, and crossed the report of its end.
+bool is_told_to_renew(int control) {
+  for (wire::Instruction instruction;;) {
+    PassedFds fds;
+    if (receive_message(control, &instruction, sizeof instruction, fds) != sizeof instruction) return false;
+    if (instruction.kind == wire::Instruction::Kind::renew) return true;
+  }
+}
+
+// A pending signal counts in a figure that each process of the user namespace can read.
+void forget_deaths(const Fd& deaths) {
+  std::array<signalfd_siginfo, 2> pending;  // One for the process, and one for its thread.
+  (void)!::read(deaths.get(), pending.data(), sizeof pending);
+}
+
+Try<> run_init(Sandbox& sandbox) {
+  ENTOMB_TRY(settle_in(sandbox));
+  ENTOMB_LET(Handover* const handovers, share_handovers(sandbox.order.open));
+  ENTOMB_LET(const Fd deaths, watch_for_deaths());
+  Residence residence(sandbox);
+  if (sandbox.order.resident) ENTOMB_TRY(residence.begin());
+  for (;;) {
+    ENTOMB_LET(const bool has_ended, run_sandbox(sandbox, handovers, deaths));
+    if (!has_ended || !sandbox.order.resident || !is_told_to_renew(sandbox.control)) return success();
+    forget_deaths(deaths);
+    ENTOMB_TRY(residence.renew());
+    sandbox.is_renewed = true;
+  }
 }
 
 }  // namespace

@@ -10,6 +10,9 @@ namespace {
 
 using MountKind = wire::Mount::Kind;
 
+// Each job's own terminals cover it.
+constexpr const char* source_store = "/dev/pts";
+
 struct WritableFolder {
   const char* name;
   const char* path;
@@ -66,13 +69,41 @@ Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sourc
 
 }  // namespace
 
-Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {
+Try<> store_sources(const wire::BuildOrder& order, MountSources& sources) {
+  if (order.mount_count == 0) return success();
+  ENTOMB_TRY(check(Step::root, ::mount("tmpfs", source_store, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700")));
+  for (uint32_t i = 0; i < order.mount_count; ++i) {
+    const Text place(source_store, "/", i);
+    ENTOMB_TRY(make_path(Step::root, place.c_str(), order.mounts[i].folder));
+    ENTOMB_TRY(attach(Step::root, std::exchange(sources[i], {}).get(), place.c_str()));
+  }
+  return success();
+}
+
+Try<> fetch_sources(const wire::BuildOrder& order, MountSources& sources) {
+  for (uint32_t i = 0; i < order.mount_count; ++i) {
+    ENTOMB_LET(sources[i], open_file(Step::root, AT_FDCWD, Text(source_store, "/", i).c_str(), O_PATH));
+  }
+  return success();
+}
+
+Try<> mount_own_proc() {
   ENTOMB_TRY(mount_proc("/proc"));
   // These show the host's boot arguments and the names of the user's keys.
   for (const char* secret : {"/proc/cmdline", "/proc/keys"}) {
     if (::mount("/dev/null", secret, nullptr, MS_BIND, nullptr) < 0 && errno != ENOENT)
       return Failure{Step::proc, errno};
   }
+  return check(Step::proc, ::mount(init_stand_in, "/proc/1", nullptr, MS_BIND | MS_REC, nullptr));
+}
+
+// Any remount drops a file system's unused directory entries. Without a flag for access times, it keeps those.
+Try<> refresh_proc() {
+  constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC;
+  return check(Step::proc, ::mount(nullptr, "/proc", nullptr, flags, nullptr));
+}
+
+Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {
   ENTOMB_TRY(check(Step::root, ::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=32")));
   ENTOMB_LET(Fd workspace, mount_workspace(order, sources));
   for (uint32_t i = 0; i < order.mount_count; ++i) {

@@ -5,10 +5,23 @@
 
 namespace entomb::launcher {
 
+// A folder of the root that covers /proc/1, since init's own figures would tell of the jobs that it served before.
+constexpr const char* init_stand_in = "/sys/fs/.closed/init";
+
 // A detached mount for each of an order's mounts.
 using MountSources = std::array<Fd, wire::max_mounts>;
 
-// Adds what is the sandbox's own to its copy of the root. Returns the root of the workspace's file system.
+// A source can be attached only once. So a resident init stores the sources in its mount namespace, and from each copy
+// of that fetches them again.
+Try<> store_sources(const wire::BuildOrder& order, MountSources& sources);
+Try<> fetch_sources(const wire::BuildOrder& order, MountSources& sources);
+
+// Once for each init.
+Try<> mount_own_proc();
+// Makes /proc forget what has been looked up in it, since each file there is dated by its first lookup.
+Try<> refresh_proc();
+
+// Adds what else is the sandbox's own to its copy of the root. Returns the root of the workspace's file system.
 Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources);
 
 // Changes the caps of a workspace that mount_sandbox() has made.

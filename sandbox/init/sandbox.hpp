@@ -2,6 +2,7 @@
 
 #include "sandbox/init/cgroup_tree.hpp"
 #include "sandbox/init/mounts.hpp"
+#include "sandbox/init/pids.hpp"
 #include "sandbox/system/quotas.hpp"
 
 namespace entomb::launcher {
@@ -13,12 +14,18 @@ struct Sandbox {
   uid_t uid;  // In the launcher's user namespace.
   gid_t gid;
   const Quotas& quotas;
+  const Pids& pids;
   CgroupTree cgroups;
   Cgroup main_group{};
   MountSources sources{};
+  bool has_network = false;  // The launcher has made the namespace. If not, init must.
+
+  // Init adds these.
+  bool is_renewed = false;  // It has served a job before this one.
+  Fd self;                  // Its folder in a /proc that no job sees.
   Fd proxy;
   Fd resolver;   // With `explain`.
-  Fd workspace;  // The root of its file system, once init has mounted that.
+  Fd workspace;  // The root of its file system.
 };
 
 }  // namespace entomb::launcher

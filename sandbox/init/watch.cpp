@@ -45,7 +45,7 @@ Try<> Watch::take_turn() {
     return Command::Events(&events[own_events + index * Command::event_count], Command::event_count);
   };
 
-  pollfd& died = events[0] = {deaths_.get(), POLLIN, 0};
+  pollfd& died = events[0] = {deaths_, POLLIN, 0};
   pollfd& instructed = events[1] = {sandbox_.control, POLLIN, 0};
   const int64_t now = now_ns();
   int64_t wake = never;
@@ -60,7 +60,7 @@ Try<> Watch::take_turn() {
 
   for (size_t i = 0; i < count; ++i) ENTOMB_TRY(commands[i]->take_events(events_of(i)));
   if (signalfd_siginfo death{}; died.revents != 0) {
-    ENTOMB_TRY(check(Step::resources, ::read(deaths_.get(), &death, sizeof death)));
+    ENTOMB_TRY(check(Step::resources, ::read(deaths_, &death, sizeof death)));
     ENTOMB_TRY(reap(WNOHANG));
   }
   for (size_t i = 0; i < count; ++i) ENTOMB_TRY(commands[i]->check_limits());

@@ -11,8 +11,8 @@ namespace entomb::launcher {
 class Watch {
  public:
   // `handovers` has room for wire::max_commands, in memory that runners will share. `deaths` is a signalfd for SIGCHLD.
-  Watch(Sandbox& sandbox, Command& main, Handover* handovers, Fd deaths)
-      : sandbox_(sandbox), main_(main), handovers_(handovers), deaths_(std::move(deaths)) {}
+  Watch(Sandbox& sandbox, Command& main, Handover* handovers, int deaths)
+      : sandbox_(sandbox), main_(main), handovers_(handovers), deaths_(deaths) {}
 
   // On a failure, as when the supervisor has left, processes may still live.
   Try<> run();
@@ -32,7 +32,7 @@ class Watch {
   Sandbox& sandbox_;
   Command& main_;
   Handover* handovers_;
-  Fd deaths_;
+  int deaths_;
   size_t used_places_ = 0;
   bool has_children_ = true;
 };

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "sandbox/init/mounts.hpp"
 #include "sandbox/system/cgroup_view.hpp"
 
 namespace entomb::launcher {
@@ -42,6 +43,22 @@ constexpr std::pair<const char*, const char*> files[] = {
     // Debian's start script fails if it finds no file here. The host's own files can hold keys and proxy passwords.
     {"etc/chromium.d/README", ""}};
 
+// What ps and its like read of a process.
+constexpr std::pair<const char*, const char*> files_of_init[] = {
+    {"cmdline", "entomb-init"},
+    {"comm", "entomb-init\n"},
+    {"stat",
+     "1 (entomb-init) S 0 0 0 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 17 0 0 0 0 0 0 0 0 0 0 0 "
+     "0 "
+     "0 0\n"},
+    {"statm", "0 0 0 0 0 0 0\n"},
+    {"status",
+     "Name:\tentomb-init\nState:\tS (sleeping)\nTgid:\t1\nPid:\t1\nPPid:\t0\nTracerPid:\t0\n"
+     "Uid:\t1000\t1000\t1000\t1000\nGid:\t1000\t1000\t1000\t1000\nThreads:\t1\n"
+     "voluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n"}};
+// Programs read these of process 1 to learn about the system.
+constexpr const char* shared_with_init[] = {"cgroup", "mounts", "mountinfo"};
+
 // A mount at a link's name takes its place, and leaves what the link leads to alone.
 bool is_mount_point(const wire::BuildOrder& order, std::string_view path) {
   return std::ranges::any_of(std::span(order.mounts).first(order.mount_count), [&](const wire::Mount& mount) {
@@ -52,6 +69,15 @@ bool is_mount_point(const wire::BuildOrder& order, std::string_view path) {
 Try<> make_file(const char* path, std::string_view text) {
   ENTOMB_LET(const Fd file, open_file(Step::root, AT_FDCWD, path, O_WRONLY | O_CREAT));
   return write_text(Step::root, file.get(), text);
+}
+
+Try<> make_stand_in_for_init() {
+  const char* const folder = init_stand_in + 1;
+  ENTOMB_TRY(check(Step::root, ::mkdir(folder, 0555)));
+  for (const auto& [name, text] : files_of_init) ENTOMB_TRY(make_file(Text(folder, "/", name).c_str(), text));
+  for (const char* name : shared_with_init)
+    ENTOMB_TRY(check(Step::root, ::symlink(Text("../self/", name).c_str(), Text(folder, "/", name).c_str())));
+  return success();
 }
 
 }  // namespace
@@ -66,7 +92,8 @@ Try<> furnish(const wire::BuildOrder& order) {
   // With `explain`, init answers DNS queries, to learn which names were wanted.
   const Text sources("passwd: files\ngroup: files\nhosts: files", order.explained ? " dns\n" : "\n");
   ENTOMB_TRY(make_file("etc/nsswitch.conf", sources.view()));
-  return make_places_for_cgroups();
+  ENTOMB_TRY(make_places_for_cgroups());
+  return make_stand_in_for_init();
 }
 
 }  // namespace entomb::launcher

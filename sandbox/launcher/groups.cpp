@@ -8,14 +8,8 @@
 namespace entomb::launcher {
 namespace {
 
-// A memory group keeps its last job's page cache, so its figures never start clean.
-bool is_reusable(const Host& host, size_t hierarchy) {
-  return !host.hierarchies.unified && static_cast<int>(hierarchy) != host.hierarchies.memory;
-}
-
-Text name_of_group(const Host& host, size_t hierarchy, const wire::Groups& groups) {
-  if (host.hierarchies.unified) return Text(wire::v2_jobs_folder, "/", groups.fresh);
-  return Text(is_reusable(host, hierarchy) ? groups.reusable : groups.fresh);
+Text name_of_group(const Host& host, uint64_t group) {
+  return host.hierarchies.unified ? Text(wire::v2_jobs_folder, "/", group) : Text(group);
 }
 
 // From a folder's own fd, ".." leads up to the host's root. From the root of a detached mount it leads nowhere. Only a
@@ -39,16 +33,16 @@ Try<> make_groups(const Host& host, Sandbox& sandbox) {
   const wire::BuildOrder& order = sandbox.order;
   for (size_t i = 0; i < host.cgroups.size(); ++i) {
     const int parent = host.cgroups[i].get();
-    const Text name = name_of_group(host, i, order.groups);
-    const bool exists = order.used_groups && is_reusable(host, i);
-    ENTOMB_LET(const Fd folder,
-               exists ? open_file(Step::cgroup, parent, name.c_str(), O_PATH) : make_cgroup(parent, name.c_str()));
+    ENTOMB_LET(const Fd folder, make_cgroup(parent, name_of_group(host, order.group).c_str()));
     if (!hierarchies.unified && static_cast<int>(i) == hierarchies.memory)
       ENTOMB_TRY(sandbox.cgroups.watch_outer_limits(parent));
-    ENTOMB_TRY(sandbox.main_group.open(hierarchies, i, folder.get()));
-    if (!order.open) continue;
-    ENTOMB_LET(Fd mount, mount_alone(folder));
-    sandbox.cgroups.give_folder(i, std::move(mount));
+    const bool is_renewed = order.resident && static_cast<int>(i) == sandbox.cgroups.renewed_hierarchy();
+    if (order.open || is_renewed) {
+      ENTOMB_LET(Fd mount, mount_alone(folder));
+      sandbox.cgroups.give_folder(i, std::move(mount));
+    }
+    ENTOMB_TRY(is_renewed ? sandbox.cgroups.make_first_job_group(sandbox.main_group)
+                          : sandbox.main_group.open(hierarchies, i, folder.get()));
   }
   return success();
 }
@@ -60,8 +54,7 @@ Try<Fd> make_init_group(const Host& host) {
 
 void remove_groups(const Host& host, const wire::ReleaseOrder& order) {
   for (size_t i = 0; i < host.cgroups.size(); ++i) {
-    if (order.keep_reusable && is_reusable(host, i)) continue;
-    remove_cgroup_tree(host.cgroups[i].get(), name_of_group(host, i, order.groups).c_str());
+    remove_cgroup_tree(host.cgroups[i].get(), name_of_group(host, order.group).c_str());
   }
 }
 

@@ -6,7 +6,7 @@
 // Makes and removes the cgroups of sandboxes.
 namespace entomb::launcher {
 
-// For an open sandbox, the launcher must be in the host's mount namespace.
+// For an open sandbox or a resident init, the launcher must be in the host's mount namespace.
 Try<> make_groups(const Host& host, Sandbox& sandbox);
 
 // On v2, the leaf that every init lives in. Otherwise no fd.

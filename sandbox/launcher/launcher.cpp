@@ -43,7 +43,7 @@ Try<> set_inheritance() {
   return check(Step::user_namespace, ::setdomainname("", 0));
 }
 
-// Builds sandboxes, one at a time.
+// Prepares sandboxes and forks their inits, one at a time. Each init builds the rest.
 class Builder {
  public:
   explicit Builder(const Host& host) : host_(host) {}
@@ -51,46 +51,42 @@ class Builder {
   // While the host's /proc is in sight.
   Try<> start() {
     ENTOMB_TRY(quotas_.measure());
+    pids_.open();
     ENTOMB_TRY(roots_.remember_host());
     return assistant_.start();
   }
 
   Try<> build(const wire::BuildOrder& order, PassedFds& fds) {
     if (fds.incomplete) return Failure{Step::resources, EMFILE};
-    Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas_, CgroupTree(host_.hierarchies)};
+    Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas_, pids_, CgroupTree(host_.hierarchies)};
     ENTOMB_TRY(open_sources(order, fds, roots_, sandbox.sources));
-    if (order.open) ENTOMB_TRY(roots_.enter_host());
-    Fd network = order.used_network ? std::move(fds[fds.size() - 1]) : Fd();
-    const auto make_the_rest = [&] { return make_all_but_root(sandbox, network); };
-    const auto build_root = [&] { return roots_.build_root(order); };
-    ENTOMB_TRY(roots_.has_root(order) ? make_the_rest() : assistant_.side_by_side(make_the_rest, build_root));
+    if (order.open || order.resident) ENTOMB_TRY(roots_.enter_host());
+    ENTOMB_TRY(roots_.has_root(order) ? make_groups(host_, sandbox)
+                                      : assistant_.side_by_side([&] { return work_beside_root(sandbox); },
+                                                                [&] { return roots_.build_root(order); }));
     ENTOMB_TRY(roots_.enter_root(order));
-    ENTOMB_TRY(enter_network(network, order.offer_network && !order.used_network));
-    if (order.proxied) {
-      ENTOMB_LET(sandbox.proxy, listen_for_proxy());
-    }
     if (!order.explained) return fork_init(sandbox);
 
-    ENTOMB_LET(sandbox.resolver, listen_for_lookups());
     // Its init must lack the allowlist, whose refusals nothing can witness. Each runner loads a filter in its place.
     return assistant_.side_by_side([] { return Try<>(success()); },
                                    [&]() -> Try<> {
                                      ENTOMB_TRY(roots_.lead_into_root(order));
-                                     ENTOMB_TRY(enter_network(network, false));
                                      return fork_init(sandbox);
                                    });
   }
 
  private:
-  Try<> make_all_but_root(Sandbox& sandbox, Fd& network) {
+  // The network is usually left to init, so that many can be made at once. But a root takes as long, so here it is
+  // free.
+  Try<> work_beside_root(Sandbox& sandbox) {
     if (!is_prepared_) {
       ENTOMB_LET(init_group_, make_init_group(host_));
       ENTOMB_TRY(load_filter(filters::allowlist));
       is_prepared_ = true;
     }
-    if (!network) {
-      ENTOMB_LET(network, make_network());
-    }
+    // Init can listen on a low port only in a namespace that it has made.
+    sandbox.has_network = !sandbox.order.proxied && !sandbox.order.explained;
+    if (sandbox.has_network) ENTOMB_TRY(make_network());
     return make_groups(host_, sandbox);
   }
 
@@ -104,6 +100,7 @@ class Builder {
 
   const Host& host_;
   Quotas quotas_;
+  Pids pids_;
   Roots roots_;
   Assistant assistant_;
   Fd init_group_;

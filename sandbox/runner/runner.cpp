@@ -59,14 +59,6 @@ Try<> stage_stdin(RunnerStream& stream, int file, uint64_t size) {
   return check(Step::resources, ::dup2(reader.get(), STDIN_FILENO));
 }
 
-// When the whole host runs out of memory, a job should die, not the supervisor.
-Try<> volunteer_for_oom() {
-  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 1)));
-  const auto written = write_file(Step::limits, AT_FDCWD, "/proc/self/oom_score_adj", "1000");
-  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0)));
-  return written;
-}
-
 Try<> ask_init(const Runner& runner, RunnerRequest request, std::span<const int> fds = {}) {
   return check(Step::resources, send_message(runner.init, &request, sizeof request, fds));
 }
@@ -79,12 +71,9 @@ Try<> await_mounts(const Runner& runner) {
 
 Try<> confine(const Runner& runner) {
   const bool is_main = runner.command == wire::main_command;
-  ENTOMB_TRY(is_main ? make_cgroup_view(runner.hierarchies, runner.order) : enter_cgroup_view(runner.order));
+  ENTOMB_TRY(is_main ? make_cgroup_view(runner.hierarchies, runner.order, !runner.is_first)
+                     : enter_cgroup_view(runner.order));
   ENTOMB_TRY(check(Step::resources, ::setsid()));
-  ENTOMB_TRY(volunteer_for_oom());
-  int capability = 0;
-  while (::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
-  if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) return Failure{Step::privileges, errno};
   // Staging writes into folders that an earlier input made read-only. The capability goes before exec.
   ENTOMB_TRY(set_capabilities(uint64_t{1} << CAP_DAC_OVERRIDE));
   ENTOMB_TRY(set_signal_mask({}));
@@ -110,8 +99,7 @@ Try<Fd> report_ready(Runner& runner) {
   ENTOMB_TRY(check(Step::resources, ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data())));
   Fd ours(ends[0]);
   const Fd theirs(ends[1]);
-  const bool is_main = runner.command == wire::main_command;
-  ENTOMB_LET(const Fd init, is_main ? own(Step::resources, ::syscall(SYS_pidfd_open, 1, 0)) : Fd());
+  ENTOMB_LET(const Fd init, runner.is_first ? own(Step::resources, ::syscall(SYS_pidfd_open, 1, 0)) : Fd());
   ENTOMB_LET(const Fd in, runner.order.piped_stdin ? make_pipe(STDIN_FILENO) : Fd());
   if (!in) ENTOMB_TRY(read_nothing());
   ENTOMB_LET(const Fd out, make_pipe(STDOUT_FILENO));

@@ -38,6 +38,7 @@ struct Runner {
   const Quotas& quotas;
   Cgroup& group;
   Handover& handover;
+  bool is_first;  // Of its init.
 };
 
 // Confines the calling process, reports it ready, waits for a CommandSpec, and does what that says.

@@ -145,7 +145,7 @@ void write_allowlist(std::ostream& out) {
 constexpr int new_namespaces =
     CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP;
 
-// Returns the calls that it closes, wholly or in part.
+// Returns the calls that must be closed, wholly or in part, with `explain` too.
 std::set<int> write_job_filter(std::ostream& out, bool pinned) {
   constexpr uint32_t refuse = SCMP_ACT_ERRNO(EPERM);
   Filter filter(SCMP_ACT_ALLOW);
@@ -156,8 +156,14 @@ std::set<int> write_job_filter(std::ostream& out, bool pinned) {
   filter.add(refuse, "ioctl", {int_is(1, TIOCSTI)});
   filter.add(refuse, "ioctl", {int_is(1, TIOCLINUX)});
   if (pinned) filter.add(refuse, "sched_setaffinity");
+  std::set<int> closed = filter.named();
+  // Any process may read another's CPU clocks, and a resident init's have counted earlier jobs. An init that explains
+  // is never resident. The id of such a clock is the complement of the pid, with three bits below for its kind.
+  constexpr uint32_t clocks_of_init = ~1U << 3;
+  filter.add(SCMP_ACT_ERRNO(EINVAL), "clock_gettime clock_nanosleep timer_create",
+             {{0, SCMP_CMP_MASKED_EQ, ~0U << 3, clocks_of_init}});
   filter.write(out, pinned ? "pinned_job" : "job");
-  return filter.named();
+  return closed;
 }
 
 // An errno outranks a notification, so a job with `explain` has this filter in place of the other two. It lets through

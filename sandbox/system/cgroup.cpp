@@ -37,6 +37,7 @@ Try<> Cgroup::open_memory_v1(int folder, bool limit_swap) {
   ENTOMB_LET(peak_, open_in(folder, "memory.max_usage_in_bytes", O_RDONLY));
   ENTOMB_LET(memory_events_, open_in(folder, "memory.oom_control", O_RDONLY));
   ENTOMB_LET(oom_alarm_, make_oom_alarm(folder, memory_events_));
+  oom_rings_ = 0;
   return success();
 }
 

@@ -3,6 +3,10 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
+#include "sandbox/system/mounting.hpp"
+
 namespace entomb::launcher {
 namespace {
 
@@ -16,6 +20,12 @@ Text place_of_view(size_t index) {
   return index == 0 ? Text("/sys/fs/cgroup/memory") : Text(closed_folder, "/", index);
 }
 
+size_t count_v1_views(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order) {
+  if (hierarchies.memory < 0 || order.covers_cgroups) return 0;
+  return static_cast<size_t>(
+      std::ranges::count_if(hierarchies.views, [](const auto& view) { return view[0] != '\0'; }));
+}
+
 }  // namespace
 
 Try<> make_places_for_cgroups() {
@@ -26,7 +36,7 @@ Try<> make_places_for_cgroups() {
   return check(Step::root, ::mknod(relative(kept_namespace), S_IFREG, 0));
 }
 
-Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order) {
+Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order, bool has_hidden_views) {
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWCGROUP)));
   if (order.covers_cgroups) return success();
   if (order.open)
@@ -35,9 +45,21 @@ Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOr
   if (hierarchies.memory < 0) return success();
   constexpr unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
   if (hierarchies.unified) return check(Step::root, ::mount("cgroup2", "/sys/fs/cgroup", "cgroup2", flags, nullptr));
-  for (size_t i = 0; i < hierarchies.views.size() && hierarchies.views[i][0] != '\0'; ++i)
+  const size_t count = has_hidden_views ? 1 : count_v1_views(hierarchies, order);
+  for (size_t i = 0; i < count; ++i)
     ENTOMB_TRY(
         check(Step::root, ::mount("cgroup", place_of_view(i).c_str(), "cgroup", flags, hierarchies.views[i].data())));
+  return success();
+}
+
+Try<> carry_hidden_views(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order, int clean_mounts) {
+  const size_t count = count_v1_views(hierarchies, order);
+  std::array<Fd, wire::max_hierarchies> views;
+  for (size_t i = 1; i < count; ++i) {
+    ENTOMB_LET(views[i], copy_tree(Step::root, place_of_view(i).c_str(), MOUNT_ATTR_RDONLY));
+  }
+  ENTOMB_TRY(check(Step::root, ::setns(clean_mounts, CLONE_NEWNS)));
+  for (size_t i = 1; i < count; ++i) ENTOMB_TRY(attach(Step::root, views[i].get(), place_of_view(i).c_str()));
   return success();
 }
 

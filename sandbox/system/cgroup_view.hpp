@@ -11,7 +11,10 @@ Try<> make_places_for_cgroups();
 
 // In a runner that has joined its group. The main command makes the sandbox's cgroup namespace, whose top is that
 // group.
-Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order);
+Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order, bool has_hidden_views);
+// The groups that v1 hides from the job stay with a resident init. So it takes their views along, once, from its first
+// job's mount namespace as it moves to `clean_mounts`.
+Try<> carry_hidden_views(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order, int clean_mounts);
 // Once init has attached the request's mounts. Through a link, one of those could have covered the closed folder in
 // time to lead the hidden views somewhere else.
 Try<> check_cgroup_view(const wire::BuildOrder& order);

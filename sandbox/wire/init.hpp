@@ -20,6 +20,7 @@ struct Instruction {
     kill,
     kill_background,  // What a command that has ended left behind.
     make_sockets,     // For the proxy, which then reaches the sandbox's own loopback through them.
+    renew,            // To a resident init whose job has ended. It answers with `ready`, or fails and exits.
     discard,  // Carries the output pipes of a command that has ended, which its background processes still write to.
   };
   Kind kind = Kind::kill;
@@ -52,17 +53,16 @@ struct Clue {
 
 struct Report {
   enum class Kind : uint8_t {
-    // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. For the main command, init's
-    // pidfd comes before them, and the proxy's socket, if there is one, after them.
+    // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. An init's first one has
+    // init's pidfd before them, and the proxy's socket, if there is one, after them.
     ready,
     started,
     // A failure skips ahead to this. For the main command it carries the fds of SandboxFiles, if they were asked for.
     ended,
     killed_in_background,  // What a command had left behind has passed its memory or CPU limit.
     background_gone,       // Nothing is left of a command whose end was reported with `lingers`.
-    sockets,    // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
-    clue,       // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
-    untouched,  // Carries the network namespace, which is as it was when new.
+    sockets,  // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
+    clue,     // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
   };
   Kind kind = Kind::ended;
   bool unprompted = false;     // It ended before any instruction to stop it, or its sandbox, arrived.

@@ -57,14 +57,6 @@ struct Mount {
 // Every later message to the launcher begins with this.
 enum class OrderKind : uint8_t { build, release };
 
-// The numbers that name a sandbox's cgroups.
-struct Groups {
-  // The groups that are always new: on v2 the only one, and on v1 that of the memory controller.
-  uint64_t fresh = 0;
-  // On v1, the others. A later sandbox can use them again.
-  uint64_t reusable = 0;
-};
-
 // Carries the new sandbox's control socket, and then its mounts' fds. It is sent without the unused end of `text`.
 struct BuildOrder {
   OrderKind kind = OrderKind::build;
@@ -74,22 +66,19 @@ struct BuildOrder {
   bool proxied = false;
   bool explained = false;       // Init is to witness what its commands are denied.
   bool covers_cgroups = false;  // One of the mounts is at /sys, or in /sys/fs.
-  bool offer_network = false;   // Init is to say whether its network namespace can serve another sandbox.
-  bool used_network = false;    // The last fd is such a namespace.
-  bool used_groups = false;     // The reusable groups exist already.
-  Groups groups;
-  uint64_t root_key = 0;    // Equal for orders that can have the same root.
-  WorkspaceCaps workspace;  // Until the main command brings its own.
+  bool resident = false;        // After each job its init waits, and can be told to build the next sandbox itself.
+  uint64_t group = 0;           // Names its cgroup in each hierarchy.
+  uint64_t root_key = 0;        // Equal for orders that can have the same root.
+  WorkspaceCaps workspace;      // Until the main command brings its own.
   uint32_t mount_count = 0;
   std::array<Mount, max_mounts> mounts{};
   std::array<char, 60000> text;
 };
 
-// Removes the cgroups of a sandbox that is gone.
+// Removes the cgroups of an init that is gone.
 struct ReleaseOrder {
   OrderKind kind = OrderKind::release;
-  bool keep_reusable = false;
-  Groups groups;
+  uint64_t group = 0;
 };
 
 }  // namespace entomb::wire

@@ -52,6 +52,7 @@ enum class Step : uint32_t {
   seccomp,
   inputs,
   cwd,
+  renewal,   // The last job has left something that init cannot remove.
   commands,  // Init watches as many as it can.
   put,
   get,

@@ -110,8 +110,8 @@ TEST_P(Commands, AreAsContainedAsAJob) {
   // The runner that waits for the next command has open files of cgroups, and a copy of init's memory.
   const Document prying = exec(R"sh(until runner=$(grep -lsx entomb-runner /proc/[0-9]*/comm); do :; done
       until grep -qx 'Seccomp_filters:.*[2-9]' ${runner%comm}status && [ ! -O ${runner%comm}mem ]; do :; done
-      for p in /proc/1 ${runner%/comm}; do ls $p/fd; head -c1 $p/mem; done 2>&1 | grep -c 'Permission denied')sh");
-  EXPECT_EQ(prying.out(), "4\n") << prying;
+      { ls ${runner%comm}fd; head -c1 ${runner%comm}mem; } 2>&1 | grep -c 'Permission denied')sh");
+  EXPECT_EQ(prying.out(), "2\n") << prying;
 }
 
 TEST_P(Commands, StdinStreamsThroughTheServer) {

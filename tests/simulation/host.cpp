@@ -43,7 +43,7 @@ class Process : Actor {
   Process(const Process&) = delete;
   ~Process() { note_death(); }
 
-  // `init` is its pidfd, for the main command.
+  // `init` is its pidfd, for its first command.
   void get_ready(int init, bool piped) {
     soon([this, init, piped] { report_ready(init, piped); });
     // Another process of an open sandbox can kill a runner.
@@ -88,7 +88,7 @@ class Process : Actor {
     socket_ = Fd(ends[0]);
     pipes_ = {Fd(ends[3]), Fd(ends[5]), Fd(ends[6])};
     const std::array fds{init, theirs[0].get(), theirs[1].get(), theirs[2].get(), theirs[3].get()};
-    say({.kind = Report::Kind::ready}, std::span(fds).first(piped ? 5 : 4).subspan(is_main() ? 0 : 1));
+    say({.kind = Report::Kind::ready}, std::span(fds).first(piped ? 5 : 4).subspan(init >= 0 ? 0 : 1));
     when_readable(socket_, [this] { take_spec(); });
   }
 
@@ -156,7 +156,8 @@ class Process : Actor {
 
 class Init : Actor {
  public:
-  Init(Host& host, Fd control, const wire::BuildOrder& order) : Actor(host), control_(std::move(control)) {
+  Init(Host& host, Fd control, const wire::BuildOrder& order)
+      : Actor(host), control_(std::move(control)), is_resident_(order.resident), is_piped_(order.piped_stdin) {
     fork(wire::main_command).get_ready(exit_.get(), order.piped_stdin);
     when_readable(control_, [this] { obey(); });
     if (world_.fault()) after(world_.up_to(order.open ? 10s : 50ms), [this] { be_killed(); });
@@ -185,7 +186,9 @@ class Init : Actor {
     PassedFds fds;
     if (receive_message(control_.get(), &instruction, sizeof instruction, fds) <= 0) return be_killed();
     when_readable(control_, [this] { obey(); });
-    if (instruction.kind == Instruction::Kind::discard || instruction.kind == Instruction::Kind::kill_background)
+    if (instruction.kind == Instruction::Kind::renew) return renew();
+    if (has_ended_ || instruction.kind == Instruction::Kind::discard ||
+        instruction.kind == Instruction::Kind::kill_background)
       return;
     if (instruction.kind == Instruction::Kind::prepare)
       return stopping_ ? void() : fork(instruction.command).get_ready(-1, true);
@@ -201,6 +204,14 @@ class Init : Actor {
     if (is_for_all && all_will_end) processes_.at(wire::main_command).die_soon();
   }
 
+  void renew() {
+    EXPECT_TRUE(is_resident_ && has_ended_) << "an init is renewed out of turn";
+    if (world_.one_in(10)) return be_killed();
+    has_ended_ = stopping_ = false;
+    processes_.clear();
+    fork(wire::main_command).get_ready(-1, is_piped_);
+  }
+
   // The main command's end is the last report.
   void pass_on(const Report& report, std::span<const int> fds) {
     const bool is_last = report.kind == Report::Kind::ended && report.command == wire::main_command;
@@ -209,8 +220,8 @@ class Init : Actor {
     }
     send_message(control_.get(), &report, sizeof report, fds);
     if (!is_last || !control_) return;
-    const Report untouched{.kind = Report::Kind::untouched};
-    if (world_.one_in(2)) send_message(control_.get(), &untouched, sizeof untouched, std::array{exit_.get()});
+    has_ended_ = true;
+    if (is_resident_) return;
     drop_plans();
     soon([this] { exit(); });
   }
@@ -224,7 +235,10 @@ class Init : Actor {
 
   Fd control_;
   std::map<uint32_t, Process> processes_;
+  bool is_resident_;
+  bool is_piped_;
   bool stopping_ = false;
+  bool has_ended_ = false;
 };
 
 class SimulatedLauncher final : public Launcher, Actor {
@@ -249,12 +263,12 @@ class SimulatedLauncher final : public Launcher, Actor {
     if (order->kind == wire::OrderKind::release) {
       wire::ReleaseOrder release;
       std::memcpy(static_cast<void*>(&release), order.get(), sizeof release);
-      host_.groups.erase(release.groups.fresh);
+      host_.groups.erase(release.group);
     } else if (world_.fault()) {
       const Report report{.failure = {wire::Step::network, world_.one_in(2) ? ENOSPC : ENOMEM}};
       send_message(fds[0].get(), &report, sizeof report);
     } else {
-      EXPECT_TRUE(host_.groups.insert(order->groups.fresh).second) << "two sandboxes in one group";
+      EXPECT_TRUE(host_.groups.insert(order->group).second) << "two sandboxes in one group";
       inits_.emplace_back(host_, std::move(fds[0]), *order);
     }
     when_readable(sockets_.second, [this] { take_order(); });

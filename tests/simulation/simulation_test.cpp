@@ -5,6 +5,7 @@
 #include <csignal>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "core/base/format.hpp"
 #include "ring/supervisor/supervisor.hpp"
@@ -49,7 +50,8 @@ class Play {
     const SupervisorOptions options{.concurrency = 1 + world_.below(24),
                                     .build_ahead = !world_.one_in(4),
                                     .checkout_cache = gibibytes(world_.one_in(2) ? 0 : 1024),
-                                    .store = {folder_.path + "/state"}};
+                                    .store = {folder_.path + "/state"},
+                                    .reuse = !world_.one_in(4)};
     const Supervisor::Platform platform{
         {},
         [this] { return host_.start_launcher(); },
@@ -87,7 +89,8 @@ class Play {
     EXPECT_EQ(closed_, sandbox_count);
     EXPECT_EQ(supervisor.running() + supervisor.queued() + supervisor.open_sandboxes(), 0U);
     // A failed send can lose a release, and then the keeper removes that group at the end.
-    EXPECT_TRUE(faulty_ || host_.groups.size() <= supervisor.ready_sandboxes() + Pool::most_builds);
+    EXPECT_TRUE(faulty_ || host_.groups.size() <=
+                               supervisor.ready_sandboxes() + std::max(6U, std::thread::hardware_concurrency()));
     for (const auto& [index, verdict] : results_) ++seen[verdict];
     return history_;
   }

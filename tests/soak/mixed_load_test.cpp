@@ -51,21 +51,22 @@ struct MixedLoad : ServerTest {
   Level level(const Line& line) {
     line.call(0, "stats");
     const int64_t ready = line.next().number("/result/ready_sandboxes");
-    Level level{-3 * ready, std::ssize(group_->processes()) - 2 * ready, -ready};
+    Level level{-2 * ready, std::ssize(group_->processes()) - 2 * ready, -ready};
     std::error_code closed;
     for (const auto& fd : std::filesystem::directory_iterator(formatted("/proc/{}/fd", server().pid()))) {
       const std::string file = std::filesystem::read_symlink(fd, closed);
       pipes_ += file.starts_with("pipe:") ? 1 : 0;
-      level.fds += file.starts_with("pipe:") || file.starts_with("net:") ? 0 : 1;
+      level.fds += file.starts_with("pipe:") ? 0 : 1;
     }
     // A ready sandbox has two pipes or three; the server's own are its standard streams.
     level.fds += std::max<int64_t>(std::exchange(pipes_, 0) - 3 * ready - 3, 0);
-    int64_t reusable = 0;
+    int64_t in_other_hierarchies = 0;
     for (const std::string& group : group_->job_groups()) {
+      if (group.ends_with("/job")) continue;  // Its init's group is counted.
       const bool has_memory = std::filesystem::exists(group + "/memory.stat");
-      (has_memory ? level.cgroups : reusable) += 1;
+      (has_memory ? level.cgroups : in_other_hierarchies) += 1;
     }
-    level.cgroups += std::max<int64_t>(reusable - 3 * (ready + 17), 0);
+    level.cgroups += std::max<int64_t>(in_other_hierarchies - 3 * (ready + 1), 0);
     return level;
   }
 

@@ -124,11 +124,11 @@ TEST_P(Containment, JobIsNotRootOnTheHost) {
 TEST_P(Containment, InitCannotBeHarmed) {
   const Document result = job(R"(kill -TERM 1; kill -STOP 1; kill -KILL 1; prlimit --pid 1 --cpu=0; renice 19 -p 1
       taskset -p 1 1 >/dev/null; echo 1000 >/proc/1/oom_score_adj; cat /proc/1/mem; ls /proc/1/fd
-      prlimit --pid $$ --cpu=100 && [ $(cut -d' ' -f19 /proc/1/stat) = $(nice) ] && echo same; grep 'cpu time' /proc/1/limits | xargs; exit 3)");
+      prlimit --pid $$ --cpu=100 && [ $(perl -e 'print getpriority 0, 1') = $(nice) ] && echo same; exit 3)");
   EXPECT_EQ(result.ending(), "exited 3");
-  EXPECT_THAT(result.out(), EndsWith("same\nMax cpu time unlimited unlimited seconds\n"));
+  EXPECT_THAT(result.out(), EndsWith("same\n"));
   for (const char* refusal :
-       {"prlimit:", "renice:", "taskset:", "oom_score_adj: Permission", "mem: Permission", "fd': Permission"}) {
+       {"prlimit:", "renice:", "taskset:", "oom_score_adj: Read-only", "mem: No such file", "fd': No such file"}) {
     EXPECT_THAT(result.err(), HasSubstr(refusal));
   }
 }

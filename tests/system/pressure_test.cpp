@@ -83,6 +83,16 @@ TEST_P(Pressure, SandboxesAreBuiltAheadAndTheirCgroupsRemoved) {
   EXPECT_EQ(supervisor.finish().status, 0);
 }
 
+// A supervisor holds one for each job whose files it is collecting.
+static size_t count_mount_namespaces(pid_t process) {
+  size_t count = 0;
+  for (const auto& fd : std::filesystem::directory_iterator("/proc/" + std::to_string(process) + "/fd")) {
+    std::error_code closed_by_now;
+    count += std::filesystem::read_symlink(fd, closed_by_now).string().starts_with("mnt:") ? 1 : 0;
+  }
+  return count;
+}
+
 // Matching would take minutes here, far past the test's patience: every pattern is slow on every name.
 TEST_P(Pressure, CancelStopsTheWorkOnAJobsFiles) {
   const std::string make_files = "mkdir d; cd d; seq -f %0200g 20000 | xargs touch";
@@ -94,10 +104,9 @@ TEST_P(Pressure, CancelStopsTheWorkOnAJobsFiles) {
   ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
   supervisor.write(request_line(make_files + "; exec tail -f /dev/null", R"("collect": )" + patterns));
   ASSERT_TRUE(eventually([&] { return !cgroup().named("tail").empty(); }));
-  const size_t inits = cgroup().named("entomb-init").size();
+  const size_t namespaces = count_mount_namespaces(supervisor.pid());
   ::kill(cgroup().named("tail").at(0), SIGTERM);
-  ASSERT_TRUE(
-      eventually([&] { return cgroup().named("tail").empty() && cgroup().named("entomb-init").size() < inits; }));
+  ASSERT_TRUE(eventually([&] { return count_mount_namespaces(supervisor.pid()) > namespaces; }));
   supervisor.signal(SIGINT);
   ASSERT_TRUE(eventually([&] { return cgroup().processes().empty(); }));
   std::map<int64_t, std::string> endings;

@@ -21,7 +21,7 @@ std::optional<wire::Report> read_report(std::string_view bytes) {
   std::memcpy(static_cast<void*>(&report), bytes.data(), sizeof report);
   // Small enough that adding a limit to one cannot overflow.
   const auto is_time = [](int64_t nanoseconds) { return nanoseconds >= 0 && nanoseconds < INT64_MAX / 2; };
-  if (report.kind > Report::Kind::untouched || report.clue.kind > wire::Clue::Kind::lookup ||
+  if (report.kind > Report::Kind::clue || report.clue.kind > wire::Clue::Kind::lookup ||
       report.failure.step > wire::Step::exec || report.failure.error < 0 ||
       !std::ranges::all_of(std::array{report.started_ns, report.wall_ns, report.user_ns, report.system_ns}, is_time)) {
     return std::nullopt;

@@ -28,15 +28,15 @@ bool SandboxSpec::is_single_use() const {
   });
 }
 
-std::string build_order(const SandboxSpec& spec, SandboxResources resources, std::vector<Fd>& fds) {
+std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>& fds) {
   wire::BuildOrder order;
   order.piped_stdin = spec.piped_stdin;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
   order.explained = spec.explained;
   order.open = spec.open;
-  order.groups = resources.groups;
-  order.used_groups = resources.used_groups;
+  order.resident = spec.resident;
+  order.group = group;
   const Limits usual;
   order.workspace = {usual.workspace.bytes, usual.files};
   uint32_t text_size = 0;
@@ -59,9 +59,6 @@ std::string build_order(const SandboxSpec& spec, SandboxResources resources, std
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }
   if (!mount_points.empty()) order.root_key = std::stoull(digest_of(mount_points).substr(7, 16), nullptr, 16);
-  order.offer_network = resources.offer_network;
-  order.used_network = static_cast<bool>(resources.network);
-  if (resources.network) fds.push_back(std::move(resources.network));
   return {reinterpret_cast<const char*>(&order), offsetof(wire::BuildOrder, text) + text_size};
 }
 

@@ -32,21 +32,16 @@ struct SandboxSpec {
   bool proxied = false;
   bool explained = false;
   std::vector<Attachment> attachments;  // By target, so that a parent comes before what is mounted inside it.
+  bool resident = false;                // Its init stays after a job, and builds the next sandbox itself.
+  std::string principal;                // Whose jobs a resident init serves. It must come last: see Pool::borrow().
 
   // Whether it holds something that only one job may use, or that should not be kept.
   [[nodiscard]] bool is_single_use() const;
+  [[nodiscard]] bool can_be_resident() const { return !open && !proxied && !explained && !is_single_use(); }
   auto operator<=>(const SandboxSpec&) const = default;
 };
 
-// What one sandbox gets beside its spec. See wire::BuildOrder.
-struct SandboxResources {
-  wire::Groups groups;
-  bool used_groups = false;
-  Fd network;  // If open, takes the place of a new namespace.
-  bool offer_network = false;
-};
-
 // The bytes of a wire::BuildOrder. The fds that go with it are added to `fds`.
-std::string build_order(const SandboxSpec& spec, SandboxResources resources, std::vector<Fd>& fds);
+std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>& fds);
 
 }  // namespace entomb

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ring/supervisor/exit_watch.hpp"
+#include "ring/supervisor/runner.hpp"
+
+namespace entomb {
+
+// A sandbox whose first runner is ready. It is used once, and then goes back to the pool.
+struct BuiltSandbox {
+  // These belong to its init, which may outlast it.
+  uint64_t group = 0;
+  uint64_t epoch = 0;  // The pool's, when init was forked.
+  Fd control;
+  std::unique_ptr<ExitWatch> init;  // Unset until its first sandbox is ready.
+  bool has_served = false;          // If so, it is for one principal only.
+
+  Runner runner;
+  Fd proxy;  // Listens in its network namespace.
+};
+
+}  // namespace entomb

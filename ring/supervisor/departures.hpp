@@ -1,0 +1,29 @@
+#pragma once
+
+#include <list>
+
+#include "ring/supervisor/built_sandbox.hpp"
+#include "ring/supervisor/launcher_link.hpp"
+
+namespace entomb {
+
+// Ends the inits that are no longer wanted, and has their cgroups removed once they are gone.
+class Departures {
+ public:
+  Departures(Loop& loop, LauncherLink& launcher) : loop_(loop), launcher_(launcher) {}
+
+  void add(BuiltSandbox sandbox);
+  // For a resident init whose job has ended. Its exit is slow, and would delay the results of jobs that are stopped
+  // together, so it waits for a lull or for hurry().
+  void add_later(BuiltSandbox sandbox);
+  void hurry();
+
+ private:
+  Loop& loop_;
+  LauncherLink& launcher_;
+  std::vector<BuiltSandbox> waiting_;
+  std::list<std::unique_ptr<ExitWatch>> exiting_;
+  Pending lull_;
+};
+
+}  // namespace entomb

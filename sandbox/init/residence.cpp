@@ -1,0 +1,58 @@
+#include "sandbox/init/residence.hpp"
+
+#include <sys/mount.h>
+#include <sys/shm.h>
+
+#include "sandbox/system/cgroup_view.hpp"
+#include "sandbox/system/folder.hpp"
+#include "sandbox/system/network.hpp"
+
+namespace entomb::launcher {
+namespace {
+
+// The kernel frees an IPC namespace some time after its last user has left. Until then its message queues and locked
+// segments count in the quotas of the user namespace, which the next job would share.
+Try<> check_ipc_is_empty() {
+  shm_info segments{};
+  ENTOMB_TRY(check(Step::renewal, ::shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&segments))));
+  if (segments.shm_tot != 0) return Failure{Step::renewal, EBUSY};
+  constexpr const char* place = "/dev/pts";  // Of the old job's mounts, nothing needs this one any more.
+  if (::mount("mqueue", place, "mqueue", 0, nullptr) < 0)
+    return errno == ENODEV ? success() : Try<>(Failure{Step::renewal, errno});
+  ENTOMB_LET(const Fd queues, open_file(Step::renewal, AT_FDCWD, place, O_RDONLY | O_DIRECTORY));
+  return for_each_name(Step::renewal, queues.get(), [](const char*) -> Try<> { return Failure{Step::renewal, EBUSY}; });
+}
+
+}  // namespace
+
+Try<> Residence::begin() {
+  network_.remember();
+  ENTOMB_TRY(store_sources(sandbox_.order, sandbox_.sources));
+  ENTOMB_LET(clean_mounts_, open_file(Step::root, sandbox_.self.get(), "ns/mnt", O_RDONLY));
+  return copy_mounts(0);
+}
+
+Try<> Residence::renew() {
+  require(static_cast<bool>(clean_mounts_));
+  if (!network_.has_no_socket()) return Failure{Step::renewal, EBUSY};
+  ENTOMB_TRY(check_ipc_is_empty());
+  if (!network_.looks_new()) {
+    network_.close_files();
+    ENTOMB_TRY(make_network());
+  }
+  sandbox_.workspace.reset();
+  ENTOMB_TRY(sandbox_.is_renewed
+                 ? check(Step::root, ::setns(clean_mounts_.get(), CLONE_NEWNS))
+                 : carry_hidden_views(sandbox_.cgroups.hierarchies(), sandbox_.order, clean_mounts_.get()));
+  ENTOMB_TRY(refresh_proc());
+  ENTOMB_TRY(copy_mounts(CLONE_NEWIPC));
+  ENTOMB_TRY(sandbox_.cgroups.renew_job_group(sandbox_.main_group));
+  return sandbox_.pids.start_over();
+}
+
+Try<> Residence::copy_mounts(int more_namespaces) {
+  ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWNS | more_namespaces)));
+  return fetch_sources(sandbox_.order, sandbox_.sources);
+}
+
+}  // namespace entomb::launcher

@@ -29,11 +29,13 @@ class Supervisor:
 
     `Supervisor()` is a private one, which dies with this process and whose jobs die with the block. It runs
     `concurrency` jobs at once (one for each core), and quarantines files in `state` ($XDG_STATE_HOME/entomb).
+    With `reuse=False`, nothing that has served a job serves another.
     """
 
-    def __init__(self, *, concurrency: int | None = None, state: HostPath | None = None) -> None:
+    def __init__(self, *, concurrency: int | None = None, state: HostPath | None = None, reuse: bool = True) -> None:
         self._flags = [] if concurrency is None else ["--jobs", str(concurrency)]
         self._flags += [] if state is None else ["--state", str(Path(state).absolute())]
+        self._flags += [] if reuse else ["--no-reuse"]
         self._path: str | None = None
         self._server: PrivateServer | None = None
         self._opened: Connection | None = None

@@ -27,8 +27,9 @@ double Samples::percentile(double percent) const {
       std::min(static_cast<size_t>(static_cast<double>(sorted.size()) * percent / 100), sorted.size() - 1));
 }
 
-Rig::Rig(const SupervisorOptions& options) : loop_(must(Loop::create())), concurrency_(options.concurrency) {
-  raise_open_files();
+Rig::Rig(const SupervisorOptions& options, rlim_t open_files)
+    : loop_(must(Loop::create())), concurrency_(options.concurrency) {
+  set_open_files(open_files);
   supervisor_ = must(Supervisor::create(*loop_, options));
 }
 
@@ -58,10 +59,13 @@ void Rig::run_many(const Request& request, size_t count) {
   loop_->run_until([&] { return unfinished_ == 0; });
 }
 
-void Rig::start(const Request& request, size_t count) {
+size_t Rig::start(const Request& request, size_t count) {
   started_ = 0;
+  const size_t others = unfinished_;
   for (size_t i = 0; i < count; ++i) submit(request, Verdict::cancelled);
-  loop_->run_until([&] { return started_ == count; });
+  do idle(std::chrono::milliseconds(50));
+  while (others + started_ < supervisor_->running());
+  return started_;
 }
 
 void Rig::cancel_all() {
@@ -74,10 +78,10 @@ void Rig::idle(Duration duration) {
   loop_->run_until([&] { return !timer; });
 }
 
-void raise_open_files() {
+void set_open_files(rlim_t most) {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
-  files.rlim_cur = files.rlim_max;
+  files.rlim_cur = std::min(files.rlim_max, most);
   ::setrlimit(RLIMIT_NOFILE, &files);
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/resource.h>
+
 #include <functional>
 #include <vector>
 
@@ -23,13 +25,14 @@ class Samples {
 // A supervisor with blocking calls. A job that ends otherwise than expected stops the benchmark.
 class Rig {
  public:
-  explicit Rig(const SupervisorOptions& options);
+  // The limit on open files is the hard one, if that is lower than `open_files`.
+  explicit Rig(const SupervisorOptions& options, rlim_t open_files = RLIM_INFINITY);
 
   JobResult run(const Request& request, Verdict expected = Verdict::exited);
   // Keeps the supervisor busy until `count` have run.
   void run_many(const Request& request, size_t count);
-  // Returns once all are running. They are expected to be cancelled.
-  void start(const Request& request, size_t count);
+  // Waits until all are running, or no more can start, and returns how many are. They are expected to be cancelled.
+  size_t start(const Request& request, size_t count);
   void cancel_all();
   void idle(Duration duration);
 
@@ -44,8 +47,8 @@ class Rig {
   JobResult last_;
 };
 
-// To the hard limit.
-void raise_open_files();
+// No higher than the hard limit.
+void set_open_files(rlim_t most = RLIM_INFINITY);
 
 // Ends the program with the error's message.
 [[noreturn]] void give_up(const std::string& message);

@@ -42,7 +42,7 @@ void idle_sandboxes_row() {
 }  // namespace
 
 void compare_commands() {
-  raise_open_files();
+  set_open_files();
   command_row("a command in an open sandbox, from C++: median", 10ms);
   command_row("the same, back to back", {});
   idle_sandboxes_row();

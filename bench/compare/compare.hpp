@@ -24,6 +24,8 @@ void row(const std::string& measure, const std::string& entomb, const std::strin
 void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name);
 // In KiB.
 double host_memory_in_use();
+// In seconds: that of the living processes whose names begin so.
+double cpu_time_of(std::string_view prefix);
 inline std::string milliseconds(double seconds) { return formatted("{:.2f} ms", seconds * 1e3); }
 inline std::string times(double ratio) { return formatted("{:.2f}x", ratio); }
 

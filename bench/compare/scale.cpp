@@ -29,17 +29,6 @@ double busy_share(Rig& rig, Duration period) {
   return std::max(0.0, 1 - (idle() - before) / (seconds(period) * std::thread::hardware_concurrency()));
 }
 
-// In seconds: that of the keeper, the launcher and every init.
-double own_cpu_time() {
-  double total = 0;
-  for (const auto& process : std::filesystem::directory_iterator("/proc")) {
-    const auto name = read_file(process.path() / "comm");
-    const auto times = name && name.value().starts_with("entomb-") ? read_file(process.path() / "schedstat") : "0";
-    if (times) total += std::stod(times.value()) / 1e9;
-  }
-  return total;
-}
-
 std::vector<pid_t> spawn_sleepers(const Argv& argv, size_t count) {
   std::vector<pid_t> pids(count);
   for (pid_t& pid : pids) pid = spawn(argv);
@@ -68,14 +57,50 @@ void idle_rows() {
       formatted("{:.1f} KiB", (number_after("/proc/self/status", "RssAnon:") - own) / count), "", "");
   row("the same: the machine's memory beyond the command's own, each",
       formatted("{:.0f} KiB", (host_memory_in_use() - host) / count - bare_each), "", "");
-  const double helpers_before = own_cpu_time();
+  const double helpers_before = cpu_time_of("entomb-");
   const std::clock_t supervisor_before = std::clock();
   const double machine = busy_share(rig, 20s);
   const double supervisor = static_cast<double>(std::clock() - supervisor_before) / CLOCKS_PER_SEC;
   row("the same: the CPU of all of Entomb's processes, of one core",
-      formatted("{:.1f}%", 100 * (supervisor + own_cpu_time() - helpers_before) / 20), "", "");
+      formatted("{:.1f}%", 100 * (supervisor + cpu_time_of("entomb-") - helpers_before) / 20), "", "");
   row("the same: the machine's CPU, of all cores", formatted("{:.1f}%", 100 * machine),
       formatted("bare processes {:.1f}%", 100 * background), "");
+  rig.cancel_all();
+}
+
+// In seconds, until every result is out.
+double time_to_cancel(size_t count) {
+  Rig rig({.concurrency = count, .output_memory = gibibytes(8)});
+  rig.start({.argv = sleeper}, count);
+  rig.idle(1s);
+  return Samples().time([&] { rig.cancel_all(); });
+}
+
+void cancel_row() {
+  Samples ours;
+  Samples theirs;
+  for (int round = 0; round < 3; ++round) {
+    ours.add(time_to_cancel(1000));
+    const auto pids = spawn_sleepers(under_bubblewrap(sleeper), 1000);
+    theirs.time([&] { kill_all(pids, true); });
+  }
+  median_row("cancel 1,000 sleeping jobs", ours, theirs, "bubblewrap");
+}
+
+void ending_row() {
+  Samples many;
+  Samples few;
+  for (int round = 0; round < 3; ++round) {
+    many.add(time_to_cancel(3000) / 3000);
+    few.add(time_to_cancel(300) / 300);
+  }
+  median_row("ending one job among 3,000", many, few, "among 300");
+}
+
+// The supervisor admits what its fds allow, and queues the rest.
+void live_jobs_row() {
+  Rig rig({.concurrency = 10'000, .output_memory = gibibytes(32)}, 20'000);
+  row("live jobs under `ulimit -n 20000`", std::to_string(rig.start({.argv = sleeper}, 10'000)), "", "");
   rig.cancel_all();
 }
 
@@ -89,22 +114,21 @@ double host_memory_in_use() {
   return total;
 }
 
+double cpu_time_of(std::string_view prefix) {
+  double total = 0;
+  for (const auto& process : std::filesystem::directory_iterator("/proc")) {
+    const auto name = read_file(process.path() / "comm");
+    const auto times = name && name.value().starts_with(prefix) ? read_file(process.path() / "schedstat") : "0";
+    if (times) total += std::stod(times.value()) / 1e9;
+  }
+  return total;
+}
+
 void compare_scale() {
   idle_rows();
-  Samples ours;
-  Samples theirs;
-  for (int round = 0; round < 3; ++round) {
-    {
-      Rig rig({.concurrency = 1000, .output_memory = gibibytes(8)});
-      rig.start({.argv = sleeper}, 1000);
-      rig.idle(1s);
-      ours.time([&] { rig.cancel_all(); });
-    }
-    const auto pids = spawn_sleepers(under_bubblewrap(sleeper), 1000);
-    theirs.time([&] { kill_all(pids, true); });
-  }
-  row("cancel 1,000 sleeping jobs", milliseconds(ours.percentile(50)),
-      "bubblewrap " + milliseconds(theirs.percentile(50)), times(ours.percentile(50) / theirs.percentile(50)));
+  cancel_row();
+  ending_row();
+  live_jobs_row();
 }
 
 void compare_limits() {

@@ -23,6 +23,12 @@ std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()
   return samples;
 }
 
+double thread_cpu_time() {
+  timespec time{};
+  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
+}
+
 // 10,000 jobs each, in four turns. A turn of Entomb's includes its start and its clean-up.
 void rate_row(const std::string& measure, const std::function<void(size_t)>& entomb, const std::string& name,
               const std::function<void(size_t)>& other) {
@@ -49,10 +55,41 @@ void run_batch(size_t count, bool keyed, Argv flags) {
   reap(spawn(flags, "/dev/null"));
 }
 
+// Each job has limits, or writes bytes, that no job before it had.
+void variant_rows(Rig& rig) {
+  uint64_t serial = 0;
+  const auto limited = [&] {
+    const Size size = mebibytes(64 + ++serial);
+    rig.run({.argv = nothing, .limits = {.memory = size, .pids = serial, .workspace = size, .files = 100 + serial}});
+  };
+  const auto writing = [&](const Argv& collect) {
+    rig.run({.argv = {"/usr/bin/dash", "-c", formatted("echo {} >out", ++serial)}, .collect = collect});
+  };
+  const auto limits = take_turns(rig, {limited, [&] { rig.run({.argv = nothing}); }});
+  median_row("every request with different limits: median", limits[0], limits[1], "default limits");
+  const auto files = take_turns(rig, {[&] { writing({"out"}); }, [&] { writing({}); }});
+  median_row("collecting one small file: median", files[0], files[1], "without");
+}
+
+// The loop and the launcher are one thread each, so the busier of them caps a host with many cores.
+void serial_rows(size_t count) {
+  Rig rig({.concurrency = 16});
+  rig.run_many({.argv = nothing}, count / 10);
+  const double loop_before = thread_cpu_time();
+  const double launcher_before = cpu_time_of("entomb-launcher");
+  rig.run_many({.argv = nothing}, count);
+  const double loop = (thread_cpu_time() - loop_before) / static_cast<double>(count);
+  const double launcher = (cpu_time_of("entomb-launcher") - launcher_before) / static_cast<double>(count);
+  row("a job's CPU time in the loop's thread", formatted("{:.0f} µs", loop * 1e6), "", "");
+  row("the same in the launcher", formatted("{:.0f} µs", launcher * 1e6), "", "");
+  row("the rate at which those cap a large host (derived)", formatted("{:.0f}/s", 1 / std::max(loop, launcher)), "",
+      "");
+}
+
 }  // namespace
 
 void compare_latency() {
-  Rig rig({});
+  Rig rig({.store = {work_folder() + "/collected"}});
   const auto plain = take_turns(rig, {[&] { rig.run({.argv = nothing}); }, [] { reap(spawn(nothing)); },
                                       [] { reap(spawn(under_bubblewrap(nothing))); },
                                       [] { reap(spawn({ENTOMB_PROGRAM, "run", "--", nothing[0]})); }});
@@ -60,6 +97,8 @@ void compare_latency() {
   median_row("the same", plain[0], plain[1], "bare spawn");
   row("the same: 99th percentile", milliseconds(plain[0].percentile(99)), "bubblewrap's median",
       times(plain[0].percentile(99) / plain[2].percentile(50)));
+
+  variant_rows(rig);
 
   shell("mkdir data; cp /usr/bin/true program; truncate -s 1M program; echo 3 4 >stdin");
   const std::string data = work_folder() + "/data";
@@ -95,6 +134,8 @@ void compare_throughput() {
       },
       "bubblewrap",
       [&](size_t count) { spawn_many(under_bubblewrap({"/opt/job"}, {"--ro-bind", program, "/opt/job"}), count, 16); });
+
+  serial_rows(5000);
 
   const std::string socket = work_folder() + "/socket";
   const pid_t server = spawn(

@@ -153,6 +153,7 @@ void Collector::finish(JobResult& result) {
     Manifest manifest{result.id, result.principal, result.request_digest, result.commit, 0, artifacts_};
     std::vector<Skipped> refused;
     if (const auto committed = store_.commit(*intake_, manifest, share_, refused)) {
+      store_.recycle(std::move(*intake_));
       result.artifacts = std::move(manifest.artifacts);
       if (!refused.empty()) error_ = lack_of_room(share_);
       for (const Skipped& file : refused) skip(file.path, file.reason);

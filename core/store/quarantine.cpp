@@ -79,9 +79,21 @@ Result<Quarantine::Intake> Quarantine::begin(std::stop_token stop) {
     if (drop_unrecorded(intake)) (void)remove_tree(folder_.get(), name);
   }));
   ENTOMB_TRY(drop_expired());
+  if (auto spare = std::exchange(spare_folder_, {})) return Intake(std::move(*spare), std::move(stop));
   ENTOMB_LET(Fd parent, open_at(folder_.get(), ".", O_RDONLY));
   ENTOMB_LET(TemporaryFolder folder, TemporaryFolder::make(std::move(parent), intake_prefix));
   return Intake(std::move(folder), std::move(stop));
+}
+
+void Quarantine::recycle(Intake intake) {
+  constexpr size_t most_names = 32;  // A folder that has grown stays large, and slow to list.
+  const auto names = list_folder(intake.folder_.fd());
+  if (!names || names.value().size() > most_names) return;
+  for (const std::string& name : names.value()) {
+    if (::unlinkat(intake.folder_.fd(), name.c_str(), 0) < 0) return;
+  }
+  const std::lock_guard lock(mutex_);
+  if (!spare_folder_) spare_folder_ = std::make_unique<TemporaryFolder>(std::move(intake.folder_));
 }
 
 // A commit that failed or crashed may have linked files that no row accounts for.

@@ -50,6 +50,9 @@ class Quarantine {
   // Gives each artifact its id. Those that do not fit in the store, or in their principal's `share` of it, are moved to
   // `skipped`.
   Result<> commit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);
+  // After a commit. Making and removing an intake's folder is a quarter of what a small file costs, so this empties the
+  // folder and keeps it for the next begin().
+  void recycle(Intake intake);
 
   // A job that is unknown, expired or, if `principal` is given, another's, is `not_found`.
   Result<Manifest> find(const std::string& job, const std::optional<std::string>& principal = {});
@@ -83,6 +86,7 @@ class Quarantine {
   Fd folder_;
   Fd blobs_;
   std::unique_ptr<Database> database_;
+  std::unique_ptr<TemporaryFolder> spare_folder_;
 };
 
 }  // namespace entomb

@@ -11,8 +11,12 @@ namespace entomb::bench {
 using namespace std::chrono_literals;
 using Argv = std::vector<std::string>;
 
+// For an emulated machine: the latency and throughput rows run fewer jobs.
+inline bool is_brief = false;
+
 void compare_latency();
 void compare_throughput();
+void compare_serial_parts();
 void compare_commands();
 void compare_scale();
 void compare_limits();

@@ -62,14 +62,16 @@ const std::string& work_folder() {
 int main(int argc, char** argv) {
   namespace bench = entomb::bench;
   const std::pair<std::string, void (*)()> groups[] = {
-      {"latency", bench::compare_latency},   {"throughput", bench::compare_throughput},
-      {"open", bench::compare_commands},     {"scale", bench::compare_scale},
-      {"limits", bench::compare_limits},     {"checkout", bench::compare_checkout},
-      {"download", bench::compare_download}, {"plot", bench::plot_concurrency}};
-  const bench::Argv chosen(argv + 1, argv + argc);
+      {"latency", bench::compare_latency},     {"throughput", bench::compare_throughput},
+      {"serial", bench::compare_serial_parts}, {"open", bench::compare_commands},
+      {"scale", bench::compare_scale},         {"limits", bench::compare_limits},
+      {"checkout", bench::compare_checkout},   {"download", bench::compare_download},
+      {"plot", bench::plot_concurrency}};
+  bench::Argv chosen(argv + 1, argv + argc);
+  bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {
     if (std::ranges::count(groups, name, [](const auto& group) { return group.first; }) == 0) {
-      bench::give_up("the groups are latency, throughput, open, scale, limits, checkout, download and plot");
+      bench::give_up("the groups are latency, throughput, serial, open, scale, limits, checkout, download and plot");
     }
   }
   bench::row("measure", "Entomb", "beside", "ratio");

@@ -14,7 +14,7 @@ const Argv nothing{"/usr/bin/true"};
 // Each after a pause of 10 ms.
 std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()>>& actions) {
   std::vector<Samples> samples(actions.size());
-  for (int round = -10; round < 300; ++round) {
+  for (int round = -10; round < (is_brief ? 60 : 300); ++round) {
     for (size_t i = 0; i < actions.size(); ++i) {
       rig.idle(10ms);
       round < 0 ? actions[i]() : static_cast<void>(samples[i].time(actions[i]));
@@ -29,10 +29,11 @@ double thread_cpu_time() {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
 }
 
-// 10,000 jobs each, in four turns. A turn of Entomb's includes its start and its clean-up.
+// Four turns each. A turn of Entomb's includes its start and its clean-up.
 void rate_row(const std::string& measure, const std::function<void(size_t)>& entomb, const std::string& name,
               const std::function<void(size_t)>& other) {
-  constexpr size_t turn = 2500;
+  const size_t turn = is_brief ? 100 : 2500;
+  const auto count = static_cast<double>(4 * turn);
   Samples unused;
   double ours = 0;
   double theirs = 0;
@@ -40,7 +41,7 @@ void rate_row(const std::string& measure, const std::function<void(size_t)>& ent
     ours += unused.time([&] { entomb(turn); });
     theirs += unused.time([&] { other(turn); });
   }
-  row(measure, formatted("{:.0f}/s", 4 * turn / ours), formatted("{} {:.0f}/s", name, 4 * turn / theirs),
+  row(measure, formatted("{:.0f}/s", count / ours), formatted("{} {:.0f}/s", name, count / theirs),
       times(theirs / ours));
 }
 
@@ -69,21 +70,6 @@ void variant_rows(Rig& rig) {
   median_row("every request with different limits: median", limits[0], limits[1], "default limits");
   const auto files = take_turns(rig, {[&] { writing({"out"}); }, [&] { writing({}); }});
   median_row("collecting one small file: median", files[0], files[1], "without");
-}
-
-// The loop and the launcher are one thread each, so the busier of them caps a host with many cores.
-void serial_rows(size_t count) {
-  Rig rig({.concurrency = 16});
-  rig.run_many({.argv = nothing}, count / 10);
-  const double loop_before = thread_cpu_time();
-  const double launcher_before = cpu_time_of("entomb-launcher");
-  rig.run_many({.argv = nothing}, count);
-  const double loop = (thread_cpu_time() - loop_before) / static_cast<double>(count);
-  const double launcher = (cpu_time_of("entomb-launcher") - launcher_before) / static_cast<double>(count);
-  row("a job's CPU time in the loop's thread", formatted("{:.0f} µs", loop * 1e6), "", "");
-  row("the same in the launcher", formatted("{:.0f} µs", launcher * 1e6), "", "");
-  row("the rate at which those cap a large host (derived)", formatted("{:.0f}/s", 1 / std::max(loop, launcher)), "",
-      "");
 }
 
 }  // namespace
@@ -120,9 +106,25 @@ void compare_latency() {
   median_row("`entomb run -- true`, the whole process: median", plain[3], plain[2], "bubblewrap");
 }
 
+// The loop and the launcher are one thread each, so the busier of them caps a host with many cores.
+void compare_serial_parts() {
+  constexpr size_t count = 5000;
+  Rig rig({.concurrency = 16});
+  rig.run_many({.argv = nothing}, count / 10);
+  const double loop_before = thread_cpu_time();
+  const double launcher_before = cpu_time_of("entomb-launcher");
+  rig.run_many({.argv = nothing}, count);
+  const double loop = (thread_cpu_time() - loop_before) / count;
+  const double launcher = (cpu_time_of("entomb-launcher") - launcher_before) / count;
+  row("a job's CPU time in the loop's thread", formatted("{:.0f} µs", loop * 1e6), "", "");
+  row("the same in the launcher", formatted("{:.0f} µs", launcher * 1e6), "", "");
+  row("the rate at which those cap a large host (derived)", formatted("{:.0f}/s", 1 / std::max(loop, launcher)), "",
+      "");
+}
+
 void compare_throughput() {
   const auto batch = [](size_t count) { run_batch(count, false, {"-j", "16"}); };
-  rate_row("10,000 jobs, 16 at once", batch, "bubblewrap",
+  rate_row("sustained jobs, 16 at once", batch, "bubblewrap",
            [](size_t count) { spawn_many(under_bubblewrap(nothing), count, 16); });
 
   const std::string program = work_folder() + "/use_loopback";
@@ -134,8 +136,6 @@ void compare_throughput() {
       },
       "bubblewrap",
       [&](size_t count) { spawn_many(under_bubblewrap({"/opt/job"}, {"--ro-bind", program, "/opt/job"}), count, 16); });
-
-  serial_rows(5000);
 
   const std::string socket = work_folder() + "/socket";
   const pid_t server = spawn(

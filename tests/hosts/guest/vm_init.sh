@@ -1,6 +1,6 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
-# PID 1 of the machine that vm.sh boots.
+# PID 1 of the machine that vm.sh boots. It runs the script /task, in the checkout.
 set -e
 /bin/busybox --install -s /bin
 while read -r module; do insmod "$module"; done </modules
@@ -16,12 +16,13 @@ ln -s /proc/self/fd /host/dev/fd
 mount -t devpts devpts /host/dev/pts
 mount -t tmpfs tmpfs /host/tmp
 mount -t tmpfs tmpfs /host/run
+mount -t tmpfs tmpfs /host/var/tmp
 mkdir -p "/host$project"
 mount -t 9p -o "$options" checkout "/host$project"
 echo '+memory +pids +cpu' >/host/sys/fs/cgroup/cgroup.subtree_control
 ip link set lo up
-cp /bin/busybox /filter /host/run/
+cp /bin/busybox /task /host/run/
 # shellcheck disable=SC2016
 exec switch_root /host /bin/sh -c 'echo "vm: Linux $(uname -r)"
-  "$0" --gtest_color=no --gtest_filter="$(cat /run/filter)" && echo "vm: the tests passed"
-  /run/busybox poweroff -f' "$project/build/tests/entomb_tests"
+  cd "$0" && /bin/sh /run/task && echo "vm: the tests passed"
+  /run/busybox poweroff -f' "$project"

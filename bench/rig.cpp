@@ -102,8 +102,11 @@ pid_t spawn(const std::vector<std::string>& argv, const char* standard_input) {
     ::posix_spawn_file_actions_addopen(&actions, 0, standard_input, O_RDONLY, 0);
     for (const int fd : {1, 2}) ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
   }
-  // The final null pointer doubles as an empty environment.
-  if (::posix_spawn(&pid, arguments[0], &actions, nullptr, arguments.data(), &arguments.back()) != 0)
+  std::array<char*, 2> environment{};
+  for (char** variable = environ; *variable != nullptr; ++variable) {
+    if (std::string_view(*variable).starts_with("ENTOMB_CGROUP=")) environment[0] = *variable;
+  }
+  if (::posix_spawn(&pid, arguments[0], &actions, nullptr, arguments.data(), environment.data()) != 0)
     give_up("cannot run " + argv[0]);
   ::posix_spawn_file_actions_destroy(&actions);
   return pid;

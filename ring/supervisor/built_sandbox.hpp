@@ -13,6 +13,7 @@ struct BuiltSandbox {
   Fd control;
   std::unique_ptr<ExitWatch> init;  // Unset until its first sandbox is ready.
   bool has_served = false;          // If so, it is for one principal only.
+  uint64_t last_peak_memory = 0;    // Until init renews or exits, its last job's files may hold that much.
 
   Runner runner;
   Fd proxy;  // Listens in its network namespace.

@@ -14,12 +14,16 @@ void Departures::add(BuiltSandbox sandbox) {
 }
 
 void Departures::add_later(BuiltSandbox sandbox) {
+  waiting_memory_ += sandbox.last_peak_memory;
   waiting_.push_back(std::move(sandbox));
+  const std::optional<Size> total = launcher_.memory_bound().total;
+  if (waiting_memory_ > (total ? total->bytes / 16 : gibibytes(2).bytes)) return hurry();
   lull_ = loop_.after(std::chrono::milliseconds(50), [this] { hurry(); });
 }
 
 void Departures::hurry() {
   lull_.reset();
+  waiting_memory_ = 0;
   for (BuiltSandbox& sandbox : std::exchange(waiting_, {})) add(std::move(sandbox));
 }
 

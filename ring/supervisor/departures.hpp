@@ -14,7 +14,7 @@ class Departures {
 
   void add(BuiltSandbox sandbox);
   // For a resident init whose job has ended. Its exit is slow, and would delay the results of jobs that are stopped
-  // together, so it waits for a lull or for hurry().
+  // together, so it waits for a lull, for hurry(), or until those that wait may hold much memory.
   void add_later(BuiltSandbox sandbox);
   void hurry();
 
@@ -22,6 +22,7 @@ class Departures {
   Loop& loop_;
   LauncherLink& launcher_;
   std::vector<BuiltSandbox> waiting_;
+  uint64_t waiting_memory_ = 0;
   std::list<std::unique_ptr<ExitWatch>> exiting_;
   Pending lull_;
 };

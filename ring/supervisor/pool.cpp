@@ -43,6 +43,13 @@ size_t Pool::ready() const {
   return count;
 }
 
+// The fds of only so many are set aside, however many specs and principals there are.
+bool Pool::has_room_for_spare() const {
+  size_t unused = 0;
+  for (const auto& [spec, shelf] : shelves_) unused += shelf.stock() - std::min(shelf.stock(), shelf.waiters.size());
+  return unused < sizes_.most_unused();
+}
+
 Ticket Pool::acquire(const SandboxSpec& spec, Receiver receiver) {
   departures_.hurry();
   const auto [found, is_new] = shelves_.try_emplace(spec);
@@ -143,11 +150,10 @@ void Pool::restock() {
   for (auto shelf = shelves_.begin(); shelf != shelves_.end(); ++shelf) renew_returned(shelf);
   while (builds_ < sizes_.builds) {
     // Jobs that wait come before spares, and the longest waiting first.
-    const auto urgency = [](const Shelf& shelf) {
+    const auto urgency = [has_room = has_room_for_spare()](const Shelf& shelf) {
       const size_t have = shelf.stock();
-      const int level = shelf.pause || have >= shelf.waiters.size() + shelf.spares ? 0
-                        : have < shelf.waiters.size()                              ? 2
-                                                                                   : 1;
+      const size_t wanted = shelf.waiters.size() + (has_room ? shelf.spares : 0);
+      const int level = shelf.pause || have >= wanted ? 0 : have < shelf.waiters.size() ? 2 : 1;
       return std::tuple(level, -static_cast<int>(shelf.building.size()), -shelf.last_use.time_since_epoch());
     };
     const auto next = std::max_element(shelves_.begin(), shelves_.end(),
@@ -162,7 +168,8 @@ void Pool::restock() {
 void Pool::renew_returned(Shelves::iterator shelf) {
   for (BuiltSandbox& sandbox : std::exchange(shelf->second.returned, {})) {
     const wire::Instruction renew{wire::Instruction::Kind::renew};
-    const bool is_wanted = shelf->second.stock() < shelf->second.waiters.size() + 2 * shelf->second.spares;
+    const size_t spares = has_room_for_spare() ? 2 * shelf->second.spares : 0;
+    const bool is_wanted = shelf->second.stock() < shelf->second.waiters.size() + spares;
     if (is_wanted && send_message(sandbox.control.get(), &renew, sizeof renew, {}, MSG_DONTWAIT) >= 0) {
       await_ready(shelf, std::move(sandbox));
     } else {
@@ -200,7 +207,8 @@ void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
   if (!sandbox.has_served && fds.size() > 0) sandbox.init = std::make_unique<ExitWatch>(loop_, std::move(fds[next++]));
   sandbox.runner = Runner::take(wire::main_command, fds, next, shelf->first.piped_stdin);
   sandbox.proxy = std::move(fds[next]);
-  if (report.kind == wire::Report::Kind::ready && !fds.incomplete && sandbox.init) {
+  const bool is_too_old = sandbox.has_served && sandbox.epoch != epoch_;
+  if (report.kind == wire::Report::Kind::ready && !fds.incomplete && sandbox.init && !is_too_old) {
     shelve(shelf, std::move(sandbox));
   } else if (sandbox.has_served) {
     retire(std::move(sandbox));  // An init gives up at any doubt. A new one will take its place.
@@ -220,7 +228,7 @@ void Pool::shelve(Shelves::iterator shelf, BuiltSandbox sandbox) {
     waiters.pop_front();
     return receiver(std::move(sandbox));
   }
-  if (ready.size() >= 2 * spares) return retire(std::move(sandbox));
+  if (ready.size() >= 2 * spares || !has_room_for_spare()) return retire(std::move(sandbox));
   const auto entry = ready.insert(ready.end(), Watched{std::move(sandbox), {}});
   // A ready sandbox speaks only to say that it has died.
   entry->event = loop_.when_readable(entry->sandbox.control.get(), [this, shelf, entry] {

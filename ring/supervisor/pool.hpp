@@ -32,6 +32,8 @@ class Pool {
   // For any other.
   void retire(BuiltSandbox sandbox) { departures_.add(std::move(sandbox)); }
   void drop_spares();
+  // Frees the fds and the memory of the inits that only wait to be ended.
+  void hurry_departures() { departures_.hurry(); }
 
   [[nodiscard]] size_t ready() const;
 
@@ -58,6 +60,7 @@ class Pool {
   };
   using Shelves = std::map<SandboxSpec, Shelf>;
 
+  [[nodiscard]] bool has_room_for_spare() const;
   void withdraw(uint64_t waiter);
   std::optional<BuiltSandbox> borrow(SandboxSpec spec);
   void restock_soon();

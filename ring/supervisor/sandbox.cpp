@@ -142,6 +142,7 @@ void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   const std::optional<Size> total = services_.launcher.memory_bound().total;
   if (total && report.peak_memory >= total->bytes / 16)
     return init_.dismiss([this, report] { main_.take_report(report); });
+  built_.last_peak_memory = report.peak_memory;
   // With cgroup v1 the pids group stays, and its count of refused forks cannot be reset.
   can_be_renewed_ = spec_.resident && !report.pids_hit && report.failure.step == wire::Step::none;
   main_.take_report(report);

@@ -91,6 +91,7 @@ void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec 
     if (!free_.covers(entry.needs))
       return make_error(ErrorCode::queue_full, "the supervisor is out of file descriptors or of memory for output")
           .with_fix("try again later");
+    pool_->hurry_departures();
     entry.taken = entry.needs;
     free_.take(entry.taken);
     return success();

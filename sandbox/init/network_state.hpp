@@ -20,10 +20,11 @@ class NetworkState {
   void close_files();
 
  private:
-  // Every packet shows in `dev`. The rest is what sockets can leave without sending one: counters of failed attempts,
-  // cached routes, and flow labels, which carry chosen bytes past their owner's death.
-  static constexpr std::array names{"net/dev",           "net/snmp",      "net/snmp6",     "net/netstat",
-                                    "net/ip6_flowlabel", "net/rt6_stats", "net/sctp/snmp", "net/xfrm_stat"};
+  // Every packet shows in `dev`. The rest is what sockets can leave without sending one: counters of failed attempts
+  // and of route lookups, cached routes, and flow labels, which carry chosen bytes past their owner's death.
+  static constexpr std::array names{"net/dev",       "net/snmp",          "net/snmp6",
+                                    "net/netstat",   "net/ip6_flowlabel", "net/rt6_stats",
+                                    "net/sctp/snmp", "net/xfrm_stat",     "net/fib_triestat"};
 
   // Hands `take` the state piece by piece, while it returns true. Returns whether it took all.
   template <class Take>

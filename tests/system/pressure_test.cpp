@@ -83,8 +83,10 @@ TEST_P(Pressure, SandboxesAreBuiltAheadAndTheirCgroupsRemoved) {
   EXPECT_EQ(supervisor.finish().status, 0);
 }
 
+namespace {
+
 // A supervisor holds one for each job whose files it is collecting.
-static size_t count_mount_namespaces(pid_t process) {
+size_t count_mount_namespaces(pid_t process) {
   size_t count = 0;
   for (const auto& fd : std::filesystem::directory_iterator("/proc/" + std::to_string(process) + "/fd")) {
     std::error_code closed_by_now;
@@ -92,6 +94,8 @@ static size_t count_mount_namespaces(pid_t process) {
   }
   return count;
 }
+
+}  // namespace
 
 // Matching would take minutes here, far past the test's patience: every pattern is slow on every name.
 TEST_P(Pressure, CancelStopsTheWorkOnAJobsFiles) {

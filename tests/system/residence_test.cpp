@@ -3,6 +3,7 @@
 #include <seccomp.h>
 
 #include <set>
+#include <thread>
 
 #include "tests/hosts/staged.hpp"
 
@@ -29,7 +30,7 @@ struct Residence : SystemTest {
   }
 
   // Turns one step of the cleaning off: its system call does nothing, and reports success.
-  static Launch skipping(int call, std::vector<scmp_arg_cmp> conditions = {}) {
+  static Launch skipping(int call, const std::vector<scmp_arg_cmp>& conditions = {}) {
     return {.prepare = [=] {
       scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
       const auto count = static_cast<unsigned>(conditions.size());
@@ -118,6 +119,13 @@ TEST_P(Residence, NoTraceOfProcessesZombiesTimersOrSignals) {
   EXPECT_THAT(findings("grep -o '^SigQ:.[0-9]*' /proc/self/status | cut -f2", litter), ElementsAre("0\n"));
 }
 
+// Connecting a UDP socket sends nothing, but a kernel with CONFIG_IP_FIB_TRIE_STATS, such as Debian's, counts it.
+TEST_P(Residence, NoTraceOfRouteLookups) {
+  const auto results = run_in_turn(request_line("cat /proc/net/fib_triestat; : </dev/udp/127.0.0.1/9"));
+  EXPECT_THAT(results.at(0).out(), StartsWith("Basic info"));
+  for (const Document& result : results) EXPECT_EQ(result.out(), results[0].out());
+}
+
 TEST_P(Residence, CountersOfTheCgroupStartAtZero) {
   const std::string look =
       "cat /sys/fs/cgroup/memory.peak /sys/fs/cgroup/memory/memory.max_usage_in_bytes 2>&- | "
@@ -161,6 +169,25 @@ TEST_P(Residence, NoInitPassesToAnotherPrincipal) {
   for (const Document& result : results) {
     EXPECT_EQ(owners.try_emplace(result.out(), result["/principal"]).first->second, result["/principal"]);
   }
+}
+
+TEST_P(Residence, SparesOfManyPrincipalsStayWithinTheFdsSetAside) {
+  constexpr size_t principals = 8;
+  constexpr size_t most_spares = 8;  // Under this limit on open files.
+  Process supervisor = start({"batch", "-j", "24", "-"}, {.prepare = [] { staged::limit(RLIMIT_NOFILE, 290); }});
+  std::string lines;
+  for (size_t i = 0; i < 3 * principals; ++i)
+    lines += request_line("true", R"("principal": "p)" + std::to_string(i % principals) + "\"");
+  supervisor.write(lines);
+  for (size_t i = 0; i < 3 * principals; ++i) EXPECT_EQ(Document(supervisor.read_line()).ending(), "exited 0");
+  // Spares also go when they grow old, and an eventually() would wait for that.
+  size_t inits = SIZE_MAX;
+  for (int tries = 0; tries < 100 && inits > most_spares; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    inits = cgroup().named("entomb-init").size();
+  }
+  EXPECT_LE(inits, most_spares);
+  EXPECT_EQ(supervisor.finish().status, 0);
 }
 
 TEST_P(Residence, CanBeTurnedOff) {

@@ -6,8 +6,8 @@ set -euo pipefail
 lane=vm
 # shellcheck source=tests/hosts/qemu.sh
 source "$(dirname "$0")/qemu.sh"
-pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands|Residence|OrdinarySystem|StdinFiles)\..*/user$|Repositories.IsClean.*/user$'}
-[[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)'
+pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands|OrdinarySystem|StdinFiles)\..*/user$|Repositories.IsClean.*/user$'}
+[[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)|Residence\.(NoTraceOfPids|NoTraceOfRoute|Counters|EachJob)'
 # Too slow under emulation.
 left_out="KilledAsItStarts|StdinStreams"
 

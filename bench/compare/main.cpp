@@ -61,12 +61,13 @@ const std::string& work_folder() {
 
 int main(int argc, char** argv) {
   namespace bench = entomb::bench;
+  // `scale` comes last, since it leaves the kernel slower at making memory cgroups.
   const std::pair<std::string, void (*)()> groups[] = {
       {"latency", bench::compare_latency},     {"throughput", bench::compare_throughput},
       {"serial", bench::compare_serial_parts}, {"open", bench::compare_commands},
-      {"scale", bench::compare_scale},         {"limits", bench::compare_limits},
-      {"checkout", bench::compare_checkout},   {"download", bench::compare_download},
-      {"plot", bench::plot_concurrency}};
+      {"limits", bench::compare_limits},       {"checkout", bench::compare_checkout},
+      {"download", bench::compare_download},   {"plot", bench::plot_concurrency},
+      {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {

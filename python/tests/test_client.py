@@ -53,6 +53,17 @@ async def test_thousands_of_concurrent_runs_get_their_own_results():
     assert [result.stdout.text for result in results] == [str(n) for n in range(3000)]
 
 
+@pytest.mark.parametrize("reuse", [True, False])
+@asynchronous
+async def test_reuse_can_be_turned_off(reuse):
+    # This prints the cookie of the job's network namespace, which is never given out twice.
+    program = "import socket; print(socket.socket(socket.AF_UNIX).getsockopt(socket.SOL_SOCKET, 71, 8))"
+    async with Supervisor(concurrency=1, reuse=reuse) as supervisor:
+        cookies = {(await supervisor.run(["python3", "-c", program])).stdout.text for _ in range(8)}
+    assert (len(cookies) < 8) == reuse
+    assert "" not in cookies
+
+
 @asynchronous
 async def test_runs_wait_for_room_in_a_small_queue(serve):
     server = serve("-j", "1", "--max-queue", "3")

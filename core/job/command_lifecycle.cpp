@@ -60,6 +60,7 @@ CommandLifecycle::Actions CommandLifecycle::handle(TimerExpired) {
       return stop(Verdict::start_failed,
                   make_error(ErrorCode::setup_timeout, "the job's sources and inputs were not ready in time"));
     case Phase::running:
+      deadline_passed_ = true;
       return stop(Verdict::wall_limit);
     case Phase::terminating:
       return enter(Phase::killing, {Action::kill});
@@ -105,6 +106,8 @@ CommandLifecycle::Actions CommandLifecycle::handle(const Ended& ended) {
   }
   // If nothing here has asked it to stop, it was stopped with its sandbox.
   if (!verdict_ && !ended.unprompted) verdict_ = Verdict::cancelled;
+  // So was one that did not live to its deadline. A supervisor that was suspended can see the deadline first.
+  if (deadline_passed_ && !ended.unprompted && !ended.over_wall) verdict_ = Verdict::cancelled;
   // A stop that found the command already gone stopped nothing.
   const bool was_asked =
       verdict_ == Verdict::cancelled || verdict_ == Verdict::wall_limit || verdict_ == Verdict::exited;

@@ -101,6 +101,7 @@ class CommandLifecycle {
   bool has_grace_;
   bool spec_sent_ = false;
   bool started_ = false;
+  bool deadline_passed_ = false;  // By the clock here, which says nothing of when the command ended.
   int retries_ = 0;
   Phase phase_ = Phase::queued;
   std::optional<Verdict> verdict_;

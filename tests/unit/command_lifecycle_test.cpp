@@ -114,7 +114,7 @@ TEST(CommandLifecycle, DeadlineTerminatesThenKills) {
   EXPECT_THAT(machine.on(L::TimerExpired{}), ElementsAre(Action::terminate, Action::arm_grace_timer));
   EXPECT_THAT(machine.on(L::StopRequested{}), IsEmpty());
   EXPECT_THAT(machine.on(L::TimerExpired{}), ElementsAre(Action::kill));
-  EXPECT_THAT(machine.on(L::Ended{.unprompted = false}), ElementsAre(Action::finish));
+  EXPECT_THAT(machine.on(L::Ended{.unprompted = false, .over_wall = true}), ElementsAre(Action::finish));
   EXPECT_EQ(machine.verdict(), Verdict::wall_limit);
 }
 
@@ -139,7 +139,11 @@ TEST(CommandLifecycle, TheFirstRealCauseWins) {
 }
 
 TEST(CommandLifecycle, CommandThatIsStoppedWithItsSandboxIsCancelled) {
-  EXPECT_EQ(verdict_after({L::Ended{.signaled = true, .unprompted = false}}), Verdict::cancelled);
+  const L::Ended stopped{.signaled = true, .unprompted = false};
+  EXPECT_EQ(verdict_after({stopped}), Verdict::cancelled);
+  EXPECT_EQ(verdict_after({L::TimerExpired{}, stopped}), Verdict::cancelled);
+  // An idle sandbox is stopped with this verdict, and before its deadline.
+  EXPECT_EQ(verdict_after({L::StopRequested{Verdict::wall_limit}, stopped}), Verdict::wall_limit);
 }
 
 TEST(CommandLifecycle, RunnerThatWasKilledIsReplacedOnlySoOften) {

@@ -170,7 +170,10 @@ class Play {
     const bool unread = script.kind == Script::Kind::floods && result.verdict == Verdict::wall_limit;
     const bool sandbox_ended = is_command && (result.verdict == Verdict::cancelled ||
                                               (result.error && result.error->is(ErrorCode::sandbox_closed)));
-    EXPECT_TRUE(own || cancelled || unread || sandbox_ended ||
+    // By chance, a command's runner can be killed on every try.
+    const bool never_got_a_runner = is_command && script.runs == 0 && result.verdict == Verdict::start_failed &&
+                                    result.error && result.error->message.find("keeps killing") != std::string::npos;
+    EXPECT_TRUE(own || cancelled || unread || sandbox_ended || never_got_a_runner ||
                 (faulty_ && result.verdict >= Verdict::refused && result.error));
     if (result.verdict == Verdict::exited) {
       EXPECT_EQ(result.exit_code, 3);

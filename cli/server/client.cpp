@@ -26,8 +26,9 @@ Result<std::unique_ptr<Client>> Client::connect(Loop& loop, const Arguments& arg
                       arguments.command);
   if (arguments.has("--state"))
     return make_error(ErrorCode::usage, "give --socket or --state, not both: a server has its own state");
-  if (arguments.has("--total-memory"))
-    return make_error(ErrorCode::usage, "--total-memory is the server's to set; pass it to serve");
+  for (const char* flag : {"--total-memory", "--no-reuse"}) {
+    if (arguments.has(flag)) return make_error(ErrorCode::usage, "{} is the server's to set; pass it to serve", flag);
+  }
   ENTOMB_LET(Fd socket, connect_to(path));
   return std::make_unique<Client>(loop, std::move(socket), arguments.last("--as").value_or(""));
 }

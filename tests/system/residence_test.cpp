@@ -192,6 +192,7 @@ TEST_P(Residence, SparesOfManyPrincipalsStayWithinTheFdsSetAside) {
 
 TEST_P(Residence, CanBeTurnedOff) {
   EXPECT_EQ(count_inits(run_in_turn(request_line(name_init), {}, {"--no-reuse"})), job_count);
+  EXPECT_THAT(entomb({"batch", "--no-reuse", "--socket", "sock", "-"}).err, HasSubstr("pass it to serve"));
 }
 
 TEST_P(Residence, EachJobHasItsOwnLimitsAndMounts) {

@@ -74,7 +74,7 @@ void Checkouts::fetch(const std::shared_ptr<Waiter>& waiter) {
                                     resolved.branch, resolved.tags, request.repo->depth, request.repo->submodules,
                                     limits.workspace.bytes, limits.files, limits.traffic.bytes, limits.wall.count(),
                                     limits.memory.bytes, limits.pids, identity_of(waiter->origin), job.request.scratch);
-  if (auto cached = cache_.find(key)) return deliver(*waiter, std::move(*cached));
+  if (const Checkout* cached = cache_.find(key)) return deliver(*waiter, *cached);
   std::erase_if(flights_, [](const auto& entry) { return entry.second.expired(); });
   waiter->flight = flights_[key].lock();
   if (!waiter->flight) {
@@ -93,7 +93,9 @@ void Checkouts::fetch(const std::shared_ptr<Waiter>& waiter) {
 
 void Checkouts::fetched(const std::string& key, Result<Checkout> checkout, const JobResult& helper) {
   const auto flight = flights_.extract(key).mapped().lock();
-  if (checkout) cache_.add(key, helper.principal, checkout.value());
+  // One in a scratch folder is shared only among the jobs that were waiting for it.
+  if (const auto size = checkout ? checkout.value().files->memory() : std::nullopt)
+    cache_.add(key, helper.principal, checkout.value(), *size);
   for (const auto& weak : flight->waiters) {
     const auto waiter = weak.lock();
     if (!waiter) continue;

@@ -3,11 +3,18 @@
 #include <map>
 
 #include "ring/loop/workers.hpp"
-#include "ring/supervisor/checkout_cache.hpp"
+#include "ring/supervisor/fair_cache.hpp"
 #include "ring/supervisor/helpers.hpp"
 #include "ring/supervisor/launcher_link.hpp"
+#include "sandbox/git/git_jobs.hpp"
 
 namespace entomb {
+
+struct Checkout {
+  std::shared_ptr<const SandboxFiles> files;  // The workspace of the job that fetched it.
+  std::string commit;
+  std::vector<std::string> warnings;
+};
 
 // Checks commits out through helper jobs, and shares each among the jobs that want it. Jobs get only copies and
 // read-only overlays of what is cached, so none can change it.
@@ -50,7 +57,7 @@ class Checkouts {
   const LauncherLink& launcher_;
   Helpers& helpers_;
   std::map<std::string, std::weak_ptr<Flight>> flights_;
-  CheckoutCache cache_;
+  FairCache<Checkout> cache_;
   uint64_t cached_under_ = 0;  // The generation of the launcher that fetched them.
 };
 

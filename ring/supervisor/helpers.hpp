@@ -3,8 +3,9 @@
 #include <functional>
 #include <memory>
 
+#include "core/job/job_result.hpp"
 #include "ring/loop/ticket.hpp"
-#include "sandbox/git/git_jobs.hpp"
+#include "sandbox/supervisor/specs/helper_job.hpp"
 
 namespace entomb {
 

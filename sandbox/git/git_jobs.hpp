@@ -4,7 +4,7 @@
 #include "core/job/permit.hpp"
 #include "sandbox/git/git_remote.hpp"
 #include "sandbox/git/git_source.hpp"
-#include "sandbox/supervisor/specs/sandbox_spec.hpp"
+#include "sandbox/supervisor/specs/helper_job.hpp"
 
 namespace entomb {
 
@@ -12,12 +12,6 @@ constexpr std::string_view patch_name = "changes.patch";
 constexpr uint64_t fetch_connections = 16;
 
 using GitOrigin = std::variant<GitSource, GitRemote>;
-
-// A job that Entomb runs for its own purposes, with mounts that no request could name.
-struct HelperJob {
-  Request request;
-  std::vector<SandboxSpec::Attachment> attachments;
-};
 
 // What a git job printed.
 struct GitAnswer {

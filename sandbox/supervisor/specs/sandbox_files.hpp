@@ -1,13 +1,18 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "core/base/locked_folder.hpp"
+#include "core/text/units.hpp"
 
 namespace entomb {
 
 // A closed sandbox's files. They last as long as this does, and destroying it can block.
 struct SandboxFiles {
+  // What they hold of it. Unset if they are on disk.
+  [[nodiscard]] std::optional<Size> memory() const;
+
   std::shared_ptr<const TemporaryFolder> scratch;  // If they are on disk.
   Fd mounts;                                       // Its mount namespace.
   Fd workspace;

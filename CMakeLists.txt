@@ -64,7 +64,7 @@ target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${NETTLE_LIBRARY
 
 add_library(entomb_sandbox STATIC)
 add_unit(entomb_sandbox sandbox/supervisor/cgroups sandbox/supervisor/spawn sandbox/supervisor/probes)
-add_unit(entomb_sandbox sandbox/supervisor/specs sandbox/supervisor/reports sandbox/git)
+add_unit(entomb_sandbox sandbox/supervisor/specs sandbox/supervisor/reports sandbox/git sandbox/warm)
 target_link_libraries(entomb_sandbox PUBLIC entomb_core)
 set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
@@ -74,6 +74,17 @@ target_include_directories(entomb_sandbox SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/s
 file(READ sandbox/git/git.sh git_script)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sandbox/git/git.sh)
 file(CONFIGURE OUTPUT generated/git_script.inc CONTENT "R\"script(@git_script@)script\"" @ONLY)
+set(thaw_file ${PROJECT_BINARY_DIR}/sandbox/entomb-thaw)
+add_dependencies(entomb_sandbox entomb-thaw)
+set_source_files_properties(sandbox/warm/template_job.cpp PROPERTIES OBJECT_DEPENDS ${thaw_file}
+                            COMPILE_DEFINITIONS ENTOMB_THAW_FILE="${thaw_file}")
+file(GLOB freezer_paths CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/sandbox/warm sandbox/warm/*/*.py)
+foreach(path IN LISTS freezer_paths)
+  file(READ sandbox/warm/${path} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sandbox/warm/${path})
+  string(APPEND freezer_files "{\"${path}\", R\"script(${text})script\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/freezer_files.inc CONTENT "@freezer_files@" @ONLY)
 target_include_directories(entomb_sandbox PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(entomb_ring STATIC)

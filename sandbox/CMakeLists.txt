@@ -22,3 +22,14 @@ target_compile_options(entomb-launcher PRIVATE ${header_order} -include ${CMAKE_
 target_compile_definitions(entomb-launcher PRIVATE NDEBUG)
 target_link_options(entomb-launcher PRIVATE -static-pie -s -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
 target_link_libraries(entomb-launcher PRIVATE ${MUSL_LIB}/libc.a gcc ${MUSL_LIB}/crtn.o)
+
+# The code at the start of a warm template's image. On another processor it is empty, and Python always starts cold.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_executable(entomb-thaw warm/thaw/thaw.cpp)
+  target_compile_options(entomb-thaw PRIVATE -Os -ffreestanding -fno-stack-protector -fcf-protection=none -fno-exceptions
+                         -fno-asynchronous-unwind-tables -U_GLIBCXX_ASSERTIONS)
+  target_link_options(entomb-thaw PRIVATE -static -nostdlib -Wl,--build-id=none
+                      -T${CMAKE_CURRENT_SOURCE_DIR}/warm/thaw/thaw.ld)
+else()
+  add_custom_target(entomb-thaw COMMAND touch entomb-thaw BYPRODUCTS entomb-thaw)
+endif()

@@ -97,6 +97,10 @@ struct Network {
   std::vector<std::string> allow;  // "HOST:PORT", or "*.NAME:PORT". With none, the job has no way out.
 };
 
+struct Warm {
+  std::vector<std::string> python;  // Modules. With none, the job starts cold.
+};
+
 struct Request {
   std::vector<std::string> argv;
   std::string verb;  // In place of argv: a server's policy supplies the command.
@@ -119,6 +123,7 @@ struct Request {
   std::map<std::string, std::string> labels;
   Network network;
   bool explain = false;  // The result is to list what the sandbox kept from the job.
+  Warm warm;
 };
 
 // Checks all that can be known without looking at the host. The error names the field.

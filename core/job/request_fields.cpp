@@ -26,6 +26,10 @@ T& value_in(Request& request, T Network::* member) {
   return request.network.*member;
 }
 template <class T>
+T& value_in(Request& request, T Warm::* member) {
+  return request.warm.*member;
+}
+template <class T>
 T& value_in(Request& request, T Repo::* member) {
   return (request.repo ? *request.repo : request.repo.emplace()).*member;
 }
@@ -226,13 +230,15 @@ constexpr RequestField rows[] = {
    {"--label", "KEY=VALUE", pairs, "Carried into the result"}},
   {"explain", member<&Request::explain>(), sandbox, verb_or_accepted, harmless, unless_default,
    {"--explain", nullptr, on, "List the paths, calls and connections that the sandbox kept from the job"}},
+  {"warm.python", member<&Warm::python>(), job, verb_or_accepted, own_grant, unless_default,
+   {"--warm-python", "MODULES", comma_list, "Start Python with these modules already imported"}},
 };
 // clang-format on
 
-// Three members of Request are the parts that hold the others, and `hard_stack` follows from `stack`.
+// Four members of Request are the parts that hold the others, and `hard_stack` follows from `stack`.
 using boost::pfr::tuple_size_v;
-static_assert(std::size(rows) ==
-                  tuple_size_v<Request> - 3 + tuple_size_v<Repo> + tuple_size_v<Network> + tuple_size_v<Limits> - 1,
+static_assert(std::size(rows) == tuple_size_v<Request> - 4 + tuple_size_v<Repo> + tuple_size_v<Network> +
+                                     tuple_size_v<Warm> + tuple_size_v<Limits> - 1,
               "each member of a request needs a row");
 static_assert(std::size(rows) <= decltype(GivenRequest::given)().size());
 
@@ -253,6 +259,7 @@ const RequestField& request_field(std::string_view path) {
 bool RequestField::belongs_to(RequestKind kind) const {
   if (scope == Scope::sandbox) return kind != RequestKind::command;
   if (scope == Scope::command) return kind != RequestKind::sandbox;
+  if (scope == Scope::job) return kind == RequestKind::job;
   return scope != Scope::open_sandbox || kind == RequestKind::sandbox;
 }
 
@@ -278,7 +285,9 @@ Result<> GivenRequest::check_scope(RequestKind kind) const {
   constexpr const char* problems[] = {"only an open sandbox has it", "belongs to a command; give it to exec",
                                       "belongs to the sandbox; give it to open"};
   for (const RequestField& field : request_fields()) {
-    if (has(field) && !field.belongs_to(kind)) return invalid_field(field.path, problems[static_cast<size_t>(kind)]);
+    if (!has(field) || field.belongs_to(kind)) continue;
+    const bool is_for_jobs = field.scope == RequestField::Scope::job;
+    return invalid_field(field.path, is_for_jobs ? "only a job has it" : problems[static_cast<size_t>(kind)]);
   }
   return success();
 }

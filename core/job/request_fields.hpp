@@ -22,6 +22,7 @@ struct RequestField {
     command,    // A job or a command.
     inherited,  // Any. An open sandbox's value is the default for its commands.
     open_sandbox,
+    job,
   };
 
   // Who may give the field when the request names a verb.

@@ -17,6 +17,9 @@ SandboxLifecycle::Actions SandboxLifecycle::take_next_step() {
     case Phase::checking_out:
       return enter(Phase::finding_sources, Action::find_sources);
     case Phase::finding_sources:
+      if (needs_.warm_start) return enter(Phase::warming, Action::warm_up);
+      [[fallthrough]];
+    case Phase::warming:
       return enter(Phase::building, Action::build);
     case Phase::building:
       return enter(Phase::open, Action::run_main);

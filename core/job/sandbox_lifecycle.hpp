@@ -9,13 +9,14 @@ namespace entomb {
 // whatever ends the sandbox early does so by ending that command.
 class SandboxLifecycle {
  public:
-  enum class Phase { queued, checking_out, finding_sources, building, open, diffing, storing, done };
+  enum class Phase { queued, checking_out, finding_sources, warming, building, open, diffing, storing, done };
 
   // The steps that the request calls for.
   struct Needs {
     bool checkout = false;
     bool diff = false;
     bool storing = false;  // It has files to collect, or a scratch folder to remove.
+    bool warm_start = false;
     bool operator==(const Needs&) const = default;
   };
 
@@ -32,6 +33,7 @@ class SandboxLifecycle {
   enum class Action {
     check_out,
     find_sources,
+    warm_up,
     build,
     run_main,
     cancel_main,

@@ -147,6 +147,21 @@ Result<> check_network(const Network& network) {
   return success();
 }
 
+Result<> check_warm(const Warm& warm) {
+  ENTOMB_TRY(demand(warm.python.size() <= 64, "warm.python", "more than 64 modules"));
+  const auto is_in_name = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
+  };
+  for (size_t i = 0; i < warm.python.size(); ++i) {
+    const std::string& name = warm.python[i];
+    const std::string field = formatted("warm.python[{}]", i);
+    ENTOMB_TRY(check_name(field, name));
+    ENTOMB_TRY(demand(!name.empty() && !name.starts_with('.') && std::ranges::all_of(name, is_in_name), field,
+                      quote(name) + " is no module's name, such as numpy or os.path"));
+  }
+  return success();
+}
+
 Result<> check_repo(const Repo& repo) {
   ENTOMB_TRY(check_path("repo.url", repo.url));
   ENTOMB_TRY(check_remote(repo));
@@ -194,6 +209,7 @@ Result<> validate(const Request& request, RequestKind kind) {
   ENTOMB_TRY(check_inputs(request));
   ENTOMB_TRY(check_files(request));
   ENTOMB_TRY(check_network(request.network));
+  ENTOMB_TRY(check_warm(request.warm));
   ENTOMB_TRY(check_limits(request.limits));
   ENTOMB_TRY(check_name("key", request.key));
   ENTOMB_TRY(check_name("principal", request.principal));

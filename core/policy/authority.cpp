@@ -167,6 +167,12 @@ Result<> Authority::check_own_grants(const Request& request) const {
     if (!grants_->waive.contains(control))
       return make_error(ErrorCode::denied, "{} may not waive {}", quote(principal_), name_of(control));
   }
+  for (const std::string& module : request.warm.python) {
+    if (!matches_any(grants_->warm, module)) {
+      return make_error(ErrorCode::denied, "{} may not start warm with {}", quote(principal_), quote(module))
+          .with_fix("the policy's warm grants that");
+    }
+  }
   return check_network_grants(request, *grants_);
 }
 

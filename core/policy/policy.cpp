@@ -117,7 +117,7 @@ Verb read_verb(const Field& field) {
 
 Grants read_grants(const Field& field, const Policy& policy) {
   field.allow({"uid", "acts_for", "verbs", "argv", "repos", "inputs", "mounts", "scratch", "network", "waive", "max",
-               "max_jobs", "max_queued", "max_open", "max_git", "max_stored", "max_events", "audit"});
+               "max_jobs", "max_queued", "max_open", "max_git", "max_stored", "max_events", "audit", "warm"});
   Grants grants;
   field["uid"].read(grants.uid);
   if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
@@ -137,6 +137,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   for (const Field& item : field["network"].items()) {
     if (const auto rule = Rule::parse(item.text()); !rule) item.fail(rule.error().message);
   }
+  field["warm"].read(grants.warm);
   if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).request.waive;
   if (const Field max = field["max"]) {
     grants.max = read_fields(max, {{"limits", max.value()}}, "limits");

@@ -33,6 +33,7 @@ struct Grants {
   std::vector<std::string> mounts;
   std::vector<std::string> scratch;
   std::vector<std::string> network;
+  std::vector<std::string> warm;  // Globs of the Python modules that it may have preloaded.
   std::set<Control> waive;
   GivenRequest max;  // A limit that is not given here may not be raised above its default.
   GitLimits git;

@@ -31,6 +31,8 @@ struct Budget {
     // What is left of the job or of its checkout, with a scratch folder; and a helper with its sources.
     if (!request.collect.empty() || !request.scratch.empty() || request.repo) fds += 5;
     if (request.repo) fds += 20;
+    // The helper that makes a template, and what is left of it.
+    if (!request.warm.python.empty()) fds += 8 + 2 * request.overlays.size();
     if (request.repo && is_remote(request.repo->url)) fds += Proxy::fds_for(fetch_connections);
     if (!request.network.allow.empty()) fds += Proxy::fds_for(request.limits.connections);
     return {1, fds + 2 * request.overlays.size(), output_bytes};

@@ -38,6 +38,11 @@ void Command::keep_within(const Limits& sandbox) {
   limit_stdin_file(sandbox.memory);
 }
 
+void Command::start_from(WarmStart start) {
+  spec_.image = std::move(start.image);
+  if (!spec_.image) result_.warnings.push_back(cold_start_warning(start.why_cold));
+}
+
 void Command::limit_stdin_file(Size memory) {
   spec_.most_stdin_bytes = std::min(spec_.most_stdin_bytes, Size{memory.bytes / 4});
 }

@@ -34,6 +34,9 @@ class FairCache {
   void remove(const std::string& key) {
     entries_.remove_if([&](const Entry& entry) { return entry.key == key; });
   }
+  void remove_if(const auto& is_unwanted) {
+    entries_.remove_if([&](const Entry& entry) { return is_unwanted(entry.thing); });
+  }
   void clear() { entries_.clear(); }
   [[nodiscard]] Size capacity() const { return capacity_; }
 

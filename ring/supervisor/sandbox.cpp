@@ -27,7 +27,7 @@ Command make_main(JobServices& services, Submission submission, JobHooks hooks) 
 SandboxLifecycle::Needs needs_of(const Command& main) {
   const Request& request = main.request();
   const bool has_files = request.diff || !request.collect.empty() || !request.scratch.empty();
-  return {request.repo.has_value(), request.diff, has_files && !main.hooks().on_files};
+  return {request.repo.has_value(), request.diff, has_files && !main.hooks().on_files, !request.warm.python.empty()};
 }
 
 }  // namespace
@@ -55,6 +55,8 @@ void Sandbox::perform(SandboxLifecycle::Action action) {
       return check_out();
     case Action::find_sources:
       return find_sources();
+    case Action::warm_up:
+      return warm_up();
     case Action::build:
       return build();
     case Action::run_main:
@@ -132,6 +134,7 @@ void Sandbox::note_idle() {
 void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   has_last_report_ = true;
   if (open_) open_->end_commands(false);
+  if (report.cold_start == wire::ColdStart::files_changed) services_.templates.discard(main_.spec().image);
   if (report.started_ns != 0 && fds.size() == 3) {
     files_ = services_.workers.share(
         SandboxFiles{std::move(scratch_), std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});

@@ -44,6 +44,7 @@ class Sandbox {
   Result<> check_host();
   void check_out();
   void find_sources();
+  void warm_up();
   void build();
   void run_main();
 

@@ -67,8 +67,17 @@ void Sandbox::find_sources() {
   step_ = services_.workers.start_if(blocks, std::move(find), take, request().principal);
 }
 
+void Sandbox::warm_up() {
+  const auto take = [this](Result<WarmStart> start) {
+    if (!start) return main_.fail(Verdict::refused, start.error());
+    main_.start_from(std::move(start.value()));
+    step_done();
+  };
+  step_ = services_.templates.obtain(request(), spec_.attachments, main_.permit().access, take);
+}
+
 void Sandbox::build() {
-  // A helper holds credentials, so its init serves nothing else.
+  // A helper may hold credentials, so its init serves nothing else.
   spec_.resident = services_.pool.reuses_inits() && spec_.can_be_resident() && !main_.hooks().on_files;
   if (spec_.resident) spec_.principal = request().principal;
   step_ = services_.pool.acquire(spec_, [this](Result<BuiltSandbox> built) {

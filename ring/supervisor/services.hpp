@@ -3,6 +3,7 @@
 #include "core/store/quarantine.hpp"
 #include "ring/supervisor/checkouts.hpp"
 #include "ring/supervisor/pool.hpp"
+#include "ring/supervisor/templates.hpp"
 
 namespace entomb {
 
@@ -17,6 +18,7 @@ struct JobServices {
   Pool& pool;
   Helpers& helpers;
   Checkouts& checkouts;
+  Templates& templates;
   Quarantine& store;
   // For each of getting a job started, and collecting its files.
   Duration phase_limit;

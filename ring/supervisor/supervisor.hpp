@@ -102,6 +102,7 @@ class Supervisor final : Helpers {
   LauncherLink launcher_;
   std::optional<Pool> pool_;
   std::optional<Checkouts> checkouts_;
+  std::optional<Templates> templates_;
   std::optional<JobServices> services_;
   Budget whole_;
   Budget free_;

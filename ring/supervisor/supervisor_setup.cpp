@@ -65,6 +65,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   ENTOMB_LET(size_t fds, unused_fds());
   fds -= std::min(fds, options.spare_fds);
   const size_t checkouts = std::clamp<size_t>(fds / 200, 1, 32);
+  const size_t templates = options.reuse ? std::clamp<size_t>(fds / 50, 1, 32) : 0;  // Each holds one fd.
   const size_t cores = std::thread::hardware_concurrency();
   const size_t spares = std::min({options.concurrency + 1, std::max<size_t>(cores, 8), fds / 100});
   const Pool::Sizes pool_sizes{.spares = options.build_ahead ? spares : 0,
@@ -72,7 +73,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
                                .reuse = options.reuse};
   const size_t threads = std::clamp<size_t>(fds / 64, 1, std::min<size_t>(options.concurrency + 2, 32));
   const size_t reserved = own_fds + pool_sizes.builds * fds_per_build + pool_sizes.most_unused() * fds_per_spare +
-                          threads * fds_per_worker + checkouts * fds_per_checkout;
+                          threads * fds_per_worker + checkouts * fds_per_checkout + templates;
   if (fds < reserved + least_fds_for_jobs) {
     Error error = make_error(ErrorCode::control_unavailable, "only {} file descriptors are free", fds);
     error.system_error = EMFILE;
@@ -85,8 +86,9 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   Pool& pool = self->pool_.emplace(loop, self->launcher_, pool_sizes);
   Helpers& helpers = *self;
   self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
+  self->templates_.emplace(loop, *self->workers_, helpers, Templates::Bounds{Size{job_memory.bytes / 8}, templates});
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
-                                      self->store_, options.phase_limit});
+                                      *self->templates_, self->store_, options.phase_limit});
   return self;
 }
 

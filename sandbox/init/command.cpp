@@ -1,6 +1,8 @@
 #include "sandbox/init/command.hpp"
 
+#include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
@@ -8,6 +10,7 @@
 #include <bit>
 #include <csignal>
 
+#include "sandbox/init/image_entry.hpp"
 #include "sandbox/init/witness/attempts.hpp"
 #include "sandbox/init/witness/witness.hpp"
 #include "sandbox/wire/message.hpp"
@@ -99,8 +102,8 @@ Try<> Command::hear_runner() {
     before_exec_.reset();
     return handover_.spec.action == Action::open ? success() : note_start();
   }
-  if (request == RunnerRequest::watch_calls) {
-    listener_ = std::move(fds[0]);
+  if (request != RunnerRequest::cap_workspace) {
+    (request == RunnerRequest::watch_calls ? listener_ : warm_note_) = std::move(fds[0]);
     return success();
   }
   const Try<> capped = set_workspace_caps(sandbox_.order, handover_.spec.workspace);
@@ -115,6 +118,22 @@ Try<> Command::note_start() {
   backstop_ = handover_.started_ns + spec.wall_ns + spec.grace_ns + second / 2;
   ENTOMB_LET(earlier_refused_forks_, sandbox_.cgroups.forks_refused_by_sandbox());
   return send({.kind = ReportKind::started, .started_ns = handover_.started_ns});
+}
+
+// A tracee gets SIGTRAP from exec. No process of the job is there yet to send another.
+void Command::lead_into_image(int signal) {
+  if (signal != SIGTRAP) return void(::ptrace(PTRACE_CONT, process_, nullptr, static_cast<long>(signal)));
+  handover_.image.awaits_entry = false;
+  const Try<> entered = enter_image(process_, handover_.image);
+  if (entered || entered.error().error == ESRCH) return;  // ESRCH means that it has been killed.
+  handover_.failure = entered.error();
+  ::kill(process_, SIGKILL);
+}
+
+wire::ColdStart Command::cold_start() const {
+  eventfd_t noted = 0;
+  if (!warm_note_ || ::eventfd_read(warm_note_.get(), &noted) < 0) return handover_.cold_start;
+  return static_cast<wire::ColdStart>(std::min(noted, static_cast<eventfd_t>(wire::ColdStart::shadowed)));
 }
 
 // The supervisor may be blocked in writing to the runner, and the command's deadline has not begun.
@@ -306,6 +325,7 @@ Try<> Command::report_end() {
   report_.took_spec = handover_.took_spec;
   report_.failure = handover_.failure;
   report_.failed_path = handover_.failed_path;
+  report_.cold_start = cold_start();
   for (const auto& [clue, text] : clues_.entries())
     ENTOMB_TRY(send({.kind = ReportKind::clue, .clue = clue, .failed_path = text}));
   clues_.clear();

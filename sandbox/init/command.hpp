@@ -29,7 +29,10 @@ class Command {
   [[nodiscard]] int64_t next_check(int64_t now) const;
   Try<> check_limits();
 
-  // For each child of init that a signal has stopped.
+  // Whether its process is one that init traces until it enters a warm image. If so, each of its stops is passed on.
+  [[nodiscard]] bool awaits_image(pid_t process) const { return process == process_ && handover_.image.awaits_entry; }
+  void lead_into_image(int signal);
+  // For each other child of init that a signal has stopped.
   void note_suspension(pid_t process) const;
   // For each child that init has reaped.
   Try<> note_death(pid_t process, int status, const rusage& usage);
@@ -72,6 +75,7 @@ class Command {
   Try<> kill_for_limit(wire::Report reason);
   [[nodiscard]] Try<int64_t> cpu_used() const;
   Try<> count_refused_forks();
+  [[nodiscard]] wire::ColdStart cold_start() const;
   Try<> account_for_memory();
   Try<> account_for_time();
   [[nodiscard]] Try<> send(wire::Report report, std::span<const int> fds = {}) const;
@@ -83,6 +87,7 @@ class Command {
   pid_t process_ = 0;
   Fd before_exec_;  // The runner's end closes when it executes the command, or dies.
   Fd stdin_file_;
+  Fd warm_note_;
   Fd listener_;  // These two only with `explain`.
   ClueBook clues_;
   std::array<Fd, 2> discarded_;

@@ -88,6 +88,7 @@ Try<> Watch::reap(int flags) {
 }
 
 void Watch::note_suspension(pid_t child, int signal) const {
+  if (main_.awaits_image(child)) return main_.lead_into_image(signal);
   // If it asked to be traced by its parent, which is init, this lets it go, with the signal that stopped it.
   ::ptrace(PTRACE_DETACH, child, nullptr, static_cast<long>(signal));
   for (const std::optional<Command>& place : places()) {

@@ -1,8 +1,10 @@
 #include "sandbox/runner/runner.hpp"
 
 #include <linux/capability.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -196,6 +198,22 @@ Try<> execute_program(const Program& program, wire::FailedPath& missing) {
   });
 }
 
+// Has the program stop at its first instruction, where init leads it into the image. The image's own code closes both
+// fds before any of the job's runs.
+Try<> prepare_warm_start(Runner& runner, const Fd& image) {
+  constexpr int lowest_fd = 5;  // That code moves them to 3 and 4.
+  ENTOMB_LET(Fd file, own(Step::warm, ::fcntl(image.get(), F_DUPFD, lowest_fd)));
+  ENTOMB_LET(const Fd counter, own(Step::warm, ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
+  ENTOMB_LET(Fd note, own(Step::warm, ::fcntl(counter.get(), F_DUPFD, lowest_fd)));
+  ENTOMB_TRY(ask_init(runner, RunnerRequest::take_note, std::array{note.get()}));
+  if (::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0) {
+    runner.handover.image = {file.release(), note.release(), true};
+  } else {
+    runner.handover.cold_start = wire::ColdStart::untraceable;
+  }
+  return success();
+}
+
 // Returns the socket on which the command is about to come.
 Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(runner.group.join());
@@ -229,6 +247,7 @@ Try<> follow_spec(Runner& runner) {
   if (spec.action == execute) {
     if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none) ENTOMB_TRY(read_nothing());
     ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));
+    if (spec.is_warm) ENTOMB_TRY(prepare_warm_start(runner, stream.take_fd()));
   }
   ENTOMB_TRY(note_usage(runner.group, handover));
   if (spec.action == get) return print_pieces(program.arguments[0], spec, handover.failed_path);

@@ -8,9 +8,18 @@ namespace entomb::launcher {
 
 // What a runner tells init, in memory that the two share. It leaves the runner with exec, so no command ever sees it.
 struct Handover {
+  // The runner's fds for a warm start. They stay open through exec, so the image must be entered.
+  struct Image {
+    int file;
+    int note;
+    bool awaits_entry;
+  };
+
   wire::CommandSpec spec;
   bool took_spec;
   bool is_pinned;
+  Image image;
+  wire::ColdStart cold_start;
   Failure failure;
   wire::FailedPath failed_path;
   int64_t started_ns;
@@ -23,6 +32,7 @@ struct Handover {
 // What a runner asks of init, on the socket between them.
 enum class RunnerRequest : char {
   watch_calls,    // Carries the listener of its seccomp filter.
+  take_note,      // Carries the eventfd on which a warm start says why it has turned cold.
   cap_workspace,  // As its spec says. It then waits until init lets it go on.
 };
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "sandbox/wire/message.hpp"
+
 namespace entomb::launcher {
 namespace {
 
@@ -78,7 +80,9 @@ Try<> stage(RunnerStream& stream, const wire::Entry& entry) {
 
 Try<std::span<const char>> RunnerStream::take(uint64_t most) {
   if (unread_.empty()) {
-    const ssize_t size = ::read(socket_, buffer.data(), buffer.size());
+    PassedFds fds;
+    const ssize_t size = receive_message(socket_, buffer.data(), buffer.size(), fds);
+    if (fds.size() > 0) passed_ = std::move(fds[0]);
     if (size <= 0) return Failure{Step::inputs, size == 0 ? EPIPE : errno};
     unread_ = std::span(buffer).first(static_cast<size_t>(size));
   }

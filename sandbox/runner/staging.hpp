@@ -11,12 +11,15 @@ class RunnerStream {
   explicit RunnerStream(int socket) : socket_(socket) {}
   Try<> read(void* destination, size_t size);
   Try<> copy_to(int file, uint64_t size);
+  // The fd that came with the bytes so far, if any.
+  Fd take_fd() { return std::move(passed_); }
 
  private:
   // Takes up to `most` bytes, at least one.
   Try<std::span<const char>> take(uint64_t most);
 
   int socket_;
+  Fd passed_;
   std::span<const char> unread_;
 };
 

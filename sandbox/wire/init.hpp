@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sandbox/wire/warm.hpp"
 #include "sandbox/wire/wire.hpp"
 
 // The messages on a sandbox's control socket, between the supervisor and init.
@@ -75,6 +76,7 @@ struct Report {
   bool pids_hit = false;
   bool workspace_full = false;
   bool files_full = false;
+  ColdStart cold_start = ColdStart::none;
   uint32_t command = main_command;
   Failure failure;
   int status = 0;

@@ -5,7 +5,7 @@
 #include "sandbox/wire/wire.hpp"
 
 // A runner's socket is a stream: a CommandSpec, its strings, the bytes of a stdin file, Entry records up to one of kind
-// `go`, and Piece records.
+// `go`, and Piece records. For a warm start, its first bytes carry the image's fd.
 namespace entomb::wire {
 
 enum class Stdin : uint32_t { none, file, pipe };
@@ -21,6 +21,7 @@ struct CommandSpec {
   Action action = Action::execute;
   Stdin standard_input = Stdin::none;
   bool keep_files = false;
+  bool is_warm = false;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
   bool confined = false;
   uint64_t memory = 0;

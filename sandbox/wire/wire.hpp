@@ -54,6 +54,7 @@ enum class Step : uint32_t {
   cwd,
   renewal,   // The last job has left something that init cannot remove.
   commands,  // Init watches as many as it can.
+  warm,
   put,
   get,
   exec,

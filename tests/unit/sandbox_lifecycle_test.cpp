@@ -38,7 +38,8 @@ void explore_steps(const SandboxLifecycle& machine, const std::vector<Step>& tak
 }
 
 TEST(SandboxLifecycle, StepsComeOnceAndInOrderWhateverHappens) {
-  for (const SandboxLifecycle::Needs needs : {SandboxLifecycle::Needs{}, {true, false, true}, {true, true, true}}) {
+  for (const SandboxLifecycle::Needs needs :
+       {SandboxLifecycle::Needs{}, {true, false, true}, {true, true, true, true}}) {
     size_t ends = 0;
     explore_steps(SandboxLifecycle(needs), {}, ends);
     EXPECT_GT(ends, 0U);

@@ -192,6 +192,9 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
     case Step::cwd:
       return {Verdict::start_failed,
               make_error(ErrorCode::cwd_failed, "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
+    case Step::warm:
+      return {Verdict::start_failed,
+              make_error(ErrorCode::warm_failed, "warm.python: cannot enter the template: {}", cause)};
     case Step::exec:
       return {Verdict::start_failed, explain_exec(report, program)};
     case Step::put: {

@@ -6,6 +6,7 @@
 
 #include "core/base/format.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
+#include "sandbox/warm/template_job.hpp"
 
 namespace entomb {
 
@@ -22,7 +23,8 @@ std::optional<wire::Report> read_report(std::string_view bytes) {
   // Small enough that adding a limit to one cannot overflow.
   const auto is_time = [](int64_t nanoseconds) { return nanoseconds >= 0 && nanoseconds < INT64_MAX / 2; };
   if (report.kind > Report::Kind::clue || report.clue.kind > wire::Clue::Kind::lookup ||
-      report.failure.step > wire::Step::exec || report.failure.error < 0 ||
+      report.cold_start > wire::ColdStart::shadowed || report.failure.step > wire::Step::exec ||
+      report.failure.error < 0 ||
       !std::ranges::all_of(std::array{report.started_ns, report.wall_ns, report.user_ns, report.system_ns}, is_time)) {
     return std::nullopt;
   }
@@ -60,6 +62,8 @@ CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec&
                   "other commands hold the rest",
                   to_string(Size{last.peak_memory})));
   }
+  if (last.cold_start != wire::ColdStart::none)
+    result.warnings.push_back(cold_start_warning(describe(last.cold_start)));
   CommandLifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu,
                                 last.over_wall};
   ended.may_retry = last.command != wire::main_command && !last.took_spec && last.failure.step == wire::Step::none;

@@ -15,13 +15,7 @@ int64_t most_cores(const Limits& limits) {
 
 Result<> send_command(const CommandSpec& command, const StdinSource& input, RunnerWriter& writer) {
   const Request& request = *command.request;
-  auto environment = request.env;
-  environment.insert({{"PATH", std::string(default_search_path)},
-                      {"HOME", std::string(home_path)},
-                      {"USER", "job"},
-                      {"LANG", "C.UTF-8"},
-                      {"TMPDIR", "/tmp"}});
-  if (!request.network.allow.empty()) add_proxy_variables(request.network, environment);
+  auto environment = environment_of(request);
   std::string strings;
   const auto add = [&](std::string_view text) { strings.append(text).push_back('\0'); };
   add(job_path(request.cwd));
@@ -37,6 +31,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
   wire::CommandSpec spec{.action = command.action,
                          .standard_input = command.is_streamed ? wire::Stdin::pipe : input.kind(),
                          .keep_files = command.keep_files,
+                         .is_warm = command.image != nullptr,
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
@@ -94,6 +89,17 @@ Result<> send_files(const Request& request, const FileAccess& file_access, Runne
 
 }  // namespace
 
+std::map<std::string, std::string> environment_of(const Request& request) {
+  auto environment = request.env;
+  environment.insert({{"PATH", std::string(default_search_path)},
+                      {"HOME", std::string(home_path)},
+                      {"USER", "job"},
+                      {"LANG", "C.UTF-8"},
+                      {"TMPDIR", "/tmp"}});
+  if (!request.network.allow.empty()) add_proxy_variables(request.network, environment);
+  return environment;
+}
+
 bool CommandSpec::is_small() const {
   size_t size = request->cwd.size();
   for (const std::string& argument : request->argv) size += argument.size() + 1;
@@ -123,7 +129,7 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
     sent.warnings.push_back(
         formatted("stdin is a pipe, not a file, because it is larger than {}", to_string(most_stdin_bytes)));
   sent.standard_input = input.take_stream();
-  RunnerWriter writer(socket);
+  RunnerWriter writer(socket, image ? image->get() : -1);
   const auto send_all = [&]() -> Result<> {
     ENTOMB_TRY(send_command(*this, input, writer));
     ENTOMB_TRY(send_files(*request, file_access, writer, sent.warnings));

@@ -14,6 +14,7 @@ struct CommandSpec {
   std::shared_ptr<const Request> request;  // A get has its path as argv[0].
   Action action = Action::execute;
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
+  std::shared_ptr<const Fd> image;                       // For a warm start.
   bool is_streamed = false;                              // The supervisor has a source of its own for a stdin pipe.
   StdinSource::OwnFile own_stdin;                        // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);
@@ -32,6 +33,9 @@ struct CommandSpec {
   // report gives the cause.
   [[nodiscard]] Result<Sent> send(const FileAccess& file_access, int socket) const;
 };
+
+// The variables that its command starts with.
+std::map<std::string, std::string> environment_of(const Request& request);
 
 // The field that an input's number stands for, in a failure.
 std::string input_field(const Request& request, uint32_t index);

@@ -11,7 +11,8 @@ namespace entomb {
 // Buffered, blocking writing of a runner's socket. Once the runner has gone, every call fails and broken() is true.
 class RunnerWriter {
  public:
-  explicit RunnerWriter(int socket) : socket_(socket) {}
+  // `passed` is an fd that goes with the first bytes, or -1.
+  RunnerWriter(int socket, int passed) : socket_(socket), passed_(passed) {}
 
   Result<> write(std::string_view bytes);
   template <class Message>
@@ -29,6 +30,7 @@ class RunnerWriter {
   Result<> send_file(int file, uint64_t& size);
 
   int socket_;
+  int passed_;
   std::string buffer_;
   bool broken_ = false;
 };

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "ring/loop/workers.hpp"
+#include "ring/supervisor/fair_cache.hpp"
+#include "ring/supervisor/helpers.hpp"
+#include "sandbox/warm/template_job.hpp"
+
+namespace entomb {
+
+// Makes the templates that Python jobs start warm from, and keeps them while they are in use.
+class Templates {
+ public:
+  using Receiver = std::function<void(Result<WarmStart>)>;
+  struct Bounds {
+    Size capacity;
+    size_t most_entries = 0;  // With 0, every job starts cold.
+    Duration idle = std::chrono::minutes(2);
+    Duration retry = std::chrono::seconds(5);  // Until then, a failure is the answer to the same request.
+  };
+
+  Templates(Loop& loop, Workers& workers, Helpers& helpers, Bounds bounds)
+      : loop_(loop),
+        workers_(workers),
+        helpers_(helpers),
+        bounds_(bounds),
+        cache_(bounds.capacity, bounds.most_entries) {}
+
+  // `attachments` are those of the request's sandbox. The receiver may be called before this returns. The making of a
+  // template is cancelled once nobody waits for it.
+  Ticket obtain(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments,
+                const HostAccess& access, Receiver receiver);
+  // For an image whose files have changed.
+  void discard(const std::shared_ptr<const Fd>& image);
+
+ private:
+  struct Kept {
+    Result<WarmStart> outcome;
+    Pending expiry;
+  };
+  // One template in the making, and those who wait for it.
+  struct Making {
+    std::vector<std::weak_ptr<Receiver>> waiters;
+    Ticket step;
+  };
+
+  void take_helpers_end(const std::string& key, const JobResult& helper, std::shared_ptr<const SandboxFiles> files);
+  void finish(const std::string& key, const std::string& principal, const Result<WarmStart>& outcome, Size size = {});
+  Pending expire(const std::string& key, Duration delay);
+
+  Loop& loop_;
+  Workers& workers_;
+  Helpers& helpers_;
+  Bounds bounds_;
+  std::map<std::string, std::weak_ptr<Making>> makings_;
+  FairCache<Kept> cache_;
+};
+
+}  // namespace entomb

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "core/job/job_result.hpp"
+#include "sandbox/supervisor/specs/helper_job.hpp"
+#include "sandbox/wire/warm.hpp"
+
+// A template is a fork of an interpreter that has imported some modules, frozen into an image. A helper job makes it.
+namespace entomb {
+
+// How a job with `warm` is to start.
+struct WarmStart {
+  std::shared_ptr<const Fd> image;
+  std::string why_cold;  // If there is no image.
+};
+
+// Empty unless the request can be seen, by itself, to need a cold start.
+std::string why_request_is_cold(const Request& request);
+
+// These two are for any other request. `attachments` are those of its sandbox.
+std::string template_key(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments);
+HelperJob template_job(const Request& request, Size most_bytes);
+
+// An error if the modules cannot be preloaded. Otherwise it is empty, or says why the helper has made no image.
+Result<std::string> read_template_outcome(const JobResult& helper);
+// It can block.
+Result<Fd> open_image(const SandboxFiles& helpers_files);
+
+std::string_view describe(wire::ColdStart reason);
+std::string cold_start_warning(std::string_view reason);
+
+}  // namespace entomb

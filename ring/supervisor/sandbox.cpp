@@ -19,7 +19,8 @@ Command make_main(JobServices& services, Submission submission, JobHooks hooks) 
   const Request& request = *submission.request;
   const CommandSpec spec{
       .action = submission.kind == RequestKind::sandbox ? CommandSpec::Action::open : CommandSpec::Action::execute,
-      .keep_files = request.diff || !request.collect.empty() || hooks.on_files};
+      .keep_files = request.diff || !request.collect.empty() || hooks.on_files,
+      .seal_home = submission.seal_home};
   return {services, std::move(submission), std::move(hooks), spec};
 }
 

@@ -31,7 +31,9 @@ struct Submission {
   bool interactive = false;  // Its stdin comes through Supervisor::write_stdin().
   Permit permit;
   Share share;
-  std::vector<SandboxSpec::Attachment> attachments;  // Of a helper.
+  // These two are of a helper.
+  std::vector<SandboxSpec::Attachment> attachments;
+  bool seal_home = false;
 };
 
 // Called on the loop. They may call the supervisor.

@@ -158,8 +158,10 @@ Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
     Receiver receiver;
     std::shared_ptr<const SandboxFiles> files;
   };
-  Submission submission{
-      .identity = result_for(job.request), .permit = {std::move(access)}, .attachments = std::move(job.attachments)};
+  Submission submission{.identity = result_for(job.request),
+                        .permit = {std::move(access)},
+                        .attachments = std::move(job.attachments),
+                        .seal_home = job.seal_home};
   submission.request = std::make_shared<const Request>(std::move(job.request));
   const std::string id = submission.identity.id;
   const auto helper = std::make_shared<Helper>(std::move(receiver));

@@ -13,6 +13,7 @@
 #include "sandbox/init/image_entry.hpp"
 #include "sandbox/init/witness/attempts.hpp"
 #include "sandbox/init/witness/witness.hpp"
+#include "sandbox/system/mounting.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -343,6 +344,7 @@ Try<> Command::report_end() {
     ::chmod(folder, 0755);
     fds[next++] = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   }
+  if (handover_.spec.seal_home) (void)make_read_only(Step::workspace, "/home/job");  // The supervisor checks.
   // Without its fds the verdict still counts, and the supervisor says that the files are out of reach.
   return send(report_, fds) ? success() : send(report_);
 }

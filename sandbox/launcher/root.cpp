@@ -169,8 +169,7 @@ Try<> Roots::build_root(const wire::BuildOrder& order) {
   // This waits until every core has left the kernel, so it comes late; but before any path that a request names.
   ENTOMB_TRY(check(Step::root, ::umount2(".", MNT_DETACH)));
   ENTOMB_TRY(make_mount_points(order));
-  mount_attr read_only{.attr_set = MOUNT_ATTR_RDONLY};
-  ENTOMB_TRY(check(Step::root, ::syscall(SYS_mount_setattr, AT_FDCWD, "/", 0, &read_only, sizeof read_only)));
+  ENTOMB_TRY(make_read_only(Step::root, "/"));
   ENTOMB_LET(Fd space, own_namespace());
   current_ = -1;  // The fd that is closed here may be the current one, and its number will be used again.
   *std::ranges::min_element(templates_, {}, &Template::built_ns) = Template{std::move(space), order.root_key, now_ns()};

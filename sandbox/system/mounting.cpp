@@ -37,6 +37,11 @@ Try<> attach(Step step, int tree, const char* path) {
                ::syscall(SYS_move_mount, tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS));
 }
 
+Try<> make_read_only(Step step, const char* path) {
+  mount_attr change{.attr_set = MOUNT_ATTR_RDONLY};
+  return check(step, ::syscall(SYS_mount_setattr, AT_FDCWD, path, 0, &change, sizeof change));
+}
+
 Try<> mount_proc(const char* path) {
   // The kernel insists on the access time flags of the /proc that is already there.
   struct statvfs present{};

@@ -10,6 +10,8 @@ Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes);
 // Makes `path` and the folders above it, where they are missing.
 Try<> make_path(Step step, const char* path, bool folder);
 Try<> attach(Step step, int tree, const char* path);
+// One mount, without those beneath it.
+Try<> make_read_only(Step step, const char* path);
 
 // Mounts the caller's own PID namespace at `path`.
 Try<> mount_proc(const char* path);

@@ -1,6 +1,7 @@
 #include "sandbox/warm/template_job.hpp"
 
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #include <algorithm>
 
@@ -111,7 +112,7 @@ HelperJob template_job(const Request& request, Size most_bytes) {
   };
   for (const auto& [path, text] : freezer_files) add_input(formatted("{}/{}", tools_folder, path), text);
   add_input(formatted("{}/thaw", tools_folder), thaw_code());
-  return {std::move(helper)};
+  return {.request = std::move(helper), .seal_home = true};
 }
 
 Result<std::string> read_template_outcome(const JobResult& helper) {
@@ -131,11 +132,14 @@ Result<std::string> read_template_outcome(const JobResult& helper) {
   return said;
 }
 
+// A job that brought its own interpreter might keep the fd, and could reopen it for writing if its mount allowed that.
 Result<Fd> open_image(const SandboxFiles& helpers_files) {
   ENTOMB_LET(Fd image, open_at(helpers_files.home.get(), "image", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
   struct stat status{};
-  if (::fstat(image.get(), &status) == 0 && S_ISREG(status.st_mode)) return image;
-  return make_error(ErrorCode::system, "the image is no file");
+  struct statvfs mount{};
+  const bool is_known = ::fstat(image.get(), &status) == 0 && ::fstatvfs(image.get(), &mount) == 0;
+  if (is_known && S_ISREG(status.st_mode) && (mount.f_flag & ST_RDONLY) != 0) return image;
+  return make_error(ErrorCode::system, "its template is no read-only file");
 }
 
 std::string_view describe(wire::ColdStart reason) {

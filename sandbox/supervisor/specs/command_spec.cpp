@@ -31,6 +31,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
   wire::CommandSpec spec{.action = command.action,
                          .standard_input = command.is_streamed ? wire::Stdin::pipe : input.kind(),
                          .keep_files = command.keep_files,
+                         .seal_home = command.seal_home,
                          .is_warm = command.image != nullptr,
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,

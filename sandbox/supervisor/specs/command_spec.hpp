@@ -21,6 +21,7 @@ struct CommandSpec {
   Size most_memory = unlimited_size;  // A further command cannot have more than its sandbox.
   bool confined = false;              // See wire::CommandSpec.
   bool keep_files = false;            // Init is to hand over the sandbox's files at the end.
+  bool seal_home = false;             // See wire::CommandSpec.
 
   // Whether send() cannot block: it opens no file, and the socket's buffer takes all of it.
   [[nodiscard]] bool is_small() const;

@@ -8,6 +8,7 @@ namespace entomb {
 struct HelperJob {
   Request request;
   std::vector<SandboxSpec::Attachment> attachments;
+  bool seal_home = false;  // Its home is handed over read-only.
 };
 
 }  // namespace entomb

@@ -193,7 +193,7 @@ extern "C" [[noreturn, gnu::used]] void entomb_thaw(uintptr_t* stack, long image
   const Start start(stack);
   if (call(SYS_dup3, image, image_fd, O_CLOEXEC) < 0 || call(SYS_dup3, note, note_fd, O_CLOEXEC) < 0 ||
       call(SYS_close_range, note_fd + 1, ~0U) < 0)
-    __builtin_trap();  // The job's own code must never hold the image.
+    __builtin_trap();  // No program is to inherit them.
   if (!are_equal(start.program(), plan().program)) start_cold(start, ColdStart::other_program);
   leave_stack(start);
 }

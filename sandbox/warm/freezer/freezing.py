@@ -4,6 +4,7 @@ import contextlib
 import marshal
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -49,22 +50,8 @@ def check_leftovers(pid: int) -> None:
             raise RefusedError(f"importing the modules leaves {os.readlink(link)} open")
 
 
-def freeze(cwd: str, modules: str, interpreter: list[str]) -> None:
-    began_ns = time.time_ns()
-    with contextlib.suppress(OSError):  # A job's inputs may make the folder, which is then empty here.
-        os.makedirs(cwd, exist_ok=True)
-    os.chdir(cwd)
-    program = find_program(interpreter[0])
-    report, their_report = os.pipe()
-    their_signal, signal = os.pipe()
-    arguments = [modules, str(len(interpreter)), str(their_report), str(their_signal)]
-    template = subprocess.Popen(
-        [*interpreter, "-c", "raise SystemExit('entomb: the hook did not run')", *arguments],
-        executable=program,
-        env=hooked_environment(),
-        pass_fds=[their_report, their_signal],
-    )
-    os.close(their_report)
+def await_imports(template: "subprocess.Popen[bytes]", report: int) -> list[str]:
+    """Returns the files and folders that the interpreter has read."""
     with open(report, "rb") as reports:
         try:
             outcome, details = marshal.load(reports)
@@ -74,9 +61,35 @@ def freeze(cwd: str, modules: str, interpreter: list[str]) -> None:
         raise RefusedError(details)
     if outcome == "unable":
         sys.exit(details)
+    return list(details)
 
-    parent = Tracee.seize(template.pid)
-    os.write(signal, b"!")
-    fork = parent.await_fork()
-    check_leftovers(template.pid)
-    write_image(IMAGE, (TOOLS / "thaw").read_bytes(), fork, program, sources=details, began_ns=began_ns)
+
+def freeze(cwd: str, modules: str, interpreter: list[str]) -> None:
+    began_ns = time.time_ns()
+    with contextlib.suppress(OSError):  # A job's inputs may make the folder, which is then empty here.
+        os.makedirs(cwd, exist_ok=True)
+    os.chdir(cwd)
+    program = find_program(interpreter[0])
+    report, their_report = os.pipe()
+    their_cue, cue = os.pipe()
+    arguments = [modules, str(len(interpreter)), str(their_report), str(their_cue)]
+    template = subprocess.Popen(
+        [*interpreter, "-c", "raise SystemExit('entomb: the hook did not run')", *arguments],
+        executable=program,
+        env=hooked_environment(),
+        pass_fds=[their_report, their_cue],
+        start_new_session=True,
+    )
+    os.close(their_report)
+    try:
+        sources = await_imports(template, report)
+        parent = Tracee.seize(template.pid)
+        os.write(cue, b"!")
+        fork = parent.await_fork()
+        check_leftovers(template.pid)
+        write_image(IMAGE, (TOOLS / "thaw").read_bytes(), fork, program, sources, began_ns)
+    finally:
+        # They share stderr, whose last line must be the freezer's.
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(template.pid, signal.SIGKILL)
+        print(file=sys.stderr)

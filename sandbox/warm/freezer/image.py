@@ -129,7 +129,9 @@ class ImageWriter:
             status = os.stat(path)
             # A file that has changed since the start may have been read before that, so it is never to match.
             size = status.st_size if not began_ns <= status.st_ctime_ns <= time.time_ns() else -1
-            stamps.append(struct.pack("Q3q", self.place(os.fsencode(path)), size, status.st_mtime_ns, status.st_ctime_ns))
+            stamps.append(
+                struct.pack("Q3q", self.place(os.fsencode(path)), size, status.st_mtime_ns, status.st_ctime_ns)
+            )
         return self.place_list(stamps)
 
 
@@ -162,7 +164,9 @@ def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: li
             struct.pack("Q", registers["r10"] if registers["orig_rax"] == CLONE else 0),
             struct.pack("Q", writer.place(os.fsencode(program))),
             struct.pack("Q", next((region.start for region in regions if region.name == "[vdso]"), 0)),
-            writer.place_list([struct.pack("2Q", region.start, region.end) for region in regions if region.is_kernels()]),
+            writer.place_list(
+                [struct.pack("2Q", region.start, region.end) for region in regions if region.is_kernels()]
+            ),
             writer.stamps(files, began_ns),
             writer.place_list(writer.calls),
         ]

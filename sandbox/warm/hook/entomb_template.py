@@ -37,21 +37,23 @@ def import_own_customization() -> None:
 def list_sources() -> list[str]:
     files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
     folders = [entry for entry in sys.path if os.path.isdir(entry)]
-    settings = [os.path.join(folder, name) for folder in folders for name in os.listdir(folder) if name.endswith(".pth")]
+    settings = [
+        os.path.join(folder, name) for folder in folders for name in os.listdir(folder) if name.endswith(".pth")
+    ]
     return [path for path in [*files, *sys.path, *settings] if isinstance(path, str)]
 
 
 def preload_and_fork() -> None:
     """Returns only in a job."""
     modules, *numbers = sys.argv[1:]
-    word_count, report_fd, signal_fd = map(int, numbers)
+    word_count, report_fd, cue_fd = map(int, numbers)
     del sys.argv[1:]
 
     def report(outcome: str, details: object) -> None:
         with open(report_fd, "wb") as pipe:
             pipe.write(marshal.dumps((outcome, details)))  # type: ignore[arg-type]
-        os.read(signal_fd, 1)  # After a failure no signal comes, and the sandbox ends.
-        os.close(signal_fd)
+        os.read(cue_fd, 1)  # After a failure no cue comes, and this process is killed.
+        os.close(cue_fd)
 
     try:
         hide_hook()

@@ -86,6 +86,13 @@ class Network:
 
 
 @dataclass(frozen=True)
+class Warm:
+    """The modules that Python has already imported when the job starts."""
+
+    python: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Request:
     """The request JSON, field for field.
 
@@ -115,6 +122,7 @@ class Request:
     principal: str | None = None
     labels: Mapping[str, str] | None = None
     explain: bool = False
+    warm: Warm | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -131,6 +139,7 @@ class Request:
                 "network": self.network and _given({"allow": _each("allow", self.network.allow, str)}),
                 "diff": self.diff or None,
                 "explain": self.explain or None,
+                "warm": self.warm and _given({"python": _each("python", self.warm.python, str)}),
                 "limits": self.limits and _given({name: _limit(value) for name, value in vars(self.limits).items()}),
             }
         )
@@ -159,6 +168,7 @@ class Fields(TypedDict, total=False):
     principal: str | None
     labels: Mapping[str, str] | None
     explain: bool
+    warm: Warm | None
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import entomb
-from entomb import Input, Limits, Mount, Network, Repo, Request, Result
+from entomb import Input, Limits, Mount, Network, Repo, Request, Result, Warm
 from entomb._request import Fields
 from support import PROGRAM, make_repository, sh
 
@@ -78,6 +78,11 @@ def test_a_job_reaches_only_the_targets_that_it_lists():
     uses = [(use.target, use.allowed, use.received > 0, bool(use.reason)) for use in result.network]
     assert uses == [(target, True, True, False), ("127.0.0.1:9", False, False, True)]
     assert Result.from_json(result.to_json()) == result
+
+
+def test_python_starts_warm():
+    result = entomb.run(["python3", "-c", "import sys; print('colorsys' in sys.modules)"], warm=Warm(["colorsys"]))
+    assert (result.stdout.text, list(result.warnings)) == ("True\n", [])
 
 
 def test_keywords_are_the_fields_of_a_request():

@@ -11,7 +11,7 @@ build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" l
   libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
-  curl ca-certificates openssl python3-pip iproute2 groff-base)
+  curl ca-certificates openssl python3-pip python3-numpy iproute2 groff-base)
 # Some builds of Node.js bring their own npm, and conflict with the package.
 [[ -x /usr/bin/npm ]] || test_packages+=(npm)
 sanitizer_packages=("clang-$clang" "libclang-rt-$clang-dev")
@@ -30,6 +30,17 @@ newer_git() {
   command -v micromamba >/dev/null || return 0
   echo "dev: installing a newer git into $1, for one test" >&2
   micromamba create --quiet --yes --prefix "$1" --channel conda-forge 'git>=2.45' >&2
+}
+
+# other_pythons FOLDER: warm starts are tested on the oldest Python that they support, and on a new one.
+other_pythons() {
+  command -v micromamba >/dev/null || return 0
+  local version
+  for version in 3.9 3.14; do
+    [[ ! -d $1/$version ]] || continue
+    echo "dev: installing Python $version into $1, for one test" >&2
+    micromamba create --quiet --yes --prefix "$1/$version" --channel conda-forge "python=$version" >&2
+  done
 }
 
 need() {

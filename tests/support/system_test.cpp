@@ -7,10 +7,17 @@
 #include <filesystem>
 
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 
 namespace entomb::test {
 
 namespace fs = std::filesystem;
+
+// It undoes what Python does to signals. A job with `explain` always starts cold.
+constexpr const char* become_bash = R"(import os, signal, sys
+assert "colorsys" in sys.modules or "dns" in open("/etc/nsswitch.conf").read(), "it has not started warm"
+for number in signal.SIGPIPE, signal.SIGXFSZ: signal.signal(number, signal.SIG_DFL)
+os.execvp("bash", ["bash", "-c", sys.argv[1]]))";
 
 void mount_privately(const char* source, const char* target, const char* type, unsigned long flags,
                      const char* options) {
@@ -61,8 +68,19 @@ Process SystemTest::start(Words arguments, const Launch& launch) {
 
 Words SystemTest::run_words(const std::string& script, Words flags) {
   flags.insert(flags.begin(), "run");
-  flags.insert(flags.end(), {"--", "bash", "-c", script});
+  if (user() == warm_user) {
+    flags.insert(flags.end(), {"--warm-python", "colorsys,signal", "--", "python3", "-c", become_bash, script});
+  } else {
+    flags.insert(flags.end(), {"--", "bash", "-c", script});
+  }
   return flags;
+}
+
+std::string SystemTest::request_line(std::string_view script, std::string_view fields) {
+  if (user() != warm_user) return test::request_line(script, fields);
+  return formatted(R"({{"warm": {{"python": ["colorsys", "signal"]}}, "argv": ["python3", "-c", {}, {}]{}{}}})"
+                   "\n",
+                   as_json(become_bash), as_json(script), fields.empty() ? "" : ", ", fields);
 }
 
 Document SystemTest::job(const std::string& script, Words flags, const Launch& launch) {

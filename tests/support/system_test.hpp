@@ -23,6 +23,8 @@ using ::testing::StartsWith;
 
 constexpr uid_t root_user = 0;
 constexpr uid_t ordinary_user = 43210;
+// An ordinary user whose scripts start warm, as a Python program that executes bash.
+constexpr uid_t warm_user = 43211;
 
 // How a program is started.
 struct Launch {
@@ -46,6 +48,7 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
 
   // `script` under bash, in a job.
   static Words run_words(const std::string& script, Words flags = {});
+  static std::string request_line(std::string_view script, std::string_view fields = {});
   Document job(const std::string& script, Words flags = {}, const Launch& launch = {});
   // The results, in the order of their lines.
   std::vector<Document> batch(const std::string& lines, Words flags = {}, const Launch& launch = {});
@@ -71,12 +74,19 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
 void mount_privately(const char* source, const char* target, const char* type, unsigned long flags,
                      const char* options);
 
-inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) { return info.param == 0 ? "root" : "user"; }
+inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) {
+  return info.param == root_user ? "root" : info.param == warm_user ? "warm" : "user";
+}
 
 // Defines a suite whose tests run once as root and once as an ordinary user.
 #define SYSTEM_SUITE(Name)     \
   struct Name : SystemTest {}; \
   INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user), user_name)
+
+// The same, and once more with jobs that start warm.
+#define WARM_TOO_SUITE(Name)   \
+  struct Name : SystemTest {}; \
+  INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user, warm_user), user_name)
 
 // For tests that are slow, and in which the user makes no difference.
 #define ORDINARY_USER_SUITE(Name) \

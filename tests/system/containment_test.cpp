@@ -10,7 +10,7 @@
 
 namespace entomb::test {
 
-SYSTEM_SUITE(Containment);
+WARM_TOO_SUITE(Containment);
 
 TEST_P(Containment, HostFileCannotBeReadOrWritten) {
   const std::string file = write("secret", "original", 0666);

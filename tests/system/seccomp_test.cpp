@@ -8,7 +8,7 @@
 
 namespace entomb::test {
 
-SYSTEM_SUITE(Seccomp);
+WARM_TOO_SUITE(Seccomp);
 
 namespace {
 

@@ -6,7 +6,7 @@
 
 namespace entomb::test {
 
-SYSTEM_SUITE(Verdicts);
+WARM_TOO_SUITE(Verdicts);
 
 TEST_P(Verdicts, ExitSignalAndDeadlineDiffer) {
   EXPECT_EQ(Document(entomb({"run", "--json", "--", "python3", "-c", "import os; os.abort()"}).out).ending(),

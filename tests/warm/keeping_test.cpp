@@ -1,0 +1,89 @@
+// How long templates are kept. The helper is a stand-in, whose image is any file of a read-only mount.
+
+#include <gmock/gmock.h>
+#include <sys/mount.h>
+#include <sys/syscall.h>
+
+#include "core/base/files.hpp"
+#include "ring/supervisor/templates.hpp"
+
+namespace entomb {
+namespace {
+
+using namespace std::chrono_literals;
+
+class KeptTemplates : public ::testing::Test, public Helpers {
+ protected:
+  // A tmpfs that is attached nowhere.
+  static Fd folder_with_image(bool read_only) {
+    const Fd system(::fsopen("tmpfs", FSOPEN_CLOEXEC));
+    ::fsconfig(system.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0);
+    Fd folder(::fsmount(system.get(), FSMOUNT_CLOEXEC, 0));
+    EXPECT_TRUE(open_at(folder.get(), "image", O_WRONLY | O_CREAT, 0600));
+    mount_attr change{.attr_set = read_only ? MOUNT_ATTR_RDONLY : 0U};
+    EXPECT_EQ(::mount_setattr(folder.get(), "", AT_EMPTY_PATH, &change, sizeof change), 0);
+    return folder;
+  }
+
+  Ticket start(HelperJob job, HostAccess, Helpers::Receiver receiver) override {
+    ++makings_;
+    JobResult result = result_for(job.request);
+    result.verdict = Verdict::exited;
+    result.exit_code = 0;
+    const auto files = std::make_shared<const SandboxFiles>(
+        SandboxFiles{.workspace = folder_with_image(false), .home = folder_with_image(is_sealed_)});
+    const auto timer = std::make_shared<Pending>(loop_->after({}, [=] { receiver(result, files); }));
+    return Ticket([timer] {});
+  }
+
+  // Returns whether that took a helper.
+  bool obtain(Templates& templates, const std::string& principal, const std::string& module) {
+    const Request request{.argv = {"python3", "x"}, .principal = principal, .warm = {{module}}};
+    const int before = makings_;
+    std::optional<bool> is_warm;
+    const Ticket ticket =
+        templates.obtain(request, {}, {}, [&](Result<WarmStart> start) { is_warm = start.value().image != nullptr; });
+    loop_->run_until([&] { return is_warm.has_value(); });
+    EXPECT_EQ(is_warm, is_sealed_);
+    return makings_ > before;
+  }
+
+  void pause(Duration duration) {
+    const Pending timer = loop_->after(duration, [] {});
+    loop_->run_until([&] { return !timer; });
+  }
+
+  std::unique_ptr<Loop> loop_ = std::move(Loop::create().value());
+  std::unique_ptr<Workers> workers_ = std::move(Workers::create(*loop_, 1).value());
+  bool is_sealed_ = true;
+  int makings_ = 0;
+};
+
+TEST_F(KeptTemplates, PrincipalThatHoldsMostGivesWay) {
+  Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3});
+  EXPECT_TRUE(obtain(templates, "modest", "a"));
+  for (const char* module : {"a", "b", "c", "d"}) EXPECT_TRUE(obtain(templates, "greedy", module));
+  EXPECT_FALSE(obtain(templates, "modest", "a"));
+  EXPECT_FALSE(obtain(templates, "greedy", "d"));
+  EXPECT_TRUE(obtain(templates, "greedy", "a"));
+}
+
+TEST_F(KeptTemplates, ExpireWhenIdle) {
+  Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .idle = 1ms});
+  EXPECT_TRUE(obtain(templates, "", "a"));
+  pause(2ms);
+  EXPECT_TRUE(obtain(templates, "", "a"));
+}
+
+TEST_F(KeptTemplates, WritableImageIsNotUsedAndIsTriedAgain) {
+  is_sealed_ = false;
+  Templates patient(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .retry = 1h});
+  Templates hasty(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .retry = 1ms});
+  EXPECT_TRUE(obtain(patient, "", "a") && obtain(hasty, "", "a"));
+  pause(2ms);
+  EXPECT_FALSE(obtain(patient, "", "a"));
+  EXPECT_TRUE(obtain(hasty, "", "a"));
+}
+
+}  // namespace
+}  // namespace entomb

@@ -1,0 +1,131 @@
+#include "core/base/files.hpp"
+#include "tests/warm/warm_test.hpp"
+
+namespace entomb::test {
+
+struct SameAsCold : SystemTest {
+  // Runs the lines both ways, and returns the warm results.
+  std::vector<Document> compare(const std::string& lines, Words flags, const std::string& modules) {
+    flags.insert(flags.end(), {"-j", "2"});
+    const auto cold = batch(lines, flags);
+    flags.insert(flags.end(), {"--warm-python", modules});
+    const auto warm = batch(lines, flags);
+    EXPECT_THAT(warm, SizeIs(cold.size()));
+    for (size_t i = 0; i < std::min(cold.size(), warm.size()); ++i) {
+      SCOPED_TRACE(warm[i]["/labels/name"]);
+      EXPECT_EQ(warm[i]["/warnings"], "[]");
+      EXPECT_EQ(warm[i].ending(), cold[i].ending());
+      EXPECT_EQ(warm[i].out(), cold[i].out());
+      EXPECT_EQ(warm[i].err(), cold[i].err());
+    }
+    return warm;
+  }
+
+  // Each of programs.txt as a file, and the first few in the other ways too.
+  void compare_programs(const std::string& python, const Words& flags = {}) {
+    const std::string all = read_file(ENTOMB_SOURCE_DIR "/tests/warm/programs.txt").value();
+    std::string lines;
+    size_t count = 0;
+    for (size_t at = all.find("\n# "); at != std::string::npos; ++count) {
+      const size_t start = all.find('\n', at + 1) + 1;
+      const std::string name = all.substr(at + 3, start - at - 4);
+      at = all.find("\n# ", start);
+      const std::string program = all.substr(start, at - start);
+      const std::string fields = formatted(R"("labels": {{"name": "{0}"}}, "stdin": {{"text": "é\r\nrest"}}, )"
+                                           R"("inputs": [{{"to": "app/__main__.py", "text": {1}}}])",
+                                           name, as_json(program));
+      lines += python_line({python, "app/__main__.py", "é", "", "-c"}, fields);
+      if (count >= 7) continue;
+      lines += python_line({python, "-c", program, "x"}, fields);
+      lines += python_line({python, "-uB", "-W", "ignore", "-m", "app", "x"}, fields);
+      lines += python_line({python, "."}, fields + R"(, "cwd": "app", "env": {"PYTHONPATH": "lib:/opt"})");
+    }
+    EXPECT_GT(count, 15U);
+    const auto warm = compare(lines, flags, "typing,unittest,json,random");
+    ASSERT_THAT(warm, Not(IsEmpty()));
+    EXPECT_THAT(warm[0].out(), StartsWith("['app/__main__.py', 'é', '', '-c'] ['/workspace/app', ")) << warm[0];
+  }
+
+  // ./dev installs these with micromamba.
+  void compare_version(const std::string& version) {
+    const std::string folder = ENTOMB_SOURCE_DIR "/build/pythons/" + version;
+    if (!std::filesystem::exists(folder)) GTEST_SKIP() << "needs micromamba, for Python " << version;
+    compare_programs("/opt/python/bin/python3", {"--mount", folder + ":/opt/python"});
+  }
+};
+INSTANTIATE_TEST_SUITE_P(As, SameAsCold, ::testing::Values(root_user), user_name);
+
+TEST_P(SameAsCold, OnTheHostsPython) { compare_programs("python3"); }
+TEST_P(SameAsCold, OnTheOldestPythonFromAMount) { compare_version("3.9"); }
+TEST_P(SameAsCold, OnANewPythonFromAMount) { compare_version("3.14"); }
+
+TEST_P(SameAsCold, WithNumpy) {
+  const auto warm = compare(python_line({"python3", "-c", R"(
+import numpy as np
+matrix = np.arange(90_000.0).reshape(300, 300) / 1e4 + np.eye(300)
+print(np.linalg.solve(matrix, matrix @ np.ones(300)).round(6).sum(), np.fft.fft([1, 0]), np.float64(1) / 0)
+np.random.seed(1); print(np.random.rand())
+np.zeros(3)[5])"}),
+                            {}, "numpy");
+  EXPECT_THAT(warm.at(0).out(), StartsWith("300.0 "));
+}
+
+// These would go wrong on memory that is mapped from a file.
+TEST_P(SameAsCold, PreloadedMemoryCanGrowBeZeroedAndBeShared) {
+  write("lib/holder.py", R"(import mmap
+block = bytearray(b"x" * 200_000)
+private = mmap.mmap(-1, 8192, mmap.MAP_PRIVATE); private[:4] = b"full"
+shared = mmap.mmap(-1, 4096); shared[:4] = b"mine")");
+  const std::string line = python_line({"python3", "-c", R"(
+import holder, mmap, os
+holder.block += b"y" * 50_000_000
+holder.private.madvise(mmap.MADV_DONTNEED)
+print(holder.block.count(b"x"), holder.private[:4], holder.shared[:4], flush=True)
+if os.fork() == 0: holder.shared[:4] = b"kids"; os._exit(0)
+os.wait(); print(holder.shared[:4]))"});
+  const auto warm = compare(line + line + line, {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "holder");
+  EXPECT_EQ(warm.at(2).out(), "200000 b'\\x00\\x00\\x00\\x00' b'mine'\nb'kids'\n");
+}
+
+TEST_P(SameAsCold, WithOtherLimitsAndSettings) {
+  const Words argv{"python3", "-X", "faulthandler", "-c", R"(
+import ctypes, os, resource, sys
+sys.setrecursionlimit(10**7)
+print(resource.getrlimit(resource.RLIMIT_STACK), os.sched_getaffinity(0), sorted(os.environ), sys.stdout.encoding)
+nested = []
+for _ in range(int(sys.argv[1])): nested = [nested]
+print(len(repr(nested))))"};
+  const auto with_depth = [&](const char* depth) {
+    Words whole = argv;
+    whole.emplace_back(depth);
+    return whole;
+  };
+  const auto warm =
+      compare(python_line(with_depth("9"), R"("limits": {"cores": [0], "pids": 1, "workspace": "4KiB"})") +
+                  python_line(with_depth("9"), R"("env": {"LANG": "C", "PYTHONPATH": ""})") +
+                  python_line(with_depth("9"), R"("network": {"allow": ["127.0.0.1:9"]})") +
+                  python_line(with_depth("9"), R"("limits": {"stack": "unlimited"})") +
+                  python_line(with_depth("1400"), R"("limits": {"stack": "256MiB"})"),
+              {}, "typing");
+  EXPECT_THAT(warm.at(4).out(), EndsWith("2802\n"));
+}
+
+TEST_P(SameAsCold, StdinFromAPipe) {
+  Process job = start({"run", "-i", "--warm-python", "typing", "--", "python3", "-c",
+                       "import sys; print(sys.stdin.seekable(), sys.stdin.buffer.name, input())"});
+  job.write("line\n");
+  const Finished finished = job.finish();
+  EXPECT_EQ(finished.out, "False <stdin> line\n");
+  EXPECT_EQ(finished.err, "");
+}
+
+// Each job's own stack and libraries then lie exactly where the template's must go.
+TEST_P(SameAsCold, WithoutRandomAddresses) {
+  const Finished finished = outside(
+      "setarch -R $ENTOMB run --warm-python colorsys -- python3 -c "
+      "'import sys, time; print(\"colorsys\" in sys.modules, time.time() > 0)'");
+  EXPECT_EQ(finished.out, "True True\n");
+  EXPECT_EQ(finished.err, "");
+}
+
+}  // namespace entomb::test

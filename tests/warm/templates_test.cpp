@@ -1,0 +1,212 @@
+#include <csignal>
+
+#include "tests/server/server_test.hpp"
+#include "tests/warm/warm_test.hpp"
+
+namespace entomb::test {
+
+// The module `marked` gets a new mark each time that it is imported, so equal marks mean one template.
+struct WarmTemplates : ServerTest {
+  static constexpr const char* print_mark = "import marked; print(marked.mark)";
+
+  void SetUp() override {
+    ServerTest::SetUp();
+    write("lib/marked.py", "import os; mark = os.urandom(8).hex()");
+  }
+  static Words with_library(Words flags, const std::string& modules = "marked") {
+    flags.insert(flags.end(), {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib", "--warm-python", modules});
+    return flags;
+  }
+  static Document ask(Process& supervisor, const std::string& program, std::string_view fields = {}) {
+    supervisor.write(python_line({"python3", "-c", program}, fields));
+    return Document(supervisor.read_line());
+  }
+};
+INSTANTIATE_TEST_SUITE_P(As, WarmTemplates, ::testing::Values(root_user, ordinary_user), user_name);
+
+TEST_P(WarmTemplates, ServeOnePrincipalAndOneSetOfMountsVariablesAndModules) {
+  write("other/placeholder", "");
+  const auto line = [](std::string_view fields) { return python_line({"python3", "-c", print_mark}, fields); };
+  const auto results =
+      batch(line({}) + line({}) + line(R"("limits": {"memory": "64MiB"}, "labels": {"a": "b"})") +
+                line(R"("principal": "other")") + line(R"("env": {"A": "1"})") +
+                line(R"("mounts": [{"from": "other", "to": "/opt/other"}])") + line(R"("warm": {"python": ["json"]})"),
+            with_library({"-j", "3"}));
+  std::set<std::string> marks;
+  for (const Document& result : results) marks.insert(result.out());
+  EXPECT_EQ(results.at(0).out(), results.at(1).out());
+  EXPECT_EQ(results.at(0).out(), results.at(2).out());
+  EXPECT_THAT(marks, SizeIs(5));
+}
+
+TEST_P(WarmTemplates, SeeNoDataOfAJobAndHaveLimitsOfTheirOwn) {
+  write("lib/spy.py", R"(import glob, os, resource, sys
+seen = [sys.argv[:], glob.glob("/workspace/*"), sys.stdin.read(), b"hunter2" in open("/proc/self/cmdline", "rb").read()]
+seen += [[line.split(":")[0].strip() for line in open("/proc/net/dev")][2:], len(b"x" * (100 << 20))])");
+  const auto results = batch(python_line({"python3", "-c", "import spy; print(spy.seen)", "hunter2"},
+                                         R"("stdin": {"text": "hunter2"}, "inputs": [{"to": "f", "text": "hunter2"}])"),
+                             with_library({"--memory", "32MiB"}, "spy"));
+  EXPECT_EQ(results.at(0).out(), "[['-c'], [], '', False, ['lo'], 104857600]\n") << results.at(0);
+}
+
+TEST_P(WarmTemplates, NoJobChangesWhatTheNextOneGets) {
+  Process supervisor = start(with_library({"batch", "-"}));
+  const std::string mark = ask(supervisor, print_mark).out();
+  const Document vandal = ask(supervisor, R"(
+import ctypes, marked, os
+ctypes.memset(id(marked.mark) + 48, 0, 8)
+images = [line.split()[0] for line in open("/proc/self/maps") if line.endswith("/image\n")]
+reached = 0
+for span in images:
+    try:
+        reached += os.open("/proc/self/map_files/" + "-".join(end.lstrip("0") for end in span.split("-")), os.O_RDONLY) > 0
+    except PermissionError:
+        pass
+print(len(images) > 0, reached, os.listdir("/proc/self/fd"), [name for name in os.listdir("/proc") if name.isdigit()])
+print(marked.mark))");
+  EXPECT_THAT(vandal.out(), StartsWith("True 0 ['0', '1', '2', '3'] ['1', '2']\n")) << vandal;
+  EXPECT_THAT(vandal.out(), Not(EndsWith(mark))) << "the control: it has changed its own copy";
+  EXPECT_EQ(ask(supervisor, print_mark).out(), mark);
+  EXPECT_THAT(cgroup().named("python3"), IsEmpty()) << "a template is no process";
+
+  // Even a job that did get the image's fd could not write through it.
+  size_t images = 0;
+  for (const auto& link : std::filesystem::directory_iterator(formatted("/proc/{}/fd", supervisor.pid()))) {
+    if (std::error_code closed; read_symlink(link, closed).filename() != "image") continue;
+    ++images;
+    EXPECT_EQ(open_at(AT_FDCWD, link.path(), O_RDWR).error().system_error, EROFS);
+  }
+  EXPECT_EQ(images, 1U);
+  supervisor.finish();
+}
+
+TEST_P(WarmTemplates, GeneratorsAreReseeded) {
+  write("lib/drawn.py", "import numpy.random, random, ssl; ssl.RAND_bytes(8); random.random(); numpy.random.rand()");
+  const std::string line = python_line({"python3", "-c", R"(
+import numpy, os, random, ssl
+if os.fork() == 0: print(ssl.RAND_bytes(8).hex(), random.random(), numpy.random.rand(), numpy.random.default_rng().random())
+else: os.wait(); print(ssl.RAND_bytes(8).hex(), random.random()))"});
+  std::set<std::string> numbers;
+  for (const Document& result : batch(line + line + line, with_library({}, "drawn"))) {
+    EXPECT_EQ(result["/warnings"], "[]");
+    std::istringstream words(result.out());
+    for (std::string word; words >> word;) numbers.insert(word);
+  }
+  EXPECT_THAT(numbers, SizeIs(18));
+}
+
+TEST_P(WarmTemplates, ModuleThatCannotBePreloadedRefusesTheRequest) {
+  write("lib/raises.py", "raise ValueError('two\\nlines \\x1b[31m')");
+  write("lib/threaded.py", "import threading, time; threading.Thread(target=time.sleep, args=[99]).start()");
+  write("lib/holder.py", "file = open('/dev/zero')");
+  write("lib/dies.py", "import os; os._exit(9)");
+  const std::pair<std::string, std::string> cases[] = {
+      {"absent", "warm.python: cannot import absent: ModuleNotFoundError: No module named 'absent'"},
+      {"raises", "cannot import raises: ValueError: two lines \\x1b[31m"},
+      {"threaded", "leaves threads running"},
+      {"holder", "leaves /dev/zero open"},
+      {"dies", "ended the interpreter, with status 9"}};
+  for (const auto& [module, reason] : cases) {
+    const Document result = batch(python_line({"python3", "-c", "print('ran')"}), with_library({}, module)).at(0);
+    EXPECT_EQ(result.ending(), "refused warm_failed");
+    EXPECT_THAT(result.message(), HasSubstr(reason));
+    EXPECT_EQ(result.out(), "");
+  }
+  EXPECT_THAT(batch(python_line({"python3", "x"}, R"("warm": {"python": ["os; x"]})")).at(0).message(),
+              HasSubstr("warm.python[0]: 'os; x' is no module's name"));
+}
+
+TEST_P(WarmTemplates, WhatCannotStartWarmRunsColdWithAWarning) {
+  write("lib/python-wrapper", "#!/bin/sh\nexec python3 \"$@\"", 0755);
+  const std::string program = "import sys; print('marked' in sys.modules)";
+  const std::string own_python = R"("inputs": [{"to": "bin/python3", "path": "/usr/bin/python3"}])";
+  const std::pair<std::string, std::string> cases[] = {
+      {python_line({"env", "python3", "-c", program}), "'env' is not python"},
+      {python_line({"python3", "-I", "-c", program}), "the option '-I' rules out"},
+      {python_line({"python3", "-"}, R"("stdin": {"text": )" + as_json(program) + "}"), "has no FILE, -c or -m"},
+      {python_line({"python3", "-c", program}, R"("explain": true)"), "explain"},
+      {python_line({"/opt/lib/python-wrapper", "-c", program}), "is a script"},
+      {python_line({"bin/python3", "-c", program}, own_python), "its template could not start"},
+      {python_line({"python3", "-c", program}, own_python + R"(, "env": {"PATH": "/workspace/bin:/usr/bin"})"),
+       "an interpreter of its own"},
+      {python_line({"python3", "-c", program}, R"("inputs": [{"to": "marked.py", "text": ""}])"), "take the place"},
+      {python_line({"python3", "-c", program}, R"("env": {"PYTHONPATH": "src:/opt/lib"}, )"
+                                               R"("inputs": [{"to": "src/sitecustomize.py", "text": ""}])"),
+       "take the place"}};
+  std::string lines = python_line({"python3", "-c", program});
+  for (const auto& [line, reason] : cases) lines += line;
+  const auto results = batch(lines, with_library({"-j", "2"}));
+  ASSERT_THAT(results, SizeIs(1 + std::size(cases)));
+  EXPECT_EQ(results[0].out(), "True\n") << "the control";
+  for (size_t i = 0; i < std::size(cases); ++i) {
+    EXPECT_EQ(results[i + 1].out(), "False\n") << results[i + 1];
+    EXPECT_THAT(results[i + 1]["/warnings/0"], AllOf(StartsWith("it started cold: "), HasSubstr(cases[i].second)));
+  }
+  EXPECT_THAT(batch(python_line({"python3", "-c", program}), with_library({"--no-reuse"})).at(0)["/warnings/0"],
+              HasSubstr("reuse is turned off"));
+}
+
+TEST_P(WarmTemplates, AreReplacedWhenTheirFilesChange) {
+  Process supervisor = start(with_library({"batch", "-"}));
+  const std::string old_mark = ask(supervisor, print_mark).out();
+  write("lib/marked.py", "import os; mark = 'new ' + os.urandom(8).hex()");
+  const Document finder = ask(supervisor, print_mark);
+  EXPECT_THAT(finder.out(), StartsWith("new "));
+  EXPECT_THAT(finder["/warnings/0"], HasSubstr("files have changed"));
+  const Document next = ask(supervisor, print_mark);
+  EXPECT_EQ(next["/warnings"], "[]");
+  EXPECT_THAT(next.out(), StartsWith("new "));
+  EXPECT_EQ(ask(supervisor, print_mark).out(), next.out());
+  supervisor.finish();
+}
+
+TEST_P(WarmTemplates, OutliveTheLauncher) {
+  Process supervisor = start(with_library({"batch", "-"}));
+  const std::string mark = ask(supervisor, print_mark).out();
+  ::kill(cgroup().named("entomb-launcher").at(0), SIGKILL);
+  EXPECT_TRUE(eventually([&] { return ask(supervisor, print_mark).out() == mark; }));
+  supervisor.finish();
+}
+
+TEST_P(WarmTemplates, CancelEndsTheMakingOfOne) {
+  write("lib/slow.py", "import os; os.system('exec sleep 999')");
+  Process supervisor = start(with_library({"batch", "-"}, "slow"));
+  supervisor.write(python_line({"python3", "-c", "pass"}));
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
+  supervisor.signal(SIGINT);
+  EXPECT_EQ(Document(supervisor.finish().out).ending(), "cancelled");
+}
+
+TEST_P(WarmTemplates, JobsFilesAreCollectedAsUsual) {
+  const Finished finished = entomb({"run", "--warm-python", "typing", "--collect", "out", "--adopt-to", "got", "--",
+                                    "python3", "-c", "out = open('out', 'w'); out.write('never closed')"});
+  EXPECT_EQ(finished.status, 0) << finished.err;
+  EXPECT_EQ(read("got/out"), "never closed");
+}
+
+TEST_P(WarmTemplates, PolicyGrantsModulesByName) {
+  constexpr uid_t farm = 43220;
+  serve({"--policy", write("policy.toml", R"toml([verbs.check]
+argv = ["python3", "-c", "import sys; print('colorsys' in sys.modules)"]
+warm.python = ["colorsys"]
+[principals.farm]
+uid = 43220
+argv = true
+verbs = ["check"]
+warm = ["typing", "email.*"]
+max_open = 1
+)toml")});
+  const auto run = [&](const std::string& modules) {
+    return Document(client({"run", "--json", "--warm-python", modules, "--", "python3", "-c", "pass"}, farm).out);
+  };
+  EXPECT_EQ(run("typing,email.utils").ending(), "exited 0");
+  EXPECT_EQ(run("typing")["/warnings"], "[]");
+  EXPECT_EQ(run("typing,colorsys").ending(), "refused denied");
+  EXPECT_EQ(client({"run", "--verb", "check"}, farm).out, "True\n");
+  EXPECT_THAT(client({"run", "--verb", "check", "--warm-python", "typing"}, farm).err, HasSubstr("does not accept"));
+  const Line line = connect_as(farm);
+  line.call(1, "open", R"({"request": {"warm": {"python": ["typing"]}}})");
+  EXPECT_THAT(line.next_text(), HasSubstr("warm.python: only a job has it"));
+}
+
+}  // namespace entomb::test

@@ -1,6 +1,5 @@
 """Prepares an interpreter for ../freezer, which freezes its fork. Each job thaws that fork."""
 
-import atexit
 import gc
 import marshal
 import os
@@ -58,7 +57,6 @@ def preload_and_fork() -> None:
     try:
         hide_hook()
         ending = Ending()
-        atexit.register(ending.skip_teardown)  # The first to be registered is the last to run.
         start = JobStart(word_count)
         import_own_customization()
     except Exception as error:
@@ -78,3 +76,4 @@ def preload_and_fork() -> None:
     if os.fork() != 0:
         os._exit(0)
     start.take_over()
+    ending.detour.open()

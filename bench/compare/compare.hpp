@@ -18,6 +18,7 @@ void compare_latency();
 void compare_throughput();
 void compare_serial_parts();
 void compare_commands();
+void compare_warm();
 void compare_scale();
 void compare_limits();
 void compare_checkout();

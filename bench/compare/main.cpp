@@ -67,12 +67,13 @@ int main(int argc, char** argv) {
       {"serial", bench::compare_serial_parts}, {"open", bench::compare_commands},
       {"limits", bench::compare_limits},       {"checkout", bench::compare_checkout},
       {"download", bench::compare_download},   {"plot", bench::plot_concurrency},
-      {"scale", bench::compare_scale}};
+      {"warm", bench::compare_warm},           {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {
     if (std::ranges::count(groups, name, [](const auto& group) { return group.first; }) == 0) {
-      bench::give_up("the groups are latency, throughput, serial, open, scale, limits, checkout, download and plot");
+      bench::give_up(
+          "the groups are latency, throughput, serial, open, warm, scale, limits, checkout, download and plot");
     }
   }
   bench::row("measure", "Entomb", "beside", "ratio");

@@ -110,6 +110,27 @@ print(len(repr(nested))))"};
   EXPECT_THAT(warm.at(4).out(), EndsWith("2802\n"));
 }
 
+TEST_P(SameAsCold, LastFlushFails) {
+  const auto warm = compare(python_line({"python3", "-c", "import os; print('x' * 5000); os.close(1)"}), {}, "json");
+  EXPECT_EQ(warm.at(0).ending(), "exited 120");
+}
+
+TEST_P(SameAsCold, PreloadedFileIsFlushed) {
+  write("lib/fast.py", "out = open(1, 'w', closefd=False)");
+  const auto warm = compare(python_line({"python3", "-c", "import fast; fast.out.write('answer')"}),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "fast");
+  EXPECT_EQ(warm.at(0).out(), "answer");
+}
+
+TEST_P(SameAsCold, WithAnOverlayOrNothingOnThePath) {
+  write("lib/placeholder", "");
+  const Words argv{"python3", "-c", "import os, sys; print(sys.path, [os.environ['PYTHONPATH']])"};
+  const auto warm = compare(
+      python_line(argv, R"("env": {"PYTHONPATH": "/opt/lib"})") + python_line(argv, R"("env": {"PYTHONPATH": ""})"),
+      {"--overlay", "lib:/opt/lib"}, "json");
+  EXPECT_THAT(warm.at(1).out(), EndsWith(" ['']\n"));
+}
+
 TEST_P(SameAsCold, StdinFromAPipe) {
   Process job = start({"run", "-i", "--warm-python", "typing", "--", "python3", "-c",
                        "import sys; print(sys.stdin.seekable(), sys.stdin.buffer.name, input())"});

@@ -81,18 +81,19 @@ print(marked.mark))");
 }
 
 TEST_P(WarmTemplates, GeneratorsAreReseeded) {
-  write("lib/drawn.py", "import numpy.random, random, ssl; ssl.RAND_bytes(8); random.random(); numpy.random.rand()");
+  write("lib/drawn.py",
+        "import multiprocessing, numpy.random, random, ssl; ssl.RAND_bytes(8); random.random(); numpy.random.rand()");
   const std::string line = python_line({"python3", "-c", R"(
-import numpy, os, random, ssl
+import multiprocessing, numpy, os, random, ssl
 if os.fork() == 0: print(ssl.RAND_bytes(8).hex(), random.random(), numpy.random.rand(), numpy.random.default_rng().random())
-else: os.wait(); print(ssl.RAND_bytes(8).hex(), random.random()))"});
+else: os.wait(); print(ssl.RAND_bytes(8).hex(), random.random(), multiprocessing.current_process().authkey.hex()))"});
   std::set<std::string> numbers;
   for (const Document& result : batch(line + line + line, with_library({}, "drawn"))) {
     EXPECT_EQ(result["/warnings"], "[]");
     std::istringstream words(result.out());
     for (std::string word; words >> word;) numbers.insert(word);
   }
-  EXPECT_THAT(numbers, SizeIs(18));
+  EXPECT_THAT(numbers, SizeIs(21));
 }
 
 TEST_P(WarmTemplates, ModuleThatCannotBePreloadedRefusesTheRequest) {
@@ -157,6 +158,16 @@ TEST_P(WarmTemplates, AreReplacedWhenTheirFilesChange) {
   EXPECT_EQ(next["/warnings"], "[]");
   EXPECT_THAT(next.out(), StartsWith("new "));
   EXPECT_EQ(ask(supervisor, print_mark).out(), next.out());
+  supervisor.finish();
+}
+
+TEST_P(WarmTemplates, AreReplacedWhenAFolderOfThePathAppears) {
+  Process supervisor = start(with_library({"batch", "-"}));
+  const std::string path = R"("env": {"PYTHONPATH": "/opt/lib/late/site:/opt/lib"})";
+  write("lib/late/placeholder", "");
+  EXPECT_EQ(ask(supervisor, "import extra", path).ending(), "exited 1");
+  write("lib/late/site/extra.py", "");
+  EXPECT_EQ(ask(supervisor, "import extra", path).ending(), "exited 0");
   supervisor.finish();
 }
 

@@ -26,7 +26,9 @@ def hooked_environment() -> dict[bytes, bytes]:
     pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0") if entry)
     variables = {name: value for name, _, value in pairs}
     hook = bytes(TOOLS / "hook")
-    variables[b"PYTHONPATH"] = hook + b":" + variables[b"PYTHONPATH"] if b"PYTHONPATH" in variables else hook
+    own = variables.get(b"PYTHONPATH")
+    # An empty entry would mean the current folder, and Python drops a repeated one.
+    variables[b"PYTHONPATH"] = hook if own is None else hook + b":" + (own or hook)
     return variables
 
 

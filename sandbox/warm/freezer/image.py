@@ -15,7 +15,7 @@ from tracee import REGISTER_LAYOUT, Tracee
 # As in ../thaw/plan.hpp and sandbox/wire/warm.hpp.
 BASE, PLAN_OFFSET, HEAD_SIZE = 0x1000_0000_0000, 16 << 10, 4 << 20
 IMAGE_FD, NEXT_FD = 3, 5
-PLAN_SIZE = 1024
+PLAN_SIZE, ABSENT = 1024, -2
 
 OPEN, CLOSE, MMAP, MPROTECT, BRK, SIGACTION, PREAD, MADVISE = 2, 3, 9, 10, 12, 13, 17, 28
 CLONE, SIGALTSTACK, RSEQ = 56, 131, 334
@@ -126,6 +126,9 @@ class ImageWriter:
     def stamps(self, paths: Iterable[str], began_ns: int) -> bytes:
         stamps = []
         for path in dict.fromkeys(paths):
+            if not os.path.exists(path):
+                stamps.append(struct.pack("Q3q", self.place(os.fsencode(path)), ABSENT, 0, 0))
+                continue
             status = os.stat(path)
             # A file that has changed since the start may have been read before that, so it is never to match.
             size = status.st_size if not began_ns <= status.st_ctime_ns <= time.time_ns() else -1
@@ -142,6 +145,14 @@ def is_in_every_job(path: str) -> bool:
     return False
 
 
+def can_be_compared(path: str) -> bool:
+    """A missing path counts as the folder that it would be in. The top of an overlay has new times in each job."""
+    folder = os.path.abspath(path)
+    while not os.path.exists(folder):
+        folder = os.path.dirname(folder)
+    return is_in_every_job(folder) and not (os.path.ismount(path) and not os.statvfs(path).f_flag & os.ST_RDONLY)
+
+
 def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: list[str], began_ns: int) -> None:
     """`sources` are the files and folders that the interpreter has read."""
     with path.open("wb") as file:
@@ -155,7 +166,7 @@ def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: li
         lines = Path(f"/proc/{fork.pid}/status").read_text("latin-1").splitlines()
         writer.add_kernel_state({name: value for name, _, value in (line.partition(":") for line in lines)})
 
-        files = ["/proc/self/exe", *writer.mapped_files, *filter(is_in_every_job, sources)]
+        files = ["/proc/self/exe", *writer.mapped_files, *filter(can_be_compared, sources)]
         plan = [
             fork.float_registers(),
             REGISTER_LAYOUT.pack(*registers.values()),

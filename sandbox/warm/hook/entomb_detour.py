@@ -20,13 +20,13 @@ def assemble(*parts: str | bytes) -> bytes:
 
 
 class Detour:
-    """Makes Py_FinalizeEx ask `may_skip` first.
+    """Makes Py_FinalizeEx call `instead` first, and return what that returns.
 
-    It goes on as usual if that fails in any way, or if the compiler has inlined it.
+    It goes on as usual after None or any failure, and where the compiler has inlined it.
     """
 
-    def __init__(self, may_skip: Callable[[], bool]) -> None:
-        self._may_skip = may_skip
+    def __init__(self, instead: Callable[[], int | None]) -> None:
+        self._instead = instead
         self._entry = ctypes.cast(api.Py_FinalizeEx, ctypes.c_void_p)
         self._callback = ctypes.PYFUNCTYPE(None)(self._ask)
         original = ctypes.string_at(self._entry, JUMP_SIZE)
@@ -40,7 +40,7 @@ class Detour:
         page = ctypes.c_void_p(api.mmap(None, PAGE, READ_WRITE_EXECUTE, PRIVATE_ANONYMOUS, -1, ctypes.c_long(0)))
         ctypes.memmove(page, code, len(code))
         self._jump = assemble("48b8", bytes(page), "ffe0")  # movabs $page, %rax; jmp *%rax
-        self._return_zero = assemble("31c0 c3")  # xor %eax, %eax; ret
+        self._returns = {0: assemble("31c0 c3"), -1: assemble("83c8ff c3")}  # xor %eax, %eax, or: or $-1, %eax; ret
         offset = (self._entry.value or 0) % PAGE
         self._pages = ctypes.c_void_p((self._entry.value or 0) - offset), offset + JUMP_SIZE
         self._protect = api.mprotect
@@ -51,5 +51,6 @@ class Detour:
             ctypes.memmove(self._entry, self._jump, JUMP_SIZE)
 
     def _ask(self) -> None:
-        if self._may_skip():
-            ctypes.memmove(self._entry, self._return_zero, len(self._return_zero))
+        status = self._instead()
+        if status is not None:
+            ctypes.memmove(self._entry, self._returns[status], len(self._returns[status]))

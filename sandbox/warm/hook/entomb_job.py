@@ -36,6 +36,8 @@ def renew_identity() -> None:
         sys.modules["numpy.random"].seed()
     if "_ssl" in sys.modules:
         sys.modules["_ssl"].RAND_add(os.urandom(32), 32)
+    if "multiprocessing" in sys.modules:
+        sys.modules["multiprocessing"].current_process().authkey = os.urandom(32)
     if "threading" in sys.modules:
         sys.modules["threading"].main_thread()._set_native_id()
 

@@ -20,7 +20,7 @@ def hide_hook() -> None:
             del sys.modules[name]
     _, has_own, own = os.environ["PYTHONPATH"].partition(":")
     if has_own:
-        os.environ["PYTHONPATH"] = own
+        os.environ["PYTHONPATH"] = "" if own == HOOK else own
     else:
         del os.environ["PYTHONPATH"]
 
@@ -65,7 +65,9 @@ def preload_and_fork() -> None:
         try:
             __import__(name)
         except BaseException as error:
-            report("refused", f"cannot import {name}: {type(error).__name__}: {' '.join(str(error).split())}")
+            cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+            hint = "; it must be installed or mounted, not an input" if isinstance(error, ModuleNotFoundError) else ""
+            report("refused", f"cannot import {name}: {cause}{hint}")
 
     start.note_modules()
     sys.stdout.flush()

@@ -32,6 +32,8 @@ struct Range {
 
 // A file as the template saw it.
 struct Stamp {
+  static constexpr int64_t absent = -2;  // As its size.
+
   const char* path;
   int64_t size;
   int64_t modified_ns;

@@ -87,8 +87,8 @@ bool are_equal(const char* one, const char* other) {
 bool is_unchanged(const Stamp& stamp) {
   const auto to_ns = [](timespec time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; };
   struct stat now{};
-  return call(SYS_stat, stamp.path, &now) == 0 && now.st_size == stamp.size &&
-         to_ns(now.st_mtim) == stamp.modified_ns && to_ns(now.st_ctim) == stamp.changed_ns;
+  if (call(SYS_stat, stamp.path, &now) < 0) return stamp.size == Stamp::absent;
+  return now.st_size == stamp.size && to_ns(now.st_mtim) == stamp.modified_ns && to_ns(now.st_ctim) == stamp.changed_ns;
 }
 
 // `from` and `to` are addresses of the vDSO. The other pages keep their distances from it.

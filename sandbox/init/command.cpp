@@ -55,7 +55,8 @@ Try<> Command::fork_runner() {
                 sandbox_.quotas,
                 group_,
                 handover_,
-                is_main() && !sandbox_.is_renewed};
+                is_main() && !sandbox_.is_renewed,
+                sandbox_.own_device};
   ENTOMB_LET(process_, group_.fork_runner());
   if (process_ == 0) become_runner(runner);
   if (sandbox_.order.resident) return success();
@@ -344,6 +345,7 @@ Try<> Command::report_end() {
     ::chmod(folder, 0755);
     fds[next++] = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   }
+  if (handover_.spec.keep_layers) (void)show_layers();                               // If not, the helper finds none.
   if (handover_.spec.seal_home) (void)make_read_only(Step::workspace, "/home/job");  // The supervisor checks.
   // Without its fds the verdict still counts, and the supervisor says that the files are out of reach.
   return send(report_, fds) ? success() : send(report_);

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <csignal>
@@ -42,10 +43,11 @@ Try<Handover*> share_handovers(bool open) {
   return static_cast<Handover*>(shared);
 }
 
-// Init keeps the capabilities that it has, but no program that it or a runner executes can get one.
-Try<> empty_bounding_set() {
+// Init keeps the capabilities that it has, but no program that it or a runner executes can get one. Root's exception
+// counts only for files that the job's user owns anyway.
+Try<> empty_bounding_set(bool as_root) {
   int capability = 0;
-  while (::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  while ((as_root && capability == CAP_DAC_OVERRIDE) || ::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
   if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) return Failure{Step::privileges, errno};
   return success();
 }
@@ -63,8 +65,8 @@ Try<> settle_in(Sandbox& sandbox) {
   ENTOMB_TRY(close_launcher_fds(sandbox));
   ::prctl(PR_SET_NAME, "entomb-init");
   ENTOMB_TRY(check(Step::resources, ::signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : 0));
-  ENTOMB_TRY(map_own_ids(sandbox.uid, sandbox.gid));
-  ENTOMB_TRY(empty_bounding_set());
+  ENTOMB_TRY(map_own_ids(sandbox.uid, sandbox.gid, sandbox.order.as_root ? 0 : wire::job_id));
+  ENTOMB_TRY(empty_bounding_set(sandbox.order.as_root));
   ENTOMB_LET(sandbox.self, open_file(Step::proc, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(volunteer_for_oom(sandbox.self));
   ENTOMB_TRY(mount_own_proc());
@@ -76,7 +78,11 @@ Try<> settle_in(Sandbox& sandbox) {
   if (sandbox.order.explained) {
     ENTOMB_LET(sandbox.resolver, listen_for_lookups());
   }
-  return success();
+  if (sandbox.order.as_root) ENTOMB_TRY(protect_kernel_settings());
+  struct stat root{};
+  ENTOMB_TRY(check(Step::root, ::stat("/", &root)));
+  sandbox.own_device = root.st_dev;
+  return enter_root(sandbox.order, sandbox.sources);
 }
 
 // Returns whether the main command's end has been reported.

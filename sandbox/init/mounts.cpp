@@ -3,6 +3,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include "sandbox/init/image_root.hpp"
 #include "sandbox/system/mounting.hpp"
 
 namespace entomb::launcher {
@@ -23,23 +24,28 @@ struct WritableFolder {
 constexpr WritableFolder writable_folders[] = {
     {"workspace", "/workspace", 0755}, {"home", "/home/job", 0755}, {"shm", "/dev/shm", 01777}, {"tmp", "/tmp", 01777}};
 
-// The layers go in the current folder, the root of the workspace's file system, which the job cannot reach.
+// In the root of the workspace's file system, which is the current folder, and which the job cannot reach.
+constexpr const char* layers_folder = "layers";
+
+Try<Text> make_layers(uint32_t index) {
+  const Text layers(layers_folder, "/", index);
+  for (const char* name : {"/lower", "/upper", "/work", "/merged"})
+    ENTOMB_TRY(make_path(Step::overlay, Text(layers.view(), name).c_str(), true));
+  return layers;
+}
+
 Try<> attach_overlay(uint32_t index, const Fd& source, const char* target) {
-  const Text lower("lower", index);
-  const Text upper("upper", index);
-  const Text work("work", index);
-  for (const Text* layer : {&lower, &upper, &work}) ENTOMB_TRY(check(Step::overlay, ::mkdir(layer->c_str(), 0755)));
+  ENTOMB_LET(const Text layers, make_layers(index));
+  const Text lower(layers.view(), "/lower");
   ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
-  const Text options("userxattr,volatile,lowerdir=", lower.view(), ",upperdir=", upper.view(),
-                     ",workdir=", work.view());
-  return check(Step::overlay, ::mount("overlay", target, "overlay", MS_NOSUID | MS_NODEV, options.c_str()));
+  return mount_overlay(lower.view(), layers.view(), target);
 }
 
 Try<> attach_source(const wire::BuildOrder& order, uint32_t index, Fd source) {
   const wire::Mount& mount = order.mounts[index];
   const char* const target = &order.text[mount.to];
-  if (mount.kind == MountKind::scratch) return success();
-  if (!mount.in_root) ENTOMB_TRY(make_path(Step::mount_target, target, mount.folder));
+  if (mount.kind == MountKind::scratch || mount.kind == MountKind::image) return success();
+  if (!mount.in_root && !mount.in_image) ENTOMB_TRY(make_path(Step::mount_target, target, mount.folder));
   return mount.kind == MountKind::overlay ? attach_overlay(index, source, target)
                                           : attach(Step::mount_target, source.get(), target);
 }
@@ -52,13 +58,20 @@ Text tmpfs_options(wire::WorkspaceCaps caps) {
   return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + std::size(writable_folders) + 1);
 }
 
-Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sources) {
+bool has_writable_root(const wire::BuildOrder& order) { return order.as_root && order.image >= 0; }
+
+Try<> mount_workspace_system(const wire::BuildOrder& order, const MountSources& sources) {
   if (has_scratch(order)) {
     ENTOMB_TRY(attach(Step::workspace, sources[0].get(), "/tmp"));
   } else {
     const Text options = tmpfs_options(order.workspace);
     ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
   }
+  return success();
+}
+
+Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sources) {
+  if (!has_writable_root(order)) ENTOMB_TRY(mount_workspace_system(order, sources));
   ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
   for (const auto& [name, path, mode] : writable_folders) {
     ENTOMB_TRY(check(Step::workspace, ::mkdir(name, mode)));
@@ -73,6 +86,7 @@ Try<> store_sources(const wire::BuildOrder& order, MountSources& sources) {
   if (order.mount_count == 0) return success();
   ENTOMB_TRY(check(Step::root, ::mount("tmpfs", source_store, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700")));
   for (uint32_t i = 0; i < order.mount_count; ++i) {
+    if (order.mounts[i].kind == MountKind::image) continue;
     const Text place(source_store, "/", i);
     ENTOMB_TRY(make_path(Step::root, place.c_str(), order.mounts[i].folder));
     ENTOMB_TRY(attach(Step::root, std::exchange(sources[i], {}).get(), place.c_str()));
@@ -82,6 +96,7 @@ Try<> store_sources(const wire::BuildOrder& order, MountSources& sources) {
 
 Try<> fetch_sources(const wire::BuildOrder& order, MountSources& sources) {
   for (uint32_t i = 0; i < order.mount_count; ++i) {
+    if (order.mounts[i].kind == MountKind::image) continue;
     ENTOMB_LET(sources[i], open_file(Step::root, AT_FDCWD, Text(source_store, "/", i).c_str(), O_PATH));
   }
   return success();
@@ -97,6 +112,22 @@ Try<> mount_own_proc() {
   return check(Step::proc, ::mount(init_stand_in, "/proc/1", nullptr, MS_BIND | MS_REC, nullptr));
 }
 
+Try<> protect_kernel_settings() {
+  ENTOMB_LET(const Fd settings, copy_tree(Step::proc, "/proc/sys", MOUNT_ATTR_RDONLY));
+  return attach(Step::proc, settings.get(), "/proc/sys");
+}
+
+Try<> enter_root(const wire::BuildOrder& order, MountSources& sources) {
+  if (order.image < 0) return success();
+  const auto index = static_cast<uint32_t>(order.image);
+  const Fd image = std::move(sources[index]);
+  if (!has_writable_root(order)) return for_item(index, enter_image_root(order, image, {}));
+  ENTOMB_TRY(mount_workspace_system(order, sources));
+  ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
+  ENTOMB_LET(const Text layers, make_layers(index));
+  return for_item(index, enter_image_root(order, image, Text("/tmp/", layers.view()).view()));
+}
+
 // Any remount drops a file system's unused directory entries. Without a flag for access times, it keeps those.
 Try<> refresh_proc() {
   constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -110,6 +141,10 @@ Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {
     ENTOMB_TRY(for_item(i, attach_source(order, i, std::move(sources[i]))));
   }
   return workspace;
+}
+
+Try<> show_layers() {
+  return check(Step::overlay, ::mount(layers_folder, wire::kept_layers, nullptr, MS_BIND | MS_REC, nullptr));
 }
 
 // The current folder is still the root of the workspace's file system.

@@ -18,11 +18,18 @@ Try<> fetch_sources(const wire::BuildOrder& order, MountSources& sources);
 
 // Once for each init.
 Try<> mount_own_proc();
+// The kernel lets uid 0 change the settings of its own namespaces, with no capability.
+Try<> protect_kernel_settings();
+// If the order has an image, that takes the place of the launcher's root.
+Try<> enter_root(const wire::BuildOrder& order, MountSources& sources);
 // Makes /proc forget what has been looked up in it, since each file there is dated by its first lookup.
 Try<> refresh_proc();
 
 // Adds what else is the sandbox's own to its copy of the root. Returns the root of the workspace's file system.
 Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources);
+
+// At wire::kept_layers, once every process is dead.
+Try<> show_layers();
 
 // Changes the caps of a workspace that mount_sandbox() has made.
 Try<> set_workspace_caps(const wire::BuildOrder& order, wire::WorkspaceCaps caps);

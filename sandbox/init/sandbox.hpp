@@ -22,6 +22,7 @@ struct Sandbox {
 
   // Init adds these.
   bool is_renewed = false;  // It has served a job before this one.
+  dev_t own_device = 0;     // Of the root that the launcher has built.
   Fd self;                  // Its folder in a /proc that no job sees.
   Fd proxy;
   Fd resolver;   // With `explain`.

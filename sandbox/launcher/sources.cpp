@@ -10,8 +10,8 @@ namespace {
 using Origin = wire::Mount::Origin;
 
 Try<> open_source(const wire::BuildOrder& order, const wire::Mount& mount, Fd& source) {
-  const uint64_t attributes =
-      MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (mount.kind == wire::Mount::Kind::scratch ? 0 : MOUNT_ATTR_RDONLY);
+  const bool is_written = mount.kind == wire::Mount::Kind::scratch || mount.kind == wire::Mount::Kind::writable;
+  const uint64_t attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (is_written ? 0 : MOUNT_ATTR_RDONLY);
   ENTOMB_LET(source, copy_tree(Step::mount_source, &order.text[mount.from], attributes));
   struct stat found{};
   ENTOMB_TRY(check(Step::mount_source, ::fstat(source.get(), &found)));

@@ -76,7 +76,7 @@ Try<> confine(const Runner& runner) {
   ENTOMB_TRY(is_main ? make_cgroup_view(runner.hierarchies, runner.order, !runner.is_first)
                      : enter_cgroup_view(runner.order));
   ENTOMB_TRY(check(Step::resources, ::setsid()));
-  // Staging writes into folders that an earlier input made read-only. The capability goes before exec.
+  // Staging writes into folders that an earlier input made read-only. Only root keeps the capability.
   ENTOMB_TRY(set_capabilities(uint64_t{1} << CAP_DAC_OVERRIDE));
   ENTOMB_TRY(set_signal_mask({}));
   if (runner.order.explained) {
@@ -221,7 +221,7 @@ Try<Fd> get_ready(Runner& runner) {
   ::prctl(PR_SET_NAME, "entomb-runner");
   ENTOMB_TRY(confine(runner));
   ENTOMB_TRY(await_mounts(runner));
-  ENTOMB_TRY(check_cgroup_view(runner.order));
+  ENTOMB_TRY(check_cgroup_view(runner.order, runner.own_device));
   ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
   ENTOMB_LET(Fd socket, report_ready(runner));
   ENTOMB_TRY(runner.quotas.limit_process());
@@ -243,7 +243,7 @@ Try<> follow_spec(Runner& runner) {
   ENTOMB_TRY(stage_inputs(stream));
   if (spec.action == put) ENTOMB_TRY(put_pieces(stream, spec));
   ENTOMB_TRY(set_umask(022));
-  ENTOMB_TRY(set_capabilities(0));
+  ENTOMB_TRY(runner.order.as_root ? load_filter(filters::pretending) : set_capabilities(0));
   if (spec.action == execute) {
     if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none) ENTOMB_TRY(read_nothing());
     ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));

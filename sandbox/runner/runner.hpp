@@ -49,6 +49,7 @@ struct Runner {
   Cgroup& group;
   Handover& handover;
   bool is_first;  // Of its init.
+  dev_t own_device;
 };
 
 // Confines the calling process, reports it ready, waits for a CommandSpec, and does what that says.

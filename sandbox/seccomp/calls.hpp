@@ -91,6 +91,12 @@ constexpr const char* privileged =
 // flush.
 constexpr const char* flushing_all = "sync syncfs";
 
+// For a job that runs as root these succeed and do nothing, since its namespace has only one id. So does making a
+// device.
+constexpr const char* pretended =
+    "chown fchown lchown fchownat setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups "
+    "capset";
+
 // Calls that take user and group ids, as arguments from `first` on.
 struct TakingIds {
   const char* names;

@@ -1,7 +1,8 @@
 // Runs at build time: compiles the seccomp filters, with libseccomp, and writes them out as C++ arrays.
 //
 // Two filters apply to a job. The allowlist is large, so the launcher loads it once and every job inherits it for
-// free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those.
+// free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those. A
+// job that runs as root has a third.
 
 #include <linux/filter.h>
 #include <linux/netlink.h>
@@ -9,6 +10,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <cerrno>
 #include <cstdio>
@@ -180,6 +182,18 @@ void write_explained_filter(std::ostream& out, std::set<int> asked) {
   filter.write(out, "explained_job");
 }
 
+// It is loaded last, so its answer wins over the allowlist's EPERM. It lets no call reach the kernel that the others
+// stop.
+void write_pretending_filter(std::ostream& out) {
+  Filter filter(SCMP_ACT_ALLOW);
+  filter.add(SCMP_ACT_ERRNO(0), calls::pretended);
+  for (const scmp_datum_t device : {S_IFCHR, S_IFBLK}) {
+    filter.add(SCMP_ACT_ERRNO(0), "mknod", {{1, SCMP_CMP_MASKED_EQ, S_IFMT, device}});
+    filter.add(SCMP_ACT_ERRNO(0), "mknodat", {{2, SCMP_CMP_MASKED_EQ, S_IFMT, device}});
+  }
+  filter.write(out, "pretending");
+}
+
 void write_call_names(std::ostream& out) {
   out << "inline constexpr const char* call_names[] = {\n";
   for (int number = 0; number < 512; ++number) {
@@ -200,6 +214,7 @@ int main(int argc, char** argv) {
   write_allowlist(out);
   write_job_filter(out, false);
   write_explained_filter(out, write_job_filter(out, true));
+  write_pretending_filter(out);
   write_call_names(out);
   out << "}\n" << std::flush;
   return out ? 0 : 1;

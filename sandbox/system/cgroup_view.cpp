@@ -63,12 +63,11 @@ Try<> carry_hidden_views(const wire::Hierarchies& hierarchies, const wire::Build
   return success();
 }
 
-Try<> check_cgroup_view(const wire::BuildOrder& order) {
+Try<> check_cgroup_view(const wire::BuildOrder& order, dev_t own_device) {
   if (order.mount_count == 0 || order.covers_cgroups) return success();
-  struct stat root{};
   struct stat closed{};
-  ENTOMB_TRY(check(Step::root, ::stat("/", &root) | ::lstat(closed_folder, &closed)));
-  if (closed.st_dev != root.st_dev || closed.st_mode != S_IFDIR) return Failure{Step::root, EXDEV};
+  ENTOMB_TRY(check(Step::root, ::lstat(closed_folder, &closed)));
+  if (closed.st_dev != own_device || closed.st_mode != S_IFDIR) return Failure{Step::root, EXDEV};
   return success();
 }
 

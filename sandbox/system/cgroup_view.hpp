@@ -17,7 +17,7 @@ Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOr
 Try<> carry_hidden_views(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order, int clean_mounts);
 // Once init has attached the request's mounts. Through a link, one of those could have covered the closed folder in
 // time to lead the hidden views somewhere else.
-Try<> check_cgroup_view(const wire::BuildOrder& order);
+Try<> check_cgroup_view(const wire::BuildOrder& order, dev_t own_device);
 // A further command enters that namespace, so that /proc/self/cgroup names its group as the mount shows it.
 Try<> enter_cgroup_view(const wire::BuildOrder& order);
 

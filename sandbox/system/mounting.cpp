@@ -42,6 +42,14 @@ Try<> make_read_only(Step step, const char* path) {
   return check(step, ::syscall(SYS_mount_setattr, AT_FDCWD, path, 0, &change, sizeof change));
 }
 
+Try<> mount_overlay(std::string_view lower, std::string_view layers, const char* target) {
+  const Text merged(layers, "/merged");
+  const Text options("userxattr,volatile,lowerdir=", lower, ",upperdir=", layers, "/upper,workdir=", layers, "/work");
+  ENTOMB_TRY(
+      check(Step::overlay, ::mount("overlay", merged.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str())));
+  return check(Step::mount_target, ::mount(merged.c_str(), target, nullptr, MS_BIND, nullptr));
+}
+
 Try<> mount_proc(const char* path) {
   // The kernel insists on the access time flags of the /proc that is already there.
   struct statvfs present{};

@@ -13,6 +13,9 @@ Try<> attach(Step step, int tree, const char* path);
 // One mount, without those beneath it.
 Try<> make_read_only(Step step, const char* path);
 
+// `layers` has the folders upper, work and merged. The overlay is mounted on the last, and at `target`.
+Try<> mount_overlay(std::string_view lower, std::string_view layers, const char* target);
+
 // Mounts the caller's own PID namespace at `path`.
 Try<> mount_proc(const char* path);
 

@@ -103,13 +103,13 @@ Try<> set_capabilities(uint64_t capabilities) {
   return check(Step::privileges, ::syscall(SYS_capset, &header, sets.data()));
 }
 
-Try<> map_own_ids(uid_t uid, gid_t gid) {
+Try<> map_own_ids(uid_t uid, gid_t gid, uid_t inside) {
   // Only a dumpable process owns its files in /proc.
   ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_DUMPABLE, 1)));
   ENTOMB_LET(const Fd self, open_file(Step::map_ids, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(write_file(Step::map_ids, self.get(), "setgroups", "deny"));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(wire::job_id, " ", uid, " 1").view()));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(wire::job_id, " ", gid, " 1").view()));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(inside, " ", uid, " 1").view()));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(inside, " ", gid, " 1").view()));
   return check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0));
 }
 

@@ -70,8 +70,8 @@ Try<> close_all_but(std::span<int> keep);
 Try<> set_signal_mask(std::initializer_list<int> blocked);
 Try<> set_umask(mode_t mask);
 Try<> set_capabilities(uint64_t capabilities);
-// Maps the caller's own host ids to the job's ids, in a user namespace that it has just entered.
-Try<> map_own_ids(uid_t uid, gid_t gid);
+// Maps the caller's own host ids to `inside`, in a user namespace that it has just entered.
+Try<> map_own_ids(uid_t uid, gid_t gid, uid_t inside = wire::job_id);
 Try<> load_filter(std::span<const sock_filter> program);
 // Returns the fd on which its notifications arrive.
 Try<Fd> load_notifying_filter(std::span<const sock_filter> program);

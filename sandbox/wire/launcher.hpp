@@ -36,11 +36,17 @@ struct Hierarchies {
   std::array<std::array<char, 128>, max_hierarchies> views{};
 };
 
+// Where init leaves the layers of each overlay for a helper: N/upper has the job's changes to mount N, and N/merged its
+// whole view. No job can have moved this folder.
+constexpr const char* kept_layers = "/dev/pts";
+
 struct Mount {
   enum class Kind : uint8_t {
     read_only,
     overlay,
-    scratch,  // Takes the place of the workspace's tmpfs. If there is one, it comes first.
+    scratch,   // Takes the place of the workspace's tmpfs. If there is one, it comes first.
+    image,     // Takes the place of the root.
+    writable,  // Only for a helper.
   };
   // The last two each take the order's next fd.
   enum class Origin : uint8_t { host, closed_sandbox, tree };
@@ -51,7 +57,9 @@ struct Mount {
   Kind kind = Kind::read_only;
   Origin origin = Origin::host;
   bool folder = false;
-  bool in_root = false;  // Its mount point must be part of the read-only root.
+  // Its mount point must be part of the read-only root: the launcher's, or that which init makes of an image.
+  bool in_root = false;
+  bool in_image = false;
 };
 
 // Every later message to the launcher begins with this.
@@ -62,6 +70,7 @@ struct BuildOrder {
   OrderKind kind = OrderKind::build;
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
+  bool as_root = false;
   bool pinned = false;
   bool proxied = false;
   bool explained = false;       // Init is to witness what its commands are denied.
@@ -70,6 +79,7 @@ struct BuildOrder {
   uint64_t group = 0;           // Names its cgroup in each hierarchy.
   uint64_t root_key = 0;        // Equal for orders that can have the same root.
   WorkspaceCaps workspace;      // Until the main command brings its own.
+  int image = -1;               // Which of the mounts is one.
   uint32_t mount_count = 0;
   std::array<Mount, max_mounts> mounts{};
   std::array<char, 60000> text;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "sandbox/system/system.hpp"
+#include "sandbox/wire/launcher.hpp"
+
+namespace entomb::launcher {
+
+// Leaves the launcher's root for an overlay of `image`, and takes /dev, /proc and /sys along. With `layers`, which are
+// beneath /tmp and as mount_overlay() wants them, the new root is writable, and /tmp comes along too.
+Try<> enter_image_root(const wire::BuildOrder& order, const Fd& image, std::string_view layers);
+
+}  // namespace entomb::launcher

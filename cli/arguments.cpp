@@ -16,7 +16,7 @@ namespace {
 std::string overview() {
   std::string text =
       "Entomb runs untrusted commands in sandboxes that it uses once.\n\nUsage: entomb COMMAND [FLAGS]\n\n";
-  for (const Command& command : commands()) text += formatted("  {:<11}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) text += formatted("  {:<12}{}\n", command.name, command.summary);
   return text +
          "\nExamples:\n"
          "  entomb run -- echo hi\n"
@@ -62,8 +62,10 @@ Result<> check_operands(const Command& command, const Arguments& arguments) {
   using enum Command::Operands;
   const size_t count = arguments.operands.size();
   const Command::Operands kind = command.operands;
-  const size_t least = kind == one || kind == some ? 1 : kind == two || kind == id_and_some ? 2 : 0;
-  const bool takes_more = kind != none && kind != one && kind != two;
+  const size_t least = kind == one || kind == one_or_two || kind == some ? 1
+                       : kind == two || kind == id_and_some              ? 2
+                                                                         : 0;
+  const bool takes_more = kind == one_or_two ? count == 2 : kind != none && kind != one && kind != two;
   if (count == least || (count > least && takes_more)) return success();
   return usage_of(command);
 }
@@ -152,11 +154,19 @@ Result<Arguments> parse_with_id(const Command& command, std::vector<std::string>
 Result<Arguments> parse_arguments(std::vector<std::string> words) {
   if (words.empty())
     return make_error(ErrorCode::usage, "no command given. Try: entomb run -- echo hi, or entomb --help");
-  const std::string first = words[0];
+  std::string first = words[0];
   words.erase(words.begin());
+  if (first == "image" || first == "cache") {
+    if (words.empty() || words[0].starts_with('-')) return Arguments{.help = overview()};
+    first += " " + words[0];
+    words.erase(words.begin());
+  }
   if (first == "--version") return Arguments{.help = "entomb " ENTOMB_VERSION "\n"};
   if (first == "--manual") return Arguments{.help = manual_page()};
-  if (first == "help" && !words.empty()) return parse_arguments({words[0], "--help"});
+  if (first == "help" && !words.empty()) {
+    words.emplace_back("--help");
+    return parse_arguments(std::move(words));
+  }
   if (first == "--help" || first == "-h" || first == "help") return Arguments{.help = overview()};
   ENTOMB_LET(const Command* command, find_command(first));
   if (command->operands == Command::Operands::id_and_argv) return parse_with_id(*command, std::move(words));

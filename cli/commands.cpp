@@ -81,7 +81,21 @@ constexpr Flag audit_flags[] = {
 constexpr Flag store_flags[] = {
     {"--store-size", "SIZE", "The most that the quarantine holds (10GiB)"},
     {"--retention", "TIME", "How long it keeps a job's files (7d)"},
+    {"--image-store", "SIZE", "The most that images and caches hold together (100GiB)"},
+    {"--cache-size", "SIZE", "The most that one cache holds (10GiB)"},
 };
+
+constexpr Flag pull_flags[] = {
+    {"--image-credential", "FILE", "Holds USER:SECRET for the registry"},
+    {"--image-address", "IP", "A private address that the registry may be at"},
+    {"--wall", "TIME", "For each of fetching and storing it (1h)"},
+    {"--traffic", "SIZE", "Bytes to and from the registry (10GiB)"},
+    {"--scratch", "DIR", "Unpack it on disk, in a folder beneath DIR, and not in memory"},
+    {"--waive", "CONTROL", "Pull even if the host cannot enforce memory, pids, cpu, workspace or files"},
+    {"--as", "PRINCIPAL", "Store it for this principal alone"},
+};
+
+constexpr Flag close_flags[] = {{"--save", "NAME", "Store its root and workspace as an image"}};
 
 constexpr Flag adopt_flags[] = {
     {"--to", "DIR", "Where the files go"},
@@ -96,6 +110,7 @@ constexpr const char* run_examples = R"help(  entomb run -- echo hi
   entomb run --input main.c --wall 30s --memory 512MiB -- sh -c 'cc main.c && ./a.out'
   entomb run --input . --exclude .git --mount /opt/jdk --env JAVA_HOME=/opt/jdk -- make test
   entomb run --repo . --ref main --collect 'out/**' --adopt-to results -- make test
+  entomb run --image debian:12 --user root --save ready --input setup.sh -- ./setup.sh
   entomb run --allow example.org:443 -- curl -sS https://example.org/
   echo 3 4 | entomb run -i --input solve.py --cpu 2s --json -- python3 solve.py
 
@@ -180,6 +195,18 @@ const std::vector<Command>& commands() {
        {json, state},
        "  entomb artifacts --json | jq -r .job | xargs entomb discard",
        artifacts_command},
+      {"image pull",
+       "Unpack an image into the store",
+       one_or_two,
+       "REF [NAME]",
+       {{"Options", pull_flags}, state, {"Where", std::span(store_flags).subspan(2, 1)}},
+       "  entomb image pull docker://example.org/library/debian:12\n  entomb image pull docker-archive:app.tar app\n\n"
+       "REF is docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER. NAME defaults to its last part.",
+       pull_command},
+      {"image ls", "List the stored images", none, "", {json, client, state}, "  entomb image ls", ls_command},
+      {"image rm", "Remove stored images", some, "NAME...", {client, state}, "  entomb image rm debian:12", rm_command},
+      {"cache ls", "List the caches", none, "", {json, client, state}, "  entomb cache ls", ls_command},
+      {"cache rm", "Remove caches", some, "NAME...", {client, state}, "  entomb cache rm go-build", rm_command},
       {"serve",
        "Run jobs for clients of a control socket",
        none,
@@ -239,7 +266,7 @@ const std::vector<Command>& commands() {
        "End an open sandbox, collect its files, and print its result",
        one,
        "ID",
-       {adopt_at_once, json, client},
+       {adopt_at_once, {"Options", close_flags}, json, client},
        "  entomb close $box --adopt-to results\n\nExit status: 0; or, if it had ended by itself, as for run.",
        close_command},
       {"ps",

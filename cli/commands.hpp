@@ -19,7 +19,7 @@ struct FlagGroup {
 };
 
 struct Command {
-  enum class Operands { none, one, two, some, id_and_some, argv, id_and_argv };
+  enum class Operands { none, one, one_or_two, two, some, id_and_some, argv, id_and_argv };
 
   const char* name;
   const char* summary;
@@ -56,5 +56,9 @@ Result<int> audit_command(const Arguments& arguments);
 Result<int> adopt_command(const Arguments& arguments);
 Result<int> discard_command(const Arguments& arguments);
 Result<int> artifacts_command(const Arguments& arguments);
+Result<int> pull_command(const Arguments& arguments);
+// These two are for images and for caches.
+Result<int> ls_command(const Arguments& arguments);
+Result<int> rm_command(const Arguments& arguments);
 
 }  // namespace entomb::cli

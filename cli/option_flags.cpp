@@ -31,6 +31,8 @@ Result<StoreOptions> store_options(const Arguments& arguments) {
   StoreOptions options{absolute_path(arguments.last("--state").value_or(default_state()))};
   ENTOMB_TRY(read_flag(arguments, "--store-size", parse_size, options.capacity));
   ENTOMB_TRY(read_flag(arguments, "--retention", parse_duration, options.retention));
+  ENTOMB_TRY(read_flag(arguments, "--image-store", parse_size, options.image_capacity));
+  ENTOMB_TRY(read_flag(arguments, "--cache-size", parse_size, options.largest_cache));
   return options;
 }
 

@@ -38,6 +38,10 @@ Result<> print(std::string_view text) {
   return written;
 }
 
+void say(std::string_view message) {
+  (void)write_all(STDERR_FILENO, formatted("entomb: {}\n", printable(message)), "stderr");
+}
+
 std::string time_text(int64_t nanoseconds) {
   const time_t seconds = nanoseconds / 1'000'000'000;
   tm parts{};

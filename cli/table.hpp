@@ -18,6 +18,9 @@ std::string cell(const json::value& object, std::string_view name);
 // Writes to stdout, blocking. A reader that has left is no error.
 Result<> print(std::string_view text);
 
+// One line of Entomb's own on stderr, blocking.
+void say(std::string_view message);
+
 // "2026-01-31 12:00:00", in UTC.
 std::string time_text(int64_t nanoseconds);
 

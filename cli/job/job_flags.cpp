@@ -57,6 +57,19 @@ Result<> add_mounts(const Arguments& arguments, json::object& fields) {
   return success();
 }
 
+Result<> add_caches(const Arguments& arguments, json::object& fields) {
+  for (std::string_view text : arguments.all("--cache")) {
+    const bool has_mode = std::ranges::count(text, ':') > 1 && (text.ends_with(":ro") || text.ends_with(":rw"));
+    const bool read_only = has_mode && text.ends_with(":ro");
+    if (has_mode) text.remove_suffix(3);
+    const size_t colon = text.find(':');
+    if (colon == std::string::npos) return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH", quote(text));
+    append(fields["caches"],
+           json::object{{"name", text.substr(0, colon)}, {"to", text.substr(colon + 1)}, {"read_only", read_only}});
+  }
+  return success();
+}
+
 Result<> add_pair(std::string_view flag, const std::string& pair, json::value& place) {
   const size_t equals = pair.find('=');
   const char* inherited = flag == "--env" ? std::getenv(pair.c_str()) : nullptr;
@@ -183,6 +196,7 @@ Result<json::object> job_fields(const Arguments& arguments) {
   for (const std::string& input : arguments.all("--input")) append(fields["inputs"], from_and_to(input, "path"));
   ENTOMB_TRY(add_artifact_inputs(arguments, fields));
   ENTOMB_TRY(add_mounts(arguments, fields));
+  ENTOMB_TRY(add_caches(arguments, fields));
   ENTOMB_TRY(add_tools(arguments, fields));
   return fields;
 }

@@ -3,6 +3,7 @@
 #include "cli/commands.hpp"
 #include "cli/job/executor.hpp"
 #include "cli/job/live_output.hpp"
+#include "cli/job/pull_progress.hpp"
 #include "cli/job/stdin_hint.hpp"
 #include "cli/job/verdict_text.hpp"
 #include "cli/option_flags.hpp"
@@ -65,6 +66,8 @@ class Run {
         regulate();
       };
     }
+    if (::isatty(STDERR_FILENO) != 0)
+      hooks.on_progress = pull_progress([this](const std::string& line) { console_.say(line); });
     executor_->submit(std::move(prepared), std::move(hooks));
     return success();
   }

@@ -16,10 +16,6 @@
 namespace entomb::cli {
 namespace {
 
-void say(std::string_view message) {
-  (void)write_all(STDERR_FILENO, formatted("entomb: {}\n", printable(message)), "stderr");
-}
-
 void say_left_out(const std::vector<std::string>& names, std::string_view why) {
   constexpr size_t most_listed = 10;
   for (const std::string& name : std::span(names).first(std::min(names.size(), most_listed)))
@@ -113,7 +109,9 @@ Result<int> get_command(const Arguments& arguments) {
 
 Result<int> close_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_LET(const json::value answer, session.client->call("close", {{"id", arguments.operands[0]}}));
+  json::object params{{"id", arguments.operands[0]}};
+  if (const auto name = arguments.last("--save")) params["save"] = *name;
+  ENTOMB_LET(const json::value answer, session.client->call("close", params));
   ENTOMB_LET(JobResult result, read_result(answer));
   if (const auto folder = arguments.last("--adopt-to"); folder && !result.artifacts.empty()) {
     const auto adopted = session.client->adopt(result, {*folder, arguments.has("--overwrite")});

@@ -54,6 +54,13 @@ void read(const Field& field, std::vector<Mount>& mounts) {
   }
 }
 
+void read(const Field& field, std::vector<Cache>& caches) {
+  for (const Field& item : field.items()) {
+    item.allow({"name", "to", "read_only"});
+    item["read_only"].read(caches.emplace_back(Cache{item["name"].text(), item["to"].text()}).read_only);
+  }
+}
+
 // A JSON list of numbers is read as the text that it is written as.
 void read(const Field& field, std::vector<unsigned>& cores) {
   field.read(
@@ -116,6 +123,12 @@ json::value write(const Input& input) {
 json::value write(const Mount& mount) {
   json::object object{{"from", mount.from}};
   put_unless_empty(object, "to", mount.to);
+  return object;
+}
+
+json::value write(const Cache& cache) {
+  json::object object{{"name", cache.name}, {"to", cache.to}};
+  put_unless_empty(object, "read_only", cache.read_only);
   return object;
 }
 

@@ -12,6 +12,7 @@ void read(const Field& field, T& value) {
 void read(const Field& field, std::optional<Source>& source);
 void read(const Field& field, std::vector<Input>& inputs);
 void read(const Field& field, std::vector<Mount>& mounts);
+void read(const Field& field, std::vector<Cache>& caches);
 void read(const Field& field, std::vector<unsigned>& cores);
 void read(const Field& field, std::set<Control>& waivers);
 void read(const Field& field, OnOutputLimit& action);
@@ -27,6 +28,7 @@ json::value write(const std::string& text);
 json::value write(const Source& source);
 json::value write(const Input& input);
 json::value write(const Mount& mount);
+json::value write(const Cache& cache);
 json::value write(Control control);
 json::value write(OnOutputLimit action);
 json::value write(const std::vector<unsigned>& cores);

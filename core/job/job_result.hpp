@@ -70,7 +70,7 @@ struct NetworkUse {
   uint64_t sent = 0;
   uint64_t received = 0;
   std::string reason;             // Why it was denied, or why the last connection that failed did.
-  bool fetch = false;             // It was the fetch of the job's repository that asked.
+  bool fetch = false;             // It was the fetch of the job's repository or image that asked.
   bool unlisted_address = false;  // Its name is allowed, but not the private address that it has. Not in the JSON.
 };
 
@@ -104,6 +104,7 @@ struct JobResult {
   std::vector<Skipped> skipped;
   std::vector<NetworkUse> network;
   std::optional<std::vector<Denial>> denied;  // With `explain`. The likeliest cause of a failure comes first.
+  std::string image;                          // The digest of the stored image that it ran on.
 
   [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
   [[nodiscard]] bool hit(std::string_view limit) const;

@@ -5,8 +5,8 @@
 
 namespace entomb {
 
-// Each of the jobs in which git works for a request. They cannot take that request's own limits: git needs more
-// processes and memory than a judged program gets.
+// Each of the jobs in which git, or a tool for images, works for a request. They cannot take that request's own limits:
+// git needs more processes and memory than a judged program gets.
 struct GitLimits {
   Duration wall = Limits().wall;
   Size memory = Limits().memory;  // Beside the checkout's own files.
@@ -23,6 +23,7 @@ struct Permit {
   GitLimits git;
   // Of the quarantine, for all jobs of its principal together. Unset: the whole store.
   std::optional<Size> most_stored;
+  std::optional<Size> most_in_images;  // Likewise, of the store of images and caches.
 };
 
 }  // namespace entomb

@@ -59,4 +59,9 @@ std::string target_of(const Input& input) {
 
 std::string target_of(const Mount& mount) { return job_path(mount.to.value_or(absolute_path(mount.from))); }
 
+bool is_sandboxs_own(std::string_view target) {
+  return target == "/" || target == "/home" || is_within(target, "/proc") ||
+         (is_within(target, "/dev") && !target.starts_with("/dev/shm/"));
+}
+
 }  // namespace entomb

@@ -101,6 +101,12 @@ struct Warm {
   std::vector<std::string> python;  // Modules. With none, the job starts cold.
 };
 
+struct Cache {
+  std::string name;
+  std::string to;  // A relative one is in the workspace.
+  bool read_only = false;
+};
+
 struct Request {
   std::vector<std::string> argv;
   std::string verb;  // In place of argv: a server's policy supplies the command.
@@ -124,6 +130,15 @@ struct Request {
   Network network;
   bool explain = false;  // The result is to list what the sandbox kept from the job.
   Warm warm;
+  std::string image;  // See ImageRef. Without one, the root is made of the host's /usr.
+  // For a pull from a registry, and not for the job. They are as those of Repo.
+  std::string image_credential;
+  std::vector<std::string> image_addresses;
+  std::string user;  // "root", or else the job's ordinary user.
+  std::string save;  // The name of the image that the job's root and workspace become.
+  std::vector<Cache> caches;
+
+  [[nodiscard]] bool is_root() const { return user == "root"; }
 };
 
 // Checks all that can be known without looking at the host. The error names the field.
@@ -141,5 +156,7 @@ void resolve_paths(Request& request);
 std::string job_path(std::string_view path);
 std::string target_of(const Input& input);
 std::string target_of(const Mount& mount);
+// Whether nothing may be mounted at this normalised path.
+bool is_sandboxs_own(std::string_view target);
 
 }  // namespace entomb

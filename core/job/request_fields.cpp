@@ -5,6 +5,7 @@
 
 #include "core/base/format.hpp"
 #include "core/job/field_types.hpp"
+#include "core/job/image_ref.hpp"
 
 namespace entomb {
 namespace {
@@ -110,6 +111,16 @@ void repo_path(Request& request, const PathVisitor& visit) {
 }
 void credential_path(Request& request, const PathVisitor& visit) {
   if (request.repo) visit(Use::credential, request.repo->credential);
+}
+
+void image_path(Request& request, const PathVisitor& visit) {
+  ImageRef image = ImageRef::parse(request.image);
+  if (!image.is_on_host() || !image.check()) return;
+  visit(Use::image, image.place);
+  request.image = image.text();
+}
+void image_credential_path(Request& request, const PathVisitor& visit) {
+  visit(Use::credential, request.image_credential);
 }
 
 namespace table {
@@ -232,6 +243,19 @@ constexpr RequestField rows[] = {
    {"--explain", nullptr, on, "List the paths, calls and connections that the sandbox kept from the job"}},
   {"warm.python", member<&Warm::python>(), job, verb_or_accepted, own_grant, unless_default,
    {"--warm-python", "MODULES", comma_list, "Start Python with these modules already imported"}},
+
+  {"image", member<&Request::image>(image_path), sandbox, verb, own_grant, unless_default,
+   {"--image", "REF", single, "The root: a stored name, ./FOLDER, oci:PATH:TAG, docker-archive:FILE or docker://NAME"}},
+  {"image_credential", member<&Request::image_credential>(image_credential_path), sandbox, verb, host_paths,
+   unless_default, {"--image-credential", "FILE", single, "Holds USER:SECRET, for the pull alone"}},
+  {"image_addresses", member<&Request::image_addresses>(), sandbox, verb, own_grant, unless_default,
+   {"--image-address", "IP", list, "A private address that the pull may find its registry at"}},
+  {"user", member<&Request::user>(), sandbox, verb, own_grant, unless_default,
+   {"--user", "root", single, "Be uid 0 inside; an image's root is then writable"}},
+  {"save", member<&Request::save>(), sandbox, caller_if_accepted, own_grant, unless_default,
+   {"--save", "NAME", single, "If the job exits 0, store its root and workspace as an image"}},
+  {"caches", member<&Request::caches>(), sandbox, verb, own_grant, unless_default,
+   {"--cache", "NAME:PATH[:ro]", special, "A folder that lasts from job to job"}},
 };
 // clang-format on
 

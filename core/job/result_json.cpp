@@ -75,6 +75,7 @@ json::object outline_of(const JobResult& result) {
   object["waived"] = json::value_from(result.waived);
   object["warnings"] = json::value_from(result.warnings);
   object["commit"] = or_null(result.commit);
+  if (!result.image.empty()) object["image"] = result.image;
   object["artifacts"].emplace_array();
   json::array& skipped = object["skipped"].emplace_array();
   for (const Skipped& file : result.skipped) {

@@ -62,6 +62,7 @@ Result<JobResult> read_result(const json::value& document) {
   root["waived"].read(result.waived);
   root["warnings"].read(result.warnings);
   root["commit"].read(result.commit);
+  root["image"].read(result.image);
   for (const Field& item : root["artifacts"].items()) {
     Artifact& artifact = result.artifacts.emplace_back(
         Artifact{item["id"].text(), item.path_bytes(), count_in(item["size"]), item["digest"].text()});

@@ -24,15 +24,23 @@ SandboxLifecycle::Actions SandboxLifecycle::take_next_step() {
     case Phase::building:
       return enter(Phase::open, Action::run_main);
     case Phase::diffing:
-      return enter(Phase::storing, Action::store);
+    case Phase::publishing:
     case Phase::storing:
-      return enter(Phase::done, Action::finish);
+      return collect();
     case Phase::queued:
     case Phase::open:
     case Phase::done:
       break;
   }
   return {};
+}
+
+// The next of the steps after the main command.
+SandboxLifecycle::Actions SandboxLifecycle::collect() {
+  if (phase_ < Phase::diffing && needs_.diff) return enter(Phase::diffing, Action::diff);
+  if (phase_ < Phase::publishing && needs_.publishing) return enter(Phase::publishing, Action::publish);
+  if (phase_ < Phase::storing && needs_.storing) return enter(Phase::storing, Action::store);
+  return enter(Phase::done, Action::finish);
 }
 
 // A job that is cancelled while it runs still gives up its files. Only a cancel that finds it collecting cuts that
@@ -55,15 +63,14 @@ SandboxLifecycle::Actions SandboxLifecycle::on(Event event) {
     case Event::cancel_requested:
       return cancel();
     case Event::ended_after_running:
-      if (phase_ != Phase::open) return {};
-      if (needs_.diff) return enter(Phase::diffing, Action::diff);
-      return needs_.storing ? enter(Phase::storing, Action::store) : enter(Phase::done, Action::finish);
+      return phase_ == Phase::open ? collect() : Actions();
     case Event::ended_without_files:
       return phase_ <= Phase::open ? enter(Phase::done, Action::finish) : Actions();
     case Event::timer_expired:
       if (phase_ == Phase::storing) return {Action::hurry_step};
-      if (phase_ != Phase::diffing) return {};
-      gave_up_diff_ = true;
+      if (phase_ != Phase::diffing && phase_ != Phase::publishing) return {};
+      gave_up_diff_ = phase_ == Phase::diffing;
+      gave_up_publishing_ = needs_.publishing;
       phase_ = Phase::storing;
       return {Action::store, Action::hurry_step};
   }

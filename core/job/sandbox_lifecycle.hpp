@@ -9,7 +9,18 @@ namespace entomb {
 // whatever ends the sandbox early does so by ending that command.
 class SandboxLifecycle {
  public:
-  enum class Phase { queued, checking_out, finding_sources, warming, building, open, diffing, storing, done };
+  enum class Phase {
+    queued,
+    checking_out,
+    finding_sources,
+    warming,
+    building,
+    open,
+    diffing,
+    publishing,
+    storing,
+    done
+  };
 
   // The steps that the request calls for.
   struct Needs {
@@ -17,6 +28,7 @@ class SandboxLifecycle {
     bool diff = false;
     bool storing = false;  // It has files to collect, or a scratch folder to remove.
     bool warm_start = false;
+    bool publishing = false;  // It may save an image, or change a cache.
     bool operator==(const Needs&) const = default;
   };
 
@@ -38,6 +50,7 @@ class SandboxLifecycle {
     run_main,
     cancel_main,
     diff,
+    publish,
     store,
     arm_wrap_up_timer,  // A cancel leaves the collecting that is under way a moment to finish.
     hurry_step,         // The step is to end soon, with what it has. `step_done` still follows.
@@ -53,10 +66,12 @@ class SandboxLifecycle {
   // Whatever the verdict is.
   [[nodiscard]] bool was_cancelled() const { return cancelled_; }
   [[nodiscard]] bool gave_up_diff() const { return gave_up_diff_; }
+  [[nodiscard]] bool gave_up_publishing() const { return gave_up_publishing_; }
   bool operator==(const SandboxLifecycle&) const = default;
 
  private:
   Actions take_next_step();
+  Actions collect();
   Actions cancel();
   Actions enter(Phase phase, Action action);
 
@@ -65,6 +80,7 @@ class SandboxLifecycle {
   bool cancelled_ = false;
   bool wrapping_up_ = false;
   bool gave_up_diff_ = false;
+  bool gave_up_publishing_ = false;
 };
 
 }  // namespace entomb

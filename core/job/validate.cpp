@@ -5,6 +5,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/job/image_ref.hpp"
 #include "core/job/request_fields.hpp"
 #include "core/net/remote_url.hpp"
 #include "core/text/text.hpp"
@@ -54,7 +55,7 @@ Result<> check_argv(const Request& request) {
   return demand(!request.argv[0].empty(), "argv[0]", "is empty");
 }
 
-Result<> check_command(const Request& request) {
+Result<> check_command(const Request& request, RequestKind kind) {
   size_t total = 0;
   for (size_t i = 0; i < request.argv.size(); ++i) {
     ENTOMB_TRY(check_string(formatted("argv[{}]", i), request.argv[i], longest_argument));
@@ -67,6 +68,9 @@ Result<> check_command(const Request& request) {
     total += name.size() + value.size() + 2 + sizeof(char*);
   }
   ENTOMB_TRY(demand(total <= longest_command, "argv", "is larger, with env, than 2MiB"));
+  // A command's sandbox may have an image.
+  if ((!request.image.empty() || kind == RequestKind::command) && request.cwd.starts_with('/'))
+    return check_path("cwd", request.cwd);
   return check_in_workspace("cwd", request.cwd);
 }
 
@@ -106,21 +110,59 @@ Result<> check_inputs(const Request& request) {
   return check_patterns("exclude", request.exclude);
 }
 
+// `to` is as the request gives it, if it does.
+Result<> check_target(const std::string& field, const std::optional<std::string>& to, const std::string& target,
+                      std::set<std::string>& targets) {
+  if (to) ENTOMB_TRY(check_path(field, *to));
+  if (to && !to->starts_with('/')) ENTOMB_TRY(check_in_workspace(field, *to));
+  ENTOMB_TRY(demand(!is_sandboxs_own(target), field, quote(target) + " is the sandbox's own; give another target"));
+  return demand(targets.insert(target).second, field, "something else is also at " + quote(target));
+}
+
 Result<> check_mounts(std::string_view name, const std::vector<Mount>& mounts, std::set<std::string>& targets) {
   ENTOMB_TRY(demand(targets.size() + mounts.size() <= max_mounts, name, formatted("more than {} in all", max_mounts)));
   for (size_t i = 0; i < mounts.size(); ++i) {
-    const Mount& mount = mounts[i];
-    const std::string field = formatted("{}[{}].to", name, i);
-    const std::string target = target_of(mount);
-    ENTOMB_TRY(check_path(formatted("{}[{}].from", name, i), mount.from));
-    if (mount.to) ENTOMB_TRY(check_path(field, *mount.to));
-    if (mount.to && !mount.to->starts_with('/')) ENTOMB_TRY(check_in_workspace(field, *mount.to));
-    const bool reserved = target == "/" || target == "/home" || is_within(target, "/proc") ||
-                          (is_within(target, "/dev") && !target.starts_with("/dev/shm/"));
-    ENTOMB_TRY(demand(!reserved, field, quote(target) + " is the sandbox's own; give another target"));
-    ENTOMB_TRY(demand(targets.insert(target).second, field, "something else is also at " + quote(target)));
+    ENTOMB_TRY(check_path(formatted("{}[{}].from", name, i), mounts[i].from));
+    ENTOMB_TRY(check_target(formatted("{}[{}].to", name, i), mounts[i].to, target_of(mounts[i]), targets));
   }
   return success();
+}
+
+Result<> check_caches(const std::vector<Cache>& caches, std::set<std::string>& targets) {
+  ENTOMB_TRY(demand(targets.size() + caches.size() <= max_mounts, "caches",
+                    formatted("more than {}, with the mounts", max_mounts)));
+  std::set<std::string> names;
+  for (size_t i = 0; i < caches.size(); ++i) {
+    const std::string field = formatted("caches[{}]", i);
+    ENTOMB_TRY(check_stored_name(field + ".name", caches[i].name));
+    ENTOMB_TRY(demand(names.insert(caches[i].name).second, field + ".name", "is given twice"));
+    ENTOMB_TRY(check_target(field + ".to", caches[i].to, job_path(caches[i].to), targets));
+  }
+  return success();
+}
+
+Result<> check_addresses(const std::string& field, const std::vector<std::string>& addresses) {
+  ENTOMB_TRY(demand(addresses.size() <= most_rules, field, formatted("more than {}", most_rules)));
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    ENTOMB_TRY(demand(Address::parse(addresses[i]).has_value(), formatted("{}[{}]", field, i),
+                      quote(addresses[i]) + " is no IP address; write it without brackets or a port"));
+  }
+  return success();
+}
+
+Result<> check_image(const Request& request) {
+  const ImageRef image = ImageRef::parse(request.image);
+  ENTOMB_TRY(check_string("image", request.image, PATH_MAX - 64));
+  if (!request.image.empty()) ENTOMB_TRY(image.check());
+  const bool is_pulled = image.kind == ImageRef::Kind::registry;
+  ENTOMB_TRY(demand(is_pulled || request.image_credential.empty(), "image_credential", "needs a docker:// image"));
+  ENTOMB_TRY(demand(is_pulled || request.image_addresses.empty(), "image_addresses", "needs a docker:// image"));
+  ENTOMB_TRY(check_string("image_credential", request.image_credential, PATH_MAX - 64));
+  ENTOMB_TRY(check_addresses("image_addresses", request.image_addresses));
+  ENTOMB_TRY(demand(request.user.empty() || request.user == "job" || request.is_root(), "user", "must be root or job"));
+  if (request.save.empty()) return success();
+  ENTOMB_TRY(demand(!request.image.empty(), "save", "needs an image to start from; the host's /usr cannot be saved"));
+  return check_stored_name("save", request.save);
 }
 
 Result<> check_remote(const Repo& repo) {
@@ -129,11 +171,7 @@ Result<> check_remote(const Repo& repo) {
     return demand(repo.addresses.empty(), "repo.addresses", "needs a repo.url that is no local path");
   }
   ENTOMB_TRY(in_field("repo.url", ErrorCode::invalid_request, RemoteUrl::parse(repo.url)));
-  ENTOMB_TRY(demand(repo.addresses.size() <= most_rules, "repo.addresses", formatted("more than {}", most_rules)));
-  for (size_t i = 0; i < repo.addresses.size(); ++i) {
-    ENTOMB_TRY(demand(Address::parse(repo.addresses[i]).has_value(), formatted("repo.addresses[{}]", i),
-                      quote(repo.addresses[i]) + " is no IP address; write it without brackets or a port"));
-  }
+  ENTOMB_TRY(check_addresses("repo.addresses", repo.addresses));
   return check_string("repo.credential", repo.credential, PATH_MAX - 64);
 }
 
@@ -179,6 +217,7 @@ Result<> check_files(const Request& request) {
   }
   ENTOMB_TRY(check_mounts("mounts", request.mounts, targets));
   ENTOMB_TRY(check_mounts("overlays", request.overlays, targets));
+  ENTOMB_TRY(check_caches(request.caches, targets));
   ENTOMB_TRY(check_string("scratch", request.scratch, PATH_MAX - 64));
   ENTOMB_TRY(demand(!request.diff || request.repo, "diff", "needs a repo to compare with"));
   ENTOMB_TRY(check_patterns("collect", request.collect));
@@ -204,12 +243,13 @@ Result<> validate(const Request& request) { return validate(request, RequestKind
 
 Result<> validate(const Request& request, RequestKind kind) {
   if (kind != RequestKind::sandbox) ENTOMB_TRY(check_argv(request));
-  ENTOMB_TRY(check_command(request));
+  ENTOMB_TRY(check_command(request, kind));
   if (request.standard_input) ENTOMB_TRY(check_source("stdin", *request.standard_input));
   ENTOMB_TRY(check_inputs(request));
   ENTOMB_TRY(check_files(request));
   ENTOMB_TRY(check_network(request.network));
   ENTOMB_TRY(check_warm(request.warm));
+  ENTOMB_TRY(check_image(request));
   ENTOMB_TRY(check_limits(request.limits));
   ENTOMB_TRY(check_name("key", request.key));
   ENTOMB_TRY(check_name("principal", request.principal));

@@ -74,6 +74,7 @@ Result<Rule> Rule::parse(std::string_view text) {
 
 AllowList::AllowList(std::span<const std::string> rules) {
   for (const std::string& text : rules) {
+    if (text == any_public_name) rules_.push_back({{"", 443}, true});
     if (auto rule = Rule::parse(text)) rules_.push_back(std::move(rule.value()));
   }
 }
@@ -83,7 +84,7 @@ bool AllowList::covers(const Rule& rule) const {
   return std::ranges::any_of(rules_, [&](const Rule& own) {
     if (own.target == target) return own.beneath == rule.beneath;
     return own.beneath && own.target.port == target.port && !target.address &&
-           target.host.ends_with("." + own.target.host);
+           (own.target.host.empty() || target.host.ends_with("." + own.target.host));
   });
 }
 

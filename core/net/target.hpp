@@ -35,6 +35,9 @@ struct Rule {
 
 class AllowList {
  public:
+  // No request or policy can say this. It is for a pull, which a registry sends on to its token and storage servers.
+  static constexpr std::string_view any_public_name = "*:443";
+
   // Text that is no rule allows nothing.
   explicit AllowList(std::span<const std::string> rules);
 

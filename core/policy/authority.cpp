@@ -5,7 +5,9 @@
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/job/image_ref.hpp"
 #include "core/policy/ceilings.hpp"
+#include "core/policy/image_grants.hpp"
 #include "core/policy/network_grants.hpp"
 #include "core/policy/verbs.hpp"
 #include "core/text/glob.hpp"
@@ -40,30 +42,36 @@ const Verb* verb_of(const OpenedSandbox& sandbox) {
   return sandbox.verb.empty() ? nullptr : &sandbox.policy->verbs.at(sandbox.verb);
 }
 
-// A verb's own paths and a credential from the policy are the operator's, and need no grant.
+// A verb's own paths and the policy's `credentials` are the operator's, and need no grant.
 HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants, const Request& request,
-                      bool with_credential) {
+                      std::vector<std::string> credentials) {
   std::set<std::string> verb_mounts;
   std::string verb_scratch;
+  std::string verb_image;
   if (!request.verb.empty()) {
     for (const auto* mounts : {&request.mounts, &request.overlays}) {
       for (const Mount& mount : *mounts) verb_mounts.insert(real_path(mount.from));
     }
     if (!request.scratch.empty()) verb_scratch = real_path(request.scratch);
+    if (const ImageRef image = ImageRef::parse(request.image); image.is_on_host()) verb_image = real_path(image.place);
+    if (!request.image_credential.empty()) credentials.push_back(request.image_credential);
   }
-  return HostAccess([policy = std::move(policy), grants, verb_mounts, verb_scratch, with_credential](
+  return HostAccess([policy = std::move(policy), grants, verb_mounts, verb_scratch, verb_image, credentials](
                         Use use, const std::string& path) {
     switch (use) {
       case Use::input:
         return is_under(grants->inputs, path);
       case Use::credential:
-        return with_credential || is_under(grants->inputs, path);
+        return is_under(grants->inputs, path) ||
+               std::ranges::any_of(credentials, [&](const std::string& own) { return real_path(own) == path; });
       case Use::mount:
         return is_under(grants->mounts, path) || verb_mounts.contains(path);
       case Use::scratch:
         return is_under(grants->scratch, path) || (!verb_scratch.empty() && is_within(path, verb_scratch));
       case Use::repo:
         return is_under(grants->repos, path);
+      case Use::image:
+        return is_under(grants->image_paths, path) || (!verb_image.empty() && is_within(path, verb_image));
     }
     return false;
   });
@@ -127,10 +135,16 @@ Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& 
 OpenedSandbox Authority::note_opening(const Request& approved) const {
   OpenedSandbox sandbox{approved.verb, defaults_for_commands(approved), policy_};
   const bool has_own_paths = approved.verb.empty();
+  sandbox.has_image = !approved.image.empty();
+  sandbox.used_root = has_own_paths && approved.is_root();
   for (const auto& [is_used, list] :
        {std::pair{approved.repo.has_value(), &Grants::repos},
         {has_own_paths && (!approved.mounts.empty() || !approved.overlays.empty()), &Grants::mounts},
         {has_own_paths && !approved.scratch.empty(), &Grants::scratch},
+        {has_own_paths && !approved.image.empty(), &Grants::images},
+        {has_own_paths && !approved.image.empty(), &Grants::image_paths},
+        {has_own_paths && !approved.caches.empty(), &Grants::caches},
+        {!approved.save.empty(), &Grants::save},
         {!approved.network.allow.empty(), &Grants::network}}) {
     if (is_used) sandbox.used_grants.push_back(list);
   }
@@ -149,7 +163,9 @@ Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
   };
   const bool verb_is_kept =
       sandbox.verb.empty() || check_verb_fits(sandbox.verb, policy_->verbs.at(sandbox.verb), verb_of(sandbox));
-  if (grants_->max_open > 0 && verb_is_kept && std::ranges::all_of(sandbox.used_grants, is_kept)) return success();
+  if (grants_->max_open > 0 && verb_is_kept && (grants_->root || !sandbox.used_root) &&
+      std::ranges::all_of(sandbox.used_grants, is_kept))
+    return success();
   return make_error(ErrorCode::denied, "the policy has taken back something that this sandbox was opened with")
       .with_fix("close it, and open another");
 }
@@ -160,6 +176,13 @@ Result<> Authority::may_transfer(const OpenedSandbox& sandbox, std::string_view 
     return success();
   return make_error(ErrorCode::denied, "this sandbox runs only verbs, and was not opened with one that accepts {}",
                     accepted);
+}
+
+Result<> Authority::may_save(const OpenedSandbox& sandbox, const std::string& name) const {
+  ENTOMB_TRY(check_stored_name("save", name));
+  if (!sandbox.has_image) return invalid_field("save", "the sandbox was opened without an image");
+  ENTOMB_TRY(may_transfer(sandbox, "save"));
+  return grants_ != nullptr ? check_save_grant(name, *grants_) : success();
 }
 
 Result<> Authority::check_own_grants(const Request& request) const {
@@ -173,6 +196,7 @@ Result<> Authority::check_own_grants(const Request& request) const {
           .with_fix("the policy's warm grants that");
     }
   }
+  ENTOMB_TRY(check_image_grants(request, *grants_));
   return check_network_grants(request, *grants_);
 }
 
@@ -197,8 +221,10 @@ Result<Authority::Approved> Authority::approve(const GivenRequest& asked, Reques
   if (grants_ == nullptr) return Approved{std::move(request), HostAccess([](Use, const std::string&) { return true; })};
 
   ENTOMB_TRY(apply_ceilings(asked, kind, *grants_, request));
-  const bool with_credential = request.repo && add_remote_access(*request.repo, *policy_);
-  HostAccess access = access_for(policy_, grants_, request, with_credential);
+  std::vector<std::string> credentials;
+  if (request.repo && add_remote_access(*request.repo, *policy_)) credentials.push_back(request.repo->credential);
+  if (add_registry_access(request, *policy_)) credentials.push_back(request.image_credential);
+  HostAccess access = access_for(policy_, grants_, request, std::move(credentials));
   return Approved{std::move(request), std::move(access)};
 }
 

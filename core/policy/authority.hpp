@@ -14,6 +14,8 @@ struct OpenedSandbox {
   std::shared_ptr<const Policy> policy;  // That which let it be opened.
   // The principal's lists of grants from which it has taken something.
   std::vector<std::vector<std::string> Grants::*> used_grants;
+  bool used_root = false;
+  bool has_image = false;
 };
 
 // What one caller may do, as one principal, under one version of the policy. Safe to use from any thread.
@@ -34,6 +36,8 @@ class Authority {
   [[nodiscard]] OpenedSandbox note_opening(const Request& approved) const;
   // Whether it may put or get files. Where only verbs run, the sandbox's verb must accept "inputs" or "collect".
   [[nodiscard]] Result<> may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const;
+  // As it closes the sandbox.
+  [[nodiscard]] Result<> may_save(const OpenedSandbox& sandbox, const std::string& name) const;
   // Whether it may still have the files of a job that it ran.
   [[nodiscard]] Result<> may_adopt(const std::string& verb, const std::string& repo) const;
 

@@ -7,6 +7,7 @@
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/job/image_ref.hpp"
 #include "core/job/request_json.hpp"
 #include "core/net/remote_url.hpp"
 #include "core/policy/toml_document.hpp"
@@ -20,16 +21,34 @@ void check_url(const Field& field, const std::string& url) {
   if (const auto parsed = RemoteUrl::parse(url); !parsed) field.fail(parsed.error().message);
 }
 
+std::string read_root(const Field& item) {
+  if (!item.text().starts_with('/')) item.fail("must be an absolute path");
+  std::error_code unreadable;
+  const std::string real = std::filesystem::weakly_canonical(item.text(), unreadable);
+  return unreadable ? item.text() : real;
+}
+
 void read_roots(const Field& field, std::vector<std::string>& roots, bool with_urls = false) {
   for (const Field& item : field.items()) {
-    if (with_urls && is_remote(item.text())) {
-      check_url(item, roots.emplace_back(item.text()));
-      continue;
-    }
-    if (!item.text().starts_with('/')) item.fail("must be an absolute path");
-    std::error_code unreadable;
-    const std::string real = std::filesystem::weakly_canonical(item.text(), unreadable);
-    roots.push_back(unreadable ? item.text() : real);
+    const bool is_url = with_urls && is_remote(item.text());
+    if (is_url) check_url(item, item.text());
+    roots.push_back(is_url ? item.text() : read_root(item));
+  }
+}
+
+void check_registry(const Field& field, const std::string& text) {
+  const ImageRef pattern = ImageRef::parse(text + "/");
+  const size_t path = pattern.place.find('/');
+  if (pattern.kind != ImageRef::Kind::registry || pattern.place.find_first_of(":@", path) != std::string::npos)
+    field.fail("must be docker://HOST/NAME or the start of that, without a tag");
+}
+
+void read_images(const Field& field, Grants& grants) {
+  for (const Field& item : field.items()) {
+    const ImageRef::Kind kind = ImageRef::parse(item.text()).kind;
+    if (kind == ImageRef::Kind::registry) check_registry(item, item.text());
+    const bool is_path = kind != ImageRef::Kind::registry && kind != ImageRef::Kind::stored;
+    is_path ? grants.image_paths.push_back(read_root(item)) : grants.images.push_back(item.text());
   }
 }
 
@@ -116,8 +135,9 @@ Verb read_verb(const Field& field) {
 }
 
 Grants read_grants(const Field& field, const Policy& policy) {
-  field.allow({"uid", "acts_for", "verbs", "argv", "repos", "inputs", "mounts", "scratch", "network", "waive", "max",
-               "max_jobs", "max_queued", "max_open", "max_git", "max_stored", "max_events", "audit", "warm"});
+  field.allow({"uid",        "acts_for", "verbs", "argv",     "repos",      "inputs",   "mounts",  "scratch",
+               "network",    "waive",    "max",   "max_jobs", "max_queued", "max_open", "max_git", "max_stored",
+               "max_events", "audit",    "warm",  "images",   "root",       "save",     "caches",  "max_images"});
   Grants grants;
   field["uid"].read(grants.uid);
   if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
@@ -138,6 +158,11 @@ Grants read_grants(const Field& field, const Policy& policy) {
     if (const auto rule = Rule::parse(item.text()); !rule) item.fail(rule.error().message);
   }
   field["warm"].read(grants.warm);
+  read_images(field["images"], grants);
+  field["root"].read(grants.root);
+  field["save"].read(grants.save);
+  field["caches"].read(grants.caches);
+  field["max_images"].read(grants.max_images);
   if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).request.waive;
   if (const Field max = field["max"]) {
     grants.max = read_fields(max, {{"limits", max.value()}}, "limits");
@@ -169,8 +194,7 @@ void add_principal(const std::string& name, Grants grants, Policy& policy) {
   policy.principals[name] = std::move(grants);
 }
 
-RemoteAccess read_remote_access(const std::string& url, const Field& field) {
-  check_url(field, url);
+RemoteAccess read_remote_access(const Field& field) {
   field.allow({"credential", "addresses"});
   RemoteAccess access;
   field["credential"].read(access.credential);
@@ -211,7 +235,7 @@ Result<Policy> parse_policy(std::string_view text) {
   ENTOMB_LET(const TomlDocument document, parse_toml(text));
   std::optional<Error> error;
   const Field root(document.value, error);
-  root.allow({"version", "verbs", "principals", "repos"});
+  root.allow({"version", "verbs", "principals", "repos", "images"});
   uint64_t version = 1;
   root["version"].read(version);
   if (version != 1) root["version"].fail("this release reads version 1");
@@ -219,7 +243,14 @@ Result<Policy> parse_policy(std::string_view text) {
   for (const auto& [name, verb] : root["verbs"].members()) policy.verbs[name] = read_verb(verb);
   for (const auto& [name, grants] : root["principals"].members())
     add_principal(name, read_grants(grants, policy), policy);
-  for (const auto& [url, access] : root["repos"].members()) policy.repos[url] = read_remote_access(url, access);
+  for (const auto& [url, access] : root["repos"].members()) {
+    check_url(access, url);
+    policy.repos[url] = read_remote_access(access);
+  }
+  for (const auto& [reference, access] : root["images"].members()) {
+    check_registry(access, reference);
+    policy.images[reference] = read_remote_access(access);
+  }
   if (error) return make_error(ErrorCode::invalid_policy, "line {}: {}", document.line_of(*error), error->message);
   return policy;
 }

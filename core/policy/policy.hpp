@@ -33,11 +33,18 @@ struct Grants {
   std::vector<std::string> mounts;
   std::vector<std::string> scratch;
   std::vector<std::string> network;
-  std::vector<std::string> warm;  // Globs of the Python modules that it may have preloaded.
+  std::vector<std::string> warm;         // Globs of the Python modules that it may have preloaded.
+  std::vector<std::string> images;       // Globs of stored names, and docker:// references.
+  std::vector<std::string> image_paths;  // The entries of `images` in the file that are paths.
+  bool root = false;
+  // Globs of the names that it may give.
+  std::vector<std::string> save;
+  std::vector<std::string> caches;
   std::set<Control> waive;
   GivenRequest max;  // A limit that is not given here may not be raised above its default.
   GitLimits git;
   std::optional<Size> max_stored;    // Of the quarantine. Unset: half of it.
+  std::optional<Size> max_images;    // Likewise, of the store of images and caches.
   uint64_t max_events = 30'000'000;  // In the audit trail.
   uint64_t max_jobs = UINT32_MAX;
   uint64_t max_queued = 1000;
@@ -53,8 +60,9 @@ struct RemoteAccess {
 
 struct Policy {
   std::map<std::string, Verb> verbs;
-  std::map<std::string, Grants> principals;   // A name may be a glob.
-  std::map<std::string, RemoteAccess> repos;  // By a URL, which covers all beneath it.
+  std::map<std::string, Grants> principals;    // A name may be a glob.
+  std::map<std::string, RemoteAccess> repos;   // By a URL, which covers all beneath it.
+  std::map<std::string, RemoteAccess> images;  // Likewise, by a docker:// reference.
   // Indexes of `principals`.
   std::map<uint64_t, std::string> names_by_uid;
   std::vector<std::string> globs;

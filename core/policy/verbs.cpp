@@ -70,7 +70,8 @@ Result<> check_verb_fits(const std::string& name, const Verb& verb, const Verb* 
   const Request& present = opened_with != nullptr ? opened_with->fields.request : none;
   for (const RequestField& field : request_fields()) {
     const bool is_privilege = field.bound == RequestField::Bound::host_paths || field.top() == "network" ||
-                              field.path == "env" || field.path == "waive";
+                              field.path == "env" || field.path == "waive" || field.path == "image" ||
+                              field.path == "user" || field.path == "caches";
     if (!is_privilege || field.member.write(verb.fields.request) == field.member.write(present)) continue;
     return make_error(ErrorCode::denied, "the verb {} and this sandbox differ in their {}", quote(name), field.top())
         .with_fix("open a sandbox with that verb");

@@ -48,8 +48,9 @@ class Engine {
                                        const std::optional<std::string>& to = {});
   Result<std::vector<std::string>> get(const std::string& sandbox, const std::string& path,
                                        const std::string& host_folder, bool overwrite = false);
-  // Blocks until nothing is left of it. Its result has the collected files.
+  // Blocks until nothing is left of it. Its result has the collected files. With a name, it is saved as an image.
   JobResult close(const std::string& sandbox);
+  JobResult close(const std::string& sandbox, const std::string& save);
 
  private:
   class Thread;

@@ -1,6 +1,7 @@
 // The calls of an Engine on open sandboxes.
 
 #include "core/base/format.hpp"
+#include "core/job/image_ref.hpp"
 #include "core/store/piece_sender.hpp"
 #include "core/store/piece_writer.hpp"
 #include "ring/embed/engine_thread.hpp"
@@ -138,10 +139,14 @@ Result<std::vector<std::string>> Engine::get(const std::string& sandbox, const s
   return writer.left_out();
 }
 
-JobResult Engine::close(const std::string& sandbox) {
+JobResult Engine::close(const std::string& sandbox) { return close(sandbox, ""); }
+
+JobResult Engine::close(const std::string& sandbox, const std::string& save) {
   const auto known = thread_->find(sandbox);
   if (!known) return refusal({}, known.error());
-  thread_->post([sandbox](Supervisor& supervisor) { supervisor.close(sandbox); });
+  if (const auto valid = save.empty() ? success() : check_stored_name("save", save); !valid)
+    return refusal({}, valid.error());
+  thread_->post([sandbox, save](Supervisor& supervisor) { supervisor.close(sandbox, save); });
   JobResult result = known.value()->result.get();
   thread_->forget(sandbox);
   return result;

@@ -8,10 +8,11 @@
 namespace entomb {
 namespace {
 
-Permit permit_for(const Authority& authority, HostAccess access, Size store_size) {
+Permit permit_for(const Authority& authority, HostAccess access, const StoreOptions& store) {
   const Grants* grants = authority.grants();
   if (grants == nullptr) return {std::move(access)};
-  return {std::move(access), grants->git, grants->max_stored.value_or(Size{store_size.bytes / 2})};
+  return {std::move(access), grants->git, grants->max_stored.value_or(Size{store.capacity.bytes / 2}),
+          grants->max_images.value_or(Size{store.image_capacity.bytes / 2})};
 }
 
 // A verb's own paths are resolved too.
@@ -81,7 +82,7 @@ Result<std::shared_ptr<QueuePlaces::Place>> Intake::take_place(const Authority& 
 }
 
 Intake::Checked Intake::check(const Authority& authority, const Incoming& incoming, const std::string& secret,
-                              Size store_size) {
+                              const StoreOptions& store) {
   const Message::Params& params = *incoming.params;
   if (params.request_error) return {*params.request_error};
   Request as_submitted = params.request.request;
@@ -95,7 +96,7 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
                           .kind = incoming.kind,
                           .sandbox = incoming.sandbox_id,
                           .interactive = params.interactive,
-                          .permit = permit_for(authority, std::move(approved.access), store_size),
+                          .permit = permit_for(authority, std::move(approved.access), store),
                           .share = {authority.principal()}};
     // A job and a sandbox that name the same verb are different things, and must not share a key.
     submission.identity.request_digest = incoming.kind == RequestKind::sandbox ? digest_of("open " + digest) : digest;
@@ -112,7 +113,7 @@ Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, con
   ENTOMB_LET(auto now, approve(authority, incoming));
   if (to_json(now.request) != to_json(approved))
     return make_error(ErrorCode::denied, "the policy for this job changed while it waited").with_fix("submit it again");
-  permit = permit_for(authority, std::move(now.access), supervisor_.store().capacity());
+  permit = permit_for(authority, std::move(now.access), supervisor_.trees().store().options());
   return success();
 }
 
@@ -128,9 +129,8 @@ void Intake::submit(const CallPtr& call, const Authority& authority, Incoming in
                         policy_, client->cancellations};
   supervisor_.workers().run_if(
       checking_can_block(*passage.incoming.params),
-      [authority, incoming = passage.incoming, secret = book_.digest_secret(), size = supervisor_.store().capacity()] {
-        return check(authority, incoming, secret, size);
-      },
+      [authority, incoming = passage.incoming, secret = book_.digest_secret(),
+       store = supervisor_.trees().store().options()] { return check(authority, incoming, secret, store); },
       [this, passage, principal = authority.principal()](Checked checked) {
         --checking_;
         if (checked.submission) return record(passage, std::move(checked.submission.value()));

@@ -62,7 +62,7 @@ class Intake {
   };
 
   static Checked check(const Authority& authority, const Incoming& incoming, const std::string& secret,
-                       Size store_size);
+                       const StoreOptions& store);
   void record(const Passage& passage, Submission submission);
   void accept(const Passage& passage, const Accepted& accepted);
   Result<> check_again(const Caller& caller, const Incoming& incoming, const Request& approved, Permit& permit) const;

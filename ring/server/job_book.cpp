@@ -231,11 +231,12 @@ void JobBook::cancel(const std::string& id, const Caller& caller) {
   supervisor_.cancel(id);
 }
 
-void JobBook::close(const std::string& sandbox, const Caller& caller) {
+void JobBook::close(const std::string& sandbox, const Caller& caller, const std::string& save) {
   const auto live = live_.find(sandbox);
   if (live == live_.end()) return;
-  if (!std::exchange(live->second.closed, true)) trail_->note(event_for(live->second.record, "closed", caller));
-  supervisor_.close(sandbox);
+  if (!std::exchange(live->second.closed, true))
+    trail_->note(event_for(live->second.record, "closed", caller, save.empty() ? "" : "to be saved as " + save));
+  supervisor_.close(sandbox, save);
 }
 
 void JobBook::cancel_all(const Caller& caller) {

@@ -10,10 +10,11 @@
 namespace entomb {
 namespace {
 
-constexpr std::string_view method_names[] = {"submit", "run",  "observe", "wait",    "logs",  "cancel",
-                                             "list",   "read", "adopt",   "discard", "stats", "audit",
-                                             "write",  "open", "exec",    "put",     "get",   "close"};
-static_assert(std::size(method_names) == static_cast<size_t>(Method::close) + 1);
+constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",        "logs",  "cancel",
+                                             "list",   "read",   "adopt",        "discard",     "stats", "audit",
+                                             "write",  "open",   "exec",         "put",         "get",   "close",
+                                             "images", "caches", "remove_image", "remove_cache"};
+static_assert(std::size(method_names) == static_cast<size_t>(Method::remove_cache) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
 constexpr size_t longest_id = 1024;
@@ -72,6 +73,17 @@ void read_own_params(const Field& root, Message::Params& params) {
       root.allow({"as", "id", "key", "path", "path_base64", "announce"});
       params.path = root.path_bytes();
       return;
+    case Method::images:
+    case Method::caches:
+      return root.allow({"as"});
+    case Method::remove_image:
+    case Method::remove_cache:
+      root.allow({"as", "name"});
+      params.name = root["name"].text();
+      return;
+    case Method::close:
+      root["save"].read(params.name);
+      return root.allow({"as", "id", "key", "follow", "tied", "limit", "artifact", "offset", "save"});
     case Method::audit:
       return root.allow({"as", "principal", "job", "since_ns", "until_ns", "after"});
     default:
@@ -94,6 +106,7 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
                                    {"id", &params.id},
                                    {"key", &params.key},
                                    {"artifact", &params.artifact},
+                                   {"name", &params.name},
                                    {"job", &params.filter.job}}) {
     root[name].read(*text);
     if (text->size() > longest_param) root[name].fail(formatted("is longer than {} bytes", longest_param));

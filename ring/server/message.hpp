@@ -24,7 +24,11 @@ enum class Method {
   exec,
   put,
   get,
-  close
+  close,
+  images,
+  caches,
+  remove_image,
+  remove_cache
 };
 
 // A client's call, as read from one line of the control socket. Nothing after this looks at its JSON again.
@@ -36,6 +40,7 @@ struct Message {
     std::string id;
     std::string key;
     std::string artifact;
+    std::string name;  // Of an image or a cache: to be removed, or saved as a sandbox is closed.
     bool detach = false;
     bool stream = false;
     bool announce = false;

@@ -3,6 +3,7 @@
 #include "core/base/format.hpp"
 #include "ring/server/listings.hpp"
 #include "ring/server/protocol.hpp"
+#include "ring/server/tree_calls.hpp"
 
 namespace entomb {
 
@@ -27,6 +28,12 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
       const auto newest = static_cast<int64_t>(std::min<uint64_t>(params->limit, 10'000));
       return call->answer(list_jobs(book_, {authority.value().principal(), newest}, call->lane()));
     }
+    case Method::images:
+    case Method::caches:
+      return list_trees(supervisor_, call, authority.value(), *params);
+    case Method::remove_image:
+    case Method::remove_cache:
+      return remove_tree_by_name(supervisor_, book_, call, authority.value(), *params);
     default:
       return find_job(call, params, authority.value());
   }
@@ -93,7 +100,7 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
     case Method::get:
       return sandboxes_.transfer(call, authority, job, params);
     case Method::close:
-      return sandboxes_.close(call, job);
+      return sandboxes_.close(call, authority, job, params->name);
     default:
       return on_files(call, *params, authority, job);
   }

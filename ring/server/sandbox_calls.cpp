@@ -160,10 +160,13 @@ void SandboxCalls::get(const Transfer& transfer) {
   if (transfer.params->announce) call->notify("accepted", {{"id", *id}});
 }
 
-void SandboxCalls::close(const CallPtr& call, const JobRecord& job) {
-  if (const auto sandbox = find_open(job); !sandbox && sandbox.error().is(ErrorCode::not_found))
-    return call->fail(sandbox.error());
-  book_.close(job.id, call->caller);
+void SandboxCalls::close(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                         const std::string& save) {
+  const auto sandbox = find_open(job);
+  if (!sandbox && (sandbox.error().is(ErrorCode::not_found) || !save.empty())) return call->fail(sandbox.error());
+  if (const auto allowed = save.empty() ? success() : authority.may_save(*sandbox.value(), save); !allowed)
+    return intake_.refuse(call, job.principal, allowed.error(), "", job.id);
+  book_.close(job.id, call->caller, save);
   jobs_.wait(call, job);
 }
 

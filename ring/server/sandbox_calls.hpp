@@ -17,7 +17,7 @@ class SandboxCalls {
   void exec(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
   // A put or a get. It begins once the policy has allowed it and the trail has it.
   void transfer(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
-  void close(const CallPtr& call, const JobRecord& job);
+  void close(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& save);
 
  private:
   // The keys of the sandboxes that each principal holds or is opening. One without a key has an empty one.

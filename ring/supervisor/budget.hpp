@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/job/image_ref.hpp"
 #include "core/job/request_fields.hpp"
 #include "ring/proxy/proxy.hpp"
 #include "sandbox/git/git_jobs.hpp"
+#include "sandbox/image/job_trees.hpp"
 
 namespace entomb {
 
@@ -33,6 +35,11 @@ struct Budget {
     if (request.repo) fds += 20;
     // The helper that makes a template, and what is left of it.
     if (!request.warm.python.empty()) fds += 8 + 2 * request.overlays.size();
+    // The locks on its trees, and the store's own files.
+    if (uses_trees(request)) fds += 6 + request.caches.size();
+    const bool may_pull = ImageRef::parse(request.image).kind != ImageRef::Kind::stored;
+    if (may_pull || may_publish(request, kind)) fds += 20;
+    if (may_pull) fds += Proxy::fds_for(fetch_connections);
     if (request.repo && is_remote(request.repo->url)) fds += Proxy::fds_for(fetch_connections);
     if (!request.network.allow.empty()) fds += Proxy::fds_for(request.limits.connections);
     return {1, fds + 2 * request.overlays.size(), output_bytes};

@@ -39,8 +39,8 @@ void Command::keep_within(const Limits& sandbox) {
 }
 
 void Command::start_from(WarmStart start) {
-  spec_.image = std::move(start.image);
-  if (!spec_.image) result_.warnings.push_back(cold_start_warning(start.why_cold));
+  spec_.warm_image = std::move(start.image);
+  if (!spec_.warm_image) result_.warnings.push_back(cold_start_warning(start.why_cold));
 }
 
 void Command::limit_stdin_file(Size memory) {

@@ -33,6 +33,7 @@ class Command {
   void set_owner(Owner owner) { owner_ = std::move(owner); }
   // For a further command.
   void keep_within(const Limits& sandbox);
+  void set_defaults(std::shared_ptr<const CommandDefaults> defaults) { spec_.defaults = std::move(defaults); }
   void start_from(WarmStart start);
   // Starts the clock for getting it to `exec`.
   void begin() { handle(CommandLifecycle::Admitted{}); }

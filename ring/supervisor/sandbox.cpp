@@ -17,9 +17,11 @@ SandboxSpec seed_of(Submission& submission) {
 
 Command make_main(JobServices& services, Submission submission, JobHooks hooks) {
   const Request& request = *submission.request;
+  const bool publishes = may_publish(request, submission.kind);
   const CommandSpec spec{
       .action = submission.kind == RequestKind::sandbox ? CommandSpec::Action::open : CommandSpec::Action::execute,
-      .keep_files = request.diff || !request.collect.empty() || hooks.on_files,
+      .keep_files = request.diff || !request.collect.empty() || hooks.on_files || publishes,
+      .keep_layers = publishes,
       .seal_home = submission.seal_home};
   return {services, std::move(submission), std::move(hooks), spec};
 }
@@ -28,7 +30,8 @@ Command make_main(JobServices& services, Submission submission, JobHooks hooks) 
 SandboxLifecycle::Needs needs_of(const Command& main) {
   const Request& request = main.request();
   const bool has_files = request.diff || !request.collect.empty() || !request.scratch.empty();
-  return {request.repo.has_value(), request.diff, has_files && !main.hooks().on_files, !request.warm.python.empty()};
+  return {request.repo.has_value(), request.diff, has_files && !main.hooks().on_files, !request.warm.python.empty(),
+          main.spec().keep_layers};
 }
 
 }  // namespace
@@ -39,6 +42,7 @@ Sandbox::Sandbox(JobServices& services, Submission submission, JobHooks hooks, L
       spec_(seed_of(submission)),
       main_(make_main(services, std::move(submission), std::move(hooks))),
       lifecycle_(needs_of(main_)),
+      save_(request().save),
       init_(services.loop, {[this](const wire::Report& report, PassedFds& fds) { take_report(report, fds); },
                             [this] { note_vanished(); }}) {
   // The main command's runner comes with the sandbox, so there is nothing to ask for.
@@ -66,6 +70,8 @@ void Sandbox::perform(SandboxLifecycle::Action action) {
       return main_.stop(Verdict::cancelled);
     case Action::diff:
       return diff();
+    case Action::publish:
+      return main_.result().succeeded() && files_ ? save_image() : step_done();
     case Action::store:
       return store();
     case Action::arm_wrap_up_timer:
@@ -113,13 +119,20 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
     return settle_controls(command.request(), missing_, command.result());
   };
   command.keep_within(request().limits);
+  command.set_defaults(trees_.defaults);
+  command.result().image = main_.result().image;
   const Result<> allowed = may_run();
   if (allowed) return open_->add(command, std::move(on_finished));
   command.set_owner({.on_finished = std::move(on_finished)});
   command.fail(Verdict::refused, allowed.error());
 }
 
-void Sandbox::close() { main_.has_started() ? main_.stop(Verdict::exited) : cancel(); }
+void Sandbox::close(const std::string& save) {
+  if (!save.empty() && main_.phase() == CommandLifecycle::Phase::running) save_ = save;
+  if (!save.empty() && request().image.empty())
+    main_.result().error = invalid_field("save", "the sandbox was opened without an image");
+  main_.has_started() ? main_.stop(Verdict::exited) : cancel();
+}
 
 void Sandbox::close_when_idle() {
   closing_when_idle_ = true;
@@ -135,7 +148,7 @@ void Sandbox::note_idle() {
 void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   has_last_report_ = true;
   if (open_) open_->end_commands(false);
-  if (report.cold_start == wire::ColdStart::files_changed) services_.templates.discard(main_.spec().image);
+  if (report.cold_start == wire::ColdStart::files_changed) services_.templates.discard(main_.spec().warm_image);
   if (report.started_ns != 0 && fds.size() == 3) {
     files_ = services_.workers.share(
         SandboxFiles{std::move(scratch_), std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
@@ -171,6 +184,7 @@ void Sandbox::finish() {
   step_.reset();
   wrap_up_.reset();
   init_.stop();
+  trees_ = {};
   if (can_be_renewed_) {
     services_.pool.give_back(spec_, std::move(built_));
   } else if (built_.control) {

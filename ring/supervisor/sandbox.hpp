@@ -3,6 +3,7 @@
 #include "core/job/sandbox_lifecycle.hpp"
 #include "ring/proxy/proxy.hpp"
 #include "ring/supervisor/open_sandbox.hpp"
+#include "sandbox/image/job_trees.hpp"
 
 namespace entomb {
 
@@ -21,7 +22,7 @@ class Sandbox {
   void admit();
   void cancel() { handle(SandboxLifecycle::Event::cancel_requested); }
   // For an open sandbox. One that is not yet open is cancelled.
-  void close();
+  void close(const std::string& save);
   void close_when_idle();
   void hold_back(bool held) {
     if (open_) open_->hold_back(held);
@@ -44,6 +45,8 @@ class Sandbox {
   Result<> check_host();
   void check_out();
   void find_sources();
+  void pull_image();
+  void note_fetch(std::vector<NetworkUse> network);
   void warm_up();
   void build();
   void run_main();
@@ -60,12 +63,20 @@ class Sandbox {
   void store();
   void finish();
 
+  // Between those, for one that has exited 0: sandbox_publishing.cpp.
+  [[nodiscard]] size_t number_of_mount(const std::string& field) const;
+  void save_image();
+  void publish_cache(size_t index);
+
   JobServices& services_;
   Listener listener_;
   SandboxSpec spec_;
   Command main_;
   SandboxLifecycle lifecycle_;
   EventQueue<SandboxLifecycle> events_;
+  JobTrees trees_;
+  std::vector<std::string> mount_fields_;  // Of its spec's attachments, which it may have dropped.
+  std::string save_;
   MissingControls missing_;  // Only if there are any.
   std::shared_ptr<const TemporaryFolder> scratch_;
   std::shared_ptr<const SandboxFiles> files_;

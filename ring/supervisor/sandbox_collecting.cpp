@@ -45,6 +45,8 @@ void Sandbox::diff() {
 void Sandbox::store() {
   if (lifecycle_.gave_up_diff())
     main_.result().error = make_error(ErrorCode::collect_cancelled, "the job was cancelled").with_field("diff");
+  if (lifecycle_.gave_up_publishing() && !save_.empty() && main_.result().succeeded())
+    main_.result().error = make_error(ErrorCode::collect_cancelled, "the job was cancelled").with_field("save");
   Collector::Patience patience{.deadline = Clock::now() + services_.phase_limit};
   if (lifecycle_.was_cancelled()) patience.search = search_after_cancel;
   auto collect = [request = main_.spec().request, result = main_.result(), files = std::move(files_),

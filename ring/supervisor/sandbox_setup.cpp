@@ -6,6 +6,14 @@
 #include "sandbox/supervisor/specs/sources.hpp"
 
 namespace entomb {
+namespace {
+
+Verdict verdict_of_fetch(const Error& error) {
+  const bool is_refusal = error.is(ErrorCode::denied) || error.is(ErrorCode::control_unavailable);
+  return is_refusal ? Verdict::refused : Verdict::start_failed;
+}
+
+}  // namespace
 
 Result<> Sandbox::check_host() {
   ENTOMB_TRY(services_.launcher.ensure_running());
@@ -20,16 +28,19 @@ Result<> Sandbox::check_host() {
   return settle_controls(request(), missing_, main_.result());
 }
 
+void Sandbox::note_fetch(std::vector<NetworkUse> network) {
+  for (NetworkUse& use : network) {
+    use.fetch = true;
+    if (main_.hooks().on_target) main_.hooks().on_target(use);
+    main_.result().network.push_back(std::move(use));
+  }
+}
+
 void Sandbox::check_out() {
   const auto take = [this](Result<Checkout> checkout, std::vector<NetworkUse> network) {
     JobResult& result = main_.result();
-    result.network = std::move(network);
-    if (main_.hooks().on_target) std::ranges::for_each(result.network, main_.hooks().on_target);
-    if (!checkout) {
-      const Error& error = checkout.error();
-      const bool is_refusal = error.is(ErrorCode::denied) || error.is(ErrorCode::control_unavailable);
-      return main_.fail(is_refusal ? Verdict::refused : Verdict::start_failed, error);
-    }
+    note_fetch(std::move(network));
+    if (!checkout) return main_.fail(verdict_of_fetch(checkout.error()), checkout.error());
     main_.checkout = std::move(checkout.value().files);
     result.commit = std::move(checkout.value().commit);
     std::ranges::move(checkout.value().warnings, std::back_inserter(result.warnings));
@@ -42,11 +53,17 @@ void Sandbox::find_sources() {
   struct Found {
     Result<Sources> sources;
     std::shared_ptr<const TemporaryFolder> scratch;
+    JobTrees trees;
   };
   // The scratch folder is shared on the worker, so that it is removed off the loop even if the step is withdrawn.
   auto find = [request = main_.spec().request, seed = spec_, access = main_.file_access(),
-               identity = services_.launcher.identity(), &workers = services_.workers](const std::stop_token&) mutable {
-    Found found{entomb::find_sources(*request, std::move(seed), access, identity)};
+               identity = services_.launcher.identity(), &workers = services_.workers, &store = services_.trees.store(),
+               pulled = trees_.image](const std::stop_token&) mutable {
+    Result<JobTrees> trees = find_trees(*request, store, access.access, std::move(pulled));
+    if (!trees) return Found{trees.error()};
+    if (trees.value().needs_pull) return Found{.sources = Sources(), .trees = std::move(trees.value())};
+    std::ranges::move(std::exchange(trees.value().attachments, {}), std::back_inserter(seed.attachments));
+    Found found{entomb::find_sources(*request, std::move(seed), access, identity), {}, std::move(trees.value())};
     if (found.sources && found.sources.value().scratch)
       found.scratch = workers.share(std::move(found.sources.value().scratch->folder));
     return found;
@@ -54,6 +71,10 @@ void Sandbox::find_sources() {
   const auto take = [this](Found found) {
     scratch_ = std::move(found.scratch);
     if (!found.sources) return main_.fail(Verdict::refused, found.sources.error());
+    if (found.trees.needs_pull) return pull_image();
+    trees_ = std::move(found.trees);
+    main_.set_defaults(trees_.defaults);
+    if (trees_.image) main_.result().image = trees_.image->digest;
     Sources& sources = found.sources.value();
     if (sources.scratch) {
       missing_.merge(sources.scratch->missing);
@@ -63,8 +84,29 @@ void Sandbox::find_sources() {
     spec_ = std::move(sources.spec);
     step_done();
   };
-  const bool blocks = has_host_sources(request()) || !spec_.attachments.empty();
+  const bool blocks = has_host_sources(request()) || uses_trees(request()) || !spec_.attachments.empty();
   step_ = services_.workers.start_if(blocks, std::move(find), take, request().principal);
+}
+
+void Sandbox::pull_image() {
+  const auto take = [this](Result<Trees::Stored> outcome) {
+    const auto pulled = in_field("image", ErrorCode::image_failed, std::move(outcome));
+    if (!pulled) return main_.fail(verdict_of_fetch(pulled.error()), pulled.error());
+    trees_.image = pulled.value().tree;
+    find_sources();
+  };
+  // The pull may go on for another job after this one has ended.
+  const auto is_waiting = std::make_shared<bool>(true);
+  const auto if_waiting = [weak = std::weak_ptr(is_waiting)](auto hook) {
+    return [weak, hook](auto news) {
+      if (!weak.expired()) hook(std::move(news));
+    };
+  };
+  Trees::Client client{main_.spec().request, main_.permit()};
+  if (main_.hooks().on_progress) client.on_progress = if_waiting(main_.hooks().on_progress);
+  client.on_fetch = if_waiting([this](std::vector<NetworkUse> network) { note_fetch(std::move(network)); });
+  const auto pull = std::make_shared<Ticket>(services_.trees.pull(std::move(client), request().image, take));
+  step_ = Ticket([pull, is_waiting] {});
 }
 
 void Sandbox::warm_up() {
@@ -73,7 +115,7 @@ void Sandbox::warm_up() {
     main_.start_from(std::move(start.value()));
     step_done();
   };
-  step_ = services_.templates.obtain(request(), spec_.attachments, main_.permit().access, take);
+  step_ = services_.templates.obtain(main_.spec(), spec_.attachments, main_.permit().access, take);
 }
 
 void Sandbox::build() {
@@ -85,6 +127,8 @@ void Sandbox::build() {
     built_ = std::move(built.value());
     step_done();
   });
+  if (main_.spec().keep_layers)
+    std::ranges::transform(spec_.attachments, std::back_inserter(mount_fields_), &SandboxSpec::Attachment::field);
   if (!spec_.resident) spec_.attachments = {};  // They can hold mounts.
 }
 

@@ -4,6 +4,7 @@
 #include "ring/supervisor/checkouts.hpp"
 #include "ring/supervisor/pool.hpp"
 #include "ring/supervisor/templates.hpp"
+#include "ring/supervisor/trees.hpp"
 
 namespace entomb {
 
@@ -19,6 +20,7 @@ struct JobServices {
   Helpers& helpers;
   Checkouts& checkouts;
   Templates& templates;
+  Trees& trees;
   Quarantine& store;
   // For each of getting a job started, and collecting its files.
   Duration phase_limit;

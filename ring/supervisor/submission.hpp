@@ -49,6 +49,8 @@ struct JobHooks {
   std::function<void(std::shared_ptr<const SandboxFiles>)> on_files;
   // The first time that a target is allowed, or denied.
   std::function<void(const NetworkUse&)> on_target;
+  // What the pull of its image prints. That is hostile.
+  std::function<void(std::string_view)> on_progress;
 };
 
 }  // namespace entomb

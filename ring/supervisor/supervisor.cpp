@@ -169,7 +169,13 @@ Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
   hooks.on_files = [weak = std::weak_ptr(helper)](std::shared_ptr<const SandboxFiles> files) {
     if (const auto alive = weak.lock()) alive->files = std::move(files);
   };
-  hooks.on_result = [weak = std::weak_ptr(helper)](const JobResult& result) {
+  if (job.on_progress) {
+    hooks.on_output = [weak = std::weak_ptr(helper), tell = std::move(job.on_progress)](Stream stream,
+                                                                                        std::string_view bytes) {
+      if (stream == Stream::err && !weak.expired()) tell(bytes);
+    };
+  }
+  hooks.on_result = [weak = std::weak_ptr(helper), in_use = std::move(job.in_use)](const JobResult& result) {
     if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->files));
   };
   Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
@@ -207,8 +213,8 @@ void Supervisor::cancel_all() {
   for (Sandbox* sandbox : sandboxes) sandbox->cancel();
 }
 
-void Supervisor::close(const std::string& sandbox) {
-  if (Sandbox* found = find_sandbox(sandbox); found != nullptr && !found->is_job()) found->close();
+void Supervisor::close(const std::string& sandbox, const std::string& save) {
+  if (Sandbox* found = find_sandbox(sandbox); found != nullptr && !found->is_job()) found->close(save);
 }
 
 void Supervisor::close_all_when_idle() {

@@ -41,7 +41,8 @@ class Supervisor final : Helpers {
   [[nodiscard]] bool has_background(const std::string& id) const { return services_->background.contains(id); }
   // These do nothing to what has finished.
   void cancel_all();
-  void close(const std::string& sandbox);
+  // With a name, which must have been checked, the sandbox is saved as an image.
+  void close(const std::string& sandbox, const std::string& save = {});
   // Cancels each open sandbox as soon as no command is left in it.
   void close_all_when_idle();
   // `written` is called once, unless this fails. It may be called at once.
@@ -66,6 +67,9 @@ class Supervisor final : Helpers {
   [[nodiscard]] size_t ready_sandboxes() const { return pool_->ready(); }
   Workers& workers() { return *workers_; }
   Quarantine& store() { return store_; }
+  Trees& trees() { return trees_.value(); }
+  // Not even a helper is left.
+  [[nodiscard]] bool is_idle() const { return entries_.empty() && finished_.empty(); }
 
  private:
   // Has either a sandbox, or a further command of one.
@@ -80,7 +84,10 @@ class Supervisor final : Helpers {
   };
 
   Supervisor(Loop& loop, JobIdentity identity, const StoreOptions& store, LauncherStarter starter)
-      : loop_(loop), store_(store), launcher_(loop, identity, std::move(starter)) {}
+      : loop_(loop),
+        store_(store),
+        tree_store_(store, {identity.uid, identity.gid}),
+        launcher_(loop, identity, std::move(starter)) {}
   Ticket start(HelperJob job, HostAccess access, Receiver receiver) override;
   Entry& add(const std::string& id);
   Entry& add_sandbox(Submission submission, JobHooks hooks);
@@ -98,11 +105,13 @@ class Supervisor final : Helpers {
 
   Loop& loop_;
   Quarantine store_;
+  TreeStore tree_store_;
   std::unique_ptr<Workers> workers_;
   LauncherLink launcher_;
   std::optional<Pool> pool_;
   std::optional<Checkouts> checkouts_;
   std::optional<Templates> templates_;
+  std::optional<Trees> trees_;
   std::optional<JobServices> services_;
   Budget whole_;
   Budget free_;

@@ -87,8 +87,9 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   Helpers& helpers = *self;
   self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
   self->templates_.emplace(loop, *self->workers_, helpers, Templates::Bounds{Size{job_memory.bytes / 8}, templates});
+  self->trees_.emplace(*self->workers_, helpers, self->tree_store_, job_memory);
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
-                                      *self->templates_, self->store_, options.phase_limit});
+                                      *self->templates_, *self->trees_, self->store_, options.phase_limit});
   return self;
 }
 

@@ -7,14 +7,14 @@ bool has_image(const Result<WarmStart>& outcome) { return outcome && outcome.val
 
 }  // namespace
 
-Ticket Templates::obtain(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments,
+Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
                          const HostAccess& access, Receiver receiver) {
-  std::string why_cold = bounds_.most_entries == 0 ? "reuse is turned off" : why_request_is_cold(request);
+  std::string why_cold = bounds_.most_entries == 0 ? "reuse is turned off" : why_request_is_cold(*command.request);
   if (!why_cold.empty()) {
     receiver(WarmStart{.why_cold = std::move(why_cold)});
     return {};
   }
-  const std::string key = template_key(request, attachments);
+  const std::string key = template_key(command, attachments);
   if (Kept* kept = cache_.find(key)) {
     if (has_image(kept->outcome)) kept->expiry = expire(key, bounds_.idle);
     receiver(kept->outcome);
@@ -25,7 +25,7 @@ Ticket Templates::obtain(const Request& request, const std::vector<SandboxSpec::
   std::shared_ptr<Making> making = makings_[key].lock();
   if (!making) {
     makings_[key] = making = std::make_shared<Making>();
-    making->step = helpers_.start(template_job(request, cache_.capacity()), access,
+    making->step = helpers_.start(template_job(command, attachments, cache_.capacity()), access,
                                   [this, key](const JobResult& helper, std::shared_ptr<const SandboxFiles> files) {
                                     take_helpers_end(key, helper, std::move(files));
                                   });

@@ -25,9 +25,9 @@ class Templates {
         bounds_(bounds),
         cache_(bounds.capacity, bounds.most_entries) {}
 
-  // `attachments` are those of the request's sandbox. The receiver may be called before this returns. The making of a
+  // `attachments` are those of the command's sandbox. The receiver may be called before this returns. The making of a
   // template is cancelled once nobody waits for it.
-  Ticket obtain(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments,
+  Ticket obtain(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
                 const HostAccess& access, Receiver receiver);
   // For an image whose files have changed.
   void discard(const std::shared_ptr<const Fd>& image);

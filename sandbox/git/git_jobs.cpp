@@ -30,14 +30,6 @@ HelperJob git_job(const Request& parent, const GitLimits& limits, std::vector<st
            .principal = parent.principal}};
 }
 
-void give_room(HelperJob& job, const Request& parent, Size bytes, uint64_t files) {
-  Limits& limits = job.request.limits;
-  job.request.scratch = parent.scratch;
-  limits.workspace = bytes;
-  limits.files = files;
-  if (parent.scratch.empty()) limits.memory.bytes += bytes.bytes;
-}
-
 void mount_source(HelperJob& job, const GitSource& source) {
   job.request.env = {{"COMMON", inside(source.common)}, {"OWN", inside(source.own)}, {"TREE", inside(source.tree)}};
   for (const std::string& folder : source.folders()) {
@@ -120,14 +112,13 @@ HelperJob checkout_job(const Request& parent, const GitLimits& limits, const Git
 HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
                    std::shared_ptr<const SandboxFiles> base, std::shared_ptr<const SandboxFiles> changed) {
   std::vector<std::string> arguments{"diff", commit};
-  for (const auto* mounts : {&parent.mounts, &parent.overlays}) {
-    for (const Mount& mount : *mounts) {
-      const std::string target = target_of(mount);
-      if (target != workspace_path && is_within(target, workspace_path)) {
-        arguments.push_back(":(exclude,literal)" + target.substr(workspace_path.size() + 1));
-      }
-    }
-  }
+  const auto leave_out = [&](const std::string& target) {
+    if (target != workspace_path && is_within(target, workspace_path))
+      arguments.push_back(":(exclude,literal)" + target.substr(workspace_path.size() + 1));
+  };
+  for (const Mount& mount : parent.mounts) leave_out(target_of(mount));
+  for (const Mount& mount : parent.overlays) leave_out(target_of(mount));
+  for (const Cache& cache : parent.caches) leave_out(job_path(cache.to));
   HelperJob job = git_job(parent, limits, std::move(arguments));
   give_room(job, parent, parent.limits.workspace, parent.limits.files);
   job.attachments = {

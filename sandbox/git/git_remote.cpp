@@ -10,7 +10,6 @@
 #include "core/text/text.hpp"
 
 namespace entomb {
-namespace {
 
 Result<Credential> read_credential(const std::string& path, const HostAccess& access) {
   ENTOMB_LET(const Fd file, access.open(HostAccess::Use::credential, path, O_RDONLY | O_NONBLOCK));
@@ -20,8 +19,6 @@ Result<Credential> read_credential(const std::string& path, const HostAccess& ac
   ENTOMB_LET(const std::string text, read_all(file.get(), path, size_t{16} << 10));
   return in_field(quote(path), ErrorCode::system, Credential::parse(text));
 }
-
-}  // namespace
 
 Result<Credential> Credential::parse(std::string_view text) {
   text = trim(without_bom(text));
@@ -42,12 +39,9 @@ std::string Credential::conceal_in(std::string text) const {
   return text;
 }
 
-Result<GitRemote> find_remote(const Repo& repo, const Network& job_network, const HostAccess& access) {
-  ENTOMB_LET(RemoteUrl url, RemoteUrl::parse(repo.url));
-  GitRemote remote{std::move(url)};
-  const Target& server = remote.url.server;
-  auto& allowed = remote.network.allow = {server.text()};
-  for (const std::string& text : repo.addresses) {
+Network network_for(const Target& server, const std::vector<std::string>& addresses, const Network& job_network) {
+  std::vector<std::string> allowed{server.text()};
+  for (const std::string& text : addresses) {
     if (const auto address = Address::parse(text)) allowed.push_back(Target::at(*address, server.port).text());
   }
   const AllowList job_rules(job_network.allow);
@@ -55,6 +49,12 @@ Result<GitRemote> find_remote(const Repo& repo, const Network& job_network, cons
     if (!server.address && rule.target.address && rule.target.port == server.port)
       allowed.push_back(rule.target.text());
   }
+  return {std::move(allowed)};
+}
+
+Result<GitRemote> find_remote(const Repo& repo, const Network& job_network, const HostAccess& access) {
+  ENTOMB_LET(const RemoteUrl url, RemoteUrl::parse(repo.url));
+  GitRemote remote{url, network_for(url.server, repo.addresses, job_network)};
   if (!repo.credential.empty()) {
     ENTOMB_LET(remote.credential,
                in_field("repo.credential", ErrorCode::repo_failed, read_credential(repo.credential, access)));

@@ -23,7 +23,11 @@ struct GitRemote {
   Credential credential;
 };
 
-// Blocks. The fetch may find its host at a private address that the repo or the job's network lists.
+// A fetch may find its server at one of these private `addresses`, or at one that the job's network lists.
+Network network_for(const Target& server, const std::vector<std::string>& addresses, const Network& job_network);
+
+// These block.
+Result<Credential> read_credential(const std::string& path, const HostAccess& access);
 Result<GitRemote> find_remote(const Repo& repo, const Network& job_network, const HostAccess& access);
 
 }  // namespace entomb

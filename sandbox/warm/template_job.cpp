@@ -9,7 +9,6 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
-#include "sandbox/supervisor/specs/command_spec.hpp"
 
 asm(".pushsection .rodata\n"
     "entomb_thaw_begin: .incbin \"" ENTOMB_THAW_FILE
@@ -71,48 +70,58 @@ std::string why_request_is_cold(const Request& request) {
 }
 
 // libc reads the size of the stack as it starts, and numerical libraries count the cores.
-std::string template_key(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments) {
+std::string template_key(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments) {
+  const Request& request = *command.request;
   std::string key;
   const auto add = [&](std::string_view text) { key.append(text).push_back('\0'); };
   add(request.principal);
-  add(job_path(request.cwd));
+  add(request.user);
+  add(command.working_folder());
   add(modules_of(request));
   add(formatted("{} {}", request.limits.stack.bytes, request.waive.size()));
   for (const unsigned core : request.limits.cores) key += formatted("{},", core);
   for (const std::string& word : interpreter_of(request)) add("word " + word);
-  for (const auto& [name, value] : environment_of(request)) add(formatted("variable {}={}", name, value));
+  for (const auto& [name, value] : command.environment()) add(formatted("variable {}={}", name, value));
   for (const SandboxSpec::Attachment& mount : attachments) {
-    // The others are a scratch folder, a checkout and certificates, which the template does not get.
-    if (mount.use == HostAccess::Use::mount && !mount.owner)
-      add(formatted("mount {} {} {}", mount.device, mount.inode, mount.to));
+    // The others are a scratch folder, a workspace, caches and certificates, which the template does not get.
+    if (mount.kind == wire::Mount::Kind::image || (mount.use == HostAccess::Use::mount && !mount.owner))
+      add(formatted("mount {} {} {} {}", mount.from, mount.device, mount.inode, mount.to));
   }
   return digest_of(key);
 }
 
-HelperJob template_job(const Request& request, Size most_bytes) {
+HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
+                       Size most_bytes) {
+  const Request& request = *command.request;
   const Size room = std::min(most_bytes, gibibytes(1));
-  Request helper{
-      .argv = {request.argv[0], "-IB", job_path(tools_folder) + "/freezer", job_path(request.cwd), modules_of(request)},
-      .env = environment_of(request),
-      .mounts = request.mounts,
-      .overlays = request.overlays,
-      .limits = {.wall = std::chrono::minutes(1),
-                 .memory = Size{2 * room.bytes},
-                 .stack = request.limits.stack,
-                 .workspace = room,
-                 .files = 10'000,
-                 .output = kibibytes(16),
-                 .grace = {},
-                 .cores = request.limits.cores},
-      .waive = request.waive,
-      .principal = request.principal};
+  Request helper{.argv = {request.argv[0], "-IB", job_path(tools_folder) + "/freezer", command.working_folder(),
+                          modules_of(request)},
+                 .env = command.environment(),
+                 .mounts = request.mounts,
+                 .overlays = request.overlays,
+                 .limits = {.wall = std::chrono::minutes(1),
+                            .memory = Size{2 * room.bytes},
+                            .stack = request.limits.stack,
+                            .workspace = room,
+                            .files = 10'000,
+                            .output = kibibytes(16),
+                            .grace = {},
+                            .cores = request.limits.cores},
+                 .waive = request.waive,
+                 .principal = request.principal,
+                 .user = request.user};
   std::ranges::move(interpreter_of(request), std::back_inserter(helper.argv));
   const auto add_input = [&](std::string path, std::string_view content) {
     helper.inputs.push_back({Bytes{std::string(content)}, std::move(path)});
   };
   for (const auto& [path, text] : freezer_files) add_input(formatted("{}/{}", tools_folder, path), text);
   add_input(formatted("{}/thaw", tools_folder), thaw_code());
-  return {.request = std::move(helper), .seal_home = true};
+  HelperJob job{.request = std::move(helper), .seal_home = true};
+  for (const SandboxSpec::Attachment& mount : attachments) {
+    if (mount.kind == wire::Mount::Kind::image)
+      job.attachments = {{mount.field, mount.from, "/", mount.kind, mount.use}};
+  }
+  return job;
 }
 
 Result<std::string> read_template_outcome(const JobResult& helper) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/job/job_result.hpp"
+#include "sandbox/supervisor/specs/command_spec.hpp"
 #include "sandbox/supervisor/specs/helper_job.hpp"
 #include "sandbox/wire/warm.hpp"
 
@@ -17,8 +18,9 @@ struct WarmStart {
 std::string why_request_is_cold(const Request& request);
 
 // These two are for any other request. `attachments` are those of its sandbox.
-std::string template_key(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments);
-HelperJob template_job(const Request& request, Size most_bytes);
+std::string template_key(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments);
+HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
+                       Size most_bytes);
 
 // An error if the modules cannot be preloaded. Otherwise it is empty, or says why the helper has made no image.
 Result<std::string> read_template_outcome(const JobResult& helper);

@@ -41,8 +41,8 @@ class KeptTemplates : public ::testing::Test, public Helpers {
     const Request request{.argv = {"python3", "x"}, .principal = principal, .warm = {{module}}};
     const int before = makings_;
     std::optional<bool> is_warm;
-    const Ticket ticket =
-        templates.obtain(request, {}, {}, [&](Result<WarmStart> start) { is_warm = start.value().image != nullptr; });
+    const Ticket ticket = templates.obtain({std::make_shared<const Request>(request)}, {}, {},
+                                           [&](Result<WarmStart> start) { is_warm = start.value().image != nullptr; });
     loop_->run_until([&] { return is_warm.has_value(); });
     EXPECT_EQ(is_warm, is_sealed_);
     return makings_ > before;

@@ -19,7 +19,7 @@ std::string cause_of(const wire::Failure& failure) { return std::generic_categor
 
 Error explain_mount(const wire::Failure& failure, const SandboxSpec::Attachment& mount) {
   const auto in_part = [&](std::string_view part, const Error& error) {
-    const bool has_parts = mount.use && !mount.owner;
+    const bool has_parts = mount.use && !mount.owner && mount.use != HostAccess::Use::image;
     return error.with_code(ErrorCode::mount_failed)
         .with_field(has_parts ? formatted("{}.{}", mount.field, part) : mount.field);
   };
@@ -191,7 +191,7 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
     }
     case Step::cwd:
       return {Verdict::start_failed,
-              make_error(ErrorCode::cwd_failed, "cwd: cannot enter {}: {}", quote(request.cwd), cause)};
+              make_error(ErrorCode::cwd_failed, "cwd: cannot enter {}: {}", quote(command.working_folder()), cause)};
     case Step::warm:
       return {Verdict::start_failed,
               make_error(ErrorCode::warm_failed, "warm.python: cannot enter the template: {}", cause)};

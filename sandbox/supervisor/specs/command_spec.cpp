@@ -15,10 +15,10 @@ int64_t most_cores(const Limits& limits) {
 
 Result<> send_command(const CommandSpec& command, const StdinSource& input, RunnerWriter& writer) {
   const Request& request = *command.request;
-  auto environment = environment_of(request);
+  auto environment = command.environment();
   std::string strings;
   const auto add = [&](std::string_view text) { strings.append(text).push_back('\0'); };
-  add(job_path(request.cwd));
+  add(command.working_folder());
   add(environment["PATH"]);
   for (const std::string& argument : request.argv) add(argument);
   for (const auto& [name, value] : environment) add(formatted("{}={}", name, value));
@@ -32,7 +32,8 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .standard_input = command.is_streamed ? wire::Stdin::pipe : input.kind(),
                          .keep_files = command.keep_files,
                          .seal_home = command.seal_home,
-                         .is_warm = command.image != nullptr,
+                         .keep_layers = command.keep_layers,
+                         .is_warm = command.warm_image != nullptr,
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
@@ -90,21 +91,30 @@ Result<> send_files(const Request& request, const FileAccess& file_access, Runne
 
 }  // namespace
 
-std::map<std::string, std::string> environment_of(const Request& request) {
-  auto environment = request.env;
+std::map<std::string, std::string> CommandSpec::environment() const {
+  auto environment = request->env;
+  if (!request->network.allow.empty()) add_proxy_variables(request->network, environment);
+  if (defaults) environment.insert(defaults->env.begin(), defaults->env.end());
   environment.insert({{"PATH", std::string(default_search_path)},
                       {"HOME", std::string(home_path)},
                       {"USER", "job"},
                       {"LANG", "C.UTF-8"},
                       {"TMPDIR", "/tmp"}});
-  if (!request.network.allow.empty()) add_proxy_variables(request.network, environment);
   return environment;
+}
+
+std::string CommandSpec::working_folder() const {
+  return job_path(request->cwd.empty() && defaults ? defaults->cwd : request->cwd);
 }
 
 bool CommandSpec::is_small() const {
   size_t size = request->cwd.size();
   for (const std::string& argument : request->argv) size += argument.size() + 1;
   for (const auto& [name, value] : request->env) size += 2 * (name.size() + value.size() + 2);
+  if (defaults) {
+    size += defaults->cwd.size();
+    for (const auto& [name, value] : defaults->env) size += 2 * (name.size() + value.size() + 2);
+  }
   for (const Input& input : request->inputs) {
     const auto* bytes = std::get_if<Bytes>(&input.source);
     if (bytes == nullptr) return false;
@@ -130,7 +140,7 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
     sent.warnings.push_back(
         formatted("stdin is a pipe, not a file, because it is larger than {}", to_string(most_stdin_bytes)));
   sent.standard_input = input.take_stream();
-  RunnerWriter writer(socket, image ? image->get() : -1);
+  RunnerWriter writer(socket, warm_image ? warm_image->get() : -1);
   const auto send_all = [&]() -> Result<> {
     ENTOMB_TRY(send_command(*this, input, writer));
     ENTOMB_TRY(send_files(*request, file_access, writer, sent.warnings));

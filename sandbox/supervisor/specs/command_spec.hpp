@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/job/command_defaults.hpp"
 #include "core/job/file_piece.hpp"
 #include "sandbox/supervisor/specs/file_access.hpp"
 #include "sandbox/supervisor/specs/stdin_source.hpp"
@@ -13,15 +14,21 @@ struct CommandSpec {
 
   std::shared_ptr<const Request> request;  // A get has its path as argv[0].
   Action action = Action::execute;
+  std::shared_ptr<const CommandDefaults> defaults;       // May be null.
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
-  std::shared_ptr<const Fd> image;                       // For a warm start.
-  bool is_streamed = false;                              // The supervisor has a source of its own for a stdin pipe.
-  StdinSource::OwnFile own_stdin;                        // Takes the place of the request's stdin.
+  std::shared_ptr<const Fd> warm_image;
+  bool is_streamed = false;        // The supervisor has a source of its own for a stdin pipe.
+  StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);
   Size most_memory = unlimited_size;  // A further command cannot have more than its sandbox.
   bool confined = false;              // See wire::CommandSpec.
   bool keep_files = false;            // Init is to hand over the sandbox's files at the end.
+  bool keep_layers = false;           // See wire::CommandSpec.
   bool seal_home = false;             // See wire::CommandSpec.
+
+  // What its command starts with.
+  [[nodiscard]] std::map<std::string, std::string> environment() const;
+  [[nodiscard]] std::string working_folder() const;
 
   // Whether send() cannot block: it opens no file, and the socket's buffer takes all of it.
   [[nodiscard]] bool is_small() const;
@@ -34,9 +41,6 @@ struct CommandSpec {
   // report gives the cause.
   [[nodiscard]] Result<Sent> send(const FileAccess& file_access, int socket) const;
 };
-
-// The variables that its command starts with.
-std::map<std::string, std::string> environment_of(const Request& request);
 
 // The field that an input's number stands for, in a failure.
 std::string input_field(const Request& request, uint32_t index);

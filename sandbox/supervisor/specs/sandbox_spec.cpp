@@ -10,17 +10,28 @@ namespace {
 
 using Attachment = SandboxSpec::Attachment;
 
+// The launcher's root has links to the writable folders.
+bool leads_to_writable_folder(const std::string& path) {
+  constexpr std::string_view links[] = {"/run/shm/", "/run/lock/", "/var/lock/", "/var/run/lock/"};
+  return is_within(path, "/var/tmp") ||
+         std::ranges::any_of(links, [&](std::string_view link) { return path.starts_with(link); });
+}
+
+// Scratch has no target, and an image's is "/".
 bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all) {
-  const auto covers = [&](std::string_view folder) { return !folder.empty() && is_within(attachment.to, folder); };
-  constexpr std::string_view writable[] = {workspace_path, home_path, "/tmp", "/var/tmp", "/dev/shm"};
-  constexpr std::string_view links_to_those[] = {"/run/shm/", "/run/lock/", "/var/lock/", "/var/run/lock/"};
-  const auto leads_through = [&](std::string_view link) { return attachment.to.starts_with(link); };
-  return !attachment.to.empty() && std::ranges::none_of(writable, covers) &&
-         std::ranges::none_of(links_to_those, leads_through) &&
-         std::none_of(all.data(), &attachment, [&](const Attachment& earlier) { return covers(earlier.to); });
+  const auto covers = [&](const Attachment& earlier) {
+    return earlier.to.size() > 1 && is_within(attachment.to, earlier.to);
+  };
+  return attachment.to.size() > 1 && !is_in_writable_folder(attachment.to) &&
+         std::none_of(all.data(), &attachment, covers);
 }
 
 }  // namespace
+
+bool is_in_writable_folder(std::string_view path) {
+  constexpr std::string_view writable[] = {workspace_path, home_path, "/tmp", "/dev/shm"};
+  return std::ranges::any_of(writable, [&](std::string_view folder) { return is_within(path, folder); });
+}
 
 bool SandboxSpec::is_single_use() const {
   return std::any_of(attachments.begin(), attachments.end(), [](const Attachment& attachment) {
@@ -31,6 +42,7 @@ bool SandboxSpec::is_single_use() const {
 std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>& fds) {
   wire::BuildOrder order;
   order.piped_stdin = spec.piped_stdin;
+  order.as_root = spec.as_root;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
   order.explained = spec.explained;
@@ -46,7 +58,11 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   };
   std::string mount_points = spec.explained ? "explained" : "";
   for (const Attachment& attachment : spec.attachments) {
-    const bool in_root = is_in_root(attachment, spec.attachments);
+    // An image comes before all that is mounted in it.
+    if (attachment.kind == wire::Mount::Kind::image) order.image = static_cast<int>(order.mount_count);
+    const bool needs_mount_point = is_in_root(attachment, spec.attachments);
+    const bool in_image = needs_mount_point && order.image >= 0;
+    const bool in_root = needs_mount_point && !in_image && !leads_to_writable_folder(attachment.to);
     using enum wire::Mount::Origin;
     const auto origin = attachment.tree ? tree : attachment.owner ? closed_sandbox : host;
     if (origin != host)
@@ -54,7 +70,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
           ::fcntl((origin == tree ? *attachment.tree : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
     order.mounts.at(order.mount_count++) = {attachment.device,       attachment.inode, add_text(attachment.from),
                                             add_text(attachment.to), attachment.kind,  origin,
-                                            attachment.folder,       in_root};
+                                            attachment.folder,       in_root,          in_image};
     order.covers_cgroups |= attachment.to == "/sys" || is_within(attachment.to, "/sys/fs");
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }

@@ -28,6 +28,7 @@ struct SandboxSpec {
 
   bool open = false;  // It will run further commands.
   bool piped_stdin = false;
+  bool as_root = false;
   bool pinned = false;
   bool proxied = false;
   bool explained = false;
@@ -37,9 +38,13 @@ struct SandboxSpec {
 
   // Whether it holds something that only one job may use, or that should not be kept.
   [[nodiscard]] bool is_single_use() const;
-  [[nodiscard]] bool can_be_resident() const { return !open && !proxied && !explained && !is_single_use(); }
+  // Root could read the figures of the cgroups that a resident init keeps.
+  [[nodiscard]] bool can_be_resident() const { return !open && !as_root && !proxied && !explained && !is_single_use(); }
   auto operator<=>(const SandboxSpec&) const = default;
 };
+
+// Whether the normalised path lies in one of the folders that every job can write to.
+bool is_in_writable_folder(std::string_view path);
 
 // The bytes of a wire::BuildOrder. The fds that go with it are added to `fds`.
 std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>& fds);

@@ -7,6 +7,7 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/supervisor/specs/image_targets.hpp"
 #include "sandbox/supervisor/specs/owner_view.hpp"
 #include "sandbox/supervisor/specs/proxy_settings.hpp"
 
@@ -16,27 +17,30 @@ namespace {
 using Attachment = SandboxSpec::Attachment;
 using MountKind = wire::Mount::Kind;
 
-Result<> look_up(Attachment& attachment, const HostAccess& access, const JobIdentity& identity) {
-  if (attachment.owner) return success();
-  ENTOMB_LET(const Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
-                                             : open_at(AT_FDCWD, attachment.from, O_PATH));
+// Returns the source, unless that is a closed sandbox's.
+Result<Fd> look_up(Attachment& attachment, bool as_root, const HostAccess& access, const JobIdentity& identity) {
+  if (attachment.owner) return Fd();
+  ENTOMB_LET(Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
+                                       : open_at(AT_FDCWD, attachment.from, O_PATH));
   struct stat status{};
   ::fstat(source.get(), &status);
   attachment.folder = S_ISDIR(status.st_mode);
   attachment.device = status.st_dev;
   attachment.inode = status.st_ino;
-  const bool overlay = attachment.kind == MountKind::overlay;
-  if (!attachment.folder && (overlay || !S_ISREG(status.st_mode))) {
+  const bool is_image = attachment.kind == MountKind::image;
+  const bool is_written = attachment.kind == MountKind::overlay || (is_image && as_root);
+  if (!attachment.folder && (is_written || is_image || !S_ISREG(status.st_mode))) {
     return make_error(ErrorCode::system, "{} is {} a folder", quote(attachment.from),
-                      overlay ? "not" : "neither a file nor");
+                      is_written || is_image ? "not" : "neither a file nor")
+        .with_fix(is_image ? "an archive is written docker-archive:FILE" : "");
   }
-  if (!identity.privileged || status.st_uid == identity.uid || !(overlay || attachment.use == HostAccess::Use::repo)) {
-    return success();
-  }
+  const bool is_read_by_helper =
+      attachment.use == HostAccess::Use::repo || (attachment.use == HostAccess::Use::image && !is_image);
+  if (!identity.privileged || status.st_uid == identity.uid || !(is_written || is_read_by_helper)) return source;
   auto tree = mount_as_owner(source, identity);
   if (tree) attachment.tree = std::make_shared<const Fd>(std::move(tree.value()));
-  // A repository that all may read does without.
-  if (tree || !overlay) return success();
+  // What all may read does without.
+  if (tree || !is_written) return source;
   return make_error(ErrorCode::system, "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
                     quote(attachment.from), tree.error().message, identity.uid);
 }
@@ -65,7 +69,6 @@ void add_attachments(const Request& request, const FileAccess& file_access, Sour
     attachments.push_back({"network: the CA certificates ($SSL_CERT_FILE, or the host's)", *bundle,
                            std::string(certificates_path), MountKind::read_only, std::nullopt});
   }
-  std::ranges::sort(attachments, {}, &Attachment::to);
 }
 
 }  // namespace
@@ -77,6 +80,7 @@ bool has_host_sources(const Request& request) {
 
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity) {
+  spec.as_root = request.is_root();
   spec.pinned = !request.limits.cores.empty();
   spec.proxied = !request.network.allow.empty();
   spec.explained = request.explain;
@@ -87,11 +91,17 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
     sources.scratch.emplace(std::move(scratch));
   }
   add_attachments(request, file_access, sources);
-  size_t text_size = 0;
-  for (Attachment& attachment : sources.spec.attachments) {
-    ENTOMB_TRY(in_field(attachment.field, ErrorCode::mount_failed, look_up(attachment, file_access.access, identity)));
-    text_size += attachment.from.size() + attachment.to.size() + 2;
+  auto& attachments = sources.spec.attachments;
+  Fd image;
+  for (Attachment& attachment : attachments) {
+    ENTOMB_LET(Fd source, in_field(attachment.field, ErrorCode::mount_failed,
+                                   look_up(attachment, request.is_root(), file_access.access, identity)));
+    if (attachment.kind == MountKind::image) image = std::move(source);
   }
+  if (image) ENTOMB_TRY(resolve_targets_in_image(image, attachments));
+  std::ranges::stable_sort(attachments, {}, &Attachment::to);
+  size_t text_size = 0;
+  for (const Attachment& attachment : attachments) text_size += attachment.from.size() + attachment.to.size() + 2;
   if (text_size > sizeof(wire::BuildOrder::text)) {
     return make_error(ErrorCode::invalid_request, "mounts: the paths are longer than {} bytes in all",
                       sizeof(wire::BuildOrder::text));

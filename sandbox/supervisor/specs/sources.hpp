@@ -15,7 +15,8 @@ struct Sources {
 // Whether find_sources() touches the host, and so can block.
 bool has_host_sources(const Request& request);
 
-// `spec` brings what the request does not say: whether it is open, a piped stdin, and a helper's attachments.
+// `spec` brings what the request does not say: whether it is open, a piped stdin, and the attachments of a helper or of
+// an image and caches.
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity);
 

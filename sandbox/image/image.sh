@@ -1,0 +1,83 @@
+# shellcheck shell=bash disable=SC2153
+# Entomb's work on images and caches. It runs as a job: image.sh fetch|store. It answers in lines of "WORD VALUE".
+set -euo pipefail
+export LC_ALL=C
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+# Unpacks $SOURCE into /workspace/root, unless its digest is among the $KNOWN ones. A registry's image is $REPOSITORY
+# with a tag, and stdin has its credentials. This job can write only to its own capped workspace.
+fetch() {
+  command -v skopeo >/dev/null && command -v umoci >/dev/null || fail "it takes skopeo and umoci under /usr; install both"
+  cat >/tmp/auth.json
+  local access=(--authfile /tmp/auth.json "--tls-verify=$VERIFY") digest platform
+  skopeo inspect "${access[@]}" --raw "$SOURCE" >/tmp/manifest
+  digest=sha256:$(sha256sum </tmp/manifest | cut -c-64)
+  echo "digest $digest"
+  [[ $KNOWN != *$digest* ]] || return 0
+  [[ -z $REPOSITORY ]] || SOURCE=$REPOSITORY@$digest # The tag may move meanwhile.
+
+  platform=$(skopeo inspect "${access[@]}" --no-tags --format '{{.Os}}/{{.Architecture}}' "$SOURCE")
+  [[ $platform == "$PLATFORM" ]] || fail "it is an image for $platform, and this host is $PLATFORM"
+  skopeo --insecure-policy copy "${access[@]/--/--src-}" --retry-times 2 --dest-oci-accept-uncompressed-layers \
+    "$SOURCE" oci:/tmp/layout:image >&2
+  echo "config $(skopeo inspect --config oci:/tmp/layout:image | base64 -w0)"
+  echo "Unpacking" >&2
+  umoci --log error raw unpack --rootless --image /tmp/layout:image /workspace/root
+  rm -r /tmp/layout
+}
+
+# list FOLDER: the type and the path of all that it holds.
+list() { find "$1" -mindepth 1 -printf '%y%P\0' | sort -z; }
+
+# copy FROM TO: files, folders and links, without other mounts. tar replaces a file and never writes into one, so what
+# TO shares with another tree stays as it is. The archive also goes to stdout.
+copy() {
+  cd "$1"
+  {
+    find . -xdev -type l -print0 -o ! -readable -prune -fprint /tmp/unreadable -o -type f,d -print0 | sort -z |
+      tar --create --null --no-recursion --files-from=- --sparse --format=posix \
+        --pax-option=exthdr.name=%d/PaxHeaders/%f,delete=atime,delete=ctime |
+      { head -c "$MOST" && if (($(head -c1 | wc -c))); then touch /tmp/too_large; fi; } |
+      tee /dev/fd/3 |
+      tar --extract --directory="$2" --preserve-permissions --no-same-owner --delay-directory-restore --warning=none
+  } 3>&1
+  chmod u+rwx "$2"
+}
+
+# Prints all that tells the new tree from any other.
+fill() {
+  echo "$IDENTITY"
+  [[ -z $BASE ]] || cp --archive --link "$BASE/." "$NEW"
+  if [[ $BASE && $MERGED ]]; then
+    list "$NEW" >/tmp/before
+    list "$MERGED" >/tmp/after
+    comm -z -23 /tmp/before /tmp/after | cut -z -c2- | tee /tmp/deleted
+    (cd "$NEW" && xargs -0r rm -rf -- </tmp/deleted)
+  fi
+  [[ -z $CHANGES ]] || copy "$CHANGES" "$NEW"
+  [[ $WORKSPACE ]] || return 0
+  rm -rf "$NEW/workspace"
+  mkdir "$NEW/workspace"
+  copy "$WORKSPACE" "$NEW/workspace"
+}
+
+# Fills $NEW with links to the files of $BASE, less what $MERGED lacks, with $CHANGES on top, and with $WORKSPACE as its
+# workspace. Any of those four may be empty. Past $MOST bytes it says too_large.
+store() {
+  if [[ $IF_CHANGED && -z $(find "$CHANGES" -mindepth 1 -print -quit) ]]; then
+    echo unchanged
+    return
+  fi
+  trap '[[ ! -e /tmp/too_large ]] || echo too_large' EXIT
+  fill | sha256sum >/tmp/digest
+  echo "digest sha256:$(cut -c-64 /tmp/digest)"
+  du --summarize --block-size=1 "$NEW" | sed 's/\t.*//; s/^/bytes /'
+  [[ ! -s /tmp/unreadable ]] ||
+    echo "warning left out what the job's user cannot read, such as $(head -1 /tmp/unreadable)"
+}
+
+"$1"

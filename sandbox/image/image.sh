@@ -22,8 +22,9 @@ fetch() {
 
   platform=$(skopeo inspect "${access[@]}" --no-tags --format '{{.Os}}/{{.Architecture}}' "$SOURCE")
   [[ $platform == "$PLATFORM" ]] || fail "it is an image for $platform, and this host is $PLATFORM"
-  skopeo --insecure-policy copy "${access[@]/--/--src-}" --retry-times 2 --dest-oci-accept-uncompressed-layers \
-    "$SOURCE" oci:/tmp/layout:image >&2
+  # umoci reads only gzip. A layer that has it already is left as it is.
+  skopeo --insecure-policy copy "${access[@]/--/--src-}" --retry-times 2 \
+    --dest-compress-format gzip --dest-compress-level 1 "$SOURCE" oci:/tmp/layout:image >&2
   echo "config $(skopeo inspect --config oci:/tmp/layout:image | base64 -w0)"
   echo "Unpacking" >&2
   umoci --log error raw unpack --rootless --image /tmp/layout:image /workspace/root

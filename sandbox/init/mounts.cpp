@@ -3,6 +3,8 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "sandbox/init/image_root.hpp"
 #include "sandbox/system/mounting.hpp"
 
@@ -26,11 +28,11 @@ constexpr WritableFolder writable_folders[] = {
 
 // In the root of the workspace's file system, which is the current folder, and which the job cannot reach.
 constexpr const char* layers_folder = "layers";
+constexpr const char* layer_names[] = {"/lower", "/upper", "/work", "/merged"};
 
 Try<Text> make_layers(uint32_t index) {
   const Text layers(layers_folder, "/", index);
-  for (const char* name : {"/lower", "/upper", "/work", "/merged"})
-    ENTOMB_TRY(make_path(Step::overlay, Text(layers.view(), name).c_str(), true));
+  for (const char* name : layer_names) ENTOMB_TRY(make_path(Step::overlay, Text(layers.view(), name).c_str(), true));
   return layers;
 }
 
@@ -54,17 +56,22 @@ bool has_scratch(const wire::BuildOrder& order) {
   return order.mount_count > 0 && order.mounts[0].kind == MountKind::scratch;
 }
 
-Text tmpfs_options(wire::WorkspaceCaps caps) {
-  return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + std::size(writable_folders) + 1);
-}
-
 bool has_writable_root(const wire::BuildOrder& order) { return order.as_root && order.image >= 0; }
+
+// The folders that init makes are not the job's files.
+Text tmpfs_options(const wire::BuildOrder& order, wire::WorkspaceCaps caps) {
+  const auto mounts = std::span(order.mounts).first(order.mount_count);
+  const auto overlays = static_cast<uint64_t>(std::ranges::count(mounts, MountKind::overlay, &wire::Mount::kind) +
+                                              (has_writable_root(order) ? 1 : 0));
+  const uint64_t for_layers = overlays == 0 ? 0 : 1 + overlays * (1 + std::size(layer_names));
+  return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + 1 + std::size(writable_folders) + for_layers);
+}
 
 Try<> mount_workspace_system(const wire::BuildOrder& order, const MountSources& sources) {
   if (has_scratch(order)) {
     ENTOMB_TRY(attach(Step::workspace, sources[0].get(), "/tmp"));
   } else {
-    const Text options = tmpfs_options(order.workspace);
+    const Text options = tmpfs_options(order, order.workspace);
     ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
   }
   return success();
@@ -151,7 +158,7 @@ Try<> show_layers() {
 Try<> set_workspace_caps(const wire::BuildOrder& order, wire::WorkspaceCaps caps) {
   if (has_scratch(order)) return success();
   constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV;
-  return check(Step::workspace_caps, ::mount(nullptr, ".", nullptr, flags, tmpfs_options(caps).c_str()));
+  return check(Step::workspace_caps, ::mount(nullptr, ".", nullptr, flags, tmpfs_options(order, caps).c_str()));
 }
 
 }  // namespace entomb::launcher

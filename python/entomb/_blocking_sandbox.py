@@ -110,10 +110,10 @@ class BlockingSandbox:
     def get(self, path: HostPath, to: HostPath, *, overwrite: bool = False) -> list[Path]:
         return self._thread.complete(self._sandbox.get(path, to, overwrite=overwrite))
 
-    def close(self) -> Result:
+    def close(self, *, save: str | None = None) -> Result:
         async def close_all() -> Result:
             try:
-                self.result = await self._sandbox.close()
+                self.result = await self._sandbox.close(save=save)
                 return await adopt_at_once(self._supervisor, self.result, self._adopt_to, self._overwrite)
             finally:
                 await self._supervisor.__aexit__()

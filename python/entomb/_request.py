@@ -93,6 +93,16 @@ class Warm:
 
 
 @dataclass(frozen=True)
+class Cache:
+    """A folder at `to` that lasts from job to job."""
+
+    name: str
+    to: str
+    _: KW_ONLY
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
 class Request:
     """The request JSON, field for field.
 
@@ -123,6 +133,12 @@ class Request:
     labels: Mapping[str, str] | None = None
     explain: bool = False
     warm: Warm | None = None
+    image: HostPath | None = None
+    image_credential: HostPath | None = None
+    image_addresses: Sequence[str] = ()
+    user: str | None = None
+    save: str | None = None
+    caches: Sequence[Cache] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -140,6 +156,10 @@ class Request:
                 "diff": self.diff or None,
                 "explain": self.explain or None,
                 "warm": self.warm and _given({"python": _each("python", self.warm.python, str)}),
+                "image": None if self.image is None else _image(self.image),
+                "image_credential": None if self.image_credential is None else _absolute(self.image_credential),
+                "image_addresses": _each("image_addresses", self.image_addresses, str),
+                "caches": _each("caches", self.caches, vars),
                 "limits": self.limits and _given({name: _limit(value) for name, value in vars(self.limits).items()}),
             }
         )
@@ -169,6 +189,12 @@ class Fields(TypedDict, total=False):
     labels: Mapping[str, str] | None
     explain: bool
     warm: Warm | None
+    image: HostPath | None
+    image_credential: HostPath | None
+    image_addresses: Sequence[str]
+    user: str | None
+    save: str | None
+    caches: Sequence[Cache]
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]
@@ -208,6 +234,16 @@ def _absolute(path: HostPath) -> str:
     # Not abspath, which would drop the "." that fills the workspace, and misread ".." after a link.
     text = os.fspath(path)
     return text if not text or os.path.isabs(text) else os.path.join(os.getcwd(), text)
+
+
+def _image(image: HostPath) -> str:
+    """A pathlib.Path is a folder. In text, a slash tells a path from a stored name."""
+    if not isinstance(image, str):
+        return _absolute(image)
+    for transport in ("oci:", "docker-archive:"):
+        if image.startswith(transport):
+            return transport + _absolute(image.removeprefix(transport))
+    return _absolute(image) if ("/" in image and "://" not in image) or image in (".", "..") else image
 
 
 def _source(source: Stdin) -> Document:

@@ -112,6 +112,7 @@ class Result:
     skipped: tuple[Skipped, ...] = ()
     network: tuple[Traffic, ...] = ()
     denied: tuple[Denial, ...] | None = None
+    image: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -145,8 +146,9 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         document = {"version": 1, **_write(self)}
-        if self.denied is None:
-            del document["denied"]
+        for name in ("denied", "image"):
+            if document[name] is None:
+                del document[name]
         return document
 
 

@@ -108,10 +108,13 @@ class Sandbox:
                 await self._get(path, writer.write)
         return writer.written
 
-    async def close(self) -> Result:
-        """Ends every process, collects the files, and returns `result`. A cancellation waits for that."""
-        if self.result is None:
-            call = (await self._connect()).start("close", self._address)
+    async def close(self, *, save: str | None = None) -> Result:
+        """Ends every process, collects the files, and returns `result`. A cancellation waits for that.
+
+        With `save`, its root and workspace are stored as an image of that name.
+        """
+        if self.result is None or save is not None:
+            call = (await self._connect()).start("close", self._address | ({} if save is None else {"save": save}))
             await outlast(call.ended)
             self.result = Result.from_json(await call.answer())
         return self.result

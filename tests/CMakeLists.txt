@@ -5,7 +5,7 @@ include(GoogleTest)
 add_compile_options(-O0 -Wno-conversion)
 
 add_executable(entomb_tests)
-add_folders(entomb_tests support unit system server network release soak warm)
+add_folders(entomb_tests support unit system server network release soak warm image)
 target_link_libraries(entomb_tests PRIVATE entomb_ring GTest::gmock_main ${SECCOMP_LIBRARY})
 target_include_directories(entomb_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sandbox)
 target_compile_definitions(entomb_tests PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>"

@@ -11,14 +11,15 @@ build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" l
   libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
-  curl ca-certificates openssl python3-pip python3-numpy iproute2 groff-base)
+  curl ca-certificates openssl python3-pip python3-numpy iproute2 groff-base
+  skopeo umoci docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev)
 # Some builds of Node.js bring their own npm, and conflict with the package.
 [[ -x /usr/bin/npm ]] || test_packages+=(npm)
 sanitizer_packages=("clang-$clang" "libclang-rt-$clang-dev")
 vm_packages=(qemu-system-x86 busybox-static cpio)
 guest_packages=(mmdebstrap python3-yaml)
 lint_packages=("clang-format-$clang" "clang-tidy-$clang" shellcheck)
-bench_packages=(bubblewrap)
+bench_packages=(bubblewrap runc)
 
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
@@ -41,6 +42,20 @@ other_pythons() {
     echo "dev: installing Python $version into $1, for one test" >&2
     micromamba create --quiet --yes --prefix "$1/$version" --channel conda-forge "python=$version" >&2
   done
+}
+
+# debian_image FOLDER: a small Debian as root.tar, and beside it a mirror of the packages that a test installs in it.
+debian_image() {
+  [[ ! -d $1 ]] || return 0
+  echo "dev: building a Debian image in $1, for one test" >&2
+  mkdir -p "$1.part/mirror"
+  # shellcheck disable=SC2016
+  as_root mmdebstrap --quiet --variant=apt --include=passwd --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
+    --customize-hook='rm -f "$1"/var/cache/apt/archives/*.deb' \
+    --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends tcc libc6-dev make python3-pip' \
+    --customize-hook="cp \"\$1\"/var/cache/apt/archives/*.deb '$1.part/mirror'" bookworm - >"$1.part/root.tar"
+  (cd "$1.part/mirror" && dpkg-scanpackages . >Packages 2>/dev/null)
+  mv "$1.part" "$1"
 }
 
 need() {

@@ -17,6 +17,7 @@ import struct
 import subprocess
 import sys
 import threading
+import urllib.parse
 
 PUBLIC, PUBLIC_V6, PRIVATE = "203.0.113.7", "2001:db8::7", "10.9.8.7"
 SECRET = "s3cr3t:with $odd `bytes`"
@@ -70,7 +71,7 @@ class Web(http.server.SimpleHTTPRequestHandler):
         pass
 
     def translate_path(self, path: str) -> str:
-        return "www" + path + ("index.html" if path.endswith("/") else "")
+        return "www" + urllib.parse.unquote(path) + ("index.html" if path.endswith("/") else "")
 
     def reply(self, status: int, body: bytes, headers: dict[str, str] | None = None) -> None:
         self.send_response(status)

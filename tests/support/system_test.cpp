@@ -32,6 +32,9 @@ void SystemTest::SetUp() {
   ASSERT_NE(::mkdtemp(folder_.data()), nullptr);
   ASSERT_EQ(::chown(folder_.c_str(), user(), user()), 0);
   ASSERT_EQ(::chmod(folder_.c_str(), 0755), 0);
+  if (user() != inner_root_user) return;
+  write("image/root/.profile", "");
+  for (const std::string name : {"bin", "lib", "lib64"}) fs::create_symlink("usr/" + name, path("image/" + name));
 }
 
 void SystemTest::TearDown() {
@@ -68,6 +71,9 @@ Process SystemTest::start(Words arguments, const Launch& launch) {
 
 Words SystemTest::run_words(const std::string& script, Words flags) {
   flags.insert(flags.begin(), "run");
+  if (user() == inner_root_user)
+    flags.insert(flags.end(),
+                 {"--user", "root", "--image", "./image", "--mount", "/usr", "--mount", "/etc/alternatives"});
   if (user() == warm_user) {
     flags.insert(flags.end(), {"--warm-python", "colorsys,signal", "--", "python3", "-c", become_bash, script});
   } else {
@@ -77,6 +83,11 @@ Words SystemTest::run_words(const std::string& script, Words flags) {
 }
 
 std::string SystemTest::request_line(std::string_view script, std::string_view fields) {
+  if (user() == inner_root_user) {
+    return test::request_line(script,
+                              formatted(R"("user": "root", "image": "./image", "mounts": [{{"from": "/usr"}}]{}{})",
+                                        fields.empty() ? "" : ", ", fields));
+  }
   if (user() != warm_user) return test::request_line(script, fields);
   return formatted(R"({{"warm": {{"python": ["colorsys", "signal"]}}, "argv": ["python3", "-c", {}, {}]{}{}}})"
                    "\n",

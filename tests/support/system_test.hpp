@@ -25,6 +25,8 @@ constexpr uid_t root_user = 0;
 constexpr uid_t ordinary_user = 43210;
 // An ordinary user whose scripts start warm, as a Python program that executes bash.
 constexpr uid_t warm_user = 43211;
+// An ordinary user whose scripts run as root, on an image that has the host's /usr mounted.
+constexpr uid_t inner_root_user = 43212;
 
 // How a program is started.
 struct Launch {
@@ -75,7 +77,9 @@ void mount_privately(const char* source, const char* target, const char* type, u
                      const char* options);
 
 inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) {
-  return info.param == root_user ? "root" : info.param == warm_user ? "warm" : "user";
+  if (info.param == warm_user) return "warm";
+  if (info.param == inner_root_user) return "inner_root";
+  return info.param == root_user ? "root" : "user";
 }
 
 // Defines a suite whose tests run once as root and once as an ordinary user.
@@ -83,10 +87,10 @@ inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) {
   struct Name : SystemTest {}; \
   INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user), user_name)
 
-// The same, and once more with jobs that start warm.
-#define WARM_TOO_SUITE(Name)   \
+// The same, and again with jobs that start warm, and with jobs that are root inside.
+#define EVERY_WAY_SUITE(Name)  \
   struct Name : SystemTest {}; \
-  INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user, warm_user), user_name)
+  INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user, warm_user, inner_root_user), user_name)
 
 // For tests that are slow, and in which the user makes no difference.
 #define ORDINARY_USER_SUITE(Name) \

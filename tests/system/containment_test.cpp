@@ -4,13 +4,14 @@
 #include <sys/stat.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "core/base/files.hpp"
 #include "tests/support/system_test.hpp"
 
 namespace entomb::test {
 
-WARM_TOO_SUITE(Containment);
+EVERY_WAY_SUITE(Containment);
 
 TEST_P(Containment, HostFileCannotBeReadOrWritten) {
   const std::string file = write("secret", "original", 0666);
@@ -27,7 +28,9 @@ TEST_P(Containment, OnlyFourPlacesAreWritable) {
   const Document result =
       job(R"(for d in / /usr /etc /dev /home /var /run /root /sys /sys/fs/cgroup /workspace /tmp /dev/shm ~; do
                                    touch $d/x 2>/dev/null && echo $d; done; touch /dev/null /usr/x)");
-  EXPECT_EQ(result.out(), "/workspace\n/tmp\n/dev/shm\n/home/job\n");
+  EXPECT_EQ(result.out(), user() == inner_root_user ? "/\n/etc\n/home\n/root\n/workspace\n/tmp\n/dev/shm\n/root\n"
+                                                    : "/workspace\n/tmp\n/dev/shm\n/home/job\n");
+  EXPECT_FALSE(std::filesystem::exists(path("image/x")));
   EXPECT_THAT(result.err(), AllOf(HasSubstr("/dev/null': Read-only"), HasSubstr("/usr/x': Read-only")));
 }
 
@@ -89,7 +92,7 @@ pty = os.openpty()
 subprocess.run(['bash', '-c', os.environ['LOOK'] + ' >&2; exec -a marked sleep 999'])
 )");
   const std::string look =
-      R"((ls {/workspace,/tmp,/dev/shm,~}/mark /dev/pts/0 2>/dev/null | wc -l; grep -c 10E1 /proc/net/tcp
+      R"((ls {/workspace,/tmp,/dev/shm,/home/job}/mark /dev/pts/0 2>/dev/null | wc -l; grep -c 10E1 /proc/net/tcp
       grep -c @mark /proc/net/unix; grep -c '^ *77 ' /proc/sysvipc/shm; grep -lx python3 /proc/[0-9]*/comm | wc -l) | xargs)";
   Process supervisor = start({"batch", "-j", "2", "-"});
   supervisor.write(request_line(hold, R"("env": {"LOOK": )" + as_json(look) + "}"));
@@ -107,7 +110,7 @@ TEST_P(Containment, EveryNamespaceIsNewAndNoPrivilegeIsLeft) {
   EXPECT_EQ(std::count(inside.begin(), inside.end(), '\n'), 7);
   for (std::string space; host >> space;) EXPECT_THAT(inside, Not(HasSubstr(space)));
   EXPECT_EQ(job("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | xargs printf '%x '").out(),
-            "0 0 0 0 0 1 2 ");
+            user() == inner_root_user ? "0 2 2 2 0 1 2 " : "0 0 0 0 0 1 2 ");  // Root has CAP_DAC_OVERRIDE.
 }
 
 TEST_P(Containment, JobIsNotRootOnTheHost) {

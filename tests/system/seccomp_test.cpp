@@ -8,7 +8,7 @@
 
 namespace entomb::test {
 
-WARM_TOO_SUITE(Seccomp);
+EVERY_WAY_SUITE(Seccomp);
 
 namespace {
 

@@ -6,7 +6,7 @@
 
 namespace entomb::test {
 
-WARM_TOO_SUITE(Verdicts);
+EVERY_WAY_SUITE(Verdicts);
 
 TEST_P(Verdicts, ExitSignalAndDeadlineDiffer) {
   EXPECT_EQ(Document(entomb({"run", "--json", "--", "python3", "-c", "import os; os.abort()"}).out).ending(),
@@ -92,7 +92,8 @@ TEST_P(Verdicts, OneCapCoversEveryWritableFolder) {
   EXPECT_EQ(bytes.out(), "ok\nok\nok\n");
   EXPECT_EQ(bytes["/limits_hit"], R"(["workspace"])");
   const Document files = job("touch {1..5} /tmp/{1..9}; ls . /tmp | grep -c '^[0-9]'", {"--files", "10"});
-  EXPECT_EQ(files.out(), "10\n");
+  // An overlay takes a few files itself.
+  EXPECT_THAT(files.out(), ::testing::MatchesRegex(user() == inner_root_user ? "[5-9]\n" : "10\n"));
   EXPECT_EQ(files["/limits_hit"], R"(["files"])");
 }
 

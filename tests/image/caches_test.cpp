@@ -1,0 +1,81 @@
+#include "tests/image/image_test.hpp"
+
+namespace entomb::test {
+
+struct Caches : WithImages<ServerTest> {
+  static Words with_cache(Words flags = {}, const std::string& cache = "c:/opt/c") {
+    flags.insert(flags.end(), {"--state", "state", "--cache", cache});
+    return flags;
+  }
+  std::string look() { return job("cd /opt/c; grep -r . | sort | xargs", with_cache({}, "c:/opt/c:ro")).out(); }
+};
+INSTANTIATE_TEST_SUITE_P(As, Caches, ::testing::Values(root_user, ordinary_user), user_name);
+
+TEST_P(Caches, ArePublishedOnlyAfterExitZero) {
+  EXPECT_EQ(look(), "\n");
+  EXPECT_EQ(job("cd /opt/c; mkdir d; echo 1 | tee a b d/e", with_cache()).ending(), "exited 0");
+  EXPECT_EQ(job("cd /opt/c; echo 2 >>a; rm b; exit 1", with_cache()).ending(), "exited 1");
+  EXPECT_EQ(job("cd /opt/c; echo 3 >>a; kill -9 $$", with_cache()).ending(), "signaled SIGKILL");
+  EXPECT_THAT(job("touch /opt/c/x", with_cache({}, "c:/opt/c:ro")).err(), HasSubstr("Read-only"));
+  EXPECT_EQ(look(), "a:1 b:1 d/e:1\n");
+  EXPECT_EQ(job("cd /opt/c; echo 4 >>a; rm b", with_cache())["/warnings"], "[]");
+  EXPECT_EQ(look(), "a:1 a:4 d/e:1\n");
+  EXPECT_EQ(count_trees(), 1);
+
+  EXPECT_EQ(job("ls /opt/c", with_cache({"--as", "other"})).out(), "");
+  EXPECT_EQ(names("cache", {"--as", "other"}) + "/" + names("cache") + "/" + names("image"), "/c/");
+  EXPECT_EQ(stored({"cache", "rm", "c"}).status, 0);
+  EXPECT_EQ(look(), "\n");
+  EXPECT_EQ(count_trees(), 0);
+}
+
+TEST_P(Caches, EachJobHasItsOwnViewAndTheLastToEndWins) {
+  ASSERT_EQ(job("echo 0 >/opt/c/a", with_cache()).ending(), "exited 0");
+  Process slow = start(run_words("cd /opt/c; echo started; read; cat *; echo slow >b", with_cache({"-i"})));
+  ASSERT_EQ(slow.read_line(), "started");
+  EXPECT_EQ(job("cd /opt/c; echo quick >a; echo quick >c", with_cache()).ending(), "exited 0");
+  EXPECT_EQ(look(), "a:quick c:quick\n");
+  EXPECT_EQ(slow.finish().out, "0\n");
+  EXPECT_EQ(look(), "a:0 b:slow\n");
+  EXPECT_EQ(count_trees(), 1);
+}
+
+TEST_P(Caches, ConcurrentJobsNeverMixTheirFiles) {
+  std::string lines;
+  for (int i = 0; i < 12; ++i)
+    lines += request_line(formatted("cd /opt/c; cmp -s a b || [ ! -e a ] && echo {} | tee a >b", i));
+  for (const Document& result : batch(lines, with_cache({"-j", "4"})))
+    EXPECT_EQ(result.ending() + result["/warnings"], "exited 0[]");
+  EXPECT_THAT(look(), ::testing::MatchesRegex("a:[0-9]+ b:[0-9]+\n"));
+}
+
+TEST_P(Caches, OnePastItsCapStaysAsItWas) {
+  const Words flags = with_cache({"--cache-size", "1MiB"});
+  ASSERT_EQ(job("head -c 600000 /dev/zero >/opt/c/first", flags)["/warnings"], "[]");
+  const Document result = job("head -c 600000 /dev/zero >/opt/c/second", flags);
+  EXPECT_EQ(result.ending(), "exited 0");
+  EXPECT_EQ(result["/warnings/0"], "the cache 'c' stays as it was: it is larger than 1MiB");
+  EXPECT_EQ(job("ls /opt/c", flags).out(), "first\n");
+}
+
+TEST_P(Caches, JobCannotSwapItsCacheForAnotherFolder) {
+  write("data/private", "");
+  const Document result = job("echo 1 >a/c/f; chmod 0 a/c; mv a b; mkdir a; ln -s /opt/data a/c",
+                              with_cache({"--mount", "data:/opt/data"}, "c:a/c"));
+  EXPECT_EQ(result.ending() + result["/warnings"], "exited 0[]");
+  EXPECT_EQ(look(), "f:1\n");
+}
+
+TEST_P(Caches, SecondGoBuildCompilesNothing) {
+  write("app/go.mod", "module app\n");
+  write("app/main.go", "package main\nfunc main() {}\n");
+  const auto count_compiled = [&] {
+    const Document result = job("cd app; go build -x -o /dev/null . 2>&1 | grep -c '/compile '",
+                                with_cache({"--input", "app"}, "go:~/.cache/go-build"));
+    return std::stoi(result.out());
+  };
+  EXPECT_GT(count_compiled(), 0);
+  EXPECT_EQ(count_compiled(), 0);
+}
+
+}  // namespace entomb::test

@@ -1,0 +1,116 @@
+// Debian's docker-registry, in a network that leads nowhere else.
+
+#include "tests/image/image_test.hpp"
+#include "tests/network/network_test.hpp"
+
+namespace entomb::test {
+
+struct Registries : WithImages<NetworkTest> {
+  void TearDown() override {
+    registry_.reset();
+    NetworkTest::TearDown();
+  }
+
+  // It listens on port 5000 of every address, and has oci:image:it as team/app:1. `settings` go beneath "http:".
+  void start_registry(const std::string& settings = "", const std::string& login = "") {
+    write("registry.yml", formatted("version: 0.1\nlog: {{level: error, accesslog: {{disabled: true}}}}\n"
+                                    "storage: {{filesystem: {{rootdirectory: {}}}}}\nhttp:\n  addr: :5000\n{}\n",
+                                    path("registry"), settings));
+    registry_.emplace(start_program({"/usr/bin/docker-registry", "serve", "registry.yml"},
+                                    {.prepare = in_world().prepare, .user = root_user}));
+    shell(
+        "for i in {1..600}; do (: </dev/tcp/127.0.0.1/5000) 2>/dev/null && break; sleep .1; done; skopeo copy -q "
+        "--dest-tls-verify=false " +
+        login + " oci:image:it docker://127.0.0.1:5000/team/app:1");
+  }
+  void stop_registry() { registry_.reset(); }
+
+ private:
+  std::optional<Process> registry_;
+};
+INSTANTIATE_TEST_SUITE_P(As, Registries, ::testing::Values(ordinary_user), user_name);
+
+TEST_P(Registries, JobPullsOnlyWhatItNamesAndLacks) {
+  const std::string digest = make_layout("image", {busybox_layer});
+  start_registry();
+  EXPECT_EQ(on("app:1", "true", {}, in_world()).ending(), "refused image_failed");
+  const Document first = on("docker://127.0.0.1:5000/team/app:1", "echo ran", {}, in_world());
+  EXPECT_EQ(first.out() + first["/image"] + first["/network/0/fetch"], "ran\n" + digest + "true") << first;
+  EXPECT_EQ(on("docker://localhost:5000/team/app@" + digest, "true", {}, in_world())["/image"], digest);
+  EXPECT_THAT(on("docker://localhost:5000/team/app:2", "true", {}, in_world()).message(),
+              HasSubstr("manifest unknown"));
+  stop_registry();
+  EXPECT_EQ(on("docker://127.0.0.1:5000/team/app:1", "echo ran", {}, in_world()).out(), "ran\n");
+  EXPECT_EQ(count_trees(), 1);
+}
+
+TEST_P(Registries, PasswordAndCertificateAreCheckedAndReachNoJob) {
+  make_layout("image", {busybox_layer});
+  shell("htpasswd -Bbc passwords me 'hunter2:x' 2>/dev/null");
+  start_registry("  tls: {certificate: certificate.pem, key: key.pem}\nauth: {htpasswd: {realm: r, path: passwords}}",
+                 "--dest-creds me:hunter2:x");
+  write("right", "\xEF\xBB\xBFme:hunter2:x\r\n");
+  write("wrong", "me:hunter2");
+  const std::string image = "docker://www.example.org:5000/team/app:1";
+  EXPECT_THAT(on(image, "true", {}, in_world()).message(), HasSubstr("--image-credential"));
+  EXPECT_THAT(on(image, "true", {"--image-credential", "wrong"}, in_world()).message(),
+              AllOf(HasSubstr("authentication required"), Not(HasSubstr("hunter2"))));
+  EXPECT_THAT(on(image, "true", {"--image-credential", "right"}, in_world(false)).message(), HasSubstr("certificate"));
+  const std::string inside = "docker://private.example.org:5000/team/app:1";
+  EXPECT_THAT(on(inside, "true", {"--image-credential", "right"}, in_world()).message(), HasSubstr("--image-address"));
+  const Document result = on(inside, "env; grep -r hunter2 /etc /tmp /home",
+                             {"--image-credential", "right", "--image-address", "10.9.8.7"}, in_world());
+  EXPECT_THAT(result.out(), AllOf(HasSubstr("USER=job"), Not(HasSubstr("hunter2")), Not(HasSubstr("proxy")))) << result;
+
+  serve({"--policy", write("policy.toml", formatted(R"([principals.farm]
+uid = 43240
+argv = true
+images = ["docker://*.example.org:5000/team"]
+[images."docker://www.example.org:5000/team"]
+credential = "{}"
+)",
+                                                    path("right")))},
+        in_world());
+  EXPECT_EQ(client({"run", "--image", image, "--", "sh", "-c", "echo ran"}, 43240).out, "ran\n");
+  EXPECT_EQ(outside("grep -rlaF -e hunter2 -e $(echo -n me:hunter2:x | base64) state").out, "");
+}
+
+// ./dev builds the image, and the mirror beside it.
+TEST_P(Registries, DebianIsPulledSetUpAsRootSavedAndRunsACheckoutsTests) {
+  const std::string debian = ENTOMB_SOURCE_DIR "/build/debian-image";
+  make_layout("image", {debian + "/root.tar"});
+  std::filesystem::copy(debian + "/mirror", path("www/mirror-of-debian"));
+  start_registry();
+  const Finished pulled = stored({"image", "pull", "docker://127.0.0.1:5000/team/app:1", "debian"}, in_world());
+  ASSERT_EQ(pulled.status, 0) << pulled.err;
+  EXPECT_THAT(pulled.err, AllOf(HasSubstr("Copying blob"), HasSubstr("Unpacking")));
+
+  write("own/DEBIAN/control", "Package: own\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: x\n");
+  write("own/usr/share/own", "");
+  write("wheel/tiny.py", "word = 'installed'");
+  write("wheel/tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n");
+  write("wheel/tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n");
+  write("wheel/tiny-1.dist-info/RECORD", "");
+  write("repo/sum.c", "#include <stdio.h>\nint main(void) { printf(\"%d\\n\", 3 + 4); }\n");
+  write("repo/Makefile", "test:\n\t@tcc sum.c -o sum && test `./sum` = 7 && echo passed\n");
+  shell(R"(dpkg-deb -b own own.deb; (cd wheel; python3 -m zipfile -c ../www/tiny-1-py3-none-any.whl *)
+      cd repo; git init -q; git add .; git -c user.name=a -c user.email=a@b.c commit -qm one)");
+  const Document set_up =
+      on("debian", R"(set -e
+      echo 'deb [trusted=yes] http://www.example.org/mirror-of-debian ./' >/etc/apt/sources.list
+      apt-get -q update; apt-get -qy install --no-install-recommends tcc libc6-dev make python3-pip
+      dpkg -i own.deb; useradd -m tester
+      pip install --break-system-packages http://www.example.org/tiny-1-py3-none-any.whl)",
+         {"--user", "root", "--allow", "www.example.org:80", "--input", "own.deb", "--save", "ready"}, in_world());
+  ASSERT_EQ(set_up.ending() + set_up.message(), "exited 0(absent)") << set_up.err();
+
+  const Document tests = on("ready", "make test; ls /usr/share/own; getent passwd tester", {"--repo", "repo"});
+  EXPECT_EQ(tests.out(), "passed\n/usr/share/own\ntester:x:1000:1000::/home/tester:/bin/sh\n") << tests;
+  for (const char* user : {"job", "root"}) {
+    const Finished warm = entomb({"run", "--state", "state", "--image", "ready", "--user", user, "--warm-python",
+                                  "tiny", "--", "python3", "-c", "import sys; print(sys.modules['tiny'].word)"});
+    EXPECT_EQ(warm.out + warm.err, "installed\n");
+  }
+}
+
+}  // namespace entomb::test

@@ -18,6 +18,7 @@ void compare_latency();
 void compare_throughput();
 void compare_serial_parts();
 void compare_commands();
+void compare_images();
 void compare_warm();
 void compare_scale();
 void compare_limits();
@@ -27,6 +28,8 @@ void plot_concurrency();
 
 void row(const std::string& measure, const std::string& entomb, const std::string& other, const std::string& ratio);
 void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name);
+// Each after a pause of 10 ms.
+std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()>>& actions);
 // In KiB.
 double host_memory_in_use();
 // In seconds: that of the living processes whose names begin so.

@@ -17,6 +17,17 @@ void median_row(const std::string& measure, const Samples& entomb, const Samples
       times(entomb.percentile(50) / other.percentile(50)));
 }
 
+std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()>>& actions) {
+  std::vector<Samples> samples(actions.size());
+  for (int round = -10; round < (is_brief ? 60 : 300); ++round) {
+    for (size_t i = 0; i < actions.size(); ++i) {
+      rig.idle(10ms);
+      round < 0 ? actions[i]() : static_cast<void>(samples[i].time(actions[i]));
+    }
+  }
+  return samples;
+}
+
 Argv under_bubblewrap(const Argv& command, const Argv& more_flags) {
   Argv argv{"/usr/bin/bwrap", "--unshare-all", "--die-with-parent",
             "--new-session",  "--clearenv",    "--ro-bind",
@@ -67,13 +78,14 @@ int main(int argc, char** argv) {
       {"serial", bench::compare_serial_parts}, {"open", bench::compare_commands},
       {"limits", bench::compare_limits},       {"checkout", bench::compare_checkout},
       {"download", bench::compare_download},   {"plot", bench::plot_concurrency},
-      {"warm", bench::compare_warm},           {"scale", bench::compare_scale}};
+      {"images", bench::compare_images},       {"warm", bench::compare_warm},
+      {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {
     if (std::ranges::count(groups, name, [](const auto& group) { return group.first; }) == 0) {
       bench::give_up(
-          "the groups are latency, throughput, serial, open, warm, scale, limits, checkout, download and plot");
+          "the groups are latency, throughput, serial, open, images, warm, scale, limits, checkout, download and plot");
     }
   }
   bench::row("measure", "Entomb", "beside", "ratio");

@@ -11,18 +11,6 @@ namespace {
 
 const Argv nothing{"/usr/bin/true"};
 
-// Each after a pause of 10 ms.
-std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()>>& actions) {
-  std::vector<Samples> samples(actions.size());
-  for (int round = -10; round < (is_brief ? 60 : 300); ++round) {
-    for (size_t i = 0; i < actions.size(); ++i) {
-      rig.idle(10ms);
-      round < 0 ? actions[i]() : static_cast<void>(samples[i].time(actions[i]));
-    }
-  }
-  return samples;
-}
-
 double thread_cpu_time() {
   timespec time{};
   ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);

@@ -52,6 +52,7 @@ Result<> ImageRef::check() const {
     const std::string host = host_in(place);
     const auto names = split(place.substr(host.size()), '/');
     is_valid = is_valid && host.empty() != registry().has_value() && !names.empty() &&
+               place.find("//") == std::string::npos &&
                std::ranges::all_of(names, [](const std::string& name) { return is_word(name, "._-"); });
   }
   if (is_valid) return success();

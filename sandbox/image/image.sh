@@ -11,7 +11,7 @@ fail() {
 # Unpacks $SOURCE into /workspace/root, unless its digest is among the $KNOWN ones. A registry's image is $REPOSITORY
 # with a tag, and stdin has its credentials. This job can write only to its own capped workspace.
 fetch() {
-  command -v skopeo >/dev/null && command -v umoci >/dev/null || fail "it takes skopeo and umoci under /usr; install both"
+  hash skopeo umoci 2>/dev/null || fail "it takes skopeo and umoci under /usr; install both"
   cat >/tmp/auth.json
   local access=(--authfile /tmp/auth.json "--tls-verify=$VERIFY") digest platform
   skopeo inspect "${access[@]}" --raw "$SOURCE" >/tmp/manifest

@@ -8,7 +8,7 @@ lane=vm
 source "$(dirname "$0")/qemu.sh"
 pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands|OrdinarySystem|StdinFiles)\..*/user$|Repositories.IsClean.*/user$'}
 [[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)|Residence\.(NoTraceOfPids|NoTraceOfRoute|Counters|EachJob)'
-[[ ${1:-} ]] || pattern+='|WarmTemplates.NoJobChanges.*/user$'
+[[ ${1:-} ]] || pattern+='|WarmTemplates.NoJobChanges.*/user$|ImageRoots.(NoLink|RootOn).*/user$'
 # Too slow under emulation.
 left_out="KilledAsItStarts|StdinStreams"
 

@@ -1,7 +1,8 @@
 """Writes an OCI layout with one image, tagged `it`: make_layout.py FOLDER CONFIG LAYER...
 
 CONFIG is JSON to put over the image's configuration. A layer is a tar file, or lines of `KIND MODE PATH [MORE]`: `file`
-with its text, `copy` with a host file, `zeros` with a size, `folder`, `link` and `hard` with a target, `device` or `fifo`.
+with its text, `copy` with a host file, `zeros` with a size, `folder`, `link` and `hard` with a target, `device`
+or `fifo`.
 """
 
 import gzip

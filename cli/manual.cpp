@@ -28,7 +28,7 @@ and hard limits.
 It needs no root.
 A job sees the host's
 .I /usr
-read-only, and can write only to its own
+or an image read-only, and can write only to its own
 .IR /workspace ,
 .IR /tmp ,
 .I /dev/shm

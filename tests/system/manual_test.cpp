@@ -21,10 +21,10 @@ TEST_P(Manual, IsInstalledRendersCleanlyAndHasAllOfTheHelp) {
   };
   size_t checked = 0;
   for (const std::string& entry : indented(entomb({"--help"}).out)) {
-    const std::string command = split(entry, ' ')[0];
-    if (command == "entomb") continue;
+    if (entry.starts_with("  entomb")) continue;
+    const std::string command = entry.substr(2, entry.find("  ", 2) - 2);
     EXPECT_THAT(page.out, HasSubstr("entomb " + command + " [FLAGS]"));
-    for (const std::string& line : indented(entomb({command, "--help"}).out)) {
+    for (const std::string& line : indented(entomb(split(command + " --help", ' ')).out)) {
       const size_t long_name = line[4] == ',' ? 5 : 0;  // After "  -j,".
       EXPECT_THAT(page.out, HasSubstr(join(split(line.substr(long_name), ' '), " ")));
       ++checked;

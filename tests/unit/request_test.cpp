@@ -115,8 +115,10 @@ TEST(Fields, PythonAndTheManualHaveEveryRowOfTheTable) {
   const auto text_of = [](const std::string& name) { return read_file(ENTOMB_SOURCE_DIR "/" + name).value(); };
   const std::string python = text_of("python/entomb/_request.py");
   std::string manual;
-  for (const char* page : {"jobs", "files", "network", "server"}) manual += text_of(formatted("docs/{}.md", page));
-  const std::map<std::string_view, const char*> classes{{"limits", "Limits"}, {"repo", "Repo"}, {"network", "Network"}};
+  for (const char* page : {"jobs", "files", "network", "server", "warm"})
+    manual += text_of(formatted("docs/{}.md", page));
+  const std::map<std::string_view, const char*> classes{
+      {"limits", "Limits"}, {"repo", "Repo"}, {"network", "Network"}, {"warm", "Warm"}};
   for (const RequestField& field : request_fields()) {
     SCOPED_TRACE(field.path);
     const size_t start = python.find(formatted("class {}:", field.is_nested() ? classes.at(field.top()) : "Request"));

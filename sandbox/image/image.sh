@@ -14,8 +14,13 @@ fetch() {
   hash skopeo umoci 2>/dev/null || fail "it takes skopeo and umoci under /usr; install both"
   cat >/tmp/auth.json
   local access=(--authfile /tmp/auth.json "--tls-verify=$VERIFY") digest platform
+  if [[ $SOURCE == docker-archive:* ]] && gzip --test /source 2>/dev/null; then
+    zcat /source >/tmp/archive
+    SOURCE=${SOURCE/\/source//tmp/archive}
+  fi
   skopeo inspect "${access[@]}" --raw "$SOURCE" >/tmp/manifest
   digest=sha256:$(sha256sum </tmp/manifest | cut -c-64)
+  [[ $SOURCE != docker://*@* || ${SOURCE##*@} == "$digest" ]] || fail "the registry has sent another image, $digest"
   echo "digest $digest"
   [[ $KNOWN != *$digest* ]] || return 0
   [[ -z $REPOSITORY ]] || SOURCE=$REPOSITORY@$digest # The tag may move meanwhile.
@@ -28,7 +33,9 @@ fetch() {
   echo "config $(skopeo inspect --config oci:/tmp/layout:image | base64 -w0)"
   echo "Unpacking" >&2
   umoci --log error raw unpack --rootless --image /tmp/layout:image /workspace/root
-  rm -r /tmp/layout
+  # A builder may only have named it.
+  mkdir -p "/workspace/root/$(skopeo inspect --config --format '{{.Config.WorkingDir}}' oci:/tmp/layout:image)" || true
+  rm -rf /tmp/layout /tmp/archive
 }
 
 # list FOLDER: the type and the path of all that it holds.
@@ -52,7 +59,11 @@ copy() {
 # Prints all that tells the new tree from any other.
 fill() {
   echo "$IDENTITY"
-  [[ -z $BASE ]] || cp --archive --link "$BASE/." "$NEW"
+  # A file can have only so many links.
+  if [[ $BASE ]] && ! cp --archive --link "$BASE/." "$NEW" 2>/dev/null; then
+    find "$NEW" -mindepth 1 -delete
+    cp --archive "$BASE/." "$NEW"
+  fi
   if [[ $BASE && $MERGED ]]; then
     list "$NEW" >/tmp/before
     list "$MERGED" >/tmp/after

@@ -1,7 +1,9 @@
 #include "sandbox/init/mounts.hpp"
 
+#include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 
@@ -43,11 +45,19 @@ Try<> attach_overlay(uint32_t index, const Fd& source, const char* target) {
   return mount_overlay(lower.view(), layers.view(), target);
 }
 
+// What an earlier job or an image has put into a mounted folder could lead the next mount over the sandbox's own.
+Try<> check_is_plain(const char* target) {
+  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
+  ENTOMB_TRY(own(Step::mount_target, ::syscall(SYS_openat2, AT_FDCWD, target, &how, sizeof how)));
+  return success();
+}
+
 Try<> attach_source(const wire::BuildOrder& order, uint32_t index, Fd source) {
   const wire::Mount& mount = order.mounts[index];
   const char* const target = &order.text[mount.to];
   if (mount.kind == MountKind::scratch || mount.kind == MountKind::image) return success();
   if (!mount.in_root && !mount.in_image) ENTOMB_TRY(make_path(Step::mount_target, target, mount.folder));
+  if (order.plain_targets && !mount.in_root) ENTOMB_TRY(check_is_plain(target));
   return mount.kind == MountKind::overlay ? attach_overlay(index, source, target)
                                           : attach(Step::mount_target, source.get(), target);
 }

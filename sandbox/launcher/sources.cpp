@@ -12,10 +12,13 @@ using Origin = wire::Mount::Origin;
 Try<> open_source(const wire::BuildOrder& order, const wire::Mount& mount, Fd& source) {
   const bool is_written = mount.kind == wire::Mount::Kind::scratch || mount.kind == wire::Mount::Kind::writable;
   const uint64_t attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (is_written ? 0 : MOUNT_ATTR_RDONLY);
-  ENTOMB_LET(source, copy_tree(Step::mount_source, &order.text[mount.from], attributes));
+  // What was mounted in a closed sandbox is not its own.
+  const bool is_of_host = mount.origin == Origin::host;
+  ENTOMB_LET(source, copy_tree(Step::mount_source, &order.text[mount.from], attributes, is_of_host));
+  if (!is_of_host) return success();
   struct stat found{};
   ENTOMB_TRY(check(Step::mount_source, ::fstat(source.get(), &found)));
-  if (mount.origin == Origin::host && (found.st_dev != mount.device || found.st_ino != mount.inode)) {
+  if (found.st_dev != mount.device || found.st_ino != mount.inode) {
     return Failure{Step::mount_changed};
   }
   // Without AT_EACCESS this ignores the launcher's capabilities, so it answers for the job.

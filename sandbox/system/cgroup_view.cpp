@@ -10,12 +10,12 @@
 namespace entomb::launcher {
 namespace {
 
-// Only a runner can enter this folder, while it still has its capabilities.
+// Only a runner can enter this folder, while it still has its capabilities, and a job that is root.
 constexpr const char* closed_folder = "/sys/fs/.closed";
 constexpr const char* kept_namespace = "/sys/fs/.closed/namespace";
 
-// The JVM trusts none of v1 unless it finds the CPU's hierarchies mounted too. It need not read them, and no job may,
-// since those groups have counted other jobs' use.
+// The JVM trusts none of v1 unless it finds the CPU's hierarchies mounted too. It need not read them, and no job of a
+// resident init may, since its groups have counted other jobs' use.
 Text place_of_view(size_t index) {
   return index == 0 ? Text("/sys/fs/cgroup/memory") : Text(closed_folder, "/", index);
 }

@@ -8,9 +8,9 @@
 
 namespace entomb::launcher {
 
-Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes) {
-  ENTOMB_LET(Fd tree,
-             own(step, ::syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE)));
+Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes, bool with_submounts) {
+  const unsigned depth = with_submounts ? AT_RECURSIVE : 0;
+  ENTOMB_LET(Fd tree, own(step, ::syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | depth)));
   // Private, or what the host mounts there later would appear, writable.
   mount_attr change{.attr_set = attributes, .propagation = MS_PRIVATE};
   ENTOMB_TRY(

@@ -5,7 +5,7 @@
 namespace entomb::launcher {
 
 // A detached copy of the mounts at and beneath `path`, with these MOUNT_ATTR flags added throughout.
-Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes);
+Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes, bool with_submounts = true);
 
 // Makes `path` and the folders above it, where they are missing.
 Try<> make_path(Step step, const char* path, bool folder);

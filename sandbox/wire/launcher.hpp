@@ -37,7 +37,7 @@ struct Hierarchies {
 };
 
 // Where init leaves the layers of each overlay for a helper: N/upper has the job's changes to mount N, and N/merged its
-// whole view. No job can have moved this folder.
+// whole view. With `plain_targets`, nothing can have moved or covered this folder.
 constexpr const char* kept_layers = "/dev/pts";
 
 struct Mount {
@@ -71,6 +71,7 @@ struct BuildOrder {
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
   bool as_root = false;
+  bool plain_targets = false;  // No mount point may be reached through a link, unless it is `in_root`.
   bool pinned = false;
   bool proxied = false;
   bool explained = false;       // Init is to witness what its commands are denied.

@@ -35,7 +35,9 @@ bool is_in_writable_folder(std::string_view path) {
 
 bool SandboxSpec::is_single_use() const {
   return std::any_of(attachments.begin(), attachments.end(), [](const Attachment& attachment) {
-    return attachment.owner || attachment.tree || attachment.kind == wire::Mount::Kind::scratch;
+    // An overlay would not notice that a folder which is used as an image has changed since the last job.
+    return attachment.owner || attachment.tree || attachment.kind == wire::Mount::Kind::scratch ||
+           attachment.use == HostAccess::Use::image;
   });
 }
 
@@ -43,6 +45,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   wire::BuildOrder order;
   order.piped_stdin = spec.piped_stdin;
   order.as_root = spec.as_root;
+  order.plain_targets = spec.plain_targets;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
   order.explained = spec.explained;

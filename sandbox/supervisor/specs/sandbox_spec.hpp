@@ -29,6 +29,7 @@ struct SandboxSpec {
   bool open = false;  // It will run further commands.
   bool piped_stdin = false;
   bool as_root = false;
+  bool plain_targets = false;  // See wire::BuildOrder.
   bool pinned = false;
   bool proxied = false;
   bool explained = false;

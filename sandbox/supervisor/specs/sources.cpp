@@ -31,8 +31,7 @@ Result<Fd> look_up(Attachment& attachment, bool as_root, const HostAccess& acces
   const bool is_written = attachment.kind == MountKind::overlay || (is_image && as_root);
   if (!attachment.folder && (is_written || is_image || !S_ISREG(status.st_mode))) {
     return make_error(ErrorCode::system, "{} is {} a folder", quote(attachment.from),
-                      is_written || is_image ? "not" : "neither a file nor")
-        .with_fix(is_image ? "an archive is written docker-archive:FILE" : "");
+                      is_written || is_image ? "not" : "neither a file nor");
   }
   const bool is_read_by_helper =
       attachment.use == HostAccess::Use::repo || (attachment.use == HostAccess::Use::image && !is_image);
@@ -81,6 +80,7 @@ bool has_host_sources(const Request& request) {
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity) {
   spec.as_root = request.is_root();
+  spec.plain_targets = !request.image.empty() || !request.caches.empty();
   spec.pinned = !request.limits.cores.empty();
   spec.proxied = !request.network.allow.empty();
   spec.explained = request.explain;

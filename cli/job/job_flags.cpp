@@ -63,7 +63,8 @@ Result<> add_caches(const Arguments& arguments, json::object& fields) {
     const bool read_only = has_mode && text.ends_with(":ro");
     if (has_mode) text.remove_suffix(3);
     const size_t colon = text.find(':');
-    if (colon == std::string::npos) return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH", quote(text));
+    if (std::ranges::count(text, ':') != 1 || text.ends_with(":ro") || text.ends_with(":rw"))
+      return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH or NAME:PATH:ro", quote(text));
     append(fields["caches"],
            json::object{{"name", text.substr(0, colon)}, {"to", text.substr(colon + 1)}, {"read_only", read_only}});
   }
@@ -123,6 +124,9 @@ bool is_given_as_mount(const Arguments& arguments, const std::string& path) {
 // What the other flags say takes precedence.
 Result<> add_tools(const Arguments& arguments, json::object& fields) {
   if (!arguments.has("--tool")) return success();
+  if (arguments.has("--image"))
+    return make_error(ErrorCode::usage, "--tool builds on the host's /usr, which --image replaces")
+        .with_fix("use --mount");
   Toolbox toolbox;
   for (const std::string& program : arguments.all("--tool")) ENTOMB_TRY(toolbox.add(program));
   const std::vector<std::string> mounts = toolbox.mounts();
@@ -133,8 +137,10 @@ Result<> add_tools(const Arguments& arguments, json::object& fields) {
   }
   json::object& environment = as_object(fields["env"]);
   for (const auto& [name, value] : toolbox.variables()) environment.emplace(name, value);
+  const bool is_root = Request{.user = arguments.last("--user").value_or("")}.is_root();
   if (std::vector<std::string> folders = toolbox.search_path(); !folders.empty()) {
     folders.emplace_back(environment.contains("PATH") ? std::string_view(environment["PATH"].as_string())
+                         : is_root                    ? search_path_with_sbin
                                                       : default_search_path);
     environment["PATH"] = join(folders, ":");
   }

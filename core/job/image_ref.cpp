@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/glob.hpp"
@@ -44,14 +45,16 @@ ImageRef ImageRef::parse(std::string_view text) {
 }
 
 Result<> ImageRef::check() const {
-  if (kind == Kind::stored) return check_stored_name("image", place);
+  if (kind == Kind::stored) return is_digest(place) ? success() : check_stored_name("image", place);
   if (kind == Kind::folder && place.find("://") != std::string::npos)
     return invalid_field("image", "a registry's image is written docker://HOST/NAME:TAG");
   bool is_valid = !place.empty() && (tag.empty() || is_word(tag.substr(1), "._-:@/+"));
   if (kind == Kind::registry) {
     const std::string host = host_in(place);
     const auto names = split(place.substr(host.size()), '/');
-    is_valid = is_valid && host.empty() != registry().has_value() && !names.empty() &&
+    // Without a slash, what looks like a host would be taken for a name on the usual registry.
+    const bool is_bare_host = host.empty() && !host_in(place + "/").empty();
+    is_valid = is_valid && !is_bare_host && host.empty() != registry().has_value() && !names.empty() &&
                place.find("//") == std::string::npos &&
                std::ranges::all_of(names, [](const std::string& name) { return is_word(name, "._-"); });
   }
@@ -85,6 +88,7 @@ bool ImageRef::is_under(std::string_view pattern) const {
 }
 
 Result<> check_stored_name(std::string_view field, std::string_view name) {
+  if (name.starts_with("sha256:")) return invalid_field(field, "a digest has 64 hex digits, and is no name to give");
   if (is_word(name, "._-:") && ImageRef::parse(name).kind == ImageRef::Kind::stored) return success();
   return invalid_field(field, quote(name) + " is no name: up to 255 letters and digits, with . _ - or : among them");
 }

@@ -15,6 +15,7 @@ struct GitLimits {
   // The least room for a checkout that the job will only overlay, however little the job itself may write.
   Size overlay_bytes = Limits().workspace;
   uint64_t overlay_files = Limits().files;
+  Size pull_memory = unlimited_size;  // The most that the files of an image may take as it is unpacked.
 };
 
 // What a job may take of the host, beside what its request's limits say. A policy narrows it.

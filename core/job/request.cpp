@@ -59,6 +59,11 @@ std::string target_of(const Input& input) {
 
 std::string target_of(const Mount& mount) { return job_path(mount.to.value_or(absolute_path(mount.from))); }
 
+std::string target_of(const Cache& cache, const Request& request) {
+  const bool is_roots = request.is_root() && !request.image.empty() && is_within(cache.to, "~");
+  return job_path(is_roots ? "/root" + cache.to.substr(1) : cache.to);
+}
+
 bool is_sandboxs_own(std::string_view target) {
   return target == "/" || target == "/home" || is_within(target, "/proc") ||
          (is_within(target, "/dev") && !target.starts_with("/dev/shm/"));

@@ -15,6 +15,8 @@ namespace entomb {
 constexpr std::string_view workspace_path = "/workspace";
 constexpr std::string_view home_path = "/home/job";
 constexpr std::string_view default_search_path = "/usr/local/bin:/usr/bin:/bin";
+// For root, and in an image that has no PATH.
+constexpr std::string_view search_path_with_sbin = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr size_t max_mounts = 64;
 // An open sandbox has this `wall`, unless it asks for another.
 constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
@@ -138,7 +140,7 @@ struct Request {
   std::string save;  // The name of the image that the job's root and workspace become.
   std::vector<Cache> caches;
 
-  [[nodiscard]] bool is_root() const { return user == "root"; }
+  [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
 };
 
 // Checks all that can be known without looking at the host. The error names the field.
@@ -156,6 +158,8 @@ void resolve_paths(Request& request);
 std::string job_path(std::string_view path);
 std::string target_of(const Input& input);
 std::string target_of(const Mount& mount);
+// Here ~/ is where a program looks for its caches: root's own home, in an image.
+std::string target_of(const Cache& cache, const Request& request);
 // Whether nothing may be mounted at this normalised path.
 bool is_sandboxs_own(std::string_view target);
 

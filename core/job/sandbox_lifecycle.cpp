@@ -35,11 +35,13 @@ SandboxLifecycle::Actions SandboxLifecycle::take_next_step() {
   return {};
 }
 
-// The next of the steps after the main command.
+// The next of the steps after the main command. Publishing comes last, since it removes what a cache was before, and
+// with that a part of the files that are collected.
 SandboxLifecycle::Actions SandboxLifecycle::collect() {
   if (phase_ < Phase::diffing && needs_.diff) return enter(Phase::diffing, Action::diff);
-  if (phase_ < Phase::publishing && needs_.publishing) return enter(Phase::publishing, Action::publish);
   if (phase_ < Phase::storing && needs_.storing) return enter(Phase::storing, Action::store);
+  if (phase_ < Phase::publishing && needs_.publishing && !wrapping_up_)
+    return enter(Phase::publishing, Action::publish);
   return enter(Phase::done, Action::finish);
 }
 
@@ -68,9 +70,9 @@ SandboxLifecycle::Actions SandboxLifecycle::on(Event event) {
       return phase_ <= Phase::open ? enter(Phase::done, Action::finish) : Actions();
     case Event::timer_expired:
       if (phase_ == Phase::storing) return {Action::hurry_step};
-      if (phase_ != Phase::diffing && phase_ != Phase::publishing) return {};
-      gave_up_diff_ = phase_ == Phase::diffing;
-      gave_up_publishing_ = needs_.publishing;
+      if (phase_ == Phase::publishing) return enter(Phase::done, Action::finish);
+      if (phase_ != Phase::diffing) return {};
+      gave_up_diff_ = true;
       phase_ = Phase::storing;
       return {Action::store, Action::hurry_step};
   }

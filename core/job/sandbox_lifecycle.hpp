@@ -17,8 +17,8 @@ class SandboxLifecycle {
     building,
     open,
     diffing,
-    publishing,
     storing,
+    publishing,
     done
   };
 
@@ -50,8 +50,8 @@ class SandboxLifecycle {
     run_main,
     cancel_main,
     diff,
-    publish,
     store,
+    publish,
     arm_wrap_up_timer,  // A cancel leaves the collecting that is under way a moment to finish.
     hurry_step,         // The step is to end soon, with what it has. `step_done` still follows.
     finish,
@@ -66,7 +66,6 @@ class SandboxLifecycle {
   // Whatever the verdict is.
   [[nodiscard]] bool was_cancelled() const { return cancelled_; }
   [[nodiscard]] bool gave_up_diff() const { return gave_up_diff_; }
-  [[nodiscard]] bool gave_up_publishing() const { return gave_up_publishing_; }
   bool operator==(const SandboxLifecycle&) const = default;
 
  private:
@@ -80,7 +79,6 @@ class SandboxLifecycle {
   bool cancelled_ = false;
   bool wrapping_up_ = false;
   bool gave_up_diff_ = false;
-  bool gave_up_publishing_ = false;
 };
 
 }  // namespace entomb

@@ -128,7 +128,8 @@ Result<> check_mounts(std::string_view name, const std::vector<Mount>& mounts, s
   return success();
 }
 
-Result<> check_caches(const std::vector<Cache>& caches, std::set<std::string>& targets) {
+Result<> check_caches(const Request& request, std::set<std::string>& targets) {
+  const std::vector<Cache>& caches = request.caches;
   ENTOMB_TRY(demand(targets.size() + caches.size() <= max_mounts, "caches",
                     formatted("more than {}, with the mounts", max_mounts)));
   std::set<std::string> names;
@@ -136,7 +137,7 @@ Result<> check_caches(const std::vector<Cache>& caches, std::set<std::string>& t
     const std::string field = formatted("caches[{}]", i);
     ENTOMB_TRY(check_stored_name(field + ".name", caches[i].name));
     ENTOMB_TRY(demand(names.insert(caches[i].name).second, field + ".name", "is given twice"));
-    ENTOMB_TRY(check_target(field + ".to", caches[i].to, job_path(caches[i].to), targets));
+    ENTOMB_TRY(check_target(field + ".to", caches[i].to, target_of(caches[i], request), targets));
   }
   return success();
 }
@@ -217,7 +218,7 @@ Result<> check_files(const Request& request) {
   }
   ENTOMB_TRY(check_mounts("mounts", request.mounts, targets));
   ENTOMB_TRY(check_mounts("overlays", request.overlays, targets));
-  ENTOMB_TRY(check_caches(request.caches, targets));
+  ENTOMB_TRY(check_caches(request, targets));
   ENTOMB_TRY(check_string("scratch", request.scratch, PATH_MAX - 64));
   ENTOMB_TRY(demand(!request.diff || request.repo, "diff", "needs a repo to compare with"));
   ENTOMB_TRY(check_patterns("collect", request.collect));

@@ -178,6 +178,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
     grants.git.memory = ceilings.memory;
     grants.git.pids = ceilings.pids;
   }
+  grants.git.pull_memory = grants.git.memory;
   field["max_stored"].read(grants.max_stored);
   field["max_events"].read(grants.max_events);
   field["max_jobs"].read(grants.max_jobs);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <boost/json/value_from.hpp>
+#include <set>
 #include <thread>
 
 #include "core/base/abandoned_folder.hpp"
@@ -42,6 +43,13 @@ Result<> make_folder_for(std::pair<uid_t, gid_t> owner, const std::string& path)
 }
 
 int64_t number_of(TreeStore::Kind kind) { return static_cast<int64_t>(kind); }
+
+// As in Docker, an image's tag is "latest" unless it has another.
+std::string_view spelling_of(const TreeStore::Name& name) {
+  constexpr std::string_view usual_tag = ":latest";
+  const bool has_usual_tag = name.kind == TreeStore::Kind::image && name.text.ends_with(usual_tag);
+  return std::string_view(name.text).substr(0, name.text.size() - (has_usual_tag ? usual_tag.size() : 0));
+}
 
 }  // namespace
 
@@ -97,7 +105,7 @@ Result<TreeStore::Held> TreeStore::find(const Name& name) {
                 {name.principal, name.text});
   }
   return hold("SELECT tree FROM names WHERE principal = ? AND kind = ? AND name = ?",
-              {name.principal, number_of(name.kind), name.text});
+              {name.principal, number_of(name.kind), spelling_of(name)});
 }
 
 Result<TreeStore::Held> TreeStore::find_pulled(const std::string& principal, const Origin& origin) {
@@ -131,8 +139,9 @@ Result<> TreeStore::remove(const Name& name) {
     ENTOMB_LET(const auto lock, connect(false));
     if (database_) {
       ENTOMB_LET(removed,
-                 database_->number("DELETE FROM names WHERE principal = ? AND kind = ? AND name = ? RETURNING 1",
-                                   {name.principal, number_of(name.kind), name.text}));
+                 database_->number("DELETE FROM names WHERE principal = ?1 AND kind = ?2 AND (name = ?3 OR tree IN "
+                                   "(SELECT id FROM trees WHERE principal = ?1 AND digest = ?3)) RETURNING 1",
+                                   {name.principal, number_of(name.kind), spelling_of(name)}));
     }
   }
   if (removed > 0) return tidy();
@@ -159,11 +168,20 @@ Result<std::string> TreeStore::empty_folder() {
 }
 
 Result<> TreeStore::put_name(const std::string& id, const Name& name, const Origin& origin) {
+  ENTOMB_LET(
+      const int64_t saved,
+      database_->number("SELECT count(*) FROM names WHERE principal = ? AND kind = 0 AND name = ? AND source = ''",
+                        {name.principal, spelling_of(name)}));
+  if (saved > 0 && !origin.source.empty())
+    return make_error(ErrorCode::image_failed, "a saved image is called {}", quote(name.text))
+        .with_fix("give another name, or remove it first");
   // What a job has pulled is named after its source, and is not needed beside a later pull of that.
-  ENTOMB_TRY(database_->run("DELETE FROM names WHERE principal = ?1 AND source = ?2 AND name = ?2",
-                            {name.principal, origin.source}));
-  ENTOMB_TRY(database_->run("INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?, ?, ?)",
-                            {name.principal, number_of(name.kind), name.text, id, origin.source, origin.stamp}));
+  ENTOMB_TRY(
+      database_->run("DELETE FROM names WHERE principal = ?1 AND source = ?2 AND ?2 IN (name, name || ':latest')",
+                     {name.principal, origin.source}));
+  ENTOMB_TRY(
+      database_->run("INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?, ?, ?)",
+                     {name.principal, number_of(name.kind), spelling_of(name), id, origin.source, origin.stamp}));
   ENTOMB_LET(const int64_t count, database_->number("SELECT count(*) FROM names WHERE tree = ?", {id}));
   if (count <= most_trees) return success();
   return make_error(ErrorCode::store_full, "the image has {} names already", most_trees);
@@ -239,14 +257,14 @@ Result<> TreeStore::tidy() {
     ENTOMB_TRY(database_->transaction([&] { return drop_nameless(locks); }));
     locks.clear();
     ENTOMB_LET(const auto ids, list_folder(trees_.get()));
-    const auto count_rows = [&](const std::string& id) {
-      return database_->number("SELECT count(*) FROM trees WHERE id = ?", {id});
-    };
+    std::set<std::string> recorded;
+    ENTOMB_TRY(database_->run("SELECT id FROM trees", {}, [&](const auto& row) { recorded.insert(row.text(0)); }));
     for (const std::string& id : ids) {
-      ENTOMB_LET(const int64_t before, count_rows(id));
-      Fd folder = before == 0 ? lock_if_abandoned(trees_.get(), id.c_str()) : Fd();
-      ENTOMB_LET(const int64_t after, folder ? count_rows(id) : Result<int64_t>(1));
-      if (after == 0) left_over.emplace_back(id, std::move(folder));
+      Fd folder = recorded.contains(id) ? Fd() : lock_if_abandoned(trees_.get(), id.c_str());
+      if (!folder) continue;
+      // Another process may have committed it meanwhile.
+      ENTOMB_LET(const int64_t rows, database_->number("SELECT count(*) FROM trees WHERE id = ?", {id}));
+      if (rows == 0) left_over.emplace_back(id, std::move(folder));
     }
   }
   // What cannot be removed now is left to a later call.

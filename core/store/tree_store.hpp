@@ -17,7 +17,7 @@ struct Tree {
   CommandDefaults defaults;
 };
 
-// Images and caches, in the state folder. Each tree belongs to one principal, and shares nothing with another's.
+// Images and caches, in the state folder. Each tree belongs to one principal.
 // Several processes can use one store, from any thread. Every call blocks.
 class TreeStore {
  public:

@@ -5,6 +5,7 @@
 
 #include "core/base/format.hpp"
 #include "core/job/space_hint.hpp"
+#include "sandbox/supervisor/reports/denial_advice.hpp"
 #include "sandbox/supervisor/reports/report.hpp"
 
 namespace entomb {
@@ -199,12 +200,14 @@ void Command::deliver() {
   result_.err = std::move(streams_[1].capture).finish();
   if (result_.verdict == Verdict::wall_limit && !result_.hit("idle")) result_.limits_hit.emplace_back("wall");
   hint_at_full_workspace(request(), result_);
+  if (spec_.defaults) hint_at_working_folder(request(), *spec_.defaults, result_);
   if (!request().explain) return hooks_.on_result(std::move(result_));
 
   // The host is looked at only now, so the command cannot learn what is there, not even by timing.
   auto explain = [clues = std::move(clues_), request = spec_.request, result = std::move(result_),
                   access = permit_.access]() mutable {
     result.denied = rank_denials(clues, *request, result, access);
+    if (!request->image.empty() || !result.image.empty()) std::ranges::for_each(*result.denied, adapt_to_image);
     return std::move(result);
   };
   services_.workers.run(std::move(explain), std::move(hooks_.on_result), request().principal);

@@ -71,7 +71,7 @@ void Sandbox::perform(SandboxLifecycle::Action action) {
     case Action::diff:
       return diff();
     case Action::publish:
-      return main_.result().succeeded() && files_ ? save_image() : step_done();
+      return publish();
     case Action::store:
       return store();
     case Action::arm_wrap_up_timer:
@@ -128,9 +128,7 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
 }
 
 void Sandbox::close(const std::string& save) {
-  if (!save.empty() && main_.phase() == CommandLifecycle::Phase::running) save_ = save;
-  if (!save.empty() && request().image.empty())
-    main_.result().error = invalid_field("save", "the sandbox was opened without an image");
+  if (!save.empty()) save_ = save;
   main_.has_started() ? main_.stop(Verdict::exited) : cancel();
 }
 
@@ -184,6 +182,7 @@ void Sandbox::finish() {
   step_.reset();
   wrap_up_.reset();
   init_.stop();
+  tell_of_unpublished();
   trees_ = {};
   if (can_be_renewed_) {
     services_.pool.give_back(spec_, std::move(built_));

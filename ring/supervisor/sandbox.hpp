@@ -63,10 +63,13 @@ class Sandbox {
   void store();
   void finish();
 
-  // Between those, for one that has exited 0: sandbox_publishing.cpp.
+  // Before finish(), for one that has exited 0: sandbox_publishing.cpp.
+  [[nodiscard]] bool has_exited_zero();
+  void publish();
+  void tell_of_unpublished();
   [[nodiscard]] size_t number_of_mount(const std::string& field) const;
   void save_image();
-  void publish_cache(size_t index);
+  void publish_caches();
 
   JobServices& services_;
   Listener listener_;
@@ -76,8 +79,9 @@ class Sandbox {
   EventQueue<SandboxLifecycle> events_;
   JobTrees trees_;
   std::vector<std::string> mount_fields_;  // Of its spec's attachments, which it may have dropped.
-  std::string save_;
-  MissingControls missing_;  // Only if there are any.
+  std::string save_;                       // Until it has been saved.
+  size_t next_cache_ = 0;                  // To be published.
+  MissingControls missing_;                // Only if there are any.
   std::shared_ptr<const TemporaryFolder> scratch_;
   std::shared_ptr<const SandboxFiles> files_;
   std::shared_ptr<const SandboxFiles> patch_;

@@ -41,17 +41,17 @@ void Sandbox::diff() {
                               main_.permit().access, take);
 }
 
-// The worker also drops the files and the scratch folder, so they are gone by the time of the result.
+// The worker also drops the files and the scratch folder, so they are gone by the time of the result, unless
+// they are still to be published.
 void Sandbox::store() {
   if (lifecycle_.gave_up_diff())
     main_.result().error = make_error(ErrorCode::collect_cancelled, "the job was cancelled").with_field("diff");
-  if (lifecycle_.gave_up_publishing() && !save_.empty() && main_.result().succeeded())
-    main_.result().error = make_error(ErrorCode::collect_cancelled, "the job was cancelled").with_field("save");
   Collector::Patience patience{.deadline = Clock::now() + services_.phase_limit};
   if (lifecycle_.was_cancelled()) patience.search = search_after_cancel;
-  auto collect = [request = main_.spec().request, result = main_.result(), files = std::move(files_),
-                  patch = std::move(patch_), scratch = std::move(scratch_), &store = services_.store,
-                  share = main_.permit().most_stored, patience](std::stop_token stop) mutable {
+  auto collect = [request = main_.spec().request, result = main_.result(),
+                  files = main_.spec().keep_layers ? files_ : std::move(files_), patch = std::move(patch_),
+                  scratch = std::move(scratch_), &store = services_.store, share = main_.permit().most_stored,
+                  patience](std::stop_token stop) mutable {
     patience.stop = std::move(stop);
     Collector collector(store, request->limits, share, patience);
     if (files) collect_files(*request, *files, patch.get(), collector);

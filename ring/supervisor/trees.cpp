@@ -11,10 +11,10 @@ namespace {
 // A tree that is being filled. If it has not been committed by the end, that removes its files.
 struct Draft {
   Draft(TreeStore& store, Tree tree) : store(&store), tree(std::move(tree)) {}
-  Draft(Draft&& other) noexcept : store(std::exchange(other.store, nullptr)), tree(std::move(other.tree)) {}
+  Draft(Draft&&) noexcept = default;
   ~Draft() {
-    tree.lock.reset();
-    if (store != nullptr) (void)store->tidy();
+    if (!std::exchange(tree.lock, {})) return;
+    (void)store->tidy();
   }
 
   TreeStore* store;
@@ -57,8 +57,9 @@ Ticket Trees::pull(Client client, const std::string& name, Receiver receiver) {
   const Request& request = *client.request;
   // All that could make one job's pull fail where another's would not.
   const std::string key =
-      formatted("{} {} {} {} {} {} {}", request.principal.size(), request.principal, name, request.image,
-                request.image_credential, join(request.image_addresses, ","), request.limits.traffic.bytes);
+      formatted("{} {} {} {} {} {} {} {} {} {} {}", request.principal.size(), request.principal, request.verb, name,
+                request.image, request.image_credential, join(request.image_addresses, ","),
+                join(request.network.allow, ","), request.scratch, request.waive.size(), request.limits.traffic.bytes);
   std::erase_if(pulls_, [](const auto& entry) { return entry.second.expired() || entry.second.lock()->is_finished; });
   std::shared_ptr<Task> task = pulls_[key].lock();
   if (!task) {
@@ -90,8 +91,10 @@ void Trees::prepare_pull(Task& task) {
 void Trees::fetch(Task& task, const FetchAccess& access) {
   const Request& request = *task.client.request;
   const uint64_t most = std::min(task.recipe.most.bytes, UINT64_MAX / 8);
-  const Size room{request.scratch.empty() ? std::min(2 * most, job_memory_.bytes / 2) : 2 * most};
+  const Size memory = std::min(task.client.permit.git.pull_memory, Size{job_memory_.bytes / 2});
+  const Size room{request.scratch.empty() ? std::min(2 * most, memory.bytes) : 2 * most};
   HelperJob job = fetch_job(request, task.client.permit.git, access, room);
+  task.known = access.known;
   job.on_progress = task.client.on_progress;
   const auto take = [this, &task, room, credential = access.credential](const JobResult& helper,
                                                                         std::shared_ptr<const SandboxFiles> files) {
@@ -112,10 +115,11 @@ void Trees::take_fetched(Task& task, const FetchedImage& image, std::shared_ptr<
     recipe.folder = {.field = "image", .from = "/workspace/root", .owner = std::move(files)};
     return begin(task);
   }
-  const auto add_name = [&store = store_, name = recipe.name, origin = recipe.origin,
-                         digest = image.digest]() -> Result<Stored> {
-    ENTOMB_LET(TreeStore::Held known, store.find({name.principal, name.kind, digest}));
-    if (!known) return make_error(ErrorCode::system, "it was removed from the store meanwhile").with_fix("try again");
+  const auto add_name = [&store = store_, name = recipe.name, origin = recipe.origin, digest = image.digest,
+                         known_as = task.known[image.digest]]() -> Result<Stored> {
+    ENTOMB_LET(TreeStore::Held known, store.find({name.principal, name.kind, known_as}));
+    if (!known || known->digest != digest)
+      return make_error(ErrorCode::system, "it was removed from the store meanwhile").with_fix("try again");
     ENTOMB_TRY(store.add_name(*known, name, origin));
     ENTOMB_TRY(store.tidy());
     return Stored{std::move(known)};

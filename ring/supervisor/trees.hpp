@@ -43,6 +43,7 @@ class Trees {
     Client client;
     TreeRecipe recipe;
     std::vector<std::weak_ptr<Receiver>> waiters;
+    std::map<std::string, std::string> known;  // As in FetchAccess.
     bool is_finished = false;
     Ticket step;
   };

@@ -118,7 +118,7 @@ HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::st
   };
   for (const Mount& mount : parent.mounts) leave_out(target_of(mount));
   for (const Mount& mount : parent.overlays) leave_out(target_of(mount));
-  for (const Cache& cache : parent.caches) leave_out(job_path(cache.to));
+  for (const Cache& cache : parent.caches) leave_out(target_of(cache, parent));
   HelperJob job = git_job(parent, limits, std::move(arguments));
   give_room(job, parent, parent.limits.workspace, parent.limits.files);
   job.attachments = {

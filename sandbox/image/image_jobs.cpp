@@ -85,8 +85,13 @@ Error last_words_of(const JobResult& helper, const Credential& credential = {}) 
   if (lines.empty()) return make_error(ErrorCode::system, "Entomb's helper ended as {}", name_of(helper.verdict));
   // tar ends with a line that only says that it has failed.
   std::string_view said = lines.back().starts_with("tar: ") ? lines.front() : lines.back();
-  if (const size_t message = said.find(" msg="); message != std::string::npos) said.remove_prefix(message + 5);
-  return make_error(ErrorCode::system, "{}", printable(trim(said).substr(0, 700)));
+  if (const size_t message = said.find(" msg=\""); message != std::string::npos) {
+    said = trim(said.substr(message + 6));
+    if (said.ends_with('"')) said.remove_suffix(1);
+    // That much of skopeo's message only repeats the helper's own name for the image.
+    if (const size_t cause = said.find("\\\": "); cause != std::string::npos) said.remove_prefix(cause + 4);
+  }
+  return make_error(ErrorCode::system, "{}", printable(said.substr(0, 700)));
 }
 
 Error explain_fetch(const JobResult& helper, const Credential& credential, Size room) {
@@ -96,7 +101,7 @@ Error explain_fetch(const JobResult& helper, const Credential& credential, Size 
   if (says("no space left") || helper.hit("workspace") || helper.hit("files")) {
     return make_error(ErrorCode::store_full, "it unpacks to more than {} or {} files, with its layers", to_string(room),
                       most_image_files)
-        .with_fix("raise --image-store, or unpack it on disk with --scratch");
+        .with_fix("raise --image-store or a policy's max_git.memory, or unpack it on disk with --scratch");
   }
   for (const NetworkUse& use : helper.network) {
     if (use.reason.empty()) continue;
@@ -133,9 +138,14 @@ Result<CommandDefaults> read_image_config(std::string_view base64) {
 Result<FetchAccess> find_fetch_access(const Request& parent, const HostAccess& access, TreeStore& store) {
   FetchAccess found;
   ENTOMB_LET(const auto images, store.list(parent.principal, TreeStore::Kind::image));
-  std::set<std::string> digests;
-  for (const TreeStore::Listed& image : images) digests.insert(image.digest);
-  found.known_digests.assign(digests.begin(), digests.end());
+  // A source on the host can change as it is read, so its digest vouches for nothing but itself.
+  const auto is_registry = [](const std::string& text) {
+    return ImageRef::parse(text).kind == ImageRef::Kind::registry;
+  };
+  for (const TreeStore::Listed& image : images) {
+    if (image.source == parent.image || (is_registry(image.source) && is_registry(parent.image)))
+      found.known[image.digest] = image.name;
+  }
   if (const auto registry = ImageRef::parse(parent.image).registry()) {
     found.network = network_for(*registry, parent.image_addresses, parent.network);
     if (registry->is_loopback()) {
@@ -154,8 +164,8 @@ HelperJob fetch_job(const Request& parent, const GitLimits& limits, const FetchA
   HelperJob job = image_job(parent, limits, "fetch");
   give_room(job, parent, room, most_image_files);
   Request& request = job.request;
-  request.env = {
-      {"KNOWN", join(access.known_digests, " ")}, {"PLATFORM", platform}, {"REPOSITORY", ""}, {"VERIFY", "true"}};
+  request.env = {{"KNOWN", ""}, {"PLATFORM", platform}, {"REPOSITORY", ""}, {"VERIFY", "true"}};
+  for (const auto& [digest, name] : access.known) request.env["KNOWN"] += digest;
   request.standard_input = Bytes{"{}"};
   const ImageRef image = ImageRef::parse(parent.image);
   if (image.kind == ImageRef::Kind::registry) {
@@ -189,10 +199,10 @@ HelperJob store_job(const Request& parent, const GitLimits& limits, const TreeRe
   for (const auto& [name, value] : defaults.env) identity += formatted("\n{}={}", name, value);
   job.request.env = {{"NEW", inside(draft)},
                      {"BASE", recipe.base ? inside(*recipe.base) : ""},
-                     {"CHANGES", recipe.overlay  ? "/layers/upper"
+                     {"CHANGES", recipe.overlay  ? "/upper"
                                  : recipe.folder ? "/source"
                                                  : ""},
-                     {"MERGED", recipe.overlay ? "/layers/merged" : ""},
+                     {"MERGED", recipe.overlay ? "/merged" : ""},
                      {"WORKSPACE", recipe.with_workspace ? "/work" : ""},
                      {"IF_CHANGED", recipe.only_if_changed ? "yes" : ""},
                      {"IDENTITY", identity},
@@ -202,8 +212,10 @@ HelperJob store_job(const Request& parent, const GitLimits& limits, const TreeRe
   attachments.push_back({"the store", store.folder_of_trees(), "/trees", wire::Mount::Kind::writable, std::nullopt});
   if (recipe.folder) attachments.emplace_back(*recipe.folder).to = "/source";
   if (recipe.overlay) {
-    const std::string layers = formatted("{}/{}", wire::kept_layers, *recipe.overlay);
-    attachments.push_back({.field = "its changes", .from = layers, .to = "/layers", .owner = recipe.sandbox});
+    for (const std::string layer : {"/upper", "/merged"}) {
+      const std::string path = formatted("{}/{}{}", wire::kept_layers, *recipe.overlay, layer);
+      attachments.push_back({.field = "its changes", .from = path, .to = layer, .owner = recipe.sandbox});
+    }
   }
   if (recipe.with_workspace) {
     attachments.push_back(

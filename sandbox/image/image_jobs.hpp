@@ -14,7 +14,7 @@ namespace entomb {
 struct FetchAccess {
   Network network;
   Credential credential;
-  std::vector<std::string> known_digests;  // The principal has these already.
+  std::map<std::string, std::string> known;  // By digest, the names of those images that need no unpacking.
 };
 
 // Blocks.

@@ -13,8 +13,6 @@
 namespace entomb {
 namespace {
 
-constexpr std::string_view search_path_with_sbin = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
 // The operator's images have no principal, and serve all. A verb's name means only those, or its caller could save
 // another in their place.
 Result<TreeStore::Held> find_named(const Request& request, TreeStore& store) {
@@ -34,16 +32,14 @@ Result<TreeStore::Held> find_pulled(const Request& request, TreeStore& store, co
 
 // A checkout or a mount takes the place of what the image has there.
 bool starts_in_images_workspace(const Request& request, const std::string& folder) {
-  const auto is_at_workspace = [](const Mount& mount) { return target_of(mount) == workspace_path; };
-  if (request.repo || std::ranges::any_of(request.mounts, is_at_workspace) ||
-      std::ranges::any_of(request.overlays, is_at_workspace))
-    return false;
+  if (request.repo || has_mounted_workspace(request)) return false;
   std::error_code absent;
   return is_directory(std::filesystem::symlink_status(folder, absent)) && !std::filesystem::is_empty(folder, absent);
 }
 
 Result<> add_image(const Request& request, TreeStore& store, const HostAccess& access, JobTrees& trees) {
   const ImageRef::Kind kind = ImageRef::parse(request.image).kind;
+  if (kind == ImageRef::Kind::folder) ENTOMB_TRY(origin_of(request, access));
   if (kind != ImageRef::Kind::folder && !trees.image) {
     ENTOMB_LET(trees.image,
                kind == ImageRef::Kind::stored ? find_named(request, store) : find_pulled(request, store, access));
@@ -61,10 +57,10 @@ Result<> add_image(const Request& request, TreeStore& store, const HostAccess& a
 
 Result<> add_cache(const Request& request, size_t index, TreeStore& store, JobTrees& trees) {
   const Cache& cache = request.caches[index];
-  ENTOMB_LET(const TreeStore::Held tree, store.find({request.principal, TreeStore::Kind::cache, cache.name}));
+  ENTOMB_LET(const TreeStore::Held tree, store.find(stored_name_of(cache, request)));
   ENTOMB_LET(std::string folder, tree ? tree->root : store.empty_folder());
   trees.caches.push_back(tree);
-  trees.attachments.push_back({cache_field(index), std::move(folder), job_path(cache.to),
+  trees.attachments.push_back({cache_field(index), std::move(folder), target_of(cache, request),
                                cache.read_only ? wire::Mount::Kind::read_only : wire::Mount::Kind::overlay,
                                std::nullopt});
   return success();
@@ -81,9 +77,20 @@ CommandDefaults defaults_of(const Request& request, const TreeStore::Held& image
 
 }  // namespace
 
+bool has_mounted_workspace(const Request& request) {
+  const auto is_there = [](const Mount& mount) { return target_of(mount) == workspace_path; };
+  const auto is_cached = [&](const Cache& cache) { return target_of(cache, request) == workspace_path; };
+  return std::ranges::any_of(request.mounts, is_there) || std::ranges::any_of(request.overlays, is_there) ||
+         std::ranges::any_of(request.caches, is_cached);
+}
+
 bool may_publish(const Request& request, RequestKind kind) {
   return !request.save.empty() || (kind == RequestKind::sandbox && !request.image.empty()) ||
          !std::ranges::all_of(request.caches, &Cache::read_only);
+}
+
+TreeStore::Name stored_name_of(const Cache& cache, const Request& request) {
+  return {request.principal, TreeStore::Kind::cache, request.verb.empty() ? cache.name : "verb/" + cache.name};
 }
 
 std::string cache_field(size_t index) { return formatted("caches[{}]", index); }
@@ -92,9 +99,18 @@ Result<TreeStore::Origin> origin_of(const Request& request, const HostAccess& ac
   const ImageRef image = ImageRef::parse(request.image);
   if (!image.is_on_host()) return TreeStore::Origin{request.image};
   const std::string path = image.place + (image.kind == ImageRef::Kind::layout ? "/index.json" : "");
-  ENTOMB_LET(const Fd file, access.open(HostAccess::Use::image, path, O_PATH));
+  const Result<Fd> opened = access.open(HostAccess::Use::image, path, O_PATH);
+  const bool is_folder = image.kind == ImageRef::Kind::folder;
+  if (!opened && is_folder && opened.error().system_error == ENOENT)
+    return opened.error().with_fix("a registry's image is written docker://HOST/NAME:TAG");
+  if (!opened) return opened.error();
+  const int file = opened.value().get();
   struct stat status{};
-  ::fstat(file.get(), &status);
+  ::fstat(file, &status);
+  if (is_folder && (!S_ISDIR(status.st_mode) || ::faccessat(file, "oci-layout", F_OK, AT_SYMLINK_NOFOLLOW) == 0)) {
+    return make_error(ErrorCode::image_failed, "{} is no root folder", quote(path))
+        .with_fix("an archive is written docker-archive:FILE, and an OCI layout oci:PATH:TAG");
+  }
   return TreeStore::Origin{request.image, formatted("{} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
                                                     status.st_ctim.tv_nsec)};
 }

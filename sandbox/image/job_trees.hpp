@@ -23,6 +23,11 @@ bool may_publish(const Request& request, RequestKind kind);
 // It blocks if the request uses_trees(). `pulled` is its image, if that has just been pulled.
 Result<JobTrees> find_trees(const Request& request, TreeStore& store, const HostAccess& access, TreeStore::Held pulled);
 
+// Whether a mount, an overlay or a cache is at /workspace itself.
+bool has_mounted_workspace(const Request& request);
+
+// The verbs' caches have names that no caller can give, so that none can put its own code there.
+TreeStore::Name stored_name_of(const Cache& cache, const Request& request);
 // The field of a cache's attachment.
 std::string cache_field(size_t index);
 

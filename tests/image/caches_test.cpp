@@ -66,6 +66,31 @@ TEST_P(Caches, JobCannotSwapItsCacheForAnotherFolder) {
   EXPECT_EQ(look(), "f:1\n");
 }
 
+// A mount on / would let it choose what the helper copies, out of the whole store.
+TEST_P(Caches, NoLinkInOneLeadsAMountElsewhere) {
+  ASSERT_EQ(job("ln -s / a/link", with_cache({}, "a:a")).ending(), "exited 0");
+  for (const char* target : {"b:a/link", "b:a/link/dev"}) {
+    const Document result = job("echo ran", with_cache({"--cache", target}, "a:a:ro"));
+    EXPECT_EQ(result.ending(), "refused mount_failed");
+    EXPECT_THAT(result.message(), HasSubstr("may not pass through a link"));
+  }
+}
+
+TEST_P(Caches, FilesInOneAreCollected) {
+  for (const std::string run : {"1", "2"}) {
+    job("echo >out/" + run, with_cache({"--collect", "out/**", "--adopt-to", "got" + run}, "c:out"));
+    EXPECT_EQ(read("got" + run + "/out/1") + read("got" + run + "/out/" + run), "\n\n");
+  }
+}
+
+TEST_P(Caches, HomeIsRootsOwnInAnImage) {
+  add_image("base");
+  EXPECT_EQ(on("base", "echo 1 >~/.cache/f", {"--user", "0", "--cache", "c:~/.cache"}).ending(), "exited 0");
+  EXPECT_EQ(look(), "f:1\n");
+  for (const char* slip : {"c:ro", "c:ro:/c", "c:/c:readonly", "c"})
+    EXPECT_THAT(entomb(run_words("true", with_cache({}, slip))).err, HasSubstr("write NAME:PATH"));
+}
+
 TEST_P(Caches, SecondGoBuildCompilesNothing) {
   write("app/go.mod", "module app\n");
   write("app/main.go", "package main\nfunc main() {}\n");

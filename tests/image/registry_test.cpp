@@ -39,6 +39,13 @@ TEST_P(Registries, JobPullsOnlyWhatItNamesAndLacks) {
   EXPECT_EQ(on("docker://localhost:5000/team/app@" + digest, "true", {}, in_world())["/image"], digest);
   EXPECT_THAT(on("docker://localhost:5000/team/app:2", "true", {}, in_world()).message(),
               HasSubstr("manifest unknown"));
+
+  // A pinned digest holds even if the registry lies.
+  const std::string other = make_layout("other", {busybox_layer, "file 644 other x"});
+  write("www/v2/index.html", "{}");
+  write("www/v2/app/manifests/" + digest, read("other/blobs/sha256/" + other.substr(7)));
+  EXPECT_THAT(on("docker://www.example.org/app@" + digest, "true", {}, in_world()).message(),
+              HasSubstr("another image"));
   stop_registry();
   EXPECT_EQ(on("docker://127.0.0.1:5000/team/app:1", "echo ran", {}, in_world()).out(), "ran\n");
   EXPECT_EQ(count_trees(), 1);

@@ -23,13 +23,14 @@ TEST_P(ImageRoots, IsReadOnlyAndHasTheJobsUserAndNothingOfTheHost) {
 }
 
 TEST_P(ImageRoots, EnvAndWorkingDirAreDefaults) {
-  add_image("app", {"folder 755 app"},
+  add_image("app", {},
             R"({"config": {"Env": ["A=image", "B=x=y", "PATH=/bin:/app", "http_proxy=its"], "WorkingDir": "/app"}})");
   const std::string script = "echo $A $B $PATH $PWD $http_proxy";
   EXPECT_EQ(on("app", script).out(), "image x=y /bin:/app /app its\n");
   EXPECT_EQ(on("app", script, {"--env", "A=own", "--cwd", "/etc", "--allow", "127.0.0.1:9"}).out(),
             "own x=y /bin:/app /etc http://127.0.0.1:888\n");
-  EXPECT_EQ(on("app", "pwd", {"--cwd", "."}).out(), "/workspace\n");
+  EXPECT_EQ(on("app:latest", "pwd", {"--cwd", "."}).out(), "/workspace\n");
+  EXPECT_THAT(on("app", "cat f", {"--input", write("f", "")})["/warnings/0"], HasSubstr("WorkingDir, '/app'"));
 }
 
 TEST_P(ImageRoots, LayersAreFlattenedWhateverTheyHold) {
@@ -109,8 +110,9 @@ TEST_P(ImageRoots, MuslWithoutAShell) {
       cp -L /lib/ld-musl-$m.so.1 root/lib; tar -cf layer.tar -C root .)");
   ASSERT_EQ(built.status, 0) << built.err;
   make_layout("musl", {"layer.tar"});
-  ASSERT_EQ(outside("skopeo copy -q oci:musl:it docker-archive:saved.tar:musl:1").status, 0);
-  for (const char* image : {"./root", "root/", "oci:musl:it", "oci:musl", "docker-archive:saved.tar"}) {
+  ASSERT_EQ(outside("skopeo copy -q oci:musl:it docker-archive:saved.tar:musl:1 && gzip -k saved.tar").status, 0);
+  for (const char* image :
+       {"./root", "root/", "oci:musl:it", "oci:musl", "docker-archive:saved.tar", "docker-archive:saved.tar.gz"}) {
     const Finished finished = entomb({"run", "--state", "state", "--image", image, "--", "/hello"});
     EXPECT_EQ(finished.out + finished.err, "musl\n") << image;
   }
@@ -127,7 +129,9 @@ TEST_P(ImageRoots, WhatIsNoImageIsRefusedByName) {
       {"oci:wordy:it", "must be at most 65536 bytes"},
       {"docker-archive:file.tar", "image: "},
       {"./file.tar", "an archive is written docker-archive:FILE"},
-      {"./absent", "No such file"},
+      {"./foreign", "an OCI layout oci:PATH:TAG"},
+      {"example.org/absent", "is written docker://"},
+      {"docker://example.org:1", "must be oci:"},
       {"foreign", "there is no image 'foreign' in the store"},
       {"https://example.org/a", "is written docker://"},
       {"docker://me:hunter2@example.org/a", "with no user"}};
@@ -157,6 +161,18 @@ TEST_P(ImageRoots, RootOnTheHostsUsrCanChangeNothing) {
   EXPECT_EQ(result.out(), "root\npretended\n");
   EXPECT_THAT(result.err(),
               AllOf(HasSubstr("/usr/x': Read-only"), HasSubstr("'/x': Read-only"), HasSubstr("shmmax: Read-only")));
+}
+
+TEST_P(ImageRoots, FolderMayChangeBetweenJobs) {
+  ASSERT_EQ(outside("mkdir -p folder/bin; cp /bin/busybox folder/bin/sh").status, 0);
+  Process supervisor = start({"batch", "--image", "./folder", "-"});
+  for (const std::string text : {"1", "2", "3", "4"}) {
+    std::filesystem::rename(write("next", text), path("folder/file"));
+    supervisor.write(R"({"argv": ["sh", "-c", "cat /file"]})"
+                     "\n");
+    EXPECT_EQ(Document(supervisor.read_line()).out(), text);
+  }
+  supervisor.finish();
 }
 
 TEST_P(ImageRoots, JobsOfABatchShareOnePullAndSeeNothingOfEachOther) {

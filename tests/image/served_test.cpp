@@ -37,8 +37,9 @@ TEST_P(ServedImages, PolicyGrantsImagesRootSavingAndCaches) {
   add_image("hidden");
   make_layout("granted/one", {busybox_layer});
   serve({"--policy", write("policy.toml", formatted(R"([verbs.look]
-argv = ["sh", "-c", "cat /whose"]
+argv = ["sh", "-c", "cat /whose; ls /c"]
 image = "base"
+caches = [{{name = "c", to = "/c"}}]
 [principals.builder]
 uid = 43230
 argv = true
@@ -61,7 +62,8 @@ images = ["*"]
     return Document(client(flags, uid).out);
   };
   EXPECT_EQ(run(builder, "oci:granted/one:it").ending(), "exited 0");
-  EXPECT_EQ(run(builder, "base", {"--user", "root", "--save", "own-1", "--cache", "c:/c"}).ending(), "exited 0");
+  EXPECT_EQ(run(builder, "base", {"--user", "root", "--save", "own-1", "--cache", "c:/c"}, "touch /c/poison").ending(),
+            "exited 0");
   EXPECT_EQ(run(builder, "docker://127.0.0.1:9/team/app").ending(), "start_failed image_failed");
   for (const char* image : {"hidden", "oci:hidden:it", "/", "docker://127.0.0.1:9/teams/app", "docker://team/app"})
     EXPECT_EQ(run(builder, image).ending(), "refused denied") << image;
@@ -71,7 +73,7 @@ images = ["*"]
     EXPECT_EQ(run(reader, "base", flags).ending(), "refused denied") << flags[0];
   EXPECT_THAT(run(reader, "own-1").message(), HasSubstr("there is no image"));
 
-  // Its own image takes the place of the operator's, but not for a verb.
+  // Its own image takes the place of the operator's. But a verb has neither that nor its cache.
   EXPECT_EQ(run(builder, "base", {"--user", "root", "--save", "base"}, "echo -n own >/whose").ending(), "exited 0");
   EXPECT_EQ(run(builder, "base", {}, "cat /whose").out(), "own");
   EXPECT_EQ(run(reader, "base", {}, "cat /whose").out(), "operator");

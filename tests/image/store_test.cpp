@@ -48,6 +48,27 @@ TEST_P(ImageStore, SavedImageKeepsLinksModesAndDeletions) {
   EXPECT_EQ(count_trees(), 1);
 }
 
+TEST_P(ImageStore, NothingThatIsMountedIsSaved) {
+  add_image("base", {"file 644 workspace/src/own own"});
+  write("data/secret", "hunter2");
+  const Words cases[] = {{"--mount", "data/secret:file"}, {"--mount", "data:."},    {"--overlay", "data:."},
+                         {"--overlay", "data:src"},       {"--mount", "data:/opt"}, {"--cache", "c:."}};
+  for (Words flags : cases) {
+    const std::string script = flags[0] == "--cache" ? "echo hunter2 >f" : "true";
+    flags.insert(flags.end(), {"--user", "root", "--save", "saved"});
+    EXPECT_EQ(on("base", script, flags).ending(), "exited 0");
+    EXPECT_EQ(on("saved", "cat src/own; grep -r hunter2 . /opt").out(), "own") << flags[1];
+  }
+}
+
+TEST_P(ImageStore, PullReplacesNoSavedImage) {
+  const std::string digest = add_image("base");
+  ASSERT_EQ(on("base", "touch f", {"--save", "mine"}).ending(), "exited 0");
+  EXPECT_THAT(stored({"image", "pull", "oci:base:it", "mine"}).err, HasSubstr("a saved image is called 'mine'"));
+  EXPECT_EQ(stored({"image", "rm", digest}).status, 0);
+  EXPECT_EQ(names("image") + on("mine", "ls").out(), "minef\n");
+}
+
 TEST_P(ImageStore, OnlyAJobThatExitsZeroIsSaved) {
   add_image("base");
   EXPECT_EQ(on("base", "exit 1", {"--save", "failed"}).ending(), "exited 1");

@@ -109,12 +109,18 @@ std::string shell_word(const std::string& text) {
   return has_only("_./+@:- []~=,") ? formatted("'{}'", text) : "NAME";
 }
 
+void adapt_to_image(Denial& denial) {
+  if (denial.fix.starts_with("--tool ")) denial.fix = "no flag: install it in the image";
+  if (denial.fix.starts_with("--overlay ") || denial.fix.starts_with("it is read-only"))
+    denial.fix = "--user root, unless it is in a mount: an image is otherwise read-only";
+}
+
 CallAdvice advise_on_call(uint32_t number) {
   const std::string name =
       number < std::size(filters::call_names) ? filters::call_names[number] : formatted("number {}", number);
   const auto takes_ids = [&](const calls::TakingIds& group) { return is_among(group.names, name); };
-  if (is_among(calls::privileged, name) || std::ranges::any_of(calls::taking_ids, takes_ids))
-    return {name, "no flag: a job is an ordinary user, and the only one"};
+  if (std::ranges::any_of(calls::taking_ids, takes_ids)) return {name, "--user root, which pretends to have done it"};
+  if (is_among(calls::privileged, name)) return {name, "no flag: no job has that privilege"};
   if (name == "clone" || is_among(calls::for_building_sandboxes, name))
     return {name, "no flag: a job can make no namespace or mount, so turn the program's own sandbox off"};
   if (is_among("sendfile splice", name))

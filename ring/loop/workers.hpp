@@ -64,8 +64,8 @@ class Workers {
     const std::stop_source stop;
     const auto withdrawn = std::make_shared<bool>(false);
     run([work = std::move(work), token = stop.get_token()]() mutable { return work(token); },
-        [done = std::move(done), withdrawn](auto outcome) mutable {
-          if (!*withdrawn) done(std::move(outcome));
+        [done = std::move(done), withdrawn](auto&& outcome) mutable {
+          if (!*withdrawn) done(std::forward<decltype(outcome)>(outcome));
         },
         lane);
     const auto hurry = [stop] { stop.request_stop(); };

@@ -97,7 +97,7 @@ void Sandbox::pull_image() {
   };
   // The pull may go on for another job after this one has ended.
   const auto is_waiting = std::make_shared<bool>(true);
-  const auto if_waiting = [weak = std::weak_ptr(is_waiting)](auto hook) {
+  const auto if_waiting = [weak = std::weak_ptr(is_waiting)](const auto& hook) {
     return [weak, hook](auto news) {
       if (!weak.expired()) hook(std::move(news));
     };

@@ -187,7 +187,7 @@ void write_explained_filter(std::ostream& out, std::set<int> asked) {
 void write_pretending_filter(std::ostream& out) {
   Filter filter(SCMP_ACT_ALLOW);
   filter.add(SCMP_ACT_ERRNO(0), calls::pretended);
-  for (const scmp_datum_t device : {S_IFCHR, S_IFBLK}) {
+  for (const scmp_datum_t device : {scmp_datum_t{S_IFCHR}, scmp_datum_t{S_IFBLK}}) {
     filter.add(SCMP_ACT_ERRNO(0), "mknod", {{1, SCMP_CMP_MASKED_EQ, S_IFMT, device}});
     filter.add(SCMP_ACT_ERRNO(0), "mknodat", {{2, SCMP_CMP_MASKED_EQ, S_IFMT, device}});
   }

@@ -20,7 +20,8 @@ class WithImages : public Base {
  protected:
   // See make_layout.py. Returns the digest of the image, which is oci:FOLDER:it.
   std::string make_layout(const std::string& folder, const Words& layers, const std::string& config = "{}") {
-    Words argv{"/usr/bin/python3", "-I", ENTOMB_SOURCE_DIR "/tests/image/make_layout.py", folder, config};
+    const std::string maker = ENTOMB_SOURCE_DIR "/tests/image/make_layout.py";
+    Words argv{"/usr/bin/python3", "-I", maker, folder, config};
     argv.insert(argv.end(), layers.begin(), layers.end());
     const Finished made = this->start_program(argv, {.user = root_user}).finish();
     EXPECT_EQ(made.status, 0) << made.err;

@@ -149,7 +149,7 @@ TEST_P(WarmTemplates, WhatCannotStartWarmRunsColdWithAWarning) {
 
 TEST_P(WarmTemplates, AreReplacedWhenTheirFilesChange) {
   Process supervisor = start(with_library({"batch", "-"}));
-  const std::string old_mark = ask(supervisor, print_mark).out();
+  EXPECT_THAT(ask(supervisor, print_mark).out(), Not(StartsWith("new ")));
   write("lib/marked.py", "import os; mark = 'new ' + os.urandom(8).hex()");
   const Document finder = ask(supervisor, print_mark);
   EXPECT_THAT(finder.out(), StartsWith("new "));

@@ -99,7 +99,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
     if (attachment.kind == MountKind::image) image = std::move(source);
   }
   if (image) ENTOMB_TRY(resolve_targets_in_image(image, attachments));
-  std::ranges::stable_sort(attachments, {}, &Attachment::to);
+  std::ranges::sort(attachments, {}, &Attachment::to);
   size_t text_size = 0;
   for (const Attachment& attachment : attachments) text_size += attachment.from.size() + attachment.to.size() + 2;
   if (text_size > sizeof(wire::BuildOrder::text)) {

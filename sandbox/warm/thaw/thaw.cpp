@@ -200,10 +200,19 @@ extern "C" [[noreturn, gnu::used]] void entomb_thaw(uintptr_t* stack, long image
 
 }  // namespace entomb::thaw
 
+// The entry, and the one function of libc that a compiler calls unasked.
 asm(R"(
   .section .entry, "ax"
   mov %rsp, %rdi
   mov %r8, %rsi
   mov %rbx, %rdx
   call entomb_thaw
-  .text)");
+  .text
+  .globl memset
+memset:
+  mov %rdi, %r8
+  mov %esi, %eax
+  mov %rdx, %rcx
+  rep stosb
+  mov %r8, %rax
+  ret)");

@@ -27,8 +27,10 @@ constexpr size_t heavy_bytes = size_t{64} << 10;
 
 using Parsed = Result<Executor::Prepared, JobResult>;
 
-Parsed parse_line(std::string_view text, const json::object& defaults, const Executor& executor) {
+// `defaults` has the flags.
+Parsed parse_line(std::string_view text, const TypedRequest& defaults, const Executor& executor) {
   TypedRequest given;
+  given.retry = defaults.retry;
   const auto parse = [&]() -> Result<Executor::Prepared> {
     if (trim(without_bom(text)).starts_with('['))
       return make_error(
@@ -37,7 +39,7 @@ Parsed parse_line(std::string_view text, const json::object& defaults, const Exe
     ENTOMB_LET(json::value document, parse_json(text));
     if (!document.is_object()) ENTOMB_TRY(read_request(document, given.request));
     given.fields = std::move(document.get_object());
-    merge_under(given.fields, defaults);
+    merge_under(given.fields, defaults.fields);
     ENTOMB_TRY(given.read());
     return executor.prepare(given, false, {});
   };
@@ -46,9 +48,17 @@ Parsed parse_line(std::string_view text, const json::object& defaults, const Exe
   return std::move(prepared.value());
 }
 
+Result<std::vector<std::string>> verdicts_to_retry(const Arguments& arguments) {
+  std::set<std::string> verdicts;
+  for (const std::string& word : split(join(arguments.all("--retry"), ","), ',')) verdicts.emplace(trim(word));
+  if (arguments.has("--retry") && (verdicts.empty() || !std::ranges::all_of(verdicts, can_be_retried)))
+    return make_error(ErrorCode::usage, "--retry takes lost, cancelled, refused and start_failed, with commas between");
+  return std::vector(verdicts.begin(), verdicts.end());
+}
+
 class Batch {
  public:
-  Batch(Loop& loop, json::object defaults)
+  Batch(Loop& loop, TypedRequest defaults)
       : loop_(loop), defaults_(std::move(defaults)), console_(loop, [this] { regulate(); }) {}
 
   Result<int> run(int input, const Arguments& arguments) {
@@ -184,7 +194,7 @@ class Batch {
   };
 
   Loop& loop_;
-  const json::object defaults_;
+  const TypedRequest defaults_;
   Console console_;
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Workers> workers_;
@@ -214,8 +224,10 @@ Result<int> batch_command(const Arguments& arguments) {
     return make_error(ErrorCode::usage, "the jobs of a batch cannot share --stdin -; name a file");
   if (arguments.has("--key"))
     return make_error(ErrorCode::usage, "the jobs of a batch cannot share --key; give each line its own");
-  ENTOMB_LET(json::object defaults, job_fields(arguments));
-  if (Request checked; const json::value* limits = defaults.if_contains("limits")) {
+  TypedRequest defaults;
+  ENTOMB_LET(defaults.fields, job_fields(arguments));
+  ENTOMB_LET(defaults.retry, verdicts_to_retry(arguments));
+  if (Request checked; const json::value* limits = defaults.fields.if_contains("limits")) {
     ENTOMB_TRY(read_request(json::object{{"limits", *limits}}, checked));
   }
   Fd file;

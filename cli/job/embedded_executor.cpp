@@ -48,6 +48,7 @@ class EmbeddedExecutor final : public Executor {
     }
     ENTOMB_LET(prepared.submission, Submission::make(std::move(whole), secret_));
     prepared.submission.standard_input = std::move(standard_input);
+    prepared.submission.retry = given.retry;
     return prepared;
   }
 

@@ -13,6 +13,7 @@ namespace entomb::cli {
 struct TypedRequest : GivenRequest {
   json::object fields;
   RequestKind kind = RequestKind::job;
+  std::vector<std::string> retry;  // As in Submission.
 
   // Reads `fields` into `request`, and makes its paths absolute.
   Result<> read();

@@ -71,6 +71,7 @@ class ServerExecutor final : public Executor {
     ENTOMB_LET(json::object document, given.for_server(interactive ? -1 : standard_input.get()));
     json::object params{{"as", request.principal}, {"stream", stream}};
     if (!sandbox_.empty()) params["id"] = sandbox_;
+    if (!given.retry.empty()) params["retry"] = json::array(given.retry.begin(), given.retry.end());
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
     if (interactive) {
       params["interactive"] = true;

@@ -25,6 +25,11 @@ constexpr std::string_view verdict_names[] = {"exited",       "signaled",  "wall
                                               "output_limit", "cancelled", "refused",    "start_failed", "lost"};
 constexpr std::string_view name_of(Verdict verdict) { return verdict_names[static_cast<size_t>(verdict)]; }
 
+// Whether a verdict, by its name, says nothing of the command itself, so that its key may be run again.
+constexpr bool can_be_retried(std::string_view verdict) {
+  return verdict == "lost" || verdict == "cancelled" || verdict == "refused" || verdict == "start_failed";
+}
+
 enum class Stream { out, err };
 
 struct Output {
@@ -42,6 +47,7 @@ struct Usage {
   Size peak_memory;
   Duration queue{};
   Duration setup{};
+  Size max_rss;  // Of any one process.
 };
 
 // Stored by number, so add to the end.
@@ -105,6 +111,9 @@ struct JobResult {
   std::vector<NetworkUse> network;
   std::optional<std::vector<Denial>> denied;  // With `explain`. The likeliest cause of a failure comes first.
   std::string image;                          // The digest of the stored image that it ran on.
+  // In nanoseconds since 1970. Both are 0 if the command never ran.
+  int64_t started_ns = 0;
+  int64_t ended_ns = 0;
 
   [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
   [[nodiscard]] bool hit(std::string_view limit) const;

@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "core/base/digest.hpp"
 #include "core/base/format.hpp"
 #include "core/store/records_schema.hpp"
@@ -85,7 +87,13 @@ Result<std::string> Records::digest_secret() {
 Result<std::optional<JobRecord>> Records::claim(const JobRecord& job, std::string_view if_lost) {
   if (!job.key.empty()) {
     ENTOMB_LET(auto earlier, find(job.principal, "", job.key));
-    if (earlier) return earlier;
+    if (earlier) {
+      const bool is_retried =
+          earlier->request_digest == job.request_digest && std::ranges::count(job.retry, earlier->verdict) > 0;
+      if (!is_retried) return earlier;
+      // The attempt stays on record, and its result still names the key.
+      ENTOMB_TRY(database_->run("UPDATE jobs SET key = '' WHERE number = ?", {earlier->number}));
+    }
   }
   ENTOMB_LET(
       const int64_t number,

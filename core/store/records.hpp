@@ -28,6 +28,7 @@ struct JobRecord {
   size_t result_parts = 0;
   // Only where the result happens to be in memory. Otherwise Records::read_result() has it.
   std::shared_ptr<const SplitResult> result;
+  std::vector<std::string> retry;  // Only for claim(): the verdicts of an earlier job that this one may follow.
 };
 
 AuditEvent event_for(const JobRecord& job, std::string event, const Caller& caller, std::string detail = {});
@@ -63,8 +64,8 @@ class Records {
   // What keeps this state's request digests from giving secrets away.
   Result<std::string> digest_secret();
 
-  // Records the job, unless its principal has a job with its key: then returns that. `if_lost` is the JSON that stands
-  // as its result if the supervisor dies first.
+  // Records the job, unless its principal has a job with its key: then returns that, or takes the key over if it is to
+  // be retried. `if_lost` is the JSON that stands as its result if the supervisor dies first.
   Result<std::optional<JobRecord>> claim(const JobRecord& job, std::string_view if_lost);
   // Stores these parts of job.result. They count only once finish() has been called. The first part takes the place of
   // `if_lost`, so it belongs in the same transaction as that.

@@ -96,6 +96,7 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
                           .kind = incoming.kind,
                           .sandbox = incoming.sandbox_id,
                           .interactive = params.interactive,
+                          .retry = params.retry,
                           .permit = permit_for(authority, std::move(approved.access), store),
                           .share = {authority.principal()}};
     // A job and a sandbox that name the same verb are different things, and must not share a key.

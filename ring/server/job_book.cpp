@@ -29,7 +29,8 @@ JobRecord record_of(const Submission& submission, const Caller& caller) {
           .command = submission.kind == RequestKind::sandbox ? "(open sandbox)"
                                                              : printable(command.substr(0, longest_command)),
           .caller = caller,
-          .submitted_ns = wall_time_ns()};
+          .submitted_ns = wall_time_ns(),
+          .retry = submission.retry};
 }
 
 std::string ending_of(const JobResult& result) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/format.hpp"
+#include "core/job/job_result.hpp"
 #include "core/job/request_json.hpp"
 #include "core/text/fields.hpp"
 #include "core/text/text.hpp"
@@ -50,7 +51,10 @@ void read_own_params(const Field& root, Message::Params& params) {
   switch (params.method) {
     case Method::submit:
     case Method::run:
-      root.allow({"as", "request", "detach", "stream", "announce", "interactive"});
+      root.allow({"as", "request", "detach", "stream", "announce", "interactive", "retry"});
+      root["retry"].read(params.retry);
+      if (params.retry.size() > std::size(verdict_names) || !std::ranges::all_of(params.retry, can_be_retried))
+        root["retry"].fail("takes only lost, cancelled, refused and start_failed");
       return read_request_of(root, params);
     case Method::open:
       root.allow({"as", "request", "detach", "announce"});

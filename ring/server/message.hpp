@@ -49,6 +49,7 @@ struct Message {
     bool follow = false;
     bool tied = false;
     bool end = false;
+    std::vector<std::string> retry;
     uint64_t offset = 0;
     uint64_t limit = 100;
     AuditFilter filter;

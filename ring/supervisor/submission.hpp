@@ -26,9 +26,10 @@ struct Submission {
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.
   RequestKind kind = RequestKind::job;
-  std::string sandbox;       // Of a command: the id of the open sandbox that it is to run in.
-  Fd standard_input;         // If open, read in place of the request's stdin.
-  bool interactive = false;  // Its stdin comes through Supervisor::write_stdin().
+  std::string sandbox;             // Of a command: the id of the open sandbox that it is to run in.
+  Fd standard_input;               // If open, read in place of the request's stdin.
+  bool interactive = false;        // Its stdin comes through Supervisor::write_stdin().
+  std::vector<std::string> retry;  // If its key has one of these verdicts on record, it is run again.
   Permit permit;
   Share share;
   // These two are of a helper.

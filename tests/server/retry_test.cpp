@@ -1,0 +1,43 @@
+#include "tests/server/server_test.hpp"
+
+namespace entomb::test {
+
+SERVER_SUITE(Retried, ordinary_user);
+
+TEST_P(Retried, OnlyWhatIsNamedRunsAgainAndEachAttemptStays) {
+  const auto line = [](const std::string& key, const std::string& script) {
+    return request_line(script, R"("mounts": [{"from": "gate", "to": "gate"}], "key": )" + as_json(key));
+  };
+  const std::string lines = line("failed", "exit 1") + line("late", "[ -e gate/open ] || exec sleep 999");
+  write("gate/placeholder", "");
+  Process first = start({"batch", "-j", "1", "--state", "state", write("first.jsonl", lines)});
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
+  first.signal(SIGINT);
+  const auto attempts = Document::lines(first.finish().out);
+  ASSERT_THAT(attempts, SizeIs(2));
+  write("gate/open", "");
+
+  EXPECT_EQ(batch(lines, {"--state", "state"}).at(1).ending(), "cancelled");
+  EXPECT_EQ(batch(lines, {"--state", "state", "--retry", "lost"}).at(1)["/id"], attempts[1]["/id"]);
+  EXPECT_EQ(batch(line("late", "true"), {"--state", "state", "--retry", "cancelled"}).at(0).ending(),
+            "refused key_conflict");
+  const auto resumed = batch(lines, {"--state", "state", "--retry", "lost, cancelled"});
+  EXPECT_EQ(resumed.at(0)["/id"], attempts[0]["/id"]);
+  EXPECT_EQ(resumed.at(1).ending(), "exited 0");
+  EXPECT_EQ(batch(lines, {"--state", "state", "--retry", "cancelled"}).at(1)["/id"], resumed[1]["/id"]);
+  EXPECT_THAT(entomb({"batch", "--retry", "exited", "-"}).err, HasSubstr("--retry takes lost"));
+
+  serve();
+  EXPECT_EQ(wait(attempts[1]["/id"]).ending() + wait(attempts[1]["/id"])["/key"], "cancelledlate");
+}
+
+TEST_P(Retried, ThroughAServer) {
+  serve();
+  const std::string line = request_line("true", R"("key": "k", "mounts": [{"from": "late"}])");
+  EXPECT_EQ(batch(line, {"--socket", "sock"}).at(0).ending(), "refused mount_failed");
+  write("late/placeholder", "");
+  EXPECT_EQ(batch(line, {"--socket", "sock"}).at(0).ending(), "refused mount_failed");
+  EXPECT_EQ(batch(line, {"--socket", "sock", "--retry", "refused"}).at(0).ending(), "exited 0");
+}
+
+}  // namespace entomb::test

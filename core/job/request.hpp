@@ -139,6 +139,7 @@ struct Request {
   std::string user;  // "root", or else the job's ordinary user.
   std::string save;  // The name of the image that the job's root and workspace become.
   std::vector<Cache> caches;
+  std::vector<std::string> discard;  // Of "stdout" and "stderr", those that go to /dev/null.
 
   [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
 };

@@ -256,6 +256,8 @@ constexpr RequestField rows[] = {
    {"--save", "NAME", single, "If the job exits 0, store its root and workspace as an image"}},
   {"caches", member<&Request::caches>(), sandbox, verb, own_grant, unless_default,
    {"--cache", "NAME:PATH[:ro]", special, "A folder that lasts from job to job"}},
+  {"discard", member<&Request::discard>(), command, verb_or_accepted, harmless, unless_default,
+   {"--discard", "STREAMS", comma_list, "Send stdout, stderr or both to /dev/null"}},
 };
 // clang-format on
 

@@ -22,9 +22,10 @@ json::object to_json(const Output& output) {
 }
 
 json::object to_json(const Usage& usage) {
-  return {{"wall_ns", usage.wall.count()},     {"user_ns", usage.user.count()},
-          {"system_ns", usage.system.count()}, {"peak_memory_bytes", usage.peak_memory.bytes},
-          {"queue_ns", usage.queue.count()},   {"setup_ns", usage.setup.count()}};
+  return {{"wall_ns", usage.wall.count()},       {"user_ns", usage.user.count()},
+          {"system_ns", usage.system.count()},   {"peak_memory_bytes", usage.peak_memory.bytes},
+          {"queue_ns", usage.queue.count()},     {"setup_ns", usage.setup.count()},
+          {"max_rss_bytes", usage.max_rss.bytes}};
 }
 
 }  // namespace
@@ -55,7 +56,7 @@ json::object to_json(const JobResult& result) {
 }
 
 json::object outline_of(const JobResult& result) {
-  json::object object(24);
+  json::object object(28);
   object["version"] = 1;
   object["id"] = result.id;
   object["key"] = or_null(result.key);
@@ -70,6 +71,8 @@ json::object outline_of(const JobResult& result) {
   put_figures(object["stdout"].emplace_object(), result.out);
   put_figures(object["stderr"].emplace_object(), result.err);
   object["usage"] = to_json(result.usage);
+  if (result.started_ns != 0) object["started_ns"] = result.started_ns;
+  if (result.ended_ns != 0) object["ended_ns"] = result.ended_ns;
   object["limits_hit"] = json::value_from(result.limits_hit);
   object["enforced"] = json::value_from(result.enforced);
   object["waived"] = json::value_from(result.waived);

@@ -33,8 +33,13 @@ std::vector<Denial> read_denials(const Field& field) {
 
 Usage read_usage(const Field& field) {
   const auto time = [&](std::string_view name) { return Duration(count_in(field[name])); };
-  return {time("wall_ns"),  time("user_ns"), time("system_ns"), Size{count_in(field["peak_memory_bytes"])},
-          time("queue_ns"), time("setup_ns")};
+  return {time("wall_ns"),
+          time("user_ns"),
+          time("system_ns"),
+          Size{count_in(field["peak_memory_bytes"])},
+          time("queue_ns"),
+          time("setup_ns"),
+          Size{count_in(field["max_rss_bytes"])}};
 }
 
 }  // namespace
@@ -63,6 +68,8 @@ Result<JobResult> read_result(const json::value& document) {
   root["warnings"].read(result.warnings);
   root["commit"].read(result.commit);
   root["image"].read(result.image);
+  result.started_ns = static_cast<int64_t>(count_in(root["started_ns"]));
+  result.ended_ns = static_cast<int64_t>(count_in(root["ended_ns"]));
   for (const Field& item : root["artifacts"].items()) {
     Artifact& artifact = result.artifacts.emplace_back(
         Artifact{item["id"].text(), item.path_bytes(), count_in(item["size"]), item["digest"].text()});

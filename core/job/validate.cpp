@@ -68,6 +68,8 @@ Result<> check_command(const Request& request, RequestKind kind) {
     total += name.size() + value.size() + 2 + sizeof(char*);
   }
   ENTOMB_TRY(demand(total <= longest_command, "argv", "is larger, with env, than 2MiB"));
+  for (const std::string& stream : request.discard)
+    ENTOMB_TRY(demand(stream == "stdout" || stream == "stderr", "discard", "takes only stdout and stderr"));
   // A command's sandbox may have an image.
   if ((!request.image.empty() || kind == RequestKind::command) && request.cwd.starts_with('/'))
     return check_path("cwd", request.cwd);

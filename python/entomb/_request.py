@@ -139,6 +139,7 @@ class Request:
     user: str | None = None
     save: str | None = None
     caches: Sequence[Cache] = ()
+    discard: Sequence[str] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -159,6 +160,7 @@ class Request:
                 "image": None if self.image is None else _image(self.image),
                 "image_credential": None if self.image_credential is None else _absolute(self.image_credential),
                 "image_addresses": _each("image_addresses", self.image_addresses, str),
+                "discard": _each("discard", self.discard, str),
                 "caches": _each("caches", self.caches, vars),
                 "limits": self.limits and _given({name: _limit(value) for name, value in vars(self.limits).items()}),
             }
@@ -195,6 +197,7 @@ class Fields(TypedDict, total=False):
     user: str | None
     save: str | None
     caches: Sequence[Cache]
+    discard: Sequence[str]
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]

@@ -39,6 +39,7 @@ class Usage:
     peak_memory_bytes: int = 0
     queue_ns: int = 0
     setup_ns: int = 0
+    max_rss_bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +114,8 @@ class Result:
     network: tuple[Traffic, ...] = ()
     denied: tuple[Denial, ...] | None = None
     image: str | None = None
+    started_ns: int | None = None
+    ended_ns: int | None = None
 
     @property
     def ok(self) -> bool:
@@ -146,7 +149,7 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         document = {"version": 1, **_write(self)}
-        for name in ("denied", "image"):
+        for name in ("denied", "image", "started_ns", "ended_ns"):
             if document[name] is None:
                 del document[name]
         return document

@@ -190,6 +190,11 @@ void Command::finish() {
   const auto now = Clock::now();
   result_.usage.queue = admitted_.value_or(now) - submitted_;
   result_.usage.setup = started_.value_or(now) - admitted_.value_or(now);
+  if (started_) {
+    const Duration ran = result_.usage.wall != Duration() ? result_.usage.wall : now - *started_;
+    result_.started_ns = wall_time_ns() - Duration(now - *started_).count();
+    result_.ended_ns = result_.started_ns + ran.count();
+  }
   std::exchange(owner_, {}).on_finished();
 }
 

@@ -293,6 +293,7 @@ Try<> Command::count_refused_forks() {
 }
 
 Try<> Command::account_for_memory() {
+  report_.max_rss = largest_process_;
   ENTOMB_LET(report_.peak_memory, group_.peak_memory());
   const uint64_t for_stdin = std::min(report_.peak_memory, handover_.spec.memory_for_stdin());
   report_.peak_memory = report_.peak_memory == 0 ? largest_process_ : report_.peak_memory - for_stdin;

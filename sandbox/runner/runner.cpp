@@ -46,9 +46,10 @@ Try<Fd> make_pipe(int target) {
 }
 
 // The inherited /dev/null is on the host's own, writable mount, so the sandbox's is opened.
-Try<> read_nothing() {
-  ENTOMB_LET(const Fd nothing, open_file(Step::resources, AT_FDCWD, "/dev/null", O_RDONLY));
-  return check(Step::resources, ::dup2(nothing.get(), STDIN_FILENO));
+Try<> connect_to_nothing(int stream) {
+  const int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY;
+  ENTOMB_LET(const Fd nothing, open_file(Step::resources, AT_FDCWD, "/dev/null", mode));
+  return check(Step::resources, ::dup2(nothing.get(), stream));
 }
 
 Try<> stage_stdin(RunnerStream& stream, int file, uint64_t size) {
@@ -103,7 +104,7 @@ Try<Fd> report_ready(Runner& runner) {
   const Fd theirs(ends[1]);
   ENTOMB_LET(const Fd init, runner.is_first ? own(Step::resources, ::syscall(SYS_pidfd_open, 1, 0)) : Fd());
   ENTOMB_LET(const Fd in, runner.order.piped_stdin ? make_pipe(STDIN_FILENO) : Fd());
-  if (!in) ENTOMB_TRY(read_nothing());
+  if (!in) ENTOMB_TRY(connect_to_nothing(STDIN_FILENO));
   ENTOMB_LET(const Fd out, make_pipe(STDOUT_FILENO));
   ENTOMB_LET(const Fd err, make_pipe(STDERR_FILENO));
   const Fd proxy = std::move(runner.proxy);
@@ -245,7 +246,10 @@ Try<> follow_spec(Runner& runner) {
   ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(runner.order.as_root ? load_filter(filters::pretending) : set_capabilities(0));
   if (spec.action == execute) {
-    if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none) ENTOMB_TRY(read_nothing());
+    if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none)
+      ENTOMB_TRY(connect_to_nothing(STDIN_FILENO));
+    if (spec.discards_stdout) ENTOMB_TRY(connect_to_nothing(STDOUT_FILENO));
+    if (spec.discards_stderr) ENTOMB_TRY(connect_to_nothing(STDERR_FILENO));
     ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));
     if (spec.is_warm) ENTOMB_TRY(prepare_warm_start(runner, stream.take_fd()));
   }

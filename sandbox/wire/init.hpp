@@ -85,6 +85,7 @@ struct Report {
   int64_t user_ns = 0;
   int64_t system_ns = 0;
   uint64_t peak_memory = 0;
+  uint64_t max_rss = 0;
   Clue clue;
   FailedPath failed_path{};
 };

@@ -23,6 +23,8 @@ struct CommandSpec {
   bool keep_files = false;
   bool seal_home = false;    // With `keep_files`, the home is handed over read-only.
   bool keep_layers = false;  // With `keep_files`, they are left at wire::kept_layers.
+  bool discards_stdout = false;
+  bool discards_stderr = false;
   bool is_warm = false;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
   bool confined = false;

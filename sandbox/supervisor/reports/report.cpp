@@ -48,6 +48,7 @@ CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec&
   result.usage.user = Duration(last.user_ns);
   result.usage.system = Duration(last.system_ns);
   result.usage.peak_memory = Size{last.peak_memory};
+  result.usage.max_rss = Size{last.max_rss};
   for (const auto& [hit, name] : {std::pair{last.over_cpu, "cpu"},
                                   {last.out_of_memory, "memory"},
                                   {last.pids_hit, "pids"},

@@ -1,5 +1,7 @@
 #include "sandbox/supervisor/specs/command_spec.hpp"
 
+#include <algorithm>
+
 #include "core/base/format.hpp"
 #include "sandbox/supervisor/specs/inputs.hpp"
 #include "sandbox/supervisor/specs/proxy_settings.hpp"
@@ -33,6 +35,8 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .keep_files = command.keep_files,
                          .seal_home = command.seal_home,
                          .keep_layers = command.keep_layers,
+                         .discards_stdout = std::ranges::count(request.discard, "stdout") > 0,
+                         .discards_stderr = std::ranges::count(request.discard, "stderr") > 0,
                          .is_warm = command.warm_image != nullptr,
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,

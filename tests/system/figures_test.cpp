@@ -1,0 +1,31 @@
+#include "core/store/database.hpp"
+#include "tests/support/system_test.hpp"
+
+namespace entomb::test {
+
+ORDINARY_USER_SUITE(Figures);
+
+TEST_P(Figures, LargestProcessLeavesOutFilesAndOtherProcesses) {
+  const Document result = job("head -c 100M /dev/zero >file; " + python("held = b'x' * (40 << 20)"));
+  EXPECT_GT(result.number("/usage/max_rss_bytes"), 40 << 20);
+  EXPECT_LT(result.number("/usage/max_rss_bytes"), 70 << 20);
+  EXPECT_GT(result.number("/usage/peak_memory_bytes"), 140 << 20);
+}
+
+TEST_P(Figures, StartAndEndAreByTheWallClock) {
+  const int64_t before = wall_time_ns();
+  const Document result = job("true");
+  EXPECT_LT(before, result.number("/started_ns"));
+  EXPECT_EQ(result.number("/ended_ns") - result.number("/started_ns"), result.number("/usage/wall_ns"));
+  EXPECT_LT(result.number("/ended_ns"), wall_time_ns());
+  EXPECT_EQ(job("true", {"--mount", "absent"})["/started_ns"], "(absent)");
+}
+
+TEST_P(Figures, DiscardedOutputIsNotCounted) {
+  const Document result = job("echo lost; readlink /proc/$$/fd/1 >&2; exit 3", {"--discard", "stdout"});
+  EXPECT_EQ(result.ending() + " " + result["/stdout/bytes"] + " " + result.err(), "exited 3 0 /dev/null\n");
+  EXPECT_EQ(job("echo kept; echo lost >&2", {"--discard", "stderr"})["/stderr/bytes"], "0");
+  EXPECT_THAT(job("true", {"--discard", "out"}).message(), HasSubstr("takes only stdout and stderr"));
+}
+
+}  // namespace entomb::test

@@ -37,8 +37,8 @@ std::string help_for(const Command& command) {
     if (std::exchange(title, group.title) != group.title) text += formatted("\n{}:\n", title);
     for (const Flag& flag : group.flags) {
       if (std::ranges::count(command.refused, long_name(flag)) > 0) continue;
-      text +=
-          formatted("  {:<27}{}\n", formatted("{} {}", flag.names, flag.value != nullptr ? flag.value : ""), flag.help);
+      text += formatted("  {:<26} {}\n", formatted("{} {}", flag.names, flag.value != nullptr ? flag.value : ""),
+                        flag.help);
     }
   }
   return formatted("{}\nExamples:\n{}\n", text, command.examples);
@@ -104,6 +104,8 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
       auto* option =
           flag.value != nullptr ? app.add_option(flag.names) : app.add_flag(flag.names)->disable_flag_override();
       option->take_all();
+      const auto spaces = flag.value != nullptr ? std::ranges::count(std::string_view(flag.value), ' ') : 0;
+      if (spaces > 0) option->type_size(static_cast<int>(spaces) + 1)->allow_extra_args(false);
     }
   }
   Arguments arguments{.command = command.name};

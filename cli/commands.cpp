@@ -15,6 +15,10 @@ constexpr Flag run_flags[] = {
     {"--json", nullptr, "Print the result JSON instead of streaming"},
 };
 
+constexpr Flag batch_flags[] = {
+    {"--retry", "VERDICTS", "Run a key again if it is on record as one of these, such as lost,cancelled"},
+};
+
 constexpr Flag exec_flags[] = {
     {"--detach", nullptr, "Print the command's id and leave it running, for logs, wait and cancel"},
 };
@@ -60,11 +64,21 @@ constexpr Flag serve_flags[] = {
 };
 
 constexpr Flag measure_flags[] = {
-    {"--runs", "COUNT", "Timed runs of each command (10)"},
-    {"--warmup", "COUNT", "Runs of each before those (1)"},
-    {"--no-shell", nullptr, "Split each command at spaces, honouring quotes, instead of giving it to sh"},
+    {"-r,--runs", "COUNT", "Timed runs of each command (10)"},
+    {"-w,--warmup", "COUNT", "Runs of each before those (1)"},
+    {"-N,--no-shell", nullptr, "Split each command at spaces, honouring quotes, instead of giving it to sh"},
     {"--export-json", "FILE", "Write the summary and every run there"},
     {"--export-csv", "FILE", "Write one row for each run there"},
+    {"--export-markdown", "FILE", "Write the summary there, as a table"},
+    {"--export-svg", "FILE", "Plot each run's wall time there"},
+    {"-s,--setup", "CMD", "Run this once, untimed, in a sandbox that a command's runs then share"},
+    {"-p,--prepare", "CMD", "Run this before each run, untimed, in its sandbox"},
+    {"-L,--parameter-list", "NAME VALUES",
+     "Measure each command with {NAME} as each of these, which have commas between"},
+    {"-P,--parameter-scan", "NAME MIN MAX", "The same with each number from MIN to MAX"},
+    {"-D,--parameter-step-size", "STEP", "Between those numbers (1)"},
+    {"-n,--command-name", "NAME", "Show this in place of the command; give one for each"},
+    {"-i,--ignore-failure", nullptr, "Count a run whatever its exit code is"},
 };
 
 constexpr Flag ps_flags[] = {{"--last", "COUNT", "How many of the newest jobs (1000)"}};
@@ -153,7 +167,7 @@ const std::vector<Command>& commands() {
        "Run JSON Lines requests, and print a result line as each job ends",
        one,
        "FILE|-",
-       {pool, memory, job, limits, client, state, store},
+       {{"Options", batch_flags}, pool, memory, job, limits, client, state, store},
        batch_examples,
        batch_command,
        {"--key"}},
@@ -171,7 +185,9 @@ const std::vector<Command>& commands() {
        "CMD...",
        {{"Options", measure_flags}, json, job, limits, state},
        "  entomb measure --input data.txt --cores 1 'gzip -1 <data.txt | wc -c' 'gzip -9 <data.txt | wc -c'\n"
-       "  entomb measure --runs 50 --no-shell --input old --input new --export-csv runs.csv ./old ./new",
+       "  entomb measure --runs 50 --no-shell --input old --input new --export-csv runs.csv ./old ./new\n"
+       "  entomb measure --input data.txt --discard stdout -P level 1 9 --export-svg gzip.svg 'gzip -{level} "
+       "<data.txt'",
        measure_command,
        {"--key", "--verb", "--param"}},
       {"adopt",

@@ -9,7 +9,7 @@ namespace entomb::cli {
 
 struct Flag {
   const char* names;  // The long one last: "-j,--jobs".
-  const char* value;  // What it takes, or null for a switch.
+  const char* value;  // What it takes, a word for each value, or null for a switch.
   const char* help;
 };
 

@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "cli/job/verdict_text.hpp"
 #include "core/base/format.hpp"
 #include "core/base/statistics.hpp"
 #include "core/text/text.hpp"
@@ -31,7 +32,7 @@ constexpr Quantity quantities[] = {
 std::vector<double> sample_of(const Measured& measured, const Quantity& quantity) {
   std::vector<double> sample;
   for (const Measured::Run& run : measured.runs) {
-    if (run.status == 0) sample.push_back(static_cast<double>(quantity.of(run.usage)));
+    if (run.counts) sample.push_back(static_cast<double>(quantity.of(run.usage)));
   }
   return sample;
 }
@@ -55,12 +56,22 @@ std::string csv_cell(const std::string& text) {
   return (formula ? "\"'" : "\"") + boost::replace_all_copy(shown, "\"", "\"\"") + "\"";
 }
 
+// Any punctuation could be markup, and a backslash makes it text.
+std::string markdown_cell(const std::string& text) {
+  std::string cell;
+  for (const char character : printable(text)) {
+    if (std::string_view("\\`*_{}[]<>()#!|~&$:@").find(character) != std::string_view::npos) cell += '\\';
+    cell += character;
+  }
+  return cell;
+}
+
 }  // namespace
 
 std::string measures_as_text(const std::vector<Measured>& all) {
   std::string text;
   for (const Measured& measured : all) {
-    text += formatted("{}\n", printable(measured.command));
+    text += formatted("{}\n", printable(measured.contestant.name));
     for (const Quantity& quantity : quantities) {
       const auto sample = sample_of(measured, quantity);
       if (sample.empty()) continue;
@@ -82,7 +93,10 @@ std::string measures_as_text(const std::vector<Measured>& all) {
 json::object measures_as_json(const std::vector<Measured>& all) {
   json::array commands;
   for (const Measured& measured : all) {
-    json::object entry{{"command", is_utf8(measured.command) ? measured.command : printable(measured.command)}};
+    const auto as_text = [](const std::string& text) { return is_utf8(text) ? text : printable(text); };
+    json::object entry{{"command", as_text(measured.contestant.command)}, {"name", as_text(measured.contestant.name)}};
+    json::object& parameters = entry["parameters"].emplace_object();
+    for (const auto& [name, value] : measured.contestant.parameters) parameters[as_text(name)] = as_text(value);
     for (const Quantity& quantity : quantities) {
       const auto sample = sample_of(measured, quantity);
       json::value& summary = entry[quantity.field];
@@ -113,7 +127,7 @@ std::string measures_as_csv(const std::vector<Measured>& all) {
   std::string text = "command,run,verdict,status,wall_ns,cpu_ns,peak_memory_bytes\n";
   for (const Measured& measured : all) {
     for (size_t number = 0; const Measured::Run& run : measured.runs) {
-      text += formatted("{},{},{},{}", csv_cell(measured.command), ++number, name_of(run.verdict), run.status);
+      text += formatted("{},{},{},{}", csv_cell(measured.contestant.name), ++number, name_of(run.verdict), run.status);
       for (const Quantity& quantity : quantities) text += formatted(",{}", quantity.of(run.usage));
       text += "\n";
     }
@@ -121,16 +135,41 @@ std::string measures_as_csv(const std::vector<Measured>& all) {
   return text;
 }
 
+std::string measures_as_markdown(const std::vector<Measured>& all) {
+  std::string text = "| command | wall | cpu | memory | wall against the first |\n|---|--:|--:|--:|--:|\n";
+  for (const Measured& measured : all) {
+    text += formatted("| {} |", markdown_cell(measured.contestant.name));
+    for (const Quantity& quantity : quantities) {
+      if (const auto sample = sample_of(measured, quantity); !sample.empty()) {
+        const Spread spread = spread_of(sample);
+        text += formatted(" {} ± {}", quantity.figure(spread.median, spread.median),
+                          quantity.figure(spread.deviation, spread.median));
+      }
+      text += " |";
+    }
+    const auto versus = compare(measured, all.front(), quantities[0]);
+    text += versus ? formatted(" {:.2f}x |\n", versus->ratio.estimate) : " |\n";
+  }
+  return text;
+}
+
+std::string describe_failure(const JobResult& result) {
+  const auto said = split(result.err.kept, '\n');
+  return formatted("{}, status {}{}", name_of(result.verdict), exit_status(result),
+                   said.empty() ? "" : ", " + quote(said.back()));
+}
+
 std::vector<std::string> warnings_about(const Measured& measured) {
   std::vector<std::string> warnings;
   const auto walls = sample_of(measured, quantities[0]);
   if (const size_t failed = measured.runs.size() - walls.size()) {
-    warnings.push_back(formatted("{}: {} of {} runs failed and are left out; the first: {}", quote(measured.command),
-                                 failed, measured.runs.size(), measured.first_failure));
+    warnings.push_back(formatted("{}: {} of {} runs failed and are left out; the first: {}",
+                                 quote(measured.contestant.name), failed, measured.runs.size(),
+                                 measured.first_failure));
   }
   if (const size_t outliers = walls.size() < least_runs_for_interval ? 0 : spread_of(walls).outliers) {
     warnings.push_back(formatted("{}: {} in wall time; try a quieter machine, --cores or more --warmup",
-                                 quote(measured.command), counted(outliers, "outlier")));
+                                 quote(measured.contestant.name), counted(outliers, "outlier")));
   }
   return warnings;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/measure/contestants.hpp"
 #include "core/job/job_result.hpp"
 #include "core/text/json.hpp"
 
@@ -8,10 +9,11 @@ namespace entomb::cli {
 struct Measured {
   struct Run {
     Verdict verdict;
-    int status;  // As `entomb run` would exit. Only runs with 0 count.
+    int status;  // As `entomb run` would exit.
     Usage usage;
+    bool counts;
   };
-  std::string command;
+  Contestant contestant;
   std::vector<Run> runs;
   std::string first_failure;
 };
@@ -20,6 +22,10 @@ struct Measured {
 std::string measures_as_text(const std::vector<Measured>& all);
 json::object measures_as_json(const std::vector<Measured>& all);
 std::string measures_as_csv(const std::vector<Measured>& all);
+std::string measures_as_markdown(const std::vector<Measured>& all);
 std::vector<std::string> warnings_about(const Measured& measured);
+
+// Its verdict, its status and its last words.
+std::string describe_failure(const JobResult& result);
 
 }  // namespace entomb::cli

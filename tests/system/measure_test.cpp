@@ -30,6 +30,42 @@ TEST_P(Measure, WithoutAShellOnlyQuotesCount) {
   EXPECT_EQ(entomb({"measure", "--no-shell", "no-such-program"}).status, 125);
 }
 
+TEST_P(Measure, SetupRunsOnceAndPreparationBeforeEachRun) {
+  const Finished shared = entomb({"measure", "-r", "3", "-w", "1", "--json", "-i", "--setup", "echo >>log", "--prepare",
+                                  "head -c 40M /dev/zero >f; echo >>log", "exit $(wc -l <log)"});
+  const Document report(shared.out);
+  EXPECT_EQ(report["/commands/0/runs/0/status"] + report["/commands/0/runs/2/status"], "35") << shared.err;
+  EXPECT_LT(std::stod(report["/commands/0/peak_memory_bytes/max"]), 20 << 20);
+  EXPECT_EQ(shared.status, 0);
+
+  const Finished fresh = entomb({"measure", "-r", "3", "--stdin", write("in", "x\n"), "-p", "mkdir a", "-p", "mkdir b",
+                                 "test -d a -a ! -d b && read x", "test -d b"});
+  EXPECT_EQ(fresh.status, 0) << fresh.err;
+  EXPECT_THAT(entomb({"measure", "--setup", "echo why >&2; false", "true"}).err, HasSubstr("status 1, 'why'"));
+  EXPECT_EQ(entomb({"measure", "-r", "1", "-w", "0", "-i", "--wall", "20ms", "sleep 9"}).status, 1);
+}
+
+TEST_P(Measure, ParametersMakeEveryCombination) {
+  const Finished finished = entomb({"measure", "-r", "1", "-w", "0", "--json", "-L", "word", "{n},b", "-P", "n", "0.1",
+                                    "0.3", "-D", "0.1", "-n", "with {word}", "true {word} {n} {other}"});
+  const Document report(finished.out);
+  EXPECT_EQ(report["/commands/0/command"], "true {n} 0.1 {other}") << finished.err;
+  EXPECT_EQ(report["/commands/5/name"] + report["/commands/6"], "with b (n = 0.3)(absent)");
+  EXPECT_EQ(report["/commands/5/parameters"], R"({"n":"0.3","word":"b"})");
+  EXPECT_THAT(entomb({"measure", "-P", "n", "1", "1000000", "true"}).err, HasSubstr("more than 1000 commands"));
+  EXPECT_THAT(entomb({"measure", "-P", "n", "1", "x", "true"}).err, HasSubstr("'x' is no number"));
+}
+
+TEST_P(Measure, CommandStaysTextInMarkdownAndSvg) {
+  ASSERT_EQ(
+      entomb({"measure", "-r", "2", "--export-markdown", "md", "--export-svg", "svg", "true '<b>&|[a](b)'"}).status, 0);
+  EXPECT_THAT(read("md"), HasSubstr(R"(| true '\<b\>\&\|\[a\]\(b\)' | )"));
+  const Finished parsed = outside(python(R"(import xml.etree.ElementTree as xml
+shapes = list(xml.parse('svg').iter())
+print([shape.text for shape in shapes if shape.text][-1], sum(shape.tag.endswith('circle') for shape in shapes)))"));
+  EXPECT_EQ(parsed.out, "true '<b>&|[a](b)' 2\n") << parsed.err;
+}
+
 TEST(Statistics, MedianSpreadAndRatio) {
   const Spread spread = spread_of({10, 11, 9, 12, 8, 500});
   EXPECT_EQ(spread.median, 10.5);

@@ -42,7 +42,7 @@ std::string job_path(std::string_view path) {
   const std::filesystem::path whole = is_within(path, "~") ? std::filesystem::path(home_path).concat(path.substr(1))
                                                            : std::filesystem::path(workspace_path) / path;
   std::string normal = whole.lexically_normal();
-  if (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
+  while (normal.size() > 1 && normal.ends_with('/')) normal.pop_back();
   return normal;
 }
 

@@ -57,7 +57,7 @@ Try<> attach_source(const wire::BuildOrder& order, uint32_t index, Fd source) {
   const char* const target = &order.text[mount.to];
   if (mount.kind == MountKind::scratch || mount.kind == MountKind::image) return success();
   if (!mount.in_root && !mount.in_image) ENTOMB_TRY(make_path(Step::mount_target, target, mount.folder));
-  if (order.plain_targets && !mount.in_root) ENTOMB_TRY(check_is_plain(target));
+  if (order.plain_targets) ENTOMB_TRY(check_is_plain(target));
   return mount.kind == MountKind::overlay ? attach_overlay(index, source, target)
                                           : attach(Step::mount_target, source.get(), target);
 }

@@ -71,7 +71,7 @@ struct BuildOrder {
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
   bool as_root = false;
-  bool plain_targets = false;  // No mount point may be reached through a link, unless it is `in_root`.
+  bool plain_targets = false;  // No mount point may be reached through a link.
   bool pinned = false;
   bool proxied = false;
   bool explained = false;       // Init is to witness what its commands are denied.

@@ -74,6 +74,10 @@ TEST_P(Caches, NoLinkInOneLeadsAMountElsewhere) {
     EXPECT_EQ(result.ending(), "refused mount_failed");
     EXPECT_THAT(result.message(), HasSubstr("may not pass through a link"));
   }
+  // The root's own links lead into it too.
+  EXPECT_EQ(job("true", with_cache({"--cache", "b:/var/run/x/link"}, "a:/run/x:ro")).ending(), "refused mount_failed");
+  EXPECT_EQ(job("true", with_cache({}, "b:///")).ending(), "refused invalid_request");
+  EXPECT_EQ(job("ls /var/tmp/a", with_cache({}, "a:/var/tmp/a:ro")).out(), "link\n");
 }
 
 TEST_P(Caches, FilesInOneAreCollected) {

@@ -49,8 +49,9 @@ TEST_P(ImageStore, SavedImageKeepsLinksModesAndDeletions) {
 }
 
 TEST_P(ImageStore, NothingThatIsMountedIsSaved) {
-  add_image("base", {"file 644 workspace/src/own own"});
+  add_image("base", {"file 644 workspace/src/own own\nlink 777 alias /workspace"});
   write("data/secret", "hunter2");
+  EXPECT_EQ(on("base", "true", {"--mount", "data:/alias", "--save", "saved"}).ending(), "refused mount_failed");
   const Words cases[] = {{"--mount", "data/secret:file"}, {"--mount", "data:."},    {"--overlay", "data:."},
                          {"--overlay", "data:src"},       {"--mount", "data:/opt"}, {"--cache", "c:."}};
   for (Words flags : cases) {

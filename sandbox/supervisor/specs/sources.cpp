@@ -7,8 +7,8 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
-#include "sandbox/supervisor/specs/image_targets.hpp"
 #include "sandbox/supervisor/specs/owner_view.hpp"
+#include "sandbox/supervisor/specs/plain_targets.hpp"
 #include "sandbox/supervisor/specs/proxy_settings.hpp"
 
 namespace entomb {
@@ -98,7 +98,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
                                    look_up(attachment, request.is_root(), file_access.access, identity)));
     if (attachment.kind == MountKind::image) image = std::move(source);
   }
-  if (image) ENTOMB_TRY(resolve_targets_in_image(image, attachments));
+  if (image || sources.spec.plain_targets) ENTOMB_TRY(make_targets_plain(image, attachments));
   std::ranges::sort(attachments, {}, &Attachment::to);
   size_t text_size = 0;
   for (const Attachment& attachment : attachments) text_size += attachment.from.size() + attachment.to.size() + 2;

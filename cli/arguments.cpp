@@ -85,6 +85,16 @@ bool could_be_named(const Flag& flag, const std::vector<std::string>& words) {
   });
 }
 
+void add_to_parser(const Flag& flag, CLI::App& app) {
+  if (flag.value == nullptr) {
+    app.add_flag(flag.names)->disable_flag_override()->take_all();
+    return;
+  }
+  CLI::Option* const option = app.add_option(flag.names)->take_all();
+  const auto spaces = std::ranges::count(std::string_view(flag.value), ' ');
+  if (spaces > 0) option->type_size(static_cast<int>(spaces) + 1)->allow_extra_args(false);
+}
+
 Result<Arguments> parse_flags(const Command& command, std::vector<std::string> words) {
   const bool takes_argv =
       command.operands == Command::Operands::argv || command.operands == Command::Operands::id_and_argv;
@@ -100,12 +110,7 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
       known.push_back(long_name(flag));
-      if (!could_be_named(flag, words)) continue;
-      auto* option =
-          flag.value != nullptr ? app.add_option(flag.names) : app.add_flag(flag.names)->disable_flag_override();
-      option->take_all();
-      const auto spaces = flag.value != nullptr ? std::ranges::count(std::string_view(flag.value), ' ') : 0;
-      if (spaces > 0) option->type_size(static_cast<int>(spaces) + 1)->allow_extra_args(false);
+      if (could_be_named(flag, words)) add_to_parser(flag, app);
     }
   }
   Arguments arguments{.command = command.name};

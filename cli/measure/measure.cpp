@@ -26,6 +26,7 @@ void add_run(Measured& measured, const JobResult& result, bool ignores_failure) 
   const bool ended_by_itself = result.verdict == Verdict::exited || result.verdict == Verdict::signaled;
   const bool counts = result.succeeded() || (ignores_failure && ended_by_itself);
   measured.runs.push_back({result.verdict, exit_status(result), result.usage, counts});
+  measured.warnings.insert(result.warnings.begin(), result.warnings.end());
   if (!counts && measured.first_failure.empty()) measured.first_failure = describe_failure(result);
 }
 
@@ -56,6 +57,7 @@ Result<std::vector<Measured>> take_measures(const Arguments& arguments, uint64_t
     }
   }
   if (on_terminal) std::fputs("\x1b[K", stderr);
+  for (Track& track : tracks) ENTOMB_TRY(track.close());
   return all;
 }
 

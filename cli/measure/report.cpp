@@ -161,6 +161,9 @@ std::string describe_failure(const JobResult& result) {
 
 std::vector<std::string> warnings_about(const Measured& measured) {
   std::vector<std::string> warnings;
+  warnings.reserve(measured.warnings.size());
+  for (const std::string& warning : measured.warnings)
+    warnings.push_back(formatted("{}: {}", quote(measured.contestant.name), printable(warning)));
   const auto walls = sample_of(measured, quantities[0]);
   if (const size_t failed = measured.runs.size() - walls.size()) {
     warnings.push_back(formatted("{}: {} of {} runs failed and are left out; the first: {}",

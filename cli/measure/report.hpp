@@ -16,6 +16,7 @@ struct Measured {
   Contestant contestant;
   std::vector<Run> runs;
   std::string first_failure;
+  std::set<std::string> warnings;  // Of its jobs.
 };
 
 // Ratios are to the first command.

@@ -97,11 +97,22 @@ Result<JobResult> Track::run_once() {
   ENTOMB_LET(JobResult result, run(command_of(job_), RequestKind::command));
   // As in a job, nothing that it has started lives on to disturb the next run.
   supervisor_.cancel(result.id);
-  if (contestant_.setup.empty()) {
-    supervisor_.close(std::exchange(sandbox_, {}));
-    loop_.run_until([&] { return sandboxs_end_->has_value(); });
+  while (supervisor_.has_background(result.id) && !sandboxs_end_->has_value()) {
+    const Pending pause = loop_.after(std::chrono::milliseconds(1), [] {});
+    loop_.run_until([&] { return !pause; });
   }
+  has_failed_ |= !result.succeeded();
+  if (contestant_.setup.empty()) ENTOMB_TRY(close());
   return result;
+}
+
+Result<> Track::close() {
+  if (sandbox_.empty()) return success();
+  const std::string sandbox = std::exchange(sandbox_, {});
+  std::exchange(has_failed_, false) ? supervisor_.cancel(sandbox) : supervisor_.close(sandbox);
+  loop_.run_until([&] { return sandboxs_end_->has_value(); });
+  if (const std::optional<Error>& error = sandboxs_end_->value().error) return *error;
+  return success();
 }
 
 }  // namespace entomb::cli

@@ -15,6 +15,8 @@ class Track {
   Result<> read(const Arguments& arguments);
   // A run that could not start is an error, since every run would end so.
   Result<JobResult> run_once();
+  // Ends its sandbox, if one is open. As with a job, nothing is saved or cached after a run has failed.
+  Result<> close();
 
  private:
   using End = std::shared_ptr<std::optional<JobResult>>;
@@ -30,6 +32,7 @@ class Track {
   TypedRequest job_;
   std::string sandbox_;  // Its id, while one is open.
   End sandboxs_end_;
+  bool has_failed_ = false;  // In that sandbox.
 };
 
 }  // namespace entomb::cli

@@ -11,7 +11,8 @@ namespace {
 std::string result_if_lost(JobResult lost) {
   lost.verdict = Verdict::lost;
   lost.error =
-      make_error(ErrorCode::supervisor_lost, "the supervisor died before the job had a result; it is not run again");
+      make_error(ErrorCode::supervisor_lost,
+                 "the supervisor died before the job had a result; it is not run again, except by batch --retry lost");
   return json_text(to_json(lost));
 }
 
@@ -232,12 +233,15 @@ void JobBook::cancel(const std::string& id, const Caller& caller) {
   supervisor_.cancel(id);
 }
 
-void JobBook::close(const std::string& sandbox, const Caller& caller, const std::string& save) {
+Result<> JobBook::close(const std::string& sandbox, const Caller& caller, const std::string& save) {
   const auto live = live_.find(sandbox);
-  if (live == live_.end()) return;
+  if (live == live_.end()) return success();
+  if (live->second.closed && !save.empty())
+    return make_error(ErrorCode::sandbox_closed, "the sandbox {} is being closed already", sandbox);
   if (!std::exchange(live->second.closed, true))
     trail_->note(event_for(live->second.record, "closed", caller, save.empty() ? "" : "to be saved as " + save));
   supervisor_.close(sandbox, save);
+  return success();
 }
 
 void JobBook::cancel_all(const Caller& caller) {

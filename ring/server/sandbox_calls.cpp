@@ -166,7 +166,7 @@ void SandboxCalls::close(const CallPtr& call, const Authority& authority, const 
   if (!sandbox && (sandbox.error().is(ErrorCode::not_found) || !save.empty())) return call->fail(sandbox.error());
   if (const auto allowed = save.empty() ? success() : authority.may_save(*sandbox.value(), save); !allowed)
     return intake_.refuse(call, job.principal, allowed.error(), "", job.id);
-  book_.close(job.id, call->caller, save);
+  if (const auto closed = book_.close(job.id, call->caller, save); !closed) return call->fail(closed.error());
   jobs_.wait(call, job);
 }
 

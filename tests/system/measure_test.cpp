@@ -43,6 +43,14 @@ TEST_P(Measure, SetupRunsOnceAndPreparationBeforeEachRun) {
   EXPECT_EQ(fresh.status, 0) << fresh.err;
   EXPECT_THAT(entomb({"measure", "--setup", "echo why >&2; false", "true"}).err, HasSubstr("status 1, 'why'"));
   EXPECT_EQ(entomb({"measure", "-r", "1", "-w", "0", "-i", "--wall", "20ms", "sleep 9"}).status, 1);
+
+  // Only a sandbox whose runs have succeeded changes a cache, and no run meets what the last one started.
+  EXPECT_EQ(entomb({"measure", "-r", "1", "--cache", "c:c", "-p", "true", "touch c/bad; false"}).status, 1);
+  EXPECT_EQ(entomb({"measure", "-r", "3", "--cache", "c:c", "-s", "touch c/good",
+                    "exec 9>lock; flock -n 9 || exit 1; sleep 99 &"})
+                .status,
+            0);
+  EXPECT_EQ(job("ls c", {"--cache", "c:c"}).out(), "good\n");
 }
 
 TEST_P(Measure, ParametersMakeEveryCombination) {

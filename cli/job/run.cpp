@@ -133,7 +133,7 @@ Result<int> run_as(RequestKind kind, const Arguments& arguments) {
   const Result<> read = read_job(arguments, given);
   if (!read && read.error().is(ErrorCode::usage)) return read.error();
   const Request& request = given.request;
-  if (read && arguments.has("--adopt-to") && request.collect.empty() && !request.diff && request.verb.empty()) {
+  if (read && arguments.has("--adopt-to") && !request.has_artifacts() && request.verb.empty()) {
     return make_error(ErrorCode::usage, "--adopt-to has nothing to adopt; add --collect GLOB or --diff");
   }
   // Opened first, so that no job runs only to have its result lost.

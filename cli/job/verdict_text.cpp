@@ -64,6 +64,7 @@ std::optional<std::string> explain_verdict(const JobResult& result, const Limits
     case Verdict::memory_limit:
       return over("--memory", to_string(limits.memory)) + ", which counts its files too";
     case Verdict::output_limit:
+      if (result.hit("artifacts")) return over("--artifacts", to_string(limits.artifacts));
       return over("--output", to_string(limits.kept_output()));
     case Verdict::cancelled:
       return std::string(verdict);

@@ -1,5 +1,6 @@
 #include "core/job/request.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <filesystem>
 
@@ -9,6 +10,10 @@
 namespace entomb {
 
 constexpr std::string_view file_scheme = "file://";
+
+bool Request::discards(std::string_view stream) const { return std::ranges::count(discard, stream) > 0; }
+
+bool Request::has_artifacts() const { return diff || !collect.empty() || !stdout_artifact.empty(); }
 
 // As git has it: a scheme, or a colon before any slash.
 bool is_remote(std::string_view repository_url) {

@@ -18,6 +18,7 @@ constexpr std::string_view default_search_path = "/usr/local/bin:/usr/bin:/bin";
 // For root, and in an image that has no PATH.
 constexpr std::string_view search_path_with_sbin = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr size_t max_mounts = 64;
+constexpr std::string_view patch_name = "changes.patch";  // The artifact that `diff` makes.
 // An open sandbox has this `wall`, unless it asks for another.
 constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
 
@@ -140,8 +141,12 @@ struct Request {
   std::string save;  // The name of the image that the job's root and workspace become.
   std::vector<Cache> caches;
   std::vector<std::string> discard;  // Of "stdout" and "stderr", those that go to /dev/null.
+  std::string stdout_artifact;       // The name under which stdout goes into quarantine.
 
   [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
+  [[nodiscard]] bool discards(std::string_view stream) const;
+  // Whether it may leave files in quarantine.
+  [[nodiscard]] bool has_artifacts() const;
 };
 
 // Checks all that can be known without looking at the host. The error names the field.

@@ -258,6 +258,8 @@ constexpr RequestField rows[] = {
    {"--cache", "NAME:PATH[:ro]", special, "A folder that lasts from job to job"}},
   {"discard", member<&Request::discard>(), command, verb_or_accepted, harmless, unless_default,
    {"--discard", "STREAMS", comma_list, "Send stdout, stderr or both to /dev/null"}},
+  {"stdout_artifact", member<&Request::stdout_artifact>(), job, verb_or_accepted, harmless, unless_default,
+   {"--stdout-artifact", "NAME", single, "Store stdout in quarantine under this name, up to --artifacts"}},
 };
 // clang-format on
 

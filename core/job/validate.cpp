@@ -233,6 +233,16 @@ Result<> check_files(const Request& request) {
   return success();
 }
 
+Result<> check_stdout_artifact(const Request& request) {
+  const std::string& name = request.stdout_artifact;
+  if (name.empty()) return success();
+  ENTOMB_TRY(check_string("stdout_artifact", name, NAME_MAX));
+  ENTOMB_TRY(demand(name.find('/') == std::string::npos && name != "." && name != ".." && name != "~",
+                    "stdout_artifact", "must be a file's name, without a folder"));
+  ENTOMB_TRY(demand(!request.diff || name != patch_name, "stdout_artifact", "is the name of the diff"));
+  return demand(!request.discards("stdout"), "stdout_artifact", "stdout cannot be both stored and discarded");
+}
+
 Result<> check_limits(const Limits& limits) {
   for (const RequestField& field : request_fields()) {
     if (field.range.holds != nullptr) ENTOMB_TRY(demand(field.range.holds(limits), field.path, field.range.problem));
@@ -250,6 +260,7 @@ Result<> validate(const Request& request, RequestKind kind) {
   if (request.standard_input) ENTOMB_TRY(check_source("stdin", *request.standard_input));
   ENTOMB_TRY(check_inputs(request));
   ENTOMB_TRY(check_files(request));
+  ENTOMB_TRY(check_stdout_artifact(request));
   ENTOMB_TRY(check_network(request.network));
   ENTOMB_TRY(check_warm(request.warm));
   ENTOMB_TRY(check_image(request));

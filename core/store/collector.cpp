@@ -63,6 +63,21 @@ bool Collector::is_out_of_patience() const {
   return patience_.stop.stop_requested() || (search_end_ && thread_cpu_time() > *search_end_);
 }
 
+void Collector::take_spool(Spool& spool, const std::string& name) {
+  paths_.insert(name);
+  if (most_files_ == 0) return skip(name, "too_many");
+  auto finished = spool.finish();
+  if (!finished) {
+    error_ = finished.error();
+    return skip(name, "store_failed");
+  }
+  auto& [intake, size, digest] = finished.value();
+  require(!intake_ && size <= bytes_left_, "a spool comes first, and within the limit");
+  intake_.emplace(std::move(intake)).stop_on(patience_.stop);
+  bytes_left_ -= size;
+  artifacts_.push_back({"", name, size, std::move(digest)});
+}
+
 void Collector::collect(int root, const std::vector<std::string>& patterns, std::string_view prefix) {
   if (patterns.empty()) return;
   prefix_ = prefix;

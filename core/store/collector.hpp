@@ -3,7 +3,7 @@
 #include <set>
 
 #include "core/base/walk.hpp"
-#include "core/store/quarantine.hpp"
+#include "core/store/spool.hpp"
 #include "core/text/glob.hpp"
 
 namespace entomb {
@@ -22,6 +22,8 @@ class Collector : Walker {
   // `share` is that of the job's principal in the store. Make it on the thread that will use it.
   Collector(Quarantine& store, const Limits& limits, std::optional<Size> share, Patience patience);
 
+  // Takes the spool's file as `name`. It must come before any other.
+  void take_spool(Spool& spool, const std::string& name);
   // Collects what matches `patterns` beneath the folder `root`. `prefix` ("" or "~/") goes before paths and patterns.
   void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
   // Sets the result's `artifacts` and `skipped`, and its `error` if Entomb could not do its part.

@@ -14,6 +14,7 @@ namespace entomb {
 namespace {
 
 constexpr std::string_view intake_prefix = "intake.";
+constexpr const char* partial = "partial";  // In an intake, the file that is being written.
 
 std::string blob_name(const std::string& digest) { return digest.substr(digest.find(':') + 1); }
 
@@ -41,17 +42,25 @@ Result<> Quarantine::Intake::go_on() const {
   return success();
 }
 
+Result<Fd> Quarantine::Intake::begin_file() {
+  return open_at(folder_.fd(), partial, O_WRONLY | O_CREAT | O_EXCL, 0400);
+}
+
+Result<> Quarantine::Intake::keep_file(Fd file, const std::string& digest) {
+  ::sync_file_range(file.get(), 0, 0, SYNC_FILE_RANGE_WRITE);  // So that commit() has little to wait for.
+  if (::renameat(folder_.fd(), partial, folder_.fd(), blob_name(digest).c_str()) < 0)
+    return store_error("cannot store it");
+  return success();
+}
+
 Result<std::string> Quarantine::Intake::add(int file, uint64_t size) {
-  constexpr const char* partial = "partial";
   const auto copy = [&]() -> Result<std::string> {
-    ENTOMB_LET(const Fd copy, open_at(folder_.fd(), partial, O_WRONLY | O_CREAT | O_EXCL, 0400));
+    ENTOMB_LET(Fd copy, begin_file());
     ENTOMB_LET(std::string digest, read_hashed(file, size, [&](std::string_view bytes) -> Result<> {
                  ENTOMB_TRY(go_on());
                  return write_all(copy.get(), bytes, "the quarantine");
                }));
-    ::sync_file_range(copy.get(), 0, 0, SYNC_FILE_RANGE_WRITE);  // So that commit() has little to wait for.
-    if (::renameat(folder_.fd(), partial, folder_.fd(), blob_name(digest).c_str()) < 0)
-      return store_error("cannot store it");
+    ENTOMB_TRY(keep_file(std::move(copy), digest));
     return digest;
   };
   auto digest = copy();

@@ -29,6 +29,10 @@ class Quarantine {
     Intake(TemporaryFolder folder, std::stop_token stop) : folder_(std::move(folder)), stop_(std::move(stop)) {}
     // Copies exactly `size` bytes, and returns their digest.
     Result<std::string> add(int file, uint64_t size);
+    // The two ends of add(), for a caller that writes and hashes a file itself. One file at a time.
+    Result<Fd> begin_file();
+    Result<> keep_file(Fd file, const std::string& digest);
+    void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
 
    private:
     friend class Quarantine;

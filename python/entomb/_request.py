@@ -140,6 +140,7 @@ class Request:
     save: str | None = None
     caches: Sequence[Cache] = ()
     discard: Sequence[str] = ()
+    stdout_artifact: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -198,6 +199,7 @@ class Fields(TypedDict, total=False):
     save: str | None
     caches: Sequence[Cache]
     discard: Sequence[str]
+    stdout_artifact: str | None
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]

@@ -33,6 +33,8 @@ struct Budget {
     // What is left of the job or of its checkout, with a scratch folder; and a helper with its sources.
     if (!request.collect.empty() || !request.scratch.empty() || request.repo) fds += 5;
     if (request.repo) fds += 20;
+    // The file in quarantine, with its folder and that one's parent.
+    if (!request.stdout_artifact.empty()) fds += 3;
     // The helper that makes a template, and what is left of it.
     if (!request.warm.python.empty()) fds += 8 + 2 * request.overlays.size();
     // The locks on its trees, and the store's own files.

@@ -109,6 +109,11 @@ void Command::send_spec() {
         return Outcome(std::move(sent), std::move(socket));
       },
       [this](Outcome outcome) { take_sent(std::move(outcome.first)); }, request().principal);
+  if (!request().stdout_artifact.empty()) {
+    spooler_ = std::make_unique<StdoutSpooler>(services_.loop, services_.workers, services_.store, request(),
+                                               [this] { handle(CommandLifecycle::OutputOverflowed{}); });
+    spooler_->start(std::move(runner_.out));
+  }
   pipe(Stream::out).open(std::move(runner_.out), [this](std::string_view bytes) { take_output(Stream::out, bytes); });
   pipe(Stream::err).open(std::move(runner_.err), [this](std::string_view bytes) { take_output(Stream::err, bytes); });
 }
@@ -155,6 +160,7 @@ void Command::take_report(const wire::Report& report) {
 }
 
 void Command::take_end(const wire::Report& report) {
+  if (spooler_) spooler_->drain();
   // Closing the pipes would end a background process with SIGPIPE when it next prints, so init goes on reading them.
   const std::array pipes{pipe(Stream::out).drain(), pipe(Stream::err).drain()};
   std::vector<int> still_open;
@@ -166,6 +172,7 @@ void Command::take_end(const wire::Report& report) {
   wait_status_ = report.status;
   const CommandLifecycle::Ended ended = account_for(report, spec_, services_.launcher.memory_bound(), result_);
   if (streams_[0].capture.overflowed() || streams_[1].capture.overflowed()) result_.limits_hit.emplace_back("output");
+  if (spooler_ && spooler_->overflowed()) result_.limits_hit.emplace_back("artifacts");
   if (phase() == CommandLifecycle::Phase::waiting && !ended.may_retry && ended.failure) return handle(*ended.failure);
   handle(ended);
 }
@@ -181,6 +188,7 @@ void Command::finish() {
   stdin_.stop();
   runner_ = {};
   for (CapturedStream& stream : streams_) stream.pipe.close();
+  if (spooler_) spooler_->drain();
 
   result_.verdict = lifecycle_.verdict().value();
   if (lifecycle_.error()) result_.error = lifecycle_.error();

@@ -9,6 +9,7 @@
 #include "ring/supervisor/output_pipe.hpp"
 #include "ring/supervisor/services.hpp"
 #include "ring/supervisor/stdin_feed.hpp"
+#include "ring/supervisor/stdout_spooler.hpp"
 #include "ring/supervisor/submission.hpp"
 #include "sandbox/supervisor/reports/denials.hpp"
 #include "sandbox/supervisor/specs/command_spec.hpp"
@@ -63,6 +64,8 @@ class Command {
   [[nodiscard]] CommandLifecycle::Phase phase() const { return lifecycle_.phase(); }
   [[nodiscard]] bool has_started() const { return started_.has_value(); }
   JobResult& result() { return result_; }
+  // Once it has finished. Null without `stdout_artifact`.
+  std::shared_ptr<Spool> take_spool() { return spooler_ ? spooler_->hand_over() : nullptr; }
 
   std::shared_ptr<const SandboxFiles> checkout;  // Of a main command whose request has a repo.
 
@@ -94,6 +97,7 @@ class Command {
 
   Runner runner_;
   std::array<CapturedStream, 2> streams_;
+  std::unique_ptr<StdoutSpooler> spooler_;
   StdinFeed stdin_;
   bool interactive_;
   Ticket sending_;

@@ -29,7 +29,7 @@ Command make_main(JobServices& services, Submission submission, JobHooks hooks) 
 // A helper's files go to whoever started it, and are not stored.
 SandboxLifecycle::Needs needs_of(const Command& main) {
   const Request& request = main.request();
-  const bool has_files = request.diff || !request.collect.empty() || !request.scratch.empty();
+  const bool has_files = request.has_artifacts() || !request.scratch.empty();
   return {request.repo.has_value(), request.diff, has_files && !main.hooks().on_files, !request.warm.python.empty(),
           main.spec().keep_layers};
 }

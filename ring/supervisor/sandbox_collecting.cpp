@@ -50,10 +50,11 @@ void Sandbox::store() {
   if (lifecycle_.was_cancelled()) patience.search = search_after_cancel;
   auto collect = [request = main_.spec().request, result = main_.result(),
                   files = main_.spec().keep_layers ? files_ : std::move(files_), patch = std::move(patch_),
-                  scratch = std::move(scratch_), &store = services_.store, share = main_.permit().most_stored,
-                  patience](std::stop_token stop) mutable {
+                  scratch = std::move(scratch_), spool = main_.take_spool(), &store = services_.store,
+                  share = main_.permit().most_stored, patience](std::stop_token stop) mutable {
     patience.stop = std::move(stop);
     Collector collector(store, request->limits, share, patience);
+    if (spool) collector.take_spool(*spool, request->stdout_artifact);
     if (files) collect_files(*request, *files, patch.get(), collector);
     collector.finish(result);
     return std::move(result);

@@ -8,7 +8,6 @@
 
 namespace entomb {
 
-constexpr std::string_view patch_name = "changes.patch";
 constexpr uint64_t fetch_connections = 16;
 
 using GitOrigin = std::variant<GitSource, GitRemote>;

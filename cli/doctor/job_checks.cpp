@@ -46,7 +46,7 @@ const LimitTrial limit_trials[] = {
      "a job that wanted 8 files was stopped at 4"},
 };
 
-std::string ending_of(const JobResult& result) {
+std::string describe_end(const JobResult& result) {
   if (result.error) return result.error->message;
   const auto said = split(result.err.kept, '\n');
   return formatted("the job ended as {}{}{}", name_of(result.verdict),
@@ -67,7 +67,7 @@ class JobChecks {
           .with_fix("install them under /usr, the only programs that jobs see");
     }
     if (view.error) return *view.error;
-    if (!view.succeeded()) return make_error(ErrorCode::system, "{}", ending_of(view));
+    if (!view.succeeded()) return make_error(ErrorCode::system, "{}", describe_end(view));
     check_isolation(view.out.kept);
     for (const LimitTrial& trial : limit_trials) check_limit(trial);
     check_overlay();
@@ -105,7 +105,7 @@ class JobChecks {
 
   void judge(std::string_view name, const JobResult& result, std::string shown, std::string fix) {
     if (result.succeeded()) return findings_.ok(name, std::move(shown));
-    findings_.missing(name, result.error ? Lack::from(*result.error) : Lack{ending_of(result), std::move(fix)});
+    findings_.missing(name, result.error ? Lack::from(*result.error) : Lack{describe_end(result), std::move(fix)});
   }
 
   void confirm(std::string_view name, bool seen, const std::string& shown) {

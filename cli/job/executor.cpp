@@ -14,7 +14,9 @@ namespace {
 // A verb's request is whole only once a server has filled it in.
 Result<> read_and_check(TypedRequest& given) {
   ENTOMB_TRY(given.read());
-  return given.request.verb.empty() ? validate(given.request, given.kind) : success();
+  const Request& request = given.request;
+  const bool has_verb = !request.verb.empty() || (request.partner && !request.partner->verb.empty());
+  return has_verb ? success() : validate(request, given.kind);
 }
 
 // Adds the line to a problem that the file has by itself, without the flags.

@@ -161,6 +161,14 @@ Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
   return success();
 }
 
+Result<> add_partner(const Arguments& arguments, json::object& fields) {
+  const auto file = arguments.last("--partner");
+  if (!file) return success();
+  ENTOMB_LET(const std::string text, read_file(*file, max_json_bytes));
+  ENTOMB_LET(fields["partner"], in_field("partner", ErrorCode::invalid_request, parse_json(text)));
+  return success();
+}
+
 }  // namespace
 
 std::pair<std::string, std::optional<std::string>> split_from_and_to(const std::string& text) {
@@ -204,6 +212,7 @@ Result<json::object> job_fields(const Arguments& arguments) {
   ENTOMB_TRY(add_mounts(arguments, fields));
   ENTOMB_TRY(add_caches(arguments, fields));
   ENTOMB_TRY(add_tools(arguments, fields));
+  ENTOMB_TRY(add_partner(arguments, fields));
   return fields;
 }
 

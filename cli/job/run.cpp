@@ -106,6 +106,7 @@ class Run {
       if (!note.empty()) lines.push_back(note);
       live_[0].finish(result.out, !lines.empty());
       live_[1].finish(result.err, !lines.empty());
+      if (result.partner) LiveOutput(console_, Stream::err, {}).finish(result.partner->err, true);
     }
     for (const std::string& line : lines) console_.say(line);
     const auto written =

@@ -34,7 +34,7 @@ bool reads_what_is_typed(const std::vector<std::string>& argv) {
 }  // namespace
 
 std::optional<std::string> hint_at_stdin(const Request& request, const JobResult& result) {
-  if (request.standard_input || result.verdict != Verdict::exited) return std::nullopt;
+  if (request.standard_input || request.partner || result.verdict != Verdict::exited) return std::nullopt;
   if (::isatty(STDIN_FILENO) != 0) {
     if (!reads_what_is_typed(request.argv)) return std::nullopt;
     return formatted("{} had no stdin, so it ended at once; pass -i to type to it, though it gets no terminal",

@@ -100,6 +100,11 @@ std::vector<std::string> explain(const JobResult& result, const Limits& limits, 
   if (result.denied) list_denials(*result.denied, lines);
   if (auto verdict = explain_verdict(result, limits, limits_are_known)) lines.push_back(std::move(*verdict));
   if (result.error && result.verdict < Verdict::refused) lines.push_back(result.error->message);
+  if (result.partner) {
+    for (const std::string& line : explain(*result.partner, {}, false)) lines.push_back("partner: " + line);
+    lines.push_back(formatted("the partner ended {}: {}", result.ended_first == "partner" ? "first" : "second",
+                              ending_of(*result.partner)));
+  }
   return lines;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/json/value_from.hpp>
 
+#include "core/job/request_json.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::field_types {
@@ -83,6 +84,12 @@ void read(const Field& field, OnOutputLimit& action) {
   action = name == "kill" ? OnOutputLimit::kill : OnOutputLimit::truncate;
 }
 
+void read(const Field& field, std::shared_ptr<const Request>& partner) {
+  Request request;
+  read_request_in(field, request);
+  partner = std::make_shared<const Request>(std::move(request));
+}
+
 void read_stack(const Field& field, Size& size) {
   field.read(
       size, +[](std::string_view given) -> Result<Size> {
@@ -101,6 +108,8 @@ json::value write(Control control) { return json::string(name_of(control)); }
 json::value write(OnOutputLimit action) { return write(text(action)); }
 json::value write(const std::vector<unsigned>& cores) { return json::value_from(cores); }
 json::value write(const std::map<std::string, std::string>& pairs) { return json::value_from(pairs); }
+
+json::value write(const std::shared_ptr<const Request>& partner) { return partner ? to_json(*partner) : json::value(); }
 
 json::value write(const Source& source) {
   if (const auto* host = std::get_if<HostPath>(&source)) return json::object{{"path", host->path}};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/base/digest.hpp"
+#include "core/base/format.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -28,6 +29,13 @@ JobResult refusal(const Request& request, Error error) {
 std::string signal_name(int signal) {
   const char* name = ::sigabbrev_np(signal);
   return "SIG" + (name != nullptr ? name : std::to_string(signal));
+}
+
+std::string ending_of(const JobResult& result) {
+  std::string text(name_of(result.verdict));
+  if (result.exit_code) text += formatted(" {}", *result.exit_code);
+  if (result.signal) text += " " + signal_name(*result.signal);
+  return text;
 }
 
 }  // namespace entomb

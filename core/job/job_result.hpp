@@ -114,6 +114,9 @@ struct JobResult {
   // In nanoseconds since 1970. Both are 0 if the command never ran.
   int64_t started_ns = 0;
   int64_t ended_ns = 0;
+  // These two are set together. `ended_first` is "job" or "partner".
+  std::shared_ptr<JobResult> partner;
+  std::string ended_first;
 
   [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
   [[nodiscard]] bool hit(std::string_view limit) const;
@@ -125,5 +128,7 @@ JobResult refusal(const Request& request, Error error);
 
 // "SIGABRT", or "SIG34" for one that has no name.
 std::string signal_name(int signal);
+// "exited 3", "signaled SIGABRT" or "wall_limit".
+std::string ending_of(const JobResult& result);
 
 }  // namespace entomb

@@ -24,7 +24,8 @@ struct Permit {
   GitLimits git;
   // Of the quarantine, for all jobs of its principal together. Unset: the whole store.
   std::optional<Size> most_stored;
-  std::optional<Size> most_in_images;  // Likewise, of the store of images and caches.
+  std::optional<Size> most_in_images;        // Likewise, of the store of images and caches.
+  std::optional<HostAccess> partner_access;  // Unset: the same as `access`.
 };
 
 }  // namespace entomb

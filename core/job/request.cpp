@@ -13,7 +13,9 @@ constexpr std::string_view file_scheme = "file://";
 
 bool Request::discards(std::string_view stream) const { return std::ranges::count(discard, stream) > 0; }
 
-bool Request::has_artifacts() const { return diff || !collect.empty() || !stdout_artifact.empty(); }
+bool Request::has_artifacts() const {
+  return diff || !collect.empty() || !stdout_artifact.empty() || (partner && partner->has_artifacts());
+}
 
 // As git has it: a scheme, or a colon before any slash.
 bool is_remote(std::string_view repository_url) {

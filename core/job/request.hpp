@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -19,6 +20,7 @@ constexpr std::string_view default_search_path = "/usr/local/bin:/usr/bin:/bin";
 constexpr std::string_view search_path_with_sbin = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 constexpr size_t max_mounts = 64;
 constexpr std::string_view patch_name = "changes.patch";  // The artifact that `diff` makes.
+constexpr std::string_view partner_folder = "partner";    // Among a job's artifacts, those of its partner.
 // An open sandbox has this `wall`, unless it asks for another.
 constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
 
@@ -140,8 +142,10 @@ struct Request {
   std::string user;  // "root", or else the job's ordinary user.
   std::string save;  // The name of the image that the job's root and workspace become.
   std::vector<Cache> caches;
-  std::vector<std::string> discard;  // Of "stdout" and "stderr", those that go to /dev/null.
-  std::string stdout_artifact;       // The name under which stdout goes into quarantine.
+  std::vector<std::string> discard;        // Of "stdout" and "stderr", those that go to /dev/null.
+  std::string stdout_artifact;             // The name under which stdout goes into quarantine.
+  std::shared_ptr<const Request> partner;  // A second job. Each one's stdout is the other's stdin.
+  bool transcript = false;                 // The result's stdout is to hold what the two said.
 
   [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
   [[nodiscard]] bool discards(std::string_view stream) const;

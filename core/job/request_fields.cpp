@@ -123,6 +123,13 @@ void image_credential_path(Request& request, const PathVisitor& visit) {
   visit(Use::credential, request.image_credential);
 }
 
+void partner_paths(Request& request, const PathVisitor& visit) {
+  if (!request.partner) return;
+  Request partner = *request.partner;
+  visit_host_paths(partner, visit);
+  request.partner = std::make_shared<const Request>(std::move(partner));
+}
+
 namespace table {
 
 using enum RequestField::Scope;
@@ -260,6 +267,10 @@ constexpr RequestField rows[] = {
    {"--discard", "STREAMS", comma_list, "Send stdout, stderr or both to /dev/null"}},
   {"stdout_artifact", member<&Request::stdout_artifact>(), job, verb_or_accepted, harmless, unless_default,
    {"--stdout-artifact", "NAME", single, "Store stdout in quarantine under this name, up to --artifacts"}},
+  {"partner", member<&Request::partner>(partner_paths), job, caller_if_accepted, own_grant, concealed,
+   {"--partner", "FILE", special, "The request of a second job; each one's stdout is the other's stdin"}},
+  {"transcript", member<&Request::transcript>(), job, verb_or_accepted, harmless, unless_default,
+   {"--transcript", nullptr, on, "Keep what the job and its partner say, as the job's stdout"}},
 };
 // clang-format on
 
@@ -296,6 +307,7 @@ GivenRequest GivenRequest::from(Request request) {
   for (const RequestField& field : request_fields()) {
     if (!field.member.is_default(whole.request)) whole.mark(field);
   }
+  if (whole.request.partner) whole.given_of_partner = from(*whole.request.partner).given;
   return whole;
 }
 
@@ -317,7 +329,15 @@ Result<> GivenRequest::check_scope(RequestKind kind) const {
     const bool is_for_jobs = field.scope == RequestField::Scope::job;
     return invalid_field(field.path, is_for_jobs ? "only a job has it" : problems[static_cast<size_t>(kind)]);
   }
-  return success();
+  const Result<> of_partner = request.partner ? partner().check_scope(RequestKind::job) : success();
+  return of_partner ? of_partner : as_partners(of_partner.error());
+}
+
+Error as_partners(const Error& error) {
+  Error renamed = error;
+  renamed.field.insert(0, error.field.empty() ? "partner" : "partner.");
+  renamed.message.insert(0, error.field.empty() ? "partner: " : "partner.");
+  return renamed;
 }
 
 void visit_host_paths(Request& request, const RequestField::PathVisitor& visit) {

@@ -130,8 +130,13 @@ struct GivenRequest {
   // Fails if it has a field that this kind of request cannot have.
   [[nodiscard]] Result<> check_scope(RequestKind kind) const;
 
+  // Only if the request has one.
+  [[nodiscard]] GivenRequest partner() const { return {*request.partner, given_of_partner}; }
+
+  using Marks = std::bitset<128>;  // One for each row of the table.
   Request request;
-  std::bitset<64> given;
+  Marks given;
+  Marks given_of_partner;
 };
 
 // validate(), for any kind of request.
@@ -139,6 +144,9 @@ Result<> validate(const Request& request, RequestKind kind);
 
 // The paths that name something on the host. An empty one names nothing, and is left out.
 void visit_host_paths(Request& request, const RequestField::PathVisitor& visit);
+
+// Makes an error about a partner's request into one about the job's.
+Error as_partners(const Error& error);
 
 // What the commands of an open sandbox start from.
 Request defaults_for_commands(const Request& sandbox);

@@ -23,6 +23,25 @@ std::vector<std::string_view> names_in(std::string_view part) {
 // The table keeps the fields of a part together.
 bool begins_part(const RequestField& field) { return field.is_nested() && (&field - 1)->top() != field.top(); }
 
+template <class Visit>
+void for_each_given(const Field& object, const Visit& visit) {
+  if (!object || !object.value().is_object()) return;
+  for (const RequestField& field : request_fields()) {
+    if (!object.value().get_object().contains(field.top())) continue;
+    const Field top = object[field.top()];
+    if (begins_part(field)) top.allow(names_in(field.top()));
+    const Field value = field.is_nested() ? top[field.name()] : top;
+    const bool is_required = top && field.path == "repo.url";
+    if (value || is_required) visit(field, value);
+  }
+}
+
+GivenRequest::Marks given_in(const Field& object) {
+  GivenRequest marked;
+  for_each_given(object, [&](const RequestField& field, const Field&) { marked.mark(field); });
+  return marked.given;
+}
+
 template <class Wanted>
 json::object write_fields(const Request& request, const Wanted& is_wanted) {
   json::object object{{"version", 1}};
@@ -41,6 +60,14 @@ json::value& place_of(const RequestField& field, json::object& request) {
   return (top.is_object() ? top.get_object() : top.emplace_object())[field.name()];
 }
 
+void read_request_in(const Field& object, Request& request) {
+  uint64_t version = 1;
+  object["version"].read(version);
+  if (version != 1) object["version"].fail("this release reads version 1");
+  object.allow(names_in(""));
+  for_each_given(object, [&](const RequestField& field, const Field& value) { field.member.read(value, request); });
+}
+
 Result<> read_request(const json::value& document, GivenRequest& read) {
   if (!document.is_object()) {
     return make_error(ErrorCode::invalid_request, "{}",
@@ -48,20 +75,9 @@ Result<> read_request(const json::value& document, GivenRequest& read) {
   }
   std::optional<Error> error;
   const Field root(document, error);
-  uint64_t version = 1;
-  root["version"].read(version);
-  if (version != 1) root["version"].fail("this release reads version 1");
-  root.allow(names_in(""));
-  for (const RequestField& field : request_fields()) {
-    if (!document.get_object().contains(field.top())) continue;
-    const Field top = root[field.top()];
-    if (begins_part(field)) top.allow(names_in(field.top()));
-    const Field value = field.is_nested() ? top[field.name()] : top;
-    const bool is_required = top && field.path == "repo.url";
-    if (!value && !is_required) continue;
-    field.member.read(value, read.request);
-    read.mark(field);
-  }
+  read_request_in(root, read.request);
+  read.given |= given_in(root);
+  if (read.request.partner) read.given_of_partner |= given_in(root["partner"]);
   if (error) return *error;
   return success();
 }
@@ -100,10 +116,12 @@ json::object to_json(const Request& request) {
 
 // A limit that is given at its default still matters, since it is then judged by a policy, and not inherited.
 json::object to_json(const GivenRequest& given) {
-  return write_fields(given.request, [&](const RequestField& field) {
+  json::object object = write_fields(given.request, [&](const RequestField& field) {
     if (field.path == "repo.url") return true;  // An empty one is a mistake, which the server must see.
     return field.bound == RequestField::Bound::ceiling ? given.has(field) : !field.member.is_default(given.request);
   });
+  if (given.request.partner) object["partner"] = to_json(given.partner());
+  return object;
 }
 
 std::string request_digest(const Request& request, std::string_view secret) {

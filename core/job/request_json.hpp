@@ -26,4 +26,7 @@ json::object to_json(const GivenRequest& given);
 // so that whoever reads a digest cannot test guesses at them.
 std::string request_digest(const Request& request, std::string_view secret);
 
+// For a request that stands inside another document.
+void read_request_in(const Field& object, Request& request);
+
 }  // namespace entomb

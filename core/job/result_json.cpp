@@ -52,6 +52,7 @@ json::object to_json(const JobResult& result) {
   object["stdout"] = to_json(result.out);
   object["stderr"] = to_json(result.err);
   object["artifacts"] = to_json(result.artifacts);
+  if (result.partner) object["partner"] = to_json(*result.partner);
   return object;
 }
 
@@ -100,6 +101,10 @@ json::object outline_of(const JobResult& result) {
     json::array& denied = object["denied"].emplace_array();
     for (const auto& [kind, what, count, fix] : *result.denied)
       denied.push_back(json::object{{"kind", kind}, {"what", what}, {"count", count}, {"fix", fix}});
+  }
+  if (result.partner) {
+    object["ended_first"] = result.ended_first;
+    object["partner"].emplace_object();
   }
   return object;
 }

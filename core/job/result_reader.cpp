@@ -68,6 +68,7 @@ Result<JobResult> read_result(const json::value& document) {
   root["warnings"].read(result.warnings);
   root["commit"].read(result.commit);
   root["image"].read(result.image);
+  root["ended_first"].read(result.ended_first);
   result.started_ns = static_cast<int64_t>(count_in(root["started_ns"]));
   result.ended_ns = static_cast<int64_t>(count_in(root["ended_ns"]));
   for (const Field& item : root["artifacts"].items()) {
@@ -89,6 +90,10 @@ Result<JobResult> read_result(const json::value& document) {
   }
   if (const Field denied = root["denied"]) result.denied = read_denials(denied);
   if (error) return make_error(ErrorCode::invalid_result, "{}", error->message);
+  if (const Field partner = root["partner"]) {
+    ENTOMB_LET(JobResult nested, read_result(partner.value()));
+    result.partner = std::make_shared<JobResult>(std::move(nested));
+  }
   return result;
 }
 

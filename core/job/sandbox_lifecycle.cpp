@@ -23,6 +23,7 @@ SandboxLifecycle::Actions SandboxLifecycle::take_next_step() {
       return enter(Phase::building, Action::build);
     case Phase::building:
       return enter(Phase::open, Action::run_main);
+    case Phase::awaiting_partner:
     case Phase::diffing:
     case Phase::publishing:
     case Phase::storing:
@@ -35,9 +36,15 @@ SandboxLifecycle::Actions SandboxLifecycle::take_next_step() {
   return {};
 }
 
+SandboxLifecycle::Actions SandboxLifecycle::take_end(bool has_files) {
+  has_files_ = has_files;
+  return needs_.partner ? enter(Phase::awaiting_partner, Action::await_partner) : collect();
+}
+
 // The next of the steps after the main command. Publishing comes last, since it removes what a cache was before, and
 // with that a part of the files that are collected.
 SandboxLifecycle::Actions SandboxLifecycle::collect() {
+  if (!has_files_) return enter(Phase::done, Action::finish);
   if (phase_ < Phase::diffing && needs_.diff) return enter(Phase::diffing, Action::diff);
   if (phase_ < Phase::storing && needs_.storing) return enter(Phase::storing, Action::store);
   if (phase_ < Phase::publishing && needs_.publishing && !wrapping_up_)
@@ -49,7 +56,7 @@ SandboxLifecycle::Actions SandboxLifecycle::collect() {
 // short.
 SandboxLifecycle::Actions SandboxLifecycle::cancel() {
   cancelled_ = true;
-  if (phase_ <= Phase::open) return {Action::cancel_main};
+  if (phase_ <= Phase::awaiting_partner) return {Action::cancel_main};
   if (phase_ == Phase::done || std::exchange(wrapping_up_, true)) return {};
   return {Action::arm_wrap_up_timer};
 }
@@ -65,9 +72,9 @@ SandboxLifecycle::Actions SandboxLifecycle::on(Event event) {
     case Event::cancel_requested:
       return cancel();
     case Event::ended_after_running:
-      return phase_ == Phase::open ? collect() : Actions();
+      return phase_ == Phase::open ? take_end(true) : Actions();
     case Event::ended_without_files:
-      return phase_ <= Phase::open ? enter(Phase::done, Action::finish) : Actions();
+      return phase_ <= Phase::open ? take_end(false) : Actions();
     case Event::timer_expired:
       if (phase_ == Phase::storing) return {Action::hurry_step};
       if (phase_ == Phase::publishing) return enter(Phase::done, Action::finish);

@@ -16,6 +16,7 @@ class SandboxLifecycle {
     warming,
     building,
     open,
+    awaiting_partner,
     diffing,
     storing,
     publishing,
@@ -29,6 +30,7 @@ class SandboxLifecycle {
     bool storing = false;  // It has files to collect, or a scratch folder to remove.
     bool warm_start = false;
     bool publishing = false;  // It may save an image, or change a cache.
+    bool partner = false;
     bool operator==(const Needs&) const = default;
   };
 
@@ -49,6 +51,7 @@ class SandboxLifecycle {
     build,
     run_main,
     cancel_main,
+    await_partner,
     diff,
     store,
     publish,
@@ -70,12 +73,14 @@ class SandboxLifecycle {
 
  private:
   Actions take_next_step();
+  Actions take_end(bool has_files);
   Actions collect();
   Actions cancel();
   Actions enter(Phase phase, Action action);
 
   Needs needs_;
   Phase phase_ = Phase::queued;
+  bool has_files_ = false;
   bool cancelled_ = false;
   bool wrapping_up_ = false;
   bool gave_up_diff_ = false;

@@ -41,6 +41,11 @@ void ResultPart::append_json(std::string& out, ArtifactState files) const {
 }
 
 SplitResult::SplitResult(JobResult result) {
+  add_result(std::move(result));
+  add_parts(PartKind::json, std::exchange(pending_, {}));
+}
+
+void SplitResult::add_result(JobResult result) {
   const json::object outline = outline_of(result);
   const char* separator = "{";
   for (const auto& [key, value] : outline) {
@@ -50,11 +55,13 @@ SplitResult::SplitResult(JobResult result) {
       add_stream(std::move((name == "stdout" ? result.out : result.err).kept), json_text(value));
     } else if (name == "artifacts") {
       add_artifacts(std::move(result.artifacts));
+    } else if (name == "partner") {
+      add_result(std::move(*result.partner));
     } else {
       pending_ += json_text(value);
     }
   }
-  add_parts(PartKind::json, std::exchange(pending_, {}) + "}");
+  pending_ += '}';
 }
 
 // `figures` is a JSON object, which the kept bytes join as its first member.

@@ -38,6 +38,7 @@ class SplitResult {
   [[nodiscard]] std::string whole_json(ArtifactState files) const;
 
  private:
+  void add_result(JobResult result);
   void add_stream(std::string kept, std::string_view figures);
   void add_artifacts(std::vector<Artifact> artifacts);
   // Cuts `bytes` into parts. What was gathered in `pending_` goes first.

@@ -243,6 +243,29 @@ Result<> check_stdout_artifact(const Request& request) {
   return demand(!request.discards("stdout"), "stdout_artifact", "stdout cannot be both stored and discarded");
 }
 
+// For each of the two partners.
+Result<> check_joined_streams(const Request& request) {
+  constexpr const char* problem = "partners have each other as stdin and stdout";
+  ENTOMB_TRY(demand(!request.standard_input, "stdin", problem));
+  ENTOMB_TRY(demand(request.stdout_artifact.empty(), "stdout_artifact", problem));
+  return demand(!request.discards("stdout"), "discard", problem);
+}
+
+Result<> check_as_partner(const Request& partner, const Request& job) {
+  for (const char* path : {"partner", "transcript", "key", "diff"})
+    ENTOMB_TRY(demand(request_field(path).member.is_default(partner), path, "only the job itself may have it"));
+  ENTOMB_TRY(demand(partner.principal.empty() || partner.principal == job.principal, "principal", "must be the job's"));
+  ENTOMB_TRY(check_joined_streams(partner));
+  return validate(partner);
+}
+
+Result<> check_partner(const Request& request) {
+  if (!request.partner) return demand(!request.transcript, "transcript", "needs a partner");
+  ENTOMB_TRY(check_joined_streams(request));
+  const Result<> checked = check_as_partner(*request.partner, request);
+  return checked ? checked : as_partners(checked.error());
+}
+
 Result<> check_limits(const Limits& limits) {
   for (const RequestField& field : request_fields()) {
     if (field.range.holds != nullptr) ENTOMB_TRY(demand(field.range.holds(limits), field.path, field.range.problem));
@@ -261,6 +284,7 @@ Result<> validate(const Request& request, RequestKind kind) {
   ENTOMB_TRY(check_inputs(request));
   ENTOMB_TRY(check_files(request));
   ENTOMB_TRY(check_stdout_artifact(request));
+  ENTOMB_TRY(check_partner(request));
   ENTOMB_TRY(check_network(request.network));
   ENTOMB_TRY(check_warm(request.warm));
   ENTOMB_TRY(check_image(request));

@@ -77,6 +77,16 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
   });
 }
 
+Result<> check_own_paths(Request& request, const HostAccess& access) {
+  Result<> outcome = success();
+  visit_host_paths(request, [&](Use use, const std::string& path) {
+    if (!outcome) return;
+    if (const auto opened = access.open(use, path, O_PATH); !opened && opened.error().is(ErrorCode::denied))
+      outcome = opened.error();
+  });
+  return outcome;
+}
+
 }  // namespace
 
 Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
@@ -196,12 +206,28 @@ Result<> Authority::check_own_grants(const Request& request) const {
           .with_fix("the policy's warm grants that");
     }
   }
+  if (request.partner && !grants_->partner) {
+    return make_error(ErrorCode::denied, "{} may not give a job a partner", quote(principal_))
+        .with_fix("the policy's partner grants that");
+  }
   ENTOMB_TRY(check_image_grants(request, *grants_));
   return check_network_grants(request, *grants_);
 }
 
+// A partner is judged as a job of its own.
 Result<Authority::Approved> Authority::approve(const GivenRequest& asked, RequestKind kind,
                                                const OpenedSandbox* sandbox) const {
+  ENTOMB_LET(Approved job, approve_alone(asked, kind, sandbox));
+  if (!asked.request.partner) return job;
+  auto partner = approve_alone(asked.partner(), RequestKind::job, nullptr);
+  if (!partner) return as_partners(partner.error());
+  job.request.partner = std::make_shared<const Request>(std::move(partner.value().request));
+  job.partner_access = std::move(partner.value().access);
+  return job;
+}
+
+Result<Authority::Approved> Authority::approve_alone(const GivenRequest& asked, RequestKind kind,
+                                                     const OpenedSandbox* sandbox) const {
   require((kind == RequestKind::command) == (sandbox != nullptr), "a command, and nothing else, has a sandbox");
   const std::string& verb = asked.request.verb;
   ENTOMB_TRY(asked.check_scope(kind));
@@ -228,14 +254,14 @@ Result<Authority::Approved> Authority::approve(const GivenRequest& asked, Reques
   return Approved{std::move(request), std::move(access)};
 }
 
-Result<> check_paths(Request& request, const HostAccess& access) {
-  Result<> outcome = success();
-  visit_host_paths(request, [&](Use use, const std::string& path) {
-    if (!outcome) return;
-    if (const auto opened = access.open(use, path, O_PATH); !opened && opened.error().is(ErrorCode::denied))
-      outcome = opened.error();
-  });
-  return outcome;
+Result<> check_paths(Authority::Approved& approved) {
+  const auto partner = std::exchange(approved.request.partner, {});
+  const Result<> of_job = check_own_paths(approved.request, approved.access);
+  approved.request.partner = partner;
+  if (!of_job || !partner) return of_job;
+  Request copy = *partner;
+  const Result<> of_partner = check_own_paths(copy, approved.partner_access.value_or(approved.access));
+  return of_partner ? of_partner : as_partners(of_partner.error());
 }
 
 }  // namespace entomb

@@ -24,6 +24,7 @@ class Authority {
   struct Approved {
     Request request;  // With its verb filled in, and its limits under the ceilings.
     HostAccess access;
+    std::optional<HostAccess> partner_access;
   };
 
   // Without a policy only the server's own uid is let in, and may do anything. `as` is empty for the caller itself.
@@ -48,6 +49,8 @@ class Authority {
  private:
   Authority(std::shared_ptr<const Policy> policy, std::string principal, const Grants* grants)
       : policy_(std::move(policy)), principal_(std::move(principal)), grants_(grants) {}
+  [[nodiscard]] Result<Approved> approve_alone(const GivenRequest& asked, RequestKind kind,
+                                               const OpenedSandbox* sandbox) const;
   [[nodiscard]] Result<> may_run(const std::string& verb) const;
   [[nodiscard]] Result<> may_open(const GivenRequest& asked) const;
   [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;
@@ -60,6 +63,6 @@ class Authority {
 };
 
 // Blocks. Fails only if a path that the request names is outside the grants; a missing one is the job's own trouble.
-Result<> check_paths(Request& request, const HostAccess& access);
+Result<> check_paths(Authority::Approved& approved);
 
 }  // namespace entomb

@@ -135,9 +135,10 @@ Verb read_verb(const Field& field) {
 }
 
 Grants read_grants(const Field& field, const Policy& policy) {
-  field.allow({"uid",        "acts_for", "verbs", "argv",     "repos",      "inputs",   "mounts",  "scratch",
-               "network",    "waive",    "max",   "max_jobs", "max_queued", "max_open", "max_git", "max_stored",
-               "max_events", "audit",    "warm",  "images",   "root",       "save",     "caches",  "max_images"});
+  field.allow({"uid",     "acts_for",   "verbs",      "argv",   "repos",    "inputs",     "mounts",
+               "scratch", "network",    "waive",      "max",    "max_jobs", "max_queued", "max_open",
+               "max_git", "max_stored", "max_events", "audit",  "warm",     "images",     "root",
+               "save",    "caches",     "max_images", "partner"});
   Grants grants;
   field["uid"].read(grants.uid);
   if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
@@ -160,6 +161,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field["warm"].read(grants.warm);
   read_images(field["images"], grants);
   field["root"].read(grants.root);
+  field["partner"].read(grants.partner);
   field["save"].read(grants.save);
   field["caches"].read(grants.caches);
   field["max_images"].read(grants.max_images);

@@ -37,6 +37,7 @@ struct Grants {
   std::vector<std::string> images;       // Globs of stored names, and docker:// references.
   std::vector<std::string> image_paths;  // The entries of `images` in the file that are paths.
   bool root = false;
+  bool partner = false;  // Its jobs may have one, and so take twice its ceilings.
   // Globs of the names that it may give.
   std::vector<std::string> save;
   std::vector<std::string> caches;

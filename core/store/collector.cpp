@@ -64,7 +64,7 @@ bool Collector::is_out_of_patience() const {
 }
 
 void Collector::take_spool(Spool& spool, const std::string& name) {
-  paths_.insert(name);
+  reserve(name);
   if (most_files_ == 0) return skip(name, "too_many");
   auto finished = spool.finish();
   if (!finished) {
@@ -111,7 +111,7 @@ Result<bool> Collector::visit(const WalkEntry& entry) {
   ENTOMB_LET(const Glob::Match best, match(entry));
   if (best < (is_folder ? Glob::Match::deeper : Glob::Match::yes)) return false;
   const std::string path = prefix_ + join(entry.path, "/");
-  if (path == "~" || paths_.contains(path)) {
+  if ((entry.path.size() == 1 && entry.name() == "~" && !prefix_.ends_with("~/")) || paths_.contains(path)) {
     skip(path, "reserved_name");
   } else if (path.size() > longest_path || (is_folder && entry.path.size() >= deepest)) {
     skip(path, "too_deep");

@@ -24,8 +24,10 @@ class Collector : Walker {
 
   // Takes the spool's file as `name`. It must come before any other.
   void take_spool(Spool& spool, const std::string& name);
-  // Collects what matches `patterns` beneath the folder `root`. `prefix` ("" or "~/") goes before paths and patterns.
+  // Collects what matches `patterns` beneath the folder `root`. `prefix`, such as "~/", goes before paths and patterns.
   void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
+  // Nothing at or beneath this path is collected from now on.
+  void reserve(std::string path) { paths_.insert(std::move(path)); }
   // Sets the result's `artifacts` and `skipped`, and its `error` if Entomb could not do its part.
   void finish(JobResult& result);
 

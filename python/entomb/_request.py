@@ -141,6 +141,8 @@ class Request:
     caches: Sequence[Cache] = ()
     discard: Sequence[str] = ()
     stdout_artifact: str | None = None
+    partner: "RequestLike | None" = None
+    transcript: bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -148,6 +150,7 @@ class Request:
             vars(self)
             | {name: dict(getattr(self, name) or {}) or None for name in ("params", "env", "labels")}
             | {name: _each(name, getattr(self, name), os.fspath) for name in ("argv", "exclude", "collect", "waive")}
+            | {name: getattr(self, name) or None for name in ("diff", "explain", "transcript")}
             | {name: _each(name, getattr(self, name), _mount) for name in ("mounts", "overlays")}
             | {
                 "stdin": None if self.stdin is None else _source(self.stdin),
@@ -155,8 +158,7 @@ class Request:
                 "inputs": _each("inputs", self.inputs, _input),
                 "scratch": None if self.scratch is None else _absolute(self.scratch),
                 "network": self.network and _given({"allow": _each("allow", self.network.allow, str)}),
-                "diff": self.diff or None,
-                "explain": self.explain or None,
+                "partner": None if self.partner is None else as_document(self.partner),
                 "warm": self.warm and _given({"python": _each("python", self.warm.python, str)}),
                 "image": None if self.image is None else _image(self.image),
                 "image_credential": None if self.image_credential is None else _absolute(self.image_credential),
@@ -200,6 +202,8 @@ class Fields(TypedDict, total=False):
     caches: Sequence[Cache]
     discard: Sequence[str]
     stdout_artifact: str | None
+    partner: "RequestLike | None"
+    transcript: bool
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]

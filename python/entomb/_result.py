@@ -116,6 +116,8 @@ class Result:
     image: str | None = None
     started_ns: int | None = None
     ended_ns: int | None = None
+    partner: "Result | None" = None
+    ended_first: Literal["job", "partner"] | None = None
 
     @property
     def ok(self) -> bool:
@@ -144,12 +146,13 @@ class Result:
             skipped=tuple(_read_file(Skipped, item) for item in document.get("skipped", ())),
             network=tuple(_read(Traffic, item) for item in document.get("network", ())),
             denied=None if denied is None else tuple(_read(Denial, item) for item in denied),
+            partner=cls.from_json(document["partner"]) if document.get("partner") else None,
             **{name: tuple(document.get(name, ())) for name in ("limits_hit", "enforced", "waived", "warnings")},
         )
 
     def to_json(self) -> dict[str, Any]:
-        document = {"version": 1, **_write(self)}
-        for name in ("denied", "image", "started_ns", "ended_ns"):
+        document = {"version": 1, **_write(replace(self, partner=None)), "partner": self.partner and self.partner.to_json()}
+        for name in ("denied", "image", "started_ns", "ended_ns", "partner", "ended_first"):
             if document[name] is None:
                 del document[name]
         return document

@@ -8,11 +8,14 @@
 namespace entomb {
 namespace {
 
-Permit permit_for(const Authority& authority, HostAccess access, const StoreOptions& store) {
-  const Grants* grants = authority.grants();
-  if (grants == nullptr) return {std::move(access)};
-  return {std::move(access), grants->git, grants->max_stored.value_or(Size{store.capacity.bytes / 2}),
-          grants->max_images.value_or(Size{store.image_capacity.bytes / 2})};
+Permit permit_for(const Authority& authority, const Authority::Approved& approved, const StoreOptions& store) {
+  Permit permit{.access = approved.access, .partner_access = approved.partner_access};
+  if (const Grants* grants = authority.grants()) {
+    permit.git = grants->git;
+    permit.most_stored = grants->max_stored.value_or(Size{store.capacity.bytes / 2});
+    permit.most_in_images = grants->max_images.value_or(Size{store.image_capacity.bytes / 2});
+  }
+  return permit;
 }
 
 // A verb's own paths are resolved too.
@@ -38,6 +41,7 @@ size_t inherited_bytes(const Intake::Incoming& incoming) {
 Result<> check_interactive(const Message::Params& params) {
   if (!params.interactive) return success();
   if (params.request.has("stdin")) return invalid_field("stdin", "an interactive job gets its stdin from write");
+  if (params.request.has("partner")) return invalid_field("stdin", "partners have each other as stdin and stdout");
   if (params.request.has("key"))
     return invalid_field("key", "promises the same stdin, so the job cannot be interactive");
   return success();
@@ -91,13 +95,13 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
   const auto make = [&]() -> Result<Submission> {
     ENTOMB_LET(auto approved, approve(authority, incoming));
     ENTOMB_TRY(validate(approved.request, incoming.kind));
-    ENTOMB_TRY(check_paths(approved.request, approved.access));
+    ENTOMB_TRY(check_paths(approved));
     Submission submission{.identity = result_for(approved.request),
                           .kind = incoming.kind,
                           .sandbox = incoming.sandbox_id,
                           .interactive = params.interactive,
                           .retry = params.retry,
-                          .permit = permit_for(authority, std::move(approved.access), store),
+                          .permit = permit_for(authority, approved, store),
                           .share = {authority.principal()}};
     // A job and a sandbox that name the same verb are different things, and must not share a key.
     submission.identity.request_digest = incoming.kind == RequestKind::sandbox ? digest_of("open " + digest) : digest;
@@ -111,10 +115,10 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
 Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, const Request& approved,
                              Permit& permit) const {
   ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), incoming.params->as));
-  ENTOMB_LET(auto now, approve(authority, incoming));
+  ENTOMB_LET(const auto now, approve(authority, incoming));
   if (to_json(now.request) != to_json(approved))
     return make_error(ErrorCode::denied, "the policy for this job changed while it waited").with_fix("submit it again");
-  permit = permit_for(authority, std::move(now.access), supervisor_.trees().store().options());
+  permit = permit_for(authority, now, supervisor_.trees().store().options());
   return success();
 }
 

@@ -34,19 +34,12 @@ JobRecord record_of(const Submission& submission, const Caller& caller) {
           .retry = submission.retry};
 }
 
-std::string ending_of(const JobResult& result) {
-  std::string text(name_of(result.verdict));
-  if (result.exit_code) text += formatted(" {}", *result.exit_code);
-  if (result.signal) text += " " + signal_name(*result.signal);
-  return text;
-}
-
 // About what it takes in memory.
 uint64_t size_of(const JobResult& result) {
   uint64_t bytes = result.out.kept.size() + result.err.kept.size();
   for (const Artifact& artifact : result.artifacts) bytes += sizeof artifact + artifact.path.size();
   for (const Skipped& file : result.skipped) bytes += sizeof file + file.path.size();
-  return bytes;
+  return bytes + (result.partner ? size_of(*result.partner) : 0);
 }
 
 }  // namespace

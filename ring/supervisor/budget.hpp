@@ -44,7 +44,13 @@ struct Budget {
     if (may_pull) fds += Proxy::fds_for(fetch_connections);
     if (request.repo && is_remote(request.repo->url)) fds += Proxy::fds_for(fetch_connections);
     if (!request.network.allow.empty()) fds += Proxy::fds_for(request.limits.connections);
-    return {1, fds + 2 * request.overlays.size(), output_bytes};
+    Budget needs{1, fds + 2 * request.overlays.size(), output_bytes};
+    if (request.partner) {
+      constexpr size_t for_joining = 10;  // Both ends of the gate, and of up to four pipes.
+      const Budget partner = needed_by(*request.partner, RequestKind::job, false);
+      needs.give({0, partner.fds + for_joining, partner.output_bytes});
+    }
+    return needs;
   }
 
   [[nodiscard]] bool covers(const Budget& other) const {

@@ -22,6 +22,7 @@ Command::Command(JobServices& services, Submission submission, JobHooks hooks, C
       stdin_(services.loop),
       interactive_(submission.interactive) {
   spec_.request = std::move(submission.request);
+  spec_.partner_ends = std::move(submission.partner_ends);
   // A stdin file counts in the memory of all jobs.
   if (const auto total = services.launcher.memory_bound().total) limit_stdin_file(*total);
   Fd& own = submission.standard_input;
@@ -187,6 +188,7 @@ void Command::finish() {
   sending_.reset();
   stdin_.stop();
   runner_ = {};
+  spec_.partner_ends.reset();
   for (CapturedStream& stream : streams_) stream.pipe.close();
   if (spooler_) spooler_->drain();
 
@@ -198,18 +200,21 @@ void Command::finish() {
   const auto now = Clock::now();
   result_.usage.queue = admitted_.value_or(now) - submitted_;
   result_.usage.setup = started_.value_or(now) - admitted_.value_or(now);
+  ended_at_ = now;
   if (started_) {
     const Duration ran = result_.usage.wall != Duration() ? result_.usage.wall : now - *started_;
     result_.started_ns = wall_time_ns() - Duration(now - *started_).count();
     result_.ended_ns = result_.started_ns + ran.count();
+    ended_at_ = *started_ + ran;
   }
+  if (hooks_.on_death) hooks_.on_death(ended_at_);
   std::exchange(owner_, {}).on_finished();
 }
 
 void Command::deliver() {
   require(phase() == CommandLifecycle::Phase::done, "a result before the end");
   stdin_.refuse_the_rest();
-  result_.out = std::move(streams_[0].capture).finish();
+  if (!request().transcript) result_.out = std::move(streams_[0].capture).finish();
   result_.err = std::move(streams_[1].capture).finish();
   if (result_.verdict == Verdict::wall_limit && !result_.hit("idle")) result_.limits_hit.emplace_back("wall");
   hint_at_full_workspace(request(), result_);

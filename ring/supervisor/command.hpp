@@ -35,6 +35,7 @@ class Command {
   // For a further command.
   void keep_within(const Limits& sandbox);
   void set_defaults(std::shared_ptr<const CommandDefaults> defaults) { spec_.defaults = std::move(defaults); }
+  void join(std::shared_ptr<const PartnerEnds> ends) { spec_.partner_ends = std::move(ends); }
   void start_from(WarmStart start);
   // Starts the clock for getting it to `exec`.
   void begin() { handle(CommandLifecycle::Admitted{}); }
@@ -63,6 +64,8 @@ class Command {
   [[nodiscard]] FileAccess file_access(std::stop_token stop = {}) const;
   [[nodiscard]] CommandLifecycle::Phase phase() const { return lifecycle_.phase(); }
   [[nodiscard]] bool has_started() const { return started_.has_value(); }
+  // Once it has finished: when it died, or was given up.
+  [[nodiscard]] Clock::time_point ended_at() const { return ended_at_; }
   JobResult& result() { return result_; }
   // Once it has finished. Null without `stdout_artifact`.
   std::shared_ptr<Spool> take_spool() { return spooler_ ? spooler_->hand_over() : nullptr; }
@@ -107,6 +110,7 @@ class Command {
   Clock::time_point submitted_ = Clock::now();
   std::optional<Clock::time_point> admitted_;
   std::optional<Clock::time_point> started_;
+  Clock::time_point ended_at_;
 };
 
 }  // namespace entomb

@@ -30,8 +30,12 @@ Command make_main(JobServices& services, Submission submission, JobHooks hooks) 
 SandboxLifecycle::Needs needs_of(const Command& main) {
   const Request& request = main.request();
   const bool has_files = request.has_artifacts() || !request.scratch.empty();
-  return {request.repo.has_value(), request.diff, has_files && !main.hooks().on_files, !request.warm.python.empty(),
-          main.spec().keep_layers};
+  return {request.repo.has_value(),
+          request.diff,
+          has_files && !main.hooks().on_files,
+          !request.warm.python.empty(),
+          main.spec().keep_layers,
+          request.partner != nullptr};
 }
 
 }  // namespace
@@ -68,6 +72,8 @@ void Sandbox::perform(SandboxLifecycle::Action action) {
       return run_main();
     case Action::cancel_main:
       return main_.stop(Verdict::cancelled);
+    case Action::await_partner:
+      return await_partner();
     case Action::diff:
       return diff();
     case Action::publish:
@@ -88,7 +94,16 @@ void Sandbox::admit() {
   main_.begin();
   if (!main_.admit()) return;
   if (const auto checked = check_host(); !checked) return main_.fail(Verdict::refused, checked.error());
+  if (request().partner) {
+    partnership_ = std::make_unique<Partnership>(services_, main_);
+    if (const auto started = partnership_->start(); !started) return main_.fail(Verdict::refused, started.error());
+  }
   handle(SandboxLifecycle::Event::admitted);
+}
+
+void Sandbox::cancel() {
+  if (partnership_) partnership_->cancel();
+  handle(SandboxLifecycle::Event::cancel_requested);
 }
 
 void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {

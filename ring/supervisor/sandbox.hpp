@@ -3,6 +3,7 @@
 #include "core/job/sandbox_lifecycle.hpp"
 #include "ring/proxy/proxy.hpp"
 #include "ring/supervisor/open_sandbox.hpp"
+#include "ring/supervisor/partnership.hpp"
 #include "sandbox/image/job_trees.hpp"
 
 namespace entomb {
@@ -20,7 +21,7 @@ class Sandbox {
   Sandbox(const Sandbox&) = delete;
 
   void admit();
-  void cancel() { handle(SandboxLifecycle::Event::cancel_requested); }
+  void cancel();
   // For an open sandbox. One that is not yet open is cancelled.
   void close(const std::string& save);
   void close_when_idle();
@@ -59,6 +60,7 @@ class Sandbox {
   void note_main_finished();
 
   // After it: sandbox_collecting.cpp.
+  void await_partner();
   void diff();
   void store();
   void finish();
@@ -89,6 +91,7 @@ class Sandbox {
   InitLink init_;
   std::unique_ptr<Proxy> proxy_;
   std::unique_ptr<OpenSandbox> open_;
+  std::unique_ptr<Partnership> partnership_;
   bool has_last_report_ = false;
   bool can_be_renewed_ = false;
   bool closing_when_idle_ = false;

@@ -9,6 +9,7 @@
 #include "core/job/permit.hpp"
 #include "core/job/request_fields.hpp"
 #include "ring/supervisor/job_queue.hpp"
+#include "sandbox/supervisor/specs/command_spec.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
@@ -35,6 +36,7 @@ struct Submission {
   // These two are of a helper.
   std::vector<SandboxSpec::Attachment> attachments;
   bool seal_home = false;
+  std::shared_ptr<const PartnerEnds> partner_ends;  // Of a partner.
 };
 
 // Called on the loop. They may call the supervisor.
@@ -52,6 +54,8 @@ struct JobHooks {
   std::function<void(const NetworkUse&)> on_target;
   // What the pull of its image prints. That is hostile.
   std::function<void(std::string_view)> on_progress;
+  // When its command died, or was given up. It must not call the supervisor.
+  std::function<void(Clock::time_point)> on_death;
 };
 
 }  // namespace entomb

@@ -178,13 +178,17 @@ Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
   hooks.on_result = [weak = std::weak_ptr(helper), in_use = std::move(job.in_use)](const JobResult& result) {
     if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->files));
   };
-  Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
-  entry.is_helper = true;
-  entry.sandbox->admit();
+  start_unqueued(std::move(submission), std::move(hooks));
   // Only the ticket keeps the receiver alive.
   return Ticket([this, helper, id] {
     if (!closing_) cancel(id);
   });
+}
+
+void Supervisor::start_unqueued(Submission submission, JobHooks hooks) {
+  Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
+  entry.is_helper = true;
+  entry.sandbox->admit();
 }
 
 Sandbox* Supervisor::find_sandbox(const std::string& id) {

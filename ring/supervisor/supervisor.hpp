@@ -37,7 +37,7 @@ class Supervisor final : Helpers {
                   Transferred done, Reach reach = Reach::anywhere);
 
   // For a command that has ended, this kills its background processes.
-  void cancel(const std::string& id);
+  void cancel(const std::string& id) override;
   [[nodiscard]] bool has_background(const std::string& id) const { return services_->background.contains(id); }
   // These do nothing to what has finished.
   void cancel_all();
@@ -89,6 +89,7 @@ class Supervisor final : Helpers {
         tree_store_(store, {identity.uid, identity.gid}),
         launcher_(loop, identity, std::move(starter)) {}
   Ticket start(HelperJob job, HostAccess access, Receiver receiver) override;
+  void start_unqueued(Submission submission, JobHooks hooks) override;
   Entry& add(const std::string& id);
   Entry& add_sandbox(Submission submission, JobHooks hooks);
   void add_command(Submission submission, JobHooks hooks, CommandSpec spec);

@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -16,7 +15,7 @@
 
 #include "filters.hpp"
 #include "sandbox/runner/missing_path.hpp"
-#include "sandbox/runner/staging.hpp"
+#include "sandbox/runner/streams.hpp"
 #include "sandbox/runner/transfer.hpp"
 #include "sandbox/system/cgroup_view.hpp"
 #include "sandbox/wire/message.hpp"
@@ -30,37 +29,6 @@ struct Program {
   char** arguments;
   char** variables;
 };
-
-// Puts one end of a new pipe at `target` and returns the other. Made here, the pipe belongs to the job's user.
-Try<Fd> make_pipe(int target) {
-  std::array<int, 2> ends{};
-  ENTOMB_TRY(check(Step::resources, ::pipe2(ends.data(), O_CLOEXEC)));
-  Fd reader(ends[0]);
-  const Fd writer(ends[1]);
-  ENTOMB_TRY(check(Step::resources, ::dup2(target == STDIN_FILENO ? reader.get() : writer.get(), target)));
-  // The supervisor's end of stdin is also a reader, so writing to it never raises SIGPIPE.
-  if (target == STDIN_FILENO) return open_file(Step::resources, AT_FDCWD, "/proc/self/fd/0", O_RDWR | O_NONBLOCK);
-  ::fcntl(reader.get(), F_SETPIPE_SZ, wire::first_pipe_size);
-  ENTOMB_TRY(check(Step::resources, ::fcntl(reader.get(), F_SETFL, O_NONBLOCK)));
-  return reader;
-}
-
-// The inherited /dev/null is on the host's own, writable mount, so the sandbox's is opened.
-Try<> connect_to_nothing(int stream) {
-  const int mode = stream == STDIN_FILENO ? O_RDONLY : O_WRONLY;
-  ENTOMB_LET(const Fd nothing, open_file(Step::resources, AT_FDCWD, "/dev/null", mode));
-  return check(Step::resources, ::dup2(nothing.get(), stream));
-}
-
-Try<> stage_stdin(RunnerStream& stream, int file, uint64_t size) {
-  ENTOMB_TRY(stream.copy_to(file, size));
-  ENTOMB_TRY(
-      check(Step::resources, ::fcntl(file, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE)));
-  ENTOMB_TRY(check(Step::resources, ::fchmod(file, 0444)));
-  const Text link("/proc/self/fd/", static_cast<uint64_t>(file));
-  ENTOMB_LET(const Fd reader, open_file(Step::resources, AT_FDCWD, link.c_str(), O_RDONLY));
-  return check(Step::resources, ::dup2(reader.get(), STDIN_FILENO));
-}
 
 Try<> ask_init(const Runner& runner, RunnerRequest request, std::span<const int> fds = {}) {
   return check(Step::resources, send_message(runner.init, &request, sizeof request, fds));
@@ -215,6 +183,15 @@ Try<> prepare_warm_start(Runner& runner, const Fd& image) {
   return success();
 }
 
+Try<> arrange_streams(const Runner& runner, RunnerStream& stream) {
+  const wire::CommandSpec& spec = runner.handover.spec;
+  if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none)
+    ENTOMB_TRY(connect_to_nothing(STDIN_FILENO));
+  if (spec.discards_stdout) ENTOMB_TRY(connect_to_nothing(STDOUT_FILENO));
+  if (spec.discards_stderr) ENTOMB_TRY(connect_to_nothing(STDERR_FILENO));
+  return spec.has_partner ? join_partner(stream) : success();
+}
+
 // Returns the socket on which the command is about to come.
 Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(runner.group.join());
@@ -246,11 +223,8 @@ Try<> follow_spec(Runner& runner) {
   ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(runner.order.as_root ? load_filter(filters::pretending) : set_capabilities(0));
   if (spec.action == execute) {
-    if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none)
-      ENTOMB_TRY(connect_to_nothing(STDIN_FILENO));
-    if (spec.discards_stdout) ENTOMB_TRY(connect_to_nothing(STDOUT_FILENO));
-    if (spec.discards_stderr) ENTOMB_TRY(connect_to_nothing(STDERR_FILENO));
     ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));
+    ENTOMB_TRY(arrange_streams(runner, stream));
     if (spec.is_warm) ENTOMB_TRY(prepare_warm_start(runner, stream.take_fd()));
   }
   ENTOMB_TRY(note_usage(runner.group, handover));

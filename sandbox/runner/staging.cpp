@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "sandbox/wire/message.hpp"
-
 namespace entomb::launcher {
 namespace {
 
@@ -80,9 +78,7 @@ Try<> stage(RunnerStream& stream, const wire::Entry& entry) {
 
 Try<std::span<const char>> RunnerStream::take(uint64_t most) {
   if (unread_.empty()) {
-    PassedFds fds;
-    const ssize_t size = receive_message(socket_, buffer.data(), buffer.size(), fds);
-    if (fds.size() > 0) passed_ = std::move(fds[0]);
+    const ssize_t size = receive_message(socket_, buffer.data(), buffer.size(), passed_);
     if (size <= 0) return Failure{Step::inputs, size == 0 ? EPIPE : errno};
     unread_ = std::span(buffer).first(static_cast<size_t>(size));
   }

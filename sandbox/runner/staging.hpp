@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sandbox/system/system.hpp"
+#include "sandbox/wire/message.hpp"
 #include "sandbox/wire/runner.hpp"
 
 namespace entomb::launcher {
@@ -11,15 +12,16 @@ class RunnerStream {
   explicit RunnerStream(int socket) : socket_(socket) {}
   Try<> read(void* destination, size_t size);
   Try<> copy_to(int file, uint64_t size);
-  // The fd that came with the bytes so far, if any.
-  Fd take_fd() { return std::move(passed_); }
+  // The next of the fds that came with the first bytes.
+  Fd take_fd() { return std::move(passed_[taken_++]); }
 
  private:
   // Takes up to `most` bytes, at least one.
   Try<std::span<const char>> take(uint64_t most);
 
   int socket_;
-  Fd passed_;
+  PassedFds passed_;
+  size_t taken_ = 0;
   std::span<const char> unread_;
 };
 

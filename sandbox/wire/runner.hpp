@@ -5,7 +5,8 @@
 #include "sandbox/wire/wire.hpp"
 
 // A runner's socket is a stream: a CommandSpec, its strings, the bytes of a stdin file, Entry records up to one of kind
-// `go`, and Piece records. For a warm start, its first bytes carry the image's fd.
+// `go`, and Piece records. Its first bytes carry the fds of PartnerEnds, if it has a partner, and then the image for a
+// warm start.
 namespace entomb::wire {
 
 enum class Stdin : uint32_t { none, file, pipe };
@@ -26,6 +27,7 @@ struct CommandSpec {
   bool discards_stdout = false;
   bool discards_stderr = false;
   bool is_warm = false;
+  bool has_partner = false;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
   bool confined = false;
   uint64_t memory = 0;

@@ -39,8 +39,11 @@ void explore_steps(const SandboxLifecycle& machine, const std::vector<Step>& tak
 }
 
 TEST(SandboxLifecycle, StepsComeOnceAndInOrderWhateverHappens) {
-  for (const SandboxLifecycle::Needs needs :
-       {SandboxLifecycle::Needs{}, {true, false, true}, {true, true, true, true, true}, {.publishing = true}}) {
+  for (const SandboxLifecycle::Needs needs : {SandboxLifecycle::Needs{},
+                                              {true, false, true},
+                                              {true, true, true, true, true},
+                                              {.publishing = true},
+                                              {.storing = true, .partner = true}}) {
     size_t ends = 0;
     explore_steps(SandboxLifecycle(needs), {}, ends);
     EXPECT_GT(ends, 0U);

@@ -197,6 +197,9 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
     case Step::warm:
       return {Verdict::start_failed,
               make_error(ErrorCode::warm_failed, "warm.python: cannot enter the template: {}", cause)};
+    case Step::partner:
+      return {Verdict::start_failed,
+              make_error(ErrorCode::partner_failed, "the other of the two partners did not start")};
     case Step::exec:
       return {Verdict::start_failed, explain_exec(report, program)};
     case Step::put: {

@@ -38,6 +38,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .discards_stdout = request.discards("stdout"),
                          .discards_stderr = request.discards("stderr"),
                          .is_warm = command.warm_image != nullptr,
+                         .has_partner = command.partner_ends != nullptr,
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
@@ -144,7 +145,10 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
     sent.warnings.push_back(
         formatted("stdin is a pipe, not a file, because it is larger than {}", to_string(most_stdin_bytes)));
   sent.standard_input = input.take_stream();
-  RunnerWriter writer(socket, warm_image ? warm_image->get() : -1);
+  std::vector<int> passed;
+  if (partner_ends) passed = {partner_ends->in.get(), partner_ends->out.get(), partner_ends->gate.get()};
+  if (warm_image) passed.push_back(warm_image->get());
+  RunnerWriter writer(socket, std::move(passed));
   const auto send_all = [&]() -> Result<> {
     ENTOMB_TRY(send_command(*this, input, writer));
     ENTOMB_TRY(send_files(*request, file_access, writer, sent.warnings));

@@ -8,6 +8,14 @@
 
 namespace entomb {
 
+// One partner's ends of what joins the two. The supervisor keeps them open until that side is dead and its end is
+// known, so the other side can meet no end of file and no SIGPIPE before then.
+struct PartnerEnds {
+  Fd in;
+  Fd out;
+  Fd gate;  // A socket on which the two runners wait for each other.
+};
+
 // All that a runner is given at the last moment. Copying it is cheap, and any thread may use it.
 struct CommandSpec {
   using Action = wire::CommandSpec::Action;
@@ -17,6 +25,7 @@ struct CommandSpec {
   std::shared_ptr<const CommandDefaults> defaults;       // May be null.
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_image;
+  std::shared_ptr<const PartnerEnds> partner_ends;
   bool is_streamed = false;        // The supervisor has a source of its own for a stdin pipe.
   StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);

@@ -15,8 +15,9 @@ constexpr size_t block_size = size_t{64} << 10;
 
 Result<> RunnerWriter::send(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t sent = passed_ >= 0 ? send_to_launcher(socket_, bytes, std::array{std::exchange(passed_, -1)})
-                                      : TEMP_FAILURE_RETRY(::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL));
+    const ssize_t sent = !passed_.empty()
+                             ? send_to_launcher(socket_, bytes, std::exchange(passed_, {}))
+                             : TEMP_FAILURE_RETRY(::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL));
     broken_ = sent < 0 && (errno == EPIPE || errno == ECONNRESET);
     if (sent < 0) return os_error("cannot reach the sandbox");
     bytes.remove_prefix(static_cast<size_t>(sent));

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/result.hpp"
 #include "sandbox/wire/runner.hpp"
@@ -11,8 +12,8 @@ namespace entomb {
 // Buffered, blocking writing of a runner's socket. Once the runner has gone, every call fails and broken() is true.
 class RunnerWriter {
  public:
-  // `passed` is an fd that goes with the first bytes, or -1.
-  RunnerWriter(int socket, int passed) : socket_(socket), passed_(passed) {}
+  // `passed` are fds that go with the first bytes.
+  RunnerWriter(int socket, std::vector<int> passed) : socket_(socket), passed_(std::move(passed)) {}
 
   Result<> write(std::string_view bytes);
   template <class Message>
@@ -30,7 +31,7 @@ class RunnerWriter {
   Result<> send_file(int file, uint64_t& size);
 
   int socket_;
-  int passed_;
+  std::vector<int> passed_;
   std::string buffer_;
   bool broken_ = false;
 };

@@ -81,7 +81,8 @@ Result<> spell_out_interactive(Arguments& arguments) {
 // Setting an option up is slow, so the parser gets only those that one of the words could name.
 bool could_be_named(const Flag& flag, const std::vector<std::string>& words) {
   return std::ranges::any_of(words, [&](const std::string& word) {
-    return word.starts_with(long_name(flag)) || (flag.names[1] != '-' && word.starts_with({flag.names, 2}));
+    const bool is_short = word.starts_with('-') && !word.starts_with("--");  // Those can be joined, as in -it.
+    return word.starts_with(long_name(flag)) || (is_short && flag.names[1] != '-');
   });
 }
 

@@ -126,6 +126,7 @@ constexpr const char* run_examples = R"help(  entomb run -- echo hi
   entomb run --repo . --ref main --collect 'out/**' --adopt-to results -- make test
   entomb run --image debian:12 --user root --save ready --input setup.sh -- ./setup.sh
   entomb run --allow example.org:443 -- curl -sS https://example.org/
+  entomb run -it --repo . -- bash
   echo 3 4 | entomb run -i --input solve.py --cpu 2s --json -- python3 solve.py
 
 Exit status: the job's code, or 128 + its signal; 124 a limit stopped it; 125 refused, or Entomb failed;

@@ -89,6 +89,8 @@ class EmbeddedExecutor final : public Executor {
     supervisor_->pause_output(last_id_, stream, paused);
   }
 
+  void resize(TerminalSize size) override { (void)supervisor_->resize(last_id_, size); }
+
   Result<> adopt(JobResult& result, const Destination& to) override {
     ENTOMB_LET(Manifest manifest, entomb::adopt(supervisor_->store(), result.id, {}, to));
     result.artifacts = std::move(manifest.artifacts);

@@ -43,6 +43,7 @@ class Executor {
   virtual void cancel_all() = 0;
   // For the single job.
   virtual void regulate_output(Stream stream, bool paused, bool unwanted) = 0;
+  virtual void resize(TerminalSize size) = 0;
   // May turn the loop.
   virtual Result<> adopt(JobResult& result, const Destination& to) = 0;
 

@@ -205,6 +205,7 @@ Result<json::object> job_fields(const Arguments& arguments) {
     for (const std::string& text : arguments.all(field.flag.name))
       ENTOMB_TRY(add_value(field.flag, text, place_of(field, fields)));
   }
+  if (arguments.has("--terminal")) fields["terminal"] = true;
   if (const auto principal = arguments.last("--as")) fields["principal"] = *principal;
   if (const auto file = arguments.last("--stdin"); file && *file != "-") as_object(fields["stdin"])["path"] = *file;
   for (const std::string& input : arguments.all("--input")) append(fields["inputs"], from_and_to(input, "path"));

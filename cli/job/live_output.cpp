@@ -15,12 +15,17 @@ void LiveOutput::show(std::string_view bytes) {
   if (bytes.empty()) return;
   shown_ += bytes.size();
   mid_line_ = bytes.back() != '\n';
-  console_[stream_].write(console_.is_terminal(stream_) ? filter_.filter(bytes) : std::string(bytes));
+  const auto filtered = [&](auto& filter) { return filter.filter(bytes); };
+  console_[stream_].write(console_.is_terminal(stream_) ? std::visit(filtered, filter_) : std::string(bytes));
+}
+
+void LiveOutput::finish_filter() {
+  console_[stream_].write(std::visit([](auto& filter) { return filter.finish(); }, filter_));
 }
 
 // So that Entomb's own line starts at the margin. A separate stdout stays exact.
 void LiveOutput::end_line() {
-  console_[stream_].write(filter_.finish());
+  finish_filter();
   if (&console_[stream_] == &console_[Stream::err] && std::exchange(mid_line_, false)) console_[stream_].write("\n");
 }
 
@@ -39,7 +44,7 @@ void LiveOutput::finish(const Output& output, bool will_say) {
     note_gap(output.dropped());
     show(kept.substr(head));
   }
-  console_[stream_].write(filter_.finish());
+  finish_filter();
   if (will_say) end_line();
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <variant>
+
 #include "cli/job/console.hpp"
+#include "core/text/screen_filter.hpp"
 #include "core/text/terminal_filter.hpp"
 
 namespace entomb::cli {
@@ -11,6 +14,8 @@ class LiveOutput {
   LiveOutput(Console& console, Stream stream, std::optional<Size> limit)
       : console_(console), stream_(stream), limit_(limit) {}
 
+  // For what a job's own terminal shows.
+  void allow_drawing() { filter_ = ScreenFilter(); }
   void add(std::string_view bytes);
   void note_gap(uint64_t dropped);
   // Shows what `output` keeps if nothing came live, as when the job had already ended. `will_say`: a line of Entomb's
@@ -19,12 +24,13 @@ class LiveOutput {
 
  private:
   void show(std::string_view bytes);
+  void finish_filter();
   void end_line();
 
   Console& console_;
   Stream stream_;
   std::optional<Size> limit_;
-  TerminalFilter filter_;
+  std::variant<TerminalFilter, ScreenFilter> filter_;
   uint64_t shown_ = 0;
   bool mid_line_ = false;
 };

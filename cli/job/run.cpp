@@ -2,6 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/job/executor.hpp"
+#include "cli/job/keyboard.hpp"
 #include "cli/job/live_output.hpp"
 #include "cli/job/pull_progress.hpp"
 #include "cli/job/stdin_hint.hpp"
@@ -36,9 +37,11 @@ class Run {
   Result<int> run(const TypedRequest& given, const Result<>& read) {
     limits_ = given.request.limits;
     for (const Stream stream : streams) live_.emplace_back(console_, stream, limits_.output);
+    if (given.request.terminal) live_[0].allow_drawing();
     if (const auto started = read ? start(given) : read; !started) result_ = refusal(given.request, started.error());
     loop_.run_until([this] { return abandoned_ || result_; });
-    if (!result_) return exit_cancelled;
+    keyboard_.reset();
+    if (!result_) return abandon();
     const int status = report(given.request, *result_);
     // Whoever interrupts wants an end, even if nobody reads the rest.
     const Pending patience = loop_.after(std::chrono::seconds(2), [this] { abandoned_ |= interrupted_; });
@@ -52,13 +55,14 @@ class Run {
   Result<> start(const TypedRequest& given) {
     const bool stream = !arguments_.has("--json");
     ENTOMB_LET(executor_, Executor::create(loop_, arguments_, true));
-    Fd standard_input(arguments_.last("--stdin") == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3) : -1);
+    ENTOMB_LET(Fd standard_input, open_stdin(given.request));
     // This may read all of stdin, and until then Ctrl-C must work as usual.
     ENTOMB_LET(auto prepared, executor_->prepare(given, stream, std::move(standard_input)));
-    ENTOMB_LET(signals_, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) {
-                 abandoned_ = std::exchange(interrupted_, true) || result_;
-                 executor_->cancel_all();
-               }));
+    ENTOMB_LET(signals_, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) { interrupt(); }));
+    if (given.request.terminal) {
+      ENTOMB_LET(resizes_, Signals::watch(loop_, {SIGWINCH}, [this](int) { pass_size_on(); }));
+    }
+    if (keyboard_) ENTOMB_TRY(keyboard_->start());
     JobHooks hooks{[this](JobResult result) { result_ = std::move(result); }};
     if (stream) {
       hooks.on_output = [this](Stream from, std::string_view bytes) {
@@ -67,9 +71,42 @@ class Run {
       };
     }
     if (::isatty(STDERR_FILENO) != 0)
-      hooks.on_progress = pull_progress([this](const std::string& line) { console_.say(line); });
+      hooks.on_progress = pull_progress([this](const std::string& line) {
+        console_.say(line);
+        if (keyboard_) console_[Stream::err].write("\r");  // A raw terminal adds none.
+      });
     executor_->submit(std::move(prepared), std::move(hooks));
     return success();
+  }
+
+  // The job never gets the user's own terminal.
+  Result<Fd> open_stdin(const Request& request) {
+    if (arguments_.last("--stdin") != "-") return Fd();
+    if (!request.terminal || ::isatty(STDIN_FILENO) == 0) return Fd(::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3));
+    if (!request.key.empty()) return invalid_field("key", "promises the same stdin, so nobody can type to the job");
+    std::array<int, 2> ends{};
+    if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) < 0) return os_error("cannot make a pipe");
+    keyboard_.emplace(loop_, Fd(ends[1]), [this] { interrupt(); });
+    return Fd(ends[0]);
+  }
+
+  // The second time, it does not wait for the result.
+  void interrupt() {
+    abandoned_ = std::exchange(interrupted_, true) || result_;
+    executor_->cancel_all();
+  }
+
+  // It waits only for what puts a terminal back.
+  int abandon() {
+    live_[0].finish({}, false);
+    bool is_late = false;
+    const Pending patience = loop_.after(std::chrono::milliseconds(100), [&] { is_late = true; });
+    loop_.run_until([&] { return is_late || console_.flushed(); });
+    return exit_cancelled;
+  }
+
+  void pass_size_on() {
+    if (const auto size = own_terminal_size()) executor_->resize(*size);
   }
 
   // A slow reader slows the job, and one that has left ends it, as a pipe would.
@@ -126,6 +163,8 @@ class Run {
   bool abandoned_ = false;
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Signals> signals_;
+  std::unique_ptr<Signals> resizes_;
+  std::optional<Keyboard> keyboard_;
 };
 
 Result<int> run_as(RequestKind kind, const Arguments& arguments) {
@@ -133,7 +172,10 @@ Result<int> run_as(RequestKind kind, const Arguments& arguments) {
   given.kind = kind;
   const Result<> read = read_job(arguments, given);
   if (!read && read.error().is(ErrorCode::usage)) return read.error();
-  const Request& request = given.request;
+  Request& request = given.request;
+  // A key promises the same request, whatever window it comes from.
+  if (arguments.has("--terminal") && request.key.empty())
+    request.terminal = own_terminal_size().value_or(TerminalSize());
   if (read && arguments.has("--adopt-to") && !request.has_artifacts() && request.verb.empty()) {
     return make_error(ErrorCode::usage, "--adopt-to has nothing to adopt; add --collect GLOB or --diff");
   }

@@ -22,7 +22,7 @@ class ServerExecutor final : public Executor {
     if (!standard_input || !given.request.key.empty()) return encode(given, stream, std::move(standard_input), false);
     // A file that fits into the request arrives as a file.
     struct stat status{};
-    if (::fstat(standard_input.get(), &status) == 0 && S_ISREG(status.st_mode) &&
+    if (!given.request.terminal && ::fstat(standard_input.get(), &status) == 0 && S_ISREG(status.st_mode) &&
         std::cmp_less(status.st_size, max_message_bytes)) {
       const off_t offset = ::lseek(standard_input.get(), 0, SEEK_CUR);
       if (auto whole = encode(given, stream, Fd(::dup(standard_input.get())), false)) return whole;
@@ -37,6 +37,11 @@ class ServerExecutor final : public Executor {
         on_output(stream, bytes);
       };
     if (prepared.standard_input) stdin_.emplace(loop_, *client_, std::move(prepared.standard_input));
+    client_->on_accepted = [this](const Field& job) {
+      address_ = {{"as", job["principal"] ? job["principal"].text() : ""}, {"id", job["id"].text()}};
+      if (stdin_) stdin_->start(address_);
+      if (size_) resize(*size_);
+    };
     client_->send(
         sandbox_.empty() ? "run" : "exec", prepared.params,
         [this, request = std::move(prepared.request), on_result = hooks.on_result](const Result<json::value>& answer) {
@@ -61,6 +66,15 @@ class ServerExecutor final : public Executor {
     if (unwanted) cancel_all();
   }
 
+  void resize(TerminalSize size) override {
+    size_ = size;
+    if (address_.empty()) return;
+    json::object params = address_;
+    params["rows"] = size.rows;
+    params["columns"] = size.columns;
+    client_->send("resize", json_text(params), [](const Result<json::value>&) {});
+  }
+
   Result<> adopt(JobResult& result, const Destination& to) override { return client_->adopt(result, to); }
   [[nodiscard]] size_t window() const override { return window_; }
 
@@ -73,9 +87,9 @@ class ServerExecutor final : public Executor {
     if (!sandbox_.empty()) params["id"] = sandbox_;
     if (!given.retry.empty()) params["retry"] = json::array(given.retry.begin(), given.retry.end());
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
+    if (interactive || request.terminal) params["announce"] = true;
     if (interactive) {
       params["interactive"] = true;
-      params["announce"] = true;
       document.erase("stdin");
       prepared.standard_input = std::move(standard_input);
     }
@@ -88,6 +102,8 @@ class ServerExecutor final : public Executor {
   std::unique_ptr<Client> client_;
   size_t window_;
   std::string sandbox_;
+  json::object address_;  // Of the single job, once it has been announced.
+  std::optional<TerminalSize> size_;
   std::optional<StdinSender> stdin_;
   std::array<bool, 2> paused_{};
   bool cancelled_ = false;

@@ -37,8 +37,7 @@ std::optional<std::string> hint_at_stdin(const Request& request, const JobResult
   if (request.standard_input || request.partner || result.verdict != Verdict::exited) return std::nullopt;
   if (::isatty(STDIN_FILENO) != 0) {
     if (!reads_what_is_typed(request.argv)) return std::nullopt;
-    return formatted("{} had no stdin, so it ended at once; pass -i to type to it, though it gets no terminal",
-                     quote(request.argv[0]));
+    return formatted("{} had no stdin, so it ended at once; pass -it to type to it", quote(request.argv[0]));
   }
   // In a script a pipe is often inherited by chance, so there the hint waits for a job that printed nothing.
   const bool noticed = result.out.bytes + result.err.bytes == 0 || ::isatty(STDERR_FILENO) != 0;

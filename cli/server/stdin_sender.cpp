@@ -3,11 +3,11 @@
 namespace entomb::cli {
 
 StdinSender::StdinSender(Loop& loop, Client& client, Fd source)
-    : client_(client), source_(std::move(source)), reader_(loop, source_.get()) {
-  client.on_accepted = [this](const Field& job) {
-    address_ = {{"as", job["principal"] ? job["principal"].text() : ""}, {"id", job["id"].text()}};
-    read_more();
-  };
+    : client_(client), source_(std::move(source)), reader_(loop, source_.get()) {}
+
+void StdinSender::start(json::object address) {
+  address_ = std::move(address);
+  read_more();
 }
 
 void StdinSender::read_more() {

@@ -4,13 +4,14 @@
 
 namespace entomb::cli {
 
-// Streams stdin to the interactive job that the client is about to submit, as fast as the job reads it. The call must
-// ask for `announce`.
+// Streams stdin to an interactive job, as fast as the job reads it.
 class StdinSender {
  public:
   StdinSender(Loop& loop, Client& client, Fd source);
   StdinSender(const StdinSender&) = delete;
 
+  // `address` has the params that name the job.
+  void start(json::object address);
   // If stdin could not be read, the job is cancelled, so that it sees no false end.
   [[nodiscard]] const std::optional<Error>& error() const { return error_; }
 

@@ -90,6 +90,16 @@ void read(const Field& field, std::shared_ptr<const Request>& partner) {
   partner = std::make_shared<const Request>(std::move(request));
 }
 
+// `true` stands for the usual size.
+void read(const Field& field, std::optional<TerminalSize>& terminal) {
+  if (field.value() == false) return;
+  TerminalSize& size = terminal.emplace();
+  if (field.value() == true) return;
+  field.allow({"rows", "columns"});
+  field["rows"].read(size.rows);
+  field["columns"].read(size.columns);
+}
+
 void read_stack(const Field& field, Size& size) {
   field.read(
       size, +[](std::string_view given) -> Result<Size> {
@@ -104,6 +114,7 @@ json::value write(uint64_t count) { return count; }
 json::value write(Size size) { return size == unlimited_size ? write(to_string(size)) : write(size.bytes); }
 json::value write(Duration duration) { return write(to_string(duration)); }
 json::value write(const std::string& text) { return json::string(text); }
+json::value write(TerminalSize size) { return json::object{{"rows", size.rows}, {"columns", size.columns}}; }
 json::value write(Control control) { return json::string(name_of(control)); }
 json::value write(OnOutputLimit action) { return write(text(action)); }
 json::value write(const std::vector<unsigned>& cores) { return json::value_from(cores); }

@@ -16,6 +16,7 @@ void read(const Field& field, std::vector<Cache>& caches);
 void read(const Field& field, std::vector<unsigned>& cores);
 void read(const Field& field, std::set<Control>& waivers);
 void read(const Field& field, OnOutputLimit& action);
+void read(const Field& field, std::optional<TerminalSize>& terminal);
 void read(const Field& field, std::shared_ptr<const Request>& partner);
 // For the members whose type does not say how to read them.
 void read_stack(const Field& field, Size& size);
@@ -31,6 +32,7 @@ json::value write(const Input& input);
 json::value write(const Mount& mount);
 json::value write(const Cache& cache);
 json::value write(const std::shared_ptr<const Request>& partner);
+json::value write(TerminalSize size);
 json::value write(Control control);
 json::value write(OnOutputLimit action);
 json::value write(const std::vector<unsigned>& cores);

@@ -112,6 +112,13 @@ struct Cache {
   bool read_only = false;
 };
 
+struct TerminalSize {
+  static constexpr uint64_t most = 10'000;  // Of either.
+  uint64_t rows = 24;
+  uint64_t columns = 80;
+  [[nodiscard]] bool is_valid() const { return rows >= 1 && rows <= most && columns >= 1 && columns <= most; }
+};
+
 struct Request {
   std::vector<std::string> argv;
   std::string verb;  // In place of argv: a server's policy supplies the command.
@@ -146,6 +153,7 @@ struct Request {
   std::string stdout_artifact;             // The name under which stdout goes into quarantine.
   std::shared_ptr<const Request> partner;  // A second job. Each one's stdout is the other's stdin.
   bool transcript = false;                 // The result's stdout is to hold what the two said.
+  std::optional<TerminalSize> terminal;    // It is stdin, stdout and stderr, and what it shows is the result's stdout.
 
   [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
   [[nodiscard]] bool discards(std::string_view stream) const;

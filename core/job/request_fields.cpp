@@ -271,6 +271,8 @@ constexpr RequestField rows[] = {
    {"--partner", "FILE", special, "The request of a second job; each one's stdout is the other's stdin"}},
   {"transcript", member<&Request::transcript>(), job, verb_or_accepted, harmless, unless_default,
    {"--transcript", nullptr, on, "Keep what the job and its partner say, as the job's stdout"}},
+  {"terminal", member<&Request::terminal>(), command, verb_or_accepted, harmless, unless_default,
+   {"-t,--terminal", nullptr, special, "Give the command a terminal; with -i, Ctrl-] three times ends it"}},
 };
 // clang-format on
 

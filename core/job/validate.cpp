@@ -243,11 +243,20 @@ Result<> check_stdout_artifact(const Request& request) {
   return demand(!request.discards("stdout"), "stdout_artifact", "stdout cannot be both stored and discarded");
 }
 
+Result<> check_terminal(const Request& request) {
+  if (!request.terminal) return success();
+  ENTOMB_TRY(demand(request.terminal->is_valid(), "terminal",
+                    formatted("its rows and columns must be from 1 to {}", TerminalSize::most)));
+  ENTOMB_TRY(demand(!request.standard_input, "stdin", "a terminal takes only what is streamed to it, as with -i"));
+  return demand(request.stdout_artifact.empty(), "stdout_artifact", "cannot be had with a terminal");
+}
+
 // For each of the two partners.
 Result<> check_joined_streams(const Request& request) {
   constexpr const char* problem = "partners have each other as stdin and stdout";
   ENTOMB_TRY(demand(!request.standard_input, "stdin", problem));
   ENTOMB_TRY(demand(request.stdout_artifact.empty(), "stdout_artifact", problem));
+  ENTOMB_TRY(demand(!request.terminal, "terminal", problem));
   return demand(!request.discards("stdout"), "discard", problem);
 }
 
@@ -284,6 +293,7 @@ Result<> validate(const Request& request, RequestKind kind) {
   ENTOMB_TRY(check_inputs(request));
   ENTOMB_TRY(check_files(request));
   ENTOMB_TRY(check_stdout_artifact(request));
+  ENTOMB_TRY(check_terminal(request));
   ENTOMB_TRY(check_partner(request));
   ENTOMB_TRY(check_network(request.network));
   ENTOMB_TRY(check_warm(request.warm));

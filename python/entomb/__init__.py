@@ -18,7 +18,7 @@ from ._blocking_sandbox import open as open  # Not in __all__, where it would hi
 from ._errors import EntombError, SupervisorError
 from ._job import Job
 from ._output import Chunk, Output
-from ._request import Cache, Input, Limits, Mount, Network, Repo, Request, Warm
+from ._request import Cache, Input, Limits, Mount, Network, Repo, Request, Terminal, Warm
 from ._result import Artifact, Denial, Failure, Result, Skipped, Traffic, Usage
 from ._sandbox import Sandbox
 from ._supervisor import Supervisor
@@ -44,6 +44,7 @@ __all__ = [
     "Skipped",
     "Supervisor",
     "SupervisorError",
+    "Terminal",
     "Traffic",
     "Usage",
     "Warm",

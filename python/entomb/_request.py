@@ -103,6 +103,14 @@ class Cache:
 
 
 @dataclass(frozen=True)
+class Terminal:
+    """The size that a command's terminal has at first."""
+
+    rows: int = 24
+    columns: int = 80
+
+
+@dataclass(frozen=True)
 class Request:
     """The request JSON, field for field.
 
@@ -143,6 +151,7 @@ class Request:
     stdout_artifact: str | None = None
     partner: "RequestLike | None" = None
     transcript: bool = False
+    terminal: Terminal | bool = False
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -158,6 +167,7 @@ class Request:
                 "inputs": _each("inputs", self.inputs, _input),
                 "scratch": None if self.scratch is None else _absolute(self.scratch),
                 "network": self.network and _given({"allow": _each("allow", self.network.allow, str)}),
+                "terminal": vars(self.terminal) if isinstance(self.terminal, Terminal) else self.terminal or None,
                 "partner": None if self.partner is None else as_document(self.partner),
                 "warm": self.warm and _given({"python": _each("python", self.warm.python, str)}),
                 "image": None if self.image is None else _image(self.image),
@@ -204,6 +214,7 @@ class Fields(TypedDict, total=False):
     stdout_artifact: str | None
     partner: "RequestLike | None"
     transcript: bool
+    terminal: Terminal | bool
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]

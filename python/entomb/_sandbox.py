@@ -73,6 +73,9 @@ class Sandbox:
     async def send(self, command: JobLike, data: bytes = b"", *, end: bool = False) -> bool:
         return await send(await self._connect(), self._address_of(command), data, end=end)
 
+    async def resize(self, command: JobLike, rows: int, columns: int) -> None:
+        await self._call("resize", self._address_of(command) | {"rows": rows, "columns": columns})
+
     async def write(self, path: HostPath, data: str | bytes, *, executable: bool | None = None) -> None:
         """Makes or replaces a file, and the folders above it. A file that is replaced keeps its mode."""
         mode = {None: 0, True: 0o755, False: 0o644}[executable]

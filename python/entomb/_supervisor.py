@@ -125,6 +125,10 @@ class Supervisor:
         """Writes to an interactive job's stdin, and with `end` closes that. False if the job has ended."""
         return await send(await self._connection(), address_of(job), data, end=end)
 
+    async def resize(self, job: JobLike, rows: int, columns: int) -> None:
+        """Of a job, or a command, that has a terminal."""
+        await self._call("resize", address_of(job) | {"rows": rows, "columns": columns})
+
     async def observe(self, job: JobLike) -> Job:
         """The job's state, with its result once it is done."""
         return read_job(await self._call("observe", address_of(job)))

@@ -11,11 +11,11 @@
 namespace entomb {
 namespace {
 
-constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",        "logs",  "cancel",
-                                             "list",   "read",   "adopt",        "discard",     "stats", "audit",
-                                             "write",  "open",   "exec",         "put",         "get",   "close",
-                                             "images", "caches", "remove_image", "remove_cache"};
-static_assert(std::size(method_names) == static_cast<size_t>(Method::remove_cache) + 1);
+constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",         "logs",  "cancel",
+                                             "list",   "read",   "adopt",        "discard",      "stats", "audit",
+                                             "write",  "open",   "exec",         "put",          "get",   "close",
+                                             "images", "caches", "remove_image", "remove_cache", "resize"};
+static_assert(std::size(method_names) == static_cast<size_t>(Method::resize) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
 constexpr size_t longest_id = 1024;
@@ -65,6 +65,13 @@ void read_own_params(const Field& root, Message::Params& params) {
     case Method::write:
       root.allow({"as", "id", "text", "base64", "end"});
       if (root["text"] || root["base64"]) params.bytes = root.bytes();
+      return;
+    case Method::resize:
+      root.allow({"as", "id", "key", "rows", "columns"});
+      params.terminal = {0, 0};
+      root["rows"].read(params.terminal.rows);
+      root["columns"].read(params.terminal.columns);
+      if (!params.terminal.is_valid()) root.fail(formatted("needs rows and columns from 1 to {}", TerminalSize::most));
       return;
     case Method::put:
       root.allow({"as", "id", "key", "files"});

@@ -28,7 +28,8 @@ enum class Method {
   images,
   caches,
   remove_image,
-  remove_cache
+  remove_cache,
+  resize
 };
 
 // A client's call, as read from one line of the control socket. Nothing after this looks at its JSON again.
@@ -52,6 +53,7 @@ struct Message {
     std::vector<std::string> retry;
     uint64_t offset = 0;
     uint64_t limit = 100;
+    TerminalSize terminal;  // Of a resize.
     AuditFilter filter;
     GivenRequest request;
     // What is wrong with the request. That is a refusal, which is audited, and not a fault of the message.

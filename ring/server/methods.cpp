@@ -47,11 +47,11 @@ void Methods::find_job(const CallPtr& call, const Params& params, const Authorit
   }
   // Files can outlast their job's record, and the store knows whose they are. Without the record there is no knowing
   // whether a policy still grants them, but they can always be discarded. A private server forgets a job that has
-  // ended, and a write that comes after that is simply not taken.
+  // ended, and a write or a resize that comes after that simply has no effect.
   const bool is_private = !book_.ledger().durable();
   const bool needs_no_record =
-      method == Method::discard ||
-      (is_private && (method == Method::read || method == Method::adopt || method == Method::write));
+      method == Method::discard || (is_private && (method == Method::read || method == Method::adopt ||
+                                                   method == Method::write || method == Method::resize));
   book_.find(authority.principal(), params->id, params->key,
              [this, call, authority, params, needs_no_record](Result<JobRecord> job) {
                if (!job && job.error().is(ErrorCode::not_found) && params->key.empty() && needs_no_record)
@@ -94,6 +94,8 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
       return jobs_.wait(call, job);
     case Method::write:
       return jobs_.write_stdin(call, job, std::move(params->bytes), params->end);
+    case Method::resize:
+      return call->conclude(supervisor_.resize(job.id, params->terminal));
     case Method::exec:
       return sandboxes_.exec(call, authority, job, params);
     case Method::put:

@@ -28,6 +28,7 @@ struct Budget {
     // An open sandbox's own runner is the spare one, and prints nothing.
     const uint64_t output_bytes = kind == RequestKind::sandbox ? 0 : 2 * request.limits.kept_output().bytes;
     size_t fds = for_runner + (pipes_stdin || kind != RequestKind::job ? for_stdin : 0);
+    if (request.terminal) fds += 3;  // To read, to write and to resize.
     if (kind == RequestKind::command) return {0, fds, output_bytes};
     fds += for_init;
     // What is left of the job or of its checkout, with a scratch folder; and a helper with its sources.

@@ -1,5 +1,6 @@
 #include "ring/supervisor/command.hpp"
 
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -26,7 +27,8 @@ Command::Command(JobServices& services, Submission submission, JobHooks hooks, C
   // A stdin file counts in the memory of all jobs.
   if (const auto total = services.launcher.memory_bound().total) limit_stdin_file(*total);
   Fd& own = submission.standard_input;
-  if (struct stat status{}; own && ::fstat(own.get(), &status) == 0 && S_ISREG(status.st_mode)) {
+  if (request().terminal) stdin_.type_the_end();
+  if (struct stat status{}; own && !request().terminal && ::fstat(own.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     const off_t offset = ::lseek(own.get(), 0, SEEK_CUR);
     spec_.own_stdin = {std::make_shared<const Fd>(std::move(own)), offset};
   } else if (own || interactive_) {
@@ -160,6 +162,32 @@ void Command::take_report(const wire::Report& report) {
   if (report.kind == wire::Report::Kind::ended) take_end(report);
 }
 
+void Command::take_terminal(Fd master) {
+  terminal_ = std::move(master);
+  runner_.in.reset(::fcntl(terminal_.get(), F_DUPFD_CLOEXEC, 0));
+  Fd out(::fcntl(terminal_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!runner_.in || !out) return fail(Verdict::start_failed, os_error("cannot reach it").with_field("terminal"));
+  pipe(Stream::out).switch_to_terminal(std::move(out));
+  if (new_size_) (void)resize(*new_size_);
+}
+
+Result<> Command::resize(TerminalSize size) {
+  if (!request().terminal) return make_error(ErrorCode::invalid_request, "the job has no terminal");
+  new_size_ = size;
+  const winsize window{.ws_row = static_cast<uint16_t>(size.rows), .ws_col = static_cast<uint16_t>(size.columns)};
+  if (terminal_ && ::ioctl(terminal_.get(), TIOCSWINSZ, &window) < 0) return os_error("cannot resize its terminal");
+  return success();
+}
+
+// A terminal hangs up only when all of its master side is closed.
+void Command::close_output(Stream stream) {
+  pipe(stream).close();
+  if (stream != Stream::out || !terminal_) return;
+  stdin_.stop();
+  runner_.in.reset();
+  terminal_.reset();
+}
+
 void Command::take_end(const wire::Report& report) {
   if (spooler_) spooler_->drain();
   // Closing the pipes would end a background process with SIGPIPE when it next prints, so init goes on reading them.
@@ -188,6 +216,7 @@ void Command::finish() {
   sending_.reset();
   stdin_.stop();
   runner_ = {};
+  terminal_.reset();
   spec_.partner_ends.reset();
   for (CapturedStream& stream : streams_) stream.pipe.close();
   if (spooler_) spooler_->drain();

@@ -44,6 +44,7 @@ class Command {
   void assign(Runner runner);
   // For `started`, `clue` and `ended`.
   void take_report(const wire::Report& report);
+  void take_terminal(Fd master);
   void note_vanished();
   void stop(Verdict verdict) { handle(CommandLifecycle::StopRequested{verdict}); }
   void fail(Verdict verdict, Error error) { handle(CommandLifecycle::Failed{verdict, std::move(error)}); }
@@ -51,6 +52,9 @@ class Command {
   void deliver();
 
   Result<> write_stdin(std::string bytes, bool is_end, StdinFeed::Written written);
+  Result<> resize(TerminalSize size);
+  // The command's next write to it fails.
+  void close_output(Stream stream);
   OutputPipe& pipe(Stream stream) { return streams_[static_cast<size_t>(stream)].pipe; }
   [[nodiscard]] Output output_so_far(Stream stream) const {
     return Capture(streams_[static_cast<size_t>(stream)].capture).finish();
@@ -103,6 +107,8 @@ class Command {
   std::unique_ptr<StdoutSpooler> spooler_;
   StdinFeed stdin_;
   bool interactive_;
+  Fd terminal_;                           // The master side.
+  std::optional<TerminalSize> new_size_;  // Asked for before there was a terminal.
   Ticket sending_;
   Pending timer_;
   std::vector<WitnessedClue> clues_;

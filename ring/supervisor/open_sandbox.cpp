@@ -65,6 +65,7 @@ void OpenSandbox::take_report(const wire::Report& report, PassedFds& fds) {
   const auto running = running_.find(report.command);
   if (running == running_.end()) return take_end_of_unused_runner(report);
   Command& command = *running->second;
+  if (report.kind == Kind::terminal) return command.take_terminal(std::move(fds[0]));
   if (report.lingers) note_lingering(report.command, command);
   ask_for_spare();
   command.take_report(report);

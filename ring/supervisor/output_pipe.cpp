@@ -17,6 +17,11 @@ void OutputPipe::open(Fd pipe, Handler handler) {
   watch();
 }
 
+void OutputPipe::switch_to_terminal(Fd master) {
+  is_terminal_ = true;
+  open(std::move(master), handler_);
+}
+
 void OutputPipe::set_paused(bool paused) {
   paused_ = paused;
   watch();
@@ -36,7 +41,7 @@ size_t OutputPipe::read_some(size_t most) {
   struct alignas(4096) Buffer : std::array<char, largest_pipe> {};
   static thread_local const auto buffer = std::make_unique_for_overwrite<Buffer>();
   const ssize_t count = ::read(pipe_.get(), buffer->data(), std::min(buffer->size(), most));
-  if (count == 0) close();
+  if (count == 0 || (count < 0 && errno != EAGAIN)) close();
   if (count <= 0) return 0;
   const auto size = static_cast<size_t>(count);
   if (size >= grow_at_ / 2 && grow_at_ < largest_pipe) {
@@ -50,6 +55,7 @@ size_t OutputPipe::read_some(size_t most) {
 Fd OutputPipe::drain() {
   int waiting = 0;
   if (pipe_) ::ioctl(pipe_.get(), FIONREAD, &waiting);
+  if (is_terminal_) waiting = largest_pipe;  // A terminal counts only the first of its two buffers.
   for (auto left = static_cast<size_t>(waiting); pipe_ && left > 0;) {
     const size_t count = read_some(left);
     left = count > 0 ? left - count : 0;

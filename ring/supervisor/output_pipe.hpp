@@ -13,6 +13,8 @@ class OutputPipe {
 
   explicit OutputPipe(Loop& loop) : loop_(loop) {}
   void open(Fd pipe, Handler handler);
+  // After open().
+  void switch_to_terminal(Fd master);
   void set_paused(bool paused);
   // Takes what is in the pipe now, paused or not, and gives the pipe up. It does not wait for the end of file, since a
   // background process or a socket's queue can hold a writing end.
@@ -31,6 +33,7 @@ class OutputPipe {
   Pending readable_;
   size_t grow_at_ = wire::first_pipe_size;
   bool paused_ = false;
+  bool is_terminal_ = false;
 };
 
 }  // namespace entomb

@@ -115,6 +115,7 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
     if (proxy_) proxy_->own_loopback().take({std::move(fds[0]), std::move(fds[1])});
     return;
   }
+  if (report.kind == wire::Report::Kind::terminal) return main_.take_terminal(std::move(fds[0]));
   if (report.kind == wire::Report::Kind::ended) return take_last_report(report, fds);
   if (spec_.open && !open_) note_open();
   main_.take_report(report);

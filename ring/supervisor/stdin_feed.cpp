@@ -24,6 +24,8 @@ Result<> StdinFeed::push(std::string bytes, bool is_end, Written written) {
         .with_fix("wait for the answer to one write before the next");
   }
   has_end_ = is_end;
+  if (!bytes.empty()) mid_line_ = bytes.back() != '\n' && bytes.back() != '\r';
+  if (is_end && types_end_) bytes.append(mid_line_ ? 2 : 1, '\x04');  // The first only hands the line over.
   pushed_bytes_ += bytes.size();
   pushed_.push_back({std::move(bytes), std::move(written)});
   if (pipe_ && !writable_) feed();

@@ -24,6 +24,8 @@ class StdinFeed {
   Result<> push(std::string bytes, bool is_end, Written written);
 
   [[nodiscard]] bool has_source() const { return reader_.has_value(); }
+  // A terminal cannot be closed one way, so there the end is typed, as Ctrl-D.
+  void type_the_end() { types_end_ = true; }
   void start(Fd pipe);
   // Closes the pipe and the source. It calls nobody, and so is safe anywhere.
   void stop();
@@ -47,6 +49,8 @@ class StdinFeed {
   size_t pushed_bytes_ = 0;
   size_t written_ = 0;  // Of the first in `pushed_`.
   bool has_end_ = false;
+  bool types_end_ = false;
+  bool mid_line_ = false;
   Pending writable_;
 };
 

@@ -234,6 +234,11 @@ Result<> Supervisor::write_stdin(const std::string& id, std::string bytes, bool 
   return success();
 }
 
+Result<> Supervisor::resize(const std::string& id, TerminalSize size) {
+  Command* command = find_command(id);
+  return command != nullptr ? command->resize(size) : success();
+}
+
 Output Supervisor::output_so_far(const std::string& id, Stream stream) {
   const Command* command = find_command(id);
   return command != nullptr ? command->output_so_far(stream) : Output();
@@ -251,7 +256,7 @@ void Supervisor::pause_output(const std::string& id, Stream stream, bool paused)
 }
 
 void Supervisor::close_output(const std::string& id, Stream stream) {
-  if (Command* command = find_command(id)) command->pipe(stream).close();
+  if (Command* command = find_command(id)) command->close_output(stream);
 }
 
 void Supervisor::hold_back(const std::string& share, bool held) {

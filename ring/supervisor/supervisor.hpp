@@ -47,6 +47,8 @@ class Supervisor final : Helpers {
   void close_all_when_idle();
   // `written` is called once, unless this fails. It may be called at once.
   Result<> write_stdin(const std::string& id, std::string bytes, bool is_end, StdinFeed::Written written);
+  // `size` must be valid.
+  Result<> resize(const std::string& id, TerminalSize size);
   void pause_output(const std::string& id, Stream stream, bool paused);
   void close_output(const std::string& id, Stream stream);
   // While a share is held back, its jobs and commands wait.

@@ -104,6 +104,10 @@ Try<> Command::hear_runner() {
     before_exec_.reset();
     return handover_.spec.action == Action::open ? success() : note_start();
   }
+  if (request == RunnerRequest::take_terminal) {
+    terminal_ = std::move(fds[1]);
+    return send({.kind = ReportKind::terminal}, std::array{fds[0].get()});
+  }
   if (request != RunnerRequest::cap_workspace) {
     (request == RunnerRequest::watch_calls ? listener_ : warm_note_) = std::move(fds[0]);
     return success();

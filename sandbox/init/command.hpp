@@ -88,6 +88,7 @@ class Command {
   Fd before_exec_;  // The runner's end closes when it executes the command, or dies.
   Fd stdin_file_;
   Fd warm_note_;
+  Fd terminal_;  // The command's side. While it is open, the supervisor's side never reads as hung up.
   Fd listener_;  // These two only with `explain`.
   ClueBook clues_;
   std::array<Fd, 2> discarded_;

@@ -187,6 +187,10 @@ Try<> arrange_streams(const Runner& runner, RunnerStream& stream) {
   const wire::CommandSpec& spec = runner.handover.spec;
   if (runner.order.piped_stdin && spec.standard_input == wire::Stdin::none)
     ENTOMB_TRY(connect_to_nothing(STDIN_FILENO));
+  if (spec.terminal_rows != 0) {
+    ENTOMB_LET(const Terminal terminal, make_terminal(spec.terminal_rows, spec.terminal_columns));
+    ENTOMB_TRY(ask_init(runner, RunnerRequest::take_terminal, std::array{terminal.master.get(), terminal.slave.get()}));
+  }
   if (spec.discards_stdout) ENTOMB_TRY(connect_to_nothing(STDOUT_FILENO));
   if (spec.discards_stderr) ENTOMB_TRY(connect_to_nothing(STDERR_FILENO));
   return spec.has_partner ? join_partner(stream) : success();

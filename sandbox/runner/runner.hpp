@@ -33,6 +33,7 @@ struct Handover {
 enum class RunnerRequest : char {
   watch_calls,    // Carries the listener of its seccomp filter.
   take_note,      // Carries the eventfd on which a warm start says why it has turned cold.
+  take_terminal,  // Carries the master side of its terminal, and then the command's side.
   cap_workspace,  // As its spec says. It then waits until init lets it go on.
 };
 

@@ -1,6 +1,8 @@
 #include "sandbox/runner/streams.hpp"
 
+#include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <termios.h>
 
 namespace entomb::launcher {
 
@@ -32,6 +34,25 @@ Try<> stage_stdin(RunnerStream& stream, int file, uint64_t size) {
   const Text link("/proc/self/fd/", static_cast<uint64_t>(file));
   ENTOMB_LET(const Fd reader, open_file(Step::resources, AT_FDCWD, link.c_str(), O_RDONLY));
   return check(Step::resources, ::dup2(reader.get(), STDIN_FILENO));
+}
+
+Try<Terminal> make_terminal(uint16_t rows, uint16_t columns) {
+  constexpr Step step = Step::terminal;
+  constexpr int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+  ENTOMB_LET(Fd master, open_file(step, AT_FDCWD, "/dev/pts/ptmx", flags | O_NONBLOCK));
+  const int unlocked = 0;
+  ENTOMB_TRY(check(step, ::ioctl(master.get(), TIOCSPTLCK, &unlocked)));
+  ENTOMB_LET(Fd slave, own(step, ::ioctl(master.get(), TIOCGPTPEER, flags)));
+  const winsize size{.ws_row = rows, .ws_col = columns};
+  ENTOMB_TRY(check(step, ::ioctl(slave.get(), TIOCSWINSZ, &size)));
+  termios modes{};
+  ENTOMB_TRY(check(step, ::ioctl(slave.get(), TCGETS, &modes)));
+  modes.c_iflag |= IUTF8;  // So that Backspace takes a whole character.
+  ENTOMB_TRY(check(step, ::ioctl(slave.get(), TCSETS, &modes)));
+  ENTOMB_TRY(check(step, ::ioctl(slave.get(), TIOCSCTTY, 0)));
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    ENTOMB_TRY(check(step, ::dup2(slave.get(), stream)));
+  return Terminal{std::move(master), std::move(slave)};
 }
 
 Try<> join_partner(RunnerStream& stream) {

@@ -157,6 +157,8 @@ std::set<int> write_job_filter(std::ostream& out, bool pinned) {
   filter.add(refuse, "prlimit64", {int_is(0, 1)});  // A CPU limit on init would get it killed.
   filter.add(refuse, "ioctl", {int_is(1, TIOCSTI)});
   filter.add(refuse, "ioctl", {int_is(1, TIOCLINUX)});
+  // While a line discipline is being changed, the supervisor could not close its side of that terminal.
+  filter.add(refuse, "ioctl", {int_is(1, TIOCSETD)});
   if (pinned) filter.add(refuse, "sched_setaffinity");
   std::set<int> closed = filter.named();
   // Any process may read another's CPU clocks, and a resident init's have counted earlier jobs. An init that explains

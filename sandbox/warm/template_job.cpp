@@ -65,6 +65,7 @@ std::string modules_of(const Request& request) {
 std::string why_request_is_cold(const Request& request) {
   if (thaw_code().empty()) return "a warm start needs an x86-64 processor";
   if (!request.discard.empty()) return "its template's streams are pipes, so it cannot discard one";
+  if (request.terminal) return "its template's streams are pipes, so it cannot have a terminal";
   if (request.explain) return "explain must see every import";
   const auto words = count_interpreter_words(request.argv);
   return words ? "" : words.error();

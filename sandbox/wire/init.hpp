@@ -57,6 +57,7 @@ struct Report {
     // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. An init's first one has
     // init's pidfd before them, and the proxy's socket, if there is one, after them.
     ready,
+    terminal,  // Before `started`. Carries the master side of the command's terminal.
     started,
     // A failure skips ahead to this. For the main command it carries the fds of SandboxFiles, if they were asked for.
     ended,

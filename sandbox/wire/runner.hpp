@@ -28,6 +28,8 @@ struct CommandSpec {
   bool discards_stderr = false;
   bool is_warm = false;
   bool has_partner = false;
+  uint16_t terminal_rows = 0;  // 0 for no terminal.
+  uint16_t terminal_columns = 0;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
   bool confined = false;
   uint64_t memory = 0;

@@ -55,6 +55,7 @@ enum class Step : uint32_t {
   renewal,   // The last job has left something that init cannot remove.
   commands,  // Init watches as many as it can.
   warm,
+  terminal,
   partner,  // It ended before it was ready.
   put,
   get,

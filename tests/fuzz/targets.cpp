@@ -10,6 +10,7 @@
 #include "core/policy/policy.hpp"
 #include "core/text/glob.hpp"
 #include "core/text/json_place.hpp"
+#include "core/text/screen_filter.hpp"
 #include "core/text/text.hpp"
 #include "ring/server/message.hpp"
 #include "ring/server/protocol.hpp"
@@ -123,6 +124,15 @@ void fuzz_pieces(std::string_view bytes) {
     passed(reader.add(bytes.substr(bytes.size() / 2), take));
 }
 
+// What has passed is known to be harmless, so it passes again unchanged, and it does not depend on where reads end.
+void fuzz_screen(std::string_view bytes) {
+  const std::string shown = ScreenFilter().filter(bytes);
+  require(is_utf8(shown) && ScreenFilter().filter(shown) == shown, "something unknown has passed");
+  ScreenFilter in_halves;
+  const std::string first = in_halves.filter(bytes.substr(0, bytes.size() / 2));
+  require(first + in_halves.filter(bytes.substr(bytes.size() / 2)) == shown, "the cut made a difference");
+}
+
 }  // namespace
 }  // namespace entomb
 
@@ -131,9 +141,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace entomb;
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy},
-          {"units", fuzz_units},     {"glob", fuzz_glob},       {"target", fuzz_target},
-          {"head", fuzz_head},       {"report", fuzz_report},   {"pieces", fuzz_pieces}}
+          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy}, {"units", fuzz_units},
+          {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},     {"report", fuzz_report},
+          {"pieces", fuzz_pieces},   {"screen", fuzz_screen}}
           .at(std::getenv("ENTOMB_FUZZ"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

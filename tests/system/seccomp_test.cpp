@@ -34,6 +34,7 @@ constexpr Probe probes[] = {
     {SYS_perf_event_open, "0, 0, 0, 0, -1", "ENOSYS"},
     {SYS_pidfd_getfd, "-1, 0, 0", "ENOSYS"},
     {SYS_ioctl, "-1, 0x5412, 0", "EPERM"},  // TIOCSTI
+    {SYS_ioctl, "-1, 0x5423, 0", "EPERM"},  // TIOCSETD
     {SYS_ioctl, "-1, 0x5412 | 1 << 32, 0", "EPERM"},
     {SYS_prlimit64, "1 | 1 << 32, 0, 1, 0", "EPERM"},
     {SYS_socket, "40, -1, 0", "EAFNOSUPPORT"},   // AF_VSOCK

@@ -197,6 +197,10 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
     case Step::warm:
       return {Verdict::start_failed,
               make_error(ErrorCode::warm_failed, "warm.python: cannot enter the template: {}", cause)};
+    case Step::terminal:
+      return {Verdict::start_failed,
+              make_error(ErrorCode::system, "terminal: cannot make one: {}{}", cause,
+                         failure.error == ENOSPC ? "; a sandbox has 32, and the host kernel.pty.max" : "")};
     case Step::partner:
       return {Verdict::start_failed,
               make_error(ErrorCode::partner_failed, "the other of the two partners did not start")};

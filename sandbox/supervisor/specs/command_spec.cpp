@@ -30,6 +30,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
   const bool limits_cpu = limits.cpu && command.action == CommandSpec::Action::execute;
   const uint64_t spare_runners = command.action == CommandSpec::Action::open ? 1 : 0;
   constexpr uint64_t most_pids = 1 << 22;  // The kernel takes no higher limit.
+  const TerminalSize terminal = request.terminal.value_or(TerminalSize{0, 0});
   wire::CommandSpec spec{.action = command.action,
                          .standard_input = command.is_streamed ? wire::Stdin::pipe : input.kind(),
                          .keep_files = command.keep_files,
@@ -39,6 +40,8 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .discards_stderr = request.discards("stderr"),
                          .is_warm = command.warm_image != nullptr,
                          .has_partner = command.partner_ends != nullptr,
+                         .terminal_rows = static_cast<uint16_t>(terminal.rows),
+                         .terminal_columns = static_cast<uint16_t>(terminal.columns),
                          .confined = command.confined,
                          .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
@@ -99,6 +102,7 @@ Result<> send_files(const Request& request, const FileAccess& file_access, Runne
 std::map<std::string, std::string> CommandSpec::environment() const {
   auto environment = request->env;
   if (!request->network.allow.empty()) add_proxy_variables(request->network, environment);
+  if (request->terminal) environment.emplace("TERM", "xterm-256color");
   if (defaults) environment.insert(defaults->env.begin(), defaults->env.end());
   environment.insert({{"PATH", std::string(default_search_path)},
                       {"HOME", std::string(home_path)},

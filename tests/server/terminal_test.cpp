@@ -1,0 +1,134 @@
+#include "tests/server/server_test.hpp"
+
+namespace entomb::test {
+
+// A user at dash, which unlike bash never mends a terminal, in tmux.
+class Terminals : public ServerTest {
+ protected:
+  void TearDown() override {
+    if (tmux_) {
+      tmux("kill-server");
+      tmux_.value().finish();
+    }
+    ServerTest::TearDown();
+  }
+
+  void sit_down() {
+    std::filesystem::copy_file(ENTOMB_PROGRAM, path("entomb"));
+    write("tmux.conf", "set -g set-clipboard on\nset -g status off\nset -g escape-time 0\n");
+    tmux_.emplace(start_program({"/usr/bin/tmux", "-D", "-S", "tmux", "-f", "tmux.conf"}, {}));
+    ASSERT_TRUE(eventually([&] { return tmux("-N list-buffers && echo up") == "up\n"; }));
+    tmux("new-session -d -x 90 -y 30 \"PS1='host> ' LANG=C.UTF-8 exec dash\"");
+    enter("stty -g >modes; echo ready$?");
+    expect("ready0");
+  }
+  std::string tmux(const std::string& command) { return outside("tmux -u -S tmux " + command).out; }
+  void press(const std::string& keys) { tmux("send-keys " + keys); }
+  void enter(const std::string& line) {
+    write("line", line + "\r");
+    tmux("load-buffer line \\; paste-buffer -d");
+  }
+  void expect(const std::string& text) {
+    ASSERT_TRUE(eventually([&] { return tmux("capture-pane -p").find(text) != std::string::npos; }))
+        << "no " << text << " in\n"
+        << tmux("capture-pane -p");
+  }
+  void expect_restored() {
+    EXPECT_TRUE(eventually([&] {
+      return outside("stty -g -F " + tmux("display -p '#{pane_tty}'")).out == read("modes") &&
+             tmux("display -p '#{alternate_on}#{cursor_flag}#{mouse_any_flag}'") == "010\n";
+    }));
+  }
+
+  void use_a_shell(const std::string& command) {
+    enter(command + " --env PS1='job> ' -it -- bash --norc; echo status $?");
+    expect("job>");
+    enter("stty size; tty");
+    expect("30 90\n/dev/pts/0");
+    enter("sh -c 'echo up$?; exec sleep 999'");
+    expect("up0");
+    press("C-z");
+    expect("Stopped");
+    enter("(sleep 0.1; echo again$?) & fg %1");
+    expect("again0");
+    press("C-c");
+    expect("^C");
+    tmux("resize-window -x 100 -y 40");
+    enter("until [ \"$(stty size)\" = '40 100' ]; do sleep 0.01; done; echo resized$?; exit 7");
+    expect("resized0");
+    expect("status 7");
+    expect_restored();
+  }
+
+ private:
+  std::optional<Process> tmux_;
+};
+INSTANTIATE_TEST_SUITE_P(As, Terminals, ::testing::Values(ordinary_user), user_name);
+
+TEST_P(Terminals, ShellHasJobControlAndTheWindowsSize) {
+  sit_down();
+  use_a_shell("./entomb run");
+}
+
+TEST_P(Terminals, SoHasOneThroughAServerAndInAnOpenSandbox) {
+  serve();
+  sit_down();
+  use_a_shell("./entomb run --socket sock");
+  enter("clear");
+  tmux("resize-window -x 90 -y 30");
+  use_a_shell("./entomb exec --socket sock $(./entomb open --socket sock)");
+}
+
+TEST_P(Terminals, VimLessAndPythonWork) {
+  sit_down();
+  enter("./entomb run -it --collect note --adopt-to out -- sh -c 'vi note; seq 999 | less; python3'");
+  expect("~\n~");
+  press("i héllo Escape");
+  enter(":wq");
+  expect("29\n:");
+  press("G");
+  expect("999\n(END)");
+  press("q");
+  expect(">>>");
+  enter("6 * 7");
+  expect("42\n>>>");
+  press("Up");
+  expect("42\n>>> 6 * 7");
+  press("C-u C-d");
+  expect("adopted 1 file");
+  EXPECT_EQ(read("out/note"), "héllo\n");
+}
+
+TEST_P(Terminals, JobCannotWriteTheClipboardOrType) {
+  sit_down();
+  write("probe", R"(stty -icanon -echo; printf '\e]52;c;aGk=\a\e[6n\e[c'; read -d c typed; stty sane
+                    echo "typed:${typed//$'\e'}")");
+  enter("bash probe");
+  expect("R[?");
+  EXPECT_EQ(tmux("show-buffer \\; delete-buffer"), "hi");
+  enter("./entomb run -it --input probe -- bash probe");
+  expect("typed:[?");
+  EXPECT_EQ(tmux("list-buffers"), "");
+}
+
+TEST_P(Terminals, UsersTerminalIsRestoredAfterTheKeysAndAfterAKill) {
+  sit_down();
+  write("mess", R"(trap '' INT TERM; stty raw; printf '\e[?1049h\e[?25l\e[?1000hup'; exec sleep 999)");
+  for (const bool kills : {false, true}) {
+    enter("sh -c 'echo $$ >pid; exec ./entomb run -it --grace 0 --input mess -- bash mess'; echo status $?");
+    ASSERT_TRUE(eventually([&] { return tmux("display -p '#{mouse_any_flag}'") == "1\n"; }));
+    kills ? void(::kill(std::stoi(read("pid")), SIGKILL)) : press("C-c C-] C-] C-]");
+    expect_restored();
+    if (!kills) expect("status 130");
+  }
+}
+
+TEST_P(Terminals, NeedNoneOutside) {
+  const Document result = job("stty size; echo $TERM >/dev/tty; seq 20000 >&2", {"-t"});
+  EXPECT_THAT(result.out(), AllOf(StartsWith("24 80\r\nxterm-256color\r\n1\r\n"), EndsWith("\n20000\r\n")));
+  EXPECT_EQ(outside("printf ab | $ENTOMB run -it -- wc -c").out, "ab2\r\n");
+  EXPECT_EQ(outside("$ENTOMB run -t -- yes | head -1").out, "y\r\n");
+  EXPECT_THAT(job("true", {"-t", "--stdin", write("typed", "")}).message(), HasSubstr("only what is streamed"));
+}
+
+}  // namespace entomb::test

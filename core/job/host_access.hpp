@@ -12,7 +12,7 @@ namespace entomb {
 // link nor a rename leads out of what was granted.
 class HostAccess {
  public:
-  enum class Use { input, mount, scratch, repo, credential, image };
+  enum class Use { input, mount, scratch, repo, credential, image, preload };
   // Is given a path without links. Must be safe to call from any thread.
   using Guard = std::function<bool(Use, const std::string& path)>;
 

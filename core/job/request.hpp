@@ -154,6 +154,7 @@ struct Request {
   std::shared_ptr<const Request> partner;  // A second job. Each one's stdout is the other's stdin.
   bool transcript = false;                 // The result's stdout is to hold what the two said.
   std::optional<TerminalSize> terminal;    // It is stdin, stdout and stderr, and what it shows is the result's stdout.
+  std::vector<std::string> preload;        // Host files and folders that are read into the page cache beforehand.
 
   [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
   [[nodiscard]] bool discards(std::string_view stream) const;

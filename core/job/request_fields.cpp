@@ -105,6 +105,9 @@ template <auto mounts>
 void mount_paths(Request& request, const PathVisitor& visit) {
   for (Mount& mount : request.*mounts) visit(Use::mount, mount.from);
 }
+void preload_paths(Request& request, const PathVisitor& visit) {
+  for (std::string& path : request.preload) visit(Use::preload, path);
+}
 void scratch_path(Request& request, const PathVisitor& visit) { visit(Use::scratch, request.scratch); }
 void repo_path(Request& request, const PathVisitor& visit) {
   if (request.repo && !is_remote(request.repo->url)) visit(Use::repo, request.repo->url);
@@ -273,6 +276,8 @@ constexpr RequestField rows[] = {
    {"--transcript", nullptr, on, "Keep what the job and its partner say, as the job's stdout"}},
   {"terminal", member<&Request::terminal>(), command, verb_or_accepted, harmless, unless_default,
    {"-t,--terminal", nullptr, special, "Give the command a terminal; with -i, Ctrl-] three times ends it"}},
+  {"preload", member<&Request::preload>(preload_paths), sandbox, verb, host_paths, unless_default,
+   {"--preload", "PATH", list, "Read a host file or folder into the page cache first, outside the job's memory"}},
 };
 // clang-format on
 

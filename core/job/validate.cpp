@@ -221,6 +221,8 @@ Result<> check_files(const Request& request) {
   ENTOMB_TRY(check_mounts("mounts", request.mounts, targets));
   ENTOMB_TRY(check_mounts("overlays", request.overlays, targets));
   ENTOMB_TRY(check_caches(request, targets));
+  ENTOMB_TRY(demand(request.preload.size() <= max_mounts, "preload", formatted("more than {} paths", max_mounts)));
+  for (const std::string& path : request.preload) ENTOMB_TRY(check_path("preload", path));
   ENTOMB_TRY(check_string("scratch", request.scratch, PATH_MAX - 64));
   ENTOMB_TRY(demand(!request.diff || request.repo, "diff", "needs a repo to compare with"));
   ENTOMB_TRY(check_patterns("collect", request.collect));

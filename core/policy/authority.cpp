@@ -52,6 +52,7 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
     for (const auto* mounts : {&request.mounts, &request.overlays}) {
       for (const Mount& mount : *mounts) verb_mounts.insert(real_path(mount.from));
     }
+    for (const std::string& path : request.preload) verb_mounts.insert(real_path(path));
     if (!request.scratch.empty()) verb_scratch = real_path(request.scratch);
     if (const ImageRef image = ImageRef::parse(request.image); image.is_on_host()) verb_image = real_path(image.place);
     if (!request.image_credential.empty()) credentials.push_back(request.image_credential);
@@ -66,6 +67,8 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
                std::ranges::any_of(credentials, [&](const std::string& own) { return real_path(own) == path; });
       case Use::mount:
         return is_under(grants->mounts, path) || verb_mounts.contains(path);
+      case Use::preload:  // Any job can read /usr.
+        return is_under(grants->mounts, path) || verb_mounts.contains(path) || is_within(path, "/usr");
       case Use::scratch:
         return is_under(grants->scratch, path) || (!verb_scratch.empty() && is_within(path, verb_scratch));
       case Use::repo:

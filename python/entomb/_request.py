@@ -152,6 +152,7 @@ class Request:
     partner: "RequestLike | None" = None
     transcript: bool = False
     terminal: Terminal | bool = False
+    preload: Sequence[HostPath] = ()
 
     def to_json(self) -> dict[str, Any]:
         """Only the fields that are set, with host paths made absolute."""
@@ -168,6 +169,7 @@ class Request:
                 "scratch": None if self.scratch is None else _absolute(self.scratch),
                 "network": self.network and _given({"allow": _each("allow", self.network.allow, str)}),
                 "terminal": vars(self.terminal) if isinstance(self.terminal, Terminal) else self.terminal or None,
+                "preload": _each("preload", self.preload, _absolute),
                 "partner": None if self.partner is None else as_document(self.partner),
                 "warm": self.warm and _given({"python": _each("python", self.warm.python, str)}),
                 "image": None if self.image is None else _image(self.image),
@@ -215,6 +217,7 @@ class Fields(TypedDict, total=False):
     partner: "RequestLike | None"
     transcript: bool
     terminal: Terminal | bool
+    preload: Sequence[HostPath]
 
 
 RequestLike = Request | Sequence[HostPath] | Mapping[str, Any]

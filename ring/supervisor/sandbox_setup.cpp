@@ -58,7 +58,8 @@ void Sandbox::find_sources() {
   // The scratch folder is shared on the worker, so that it is removed off the loop even if the step is withdrawn.
   auto find = [request = main_.spec().request, seed = spec_, access = main_.file_access(),
                identity = services_.launcher.identity(), &workers = services_.workers, &store = services_.trees.store(),
-               pulled = trees_.image](const std::stop_token&) mutable {
+               pulled = trees_.image](std::stop_token stop) mutable {
+    access.stop = std::move(stop);
     Result<JobTrees> trees = find_trees(*request, store, access.access, std::move(pulled));
     if (!trees) return Found{trees.error()};
     if (trees.value().needs_pull) return Found{.sources = Sources(), .trees = std::move(trees.value())};

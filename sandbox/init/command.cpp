@@ -155,6 +155,7 @@ Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
     user_ns_ += to_ns(usage.ru_utime);
     system_ns_ += to_ns(usage.ru_stime);
     largest_process_ = std::max(largest_process_, static_cast<uint64_t>(usage.ru_maxrss) * 1024);
+    disk_reads_ += static_cast<uint64_t>(usage.ru_inblock);
   }
   if (process != process_) return success();
   process_ = 0;
@@ -298,6 +299,7 @@ Try<> Command::count_refused_forks() {
 
 Try<> Command::account_for_memory() {
   report_.max_rss = largest_process_;
+  report_.disk_reads = disk_reads_;
   ENTOMB_LET(report_.peak_memory, group_.peak_memory());
   const uint64_t for_stdin = std::min(report_.peak_memory, handover_.spec.memory_for_stdin());
   report_.peak_memory = report_.peak_memory == 0 ? largest_process_ : report_.peak_memory - for_stdin;

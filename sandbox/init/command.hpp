@@ -104,6 +104,7 @@ class Command {
   int64_t user_ns_ = 0;
   int64_t system_ns_ = 0;
   uint64_t largest_process_ = 0;
+  uint64_t disk_reads_ = 0;
   // What was counted before the command began.
   int64_t earlier_ooms_ = 0;
   uint64_t earlier_refused_forks_ = 0;

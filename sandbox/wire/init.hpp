@@ -87,6 +87,7 @@ struct Report {
   int64_t system_ns = 0;
   uint64_t peak_memory = 0;
   uint64_t max_rss = 0;
+  uint64_t disk_reads = 0;  // In blocks of 512 bytes.
   Clue clue;
   FailedPath failed_path{};
 };

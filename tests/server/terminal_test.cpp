@@ -74,8 +74,9 @@ TEST_P(Terminals, SoHasOneThroughAServerAndInAnOpenSandbox) {
   serve();
   sit_down();
   use_a_shell("./entomb run --socket sock");
-  enter("clear");
   tmux("resize-window -x 90 -y 30");
+  enter("until [ \"$(stty size)\" = '30 90' ]; do sleep 0.01; done; clear; echo small$?");
+  expect("small0");
   use_a_shell("./entomb exec --socket sock $(./entomb open --socket sock)");
 }
 

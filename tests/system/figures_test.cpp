@@ -28,4 +28,20 @@ TEST_P(Figures, DiscardedOutputIsNotCounted) {
   EXPECT_THAT(job("true", {"--discard", "out"}).message(), HasSubstr("takes only stdout and stderr"));
 }
 
+TEST_P(Figures, ColdFilesAreFlaggedAndPreloadedOnesAreNotCharged) {
+  outside("mkdir data; head -c 64M /dev/urandom >data/set; sync data/set");
+  const auto read_cold = [&](Words flags) {
+    outside("dd if=data/set iflag=nocache count=0");
+    flags.insert(flags.end(), {"--mount", "data:data", "--memory", "32MiB"});
+    return job("cat data/set >/dev/null", flags);
+  };
+  const Document cold = read_cold({});
+  EXPECT_EQ(cold.ending() + cold["/limits_hit"], R"(exited 0["reclaim"])");
+  EXPECT_THAT(cold["/warnings/0"], HasSubstr("preload"));
+  const Document preloaded = read_cold({"--preload", "data"});
+  EXPECT_EQ(preloaded.ending() + preloaded["/limits_hit"], "exited 0[]");
+  EXPECT_LT(preloaded.number("/usage/peak_memory_bytes"), 16 << 20);
+  EXPECT_THAT(job("true", {"--preload", "/dev/zero"}).message(), HasSubstr("neither a file nor a folder"));
+}
+
 }  // namespace entomb::test

@@ -9,6 +9,20 @@
 #include "sandbox/warm/template_job.hpp"
 
 namespace entomb {
+namespace {
+
+// A job has no swap, so all that the kernel can take from it at its limit is cached files. One that reached the limit
+// and read from the disk has therefore paid for reclaim.
+void note_reclaim(const wire::Report& last, Size limit, JobResult& result) {
+  constexpr uint64_t slack = mebibytes(2).bytes;  // The kernel charges in steps.
+  if (last.out_of_memory || last.disk_reads == 0 || last.peak_memory + slack < limit.bytes) return;
+  result.limits_hit.emplace_back("reclaim");
+  result.warnings.push_back(formatted(
+      "the {} that it read from the disk filled its memory, which slowed it; preload those files, or raise the limit",
+      to_string(Size{last.disk_reads * 512})));
+}
+
+}  // namespace
 
 std::optional<wire::Report> read_report(std::string_view bytes) {
   using wire::Report;
@@ -63,6 +77,7 @@ CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec&
                   "other commands hold the rest",
                   to_string(Size{last.peak_memory})));
   }
+  note_reclaim(last, command.request->limits.memory, result);
   if (last.cold_start != wire::ColdStart::none)
     result.warnings.push_back(cold_start_warning(describe(last.cold_start)));
   CommandLifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu,

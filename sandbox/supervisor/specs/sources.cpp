@@ -9,6 +9,7 @@
 #include "core/text/text.hpp"
 #include "sandbox/supervisor/specs/owner_view.hpp"
 #include "sandbox/supervisor/specs/plain_targets.hpp"
+#include "sandbox/supervisor/specs/preload.hpp"
 #include "sandbox/supervisor/specs/proxy_settings.hpp"
 
 namespace entomb {
@@ -74,7 +75,7 @@ void add_attachments(const Request& request, const FileAccess& file_access, Sour
 
 bool has_host_sources(const Request& request) {
   return !request.mounts.empty() || !request.overlays.empty() || !request.scratch.empty() ||
-         !request.network.allow.empty();
+         !request.network.allow.empty() || !request.preload.empty();
 }
 
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
@@ -106,6 +107,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
     return make_error(ErrorCode::invalid_request, "mounts: the paths are longer than {} bytes in all",
                       sizeof(wire::BuildOrder::text));
   }
+  ENTOMB_TRY(preload(request, file_access));
   return sources;
 }
 

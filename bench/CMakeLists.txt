@@ -10,8 +10,10 @@ add_folders(entomb_bench parts)
 target_link_libraries(entomb_bench PRIVATE bench_rig benchmark::benchmark_main)
 
 add_executable(use_loopback use_loopback.cpp)
+add_executable(exchange exchange.cpp)
 add_executable(entomb_compare)
 add_folders(entomb_compare compare)
 target_link_libraries(entomb_compare PRIVATE bench_rig)
-target_compile_definitions(entomb_compare PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>" LOOPBACK_PROGRAM="$<TARGET_FILE:use_loopback>")
-add_dependencies(entomb_compare entomb use_loopback)
+target_compile_definitions(entomb_compare PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>" LOOPBACK_PROGRAM="$<TARGET_FILE:use_loopback>"
+  EXCHANGE_PROGRAM="$<TARGET_FILE:exchange>")
+add_dependencies(entomb_compare entomb use_loopback exchange)

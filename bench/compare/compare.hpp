@@ -20,6 +20,7 @@ void compare_serial_parts();
 void compare_commands();
 void compare_images();
 void compare_warm();
+void compare_partners();
 void compare_scale();
 void compare_limits();
 void compare_checkout();

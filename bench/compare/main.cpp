@@ -79,13 +79,12 @@ int main(int argc, char** argv) {
       {"limits", bench::compare_limits},       {"checkout", bench::compare_checkout},
       {"download", bench::compare_download},   {"plot", bench::plot_concurrency},
       {"images", bench::compare_images},       {"warm", bench::compare_warm},
-      {"scale", bench::compare_scale}};
+      {"partners", bench::compare_partners},   {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {
     if (std::ranges::count(groups, name, [](const auto& group) { return group.first; }) == 0) {
-      bench::give_up(
-          "the groups are latency, throughput, serial, open, images, warm, scale, limits, checkout, download and plot");
+      bench::give_up("no such group; docs/performance.md lists them");
     }
   }
   bench::row("measure", "Entomb", "beside", "ratio");

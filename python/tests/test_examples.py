@@ -1,6 +1,7 @@
 """The farm is in test_ray.py, beside its cluster."""
 
 import os
+import shutil
 import signal
 import subprocess
 import zipfile
@@ -85,6 +86,17 @@ def test_the_workflow_tests_through_workers_and_survives_a_kill(fence, folder, p
     )
     assert Path("results/report.xml").read_text() == "<testsuite/>\n"
     assert query(url, "SELECT key FROM entomb_jobs ORDER BY number") == [("7/checkout",), ("7/test",)]
+
+
+@pytest.mark.parametrize("problem", ["sum", "factors", "guess"])
+def test_the_judge_gives_each_submission_the_verdict_that_it_is_named_for(folder, python, serve, problem):
+    judge = shutil.copytree(ROOT / "examples/judge", folder / "judge")
+    policy = (judge / "policy.toml").read_text().replace("uid = 990", "uid = 0").replace("/srv/judge", str(judge))
+    submissions = sorted(judge.glob(f"problems/{problem}/submissions/*"))
+    assert {path.suffix for path in submissions} == {".cpp", ".java", ".py"}
+    server = serve(policy=policy)
+    verdicts = python(judge / "judge.py", "--socket", server.socket, judge / "problems" / problem, *submissions)
+    assert verdicts.communicate()[0].splitlines() == [f"{path.stem} {path.name!r}" for path in submissions]
 
 
 def test_the_agent_fixes_a_checkout_and_takes_the_diff(folder, python):

@@ -1,0 +1,2 @@
+# The interactor rejects it too, but only because it has crashed.
+print(1000 // 0)

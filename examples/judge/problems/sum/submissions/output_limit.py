@@ -1,0 +1,2 @@
+while True:
+    print("7" * 9999)

@@ -1,0 +1,6 @@
+class Main {
+  public static void main(String[] arguments) {
+    var in = new java.util.Scanner(System.in);
+    System.out.println(in.nextInt() + in.nextInt());
+  }
+}

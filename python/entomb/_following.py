@@ -3,12 +3,12 @@
 import asyncio
 import inspect
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import suppress
 
 from ._connection import Call, Connection
 from ._errors import EntombError, SupervisorError
-from ._job import Job, address_of, read_job
+from ._job import address_of, read_job
 from ._json import Document
 from ._output import Chunk, Position
 from ._request import StdinStream
@@ -90,7 +90,7 @@ async def run_tied(
     return result
 
 
-async def submit(connection: Connection, method: str, params: Document) -> Job:
+async def submit(connection: Connection, method: str, params: Document) -> Document:
     """The answer of `submit`, `open`, or an `exec` that does not wait. A cancellation ends what it has started."""
     address: Document | None = None
 
@@ -101,7 +101,7 @@ async def submit(connection: Connection, method: str, params: Document) -> Job:
     # Only `open` takes long to answer.
     call = connection.start(method, params | ({"announce": True} if method == "open" else {}), listen)
     try:
-        return read_job(await call.answer())
+        return await call.answer()
     except asyncio.CancelledError:
         if not (params["detach"] and params["request"].get("key")):  # Nobody could find it again.
             if address:
@@ -119,7 +119,7 @@ async def _withdraw(connection: Connection, submission: Call) -> None:
             await outlast(connection.start("cancel", address_of(read_job(summary))).ended)
 
 
-async def follow(connect: Callable[[], Awaitable[Connection]], address: Document) -> AsyncIterator[Chunk]:
+async def follow(connect: Callable[[], Awaitable[Connection]], address: Document) -> AsyncGenerator[Chunk, None]:
     """A reader that falls behind misses output, so that a flood fills no memory and holds up no other call."""
     position = Position()
     unread: deque[Chunk] = deque()

@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+import signal
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self, TypeVar
@@ -151,7 +152,11 @@ class Result:
         )
 
     def to_json(self) -> dict[str, Any]:
-        document = {"version": 1, **_write(replace(self, partner=None)), "partner": self.partner and self.partner.to_json()}
+        document = {
+            "version": 1,
+            **_write(replace(self, partner=None)),
+            "partner": self.partner and self.partner.to_json(),
+        }
         for name in ("denied", "image", "started_ns", "ended_ns", "partner", "ended_first"):
             if document[name] is None:
                 del document[name]
@@ -168,6 +173,11 @@ def without_a_job(request: Mapping[str, Any], verdict: Verdict, error: EntombErr
         principal=request.get("principal"),
         labels=request.get("labels") or {},
     )
+
+
+def signal_number(name: str) -> int:
+    """Of "SIGABRT", or of "SIG34" for one that has no name."""
+    return int(name[3:]) if name[3:].isdecimal() else signal.Signals[name]
 
 
 def in_state(result: Result, state: ArtifactState) -> Result:

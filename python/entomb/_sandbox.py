@@ -9,7 +9,7 @@ from typing import Any, Unpack
 from ._connection import Connection
 from ._errors import EntombError, SupervisorError
 from ._following import OnOutput, follow, run_tied, submit
-from ._job import Job, JobLike, address_of
+from ._job import Job, JobLike, address_of, read_job
 from ._json import Document, get_bytes, put_path
 from ._output import Chunk
 from ._pieces import PieceWriter, in_batches, pieces_of_bytes, pieces_of_path
@@ -56,9 +56,8 @@ class Sandbox:
     ) -> Job:
         """As `Supervisor.launch`. The command is a job to `wait`, `cancel`, `logs` and `send`, here or there."""
         options = {"wait": False, "detach": detach, "interactive": interactive}
-        return await submit(
-            await self._connect(), "exec", self._address | options | {"request": as_document(request, fields)}
-        )
+        params = self._address | options | {"request": as_document(request, fields)}
+        return read_job(await submit(await self._connect(), "exec", params))
 
     async def wait(self, command: JobLike) -> Result:
         return Result.from_json(await self._call("wait", self._address_of(command)))
@@ -92,7 +91,7 @@ class Sandbox:
             parts.append(get_bytes(piece))
 
         async with self._transfers:
-            await self._get(path, take)
+            await get_pieces(await self._connect(), self._address, path, take)
         return b"".join(parts)
 
     async def put(self, source: HostPath, to: str | None = None) -> None:
@@ -108,7 +107,7 @@ class Sandbox:
         """
         with PieceWriter(os.fspath(path), to, overwrite) as writer:
             async with self._transfers:
-                await self._get(path, writer.write)
+                await get_pieces(await self._connect(), self._address, path, writer.write)
         return writer.written
 
     async def close(self, *, save: str | None = None) -> Result:
@@ -132,38 +131,38 @@ class Sandbox:
         async with self._transfers:
             await self._call("put", self._address | {"files": batch})
 
-    async def _get(self, path: HostPath, take: Callable[[Document], None]) -> None:
-        """`take` runs on the loop, so a slow disk slows the server's sending down, and fills no memory."""
-        connection = await self._connect()
-        transfer: Document | None = None
-        complaint: BaseException | None = None
 
-        def give_up(reason: BaseException) -> None:
-            nonlocal complaint
-            complaint = reason
-            if transfer:
-                connection.tell("cancel", transfer)
+async def get_pieces(connection: Connection, sandbox: Document, path: HostPath, take: Callable[[Document], None]) -> None:
+    """`take` runs on the loop, so a slow disk slows the server's sending down, and fills no memory."""
+    transfer: Document | None = None
+    complaint: BaseException | None = None
 
-        def listen(method: str, notice: Document) -> None:
-            nonlocal transfer
-            if method == "accepted":
-                transfer = self._address | {"id": notice["id"]}
-                if complaint:
-                    give_up(complaint)
-            elif not complaint:
-                try:
-                    take(notice)
-                except Exception as error:
-                    give_up(error)
+    def give_up(reason: BaseException) -> None:
+        nonlocal complaint
+        complaint = reason
+        if transfer:
+            connection.tell("cancel", transfer)
 
-        call = connection.start("get", self._address | put_path(os.fsencode(path)) | {"announce": True}, listen)
-        try:
-            await asyncio.shield(call.ended)
-        except asyncio.CancelledError as error:
-            give_up(error)
-        if complaint:
-            raise complaint
-        await call.answer()
+    def listen(method: str, notice: Document) -> None:
+        nonlocal transfer
+        if method == "accepted":
+            transfer = sandbox | {"id": notice["id"]}
+            if complaint:
+                give_up(complaint)
+        elif not complaint:
+            try:
+                take(notice)
+            except Exception as error:
+                give_up(error)
+
+    call = connection.start("get", sandbox | put_path(os.fsencode(path)) | {"announce": True}, listen)
+    try:
+        await asyncio.shield(call.ended)
+    except asyncio.CancelledError as error:
+        give_up(error)
+    if complaint:
+        raise complaint
+    await call.answer()
 
 
 class Opening:

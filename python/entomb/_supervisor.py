@@ -103,7 +103,8 @@ class Supervisor:
         An interactive job gets its stdin from `send`.
         """
         params = {"request": as_document(request, fields), "detach": detach}
-        return await submit(await self._connection(), "submit", params | ({"interactive": True} if interactive else {}))
+        params |= {"interactive": True} if interactive else {}
+        return read_job(await submit(await self._connection(), "submit", params))
 
     def open(self, request: RequestLike = (), /, *, detach: bool = False, **fields: Unpack[Fields]) -> Opening:
         """Opens a sandbox for many commands. Use it with `async with`, or await it and close it yourself.
@@ -113,7 +114,8 @@ class Supervisor:
         params = {"request": as_document(request, fields), "detach": detach}
 
         async def open_it() -> Sandbox:
-            return Sandbox(self._connection, self._transfers, await submit(await self._connection(), "open", params))
+            summary = await submit(await self._connection(), "open", params)
+            return Sandbox(self._connection, self._transfers, read_job(summary))
 
         return Opening(open_it)
 

@@ -1,0 +1,81 @@
+"""Compiles the same source once for each principal. The programs stay in quarantine."""
+
+import asyncio
+import hashlib
+from collections import OrderedDict, defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from .. import EntombError, Result, Supervisor
+from .._json import Document, encode
+
+# Of each principal. Past either, the build that was used longest ago goes.
+_MOST_BUILDS = 1024
+_MOST_BYTES = 512 << 20
+
+
+@dataclass
+class _Build:
+    task: asyncio.Task[Result]
+    users: int = 0
+    size: int = 0
+
+    @property
+    def result(self) -> Result | None:
+        task = self.task
+        return task.result() if task.done() and not task.cancelled() and not task.exception() else None
+
+
+class Builds:
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._kept: defaultdict[str, OrderedDict[bytes, _Build]] = defaultdict(OrderedDict)
+        self._removals: set[asyncio.Task[None]] = set()
+
+    @asynccontextmanager
+    async def use(self, request: Document, *, stale: Result | None = None) -> AsyncIterator[Result]:
+        """The result of the request, whose files last through the block. It is built anew if it would be `stale`."""
+        kept, key = self._kept[request["principal"]], hashlib.sha256(encode(request)).digest()
+        if key not in kept or (stale and kept[key].result is stale):
+            kept[key] = _Build(asyncio.create_task(self._supervisor.run(request)))
+        build = kept[key]
+        kept.move_to_end(key)
+        build.users += 1
+        try:
+            result = await asyncio.shield(build.task)
+            build.size = len(result.stdout.data) + len(result.stderr.data) + sum(file.size for file in result.artifacts)
+            yield result
+        finally:
+            build.users -= 1
+            # A compiler's complaint will be the same next time. A timeout may not, and nobody waits for the rest.
+            is_worth_keeping = build.result and build.result.verdict == "exited" and not build.result.error
+            if not is_worth_keeping and build.users == 0 and kept.get(key) is build:
+                self._remove(kept.pop(key))
+            self._make_room(kept)
+
+    async def aclose(self) -> None:
+        for kept in self._kept.values():
+            while kept:
+                self._remove(kept.popitem()[1])
+        await asyncio.gather(*self._removals)
+
+    def _make_room(self, kept: OrderedDict[bytes, _Build]) -> None:
+        size = sum(build.size for build in kept.values())
+        for key in list(kept):
+            if len(kept) <= _MOST_BUILDS and size <= _MOST_BYTES:
+                break
+            if kept[key].users == 0:
+                size -= kept[key].size
+                self._remove(kept.pop(key))
+
+    def _remove(self, build: _Build) -> None:
+        build.task.cancel()
+        if build.result:
+            removal = asyncio.create_task(self._discard(build.result))
+            self._removals.add(removal)
+            removal.add_done_callback(self._removals.discard)
+
+    async def _discard(self, result: Result) -> None:
+        with suppress(EntombError):  # Its files have expired, or will.
+            await self._supervisor.discard(result)

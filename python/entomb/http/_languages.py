@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from .._json import Document
+from ._toml import load_toml
+
+DEFAULT_LANGUAGES = Path(__file__).with_name("languages.toml")
+
+
+class Step(BaseModel, extra="allow"):
+    """A request. The supervisor checks the fields that are not named here."""
+
+    argv: list[str] = Field(min_length=1)
+
+
+class Language(BaseModel, extra="forbid"):
+    source: str
+    build: Step | None = None
+    run: Step
+    both: dict[str, Any] = {}
+    most_memory_mb: int = Field(2048, gt=0)
+    """A caller that asks for more gets this."""
+
+    def request(self, step: Step, added: Document) -> Document:
+        """From `both`, the step and `added`. Their tables are merged, and their lists joined."""
+        return _merged(_merged(self.both, dict(step)), added)
+
+
+def load_languages(path: Path) -> dict[str, Language]:
+    return load_toml(path, TypeAdapter(dict[str, Language]))
+
+
+def _merged(lower: Document, upper: Document) -> Document:
+    merged = lower | upper
+    for name in lower.keys() & upper.keys():
+        if isinstance(lower[name], dict) and isinstance(upper[name], dict):
+            merged[name] = lower[name] | upper[name]
+        elif isinstance(lower[name], list) and isinstance(upper[name], list):
+            merged[name] = lower[name] + upper[name]
+    return merged

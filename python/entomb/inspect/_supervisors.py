@@ -1,0 +1,39 @@
+"""The supervisors that an evaluation's tasks share: a private one, and a connection to each server."""
+
+import asyncio
+from collections import Counter
+from weakref import WeakKeyDictionary
+
+from .. import Supervisor
+
+
+class Supervisors:
+    """A `socket` of None stands for the private one."""
+
+    def __init__(self) -> None:
+        self._open: dict[str | None, Supervisor] = {}
+        self._tasks: Counter[str | None] = Counter()
+        self._changing = asyncio.Lock()
+
+    async def join(self, socket: str | None) -> None:
+        async with self._changing:
+            if socket not in self._open:
+                self._open[socket] = await (Supervisor() if socket is None else Supervisor.connect(socket)).__aenter__()
+            self._tasks[socket] += 1
+
+    async def leave(self, socket: str | None) -> None:
+        """When the last task leaves, every sandbox that is still open ends."""
+        async with self._changing:
+            self._tasks -= Counter([socket])
+            if socket in self._open and socket not in self._tasks:
+                await self._open.pop(socket).__aexit__()
+
+    def __getitem__(self, socket: str | None) -> Supervisor:
+        return self._open[socket]
+
+
+_by_loop: WeakKeyDictionary[asyncio.AbstractEventLoop, Supervisors] = WeakKeyDictionary()
+
+
+def supervisors() -> Supervisors:
+    return _by_loop.setdefault(asyncio.get_running_loop(), Supervisors())

@@ -94,7 +94,7 @@ add_folders(entomb_ring ring/loop ring/proxy ring/supervisor ring/server ring/em
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY} ${CARES_LIBRARY})
 
 add_executable(entomb)
-add_folders(entomb cli cli/doctor cli/job cli/measure cli/server cli/tools)
+add_folders(entomb cli cli/doctor cli/job cli/measure cli/operator cli/server cli/tools)
 set_source_files_properties(cli/arguments.cpp cli/manual.cpp PROPERTIES COMPILE_DEFINITIONS
                             ENTOMB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(entomb PRIVATE entomb_ring)

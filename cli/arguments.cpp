@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/completions.hpp"
 #include "cli/manual.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -16,17 +17,12 @@ namespace {
 std::string overview() {
   std::string text =
       "Entomb runs untrusted commands in sandboxes that it uses once.\n\nUsage: entomb COMMAND [FLAGS]\n\n";
-  for (const Command& command : commands()) text += formatted("  {:<12}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) text += formatted("  {:<14}{}\n", command.name, command.summary);
   return text +
          "\nExamples:\n"
          "  entomb run -- echo hi\n"
          "  entomb batch -j 8 jobs.jsonl\n\n"
          "entomb COMMAND --help lists a command's flags. For the manual: entomb --manual | man -l -\n";
-}
-
-std::string_view long_name(const Flag& flag) {
-  const std::string_view names = flag.names;
-  return names.substr(names.rfind("--"));
 }
 
 std::string help_for(const Command& command) {
@@ -36,7 +32,7 @@ std::string help_for(const Command& command) {
   for (const FlagGroup& group : command.groups) {
     if (std::exchange(title, group.title) != group.title) text += formatted("\n{}:\n", title);
     for (const Flag& flag : group.flags) {
-      if (std::ranges::count(command.refused, long_name(flag)) > 0) continue;
+      if (std::ranges::count(command.refused, flag.long_name()) > 0) continue;
       text += formatted("  {:<26} {}\n", formatted("{} {}", flag.names, flag.value != nullptr ? flag.value : ""),
                         flag.help);
     }
@@ -82,7 +78,7 @@ Result<> spell_out_interactive(Arguments& arguments) {
 bool could_be_named(const Flag& flag, const std::vector<std::string>& words) {
   return std::ranges::any_of(words, [&](const std::string& word) {
     const bool is_short = word.starts_with('-') && !word.starts_with("--");  // Those can be joined, as in -it.
-    return word.starts_with(long_name(flag)) || (is_short && flag.names[1] != '-');
+    return word.starts_with(flag.long_name()) || (is_short && flag.names[1] != '-');
   });
 }
 
@@ -110,7 +106,7 @@ Result<Arguments> parse_flags(const Command& command, std::vector<std::string> w
   std::vector<std::string_view> known{"--help"};
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
-      known.push_back(long_name(flag));
+      known.push_back(flag.long_name());
       if (could_be_named(flag, words)) add_to_parser(flag, app);
     }
   }
@@ -164,11 +160,12 @@ Result<Arguments> parse_arguments(std::vector<std::string> words) {
     return make_error(ErrorCode::usage, "no command given. Try: entomb run -- echo hi, or entomb --help");
   std::string first = words[0];
   words.erase(words.begin());
-  if (first == "image" || first == "cache") {
+  if (first == "image" || first == "cache" || first == "policy") {
     if (words.empty() || words[0].starts_with('-')) return Arguments{.help = overview()};
     first += " " + words[0];
     words.erase(words.begin());
   }
+  if (first == "--complete") return Arguments{.help = complete(std::move(words))};
   if (first == "--version") return Arguments{.help = "entomb " ENTOMB_VERSION "\n"};
   if (first == "--manual") return Arguments{.help = manual_page()};
   if (first == "help" && !words.empty()) {

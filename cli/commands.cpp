@@ -81,7 +81,18 @@ constexpr Flag measure_flags[] = {
     {"-i,--ignore-failure", nullptr, "Count a run whatever its exit code is"},
 };
 
-constexpr Flag ps_flags[] = {{"--last", "COUNT", "How many of the newest jobs (1000)"}};
+constexpr Flag ps_flags[] = {
+    {"--last", "COUNT", "How many of the newest jobs that match (1000)"},
+    {"-a,--all", nullptr, "Every principal's jobs; for the server's own user"},
+    {"--principal", "NAME", "Of those, only this principal's"},
+    {"--status", "STATES", "Only in these states, such as queued,running"},
+    {"--verdict", "VERDICTS", "Only with these verdicts, such as wall_limit,lost"},
+    {"--failed", nullptr, "Only those that ended in any other way than exit code 0"},
+    {"--label", "NAME[=VALUE]", "Only with this label"},
+    {"--since", "TIME", "Only those submitted since this long ago (2h) or this time (2026-01-31T12:00:00Z)"},
+};
+
+constexpr Flag policy_flags[] = {{"--as", "PRINCIPAL", "Say all that this principal may do"}};
 constexpr Flag logs_flags[] = {{"-f,--follow", nullptr, "Go on until the job ends"}};
 constexpr Flag stats_flags[] = {{"--prometheus", nullptr, "Print Prometheus text"}};
 
@@ -287,18 +298,18 @@ const std::vector<Command>& commands() {
        "  entomb close $box --adopt-to results\n\nExit status: 0; or, if it had ended by itself, as for run.",
        close_command},
       {"ps",
-       "List your jobs on a server",
+       "List the jobs on a server, or in a state folder",
        none,
        "",
-       {{"Options", ps_flags}, json, client},
-       "  entomb ps --socket entomb.sock",
+       {{"Options", ps_flags}, json, client, state},
+       "  entomb ps --socket entomb.sock\n  entomb ps --all --failed --since 1h --label suite=nightly",
        ps_command},
       {"show",
        "Print a job's state and, once it is done, its result",
        one,
-       "ID",
-       {json, client},
-       "  entomb show --socket entomb.sock 5c2effc83cdc8556c9fa",
+       "ID|KEY",
+       {json, client, state},
+       "  entomb show --socket entomb.sock 5c2e\n  entomb show --state state build-7\n\nThe start of an id is enough.",
        show_command},
       {"wait",
        "Wait for a job, print its result, and exit as run would",
@@ -332,9 +343,24 @@ const std::vector<Command>& commands() {
        "Print a server's audit trail",
        none,
        "",
-       {{"Options", audit_flags}, json, client},
+       {{"Options", audit_flags}, json, client, state},
        "  entomb audit --principal team-a --since 24h --json",
        audit_command},
+      {"policy check",
+       "Check a policy file, and say what it grants",
+       one,
+       "FILE",
+       {{"Options", policy_flags}, json},
+       "  entomb policy check policy.toml\n  entomb policy check policy.toml --as team-a\n\n"
+       "Exit status: 0; 1 if it grants that principal nothing; 125 if a server would refuse the file.",
+       policy_check_command},
+      {"completions",
+       "Print the script that completes entomb's commands and flags in a shell",
+       one,
+       "bash|zsh|fish",
+       {},
+       "  source <(entomb completions bash)\n  entomb completions fish > ~/.config/fish/completions/entomb.fish",
+       completions_command},
   };
   return all;
 }

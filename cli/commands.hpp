@@ -8,6 +8,11 @@
 namespace entomb::cli {
 
 struct Flag {
+  [[nodiscard]] std::string_view long_name() const {
+    const std::string_view all = names;
+    return all.substr(all.rfind("--"));
+  }
+
   const char* names;  // The long one last: "-j,--jobs".
   const char* value;  // What it takes, a word for each value, or null for a switch.
   const char* help;
@@ -53,6 +58,8 @@ Result<int> logs_command(const Arguments& arguments);
 Result<int> cancel_command(const Arguments& arguments);
 Result<int> stats_command(const Arguments& arguments);
 Result<int> audit_command(const Arguments& arguments);
+Result<int> policy_check_command(const Arguments& arguments);
+Result<int> completions_command(const Arguments& arguments);
 Result<int> adopt_command(const Arguments& arguments);
 Result<int> discard_command(const Arguments& arguments);
 Result<int> artifacts_command(const Arguments& arguments);

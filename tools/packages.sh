@@ -12,7 +12,7 @@ build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" l
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
   curl ca-certificates openssl python3-pip python3-numpy iproute2 groff-base
-  skopeo umoci docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less)
+  skopeo umoci docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less zsh fish)
 # Some builds of Node.js bring their own npm, and conflict with the package.
 [[ -x /usr/bin/npm ]] || test_packages+=(npm)
 sanitizer_packages=("clang-$clang" "libclang-rt-$clang-dev")

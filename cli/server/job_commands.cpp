@@ -4,7 +4,6 @@
 #include "cli/job/executor.hpp"
 #include "cli/job/live_output.hpp"
 #include "cli/job/verdict_text.hpp"
-#include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
@@ -32,12 +31,6 @@ Result<int> submit_command(const Arguments& arguments) {
   if (is_command) params.insert({{"id", arguments.sandbox}, {"wait", false}});
   ENTOMB_LET(const json::value job, session.client->call(is_command ? "exec" : "submit", std::move(params)));
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(job) : cell(job, "id") + "\n"));
-  return 0;
-}
-
-Result<int> show_command(const Arguments& arguments) {
-  ENTOMB_LET(const json::value job, call_on_job(arguments, "observe"));
-  ENTOMB_TRY(print(json_line(job)));
   return 0;
 }
 
@@ -79,20 +72,6 @@ Result<int> logs_command(const Arguments& arguments) {
   live[1].finish(result ? result.value().err : Output(), false);
   session.loop->run_until([&] { return console.flushed(); });
   if (answer && !*answer) return answer->error();
-  return 0;
-}
-
-Result<int> ps_command(const Arguments& arguments) {
-  uint64_t limit = 1000;
-  ENTOMB_TRY(read_flag(arguments, "--last", parse_count, limit));
-  ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_LET(const json::value jobs, session.client->call("list", {{"limit", limit}}));
-  std::vector<Row> rows{{"ID", "STATE", "VERDICT", "SUBMITTED (UTC)", "KEY", "COMMAND"}};
-  for (const json::value& job : jobs.as_array()) {
-    rows.push_back({cell(job, "id"), cell(job, "state"), cell(job, "verdict"), cell(job, "submitted_ns"),
-                    cell(job, "key"), cell(job, "command")});
-  }
-  ENTOMB_TRY(print(arguments.has("--json") ? json_line(jobs) : table(std::move(rows))));
   return 0;
 }
 

@@ -90,7 +90,26 @@ Result<> check_own_paths(Request& request, const HostAccess& access) {
   return outcome;
 }
 
+constexpr std::string_view guest_policy = R"(
+[principals."*"]
+argv = true
+partner = true
+root = true
+warm = ["*"]
+images = ["*"]
+save = ["*"]
+caches = ["*"]
+max_open = 64
+max = { output = "16MiB" }
+)";
+
 }  // namespace
+
+Result<Authority> Authority::of_guest(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
+  if (policy || uid != ::geteuid()) return of(std::move(policy), uid, as);
+  static const auto guests = std::make_shared<const Policy>(parse_policy(guest_policy).value());
+  return Authority(guests, as.empty() ? "guest" : as, &guests->principals.at("*"));
+}
 
 Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
   if (!policy) {
@@ -168,6 +187,7 @@ OpenedSandbox Authority::note_opening(const Request& approved) const {
 // them all.
 Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
   if (grants_ == nullptr || policy_ == sandbox.policy) return success();
+  if (!sandbox.policy) return make_error(ErrorCode::denied, "a guest may use only sandboxes that a guest has opened");
   if (!sandbox.verb.empty()) ENTOMB_TRY(may_run(sandbox.verb));
   const Grants& earlier = *sandbox.policy->grants_of(principal_);
   const auto is_kept = [&](const auto list) {

@@ -29,6 +29,8 @@ class Authority {
 
   // Without a policy only the server's own uid is let in, and may do anything. `as` is empty for the caller itself.
   static Result<Authority> of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as);
+  // For a call that a gateway passes on. Without a policy, such a caller gets no host path and no network.
+  static Result<Authority> of_guest(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as);
 
   // Looks at no file, except to resolve a verb's own paths. `sandbox` is where a command is to run.
   [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,

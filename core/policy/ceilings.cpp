@@ -4,9 +4,14 @@
 
 namespace entomb {
 
-Result<> apply_ceilings(const GivenRequest& asked, RequestKind kind, const Grants& grants, Request& request) {
+Request ceilings_of(const Grants& grants, RequestKind kind) {
   Request highest = grants.max.request;
   if (kind != RequestKind::job && !grants.max.has("limits.wall")) highest.limits.wall = usual_sandbox_wall;
+  return highest;
+}
+
+Result<> apply_ceilings(const GivenRequest& asked, RequestKind kind, const Grants& grants, Request& request) {
+  const Request highest = ceilings_of(grants, kind);
   request.limits.output = request.limits.kept_output();
   for (const RequestField& field : request_fields()) {
     if (field.bound != RequestField::Bound::ceiling || !field.belongs_to(kind)) continue;

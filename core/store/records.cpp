@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <boost/json/value_from.hpp>
 
 #include "core/base/digest.hpp"
 #include "core/base/format.hpp"
 #include "core/store/records_schema.hpp"
+#include "core/text/fields.hpp"
 
 namespace entomb {
 namespace {
@@ -14,6 +16,18 @@ namespace {
 constexpr int64_t drops_at_once = 500;
 
 std::string records_file(const std::string& state) { return state + "/records.db"; }
+
+// The figures of an ending are never negative, so -1 stands for none.
+constexpr int64_t unset = -1;
+
+std::optional<int64_t> if_set(int64_t stored) { return stored == unset ? std::nullopt : std::optional(stored); }
+
+std::map<std::string, std::string> labels_in(const std::string& text) {
+  std::map<std::string, std::string> labels;
+  std::optional<Error> ignored;
+  if (const auto document = parse_json(text)) Field(document.value(), ignored).read(labels);
+  return labels;
+}
 
 // From all columns of `jobs`.
 JobRecord job_in(const Database::Row& row) {
@@ -24,10 +38,12 @@ JobRecord job_in(const Database::Row& row) {
           .verb = row.text(4),
           .repo = row.text(5),
           .command = row.text(6),
+          .labels = labels_in(row.text(18)),
           .caller = {row.number(7), row.number(8), row.text(9)},
           .submitted_ns = row.number(10),
           .state = row.text(11),
           .verdict = row.text(12),
+          .ending = {if_set(row.number(19)), if_set(row.number(20)), if_set(row.number(21))},
           .result_bytes = static_cast<uint64_t>(row.number(14)),
           .number = row.number(15),
           .files = static_cast<ArtifactState>(row.number(16)),
@@ -48,6 +64,11 @@ AuditEvent event_in(const Database::Row& row) {
 
 }  // namespace
 
+bool JobQuery::matches(const JobRecord& job) const {
+  const bool is_named = name.empty() || job.key == name || (name.size() >= shortest_prefix && job.id.starts_with(name));
+  return is_named && job.number < before && (!principal || job.principal == *principal);
+}
+
 AuditEvent event_for(const JobRecord& job, std::string event, const Caller& caller, std::string detail) {
   return {std::move(event), caller, job.principal, job.id, job.request_digest, std::move(detail)};
 }
@@ -58,7 +79,7 @@ AuditEvent event_for(const JobRecord& job, ArtifactState state, const Caller& ca
 
 Result<> record_settlement(const std::string& state_folder, const std::string& principal, const std::string& id,
                            ArtifactState state) {
-  if (::access(records_file(state_folder).c_str(), F_OK) < 0) return success();
+  if (!Records::exist_in(state_folder)) return success();
   auto records = Records::open(state_folder);
   const auto record = [&]() -> Result<> {
     ENTOMB_LET(const auto job, records.value().find(principal, id));
@@ -75,6 +96,8 @@ Result<Records> Records::open(const std::string& state) {
   ENTOMB_LET(auto database, open_records_database(records_file(state)));
   return Records(std::move(database));
 }
+
+bool Records::exist_in(const std::string& state) { return ::access(records_file(state).c_str(), F_OK) == 0; }
 
 Result<std::string> Records::digest_secret() {
   std::string secret;
@@ -95,12 +118,12 @@ Result<std::optional<JobRecord>> Records::claim(const JobRecord& job, std::strin
       ENTOMB_TRY(database_->run("UPDATE jobs SET key = '' WHERE number = ?", {earlier->number}));
     }
   }
-  ENTOMB_LET(
-      const int64_t number,
-      database_->number(
-          "INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', '', 0, ?, NULL, 0, 1) RETURNING number",
-          {job.id, job.principal, job.key, job.request_digest, job.verb, job.repo, job.command, job.caller.uid,
-           job.caller.pid, job.caller.name, job.submitted_ns, std::ssize(if_lost)}));
+  ENTOMB_LET(const int64_t number,
+             database_->number("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', '', 0, ?, NULL, 0, "
+                               "1, ?, -1, -1, -1) RETURNING number",
+                               {job.id, job.principal, job.key, job.request_digest, job.verb, job.repo, job.command,
+                                job.caller.uid, job.caller.pid, job.caller.name, job.submitted_ns, std::ssize(if_lost),
+                                json_text(json::value_from(job.labels))}));
   ENTOMB_TRY(put_result_part(*database_, number, 0, {ResultPart::Kind::json, if_lost}));
   return std::optional<JobRecord>();
 }
@@ -112,9 +135,12 @@ Result<> Records::store_parts(const JobRecord& job, size_t first, size_t end) {
 }
 
 Result<> Records::finish(const JobRecord& job) {
-  return database_->run("UPDATE jobs SET state = 'done', verdict = ?, ended_ns = ?, bytes = ?, parts = ? WHERE id = ?",
-                        {job.verdict, wall_time_ns(), static_cast<int64_t>(job.result_bytes),
-                         static_cast<int64_t>(job.result_parts), job.id});
+  return database_->run(
+      "UPDATE jobs SET state = 'done', verdict = ?, ended_ns = ?, bytes = ?, parts = ?, exit_code = ?, signal = ?, "
+      "wall_ns = ? WHERE id = ?",
+      {job.verdict, wall_time_ns(), static_cast<int64_t>(job.result_bytes), static_cast<int64_t>(job.result_parts),
+       job.ending.exit_code.value_or(unset), job.ending.signal.value_or(unset), job.ending.wall_ns.value_or(unset),
+       job.id});
 }
 
 Result<> Records::note(const AuditEvent& event) {
@@ -148,7 +174,7 @@ Result<std::vector<AuditEvent>> Records::recover() {
 
 // The row of a job with a key stays, so that the key is not run again.
 Result<> Records::drop_result(int64_t number) {
-  ENTOMB_TRY(database_->run("UPDATE jobs SET state = 'expired' WHERE number = ?", {number}));
+  ENTOMB_TRY(database_->run("UPDATE jobs SET state = 'expired', labels = '{}' WHERE number = ?", {number}));
   ENTOMB_TRY(database_->run("DELETE FROM result_parts WHERE number = ?", {number}));
   return database_->run("DELETE FROM jobs WHERE number = ? AND key = ''", {number});
 }
@@ -198,13 +224,14 @@ Result<bool> Records::shrink_results(Size most, const IsOwed& is_owed) {
   return true;
 }
 
-Result<std::optional<JobRecord>> Records::find(const std::string& principal, const std::string& id,
+Result<std::optional<JobRecord>> Records::find(const std::optional<std::string>& principal, const std::string& id,
                                                const std::string& key) {
   std::optional<JobRecord> found;
-  ENTOMB_TRY(database_->run(key.empty() ? "SELECT * FROM jobs WHERE id = ?2 AND +principal = ?1"
+  ENTOMB_TRY(database_->run(key.empty() ? "SELECT * FROM jobs WHERE id = ?2"
                                         : "SELECT * FROM jobs WHERE principal = ?1 AND key = ?2 AND key != ''",
-                            {principal, key.empty() ? id : key},
+                            {principal.value_or(""), key.empty() ? id : key},
                             [&](const Database::Row& row) { found = job_in(row); }));
+  if (found && principal && found->principal != *principal) found.reset();
   return found;
 }
 
@@ -221,16 +248,42 @@ Result<size_t> Records::read_result(const JobRecord& job, size_t first, std::str
 }
 
 Result<std::vector<JobRecord>> Records::list(const JobQuery& query) {
+  if (!query.name.empty()) return list_named(query);
+  // Two statements for each step, so that each can use its index.
+  const char* const find_start =
+      query.principal
+          ? "SELECT number FROM jobs WHERE principal = ?1 AND number < ?2 ORDER BY number DESC LIMIT 1 OFFSET ?3"
+          : "SELECT number FROM jobs WHERE number < ?2 ORDER BY number DESC LIMIT 1 OFFSET ?3";
+  const char* const read_page =
+      query.principal
+          ? "SELECT * FROM jobs WHERE principal = ?1 AND number < ?2 AND number > ?3 ORDER BY number LIMIT ?4"
+          : "SELECT * FROM jobs WHERE number < ?2 AND number > ?3 ORDER BY number LIMIT ?4";
+  const std::string principal = query.principal.value_or("");
   int64_t after = query.after;
   if (after == 0) {
-    ENTOMB_LET(after,
-               database_->number("SELECT number FROM jobs WHERE principal = ? ORDER BY number DESC LIMIT 1 OFFSET ?",
-                                 {query.principal, query.newest}));
+    ENTOMB_LET(after, database_->number(find_start, {principal, query.before, query.newest}));
   }
   std::vector<JobRecord> jobs;
-  ENTOMB_TRY(database_->run("SELECT * FROM jobs WHERE principal = ? AND number > ? ORDER BY number LIMIT ?",
-                            {query.principal, after, std::min(query.newest, rows_at_once)},
+  ENTOMB_TRY(database_->run(read_page, {principal, query.before, after, std::min(query.newest, rows_at_once)},
                             [&](const Database::Row& row) { jobs.push_back(job_in(row)); }));
+  return jobs;
+}
+
+// A name is meant to find one job, so there is only one page. Ids are hexadecimal, and so 'g' ends a prefix's range.
+// Keys are indexed by principal, and `shares` has a row for each principal.
+Result<std::vector<JobRecord>> Records::list_named(const JobQuery& query) {
+  std::vector<JobRecord> jobs;
+  if (query.after != 0) return jobs;
+  ENTOMB_TRY(database_->run(
+      R"(SELECT * FROM jobs WHERE +number < ?5 AND (?3 OR +principal = ?4) AND number IN (
+           SELECT number FROM jobs WHERE ?2 AND id >= ?1 AND id < ?1 || 'g'
+           UNION SELECT number FROM jobs WHERE key = ?1 AND key != '' AND principal IN (
+             SELECT principal FROM shares WHERE ?3 UNION SELECT ?4))
+         ORDER BY number DESC LIMIT ?6)",
+      {query.name, int64_t{query.name.size() >= JobQuery::shortest_prefix}, int64_t{!query.principal},
+       query.principal.value_or(""), query.before, std::min(query.newest, rows_at_once)},
+      [&](const Database::Row& row) { jobs.push_back(job_in(row)); }));
+  std::ranges::reverse(jobs);
   return jobs;
 }
 

@@ -9,6 +9,13 @@
 
 namespace entomb {
 
+// How a job ended, for listings.
+struct JobEnding {
+  std::optional<int64_t> exit_code;
+  std::optional<int64_t> signal;
+  std::optional<int64_t> wall_ns;  // Unset if it never ran.
+};
+
 // Holds no environment value, no standard input and no input.
 struct JobRecord {
   std::string id;
@@ -17,11 +24,13 @@ struct JobRecord {
   std::string request_digest;
   std::string verb;
   std::string repo;
-  std::string command;  // The start of it, for listings.
+  std::string command;                        // The start of it, for listings.
+  std::map<std::string, std::string> labels;  // Likewise, those that fit.
   Caller caller;
   int64_t submitted_ns = 0;
   std::string state = "queued";  // Then running or open, done, and expired once only the key is kept.
   std::string verdict;
+  JobEnding ending;
   uint64_t result_bytes = 0;
   int64_t number = 0;  // Later jobs have higher ones.
   ArtifactState files = ArtifactState::quarantined;
@@ -34,11 +43,17 @@ struct JobRecord {
 AuditEvent event_for(const JobRecord& job, std::string event, const Caller& caller, std::string detail = {});
 AuditEvent event_for(const JobRecord& job, ArtifactState state, const Caller& caller);
 
-// Asks for a principal's `newest` jobs, a page at a time, and the oldest of them first.
+// Asks for the `newest` jobs that match, a page at a time, and the oldest of them first.
 struct JobQuery {
-  std::string principal;
+  static constexpr size_t shortest_prefix = 4;
+
+  [[nodiscard]] bool matches(const JobRecord& job) const;
+
+  std::optional<std::string> principal;  // Unset: everyone's.
+  std::string name;                      // If not empty: a key, or the start of an id.
   int64_t newest = 0;
-  int64_t after = 0;  // The number of the last job of the page before.
+  int64_t before = INT64_MAX;  // Only jobs with a lower number.
+  int64_t after = 0;           // The number of the last job of the page before.
 };
 
 // Job records and the audit trail. Every call blocks, and does a bounded amount of work. A change and its audit event
@@ -47,6 +62,7 @@ class Records {
  public:
   static constexpr auto key_life = std::chrono::days(30);  // Beyond the result's own.
   static constexpr int64_t page_size = 1000;               // Of the protocol's audit pages.
+  static constexpr int64_t most_listed = 10'000;           // In one of the protocol's lists.
   static constexpr int64_t rows_at_once = 100;
   // Whether a client is still to be sent this job's result, which must then stay.
   using IsOwed = std::function<bool(const std::string& id)>;
@@ -57,6 +73,7 @@ class Records {
   };
 
   static Result<Records> open(const std::string& state);
+  static bool exist_in(const std::string& state);
 
   Result<> transaction(const std::function<Result<>()>& body) { return database_->transaction(body); }
   // Whether the file was found deleted or replaced. Any thread may ask.
@@ -83,7 +100,8 @@ class Records {
   Result<bool> expire(Duration retention, const IsOwed& is_owed);
   Result<bool> shrink_results(Size most, const IsOwed& is_owed);
 
-  Result<std::optional<JobRecord>> find(const std::string& principal, const std::string& id,
+  // Only a search by id may leave the principal out.
+  Result<std::optional<JobRecord>> find(const std::optional<std::string>& principal, const std::string& id,
                                         const std::string& key = {});
   // Appends the JSON of a few parts from `first` on, and returns how many. None means that the result has expired.
   Result<size_t> read_result(const JobRecord& job, size_t first, std::string& json);
@@ -97,6 +115,7 @@ class Records {
  private:
   explicit Records(std::unique_ptr<Database> database) : database_(std::move(database)) {}
   Result<> drop_result(int64_t number);
+  Result<std::vector<JobRecord>> list_named(const JobQuery& query);
 
   std::unique_ptr<Database> database_;
 };

@@ -47,6 +47,13 @@ CREATE TRIGGER event_charged AFTER INSERT ON audit WHEN new.charged BEGIN
   INSERT INTO shares VALUES (new.principal, 0, 1) ON CONFLICT DO UPDATE SET events = events + 1; END;
 CREATE TRIGGER event_refunded AFTER DELETE ON audit WHEN old.charged BEGIN
   UPDATE shares SET events = events - 1 WHERE principal = old.principal; END
+)",
+    // Listings show these. Jobs from before have them only in their results.
+    R"(
+ALTER TABLE jobs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
+ALTER TABLE jobs ADD COLUMN exit_code INTEGER NOT NULL DEFAULT -1;
+ALTER TABLE jobs ADD COLUMN signal INTEGER NOT NULL DEFAULT -1;
+ALTER TABLE jobs ADD COLUMN wall_ns INTEGER NOT NULL DEFAULT -1
 )"};
 
 // Version 1 kept each result whole, in `results`. This moves one, and returns false if none is left there.

@@ -57,7 +57,7 @@ class DurableLedger final : public Ledger {
     journal_.run([event](Records& records) { return records.note(event); }, std::move(done));
   }
 
-  void find(const std::string& principal, const std::string& id, const std::string& key,
+  void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key,
             Done<std::optional<JobRecord>> done) override {
     journal_.run([principal, id, key](Records& records) { return records.find(principal, id, key); }, std::move(done));
   }

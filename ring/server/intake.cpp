@@ -59,6 +59,11 @@ Result<Authority::Approved> approve(const Authority& authority, const Intake::In
 
 }  // namespace
 
+Result<Authority> Intake::authority_of(const Caller& caller, const Message::Params& params) const {
+  const auto uid = static_cast<uint64_t>(caller.uid);
+  return params.guest ? Authority::of_guest(policy_, uid, params.as) : Authority::of(policy_, uid, params.as);
+}
+
 void Intake::refuse(const CallPtr& call, const std::string& principal, const Error& error, const std::string& digest,
                     const std::string& job) {
   const auto brief = [](const std::string& text) { return printable(text.substr(0, 1024)); };
@@ -114,7 +119,7 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
 
 Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, const Request& approved,
                              Permit& permit) const {
-  ENTOMB_LET(const Authority authority, Authority::of(policy_, static_cast<uint64_t>(caller.uid), incoming.params->as));
+  ENTOMB_LET(const Authority authority, authority_of(caller, *incoming.params));
   ENTOMB_LET(const auto now, approve(authority, incoming));
   if (to_json(now.request) != to_json(approved))
     return make_error(ErrorCode::denied, "the policy for this job changed while it waited").with_fix("submit it again");

@@ -28,6 +28,8 @@ class Intake {
   Intake(Supervisor& supervisor, JobBook& book, const std::shared_ptr<const Policy>& policy, size_t most_queued)
       : supervisor_(supervisor), book_(book), policy_(policy), places_(most_queued) {}
 
+  // Under the policy as it is now.
+  [[nodiscard]] Result<Authority> authority_of(const Caller& caller, const Message::Params& params) const;
   // On a refusal, records it and fails the call.
   void submit(const CallPtr& call, const Authority& authority, Incoming incoming, OnAccepted on_accepted);
   // Records a refusal, and then fails the call.

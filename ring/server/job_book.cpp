@@ -16,6 +16,18 @@ std::string result_if_lost(JobResult lost) {
   return json_text(to_json(lost));
 }
 
+// Every row of a listing has these, so they are kept small. The result has them all.
+std::map<std::string, std::string> labels_that_fit(const std::map<std::string, std::string>& labels) {
+  constexpr size_t most_bytes = 4096;
+  std::map<std::string, std::string> kept;
+  size_t bytes = 0;
+  for (const auto& [name, value] : labels) {
+    bytes += name.size() + value.size();
+    if (bytes <= most_bytes) kept.emplace(name, value);
+  }
+  return kept;
+}
+
 JobRecord record_of(const Submission& submission, const Caller& caller) {
   const Request& request = *submission.request;
   const JobResult& identity = submission.identity;
@@ -29,6 +41,7 @@ JobRecord record_of(const Submission& submission, const Caller& caller) {
           .repo = request.repo ? request.repo->url : "",
           .command = submission.kind == RequestKind::sandbox ? "(open sandbox)"
                                                              : printable(command.substr(0, longest_command)),
+          .labels = labels_that_fit(identity.labels),
           .caller = caller,
           .submitted_ns = wall_time_ns(),
           .retry = submission.retry};
@@ -103,6 +116,7 @@ void JobBook::submit(Submission submission, const Caller& caller, std::function<
         if (earlier) return done(current(std::move(*earlier)));
         Live& live = live_[job.id];
         live.record = job;
+        live.kind = submission->kind;
         done(job);
         launch(std::move(*submission), on_admission, live);
       });
@@ -116,7 +130,8 @@ void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_
       if (watcher.on_output && !watcher.owner.expired()) watcher.on_output(stream, bytes);
     }
   };
-  hooks.on_start = [this, &live, is_sandbox = submission.kind == RequestKind::sandbox] {
+  hooks.on_start = [this, &live] {
+    const bool is_sandbox = live.kind == RequestKind::sandbox;
     live.record.state = is_sandbox ? "open" : "running";
     trail_->note(event_for(live.record, is_sandbox ? "opened" : "started", live.record.caller));
     for (const Watcher& watcher : live.watchers) {
@@ -143,6 +158,9 @@ void JobBook::take_result(Live& live, JobResult result) {
   JobRecord ended = live.record;
   ended.state = "done";
   ended.verdict = name_of(result.verdict);
+  ended.ending = {result.exit_code, result.signal};
+  if (result.started_ns != 0) ended.ending.wall_ns = result.usage.wall.count();
+  metrics_.add(result, live.kind);
 
   const uint64_t size = size_of(result);
   live.unrecorded = holds_.until_recorded(ended.principal, size);
@@ -178,7 +196,8 @@ void JobBook::announce_end(Live& live, const Result<JobRecord>& ended) {
   const auto watchers = std::move(live.watchers);
   live_.erase(std::string(live.record.id));
   if (ended) {
-    for (Verdicts& verdicts : ended_during_lists_) verdicts[ended.value().id] = ended.value().verdict;
+    const JobRecord& job = ended.value();
+    for (Endings& endings : ended_during_lists_) endings[job.id] = {job.verdict, job.ending};
   }
   for (const Watcher& watcher : watchers) {
     if (watcher.on_end && !watcher.owner.expired()) watcher.on_end(ended);
@@ -191,9 +210,10 @@ JobRecord JobBook::current(JobRecord job) const {
   return job;
 }
 
-void JobBook::find(const std::string& principal, const std::string& id, const std::string& key, Found done) {
+void JobBook::find(const std::optional<std::string>& principal, const std::string& id, const std::string& key,
+                   Found done) {
   if (const auto live = live_.find(id);
-      key.empty() && live != live_.end() && live->second.record.principal == principal)
+      key.empty() && live != live_.end() && (!principal || live->second.record.principal == *principal))
     return done(live->second.record);
   ledger_->find(principal, id, key,
                 [this, name = key.empty() ? id : key, done = std::move(done)](Result<std::optional<JobRecord>> found) {
@@ -251,14 +271,14 @@ void JobBook::list(const JobQuery& query, const std::string& lane,
                    std::function<void(Result<std::vector<JobRecord>>)> done) {
   const auto watch = ended_during_lists_.emplace(ended_during_lists_.end());
   ledger_->list(query, lane, [this, watch, done = std::move(done)](Result<std::vector<JobRecord>> jobs) {
-    const Verdicts ended = std::move(*watch);
+    const Endings ended = std::move(*watch);
     ended_during_lists_.erase(watch);
     if (!jobs) return done(jobs.error());
     for (JobRecord& job : jobs.value()) {
       job = current(std::move(job));
-      if (const auto verdict = ended.find(job.id); verdict != ended.end()) {
+      if (const auto ending = ended.find(job.id); ending != ended.end()) {
         job.state = "done";
-        job.verdict = verdict->second;
+        std::tie(job.verdict, job.ending) = ending->second;
       }
     }
     done(std::move(jobs));

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "core/store/state_lock.hpp"
+#include "ring/server/metrics.hpp"
 #include "ring/server/result_holds.hpp"
 #include "ring/server/trail.hpp"
 
@@ -34,8 +35,8 @@ class JobBook {
 
   // `done` gets the new job, which has not started yet, or the one that has its key.
   void submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission, Found done);
-  // By id or, if it is not empty, by key. Another principal's job is not found.
-  void find(const std::string& principal, const std::string& id, const std::string& key, Found done);
+  // By id or, if it is not empty, by key. Another principal's job is not found, unless none is given.
+  void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key, Found done);
   // `job` must be what find() or submit() has just given.
   void watch(const JobRecord& job, Watcher watcher);
   void cancel(const std::string& id, const Caller& caller);
@@ -51,12 +52,14 @@ class JobBook {
   [[nodiscard]] const std::string& digest_secret() const { return secret_; }
   [[nodiscard]] bool idle() const { return live_.empty() && ledger_->idle(); }
   [[nodiscard]] const ResultHolds& holds() const { return holds_; }
+  [[nodiscard]] const Metrics& metrics() const { return metrics_; }
   Trail& trail() { return *trail_; }
   Ledger& ledger() { return *ledger_; }
 
  private:
   struct Live {
     JobRecord record;
+    RequestKind kind = RequestKind::job;
     std::vector<Watcher> watchers;
     bool cancelled = false;
     bool closed = false;
@@ -76,10 +79,11 @@ class JobBook {
   Listener listener_;
   std::string secret_;
   ResultHolds holds_;
+  Metrics metrics_;
   std::unordered_map<std::string, Live> live_;
   // A list is read beside the writes, so by the time it arrives it may have missed some. One entry for each under way.
-  using Verdicts = std::map<std::string, std::string>;  // By job.
-  std::list<Verdicts> ended_during_lists_;
+  using Endings = std::map<std::string, std::pair<std::string, JobEnding>>;  // By job, with its verdict.
+  std::list<Endings> ended_during_lists_;
   std::unique_ptr<Ledger> ledger_;
   std::optional<Trail> trail_;
 };

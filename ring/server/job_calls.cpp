@@ -8,9 +8,6 @@ namespace {
 
 constexpr uint64_t small_result = 16384;
 
-// Makes a result's JSON, or its start, into that of an observation.
-void add_state(std::string& result) { result.insert(1, R"("state":"done",)"); }
-
 // A copy of what a running job has printed, as its result would keep it, to be sent in small notifications.
 class KeptOutput {
  public:

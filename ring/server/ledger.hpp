@@ -27,7 +27,7 @@ class Ledger {
   virtual void settle(const std::string& id, ArtifactState state, const AuditEvent& event, Done<bool> done) = 0;
   virtual void note(const AuditEvent& event, Done<> done) = 0;
 
-  virtual void find(const std::string& principal, const std::string& id, const std::string& key,
+  virtual void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key,
                     Done<std::optional<JobRecord>> done) = 0;
   // These do their work in a `lane` of Workers, so that one reader does not wait for all of another's reading.
   virtual PieceSource result_of(const JobRecord& job, const std::string& lane) = 0;

@@ -25,7 +25,7 @@ PieceSource list_jobs(JobBook& book, JobQuery query, const std::string& lane) {
     book.list(*rest, lane, [rest, array, take](const Result<std::vector<JobRecord>>& jobs) {
       if (!jobs) return take(jobs.error());
       for (const JobRecord& job : jobs.value()) {
-        array->add(to_json(job));
+        array->add(as_listed(job));
         rest->after = job.number;
         --rest->newest;
       }
@@ -41,11 +41,7 @@ PieceSource list_events(JobBook& book, AuditFilter filter, const std::string& la
     book.ledger().audit(*rest, most, lane, [rest, array, take](const Result<Records::AuditStretch>& stretch) {
       if (!stretch) return take(stretch.error());
       const auto& [events, go_on_after] = stretch.value();
-      for (const AuditEvent& event : events) {
-        json::object item = to_json(event);
-        item["sequence"] = event.sequence;
-        array->add(item);
-      }
+      for (const AuditEvent& event : events) array->add(as_listed(event));
       rest->after = go_on_after.value_or(0);
       take(array->take(!go_on_after || array->count() == Records::page_size));
     });

@@ -39,10 +39,11 @@ class MemoryLedger final : public Ledger {
 
   void note(const AuditEvent&, Done<> done) override { done(success()); }
 
-  void find(const std::string& principal, const std::string& id, const std::string& key,
+  void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key,
             Done<std::optional<JobRecord>> done) override {
     const auto found = by_id_.find(id);
-    const bool own = key.empty() && found != by_id_.end() && found->second->second.principal == principal;
+    const bool own =
+        key.empty() && found != by_id_.end() && (!principal || found->second->second.principal == *principal);
     done(own ? std::optional(found->second->second) : std::nullopt);
   }
 
@@ -58,11 +59,11 @@ class MemoryLedger final : public Ledger {
   void list(const JobQuery& query, const std::string&, Done<std::vector<JobRecord>> done) override {
     auto job = query.after != 0 ? jobs_.upper_bound(query.after) : jobs_.end();
     for (int64_t passed = 0; query.after == 0 && passed < query.newest && job != jobs_.begin();) {
-      if ((--job)->second.principal == query.principal) ++passed;
+      if (query.matches((--job)->second)) ++passed;
     }
     std::vector<JobRecord> page;
     for (; job != jobs_.end() && std::ssize(page) < std::min(query.newest, Records::rows_at_once); ++job) {
-      if (job->second.principal == query.principal) page.push_back(job->second);
+      if (query.matches(job->second)) page.push_back(job->second);
     }
     done(std::move(page));
   }

@@ -21,10 +21,10 @@ static_assert(std::size(method_names) == static_cast<size_t>(Method::resize) + 1
 constexpr size_t longest_id = 1024;
 constexpr size_t longest_param = 8192;
 
-void read_time(const Field& field, int64_t& nanoseconds) {
-  auto value = static_cast<uint64_t>(nanoseconds);
+void read_signed(const Field& field, int64_t& number) {
+  auto value = static_cast<uint64_t>(number);
   field.read(value);
-  nanoseconds = static_cast<int64_t>(std::min<uint64_t>(value, INT64_MAX));
+  number = static_cast<int64_t>(std::min<uint64_t>(value, INT64_MAX));
 }
 
 Result<> check_envelope(const json::value& message) {
@@ -39,11 +39,27 @@ Result<> check_envelope(const json::value& message) {
                     R"(a message is one object: {"jsonrpc": "2.0", "id": 1, "method": "stats", "params": {}})");
 }
 
+// Every method takes the two params that say who is calling.
+void allow(const Field& root, std::vector<std::string_view> own) {
+  own.insert(own.end(), {"as", "guest"});
+  root.allow(own);
+}
+
+// A gateway passes a request on as text, so that it is parsed here alone, and by the same rules as any other.
+Result<> read_request_text(std::string_view text, GivenRequest& request) {
+  const auto document = parse_json(text);
+  if (!document) return make_error(ErrorCode::invalid_request, "{}", document.error().message);
+  return read_request(document.value(), request);
+}
+
 void read_request_of(const Field& root, Message::Params& params) {
   const Field request = root["request"];
-  if (!request || !request.value().is_object()) return request.fail("must be an object");
-  if (const auto read = read_request(request.value(), params.request); !read) params.request_error = read.error();
-  request["principal"].read(params.as);
+  const json::string* const text = request ? request.value().if_string() : nullptr;
+  if (text == nullptr && (!request || !request.value().is_object())) return request.fail("must be an object");
+  const auto read =
+      text != nullptr ? read_request_text(*text, params.request) : read_request(request.value(), params.request);
+  if (!read) params.request_error = read.error();
+  params.as = params.request.request.principal;
 }
 
 // Checks the names of the params, and reads those that only this method has.
@@ -51,54 +67,59 @@ void read_own_params(const Field& root, Message::Params& params) {
   switch (params.method) {
     case Method::submit:
     case Method::run:
-      root.allow({"as", "request", "detach", "stream", "announce", "interactive", "retry"});
+      allow(root, {"request", "detach", "stream", "announce", "interactive", "retry"});
       root["retry"].read(params.retry);
       if (params.retry.size() > std::size(verdict_names) || !std::ranges::all_of(params.retry, can_be_retried))
         root["retry"].fail("takes only lost, cancelled, refused and start_failed");
       return read_request_of(root, params);
     case Method::open:
-      root.allow({"as", "request", "detach", "announce"});
+      allow(root, {"request", "detach", "announce"});
       return read_request_of(root, params);
     case Method::exec:
-      root.allow({"as", "id", "key", "request", "detach", "stream", "announce", "interactive", "wait"});
+      allow(root, {"id", "key", "request", "detach", "stream", "announce", "interactive", "wait"});
       return read_request_of(root, params);
     case Method::write:
-      root.allow({"as", "id", "text", "base64", "end"});
+      allow(root, {"id", "text", "base64", "end"});
       if (root["text"] || root["base64"]) params.bytes = root.bytes();
       return;
     case Method::resize:
-      root.allow({"as", "id", "key", "rows", "columns"});
+      allow(root, {"id", "key", "rows", "columns"});
       params.terminal = {0, 0};
       root["rows"].read(params.terminal.rows);
       root["columns"].read(params.terminal.columns);
       if (!params.terminal.is_valid()) root.fail(formatted("needs rows and columns from 1 to {}", TerminalSize::most));
       return;
     case Method::put:
-      root.allow({"as", "id", "key", "files"});
+      allow(root, {"id", "key", "files"});
       for (const Field& item : root["files"].items()) {
         item.allow({"path", "path_base64", "kind", "mode", "offset", "text", "base64"});
         params.pieces.push_back(read_piece(item));
       }
       return;
     case Method::get:
-      root.allow({"as", "id", "key", "path", "path_base64", "announce"});
+      allow(root, {"id", "key", "path", "path_base64", "announce"});
       params.path = root.path_bytes();
       return;
     case Method::images:
     case Method::caches:
-      return root.allow({"as"});
+      return allow(root, {});
     case Method::remove_image:
     case Method::remove_cache:
-      root.allow({"as", "name"});
+      allow(root, {"name"});
       params.name = root["name"].text();
       return;
     case Method::close:
       root["save"].read(params.name);
-      return root.allow({"as", "id", "key", "follow", "tied", "limit", "artifact", "offset", "save"});
+      return allow(root, {"id", "key", "follow", "tied", "limit", "artifact", "offset", "save"});
     case Method::audit:
-      return root.allow({"as", "principal", "job", "since_ns", "until_ns", "after"});
+      return allow(root, {"principal", "job", "since_ns", "until_ns", "after"});
+    case Method::list:
+    case Method::observe:
+    case Method::stats:
+      return allow(root,
+                   {"id", "key", "follow", "tied", "limit", "artifact", "offset", "all", "before", "name", "usage"});
     default:
-      return root.allow({"as", "id", "key", "follow", "tied", "limit", "artifact", "offset"});
+      return allow(root, {"id", "key", "follow", "tied", "limit", "artifact", "offset"});
   }
 }
 
@@ -129,16 +150,20 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
                                    {"wait", &params.wait},
                                    {"end", &params.end},
                                    {"follow", &params.follow},
-                                   {"tied", &params.tied}}) {
+                                   {"tied", &params.tied},
+                                   {"guest", &params.guest},
+                                   {"all", &params.all},
+                                   {"usage", &params.usage}}) {
     root[name].read(*flag);
   }
   root["offset"].read(params.offset);
   root["limit"].read(params.limit);
+  read_signed(root["before"], params.before);
   root["principal"].read(params.filter.principal);
   if (params.filter.principal && params.filter.principal->size() > longest_param) root["principal"].fail("is too long");
-  read_time(root["since_ns"], params.filter.since_ns);
-  read_time(root["until_ns"], params.filter.until_ns);
-  read_time(root["after"], params.filter.after);
+  read_signed(root["since_ns"], params.filter.since_ns);
+  read_signed(root["until_ns"], params.filter.until_ns);
+  read_signed(root["after"], params.filter.after);
   if (error) return *error;
   if (params.method == Method::get) ENTOMB_TRY(check_sandbox_path("path", params.path));
   ENTOMB_TRY(check_pieces(params.pieces));

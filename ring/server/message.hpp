@@ -41,7 +41,10 @@ struct Message {
     std::string id;
     std::string key;
     std::string artifact;
-    std::string name;  // Of an image or a cache: to be removed, or saved as a sandbox is closed.
+    std::string name;  // Of an image or a cache to be removed or saved, or of the jobs to be listed.
+    bool guest = false;
+    bool all = false;  // Every principal's jobs.
+    bool usage = false;
     bool detach = false;
     bool stream = false;
     bool announce = false;
@@ -53,6 +56,7 @@ struct Message {
     std::vector<std::string> retry;
     uint64_t offset = 0;
     uint64_t limit = 100;
+    int64_t before = INT64_MAX;
     TerminalSize terminal;  // Of a resize.
     AuditFilter filter;
     GivenRequest request;

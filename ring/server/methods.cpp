@@ -7,13 +7,22 @@
 
 namespace entomb {
 
+namespace {
+
+// The server's own user can read its files anyway.
+bool is_operator(const Call& call, const Message::Params& params) {
+  return call.caller.uid == ::geteuid() && params.as.empty() && !params.guest;
+}
+
+}  // namespace
+
 void Methods::dispatch(const CallPtr& call, const Params& params) {
   const Method method = params->method;
-  const auto authority = Authority::of(policy_, static_cast<uint64_t>(call->caller.uid), params->as);
-  // The server's own user can read its files anyway.
-  const bool is_operator = call->caller.uid == ::geteuid() && params->as.empty();
-  if (method == Method::stats && (is_operator || authority)) return call->answer(json_text(stats_()));
-  if (method == Method::audit && (is_operator || authority)) return audit(call, *params, authority);
+  const auto authority = intake_.authority_of(call->caller, *params);
+  const bool is_let_in = authority || is_operator(*call, *params);
+  if (method == Method::stats && is_let_in) return stats(call, *params, authority);
+  if (method == Method::audit && is_let_in) return audit(call, *params, authority);
+  if (params->all && is_let_in) return look_at_all(call, *params);
   if (method == Method::cancel && params->tied) return cancel_tied(call);
   if (!authority) return intake_.refuse_stranger(call, *params, authority.error());
   switch (method) {
@@ -24,10 +33,8 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
       });
     case Method::open:
       return sandboxes_.open(call, authority.value(), params);
-    case Method::list: {
-      const auto newest = static_cast<int64_t>(std::min<uint64_t>(params->limit, 10'000));
-      return call->answer(list_jobs(book_, {authority.value().principal(), newest}, call->lane()));
-    }
+    case Method::list:
+      return list(call, *params, authority.value().principal());
     case Method::images:
     case Method::caches:
       return list_trees(supervisor_, call, authority.value(), *params);
@@ -60,9 +67,34 @@ void Methods::find_job(const CallPtr& call, const Params& params, const Authorit
              });
 }
 
+void Methods::list(const CallPtr& call, const Message::Params& params, const std::optional<std::string>& principal) {
+  const auto newest = static_cast<int64_t>(std::min<uint64_t>(params.limit, Records::most_listed));
+  const JobQuery query{.principal = principal, .name = params.name, .newest = newest, .before = params.before};
+  call->answer(list_jobs(book_, query, call->lane()));
+}
+
+void Methods::look_at_all(const CallPtr& call, const Message::Params& params) {
+  if (!is_operator(*call, params))
+    return call->fail(make_error(ErrorCode::denied, "only the server's own user, as itself, sees all jobs"));
+  if (params.method == Method::list) return list(call, params, std::nullopt);
+  if (!params.key.empty()) return call->fail(invalid_field("all", "each principal has its own keys, so give an id"));
+  book_.find(std::nullopt, params.id, "", [this, call](const Result<JobRecord>& job) {
+    job ? jobs_.observe(call, job.value()) : call->fail(job.error());
+  });
+}
+
+void Methods::stats(const CallPtr& call, const Message::Params& params, const Result<Authority>& authority) {
+  json::object answer = stats_();
+  if (params.usage) {
+    const auto only = is_operator(*call, params) ? std::nullopt : std::optional(authority.value().principal());
+    answer["usage"] = book_.metrics().to_json(only);
+  }
+  call->answer(json_text(answer));
+}
+
 void Methods::audit(const CallPtr& call, Message::Params& params, const Result<Authority>& authority) {
   const Grants* grants = authority ? authority.value().grants() : nullptr;
-  const bool sees_all = (call->caller.uid == ::geteuid() && params.as.empty()) || (grants != nullptr && grants->audit);
+  const bool sees_all = is_operator(*call, params) || (grants != nullptr && grants->audit);
   if (!sees_all) {
     const std::string& own = authority.value().principal();
     if (params.filter.principal.value_or(own) != own) return call->answer("[]");

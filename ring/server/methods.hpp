@@ -10,20 +10,22 @@ class Methods {
  public:
   using Params = std::shared_ptr<Message::Params>;
 
-  Methods(Supervisor& supervisor, JobBook& book, Intake& intake, const std::shared_ptr<const Policy>& policy,
-          std::function<json::object()> stats)
+  Methods(Supervisor& supervisor, JobBook& book, Intake& intake, std::function<json::object()> stats)
       : supervisor_(supervisor),
         book_(book),
         intake_(intake),
         jobs_(supervisor, book),
         files_(supervisor, book, intake),
         sandboxes_(supervisor, book, intake, jobs_),
-        policy_(policy),
         stats_(std::move(stats)) {}
 
   void dispatch(const CallPtr& call, const Params& params);
 
  private:
+  // Without a principal, everyone's.
+  void list(const CallPtr& call, const Message::Params& params, const std::optional<std::string>& principal);
+  void look_at_all(const CallPtr& call, const Message::Params& params);
+  void stats(const CallPtr& call, const Message::Params& params, const Result<Authority>& authority);
   void audit(const CallPtr& call, Message::Params& params, const Result<Authority>& authority);
   void cancel_tied(const CallPtr& call);
   void find_job(const CallPtr& call, const Params& params, const Authority& authority);
@@ -36,7 +38,6 @@ class Methods {
   JobCalls jobs_;
   FileCalls files_;
   SandboxCalls sandboxes_;
-  const std::shared_ptr<const Policy>& policy_;
   std::function<json::object()> stats_;
 };
 

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include <boost/json/value_from.hpp>
+
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
 #include "core/text/text.hpp"
@@ -77,6 +79,7 @@ json::object output_piece(const std::string& job, Stream stream, std::string_vie
 }
 
 json::object to_json(const JobRecord& job) {
+  const auto& [exit_code, signal, wall_ns] = job.ending;
   return {{"id", job.id},
           {"state", job.state},
           {"principal", or_null(job.principal)},
@@ -85,7 +88,11 @@ json::object to_json(const JobRecord& job) {
           {"verdict", or_null(job.verdict)},
           {"verb", or_null(job.verb)},
           {"command", job.command},
-          {"submitted_ns", job.submitted_ns}};
+          {"submitted_ns", job.submitted_ns},
+          {"labels", json::value_from(job.labels)},
+          {"exit_code", exit_code ? json::value(*exit_code) : json::value()},
+          {"signal", or_null(signal ? signal_name(static_cast<int>(*signal)) : "")},
+          {"wall_ns", wall_ns ? json::value(*wall_ns) : json::value()}};
 }
 
 json::object to_json(const AuditEvent& event) {
@@ -98,6 +105,18 @@ json::object to_json(const AuditEvent& event) {
           {"job", or_null(event.job)},
           {"request_digest", or_null(event.request_digest)},
           {"detail", or_null(event.detail)}};
+}
+
+json::object as_listed(const JobRecord& job) {
+  json::object item = to_json(job);
+  item["number"] = job.number;
+  return item;
+}
+
+json::object as_listed(const AuditEvent& event) {
+  json::object item = to_json(event);
+  item["sequence"] = event.sequence;
+  return item;
 }
 
 Result<Fd> connect_to(const std::string& path) { return make_socket(path, 0, ::connect, "reach a server at"); }

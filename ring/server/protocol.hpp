@@ -19,9 +19,14 @@ std::string error_line(std::string_view id, const Error& error);
 std::string notification_line(std::string_view method, std::string_view call, const json::object& params);
 json::object output_piece(const std::string& job, Stream stream, std::string_view bytes, uint64_t dropped_before);
 
+// Makes a result's JSON, or its start, into that of an observation.
+inline void add_state(std::string& result) { result.insert(1, R"("state":"done",)"); }
 // Without the result.
 json::object to_json(const JobRecord& job);
 json::object to_json(const AuditEvent& event);
+// The same, with the number by which a client asks for the next page.
+json::object as_listed(const JobRecord& job);
+json::object as_listed(const AuditEvent& event);
 
 // Blocking, and close-on-exec.
 Result<Fd> connect_to(const std::string& path);

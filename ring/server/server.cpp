@@ -31,7 +31,7 @@ Result<std::unique_ptr<Server>> Server::start(Loop& loop, ServerOptions options,
   }
   ENTOMB_TRY(self.open_records());
   Intake& intake = self.intake_.emplace(*self.supervisor_, *self.book_, self.policy_, self.options_.most_queued);
-  self.methods_.emplace(*self.supervisor_, *self.book_, intake, self.policy_, [&self] { return self.stats(); });
+  self.methods_.emplace(*self.supervisor_, *self.book_, intake, [&self] { return self.stats(); });
   if (self.options_.owner) {
     ENTOMB_TRY(self.serve_owner());
     return server;

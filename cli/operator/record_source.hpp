@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cli/arguments.hpp"
+#include "core/store/records.hpp"
+#include "core/text/json.hpp"
+
+namespace entomb::cli {
+
+// Where ps, show and audit read: a server, or a state folder. Both answer in the protocol's JSON.
+class RecordSource {
+ public:
+  static Result<std::unique_ptr<RecordSource>> open(const Arguments& arguments);
+  virtual ~RecordSource() = default;
+
+  // Summaries, the oldest first. Without `all`, only those of the principal that the command acts for.
+  // The query's own `principal` and `after` do not count.
+  virtual Result<json::array> jobs(const JobQuery& query, bool all) = 0;
+  // The job's summary or, once it is done, its result.
+  virtual Result<json::value> observe(const std::string& id, bool all) = 0;
+  // A page of events. It is the last if it has fewer than Records::page_size.
+  virtual Result<json::array> events(const AuditFilter& filter) = 0;
+};
+
+}  // namespace entomb::cli

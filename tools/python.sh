@@ -60,4 +60,6 @@ python_bench() {
   python_package
   "$venv/bin/python" "$root/python/bench/commands.py"
   "$venv/bin/python" "$root/python/bench/throughput.py" "$@"
+  "$venv/bin/python" "$root/python/bench/inspect_samples.py"
+  "$venv/bin/python" "$root/python/bench/run_code.py"
 }

@@ -1,8 +1,7 @@
-"""Compares the client's throughput with `entomb batch`'s. They take turns, so a drift in speed falls on both."""
+"""Compares the client's throughput with `entomb batch`'s."""
 
 import argparse
 import asyncio
-import statistics
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import entomb
+from turns import compare
 
 
 def through_batch(jobs: int, concurrency: int) -> None:
@@ -39,13 +39,7 @@ def main() -> None:
         contestant(options.jobs, options.concurrency)
         return float(options.jobs / (time.perf_counter() - start))
 
-    ratios = []
-    for number in range(options.rounds):
-        order = (through_batch, through_client) if number % 2 else (through_client, through_batch)
-        rates = {contestant: rate(contestant) for contestant in order}
-        ratios.append(rates[through_client] / rates[through_batch])
-        print(f"client {rates[through_client]:.0f}/s, batch {rates[through_batch]:.0f}/s: {ratios[-1]:.2f}x")
-    print(f"median {statistics.median(ratios):.2f}x; the goal is 0.8x")
+    compare({"client": lambda: rate(through_client), "batch": lambda: rate(through_batch)}, 0.8, options.rounds)
 
 
 if __name__ == "__main__":

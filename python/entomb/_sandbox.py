@@ -132,7 +132,9 @@ class Sandbox:
             await self._call("put", self._address | {"files": batch})
 
 
-async def get_pieces(connection: Connection, sandbox: Document, path: HostPath, take: Callable[[Document], None]) -> None:
+async def get_pieces(
+    connection: Connection, sandbox: Document, path: HostPath, take: Callable[[Document], None]
+) -> None:
     """`take` runs on the loop, so a slow disk slows the server's sending down, and fills no memory."""
     transfer: Document | None = None
     complaint: BaseException | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fence import Fence
+from gateway import Gateway
 from postgres import Postgres
 from ray_cluster import RayCluster
 from support import Server, eventually
@@ -66,6 +67,14 @@ def python(folder):
             return process
 
         yield start
+
+
+@pytest.fixture
+def gateway(python):
+    def start(*flags):
+        return Gateway(python("-m", "entomb.http", "--listen", "127.0.0.1:0", *flags))
+
+    return start
 
 
 @pytest.fixture(scope="session")

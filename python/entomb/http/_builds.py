@@ -37,7 +37,9 @@ class Builds:
     async def use(self, request: Document, *, stale: Result | None = None) -> AsyncIterator[Result]:
         """The result of the request, whose files last through the block. It is built anew if it would be `stale`."""
         kept, key = self._kept[request["principal"]], hashlib.sha256(encode(request)).digest()
-        if key not in kept or (stale and kept[key].result is stale):
+        if stale and key in kept and kept[key].result is stale:
+            self._remove(kept.pop(key))
+        if key not in kept:
             kept[key] = _Build(asyncio.create_task(self._supervisor.run(request)))
         build = kept[key]
         kept.move_to_end(key)

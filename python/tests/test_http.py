@@ -1,0 +1,160 @@
+import json
+import signal
+import ssl
+import subprocess
+import urllib.request
+
+import pytest
+
+from support import STUBBORN_TREE, eventually, sh
+
+ANN, BOB = "a" * 16, "b" * 16
+
+
+@pytest.fixture
+def tokens(folder):
+    (folder / "tokens.toml").write_text(f'\ufeffann = "{ANN}"\r\nbob = ["{BOB}"]')
+    return "--tokens", "tokens.toml"
+
+
+def test_a_job_gives_its_result_its_output_and_its_files(gateway):
+    http = gateway()
+    result = http("POST /jobs", {"argv": sh("seq 400000 >'a b'; echo hi; exit 3"), "collect": ["a b"]}).json
+    assert (result["exit_code"], result["stdout"]["text"]) == (3, "hi\n")
+    file = http(f"GET /jobs/{result['id']}/artifacts/a%20b")
+    assert file.body.split() == [b"%d" % number for number in range(1, 400_001)]
+    assert file.headers["Content-Disposition"] == "attachment"
+    assert http(f"DELETE /jobs/{result['id']}/artifacts").status == 204
+    assert http(f"GET /jobs/{result['id']}/artifacts/a%20b").status == 404
+
+    started = http("POST /jobs?wait=false", {"argv": sh("echo early; exec sleep 999")})
+    assert started.status == 202
+    job = f"/jobs/{started.json['id']}"
+    following = http.send(f"GET {job}/output")
+    lines = following.getresponse()
+    assert json.loads(lines.readline())["output"]["text"] == "early\n"
+    assert http(f"GET {job}").json["state"] == "running"
+    assert http(f"DELETE {job}").json["verdict"] == "cancelled"
+    assert json.loads(lines.readline())["result"]["verdict"] == "cancelled"
+    following.close()
+
+    *_, last = streamed = [
+        json.loads(line) for line in http("POST /jobs?stream=true", {"argv": ["seq", "3"]}).body.splitlines()
+    ]
+    assert "".join(line["output"]["text"] for line in streamed if "output" in line) == "1\n2\n3\n"
+    assert last["result"]["exit_code"] == 0
+    assert {"/jobs", "/run_code", "/sandboxes"} <= http("GET /openapi.json").json["paths"].keys()
+
+
+def test_an_open_sandbox_takes_files_and_commands(gateway):
+    http = gateway()
+    box = "/sandboxes/" + http("POST /sandboxes", {"collect": ["out"]}).json["id"]
+    assert http(f"PUT {box}/files/bin/go?executable=true", b"#!/bin/sh\nprintf '\\377' >out").status == 204
+    assert http(f"POST {box}/commands", {"argv": ["bin/go"]}).json["exit_code"] == 0
+    assert http(f"GET {box}/files/out").body == b"\xff"
+    assert http(f"GET {box}/files/none").refusal == (404, "not_found")
+    assert http(f"DELETE {box}").json["artifacts"][0]["path"] == "out"
+    assert http(f"POST {box}/commands", {"argv": ["true"]}).refusal == (409, "sandbox_closed")
+
+
+@pytest.mark.parametrize(
+    ("line", "body"),
+    [
+        ("POST /jobs", {"argv": STUBBORN_TREE, "limits": {"grace": 0}}),
+        ("POST /jobs?stream=true", {"argv": STUBBORN_TREE, "limits": {"grace": 0}}),
+        ("POST /run_code", {"language": "bash", "code": STUBBORN_TREE[2], "run_timeout": 600}),
+    ],
+)
+def test_hanging_up_cancels_the_job(gateway, fence, line, body):
+    connection = gateway().send(line, body)
+    assert eventually(lambda: len(fence.named("sleep")) == 3)
+    connection.close()
+    assert eventually(lambda: not fence.named("sleep"))
+
+
+@pytest.mark.parametrize("through_server", [False, True])
+def test_without_a_policy_a_caller_can_name_nothing_of_the_host(gateway, serve, folder, through_server):
+    (folder / "secret").write_text("secret")
+    http = gateway("--socket", serve().socket) if through_server else gateway()
+    secret = str(folder / "secret")
+    asks = [
+        {"inputs": [{"to": "x", "path": secret}]},
+        {"stdin": {"path": secret}},
+        {"mounts": [{"from": secret}]},
+        {"overlays": [{"from": str(folder)}]},
+        {"preload": [secret]},
+        {"scratch": str(folder)},
+        {"repo": {"url": str(folder)}},
+        {"image": str(folder)},
+        {"image": "docker://127.0.0.1:1/x"},
+        {"network": {"allow": ["127.0.0.1:1"]}},
+        {"waive": ["memory"]},
+        {"limits": {"memory": "64GiB"}},
+        {"partner": {"argv": ["true"], "mounts": [{"from": secret}]}},
+    ]
+    for ask in asks:
+        assert http("POST /jobs", {"argv": ["true"]} | ask).refusal == (403, "denied"), ask
+    assert http("POST /sandboxes", {"mounts": [{"from": secret}]}).refusal == (403, "denied")
+    assert http("POST /jobs", {"argv": ["true"], "principal": "root"}).json["principal"] == "guest"
+
+
+def test_a_token_is_a_principal_under_the_servers_policy(gateway, serve, folder, tokens):
+    (folder / "data").write_text("granted")
+    server = serve(
+        policy=f"""
+        principals.gateway = {{ uid = 0, acts_for = ["ann", "bob"] }}
+        principals.ann = {{ argv = true, inputs = ["{folder}/data"] }}
+        principals.bob = {{ argv = true, max_jobs = 1, max_queued = 1 }}"""
+    )
+    http = gateway("--socket", server.socket, *tokens)
+    read = {"argv": ["cat"], "stdin": {"path": f"{folder}/data"}}
+    result = http("POST /jobs", read, ANN).json
+    assert (result["principal"], result["stdout"]["text"]) == ("ann", "granted")
+    assert http("POST /jobs", read | {"principal": "ann"}, BOB).refusal == (403, "denied")
+    assert http(f"GET /jobs/{result['id']}", None, BOB).refusal == (404, "not_found")
+    for token in (None, "c" * 16):
+        assert http("POST /jobs", read, token).refusal == (401, "unauthorized")
+    assert {("ended", "ann"), ("denied", "bob")} <= {(event["event"], event["principal"]) for event in server.audit()}
+
+    naps = [http("POST /jobs?wait=false", {"argv": ["sleep", "999"]}, BOB) for _ in range(3)]
+    assert (naps[2].refusal, naps[2].headers["Retry-After"]) == ((429, "queue_full"), "1")
+    assert http("POST /jobs", {"argv": ["true"]}, ANN).json["exit_code"] == 0
+
+
+def test_without_tokens_only_programs_on_this_host_are_served(gateway, python):
+    http = gateway()
+    job = {"argv": ["true"]}
+    assert http("POST /jobs", job).status == 200
+    for header in ({"Origin": "http://page.example"}, {"Sec-Fetch-Site": "cross-site"}, {"Host": "page.example"}):
+        assert http("POST /jobs", job, **header).refusal == (403, "denied")
+    exposed = python("-m", "entomb.http", "--listen", "0.0.0.0:0", stderr=subprocess.PIPE)
+    assert "without --tokens" in exposed.communicate()[1]
+
+
+def test_a_bad_or_large_body_is_refused_and_harms_no_other_call(gateway):
+    http = gateway()
+    nap = http("POST /jobs?wait=false", {"argv": ["sleep", "999"]}).json["id"]
+    assert http("POST /jobs", **{"Content-Length": str(17 << 20)}).refusal == (413, "too_large")
+    assert http("POST /jobs", b'"' * (15 << 20)).refusal == (413, "too_large")
+    for body in (b"", b"[]", b"\xff", b"[" * 100_000, b'{"argv": ["a"], "argv": ["b"]}', b'{"argv": ["\\ud800"]}'):
+        assert http("POST /jobs", body).refusal == (400, "invalid_request"), body[:20]
+        assert http("POST /run_code", body).refusal == (400, "invalid_request"), body[:20]
+    assert "the nearest known is 'argv'" in http("POST /jobs", {"args": ["true"]}).json["error"]["message"]
+    assert http("POST /jobs", b'\xef\xbb\xbf{"argv": ["true"]}\r\n').status == 200
+    assert http(f"GET /jobs/{nap}").json["state"] == "running"
+
+
+def test_it_serves_tls_and_ends_its_jobs_when_it_stops(gateway, fence, tokens):
+    make = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*make.split(), "-out", "cert", "-keyout", "key"], check=True, capture_output=True)
+    http = gateway("--tls-cert", "cert", "--tls-key", "key", *tokens)
+    body = json.dumps({"argv": STUBBORN_TREE}).encode()
+    request = urllib.request.Request(f"{http.url}/jobs?wait=false", body, {"Authorization": f"Bearer {ANN}"})
+    direct = urllib.request.ProxyHandler({})
+    trusting = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile="cert"))
+    with urllib.request.build_opener(direct, trusting).open(request) as response:
+        assert json.load(response)["principal"] == "ann"
+    assert eventually(lambda: len(fence.named("sleep")) == 3)
+    http.process.send_signal(signal.SIGTERM)
+    assert http.process.wait() == 0
+    assert not fence.named("sleep")

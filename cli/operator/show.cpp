@@ -3,6 +3,7 @@
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "ring/server/job_book.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -19,8 +20,9 @@ Result<std::string> only_id(const std::string& name, const json::array& jobs) {
   std::vector<std::string>& ids = by_key.empty() ? by_prefix : by_key;
   if (ids.size() == 1) return ids[0];
   if (ids.empty()) {
-    return make_error(ErrorCode::not_found, "there is no job {}", quote(name))
-        .with_fix(formatted("give a key, or at least {} characters of an id", JobQuery::shortest_prefix));
+    const Error error = unknown_job(name);
+    if (name.size() >= JobQuery::shortest_prefix) return error;
+    return error.with_fix(formatted("give a key, or at least {} characters of an id", JobQuery::shortest_prefix));
   }
   ids.resize(2);
   return make_error(ErrorCode::usage, "{} names several jobs, such as {}", quote(name), join(ids, " and "))
@@ -31,7 +33,7 @@ Result<std::string> only_id(const std::string& name, const json::array& jobs) {
 
 Result<int> show_command(const Arguments& arguments) {
   const JobQuery query{.name = arguments.operands[0], .newest = Records::rows_at_once};
-  if (query.name.empty()) return make_error(ErrorCode::not_found, "there is no job ''");
+  if (query.name.empty()) return unknown_job(query.name);
   ENTOMB_LET(const auto source, RecordSource::open(arguments));
   // The caller's own jobs come first. Only the server's own user is given the others.
   auto jobs = source->jobs(query, false);

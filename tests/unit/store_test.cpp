@@ -61,7 +61,7 @@ TEST_F(Stored, ResultsOfThePrincipalThatHoldsMostExpireFirstUnlessOwed) {
   for (const char* id : {"owed", "1", "2", "3", "newest"}) add_job(records, "greedy", id);
   const auto kept = [&](const char* principal) {
     std::string ids;
-    const auto jobs = records.list({principal, 100}).value();
+    const auto jobs = records.list({.principal = principal, .newest = 100}).value();
     for (const JobRecord& job : jobs) ids += job.id + " ";
     return ids;
   };

@@ -17,7 +17,7 @@ void compare_partners() {
   Samples partners;
   Samples with_transcript;
   shell("mkfifo back");
-  for (int round = 0; round < 9; ++round) {
+  for (int round = 0; round < 5; ++round) {
     bare.time([&] { shell("./exchange 100000 <back | ./exchange >back"); });
     partners.time([&] { rig.run(job); });
     with_transcript.time([&] { rig.run(transcribed); });

@@ -18,8 +18,17 @@ Findings::Findings() {
                            "cgroup_namespace", "proc", "seccomp", "memory", "pids", "workspace", "files"}) {
     all_.push_back({name});
   }
-  all_.insert(all_.end(),
-              {{"cpu", "--cpu"}, {"overlay", "--overlay"}, {"proxy", "--allow"}, {"git", "--repo"}, {"default_job"}});
+  all_.insert(all_.end(), {{"cpu", "--cpu"},
+                           {"overlay", "--overlay"},
+                           {"proxy", "--allow"},
+                           {"git", "--repo"},
+                           {"open_sandbox", "open"},
+                           {"terminal", "-t"},
+                           {"explain", "--explain"},
+                           {"image", "--image"},
+                           {"pull", "image pull"},
+                           {"warm", "--warm-python"},
+                           {"default_job"}});
 }
 
 size_t Findings::index_of(std::string_view name) const {

@@ -2,15 +2,14 @@
 
 #include <sys/resource.h>
 
-#include <algorithm>
 #include <filesystem>
 
+#include "cli/doctor/feature_checks.hpp"
 #include "cli/doctor/remedies.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "ring/supervisor/supervisor.hpp"
 #include "sandbox/supervisor/probes/surroundings.hpp"
-#include "sandbox/wire/wire.hpp"
 
 // The jobs need only sh and ls. Each is harmless even if its limit does not hold.
 namespace entomb::cli {
@@ -46,22 +45,13 @@ const LimitTrial limit_trials[] = {
      "a job that wanted 8 files was stopped at 4"},
 };
 
-std::string describe_end(const JobResult& result) {
-  if (result.error) return result.error->message;
-  const auto said = split(result.err.kept, '\n');
-  return formatted("the job ended as {}{}{}", name_of(result.verdict),
-                   result.exit_code ? formatted(" {}", *result.exit_code) : "",
-                   said.empty() ? "" : ", saying " + quote(said.back()));
-}
-
 class JobChecks {
  public:
-  JobChecks(Findings& findings, Loop& loop, Supervisor& supervisor)
-      : findings_(findings), loop_(loop), supervisor_(supervisor) {}
+  explicit JobChecks(TrialJobs& jobs) : findings_(jobs.findings), jobs_(jobs) {}
 
   Result<> check_all() {
     const JobResult view =
-        run("ls -l /proc/self/ns/ && while read -r line; do echo \"$line\"; done </proc/self/status");
+        jobs_.run("ls -l /proc/self/ns/ && while read -r line; do echo \"$line\"; done </proc/self/status");
     if (view.exit_code == 127 || (view.error && view.error->is(ErrorCode::not_found))) {
       return make_error(ErrorCode::system, "the doctor's jobs cannot find sh and ls")
           .with_fix("install them under /usr, the only programs that jobs see");
@@ -70,44 +60,17 @@ class JobChecks {
     if (!view.succeeded()) return make_error(ErrorCode::system, "{}", describe_end(view));
     check_isolation(view.out.kept);
     for (const LimitTrial& trial : limit_trials) check_limit(trial);
-    check_overlay();
-    check_proxy();
-    check_git();
+    check_features(jobs_);
     // Where a limit is missing, this job is refused for that.
     if (auto lacking = findings_.lacking({"memory", "pids", "workspace", "files"}); !lacking.empty()) {
       findings_.untested("default_job", std::move(lacking));
     } else {
-      judge("default_job", submit({.argv = {"sh", "-c", ":"}}), "ran, with nothing waived", "");
+      jobs_.judge("default_job", jobs_.submit({.argv = {"sh", "-c", ":"}}), "ran, with nothing waived", "");
     }
     return success();
   }
 
  private:
-  JobResult submit(const Request& request) {
-    auto submission = Submission::make(request, "");
-    if (!submission) return refusal(request, submission.error());
-    std::optional<JobResult> result;
-    supervisor_.submit(std::move(submission.value()), {[&](JobResult ended) { result = std::move(ended); }});
-    loop_.run_until([&] { return result.has_value(); });
-    return std::move(*result);
-  }
-
-  // Waives every limit but `kept`, so that one which is missing does not get the blame for another.
-  JobResult run(std::string script, Request request = {}, std::optional<Control> kept = {}) {
-    request.argv = {"sh", "-c", std::move(script)};
-    request.limits.wall = 1min;
-    request.limits.grace = {};
-    for (const LimitTrial& trial : limit_trials) {
-      if (trial.control != kept) request.waive.insert(trial.control);
-    }
-    return submit(request);
-  }
-
-  void judge(std::string_view name, const JobResult& result, std::string shown, std::string fix) {
-    if (result.succeeded()) return findings_.ok(name, std::move(shown));
-    findings_.missing(name, result.error ? Lack::from(*result.error) : Lack{describe_end(result), std::move(fix)});
-  }
-
   void confirm(std::string_view name, bool seen, const std::string& shown) {
     if (!seen) findings_.missing(name, {"a job ran, but it is not so that " + shown, "use a mainline Linux kernel"});
     findings_.ok(name, shown);
@@ -133,48 +96,13 @@ class JobChecks {
   void check_limit(const LimitTrial& trial) {
     const std::string_view name = name_of(trial.control);
     if (!findings_.is_open(name)) return;
-    const JobResult result = run(trial.script, {.limits = trial.limits}, trial.control);
+    const JobResult result = jobs_.run(trial.script, {.limits = trial.limits}, trial.control);
     if (result.error) findings_.missing(name, Lack::from(*result.error));
     confirm(name, result.hit(name) && result.out.kept.empty(), trial.shown);
   }
 
-  // Of a folder that the host has anyway, so that there is none to remove.
-  void check_overlay() {
-    constexpr std::array folders{"/usr/share", "/usr/lib", "/usr/sbin", "/usr/bin"};
-    const auto* const folder = std::find_if(folders.begin(), folders.end() - 1, [](const char* path) {
-      return ::access(path, R_OK | X_OK) == 0 && surroundings::mounts_beneath(path).empty();
-    });
-    JobResult result = run("echo written >overlay/entomb-doctor", {.overlays = {{*folder, "overlay"}}});
-    if (result.error && result.error->system_error == ENODEV) {
-      findings_.missing("overlay", {"the kernel has no overlayfs loaded", "as root: modprobe overlay"});
-    }
-    judge("overlay", result, formatted("a job wrote to an overlay of {}", *folder), "use --input");
-  }
-
-  // The job only looks at the socket, so nothing is sent.
-  void check_proxy() {
-    const std::string script = formatted(
-        "while read -r _ address _ state _; do [ ${{address#*:}}$state != {:04X}0A ] || exit 0; done </proc/net/tcp; "
-        "echo no socket listens >&2; exit 1",
-        wire::proxy_port);
-    judge("proxy", run(script, {.limits = {.connections = 1}, .network = {{"doctor.invalid:1"}}}),
-          "its socket listened on the job's loopback", "use a kernel with CONFIG_INET");
-  }
-
-  void check_git() {
-    const JobResult result = run("bash -c 'git --version'");
-    const auto words = split(trim(result.out.kept), ' ');
-    const std::string version = words.size() > 2 ? words[2].substr(0, 20) : "";
-    const std::string fix = "install bash, and git 2.31 or newer, under /usr";
-    // 2.31 brought GIT_CONFIG_COUNT, which carries the credential helper.
-    if (result.succeeded() && ::strverscmp(version.c_str(), "2.31") < 0)
-      findings_.missing("git", {"git " + version, fix});
-    judge("git", result, formatted("git {} ran in a job", version), fix);
-  }
-
   Findings& findings_;
-  Loop& loop_;
-  Supervisor& supervisor_;
+  TrialJobs& jobs_;
 };
 
 }  // namespace
@@ -193,7 +121,8 @@ Result<> check_with_jobs(Findings& findings, Loop& loop) {
     return supervisor.error();
   }
   findings.ok("file_descriptors", formatted("up to {}", files.rlim_cur));
-  return JobChecks(findings, loop, *supervisor.value()).check_all();
+  TrialJobs jobs(findings, loop, *supervisor.value());
+  return JobChecks(jobs).check_all();
 }
 
 }  // namespace entomb::cli

@@ -103,7 +103,7 @@ TEST_P(Doctor, FindsAllOnAGoodHostAndLeavesNothing) {
   EXPECT_EQ(diagnosis.all("ok"),
             "kernel io_uring locked_memory file_descriptors system_calls user_namespace pid_namespace mount_namespace "
             "network_namespace ipc_namespace uts_namespace cgroup_namespace proc seccomp memory pids workspace files "
-            "cpu overlay proxy git default_job");
+            "cpu overlay proxy git open_sandbox terminal explain image pull warm default_job");
   EXPECT_TRUE(std::filesystem::is_empty(path("")));
   EXPECT_FALSE(std::filesystem::exists("/usr/share/entomb-doctor"));
 }
@@ -125,7 +125,7 @@ TEST_P(Doctor, NeedsNoPythonNoGitAndNoCertificates) {
     }
     mount_privately("tmpfs", "/etc/ssl", "tmpfs", 0, "mode=755");
   }});
-  diagnosis.expect_missing("git", "bash", "install bash, and git");
+  diagnosis.expect_missing("git warm", "bash", "install bash, and git");
   EXPECT_TRUE(diagnosis.ok());
 }
 
@@ -155,7 +155,7 @@ TEST_P(Doctor, WorksWhereShIsBash) {
 TEST_P(Doctor, ReadOnlyCgroups) {
   const Diagnosis diagnosis = doctor({.prepare = make_cgroups_read_only});
   diagnosis.expect_missing("memory pids cpu", "Read-only file system", "writable-cgroups=true");
-  EXPECT_EQ(diagnosis.all("untested"), "default_job");
+  EXPECT_EQ(diagnosis.all("untested"), "open_sandbox default_job");
   EXPECT_FALSE(diagnosis.ok());
 }
 

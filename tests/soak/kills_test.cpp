@@ -94,6 +94,18 @@ TEST_P(Kills, OfTheServerLoseNoAcknowledgedJobAndRunNoneTwice) {
   }
 }
 
+TEST_P(Kills, OfInitsLoseOnlyTheirOwnJobs) {
+  for (uint64_t round = 0; round < scaled(10, 200) && !HasFailure(); ++round) {
+    const auto acknowledged = submit_and_kill([&] {
+      for (const pid_t init : group_->named("entomb-init")) {
+        if (random_() % 2 == 0) ::kill(init, SIGKILL);
+      }
+    });
+    EXPECT_THAT(acknowledged, SizeIs(jobs_in_round));
+    settle(acknowledged, "lost sandbox_lost");
+  }
+}
+
 TEST_P(Kills, OfTheLauncherLoseOnlyTheJobsThatDiedWithIt) {
   for (uint64_t round = 0; round < scaled(20, 200) && !HasFailure(); ++round) {
     const auto acknowledged = submit_and_kill([&] {

@@ -1,42 +1,18 @@
-#include <cstring>
-#include <random>
+#include <thread>
 
 #include "core/base/format.hpp"
-#include "tests/server/server_test.hpp"
+#include "tests/image/image_test.hpp"
+#include "tests/soak/tenant.hpp"
 #include "tests/support/scale.hpp"
 
 namespace entomb::test {
-namespace {
 
-struct Trouble {
-  const char* script;
-  const char* fields;
-  const char* ending;
-  const char* limits_hit;
-  double weight;
-};
+// Two principals do all kinds of usual work, a third is hostile within its grants, and a fourth sees how long it waits.
+struct MixedLoad : WithImages<ServerTest> {
+  static constexpr uid_t first_uid = 43240;
+  static constexpr uid_t hostile_uid = first_uid + 2;
+  static constexpr uid_t watcher_uid = first_uid + 3;
 
-constexpr Trouble troubles[] = {
-    {"printf ok", "", "exited 0", "[]", 40},
-    {"exit 137", "", "exited 137", "[]", 5},
-    {"kill -9 $$", "", "signaled SIGKILL", "[]", 5},
-    {"read -r line; printf %s $line", R"("stdin": {"text": "ok\n"})", "exited 0", "[]", 5},
-    {"setsid sleep 999 & printf ok", "", "exited 0", "[]", 10},
-    {"printf ok | tee f", R"("collect": ["f"])", "exited 0", "[]", 2},
-    {"exec sleep 999", R"("limits": {"wall": "10ms"})", "wall_limit", R"(["wall"])", 5},
-    {"trap '' TERM; exec sleep 999", R"("limits": {"wall": "20ms", "grace": "10ms"})", "wall_limit", R"(["wall"])", 3},
-    {"while :; do :; done", R"("limits": {"cpu": "10ms"})", "cpu_limit", R"(["cpu"])", 3},
-    {"exec tail /dev/zero", R"("limits": {"memory": "8MiB"})", "memory_limit", R"(["memory"])", 5},
-    {"exec yes", R"("limits": {"output": "16KiB", "on_output_limit": "kill"})", "output_limit", R"(["output"])", 5},
-    {"exec head -c 4M /dev/zero", R"("limits": {"output": "1KiB"})", "exited 0", R"(["output"])", 3},
-    {"exec cat /dev/zero >f", R"("limits": {"workspace": "1MiB"})", "exited 1", R"(["workspace"])", 5},
-    // The shell ends at the first complaint of a fork that failed, and the bomb with it.
-    {"b() { b | b & }; read -r < <(b 2>&1); exit 5", R"("limits": {"pids": 24})", "exited 5", R"(["pids"])", 2},
-};
-
-}  // namespace
-
-struct MixedLoad : ServerTest {
   // What the server holds while idle, beyond its ready sandboxes and the bounded stock of parts for more.
   struct Level {
     int64_t fds;
@@ -49,19 +25,20 @@ struct MixedLoad : ServerTest {
   };
 
   Level level(const Line& line) {
+    int64_t pipes = 0;
     line.call(0, "stats");
     const int64_t ready = line.next().number("/result/ready_sandboxes");
-    Level level{-2 * ready, std::ssize(group_->processes()) - 2 * ready, -ready};
+    Level level{-2 * ready, std::ssize(server_group().processes()) - 2 * ready, -ready};
     std::error_code closed;
     for (const auto& fd : std::filesystem::directory_iterator(formatted("/proc/{}/fd", server().pid()))) {
       const std::string file = std::filesystem::read_symlink(fd, closed);
-      pipes_ += file.starts_with("pipe:") ? 1 : 0;
+      pipes += file.starts_with("pipe:") ? 1 : 0;
       level.fds += file.starts_with("pipe:") ? 0 : 1;
     }
     // A ready sandbox has two pipes or three; the server's own are its standard streams.
-    level.fds += std::max<int64_t>(std::exchange(pipes_, 0) - 3 * ready - 3, 0);
+    level.fds += std::max<int64_t>(pipes - 3 * ready - 3, 0);
     int64_t in_other_hierarchies = 0;
-    for (const std::string& group : group_->job_groups()) {
+    for (const std::string& group : server_group().job_groups()) {
       if (group.ends_with("/job")) continue;  // Its init's group is counted.
       const bool has_memory = std::filesystem::exists(group + "/memory.stat");
       (has_memory ? level.cgroups : in_other_hierarchies) += 1;
@@ -75,75 +52,97 @@ struct MixedLoad : ServerTest {
     return std::stoll(status.substr(status.find("RssAnon:") + 8));
   }
 
-  void run_jobs(const Line& line, uint64_t count) {
-    std::vector<double> weights;
-    for (const Trouble& trouble : troubles) weights.push_back(trouble.weight);
-    std::discrete_distribution<size_t> pick(weights.begin(), weights.end());
-    std::map<int64_t, std::pair<const Trouble*, bool>> running;  // With whether it was cancelled.
-    for (int64_t cancels = 0; (count > 0 || !running.empty() || cancels > 0) && !HasFailure();) {
-      for (; count > 0 && running.size() < 24; --count) {
-        const Trouble& trouble = troubles[pick(random_)];
-        running[++calls_] = {&trouble, false};
-        const std::string request =
-            request_line(trouble.script,
-                         formatted(R"("key": "{}"{}{})", calls_, *trouble.fields != '\0' ? ", " : "", trouble.fields));
-        line.call(static_cast<int>(calls_), "run",
-                  formatted(R"({{"request": {}}})", request.substr(0, request.size() - 1)));
-      }
-      if (!running.empty() && random_() % 10 == 0) {
-        auto& [key, job] = *std::next(running.begin(), static_cast<std::ptrdiff_t>(random_() % running.size()));
-        job.second = true;
-        line.call(-1, "cancel", formatted(R"({{"key": "{}"}})", key));
-        ++cancels;
-      }
-      const Document answer = line.next();
-      if (answer.number("/id") < 0) {
-        --cancels;
-        continue;
-      }
-      const auto [trouble, cancelled] = running.extract(answer.number("/id")).mapped();
-      judge(Document(answer["/result"]), *trouble, cancelled);
+  void SetUp() override {
+    ServerTest::SetUp();
+    add_image("base");
+    std::string policy;
+    for (uid_t uid = first_uid; uid <= watcher_uid; ++uid) {
+      policy +=
+          formatted("[principals.p{0}]\nuid = {0}\n", uid) +
+          "argv = true\nroot = true\npartner = true\nmax_open = 1\nwarm = ['*']\nimages = ['*']\ncaches = ['*']\n";
+    }
+    serve({"-j", "12", "--policy", write("policy.toml", policy)});
+    for (uid_t uid = first_uid; uid <= hostile_uid; ++uid) {
+      const auto work = uid == hostile_uid ? std::span<const Trouble>(hostile_work) : usual_work;
+      tenants.emplace_back(connect_as(uid), work, first_seed() * 1'000 + uid);
     }
   }
 
-  void judge(const Document& result, const Trouble& trouble, bool cancelled) {
-    ++verdicts_[result["/verdict"]];
-    if (cancelled && result.ending() == "cancelled") return;
-    EXPECT_EQ(result.ending() + " " + result["/limits_hit"], formatted("{} {}", trouble.ending, trouble.limits_hit))
-        << trouble.script << result;
-    EXPECT_TRUE(std::strstr(trouble.script, "printf") == nullptr || result.out() == "ok") << result;
+  // The hostile principal asks for far more than the server will hold for it, and reads none of that.
+  Line stall() {
+    Line line = connect_as(hostile_uid);
+    line.call(0, "run", R"({"request": {"argv": ["head", "-c", "1M", "/dev/zero"]}})");
+    const std::string id = line.next()["/result/id"];
+    for (int call = 0; call < 100; ++call) line.call(call, "observe", formatted(R"({{"id": "{}"}})", id));
+    return line;
   }
 
-  TestCgroup* group_ = nullptr;
-  std::mt19937_64 random_{first_seed()};
-  int64_t calls_ = 0;
-  int64_t pipes_ = 0;
-  std::map<std::string, size_t> verdicts_;
+  // If jobs started in the order of their arrival, the watcher's first would wait for the whole burst.
+  void watch(const Line& line, const Tenant& hostile, uint64_t burst, const std::atomic<bool>& is_over) {
+    while (!is_over && !HasFailure()) {
+      const uint64_t before = hostile.ended;
+      line.call(0, "run", R"({"request": {"argv": ["true"]}})");
+      const Document result(line.next()["/result"]);
+      ASSERT_EQ(result.ending(), "exited 0");
+      EXPECT_LT(hostile.ended - before, burst * 2 / 3);
+      waits_ns.push_back(result.number("/usage/queue_ns") + result.number("/usage/setup_ns"));
+    }
+  }
+
+  // The hostile principal submits its twentieth of the jobs all at once.
+  void run_round(uint64_t count) {
+    const uint64_t burst = std::max<uint64_t>(count / 20, 100);
+    const Line stalled = stall();
+    const Line watchers_line = connect_as(watcher_uid);
+    std::atomic<bool> is_over = false;
+    const std::jthread first([&] { tenants[0].run_round((count - burst) / 2, 10); });
+    const std::jthread second([&] { tenants[1].run_round((count - burst) / 2, 10); });
+    const std::jthread watcher([&] { watch(watchers_line, tenants[2], burst, is_over); });
+    tenants[2].run_round(burst, burst);
+    is_over = true;
+  }
+
+  void report() {
+    std::map<std::string, uint64_t> verdicts;
+    for (const Tenant& tenant : tenants) {
+      for (const auto& [verdict, count] : tenant.verdicts) verdicts[verdict] += count;
+    }
+    EXPECT_THAT(verdicts, SizeIs(8));
+    for (const auto& [verdict, count] : verdicts) std::cout << verdict << ": " << count << "\n";
+    std::ranges::sort(waits_ns);
+    const auto wait_ms = [&](double share) { return waits_ns.at(share * (waits_ns.size() - 1)) / 1'000'000; };
+    std::cout << formatted("{} jobs beside a burst started after: median {} ms, 99th percentile {} ms, at most {} ms\n",
+                           waits_ns.size(), wait_ms(0.5), wait_ms(0.99), wait_ms(1));
+  }
+
+  std::deque<Tenant> tenants;
+  std::vector<int64_t> waits_ns;
 };
 INSTANTIATE_TEST_SUITE_P(As, MixedLoad, ::testing::Values(ordinary_user), user_name);
 
 TEST_P(MixedLoad, EveryVerdictIsRightAndAllReturnsToItsLevel) {
-  serve({"-j", "16"});
-  group_ = &cgroup();
+  // The first jobs open the stores, start the threads and make the templates.
+  for (Tenant& tenant : tenants) tenant.run_each_once();
   const Line line = connect();
-  // The first jobs open the store and start the threads.
-  line.call(0, "run", R"({"request": {"argv": ["touch", "f"], "collect": ["f"]}})");
-  ASSERT_EQ(line.next()["/result/exit_code"], "0");
   Level before{};
   ASSERT_TRUE(eventually([&] {
     return (before = level(line)).processes == 3 && before.cgroups == 1 && before == level(line);
   })) << before;
 
-  run_jobs(line, scaled(300, 5'000));
-  const int64_t warm = memory_in_kib();
-  run_jobs(line, scaled(1'200, 95'000));
+  const char* const chosen = std::getenv("ENTOMB_SOAK_JOBS");
+  const uint64_t total = scaled(1'000, chosen != nullptr ? std::stoull(chosen) : 1'000'000);
+  const uint64_t in_round = scaled(500, 5'000);
+  int64_t warm = 0;
+  for (uint64_t done = 0; done < total && !HasFailure(); done += in_round) {
+    run_round(in_round);
+    if (done <= total / 10) warm = memory_in_kib();
+  }
   EXPECT_TRUE(eventually([&] { return level(line) == before; })) << level(line) << ", and before: " << before;
 #ifndef ENTOMB_SANITIZE  // ASan holds on to freed memory, and finds leaks itself.
-  EXPECT_LT(memory_in_kib(), warm + 8192);
+  EXPECT_LT(memory_in_kib(), warm + 16384);
 #endif
-  EXPECT_EQ(verdicts_.size(), 7U);
   std::cout << "memory: " << warm << " KiB when warm, " << memory_in_kib() << " KiB at the end\n";
-  for (const auto& [verdict, count] : verdicts_) std::cout << verdict << ": " << count << "\n";
+  report();
 }
 
 }  // namespace entomb::test

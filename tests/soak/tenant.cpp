@@ -1,0 +1,83 @@
+#include "tests/soak/tenant.hpp"
+
+#include <cstring>
+
+#include "core/base/format.hpp"
+
+namespace entomb::test {
+namespace {
+
+constexpr int cancel_call = -1;
+
+std::discrete_distribution<size_t> by_weight(std::span<const Trouble> work) {
+  std::vector<double> weights;
+  for (const Trouble& trouble : work) weights.push_back(trouble.weight);
+  return {weights.begin(), weights.end()};
+}
+
+}  // namespace
+
+Tenant::Tenant(Line line, std::span<const Trouble> work, uint64_t seed)
+    : line_(std::move(line)), work_(work), random_(seed), pick_(by_weight(work)) {}
+
+Document Tenant::call_and_wait(const std::string& method, const std::string& params) {
+  line_.call(0, method, params);
+  return line_.next();
+}
+
+void Tenant::run_each_once() {
+  in_order_ = work_.size();
+  run_round(work_.size(), 1);
+}
+
+void Tenant::run_round(uint64_t count, size_t at_once) {
+  sandbox_ = call_and_wait("open", R"({"request": {}})")["/result/id"];
+  while ((count > 0 || !running_.empty() || open_cancels_ > 0) && !::testing::Test::HasFailure()) {
+    for (; count > 0 && running_.size() < at_once; --count) start_one();
+    // So a cancel finds its job queued, starting, running or done.
+    while (!to_cancel_.empty() && random_() % 2 == 0) {
+      line_.call(cancel_call, "cancel", formatted(R"({{"id": "{}"}})", to_cancel_.front()));
+      to_cancel_.pop_front();
+      ++open_cancels_;
+    }
+    take(line_.next());
+  }
+  EXPECT_EQ(call_and_wait("close", formatted(R"({{"id": "{}"}})", sandbox_))["/result/exit_code"], "0");
+}
+
+void Tenant::start_one() {
+  const bool is_random = in_order_ == 0;
+  const Trouble& trouble = work_[is_random ? pick_(random_) : --in_order_];
+  const bool may_be_cancelled = is_random && random_() % 20 == 0;
+  running_[++calls_] = {&trouble, may_be_cancelled};
+  const bool is_command = trouble.way == Trouble::Way::command;
+  const std::string request =
+      formatted(R"({{"argv": ["{}", "-c", {}]{}{}{}}})", trouble.way == Trouble::Way::python ? "python3" : "sh",
+                as_json(trouble.script), is_command ? "" : formatted(R"(, "key": "{}")", calls_),
+                *trouble.fields != '\0' ? ", " : "", trouble.fields);
+  line_.call(calls_, is_command ? "exec" : "run",
+             formatted(R"({{{}"announce": {}, "request": {}}})",
+                       is_command ? formatted(R"("id": "{}", )", sandbox_) : "", may_be_cancelled, request));
+}
+
+void Tenant::take(const Document& message) {
+  if (message["/method"] == "accepted") return to_cancel_.push_back(message["/params/id"]);
+  if (message.number("/id") == cancel_call) return void(--open_cancels_);
+  const auto [trouble, may_be_cancelled] = running_.extract(message.number("/id")).mapped();
+  ++ended;
+  const std::string verdict = message["/result/verdict"];
+  ++verdicts[verdict == "(absent)" ? message["/error/data/code"] : verdict];
+  if (verdict == "(absent)") {
+    EXPECT_EQ(message["/error/data/code"], trouble->ending) << trouble->script << message;
+    return;
+  }
+  const Document result(message["/result"]);
+  // A cancel can also stop the other partner, or the collecting that follows an exit.
+  const bool was_hit = verdict == "cancelled" || result["/partner/verdict"] == "cancelled";
+  if (may_be_cancelled && was_hit) return;
+  EXPECT_EQ(result.ending() + " " + result["/limits_hit"], trouble->ending) << trouble->script << result;
+  EXPECT_TRUE(may_be_cancelled || result["/error"] == "null") << result;
+  EXPECT_TRUE(std::strstr(trouble->script, "ok") == nullptr || result.out() == "ok") << result;
+}
+
+}  // namespace entomb::test

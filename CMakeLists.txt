@@ -48,7 +48,7 @@ function(add_folders target)
   endforeach()
 endfunction()
 
-# The launcher comes before the sanitizer flags: it is static, and it runs under seccomp in a root without libraries.
+# The launcher has sanitizer flags of its own: it is static, and it runs under seccomp in a root without libraries.
 add_subdirectory(sandbox)
 
 if(ENTOMB_SANITIZE)

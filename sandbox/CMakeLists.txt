@@ -9,7 +9,7 @@ target_include_directories(entomb-launcher SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY
 target_link_libraries(entomb-launcher PRIVATE Boost::headers)
 
 # The launcher is copied at each start and forked twice for each job, so it must be small: with musl it has a tenth of
-# the size that glibc gives it. Of the C++ library it uses only headers, and assertions would need more.
+# the size that glibc gives it. Of the C++ library it uses only headers.
 find_path(MUSL_INCLUDE bits/alltypes.h PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-musl musl REQUIRED)
 find_path(MUSL_LIB musl-gcc.specs PATHS /usr/lib /usr PATH_SUFFIXES ${CMAKE_SYSTEM_PROCESSOR}-linux-musl musl/lib REQUIRED)
 set(header_order ${CMAKE_CXX_IMPLICIT_INCLUDE_DIRECTORIES})
@@ -17,8 +17,14 @@ list(FILTER header_order INCLUDE REGEX "/c\\+\\+/")
 list(APPEND header_order ${MUSL_INCLUDE})
 list(TRANSFORM header_order PREPEND -isystem)
 target_compile_options(entomb-launcher PRIVATE ${header_order} -include ${CMAKE_CURRENT_SOURCE_DIR}/system/musl.hpp -Os
-                       -fno-asynchronous-unwind-tables -fno-exceptions -fno-rtti -fno-threadsafe-statics
-                       -U_GLIBCXX_ASSERTIONS)
+                       -fno-asynchronous-unwind-tables -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+# No sanitizer's runtime works here, so each check traps. The library's assertions stand in for AddressSanitizer: with no
+# heap, they cover the bounds of the arrays, spans and views that the launcher has.
+if(ENTOMB_SANITIZE)
+  target_compile_options(entomb-launcher PRIVATE -fsanitize=undefined -fno-sanitize=vptr -fsanitize-undefined-trap-on-error)
+else()
+  target_compile_options(entomb-launcher PRIVATE -U_GLIBCXX_ASSERTIONS)
+endif()
 target_compile_definitions(entomb-launcher PRIVATE NDEBUG)
 target_link_options(entomb-launcher PRIVATE -static-pie -s -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
 target_link_libraries(entomb-launcher PRIVATE ${MUSL_LIB}/libc.a gcc ${MUSL_LIB}/crtn.o)

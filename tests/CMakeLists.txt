@@ -22,12 +22,15 @@ add_dependencies(entomb_tests entomb_simulation)
 gtest_discover_tests(entomb_simulation DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 
 # In the other lanes the targets are only linted.
-add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL fuzz/targets.cpp)
+add_library(fuzz_targets OBJECT EXCLUDE_FROM_ALL fuzz/targets.cpp fuzz/init_targets.cpp)
 if(ENTOMB_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  add_executable(entomb_fuzz)
+  # The parts of init that read a job's bytes, built here with glibc and AddressSanitizer.
+  set(init ../sandbox/init/witness)
+  add_executable(entomb_fuzz ${init}/attempts.cpp ${init}/clue_book.cpp ../sandbox/runner/missing_path.cpp
+                 ../sandbox/system/system.cpp)
   target_link_libraries(entomb_fuzz PRIVATE fuzz_targets entomb_ring -fsanitize=fuzzer)
   add_dependencies(entomb_tests entomb_fuzz)
-  foreach(target request message policy units glob target head report pieces screen)
+  foreach(target request message policy units glob target head report pieces screen clues image words lookup program)
     add_test(NAME Fuzz.${target} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/run.sh $<TARGET_FILE:entomb_fuzz> ${target})
   endforeach()
 endif()

@@ -1,8 +1,10 @@
 // libFuzzer targets for what Entomb parses itself. $ENTOMB_FUZZ names one. Beyond not crashing, each checks a promise.
 
+#include <cstring>
 #include <map>
 
 #include "core/base/files.hpp"
+#include "core/job/image_ref.hpp"
 #include "core/job/request_json.hpp"
 #include "core/job/result_json.hpp"
 #include "core/net/http_head.hpp"
@@ -12,11 +14,16 @@
 #include "core/text/json_place.hpp"
 #include "core/text/screen_filter.hpp"
 #include "core/text/text.hpp"
+#include "core/text/words.hpp"
 #include "ring/server/message.hpp"
 #include "ring/server/protocol.hpp"
+#include "sandbox/image/image_jobs.hpp"
+#include "sandbox/supervisor/reports/denials.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
 #include "sandbox/supervisor/reports/piece_reader.hpp"
 #include "sandbox/supervisor/reports/report.hpp"
+#include "sandbox/warm/template_job.hpp"
+#include "tests/fuzz/init_targets.hpp"
 
 namespace entomb {
 namespace {
@@ -133,6 +140,51 @@ void fuzz_screen(std::string_view bytes) {
   require(first + in_halves.filter(bytes.substr(bytes.size() / 2)) == shown, "the cut made a difference");
 }
 
+// A kind, a number of two bytes and a text, as one of init's clues. The job has printed the same.
+void fuzz_clues(std::string_view bytes) {
+  if (bytes.size() < 3) return;
+  wire::Report sent{.kind = wire::Report::Kind::clue};
+  std::memcpy(&sent.clue.kind, bytes.data(), 1);
+  std::memcpy(&sent.clue.number, &bytes[1], 2);
+  bytes.substr(3).copy(sent.failed_path.data(), sent.failed_path.size());
+  const auto report = read_report({reinterpret_cast<const char*>(&sent), sizeof sent});
+  if (!report) return;
+  const JobResult result{.err = {std::string(bytes), bytes.size()}};
+  const HostAccess nothing([](HostAccess::Use, const std::string&) { return false; });
+  for (const Denial& denial : rank_denials({{report->clue, report->failed_path}}, {.argv = {"true"}}, result, nothing))
+    require(printable(denial.what) == denial.what && printable(denial.fix) == denial.fix,
+            "a denial is not safe to show");
+}
+
+// A reference; and what a helper printed after it had read a hostile image or module.
+void fuzz_image(std::string_view text) {
+  if (const ImageRef image = ImageRef::parse(text); passed(image.check())) {
+    require(ImageRef::parse(image.text()).text() == image.text(), "a reference has two spellings");
+    require(!image.is_under("docker://example.org/team") || image.kind == ImageRef::Kind::registry, "a path passed");
+    passed(check_stored_name("name", image.usual_name()));
+  }
+  const Output printed{std::string(text), text.size()};
+  const std::string with_config = "digest sha256:" + std::string(64, '0') + "\nconfig " + to_base64(text);
+  passed(read_fetched({.verdict = Verdict::exited, .exit_code = 0, .out = {with_config}}, {}, {}));
+  for (const int code : {0, 1, 3}) {
+    const JobResult helper{.verdict = Verdict::exited, .exit_code = code, .out = printed, .err = printed};
+    passed(read_fetched(helper, {}, {}));
+    passed(read_filled(helper, mebibytes(1)));
+    passed(read_template_outcome(helper));
+  }
+}
+
+void fuzz_words(std::string_view text) {
+  const auto words = split_words(text);
+  std::string escaped;
+  for (const std::string& word : words.value_or(std::vector<std::string>())) {
+    escaped += " '";
+    for (const char byte : word) escaped += byte == '\'' ? std::string("'\\''") : std::string(1, byte);
+    escaped += "'";
+  }
+  require(!words || split_words(escaped) == words, "quoted words do not read back");
+}
+
 }  // namespace
 }  // namespace entomb
 
@@ -141,9 +193,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace entomb;
   static const auto target =
       std::map<std::string, void (*)(std::string_view)>{
-          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy}, {"units", fuzz_units},
-          {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},     {"report", fuzz_report},
-          {"pieces", fuzz_pieces},   {"screen", fuzz_screen}}
+          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy},  {"units", fuzz_units},
+          {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},      {"report", fuzz_report},
+          {"pieces", fuzz_pieces},   {"screen", fuzz_screen},   {"clues", fuzz_clues},    {"image", fuzz_image},
+          {"words", fuzz_words},     {"lookup", fuzz_lookup},   {"program", fuzz_program}}
           .at(std::getenv("ENTOMB_FUZZ"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

@@ -18,6 +18,7 @@ test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs de
 sanitizer_packages=("clang-$clang" "libclang-rt-$clang-dev")
 vm_packages=(qemu-system-x86 busybox-static cpio)
 guest_packages=(mmdebstrap python3-yaml)
+arm64_packages=(mmdebstrap g++-aarch64-linux-gnu qemu-user-static qemu-system-arm)
 lint_packages=("clang-format-$clang" "clang-tidy-$clang" shellcheck)
 bench_packages=(bubblewrap runc)
 

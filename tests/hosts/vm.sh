@@ -9,18 +9,13 @@ source "$(dirname "$0")/qemu.sh"
 pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands|OrdinarySystem|StdinFiles)\..*/user$|Repositories.IsClean.*/user$'}
 [[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)|Residence\.(NoTraceOfPids|NoTraceOfRoute|Counters|EachJob)'
 [[ ${1:-} ]] || pattern+='|WarmTemplates.NoJobChanges.*/user$|ImageRoots.(NoLink|RootOn).*/user$'
-# Too slow under emulation.
-left_out="KilledAsItStarts|StdinStreams"
+[[ ${1:-} ]] || pattern+='|(Partners.(Talk|FilesOf)|Terminals.NeedNone|StdoutArtifact.NoFile|Caches.NoLink|Transfers.NoLink).*/user$'
+[[ ${1:-} ]] || pattern+='|Containment.(HostFile|EveryNamespace).*/(warm|inner_root)$|Seccomp.ClosedCalls.*/inner_root$'
 
-begin_initramfs vm_init.sh virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache \
-  9pnet 9pnet_virtio 9p overlay
-echo "$root" >"$tree/project"
+begin_initramfs vm_init.sh "${sharing_modules[@]}"
 if [[ $pattern == --bench ]]; then
   cp "$root/tests/hosts/guest/vm_bench.sh" "$tree/task"
 else
-  filter=$("$root/build/tests/entomb_tests" --gtest_list_tests | awk '/^[^ ]/ { suite = $1 } /^ / { print suite $1 }' |
-    grep -E "$pattern" | grep -vE "$left_out" | paste -sd:)
-  echo "build/tests/entomb_tests --gtest_color=no --gtest_filter='$filter'" >"$tree/task"
+  write_test_task "$pattern" "$root/build/tests/entomb_tests"
 fi
-share=local,security_model=none,readonly=on,multidevs=remap
-boot -m 2G -virtfs "$share,path=/,mount_tag=host" -virtfs "$share,path=$root,mount_tag=checkout"
+boot_with_shares /

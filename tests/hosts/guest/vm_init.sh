@@ -1,6 +1,6 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
-# PID 1 of the machine that vm.sh boots. It runs the script /task, in the checkout.
+# PID 1 of the machine that vm.sh or arm64.sh boots. It runs the script /task, in the checkout.
 set -e
 /bin/busybox --install -s /bin
 while read -r module; do insmod "$module"; done </modules
@@ -23,6 +23,6 @@ echo '+memory +pids +cpu' >/host/sys/fs/cgroup/cgroup.subtree_control
 ip link set lo up
 cp /bin/busybox /task /host/run/
 # shellcheck disable=SC2016
-exec switch_root /host /bin/sh -c 'echo "vm: Linux $(uname -r)"
-  cd "$0" && /bin/sh /run/task && echo "vm: the tests passed"
-  /run/busybox poweroff -f' "$project"
+exec switch_root /host /bin/sh -c 'echo "$1: Linux $(uname -rm)"
+  cd "$0" && /bin/sh /run/task && echo "$1: the tests passed"
+  /run/busybox poweroff -f' "$project" "$(cat /lane)"

@@ -37,5 +37,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   target_link_options(entomb-thaw PRIVATE -static -nostdlib -Wl,--build-id=none
                       -T${CMAKE_CURRENT_SOURCE_DIR}/warm/thaw/thaw.ld)
 else()
-  add_custom_target(entomb-thaw COMMAND touch entomb-thaw BYPRODUCTS entomb-thaw)
+  file(CONFIGURE OUTPUT no-thaw CONTENT "")
 endif()

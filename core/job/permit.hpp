@@ -24,7 +24,9 @@ struct Permit {
   GitLimits git;
   // Of the quarantine, for all jobs of its principal together. Unset: the whole store.
   std::optional<Size> most_stored;
-  std::optional<Size> most_in_images;        // Likewise, of the store of images and caches.
+  std::optional<Size> most_in_images;  // Likewise, of the store of images and caches.
+  // Its principal's commands may reserve only half of the supervisor's fds, and of its memory for output.
+  bool commands_have_a_share = false;
   std::optional<HostAccess> partner_access;  // Unset: the same as `access`.
 };
 

@@ -242,7 +242,9 @@ Result<Authority::Approved> Authority::approve(const GivenRequest& asked, Reques
                                                const OpenedSandbox* sandbox) const {
   ENTOMB_LET(Approved job, approve_alone(asked, kind, sandbox));
   if (!asked.request.partner) return job;
-  auto partner = approve_alone(asked.partner(), RequestKind::job, nullptr);
+  GivenRequest its_request = asked.partner();
+  its_request.mark(request_field("stdin"));  // The job writes it, so a verb must accept that.
+  auto partner = approve_alone(its_request, RequestKind::job, nullptr);
   if (!partner) return as_partners(partner.error());
   job.request.partner = std::make_shared<const Request>(std::move(partner.value().request));
   job.partner_access = std::move(partner.value().access);

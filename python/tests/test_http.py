@@ -3,6 +3,7 @@ import signal
 import ssl
 import subprocess
 import urllib.request
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -142,6 +143,18 @@ def test_a_bad_or_large_body_is_refused_and_harms_no_other_call(gateway):
     assert "the nearest known is 'argv'" in http("POST /jobs", {"args": ["true"]}).json["error"]["message"]
     assert http("POST /jobs", b'\xef\xbb\xbf{"argv": ["true"]}\r\n').status == 200
     assert http(f"GET /jobs/{nap}").json["state"] == "running"
+
+
+def test_responses_that_are_not_read_count_in_the_callers_share(gateway, tokens):
+    http = gateway(*tokens)
+    box = "/sandboxes/" + http("POST /sandboxes", {}, ANN).json["id"]
+    http(f"POST {box}/commands", {"argv": sh("yes | head -c 63M >f")}, ANN)
+    with ExitStack() as stack:
+        connections = (stack.enter_context(closing(http.send(f"GET {box}/files/f", None, ANN))) for _ in range(17))
+        responses = [stack.enter_context(connection.getresponse()) for connection in connections]
+        assert [response.status for response in responses] == [200] * 16 + [429]
+        assert http("POST /jobs", {"argv": ["true"]}, BOB).status == 200
+        assert responses[0].read() == b"y\n" * (63 << 19)
 
 
 def test_it_serves_tls_and_ends_its_jobs_when_it_stops(gateway, fence, tokens):

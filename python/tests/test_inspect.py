@@ -70,7 +70,9 @@ async def test_a_sample_runs_on_an_image_as_root_through_a_server(folder, serve)
     (folder / "root/bin/busybox").chmod(0o755)
     for name in ("sh", "cat", "tee", "mkdir", "id"):
         (folder / "root/bin" / name).symlink_to("busybox")
-    server = serve()
+    server = serve(
+        policy=f'principals.me = {{ uid = 0, argv = true, root = true, max_open = 1, images = ["{folder}"] }}'
+    )
     async with sample(EntombConfig(image=str(folder / "root"), user="root", socket=str(server.socket))) as sandbox:
         await sandbox.write_file("/etc/app/conf", "x=1")
         assert await sandbox.read_file("/etc/app/conf") == "x=1"

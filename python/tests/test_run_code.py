@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import sandbox_fusion
 from sandbox_fusion import RunCodeRequest
 
-from support import PROGRAM
+from support import PROGRAM, eventually
 
 DOUBLERS = {
     "python": "print(2 * int(input()))",
@@ -75,12 +75,23 @@ def test_a_source_is_compiled_once_for_each_principal(gateway, serve, folder):
     assert run(url, "python", "import sys; print('heapq' in sys.modules)").run_result.stdout == "True\n"
 
 
+def test_a_caller_that_hangs_up_leaves_no_fetched_file(gateway, fence):
+    http = gateway()
+    asked = {"language": "bash", "code": "echo x >f; sleep 999", "fetch_files": ["f"], "run_timeout": 600}
+    connection = http.send("POST /run_code", asked)
+    assert eventually(lambda: fence.named("sleep"))
+    connection.close()
+    assert eventually(lambda: b"discarded" in subprocess.check_output([PROGRAM, "artifacts"]))
+
+
 def test_languages_are_data(gateway, folder):
     (folder / "languages.toml").write_text("""
         awk = { source = "a.awk", run.argv = ["awk", "-f", "a.awk"] }
+        denied = { source = "a", run = { argv = ["true"], limits.memory = "3GiB" } }
+        large = { source = "a", run = { argv = ["true"], limits.memory = "3GiB" }, unrestricted = true }
         cobol = { source = "a.cob", run.argv = ["no-such-cobol"] }""")
     http = gateway("--languages", "languages.toml")
-    assert http("GET /languages").json == ["awk"]
+    assert http("GET /languages").json == ["awk", "large"]
     assert (
         http("POST /run_code", {"language": "awk", "code": "BEGIN { print 7 }"}).json["run_result"]["stdout"] == "7\n"
     )

@@ -80,6 +80,26 @@ void Supervisor::submit(Submission submission, JobHooks hooks) {
 }
 
 // A command cannot wait for room, since what holds the room may be waiting for the command.
+Result<> Supervisor::admit_command(Entry& entry, const Permit& permit) {
+  const Request& request = entry.command->request();
+  ENTOMB_TRY(check_needs(entry, request));
+  if (!free_.covers(entry.needs))
+    return make_error(ErrorCode::queue_full, "the supervisor is out of file descriptors or of memory for output")
+        .with_fix("try again later");
+  const auto [own, is_first] = taken_by_commands_.try_emplace(request.principal);
+  Budget wanted = own->second;
+  wanted.give(entry.needs);
+  if (permit.commands_have_a_share && !is_first && !Budget{0, whole_.fds / 2, whole_.output_bytes / 2}.covers(wanted))
+    return make_error(ErrorCode::queue_full, "this principal's commands have their share of the supervisor")
+        .with_fix("let some end, or lower their limits.output");
+  own->second = wanted;
+  pool_->hurry_departures();
+  entry.share = request.principal;
+  entry.taken = entry.needs;
+  free_.take(entry.taken);
+  return success();
+}
+
 void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec spec) {
   const std::string id = submission.identity.id;
   const std::string sandbox_id = submission.sandbox;
@@ -87,14 +107,7 @@ void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec 
   entry.needs = Budget::needed_by(*submission.request, RequestKind::command, submission.may_need_pipe());
   hooks.on_admission = [this, &entry, ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
     if (ask) ENTOMB_TRY(ask(permit));
-    ENTOMB_TRY(check_needs(entry, entry.command->request()));
-    if (!free_.covers(entry.needs))
-      return make_error(ErrorCode::queue_full, "the supervisor is out of file descriptors or of memory for output")
-          .with_fix("try again later");
-    pool_->hurry_departures();
-    entry.taken = entry.needs;
-    free_.take(entry.taken);
-    return success();
+    return admit_command(entry, permit);
   };
   entry.command = std::make_unique<Command>(*services_, std::move(submission), std::move(hooks), std::move(spec));
   Command& command = *entry.command;
@@ -296,6 +309,11 @@ void Supervisor::finished(const std::string& id) {
   Entry& entry = finished_.emplace_back(std::move(entries_.extract(id).mapped()));
   leave_queue(entry);
   free_.give(entry.taken);
+  if (entry.command && entry.taken.fds > 0) {
+    Budget& own = taken_by_commands_.at(entry.share);
+    own.take(entry.taken);
+    if (own.fds == 0) taken_by_commands_.erase(entry.share);
+  }
   if (entry.sandbox && !entry.sandbox->is_job()) {
     --open_sandboxes_;
     fds_of_open_sandboxes_ -= entry.needs.fds;

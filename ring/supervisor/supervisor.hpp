@@ -101,6 +101,7 @@ class Supervisor final : Helpers {
   Command* find_command(const std::string& id);
   void admit();
   void note_start(Entry& entry);
+  Result<> admit_command(Entry& entry, const Permit& permit);
   void leave_queue(Entry& entry);
   void finished(const std::string& id);
   void deliver_soon();
@@ -118,6 +119,7 @@ class Supervisor final : Helpers {
   std::optional<JobServices> services_;
   Budget whole_;
   Budget free_;
+  std::map<std::string, Budget> taken_by_commands_;  // By principal.
   size_t fds_of_open_sandboxes_ = 0;
   size_t open_sandboxes_ = 0;
   bool closing_ = false;

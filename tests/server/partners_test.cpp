@@ -82,4 +82,20 @@ TEST_P(Partners, PolicyJudgesEachAndACancelEndsBoth) {
   EXPECT_EQ(sleepers(), 0U);
 }
 
+TEST_P(Partners, FeedOnlyAVerbThatAcceptsStdin) {
+  serve({"--policy", write("policy.toml", R"(verbs.closed.argv = ["sh"]
+verbs.open = { argv = ["sh"], accepts = ["stdin"] }
+[principals.own]
+argv = true
+partner = true
+verbs = ["*"]
+uid = )" + std::to_string(user()))});
+  const auto feed = [&](const std::string& verb) {
+    const std::string partner = write("partner.json", R"({"verb": ")" + verb + R"("})");
+    return Document(client({"run", "--json", "--partner", partner, "--", "echo", "exit 7"}).out);
+  };
+  EXPECT_EQ(feed("open")["/partner/exit_code"], "7");
+  EXPECT_THAT(feed("closed").message(), HasSubstr("does not accept the caller's stdin"));
+}
+
 }  // namespace entomb::test

@@ -1,4 +1,5 @@
 // Who may hold an open sandbox, and do what in it.
+#include "core/text/text.hpp"
 #include "tests/server/sandbox_test.hpp"
 
 namespace entomb::test {
@@ -149,6 +150,21 @@ TEST_P(SandboxGrants, EveryCommandPutAndGetIsAudited) {
   EXPECT_THAT(trail({"--job", box}, "/detail"),
               AllOf(HasSubstr("policy.toml"), HasSubstr("tool/word"), HasSubstr(command), HasSubstr("echo hello")));
   EXPECT_EQ(trail({"--job", command}), "submitted started ended");
+}
+
+TEST_P(SandboxGrants, OnePrincipalsCommandsLeaveRoomForOthers) {
+  stop();
+  serve({"--policy", "policy.toml", "--output-memory", "8MiB"});
+  caller = agent;
+  open();
+  const Words nap{"exec", "--detach", "--", "sleep", "999"};
+  const std::string first(trim(on_box(nap).out));
+  on_box(nap);
+  ASSERT_TRUE(eventually([&] { return sleepers() == 2; }));
+  EXPECT_THAT(exec("true").message(), HasSubstr("have their share"));
+  EXPECT_EQ(client({"run", "--verb", "count"}, bot).out, "1\n");
+  client({"cancel", first}, agent);
+  EXPECT_EQ(exec("true").ending(), "exited 0");
 }
 
 }  // namespace entomb::test

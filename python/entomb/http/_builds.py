@@ -3,9 +3,10 @@
 import asyncio
 import hashlib
 from collections import OrderedDict, defaultdict
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from typing import Any
 
 from .. import EntombError, Result, Supervisor
 from .._json import Document, encode
@@ -13,6 +14,8 @@ from .._json import Document, encode
 # Of each principal. Past either, the build that was used longest ago goes.
 _MOST_BUILDS = 1024
 _MOST_BYTES = 512 << 20
+
+Run = Callable[[Document], Coroutine[Any, Any, Result]]
 
 
 @dataclass
@@ -31,16 +34,16 @@ class Builds:
     def __init__(self, supervisor: Supervisor) -> None:
         self._supervisor = supervisor
         self._kept: defaultdict[str, OrderedDict[bytes, _Build]] = defaultdict(OrderedDict)
-        self._removals: set[asyncio.Task[None]] = set()
+        self._removals: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
-    async def use(self, request: Document, *, stale: Result | None = None) -> AsyncIterator[Result]:
+    async def use(self, principal: str, request: Document, run: Run, stale: Result | None) -> AsyncIterator[Result]:
         """The result of the request, whose files last through the block. It is built anew if it would be `stale`."""
-        kept, key = self._kept[request["principal"]], hashlib.sha256(encode(request)).digest()
+        kept, key = self._kept[principal], hashlib.sha256(encode(request)).digest()
         if stale and key in kept and kept[key].result is stale:
             self._remove(kept.pop(key))
         if key not in kept:
-            kept[key] = _Build(asyncio.create_task(self._supervisor.run(request)))
+            kept[key] = _Build(asyncio.create_task(run(request)))
         build = kept[key]
         kept.move_to_end(key)
         build.users += 1
@@ -60,7 +63,7 @@ class Builds:
         for kept in self._kept.values():
             while kept:
                 self._remove(kept.popitem()[1])
-        await asyncio.gather(*self._removals)
+        await asyncio.gather(*self._removals, return_exceptions=True)
 
     def _make_room(self, kept: OrderedDict[bytes, _Build]) -> None:
         size = sum(build.size for build in kept.values())
@@ -72,11 +75,10 @@ class Builds:
                 self._remove(kept.pop(key))
 
     def _remove(self, build: _Build) -> None:
-        build.task.cancel()
-        if build.result:
-            removal = asyncio.create_task(self._discard(build.result))
-            self._removals.add(removal)
-            removal.add_done_callback(self._removals.discard)
+        build.task.cancel()  # One that is under way then discards its own files.
+        removal = asyncio.create_task(self._discard(build.result)) if build.result else build.task
+        self._removals.add(removal)
+        removal.add_done_callback(self._removals.discard)
 
     async def _discard(self, result: Result) -> None:
         with suppress(EntombError):  # Its files have expired, or will.

@@ -1,16 +1,23 @@
 """One HTTP request's way to the supervisor, and its share of the gateway."""
 
-from dataclasses import dataclass
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
 
-from .. import EntombError, Supervisor
+from .. import EntombError, Result, Supervisor
 from .._connection import Call, Connection
+from .._following import run_tied, submit
 from .._json import Document
+from .._waiting import outlast
 
 MOST_REQUESTS = 1024
 MOST_HELD_BYTES = 1 << 30
+# Every principal's answers come over one connection, in order. So none may have many large ones on the way.
+_MOST_CALLS = 8
 
 
 @dataclass
@@ -19,6 +26,8 @@ class Share:
 
     requests: int = 0
     held_bytes: int = 0
+    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_CALLS))
+    waits: dict[str, Call] = field(default_factory=dict)  # By job. All who wait for one job share a call.
 
 
 class Caller:
@@ -46,24 +55,61 @@ class Caller:
         self._held_bytes += size
 
     def release(self) -> None:
-        self._share.held_bytes -= self._held_bytes
-        self._held_bytes = 0
-        # The supervisor goes on working for a wait that was given up, so that keeps its place until the job has ended.
+        # The supervisor goes on working for a wait that was given up, so that keeps its share until the job has ended.
         if self._waiting and not self._waiting.ended.done():
             self._waiting.ended.add_done_callback(lambda _: self.release())
         else:
+            self._share.held_bytes -= self._held_bytes
             self._share.requests -= 1
+
+    def reply(self, document: Document) -> Response:
+        """It counts in the share until the caller has read it."""
+        self.hold(0)
+        response = JSONResponse(document)
+        self._share.held_bytes += len(response.body)  # A result that exists is not refused, but the next request is.
+        self._held_bytes += len(response.body)
+        return response
 
     def params(self, **own: Any) -> Document:
         """As a guest it has few grants, even if the supervisor has no policy."""
-        return own | {"as": self.principal, "guest": True}
+        return {"guest": True} | own | {"as": self.principal}
 
     async def connection(self) -> Connection:
         return await self.supervisor._connection()
 
     async def call(self, method: str, **params: Any) -> Document:
-        return await (await self.connection()).start(method, self.params(**params)).answer()
+        """It keeps its turn until it is answered, even if the caller has left."""
+        turns = self._share.calls
+        await turns.acquire()
+        try:
+            call = (await self.connection()).start(method, self.params(**params))
+        except BaseException:
+            turns.release()
+            raise
+        call.ended.add_done_callback(lambda _: turns.release())
+        return await call.answer()
 
     async def start_waiting(self, job: str) -> Call:
-        self._waiting = (await self.connection()).start("wait", self.params(id=job))
+        connection, waits = await self.connection(), self._share.waits
+        if job not in waits:
+            waits[job] = connection.start("wait", self.params(id=job))
+            waits[job].ended.add_done_callback(lambda _: waits.pop(job))
+        self._waiting = waits[job]
         return self._waiting
+
+    async def run(self, request: Document, *, guest: bool) -> Result:
+        """For a job whose id the caller never learns. If this is cancelled, the job leaves no files."""
+        connection, params = await self.connection(), self.params(request=request, detach=False, guest=guest)
+        if not request.get("collect"):
+            outcome = await run_tied(connection, "run", params, None, None)
+            if isinstance(outcome, EntombError):
+                raise outcome
+            return outcome
+        job = self.params(id=(await submit(connection, "submit", params))["id"], guest=guest)
+        try:
+            return Result.from_json(await connection.start("wait", job).answer())
+        except asyncio.CancelledError:
+            with suppress(EntombError, asyncio.CancelledError):
+                await outlast(connection.start("cancel", job).ended)
+            connection.tell("discard", job)
+            raise

@@ -14,6 +14,7 @@ from ._tokens import Tokens
 MOST_FILE_BYTES = 64 << 20
 _MOST_JSON_BYTES = 16 << 20
 _BODY_SECONDS = 300
+_SLICE_BYTES = 256 << 10
 _PUBLIC_PATHS = ("/docs", "/openapi.json")
 _LOOPBACK_HOST = re.compile(rb"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 
@@ -61,7 +62,7 @@ class Gate:
     async def _serve_until_hang_up(self, scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
         unread: asyncio.Queue[Message] = asyncio.Queue()
         unread.put_nowait({"type": "http.request", "body": body})
-        serving = asyncio.ensure_future(self._app(scope, unread.get, send))
+        serving = asyncio.ensure_future(self._app(scope, unread.get, _in_slices(send)))
         # With the body read, the next message comes when the caller has left, or when the response is complete.
         leaving = asyncio.ensure_future(receive())
         leaving.add_done_callback(lambda _: serving.cancel())
@@ -71,6 +72,19 @@ class Gate:
             leaving.cancel()
         if not serving.cancelled():
             serving.result()
+
+
+def _in_slices(send: Send) -> Send:
+    """The server buffers whatever it is sent at once. In slices, a large response lasts until it has been read."""
+
+    async def send_slices(message: Message) -> None:
+        body = message.get("body", b"")
+        for start in range(0, len(body) - _SLICE_BYTES, _SLICE_BYTES):
+            await send({**message, "body": body[start : start + _SLICE_BYTES], "more_body": True})
+        last_start = max(len(body) - 1, 0) // _SLICE_BYTES * _SLICE_BYTES
+        await send({**message, "body": body[last_start:]} if last_start else message)
+
+    return send_slices
 
 
 async def _read_body(scope: Scope, receive: Receive, caller: Caller) -> bytes | None:

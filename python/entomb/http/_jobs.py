@@ -43,7 +43,7 @@ async def start(request: Request, wait: bool, stream: bool, sandbox: str | None 
         outcome = await run_tied(connection, "exec" if sandbox else "run", params, None, None)
         if isinstance(outcome, EntombError):
             raise outcome
-        return JSONResponse(outcome.to_json())
+        return caller.reply(outcome.to_json())
 
     async def submit_it() -> Document:
         return await submit(connection, *(("exec", params | {"wait": False}) if sandbox else ("submit", params)))
@@ -77,14 +77,17 @@ async def observe_job(request: Request, job: str, wait: bool = False) -> Respons
     """A summary or, once the job is done, its result. With `wait=true` it waits for that."""
     caller = Caller.of(request)
     if wait:
-        return JSONResponse({"state": "done"} | await (await caller.start_waiting(job)).answer())
-    return JSONResponse(await caller.call("observe", id=job))
+        return caller.reply({"state": "done"} | await (await caller.start_waiting(job)).answer())
+    return caller.reply(await caller.call("observe", id=job))
 
 
 @router.delete("/jobs/{job}")
 async def cancel_job(request: Request, job: str) -> Response:
     """Gives the result, once every process is dead."""
-    return JSONResponse(await Caller.of(request).call("cancel", id=job))
+    caller = Caller.of(request)
+    ending = await caller.start_waiting(job)
+    (await caller.connection()).tell("cancel", caller.params(id=job))
+    return caller.reply(await ending.answer())
 
 
 @router.get("/jobs/{job}/output")
@@ -126,7 +129,9 @@ async def _write_output(caller: Caller, job: str, write: Write) -> None:
     async with aclosing(follow(caller.connection, caller.params(id=job))) as chunks:
         async for chunk in chunks:
             await write(_line({"output": {"stream": chunk.stream, "dropped": chunk.dropped, **put_bytes(chunk.data)}}))
-    await write(_line({"result": await ending.answer()}))
+    last = _line({"result": await ending.answer()})
+    caller.hold(len(last))
+    await write(last)
 
 
 def _line(document: Document) -> bytes:

@@ -22,6 +22,8 @@ class Language(BaseModel, extra="forbid"):
     both: dict[str, Any] = {}
     most_memory_mb: int = Field(2048, gt=0)
     """A caller that asks for more gets this."""
+    unrestricted: bool = False
+    """Without a policy, its jobs have the operator's rights, and not a guest's."""
 
     def request(self, step: Step, added: Document) -> Document:
         """From `both`, the step and `added`. Their tables are merged, and their lists joined."""

@@ -1,7 +1,6 @@
-"""Runs a piece of code in a language of the operator's.
+"""Runs a piece of code in one of the operator's languages.
 
-These requests are the operator's too, and so not a guest's. The caller gives only bytes, names in the workspace, and
-limits within bounds.
+The caller gives only bytes, names in the workspace, and limits within bounds.
 """
 
 import asyncio
@@ -10,7 +9,6 @@ import posixpath
 import re
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import JSONResponse
 from pydantic import ValidationError
 
 from .. import EntombError, Result
@@ -37,8 +35,9 @@ async def run_code(request: Request) -> Response:
     languages: dict[str, Language] = request.app.state.languages
     if asked.language not in languages:
         raise EntombError("invalid_request", f"language: must be one of {', '.join(languages)}")
-    attempt = _Attempt(Caller.of(request), languages[asked.language], asked)
-    return JSONResponse(await attempt.build_and_run(request.app.state.builds))
+    caller = Caller.of(request)
+    attempt = _Attempt(caller, languages[asked.language], asked)
+    return caller.reply(await attempt.build_and_run(request.app.state.builds))
 
 
 @router.get("/languages")
@@ -48,9 +47,14 @@ async def list_languages(request: Request) -> list[str]:
     languages: dict[str, Language] = request.app.state.languages
 
     async def is_there(language: Language) -> bool:
-        first = language.request(language.build or language.run, {"principal": caller.principal})
+        first = language.request(language.build or language.run, {})
         probe = {"argv": ["/bin/sh", "-c", 'command -v "$0"', first["argv"][0]], "warm": None, "collect": None}
-        return (await caller.supervisor.run(first | probe)).ok
+        try:
+            return (await caller.run(first | probe, guest=not language.unrestricted)).ok
+        except EntombError as error:
+            if error.code != "denied":
+                raise
+            return False
 
     found = await asyncio.gather(*map(is_there, languages.values()))
     return [name for name, is_found in zip(languages, found, strict=True) if is_found]
@@ -68,8 +72,8 @@ class _Attempt:
         if self._language.build is None:
             return await self._answer(None, self._checked(await self._run([])))
         added = {"inputs": self._inputs, "limits": {"wall": self._asked.compile_timeout, "grace": 0}}
-        request = self._language.request(self._language.build, added | {"principal": self._caller.principal})
-        async with builds.use(request, stale=stale) as build:
+        request = self._language.request(self._language.build, added)
+        async with builds.use(self._caller.principal, request, self._start, stale) as build:
             if not self._checked(build).ok:
                 return answer(build, None, {})
             run = await self._run([{"job": build.id, "artifact": f.id, "to": f.path} for f in build.artifacts])
@@ -86,13 +90,15 @@ class _Attempt:
         if asked.fetch_files:
             limits["artifacts"] = _MOST_FETCHED
         added = {
-            "principal": self._caller.principal,
             "inputs": self._inputs + built,
             "stdin": None if asked.stdin is None else {"text": asked.stdin},
             "collect": [re.sub(r"[*?[\\]", r"\\\g<0>", path) for path in asked.fetch_files],
             "limits": limits,
         }
-        return await self._caller.supervisor.run(self._language.request(self._language.run, added))
+        return await self._start(self._language.request(self._language.run, added))
+
+    async def _start(self, request: Document) -> Result:
+        return await self._caller.run(request, guest=not self._language.unrestricted)
 
     def _checked(self, result: Result) -> Result:
         """Raises what is wrong with the request, or with the room for it."""

@@ -66,4 +66,5 @@ async def read_file(request: Request, sandbox: str, path: str) -> Response:
 @router.delete("/{sandbox}")
 async def close_sandbox(request: Request, sandbox: str) -> Response:
     """Ends the sandbox, collects its files, and gives its result."""
-    return JSONResponse(await Caller.of(request).call("close", id=sandbox))
+    caller = Caller.of(request)
+    return caller.reply(await caller.call("close", id=sandbox))

@@ -39,6 +39,7 @@ class EntombSandbox(SandboxEnvironment):
         super().__init__()
         self.box = box
         self._config = config
+        self._may_raise_output = "output" not in config.limits
         self._users = ("root", "0") if config.user in ("root", "0") else ("job", "1000")
 
     @classmethod
@@ -103,9 +104,16 @@ class EntombSandbox(SandboxEnvironment):
         if cwd and not posixpath.isabs(cwd):
             here = await self._run(Request(["/bin/sh", "-c", "pwd"]), user)
             cwd = posixpath.join(here.stdout.removesuffix("\n"), cwd)
-        output = None if "output" in self._config.limits else SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE
-        limits = Limits(wall=timeout or None, output=output)
-        return await self._run(Request(cmd, stdin=_as_stdin(input), cwd=cwd or None, env=env, limits=limits), user)
+        request = Request(cmd, stdin=_as_stdin(input), cwd=cwd or None, env=env, limits=Limits(wall=timeout or None))
+        if self._may_raise_output:
+            limits = Limits(wall=timeout or None, output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE)
+            try:
+                return await self._run(replace(request, limits=limits), user)
+            except SandboxUnavailableError as error:
+                if "limits.output" not in str(error):
+                    raise
+                self._may_raise_output = False  # A server's policy allows less.
+        return await self._run(request, user)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         check_file_command(await self._run(_file_command(_WRITE, file, contents), user), file)
@@ -139,8 +147,7 @@ class EntombSandbox(SandboxEnvironment):
             raise SandboxUnavailableError(error.message) from None
         if on_output:
             result = replace(result, stdout=Output())  # Nothing is missing from what was streamed.
-        limit = self._config.limits.get("output", SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR)
-        return exec_result(result, str(limit))
+        return exec_result(result)
 
 
 def _file_command(script: str, file: str, contents: str | bytes | None = None) -> Request:

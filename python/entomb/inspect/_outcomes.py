@@ -14,12 +14,13 @@ _KILLED = 128 + signal.SIGKILL
 _STATUS_OF_ERRORS = {"not_found": 127, "cwd_failed": 1, "invalid_request": 1}
 
 
-def exec_result(result: Result, output_limit: str) -> ExecResult[str]:
+def exec_result(result: Result) -> ExecResult[str]:
     out, err = result.stdout.text, result.stderr.text
     if result.verdict == "wall_limit":
         raise SandboxTimeoutError("the command timed out", truncated_output=out + err, reason="command")
     if result.stdout.dropped or result.stderr.dropped:
-        raise OutputLimitExceededError(output_limit, truncated_output=out + err)
+        kept = max(len(result.stdout.data), len(result.stderr.data))
+        raise OutputLimitExceededError(f"{kept / (1 << 20):g} MiB", truncated_output=out + err)
     if result.verdict in ("memory_limit", "cpu_limit"):
         return ExecResult(False, _KILLED, out, f"{err}Killed: it passed its {result.verdict.replace('_', ' ')}\n")
     if result.exit_code is not None:

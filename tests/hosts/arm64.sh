@@ -34,7 +34,7 @@ unpack_debian() {
 cmake -S "$root" -B "$work/build" -G Ninja --log-level=WARNING -DENTOMB_DEVELOP=ON -DCMAKE_SYSTEM_NAME=Linux \
   -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_SYSROOT="$guest" \
   -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64-static;-L;$guest" \
-  -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY
+  -DCMAKE_FIND_ROOT_PATH_MODE_PROGRAM=NEVER -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY
 cmake --build "$work/build" --parallel "$(nproc)" --target entomb_tests
 
 emulator=(qemu-system-aarch64 -machine virt -cpu cortex-a72)

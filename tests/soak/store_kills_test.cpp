@@ -122,13 +122,18 @@ TEST_P(StoreKills, DuringACachesPublication) {
        [&](const std::string&) { return run_served({"--cache", "c:/data:ro"}, read_files); }});
 }
 
-// Each mark needs a template of its own. One that could not be made leaves the next job to start cold.
+// Each mark needs a template of its own. If it could not be made, the next job starts cold. But a kill during the
+// imports looks like a module's own fault, and the same request is then refused for a few seconds.
 TEST_P(StoreKills, WhileATemplateIsMade) {
   const auto job = [](const std::string& mark) {
     return Words{"run",  "--json", "--env",   "MARK=" + mark, "--warm-python",
                  "json", "--",     "python3", "-c",           "import os; print(os.environ['MARK'])"};
   };
-  strike({job, [&](const std::string& mark) { return Document(client(job(mark)).out); }});
+  strike({job, [&](const std::string& mark) {
+            Document result("{}");
+            eventually([&] { return (result = Document(client(job(mark)).out)).ending() != "refused warm_failed"; });
+            return result;
+          }});
 }
 
 }  // namespace entomb::test

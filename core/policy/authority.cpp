@@ -281,7 +281,7 @@ Result<Authority::Approved> Authority::approve_alone(const GivenRequest& asked, 
 
 Result<> check_paths(Authority::Approved& approved) {
   const auto partner = std::exchange(approved.request.partner, {});
-  const Result<> of_job = check_own_paths(approved.request, approved.access);
+  Result<> of_job = check_own_paths(approved.request, approved.access);
   approved.request.partner = partner;
   if (!of_job || !partner) return of_job;
   Request copy = *partner;

@@ -110,9 +110,9 @@ struct MixedLoad : WithImages<ServerTest> {
     EXPECT_THAT(verdicts, SizeIs(8));
     for (const auto& [verdict, count] : verdicts) std::cout << verdict << ": " << count << "\n";
     std::ranges::sort(waits_ns);
-    const auto wait_ms = [&](double share) { return waits_ns.at(share * (waits_ns.size() - 1)) / 1'000'000; };
+    const auto wait_ms = [&](size_t percent) { return waits_ns.at(percent * (waits_ns.size() - 1) / 100) / 1'000'000; };
     std::cout << formatted("{} jobs beside a burst started after: median {} ms, 99th percentile {} ms, at most {} ms\n",
-                           waits_ns.size(), wait_ms(0.5), wait_ms(0.99), wait_ms(1));
+                           waits_ns.size(), wait_ms(50), wait_ms(99), wait_ms(100));
   }
 
   std::deque<Tenant> tenants;

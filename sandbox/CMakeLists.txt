@@ -19,14 +19,16 @@ list(TRANSFORM header_order PREPEND -isystem)
 target_compile_options(entomb-launcher PRIVATE ${header_order} -include ${CMAKE_CURRENT_SOURCE_DIR}/system/musl.hpp -Os
                        -fno-asynchronous-unwind-tables -fno-exceptions -fno-rtti -fno-threadsafe-statics)
 # No sanitizer's runtime works here, so each check traps. The library's assertions stand in for AddressSanitizer: with no
-# heap, they cover the bounds of the arrays, spans and views that the launcher has.
+# heap, they cover the bounds of the arrays, spans and views that the launcher has. A trap shows as a lost job; the
+# kernel's log has its offset, for addr2line.
 if(ENTOMB_SANITIZE)
   target_compile_options(entomb-launcher PRIVATE -fsanitize=undefined -fno-sanitize=vptr -fsanitize-undefined-trap-on-error)
 else()
   target_compile_options(entomb-launcher PRIVATE -U_GLIBCXX_ASSERTIONS)
+  target_link_options(entomb-launcher PRIVATE -s)
 endif()
 target_compile_definitions(entomb-launcher PRIVATE NDEBUG)
-target_link_options(entomb-launcher PRIVATE -static-pie -s -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
+target_link_options(entomb-launcher PRIVATE -static-pie -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
 target_link_libraries(entomb-launcher PRIVATE ${MUSL_LIB}/libc.a gcc ${MUSL_LIB}/crtn.o)
 
 # The code at the start of a warm template's image. On another processor it is empty, and Python always starts cold.

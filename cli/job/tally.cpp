@@ -7,6 +7,7 @@ namespace entomb::cli {
 
 void Tally::add(const JobResult& result, uint64_t line) {
   ++total_;
+  if (!result.key.empty() && result.ended_ns != 0 && result.ended_ns < start_ns_) ++from_records_;
   ++(result.succeeded() ? succeeded_ : failures_[result.verdict]);
   if (result.succeeded() || line > first_failed_line_) return;
   first_failed_line_ = line;
@@ -24,6 +25,7 @@ std::string Tally::summary() const {
   for (const auto& [verdict, count] : failures_) {
     text += formatted(", {} {}", count, verdict == Verdict::exited ? "failed" : name_of(verdict));
   }
+  if (from_records_ > 0) text += formatted(" ({} from earlier records, not run again)", from_records_);
   return failures_.empty() ? text : formatted("{}; first on line {}{}", text, first_failed_line_, first_error_);
 }
 

@@ -35,7 +35,8 @@ namespace {
 
 void list_denials(const std::vector<Denial>& denials, std::vector<std::string>& lines) {
   constexpr size_t most_listed = 10;
-  if (denials.empty()) lines.emplace_back("the sandbox kept nothing from the job");
+  if (denials.empty())
+    lines.emplace_back("nothing was denied: the job asked for no path, call or host that the sandbox hides");
   for (const auto& [kind, what, count, fix] : std::span(denials).first(std::min(denials.size(), most_listed)))
     lines.push_back(
         printable(formatted("denied {} {}{}: {}", kind, what, count > 1 ? formatted(" ({} times)", count) : "", fix)));

@@ -31,6 +31,12 @@ TEST_P(Retried, OnlyWhatIsNamedRunsAgainAndEachAttemptStays) {
   EXPECT_EQ(wait(attempts[1]["/id"]).ending() + wait(attempts[1]["/id"])["/key"], "cancelledlate");
 }
 
+TEST_P(Retried, SummarySaysWhatDidNotRunAgain) {
+  const Words words{"batch", "--state", "state", write("lines", request_line("true", R"("key": "k")"))};
+  EXPECT_THAT(entomb(words).err, EndsWith(": 1 succeeded\n"));
+  EXPECT_THAT(entomb(words).err, EndsWith(": 1 succeeded (1 from earlier records, not run again)\n"));
+}
+
 TEST_P(Retried, ThroughAServer) {
   serve();
   const std::string line = request_line("true", R"("key": "k", "mounts": [{"from": "late"}])");

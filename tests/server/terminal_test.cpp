@@ -82,7 +82,7 @@ TEST_P(Terminals, SoHasOneThroughAServerAndInAnOpenSandbox) {
 
 TEST_P(Terminals, VimLessAndPythonWork) {
   sit_down();
-  enter("./entomb run -it --collect note --adopt-to out -- sh -c 'vi note; seq 999 | less; python3'");
+  enter("./entomb run -it --collect note --adopt-to out -- sh -c 'vi note; seq 999 | less; python3'; echo status $?");
   expect("~\n~");
   press("i héllo Escape");
   enter(":wq");
@@ -96,7 +96,7 @@ TEST_P(Terminals, VimLessAndPythonWork) {
   press("Up");
   expect("42\n>>> 6 * 7");
   press("C-u C-d");
-  expect("adopted 1 file");
+  expect("status 0");
   EXPECT_EQ(read("out/note"), "héllo\n");
 }
 

@@ -22,7 +22,19 @@ class Line {
          params + "}\n");
   }
   // Empty at the end.
-  [[nodiscard]] std::string next_text() const { return line_from(socket_); }
+  // It peeks first, so as to take nothing beyond the line.
+  [[nodiscard]] std::string next_text() const {
+    std::string text;
+    std::array<char, 4096> block;
+    for (ssize_t size = 0; (size = ::recv(socket_.get(), block.data(), block.size(), MSG_PEEK)) > 0;) {
+      const size_t end = std::string_view(block.data(), size).find('\n');
+      const bool is_whole = end != std::string_view::npos;
+      text.append(block.data(), is_whole ? end : size);
+      require(::recv(socket_.get(), block.data(), is_whole ? end + 1 : size, 0) > 0, "recv");
+      if (is_whole) break;
+    }
+    return text;
+  }
   [[nodiscard]] Document next() const { return Document(next_text()); }
   // Reads and drops this many lines, however long, and returns their bytes. Nothing may follow them.
   [[nodiscard]] uint64_t skip_lines(size_t count) const {

@@ -32,7 +32,7 @@ constexpr Trouble usual_work[] = {
     {Trouble::Way::job, "[ ! -e /mark ] && : >/mark && printf ok", R"("image": "base", "user": "root")", "exited 0 []", 1},
     {Trouble::Way::job, "echo >/cache/f && printf ok", R"("caches": [{"name": "c", "to": "/cache"}])", "exited 0 []", 0.02},
     {Trouble::Way::python, "import sys; sys.modules['colorsys']; print(end='ok')", R"("warm": {"python": ["colorsys"]})", "exited 0 []", 3},
-    {Trouble::Way::command, "printf ok", "", "exited 0 []", 60},
+    {Trouble::Way::command, "printf ok", "", "exited 0 []", 120},
     {Trouble::Way::command, "kill -9 $$", "", "signaled SIGKILL []", 5},
     {Trouble::Way::command, "sleep 0.02 & printf ok", "", "exited 0 []", 2},
     {Trouble::Way::command, "setsid sleep 999 & exec sleep 999", R"("limits": {"wall": "10ms"})", R"(wall_limit ["wall"])", 2},

@@ -127,8 +127,13 @@ TEST_P(Terminals, UsersTerminalIsRestoredAfterTheKeysAndAfterAKill) {
 TEST_P(Terminals, NeedNoneOutside) {
   const Document result = job("stty size; echo $TERM >/dev/tty; seq 20000 >&2", {"-t"});
   EXPECT_THAT(result.out(), AllOf(StartsWith("24 80\r\nxterm-256color\r\n1\r\n"), EndsWith("\n20000\r\n")));
-  EXPECT_EQ(outside("printf ab | $ENTOMB run -it -- wc -c").out, "ab2\r\n");
-  EXPECT_EQ(outside("$ENTOMB run -t -- yes | head -1").out, "y\r\n");
+  Process typed_to = start({"run", "-it", "--", "wc", "-c"});
+  typed_to.write("ab");
+  EXPECT_EQ(typed_to.finish().out, "ab2\r\n");
+  Process hung_up_on = start({"run", "-t", "--", "yes"});
+  EXPECT_EQ(hung_up_on.read_line(), "y\r");
+  hung_up_on.close_stdout();
+  EXPECT_NE(hung_up_on.finish().status, 0);
   EXPECT_THAT(job("true", {"-t", "--stdin", write("typed", "")}).message(), HasSubstr("only what is streamed"));
 }
 

@@ -93,9 +93,11 @@ def test_the_example_task_runs_with_the_mock_model(folder, python):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_evaluation_leaves_nothing(folder, python, fence, stop):
     (folder / "hang.py").write_text("""
+import signal
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
 samples = [Sample("hi", setup="trap '' TERM; setsid sleep 999 & sleep 999") for _ in range(2)]
 eval(Task(samples, sandbox="entomb"), model="mockllm/model", display="none")
 """)

@@ -3,6 +3,7 @@ import json
 import pickle
 import subprocess
 import threading
+import typing
 from datetime import timedelta
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -86,7 +87,8 @@ def test_python_starts_warm():
 
 
 def test_keywords_are_the_fields_of_a_request():
-    assert Fields.__annotations__ == {f.name: f.type for f in dataclasses.fields(Request) if f.name != "argv"}
+    of_request = typing.get_type_hints(Request)
+    assert typing.get_type_hints(Fields) == {f.name: of_request[f.name] for f in dataclasses.fields(Request)[1:]}
     assert entomb.run({"argv": ["cat"], "stdin": {"text": "json"}}, stdin="keyword").stdout.text == "keyword"
 
 

@@ -76,7 +76,8 @@ Try<> Watch::reap(int flags) {
     if (child < 0 && errno != ECHILD) return Failure{Step::resources, errno};
     has_children_ = child >= 0;
     if (child <= 0) return success();
-    if (WIFSTOPPED(status)) {
+    // Not WIFSTOPPED: in musl 1.2.3 that overflows an int for an exit code of 128 or more.
+    if (!WIFEXITED(status) && !WIFSIGNALED(status)) {
       note_suspension(child, WSTOPSIG(status));
       continue;
     }

@@ -4,7 +4,6 @@
 
 #include <linux/mount.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
@@ -17,7 +16,3 @@
 // The launcher has no signal handler, so no call is interrupted.
 #define TEMP_FAILURE_RETRY(call) (call)
 #define AT_RECURSIVE 0x8000
-
-// musl 1.2.3's own multiplies the status, which overflows an int for an exit code of 128 or more.
-#undef WIFSTOPPED
-#define WIFSTOPPED(status) (((status) & 0xff) == 0x7f)

@@ -9,6 +9,7 @@ class Terminals : public ServerTest {
     if (tmux_) {
       tmux("kill-server");
       tmux_.value().finish();
+      eventually([&] { return tmux_group_->processes().empty(); });  // Its shell leaves a moment later.
     }
     ServerTest::TearDown();
   }
@@ -17,6 +18,7 @@ class Terminals : public ServerTest {
     std::filesystem::copy_file(ENTOMB_PROGRAM, path("entomb"));
     write("tmux.conf", "set -g set-clipboard on\nset -g status off\nset -g escape-time 0\n");
     tmux_.emplace(start_program({"/usr/bin/tmux", "-D", "-S", "tmux", "-f", "tmux.conf"}, {}));
+    tmux_group_ = &cgroup();
     ASSERT_TRUE(eventually([&] { return tmux("-N list-buffers && echo up") == "up\n"; }));
     tmux("new-session -d -x 90 -y 30 \"PS1='host> ' LANG=C.UTF-8 exec dash\"");
     enter("stty -g >modes; echo ready$?");
@@ -62,6 +64,7 @@ class Terminals : public ServerTest {
 
  private:
   std::optional<Process> tmux_;
+  const TestCgroup* tmux_group_ = nullptr;
 };
 INSTANTIATE_TEST_SUITE_P(As, Terminals, ::testing::Values(ordinary_user), user_name);
 

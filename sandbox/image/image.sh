@@ -80,7 +80,10 @@ fill() {
 # Fills $NEW with links to the files of $BASE, less what $MERGED lacks, with $CHANGES on top, and with $WORKSPACE as its
 # workspace. Any of those four may be empty. Past $MOST bytes it says too_large.
 store() {
-  if [[ $IF_CHANGED && -z $(find "$CHANGES" -mindepth 1 -print -quit) ]]; then
+  # An assignment of its own, so that a search which fails is not taken for one that found nothing.
+  local first_change=
+  [[ -z $IF_CHANGED ]] || first_change=$(find "$CHANGES" -mindepth 1 -print -quit)
+  if [[ $IF_CHANGED && -z $first_change ]]; then
     echo unchanged
     return
   fi

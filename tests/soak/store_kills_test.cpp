@@ -23,9 +23,11 @@ struct StoreKills : WithImages<ServerTest> {
     serve();
   }
 
-  // A mixture of two rounds, or a file that is missing, shows in what read_files prints.
+  // A mixture of two rounds, or a file that is missing, shows in what read_files prints. The victim can be one of
+  // this script's own processes, and the job must then fail.
   static std::string write_files(const std::string& mark) {
-    return formatted("mkdir -p /data; rm -f /data/*; for n in $(seq 20); do echo {0} >/data/$n.{0}; done", mark);
+    return formatted(
+        "set -e; mkdir -p /data; rm -f /data/*; all=$(seq 20); for n in $all; do echo {0} >/data/$n.{0}; done", mark);
   }
   static constexpr const char* read_files = "[ $(ls /data | wc -l) = 20 ] && sort -u /data/*";
 

@@ -29,8 +29,8 @@ find_library(SQLITE_LIBRARY libsqlite3.a REQUIRED)
 find_library(URING_LIBRARY liburing.a REQUIRED)
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
 
-# Compiles the sources in these folders as one unit, which more than halves the time of a build and of clang-tidy. Names
-# in anonymous namespaces must differ within a unit.
+# Compiles the sources in these folders as one unit, since most of the time of a build and of clang-tidy goes
+# into the libraries' headers. Names in anonymous namespaces must differ within a unit.
 function(add_unit target first_folder)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   string(MAKE_C_IDENTIFIER ${first_folder} group)
@@ -38,13 +38,6 @@ function(add_unit target first_folder)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     target_sources(${target} PRIVATE ${sources})
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-endfunction()
-
-# Makes a unit of each folder.
-function(add_folders target)
-  foreach(folder IN LISTS ARGN)
-    add_unit(${target} ${folder})
   endforeach()
 endfunction()
 
@@ -58,13 +51,14 @@ if(ENTOMB_SANITIZE)
 endif()
 
 add_library(entomb_core STATIC)
-add_folders(entomb_core core/base core/text core/net core/job core/store core/policy)
+add_unit(entomb_core core/base core/text core/net core/job)
+add_unit(entomb_core core/store core/policy)
 set_source_files_properties(core/base/format.cpp core/text/json_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${NETTLE_LIBRARY} ${SQLITE_LIBRARY})
 
 add_library(entomb_sandbox STATIC)
-add_unit(entomb_sandbox sandbox/supervisor/cgroups sandbox/supervisor/spawn sandbox/supervisor/probes)
-add_unit(entomb_sandbox sandbox/supervisor/specs sandbox/supervisor/reports sandbox/git sandbox/warm sandbox/image)
+add_unit(entomb_sandbox sandbox/supervisor/cgroups sandbox/supervisor/spawn sandbox/supervisor/probes
+         sandbox/supervisor/specs sandbox/supervisor/reports sandbox/git sandbox/warm sandbox/image)
 target_link_libraries(entomb_sandbox PUBLIC entomb_core)
 set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
@@ -94,13 +88,14 @@ file(CONFIGURE OUTPUT generated/freezer_files.inc CONTENT "@freezer_files@" @ONL
 target_include_directories(entomb_sandbox PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(entomb_ring STATIC)
-add_folders(entomb_ring ring/loop ring/proxy ring/supervisor ring/server ring/embed)
+add_unit(entomb_ring ring/loop ring/proxy ring/supervisor ring/embed)
+add_unit(entomb_ring ring/server)
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY} ${CARES_LIBRARY})
 
 add_executable(entomb)
-add_folders(entomb cli cli/doctor cli/job cli/measure cli/operator cli/server cli/tools)
-set_source_files_properties(cli/arguments.cpp cli/manual.cpp PROPERTIES COMPILE_DEFINITIONS
-                            ENTOMB_VERSION="${PROJECT_VERSION}")
+add_unit(entomb cli cli/tools cli/operator)
+add_unit(entomb cli/job cli/server cli/doctor cli/measure)
+target_compile_definitions(entomb PRIVATE ENTOMB_VERSION="${PROJECT_VERSION}")
 target_link_libraries(entomb PRIVATE entomb_ring)
 if(NOT ENTOMB_SANITIZE)
   target_link_options(entomb PRIVATE -static-pie -Wl,-z,pack-relative-relocs)

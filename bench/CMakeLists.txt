@@ -6,13 +6,13 @@ add_library(bench_rig STATIC rig.cpp)
 target_link_libraries(bench_rig PUBLIC entomb_ring)
 
 add_executable(entomb_bench)
-add_folders(entomb_bench parts)
+add_unit(entomb_bench parts)
 target_link_libraries(entomb_bench PRIVATE bench_rig benchmark::benchmark_main)
 
 add_executable(use_loopback use_loopback.cpp)
 add_executable(exchange exchange.cpp)
 add_executable(entomb_compare)
-add_folders(entomb_compare compare)
+add_unit(entomb_compare compare)
 target_link_libraries(entomb_compare PRIVATE bench_rig)
 target_compile_definitions(entomb_compare PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>" LOOPBACK_PROGRAM="$<TARGET_FILE:use_loopback>"
   EXCHANGE_PROGRAM="$<TARGET_FILE:exchange>")

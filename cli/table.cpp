@@ -25,6 +25,20 @@ std::string table(std::vector<Row> rows) {
   return text;
 }
 
+std::string table_of_members(const std::string& heading, const json::object& object,
+                             std::string (*to_text)(const json::value&)) {
+  std::vector<Row> rows{{heading, "VALUE"}};
+  for (const auto& [name, value] : object) {
+    if (!value.is_object()) {
+      rows.push_back({name, to_text(value)});
+      continue;
+    }
+    for (const auto& [inner_name, inner] : value.get_object())
+      rows.push_back({std::string(name) + "." + std::string(inner_name), to_text(inner)});
+  }
+  return table(std::move(rows));
+}
+
 std::string cell(const json::value& object, std::string_view name) {
   const json::value* value = object.is_object() ? object.get_object().if_contains(name) : nullptr;
   if (value == nullptr || value->is_null()) return "";

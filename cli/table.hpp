@@ -12,6 +12,10 @@ using Row = std::vector<std::string>;
 // Aligned columns, safe for a terminal. The first row is the heading.
 std::string table(std::vector<Row> rows);
 
+// A row for each member, and for each member of a member, as "outer.inner".
+std::string table_of_members(const std::string& heading, const json::object& object,
+                             std::string (*to_text)(const json::value&));
+
 // A member of an object, as text. A time in nanoseconds becomes a date.
 std::string cell(const json::value& object, std::string_view name);
 

@@ -5,7 +5,9 @@ include(GoogleTest)
 add_compile_options(-O0 -Wno-conversion)
 
 add_executable(entomb_tests)
-add_folders(entomb_tests support unit system server network release soak warm image)
+add_unit(entomb_tests unit)
+add_unit(entomb_tests support system warm image)
+add_unit(entomb_tests server network release soak)
 target_link_libraries(entomb_tests PRIVATE entomb_ring GTest::gmock_main ${SECCOMP_LIBRARY})
 target_include_directories(entomb_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sandbox)
 target_compile_definitions(entomb_tests PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>"
@@ -16,7 +18,7 @@ gtest_discover_tests(entomb_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPE
 
 # A program of its own, since it replaces the clock, io_uring and some system calls.
 add_executable(entomb_simulation)
-add_folders(entomb_simulation simulation)
+add_unit(entomb_simulation simulation)
 target_link_libraries(entomb_simulation PRIVATE entomb_ring GTest::gmock_main)
 add_dependencies(entomb_tests entomb_simulation)
 gtest_discover_tests(entomb_simulation DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)

@@ -70,11 +70,13 @@ std::string markdown_cell(const std::string& text) {
 
 std::string measures_as_text(const std::vector<Measured>& all) {
   std::string text;
+  bool has_figures = false;
   for (const Measured& measured : all) {
     text += formatted("{}\n", printable(measured.contestant.name));
     for (const Quantity& quantity : quantities) {
       const auto sample = sample_of(measured, quantity);
       if (sample.empty()) continue;
+      has_figures = true;
       const Spread spread = spread_of(sample);
       const auto figure = [&](double value) { return quantity.figure(value, spread.median); };
       text += formatted("  {:<7}{:>11} +- {:<10} ({} to {})", quantity.label, figure(spread.median),
@@ -86,6 +88,7 @@ std::string measures_as_text(const std::vector<Measured>& all) {
       text += "\n";
     }
   }
+  if (!has_figures) return text;
   return text +
          formatted("Median +- median absolute deviation, of {} each.\n", counted(all.front().runs.size(), "run"));
 }

@@ -72,17 +72,6 @@ std::string in_words(const json::value& value) {
   return join(items, ", ");
 }
 
-std::string grants_table(const json::object& described) {
-  std::vector<Row> rows{{"GRANT", "VALUE"}};
-  for (const auto& [name, value] : described) {
-    if (!value.is_object()) rows.push_back({name, in_words(value)});
-    if (!value.is_object()) continue;
-    for (const auto& [limit, most] : value.get_object())
-      rows.push_back({std::string(name) + "." + std::string(limit), in_words(most)});
-  }
-  return table(std::move(rows));
-}
-
 std::string principals_table(const json::object& principals) {
   std::vector<Row> rows{{"PRINCIPAL", "UID", "ACTS FOR", "OWN ARGV", "VERBS"}};
   for (const auto& [name, grants] : principals) {
@@ -103,7 +92,7 @@ Result<int> policy_check_command(const Arguments& arguments) {
       return 1;
     }
     const json::object described = describe(*grants, policy);
-    ENTOMB_TRY(print(arguments.has("--json") ? json_line(described) : grants_table(described)));
+    ENTOMB_TRY(print(arguments.has("--json") ? json_line(described) : table_of_members("GRANT", described, in_words)));
     return 0;
   }
   json::object principals;

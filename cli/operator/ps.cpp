@@ -67,7 +67,8 @@ struct JobFilter {
 // Reads back from the newest job until it has `most`. Gives the oldest first.
 Result<json::array> newest_matching(RecordSource& source, bool all, const JobFilter& filter, uint64_t most) {
   json::array found;
-  for (JobQuery query{.newest = Records::page_size}; found.size() < most;) {
+  JobQuery query{.newest = static_cast<int64_t>(std::min<uint64_t>(most, Records::page_size))};
+  for (; found.size() < most; query.newest = Records::page_size) {
     ENTOMB_LET(json::array page, source.jobs(query, all));
     const bool is_last = std::ssize(page) < query.newest || filter.is_too_old(page.back());
     if (!is_last) query.before = page.front().at("number").as_int64();

@@ -84,6 +84,20 @@ def test_a_caller_that_hangs_up_leaves_no_fetched_file(gateway, fence):
     assert eventually(lambda: b"discarded" in subprocess.check_output([PROGRAM, "artifacts"]))
 
 
+def test_python_is_listed_only_for_those_who_may_start_it_warm(gateway, serve, folder):
+    tokens = {"ann": "a" * 16, "bob": "b" * 16}
+    (folder / "tokens.toml").write_text("".join(f'{name} = "{token}"\n' for name, token in tokens.items()))
+    server = serve(
+        policy="""
+        principals.gateway = { uid = 0, acts_for = ["ann", "bob"] }
+        principals.ann = { argv = true, warm = ["*"] }
+        principals.bob = { argv = true }"""
+    )
+    http = gateway("--socket", server.socket, "--tokens", "tokens.toml")
+    listed = {name: set(http("GET /languages", None, token).json) for name, token in tokens.items()}
+    assert listed["ann"] - listed["bob"] == {"python"}
+
+
 def test_languages_are_data(gateway, folder):
     (folder / "languages.toml").write_text("""
         awk = { source = "a.awk", run.argv = ["awk", "-f", "a.awk"] }

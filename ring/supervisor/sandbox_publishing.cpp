@@ -76,8 +76,12 @@ void Sandbox::publish_caches() {
 
 // A cancel cannot stop a commit that has begun.
 void Sandbox::tell_of_unpublished() {
-  if (!has_exited_zero()) return;
   JobResult& result = main_.result();
+  if (!has_exited_zero()) {
+    if (!save_.empty() && main_.has_started())
+      result.warnings.push_back(formatted("{} was not saved, since the job did not exit 0", quote(save_)));
+    return;
+  }
   for (const Cache& cache : std::span(request().caches).subspan(next_cache_)) {
     if (!cache.read_only) result.warnings.push_back(formatted("the cache {} may be as it was", quote(cache.name)));
   }

@@ -13,7 +13,7 @@ fail() {
 fetch() {
   hash skopeo umoci 2>/dev/null || fail "it takes skopeo and umoci under /usr; install both"
   cat >/tmp/auth.json
-  local access=(--authfile /tmp/auth.json "--tls-verify=$VERIFY") digest platform
+  local access=(--authfile /tmp/auth.json "--tls-verify=$VERIFY") digest platform config folder
   if [[ $SOURCE == docker-archive:* ]] && gzip --test /source 2>/dev/null; then
     zcat /source >/tmp/archive
     SOURCE=${SOURCE/\/source//tmp/archive}
@@ -30,11 +30,13 @@ fetch() {
   # umoci reads only gzip. A layer that has it already is left as it is.
   skopeo --insecure-policy copy "${access[@]/--/--src-}" --retry-times 2 \
     --dest-compress-format gzip --dest-compress-level 1 "$SOURCE" oci:/tmp/layout:image >&2
-  echo "config $(skopeo inspect --config oci:/tmp/layout:image | base64 -w0)"
+  config=$(skopeo inspect --config oci:/tmp/layout:image | base64 -w0)
+  folder=$(skopeo inspect --config --format '{{.Config.WorkingDir}}' oci:/tmp/layout:image)
+  echo "config $config"
   echo "Unpacking" >&2
   umoci --log error raw unpack --rootless --image /tmp/layout:image /workspace/root
   # A builder may only have named it.
-  mkdir -p "/workspace/root/$(skopeo inspect --config --format '{{.Config.WorkingDir}}' oci:/tmp/layout:image)" || true
+  mkdir -p "/workspace/root/$folder" || true
   rm -rf /tmp/layout /tmp/archive
 }
 
@@ -89,7 +91,7 @@ store() {
   fi
   trap '[[ ! -e /tmp/too_large ]] || echo too_large' EXIT
   fill | sha256sum >/tmp/digest
-  echo "digest sha256:$(cut -c-64 /tmp/digest)"
+  sed 's/ .*//; s/^/digest sha256:/' /tmp/digest
   du --summarize --block-size=1 "$NEW" | sed 's/\t.*//; s/^/bytes /'
   [[ ! -s /tmp/unreadable ]] ||
     echo "warning left out what the job's user cannot read, such as $(head -1 /tmp/unreadable)"

@@ -72,7 +72,9 @@ TEST_P(ImageStore, PullReplacesNoSavedImage) {
 
 TEST_P(ImageStore, OnlyAJobThatExitsZeroIsSaved) {
   add_image("base");
-  EXPECT_EQ(on("base", "exit 1", {"--save", "failed"}).ending(), "exited 1");
+  const Document failed = on("base", "exit 1", {"--save", "failed"});
+  EXPECT_EQ(failed.ending(), "exited 1");
+  EXPECT_THAT(failed["/warnings/0"], HasSubstr("'failed' was not saved"));
   EXPECT_EQ(on("base", "sleep 99", {"--save", "late", "--wall", "50ms"}).ending(), "wall_limit");
   const Document large = on("base", "head -c 9000000 /dev/zero >f", {"--save", "large", "--image-store", "8MiB"});
   EXPECT_EQ(large.message(), "save: it is larger than 8MiB");

@@ -21,6 +21,7 @@ TEST_P(Measure, WarnsOfFailedRunsAndKeepsCommandsAsText) {
   const Finished finished = entomb({"measure", "--runs", "2", "--export-csv", "csv", "=cmd \"a,b\""});
   EXPECT_EQ(finished.status, 1);
   EXPECT_THAT(finished.err, AllOf(HasSubstr("2 of 2 runs failed"), HasSubstr("not found")));
+  EXPECT_THAT(finished.out, Not(HasSubstr("Median")));
   EXPECT_THAT(read("csv"), HasSubstr("\n\"'=cmd \"\"a,b\"\"\",1,exited,127,"));
 }
 

@@ -51,6 +51,9 @@ class Caller:
     def hold(self, size: int) -> None:
         if self._share.held_bytes + size > MOST_HELD_BYTES:
             raise EntombError("queue_full", f"your unanswered requests hold {MOST_HELD_BYTES >> 20} MiB")
+        self._count(size)
+
+    def _count(self, size: int) -> None:
         self._share.held_bytes += size
         self._held_bytes += size
 
@@ -66,8 +69,7 @@ class Caller:
         """It counts in the share until the caller has read it."""
         self.hold(0)
         response = JSONResponse(document)
-        self._share.held_bytes += len(response.body)  # A result that exists is not refused, but the next request is.
-        self._held_bytes += len(response.body)
+        self._count(len(response.body))  # A result that exists is not refused, but the next request is.
         return response
 
     def params(self, **own: Any) -> Document:

@@ -83,7 +83,7 @@ async def observe_job(request: Request, job: str, wait: bool = False) -> Respons
 
 @router.delete("/jobs/{job}")
 async def cancel_job(request: Request, job: str) -> Response:
-    """Gives the result, once every process is dead."""
+    """Ends the job, and gives its result. For a command that has ended, it starts killing what that left behind."""
     caller = Caller.of(request)
     ending = await caller.start_waiting(job)
     (await caller.connection()).tell("cancel", caller.params(id=job))

@@ -42,15 +42,17 @@ async def run_code(request: Request) -> Response:
 
 @router.get("/languages")
 async def list_languages(request: Request) -> list[str]:
-    """Those whose compiler or interpreter is on the host, or in their image."""
+    """Those whose compiler or interpreter is on the host or in their image, and that the caller may use."""
     caller = Caller.of(request)
     languages: dict[str, Language] = request.app.state.languages
 
     async def is_there(language: Language) -> bool:
         first = language.request(language.build or language.run, {})
-        probe = {"argv": ["/bin/sh", "-c", 'command -v "$0"', first["argv"][0]], "warm": None, "collect": None}
+        program = first["argv"][0]
+        # Only a Python can start warm, and only so does the probe meet the policy's grant for that.
+        argv = [program, "-c", ""] if first.get("warm") else ["/bin/sh", "-c", 'command -v "$0"', program]
         try:
-            return (await caller.run(first | probe, guest=not language.unrestricted)).ok
+            return (await caller.run(first | {"argv": argv, "collect": None}, guest=not language.unrestricted)).ok
         except EntombError as error:
             if error.code != "denied":
                 raise

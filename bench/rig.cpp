@@ -33,15 +33,17 @@ Rig::Rig(const SupervisorOptions& options, rlim_t open_files)
   supervisor_ = must(Supervisor::create(*loop_, options));
 }
 
-void Rig::submit(const Request& request, Verdict expected) {
+std::string Rig::submit(const Request& request, Verdict expected) {
   ++unfinished_;
   const auto on_result = [this, expected](JobResult result) {
     if (result.verdict != expected || result.exit_code.value_or(0) != 0) give_up(json_line(to_json(result)));
     last_ = std::move(result);
     --unfinished_;
   };
-  supervisor_->submit(must(Submission::make(request, "")),
-                      {.on_result = on_result, .on_start = [this] { ++started_; }});
+  Submission submission = must(Submission::make(request, ""));
+  std::string id = submission.identity.id;
+  supervisor_->submit(std::move(submission), {.on_result = on_result, .on_start = [this] { ++started_; }});
+  return id;
 }
 
 JobResult Rig::run(const Request& request, Verdict expected) {
@@ -62,13 +64,21 @@ void Rig::run_many(const Request& request, size_t count) {
 size_t Rig::start(const Request& request, size_t count) {
   started_ = 0;
   const size_t others = unfinished_;
-  for (size_t i = 0; i < count; ++i) submit(request, Verdict::cancelled);
+  for (size_t i = 0; i < count; ++i) to_cancel_.push_back(submit(request, Verdict::cancelled));
   do idle(std::chrono::milliseconds(50));
   while (others + started_ < supervisor_->running());
   return started_;
 }
 
+void Rig::cancel_oldest() {
+  const size_t before = unfinished_;
+  supervisor_->cancel(to_cancel_.front());
+  to_cancel_.pop_front();
+  loop_->run_until([&] { return unfinished_ < before; });
+}
+
 void Rig::cancel_all() {
+  to_cancel_.clear();
   supervisor_->cancel_all();
   loop_->run_until([&] { return unfinished_ == 0; });
 }

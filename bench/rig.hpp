@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <deque>
 #include <functional>
 #include <vector>
 
@@ -33,16 +34,19 @@ class Rig {
   void run_many(const Request& request, size_t count);
   // Waits until all are running, or no more can start, and returns how many are. They are expected to be cancelled.
   size_t start(const Request& request, size_t count);
+  // Of those that start() has submitted. Both wait for the results.
+  void cancel_oldest();
   void cancel_all();
   void idle(Duration duration);
 
  private:
-  void submit(const Request& request, Verdict expected);
+  std::string submit(const Request& request, Verdict expected);
 
   std::unique_ptr<Loop> loop_;
   std::unique_ptr<Supervisor> supervisor_;
   size_t concurrency_;
   size_t started_ = 0;
+  std::deque<std::string> to_cancel_;
   size_t unfinished_ = 0;
   JobResult last_;
 };

@@ -87,14 +87,28 @@ void cancel_row() {
   median_row("cancel 1,000 sleeping jobs", ours, theirs, "bubblewrap");
 }
 
-void ending_row() {
+// Ends some of `count` live jobs, each when the last one's result is out.
+void end_singly(size_t count, Samples& times) {
+  Rig rig({.concurrency = count, .output_memory = gibibytes(8)});
+  rig.start({.argv = sleeper}, count);
+  rig.idle(1s);
+  for (int ended = 0; ended < 50; ++ended) times.time([&] { rig.cancel_oldest(); });
+  rig.cancel_all();
+}
+
+void ending_rows() {
+  Samples one_of_many;
+  Samples one_of_few;
   Samples many;
   Samples few;
   for (int round = 0; round < 3; ++round) {
+    end_singly(3000, one_of_many);
+    end_singly(300, one_of_few);
     many.add(time_to_cancel(3000) / 3000);
     few.add(time_to_cancel(300) / 300);
   }
-  median_row("ending one job among 3,000", many, few, "among 300");
+  median_row("ending one job among 3,000 that go on", one_of_many, one_of_few, "among 300");
+  median_row("ending all 3,000 at once, for each", many, few, "all of 300");
 }
 
 // The supervisor admits what its fds allow, and queues the rest.
@@ -127,7 +141,7 @@ double cpu_time_of(std::string_view prefix) {
 void compare_scale() {
   idle_rows();
   cancel_row();
-  ending_row();
+  ending_rows();
   live_jobs_row();
 }
 

@@ -1,5 +1,5 @@
-# shellcheck shell=bash disable=SC2034
-# What ./dev installs, by Debian's package names, and how.
+# shellcheck shell=bash disable=SC2034,SC2154
+# What ./dev installs, by Debian's package names, and how. The script that sources this sets $root.
 
 # Debian 12's default Boost is too old, so it has its own package for 1.81. Later releases have a newer default.
 boost=libboost-dev
@@ -25,6 +25,9 @@ bench_packages=(bubblewrap runc)
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi
 }
+
+# sources [PATTERN...]: the checkout's files that git does not ignore, each ending in NUL.
+sources() { git -C "$root" ls-files --cached --others --exclude-standard -z -- "$@"; }
 
 # newer_git FOLDER: one test needs a git that knows reftables, which Debian 12's does not.
 newer_git() {

@@ -9,7 +9,7 @@ source "$root/tools/packages.sh"
 
 work=$root/build/trixie
 mkdir -p "$work"
-sources | tar -c -C "$root" --null --ignore-failed-read -T - --transform 's,^,entomb/,S' -f "$work/source.tar"
+sources . | tar -c -C "$root" --null --ignore-failed-read -T - --transform 's,^,entomb/,S' -f "$work/source.tar"
 # shellcheck disable=SC2016
 as_root mmdebstrap --quiet --variant=apt --customize-hook="tar-in '$work/source.tar' /" \
   --customize-hook='chroot "$1" /entomb/dev build' --customize-hook="download /entomb/build/entomb '$work/entomb'" \

@@ -38,6 +38,7 @@ Result<int> dispatch(std::vector<std::string> words) {
 }  // namespace
 }  // namespace entomb::cli
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a fault in the table of flags throws, and that should abort.
 int main(int argc, char** argv) {
   entomb::cli::prepare_process();
   const auto status = entomb::cli::dispatch({argv + std::min(argc, 1), argv + argc});

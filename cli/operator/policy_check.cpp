@@ -28,7 +28,7 @@ json::object limits_of(const Grants& grants) {
 }
 
 // Under the policy's own names, with the defaults filled in and the paths as the server resolves them.
-json::object describe(const Grants& grants, const Policy& policy) {
+json::object grants_as_json(const Grants& grants, const Policy& policy) {
   std::vector<std::string> images = grants.images;
   images.insert(images.end(), grants.image_paths.begin(), grants.image_paths.end());
   json::array waived;
@@ -91,12 +91,12 @@ Result<int> policy_check_command(const Arguments& arguments) {
       say(formatted("the policy grants {} nothing", quote(*principal)));
       return 1;
     }
-    const json::object described = describe(*grants, policy);
+    const json::object described = grants_as_json(*grants, policy);
     ENTOMB_TRY(print(arguments.has("--json") ? json_line(described) : table_of_members("GRANT", described, in_words)));
     return 0;
   }
   json::object principals;
-  for (const auto& [name, grants] : policy.principals) principals[name] = describe(grants, policy);
+  for (const auto& [name, grants] : policy.principals) principals[name] = grants_as_json(grants, policy);
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(principals) : principals_table(principals)));
   return 0;
 }

@@ -14,14 +14,14 @@ void put_figures(json::object& object, const Output& output) {
   if (output.dropped() > 0) object["head"] = output.head;
 }
 
-json::object to_json(const Output& output) {
+json::object output_json(const Output& output) {
   json::object object;
   put_bytes(object, output.kept);
   put_figures(object, output);
   return object;
 }
 
-json::object to_json(const Usage& usage) {
+json::object usage_json(const Usage& usage) {
   return {{"wall_ns", usage.wall.count()},       {"user_ns", usage.user.count()},
           {"system_ns", usage.system.count()},   {"peak_memory_bytes", usage.peak_memory.bytes},
           {"queue_ns", usage.queue.count()},     {"setup_ns", usage.setup.count()},
@@ -49,8 +49,8 @@ json::array to_json(const std::vector<Artifact>& artifacts) {
 
 json::object to_json(const JobResult& result) {
   json::object object = outline_of(result);
-  object["stdout"] = to_json(result.out);
-  object["stderr"] = to_json(result.err);
+  object["stdout"] = output_json(result.out);
+  object["stderr"] = output_json(result.err);
   object["artifacts"] = to_json(result.artifacts);
   if (result.partner) object["partner"] = to_json(*result.partner);
   return object;
@@ -71,7 +71,7 @@ json::object outline_of(const JobResult& result) {
   if (result.error) object["error"] = json::object{{"code", result.error->code}, {"message", result.error->message}};
   put_figures(object["stdout"].emplace_object(), result.out);
   put_figures(object["stderr"].emplace_object(), result.err);
-  object["usage"] = to_json(result.usage);
+  object["usage"] = usage_json(result.usage);
   if (result.started_ns != 0) object["started_ns"] = result.started_ns;
   if (result.ended_ns != 0) object["ended_ns"] = result.ended_ns;
   object["limits_hit"] = json::value_from(result.limits_hit);

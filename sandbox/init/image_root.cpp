@@ -25,7 +25,7 @@ constexpr std::pair<const char*, const char*> accounts[] = {{"etc/passwd", "job:
 constexpr const char* apt_folder = "etc/apt/apt.conf.d";
 constexpr const char* apt_setting = "APT::Sandbox::User \"root\";\n";
 
-Fd open_in(const Fd& image, const char* path, int flags, uint64_t resolve) {
+Fd open_in_image(const Fd& image, const char* path, int flags, uint64_t resolve) {
   const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC), .resolve = resolve | RESOLVE_NO_MAGICLINKS};
   return Fd(static_cast<int>(::syscall(SYS_openat2, image.get(), path, &how, sizeof how)));
 }
@@ -49,8 +49,8 @@ Try<> fill_top_layer(const wire::BuildOrder& order, const Fd& image) {
   ENTOMB_TRY(write_setting("etc/resolv.conf", ""));
   if (!order.as_root) {
     for (const auto& [path, line] : accounts)
-      ENTOMB_TRY(write_setting(path, line, open_in(image, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT)));
-  } else if (open_in(image, apt_folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) {
+      ENTOMB_TRY(write_setting(path, line, open_in_image(image, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT)));
+  } else if (open_in_image(image, apt_folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) {
     ENTOMB_TRY(make_path(Step::root, apt_folder, true));
     ENTOMB_TRY(write_setting(Text(apt_folder, "/00entomb").c_str(), apt_setting));
   }

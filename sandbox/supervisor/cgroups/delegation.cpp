@@ -24,7 +24,7 @@ Result<std::vector<std::string>> read_list(const std::string& path, char separat
   return split(trim(text), separator);
 }
 
-bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
+bool path_exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 // access() says so only to a user who could otherwise write there.
 bool is_read_only(const std::string& path) {
@@ -32,7 +32,7 @@ bool is_read_only(const std::string& path) {
   return ::statvfs(path.c_str(), &mount) == 0 && (mount.f_flag & ST_RDONLY) != 0;
 }
 
-bool has_systemd() { return exists("/run/systemd/system"); }
+bool has_systemd() { return path_exists("/run/systemd/system"); }
 
 // systemd stops a unit when the OOM killer takes any process in it, unless the unit is delegated. It marks such a
 // unit's group with an attribute. Before systemd 251 only root can read that, but the group is then its user's.
@@ -60,7 +60,7 @@ Result<> request_scope(const std::string& unit) {
 }
 
 // For a command that the user is to paste. Unlike quote(), it is never shortened.
-std::string shell_word(std::string_view text) {
+std::string single_quoted(std::string_view text) {
   std::string word = "'";
   for (const char character : text) word += character == '\'' ? R"('\'')" : std::string(1, character);
   return word + "'";
@@ -81,7 +81,7 @@ std::string move_all_into(std::string_view leaf) {
 
 // Entomb takes the group above a leaf of this name, whoever made it.
 std::string how_to_empty(const std::string& folder) {
-  return formatted("start Entomb alone in it, or move the others aside: (cd {} && {})", shell_word(folder),
+  return formatted("start Entomb alone in it, or move the others aside: (cd {} && {})", single_quoted(folder),
                    move_all_into(leaf_name.substr(1)));
 }
 
@@ -103,14 +103,14 @@ std::string how_to_get_a_group(const std::string& own_group, bool v2) {
   // On v2 a group hands its controllers down only once it holds no process, such as a container's PID 1. The root of
   // the whole hierarchy, which has no type, is exempt.
   std::string hand_down;
-  if (v2 && exists(own_group + "/cgroup.type")) hand_down += " && " + move_all_into("init");
+  if (v2 && path_exists(own_group + "/cgroup.type")) hand_down += " && " + move_all_into("init");
   if (v2) hand_down += " && echo +memory +pids >cgroup.subtree_control";
   const std::string group = "entomb" + (v2 ? std::string(leaf_name) : "");
   return first +
          formatted(
              "move process {3}, which started Entomb, to a group of your own, as root: (cd {0} && mkdir -p {1} && "
              "chown -R {2} entomb && echo {3} >{1}/cgroup.procs{4})",
-             shell_word(own_group), group, ::geteuid(), ::getppid(), hand_down);
+             single_quoted(own_group), group, ::geteuid(), ::getppid(), hand_down);
 }
 
 Result<std::unique_ptr<Delegation>> Delegation::obtain(const CgroupTables& tables) {
@@ -148,7 +148,7 @@ Result<std::unique_ptr<Delegation>> Delegation::take(const std::string& folder) 
     return os_error("cannot write to the cgroup " + quote(folder), is_read_only(folder) ? EROFS : error);
   }
   // The root of the whole hierarchy, which has no type, may hold processes.
-  if (exists(folder + "/cgroup.type")) ENTOMB_TRY(delegation->step_aside());
+  if (path_exists(folder + "/cgroup.type")) ENTOMB_TRY(delegation->step_aside());
   ENTOMB_TRY(delegation->enable_in(folder));
   return delegation;
 }

@@ -30,11 +30,19 @@ struct Kills : ServerTest {
     return formatted(R"({{"detach": true, "request": {}}})", request.substr(0, request.size() - 1));
   }
 
+  // On a slow host, all the planned kills can come before a job has started. More rounds then follow, with later kills.
+  bool another_round(uint64_t planned) {
+    if (HasFailure()) return false;
+    if (++rounds_ <= planned) return true;
+    latest_kill_us_ += 20'000;
+    return endings_.size() < 2 && rounds_ <= planned + 100;
+  }
+
   // Returns the ids that the server gave before `kill` struck, by key.
   std::map<int, std::string> submit_and_kill(const std::function<void()>& kill) {
     const Line line = connect();
     for (int i = 1; i <= jobs_in_round; ++i) line.call(keys_ + i, "submit", params(keys_ + i));
-    std::this_thread::sleep_for(std::chrono::microseconds(random_() % (random_() % 2 == 0 ? 5'000 : 60'000)));
+    std::this_thread::sleep_for(std::chrono::microseconds(random_() % (random_() % 2 == 0 ? 5'000 : latest_kill_us_)));
     kill();
     std::map<int, std::string> acknowledged;
     for (std::string text; acknowledged.size() < jobs_in_round && (text = line.next_text()).ends_with('}');) {
@@ -76,6 +84,8 @@ struct Kills : ServerTest {
   Fd fifo_;
   TestCgroup* group_ = nullptr;
   std::mt19937_64 random_{first_seed()};
+  uint64_t rounds_ = 0;
+  uint64_t latest_kill_us_ = 60'000;
   int keys_ = 0;
   std::set<int> ran_;
   std::map<std::string, size_t> endings_;
@@ -83,7 +93,7 @@ struct Kills : ServerTest {
 INSTANTIATE_TEST_SUITE_P(As, Kills, ::testing::Values(ordinary_user), user_name);
 
 TEST_P(Kills, OfTheServerLoseNoAcknowledgedJobAndRunNoneTwice) {
-  for (uint64_t round = 0; round < scaled(20, 200) && !HasFailure(); ++round) {
+  while (another_round(scaled(20, 200))) {
     const auto acknowledged = submit_and_kill([&] {
       server().signal(SIGKILL);
       server().finish();
@@ -95,7 +105,7 @@ TEST_P(Kills, OfTheServerLoseNoAcknowledgedJobAndRunNoneTwice) {
 }
 
 TEST_P(Kills, OfInitsLoseOnlyTheirOwnJobs) {
-  for (uint64_t round = 0; round < scaled(10, 200) && !HasFailure(); ++round) {
+  while (another_round(scaled(10, 200))) {
     const auto acknowledged = submit_and_kill([&] {
       for (const pid_t init : group_->named("entomb-init")) {
         if (random_() % 2 == 0) ::kill(init, SIGKILL);
@@ -107,7 +117,7 @@ TEST_P(Kills, OfInitsLoseOnlyTheirOwnJobs) {
 }
 
 TEST_P(Kills, OfTheLauncherLoseOnlyTheJobsThatDiedWithIt) {
-  for (uint64_t round = 0; round < scaled(20, 200) && !HasFailure(); ++round) {
+  while (another_round(scaled(20, 200))) {
     const auto acknowledged = submit_and_kill([&] {
       // A new sandbox has the launcher's name for a moment, and is as good a victim.
       for (const pid_t launcher : group_->named("entomb-launcher")) ::kill(launcher, SIGKILL);

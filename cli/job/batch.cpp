@@ -64,7 +64,7 @@ class Batch {
   Result<int> run(int input, const Arguments& arguments) {
     ENTOMB_LET(executor_, Executor::create(loop_, arguments, false));
     ENTOMB_LET(workers_, Workers::create(loop_, 2));
-    ENTOMB_LET(const auto signals, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) {
+    ENTOMB_LET(const auto signals, Signals::watch_interrupts(loop_, [this](int) {
                  abandoned_ = std::exchange(interrupted_, true);
                  stop();
                }));

@@ -58,7 +58,7 @@ class Run {
     ENTOMB_LET(Fd standard_input, open_stdin(given.request));
     // This may read all of stdin, and until then Ctrl-C must work as usual.
     ENTOMB_LET(auto prepared, executor_->prepare(given, stream, std::move(standard_input)));
-    ENTOMB_LET(signals_, Signals::watch(loop_, {SIGINT, SIGTERM, SIGHUP}, [this](int) { interrupt(); }));
+    ENTOMB_LET(signals_, Signals::watch_interrupts(loop_, [this](int) { interrupt(); }));
     if (given.request.terminal) {
       ENTOMB_LET(resizes_, Signals::watch(loop_, {SIGWINCH}, [this](int) { pass_size_on(); }));
     }

@@ -74,7 +74,7 @@ Result<int> pull_command(const Arguments& arguments) {
   ENTOMB_LET(const auto supervisor, Supervisor::create(*loop, options));
 
   bool is_interrupted = false;
-  ENTOMB_LET(const auto signals, Signals::watch(*loop, {SIGINT, SIGTERM, SIGHUP}, [&](int) { is_interrupted = true; }));
+  ENTOMB_LET(const auto signals, Signals::watch_interrupts(*loop, [&](int) { is_interrupted = true; }));
   client.on_progress = pull_progress([](const std::string& line) { say(line); });
   std::optional<Result<Trees::Stored>> outcome;
   Ticket pull =

@@ -155,6 +155,14 @@ TEST_P(Granted, ReloadIsCheckedAtStartAndAtAdoption) {
   EXPECT_EQ(outside("ls before after").out, "after:\n\nbefore:\nout\n");
 }
 
+TEST_P(Granted, ServerUnderNohupReloadsToo) {
+  stop();
+  serve({"--policy", path("policy.toml")}, {.prepare = [] { ::signal(SIGHUP, SIG_IGN); }});
+  reload(policy(R"(["nap"])"));
+  await_log("reloaded");
+  EXPECT_THAT(client({"submit", "--as", "team-a", "--verb", "greet"}, bot).err, HasSubstr("no verb 'greet'"));
+}
+
 SERVER_SUITE(WithoutAPolicy, ordinary_user);
 
 TEST_P(WithoutAPolicy, OnlyTheServersOwnUidIsLetIn) {

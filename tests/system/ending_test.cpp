@@ -25,6 +25,19 @@ TEST_P(Ending, DaemonThatIgnoresSigtermDiesAfterTheGracePeriod) {
   EXPECT_EQ(finished.err, "entomb: cancelled\n");
 }
 
+TEST_P(Ending, HangUpCancelsUnlessUnderNohup) {
+  for (const auto& [disposition, status] : {std::pair{SIG_DFL, 130}, {SIG_IGN, 0}}) {
+    Process supervisor = start(run_words("echo up; cat", {"--stdin", "-"}),
+                               {.prepare = [disposition] { ::signal(SIGHUP, disposition); }});
+    ASSERT_EQ(supervisor.read_line(), "up");
+    supervisor.signal(SIGHUP);
+    if (status != 0) {
+      ASSERT_EQ(supervisor.read_error_line(), "entomb: cancelled");
+    }
+    EXPECT_EQ(supervisor.finish().status, status);
+  }
+}
+
 TEST_P(Ending, WholeTreeGetsSigtermAndTimeToCleanUp) {
   Process supervisor = start(run_words(
       R"(setsid bash -c 'trap "sleep .2; echo cleaned; exit" TERM; kill -STOP $$; while :; do :; done' &

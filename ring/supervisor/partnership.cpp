@@ -22,6 +22,22 @@ std::shared_ptr<const Request> partner_of(const Request& job) {
   return partner;
 }
 
+bool failed_for_its_partner(const JobResult& job) { return job.error && job.error->is(ErrorCode::partner_failed); }
+
+// A cancel reaches the two sandboxes one after the other. The job can see its partner go, and end of that, before the
+// cancel has reached it.
+void put_down_to_cancel(JobResult& job) {
+  const bool ended_by_itself = job.verdict == Verdict::exited || job.verdict == Verdict::signaled;
+  if (failed_for_its_partner(job)) {
+    job.error.reset();
+  } else if (!ended_by_itself || job.ended_first == "job") {
+    return;
+  }
+  job.verdict = Verdict::cancelled;
+  job.exit_code.reset();
+  job.signal.reset();
+}
+
 }  // namespace
 
 // Without a transcript the bytes do not pass through the supervisor.
@@ -68,6 +84,7 @@ Result<> Partnership::start() {
 }
 
 void Partnership::cancel() {
+  was_cancelled_ = true;
   if (!partner_id_.empty()) services_.helpers.cancel(partner_id_);
 }
 
@@ -75,14 +92,16 @@ void Partnership::await(std::function<void()> done) {
   if (partner_id_.empty()) return done();
   done_ = std::move(done);
   if (result_) return conclude();
-  // Its set-up could take minutes, only to find that the job is not there.
-  if (!job_.has_started()) cancel();
+  // Its set-up could take minutes, only to find that the job is not there. But one that has failed must be left to
+  // say why.
+  if (!job_.has_started() && !failed_for_its_partner(job_.result())) services_.helpers.cancel(partner_id_);
 }
 
 void Partnership::conclude() {
   JobResult& result = job_.result();
   result.partner = result_;
   result.ended_first = job_.ended_at() <= partner_ended_at_ ? "job" : "partner";
+  if (was_cancelled_ && result_->verdict == Verdict::cancelled) put_down_to_cancel(result);
   for (Relay& relay : relays_) relay.finish();
   if (transcript_) result.out = std::move(*transcript_).finish();
   std::exchange(done_, {})();

@@ -28,6 +28,7 @@ class Partnership {
   JobServices& services_;
   Command& job_;
   std::string partner_id_;  // Empty unless it was started.
+  bool was_cancelled_ = false;
   std::optional<Transcript> transcript_;
   std::list<Relay> relays_;
   Clock::time_point partner_ended_at_;

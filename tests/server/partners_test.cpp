@@ -82,6 +82,29 @@ TEST_P(Partners, PolicyJudgesEachAndACancelEndsBoth) {
   EXPECT_EQ(sleepers(), 0U);
 }
 
+// Without care, about one job in fifty ends by itself, having read the end of file of a partner that was stopped first.
+TEST_P(Partners, JobThatOutlivesItsCancelledPartnerIsCancelled) {
+  constexpr size_t pairs = 16;
+  for (int round = 0; round < 12 && !HasFailure(); ++round) {
+    Process supervisor = start({"batch", "-j", std::to_string(pairs), "-"});
+    for (size_t i = 0; i < pairs; ++i)
+      supervisor.write(R"({"argv": ["cat"], "partner": {"argv": ["cat"]}})" + std::string("\n"));
+    // In turns while most are starting, and once all run.
+    ASSERT_TRUE(eventually([&] { return cgroup().named("cat").size() >= (round % 2 == 0 ? 1 : 2 * pairs); }));
+    supervisor.signal(SIGINT);
+    for (std::string line; !(line = supervisor.read_line()).empty();)
+      EXPECT_EQ(Document(line).ending(), "cancelled") << line;
+    EXPECT_EQ(supervisor.finish().status, 130);
+  }
+}
+
+TEST_P(Partners, CancelKeepsTheVerdictOfAJobThatEndedFirst) {
+  Process supervisor = start(run_words("exit 3", with("cat; exec sleep 999", {}, {"--json"})));
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
+  supervisor.signal(SIGINT);
+  EXPECT_EQ(endings(Document(supervisor.finish().out)), "exited 3, cancelled, job");
+}
+
 TEST_P(Partners, FeedOnlyAVerbThatAcceptsStdin) {
   serve({"--policy", write("policy.toml", R"(verbs.closed.argv = ["sh"]
 verbs.open = { argv = ["sh"], accepts = ["stdin"] }

@@ -72,10 +72,9 @@ void Tenant::take(const Document& message) {
     return;
   }
   const Document result(message["/result"]);
-  // A cancel can also stop the other partner, or the collecting that follows an exit.
-  const bool was_hit = verdict == "cancelled" || result["/partner/verdict"] == "cancelled";
-  if (may_be_cancelled && was_hit) return;
+  if (may_be_cancelled && verdict == "cancelled") return;
   EXPECT_EQ(result.ending() + " " + result["/limits_hit"], trouble->ending) << trouble->script << result;
+  // A cancel can also stop the collecting that follows an exit.
   EXPECT_TRUE(may_be_cancelled || result["/error"] == "null") << result;
   EXPECT_TRUE(std::strstr(trouble->script, "ok") == nullptr || result.out() == "ok") << result;
 }

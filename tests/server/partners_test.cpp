@@ -1,3 +1,4 @@
+#include "core/base/format.hpp"
 #include "tests/server/server_test.hpp"
 
 namespace entomb::test {
@@ -82,15 +83,25 @@ TEST_P(Partners, PolicyJudgesEachAndACancelEndsBoth) {
   EXPECT_EQ(sleepers(), 0U);
 }
 
-// Without care, about one job in fifty ends by itself, having read the end of file of a partner that was stopped first.
+// The job's init is held up, so that the job reads an end of file and exits before the cancel can reach it.
 TEST_P(Partners, JobThatOutlivesItsCancelledPartnerIsCancelled) {
-  constexpr size_t pairs = 16;
-  for (int round = 0; round < 12 && !HasFailure(); ++round) {
-    Process supervisor = start({"batch", "-j", std::to_string(pairs), "-"});
-    for (size_t i = 0; i < pairs; ++i)
-      supervisor.write(R"({"argv": ["cat"], "partner": {"argv": ["cat"]}})" + std::string("\n"));
-    // In turns while most are starting, and once all run.
-    ASSERT_TRUE(eventually([&] { return cgroup().named("cat").size() >= (round % 2 == 0 ? 1 : 2 * pairs); }));
+  Process supervisor = start(run_words("exec cat", with("exec sleep 999", {}, {"--json"})));
+  ASSERT_TRUE(eventually([&] { return !cgroup().named("cat").empty() && !cgroup().named("sleep").empty(); }));
+  const std::string status_file = formatted("/proc/{}/status", cgroup().named("cat").front());
+  const std::string status = read_file(status_file).value();
+  const pid_t init = std::stoi(status.substr(status.find("PPid:") + 5));
+  ::kill(init, SIGSTOP);
+  supervisor.signal(SIGINT);
+  EXPECT_TRUE(eventually([&] { return read_file(status_file).value().find("zombie") != std::string::npos; }));
+  ::kill(init, SIGCONT);
+  EXPECT_EQ(endings(Document(supervisor.finish().out)), "cancelled, cancelled, partner");
+}
+
+TEST_P(Partners, PairsThatAreCancelledAsTheyStartAreCancelled) {
+  for (int round = 0; round < 6; ++round) {
+    Process supervisor = start({"batch", "-j", "16", "-"});
+    for (int i = 0; i < 16; ++i) supervisor.write(request_line("exec cat", R"("partner": {"argv": ["cat"]})"));
+    ASSERT_TRUE(eventually([&] { return !cgroup().named("cat").empty(); }));
     supervisor.signal(SIGINT);
     for (std::string line; !(line = supervisor.read_line()).empty();)
       EXPECT_EQ(Document(line).ending(), "cancelled") << line;

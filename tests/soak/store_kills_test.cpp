@@ -1,6 +1,3 @@
-#include <poll.h>
-#include <sys/syscall.h>
-
 #include <random>
 #include <thread>
 
@@ -52,16 +49,11 @@ struct StoreKills : WithImages<ServerTest> {
       return victim == Victim::helper ? name.starts_with("entomb")
                                       : name != (victim == Victim::init ? "entomb-init" : "entomb-launcher");
     });
-    if (!candidates.empty()) kill_and_wait(candidates[random() % candidates.size()].first);
-  }
-
-  // On a busy host a victim can take a while to die. A job sent meanwhile would rightly be lost with it.
-  static void kill_and_wait(pid_t pid) {
-    const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-    if (!process) return;  // It has ended by itself.
+    if (candidates.empty()) return;
+    const pid_t pid = candidates[random() % candidates.size()].first;
     ::kill(pid, SIGKILL);
-    pollfd exited{process.get(), POLLIN, 0};
-    EXPECT_EQ(::poll(&exited, 1, 60'000), 1) << pid << " outlived SIGKILL by a minute";
+    // On a busy host a victim can take a while to die. A job sent meanwhile would rightly be lost with it.
+    EXPECT_TRUE(eventually([&] { return ::kill(pid, 0) < 0; })) << pid << " outlived SIGKILL";
   }
 
   // What was acknowledged must be there. Anything else must be there whole, or not at all.

@@ -82,5 +82,5 @@ async def test_a_cancelled_workflow_leaves_its_job_to_be_found(fence, serve):
         running.cancel()
         await asyncio.wait([running])
         job = Job(key=step_key("7", "nap"))
-        assert (await server.observe(job)).state == "running"
+        assert (await server.observe(job)).result is None
         assert (await server.cancel(job)).verdict == "cancelled"

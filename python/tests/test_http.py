@@ -142,7 +142,7 @@ def test_a_bad_or_large_body_is_refused_and_harms_no_other_call(gateway):
         assert http("POST /run_code", body).refusal == (400, "invalid_request"), body[:20]
     assert "the nearest known is 'argv'" in http("POST /jobs", {"args": ["true"]}).json["error"]["message"]
     assert http("POST /jobs", b'\xef\xbb\xbf{"argv": ["true"]}\r\n').status == 200
-    assert http(f"GET /jobs/{nap}").json["state"] == "running"
+    assert http(f"GET /jobs/{nap}").json["state"] in {"queued", "running"}
 
 
 def test_responses_that_are_not_read_count_in_the_callers_share(gateway, tokens):

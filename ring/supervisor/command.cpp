@@ -143,7 +143,12 @@ Result<> Command::write_stdin(std::string bytes, bool is_end, StdinFeed::Written
   return stdin_.push(std::move(bytes), is_end, std::move(written));
 }
 
+void Command::announce_start() {
+  if (const auto tell = std::exchange(hooks_.on_start, {})) tell();
+}
+
 void Command::take_output(Stream stream, std::string_view bytes) {
+  announce_start();
   Capture& capture = streams_[static_cast<size_t>(stream)].capture;
   capture.add(bytes);
   if (hooks_.on_output) hooks_.on_output(stream, bytes);
@@ -155,7 +160,7 @@ void Command::take_report(const wire::Report& report) {
   if (report.started_ns != 0 && !started_) {
     started_ = Clock::time_point(Duration(report.started_ns));
     handle(CommandLifecycle::Started{});
-    if (hooks_.on_start) hooks_.on_start();
+    announce_start();
   }
   if (report.kind == wire::Report::Kind::clue && clues_.size() < wire::Clue::most)
     clues_.push_back({report.clue, report.failed_path});

@@ -44,6 +44,8 @@ class Command {
   void assign(Runner runner);
   // For `started`, `clue` and `ended`.
   void take_report(const wire::Report& report);
+  // Calls the `on_start` hook, once. What a command does can overtake init's report of its start, so this comes first.
+  void announce_start();
   void take_terminal(Fd master);
   void note_vanished();
   void stop(Verdict verdict) { handle(CommandLifecycle::StopRequested{verdict}); }

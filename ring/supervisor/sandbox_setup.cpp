@@ -137,8 +137,11 @@ void Sandbox::run_main() {
   step_.reset();
   if (built_.proxy) {
     OwnLoopback own_loopback([this] { init_.send(wire::Instruction::Kind::make_sockets, wire::main_command); });
-    auto proxy = Proxy::start(services_.loop, std::move(built_.proxy), request(), main_.hooks().on_target,
-                              std::move(own_loopback));
+    const auto on_target = [this](const NetworkUse& use) {
+      main_.announce_start();
+      if (main_.hooks().on_target) main_.hooks().on_target(use);
+    };
+    auto proxy = Proxy::start(services_.loop, std::move(built_.proxy), request(), on_target, std::move(own_loopback));
     if (!proxy) return main_.fail(Verdict::refused, proxy.error());
     proxy_ = std::move(proxy.value());
   }

@@ -44,7 +44,7 @@ struct JobHooks {
   std::function<void(JobResult)> on_result;
   // All of the output as it comes, whatever the result will keep.
   std::function<void(Stream, std::string_view)> on_output;
-  // For an open sandbox, this says that it takes commands.
+  // Before any of its output. For an open sandbox, this says that it takes commands.
   std::function<void()> on_start;
   // As it leaves its queue. An error refuses it; otherwise the hook may replace the permit that it was given.
   std::function<Result<>(Permit&)> on_admission;

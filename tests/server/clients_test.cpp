@@ -6,6 +6,20 @@ namespace entomb::test {
 
 SERVER_SUITE(Clients, ordinary_user);
 
+// The job's init is held up, so that the output comes before the report of the start.
+TEST_P(Clients, SeeAJobThatHasPrintedAsRunning) {
+  serve({"-j", "1"});
+  ASSERT_TRUE(eventually([&] { return Document(client({"stats", "--json"}).out).number("/ready_sandboxes") == 1; }));
+  const pid_t init = server_group().named("entomb-init").at(0);
+  ::kill(init, SIGSTOP);
+  const std::string id = submit("echo up; exec sleep 999");
+  EXPECT_TRUE(eventually([&] { return client({"logs", id}).out == "up\n"; }));
+  EXPECT_EQ(Document(client({"show", id}).out)["/state"], "running");
+  ::kill(init, SIGCONT);
+  EXPECT_EQ(client({"cancel", id}).out, "cancelled\n");
+  EXPECT_EQ(trail({"--job", id}), "submitted started cancelled ended");
+}
+
 TEST_P(Clients, FollowADetachedJobThroughItsLife) {
   serve({"-j", "1"});
   const std::string id = submit("echo out; echo err >&2; exec sleep 999");

@@ -20,7 +20,7 @@ max = { wall = "1m" })")});
            submit("kill -ABRT $$", {"--as", "team-b", "--key", "both"}, bot)};
     for (size_t i = 0; i < ids.size(); ++i) client({"wait", "--as", i < 2 ? "team-a" : "team-b", ids[i]}, bot);
     ids.push_back(submit("exec sleep 999", {"--as", "team-b"}, bot));
-    ASSERT_TRUE(eventually([&] { return sleepers() == 1; }));
+    ASSERT_TRUE(eventually([&] { return listed({"-a", "--status", "running"}) == "3"; }));
   }
   // The places in `ids` of the jobs that a listing has.
   std::string places_in(const Finished& listing) {

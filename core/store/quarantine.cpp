@@ -1,5 +1,6 @@
 #include "core/store/quarantine.hpp"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <cstdio>
@@ -53,7 +54,18 @@ Result<> Quarantine::Intake::keep_file(Fd file, const std::string& digest) {
   return success();
 }
 
+Result<std::string> Quarantine::Intake::add_small(int file, uint64_t size) {
+  std::string whole;
+  ENTOMB_LET(std::string digest, read_hashed(file, size, [&](std::string_view bytes) {
+               whole += bytes;
+               return go_on();
+             }));
+  small_files_[digest] = std::move(whole);
+  return digest;
+}
+
 Result<std::string> Quarantine::Intake::add(int file, uint64_t size) {
+  if (size <= largest_small_file) return add_small(file, size);
   const auto copy = [&]() -> Result<std::string> {
     ENTOMB_LET(Fd copy, begin_file());
     ENTOMB_LET(std::string digest, read_hashed(file, size, [&](std::string_view bytes) -> Result<> {
@@ -116,6 +128,7 @@ Result<> Quarantine::commit(const Intake& intake, Manifest& manifest, std::optio
                             std::vector<Skipped>& skipped) {
   for (const Artifact& artifact : manifest.artifacts) {
     ENTOMB_TRY(intake.go_on());
+    if (intake.small_files_.contains(artifact.digest)) continue;
     ENTOMB_LET(const Fd file, open_at(intake.folder_.fd(), blob_name(artifact.digest), O_RDONLY));
     if (::fdatasync(file.get()) < 0) return store_error("cannot write the quarantine");
   }
@@ -126,6 +139,18 @@ Result<> Quarantine::commit(const Intake& intake, Manifest& manifest, std::optio
 }
 
 // The new copy has just been hashed, so it replaces one that is there already, which may have been altered since.
+Result<> Quarantine::store_blob(const Intake& intake, const Artifact& artifact) {
+  const int64_t cost = cost_of(artifact.size);
+  if (const auto small = intake.small_files_.find(artifact.digest); small != intake.small_files_.end()) {
+    return database_->run(
+        "INSERT INTO blobs VALUES (?, ?, CAST(? AS BLOB)) ON CONFLICT DO UPDATE SET bytes = excluded.bytes",
+        {artifact.digest, cost, small->second});
+  }
+  ENTOMB_TRY(link_blob(intake, artifact.digest));
+  return database_->run("INSERT INTO blobs VALUES (?, ?, NULL) ON CONFLICT DO UPDATE SET bytes = NULL",
+                        {artifact.digest, cost});
+}
+
 Result<> Quarantine::link_blob(const Intake& intake, const std::string& digest) {
   constexpr const char* replacement = "replacement";
   const int from = intake.folder_.fd();
@@ -164,6 +189,7 @@ Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::option
   ENTOMB_LET(int64_t used, database_->number("SELECT bytes FROM usage"));
   ENTOMB_LET(int64_t own, held_by(manifest.principal));
   int64_t rows = 0;
+  bool has_linked = false;
   std::vector<Artifact> admitted;
   for (Artifact artifact : manifest.artifacts) {
     ENTOMB_TRY(intake.go_on());
@@ -182,8 +208,8 @@ Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::option
     own += cost_to_principal;
     rows += cost_of_row(artifact);
     artifact.id = formatted("{}-{}", manifest.job, admitted.size());
-    ENTOMB_TRY(link_blob(intake, artifact.digest));
-    ENTOMB_TRY(database_->run("INSERT OR IGNORE INTO blobs VALUES (?, ?)", {artifact.digest, cost}));
+    ENTOMB_TRY(store_blob(intake, artifact));
+    has_linked |= !intake.small_files_.contains(artifact.digest);
     ENTOMB_TRY(database_->run("INSERT INTO holdings VALUES (?, ?, ?, 1) ON CONFLICT DO UPDATE SET uses = uses + 1",
                               {manifest.principal, artifact.digest, cost}));
     ENTOMB_TRY(database_->run("INSERT INTO artifacts VALUES (?, ?, ?, ?, ?, ?, 0)",
@@ -193,7 +219,7 @@ Result<> Quarantine::admit(const Intake& intake, Manifest& manifest, std::option
   }
   manifest.artifacts = std::move(admitted);
   manifest.expires_ns = wall_time_ns() + options_.retention.count();
-  if (::fsync(blobs_.get()) < 0) return store_error("cannot write the quarantine");
+  if (has_linked && ::fsync(blobs_.get()) < 0) return store_error("cannot write the quarantine");
   return database_->run(
       "INSERT INTO manifests VALUES (?, ?, ?, ?, ?, ?, 0)",
       {manifest.job, manifest.principal, manifest.request_digest, manifest.commit, manifest.expires_ns, rows});
@@ -248,11 +274,23 @@ Result<Quarantine::Opened> Quarantine::open(const std::string& job, const std::s
   Artifact& artifact = manifest.artifacts.back();  // An id wins over a file that is named like one.
   if (artifact.state == ArtifactState::discarded)
     return make_error(ErrorCode::not_found, "{} was discarded", quote(name));
-  ENTOMB_LET(Fd file, open_at(blobs_.get(), blob_name(artifact.digest), O_RDONLY));
+  ENTOMB_LET(Fd file, open_blob(artifact.digest));
   if (struct stat status{}; ::fstat(file.get(), &status) < 0 || std::cmp_not_equal(status.st_size, artifact.size)) {
     return make_error(ErrorCode::digest_mismatch, "the stored copy of {} has been altered", quote(name));
   }
   return Opened{std::move(file), std::move(artifact)};
+}
+
+Result<Fd> Quarantine::open_blob(const std::string& digest) {
+  std::optional<std::string> bytes;
+  ENTOMB_TRY(database_->run("SELECT bytes FROM blobs WHERE digest = ? AND bytes IS NOT NULL", {digest},
+                            [&](const Database::Row& row) { bytes = row.text(0); }));
+  if (!bytes) return open_at(blobs_.get(), blob_name(digest), O_RDONLY);
+  Fd copy(::memfd_create("artifact", MFD_CLOEXEC));
+  if (!copy) return store_error("cannot read the quarantine");
+  ENTOMB_TRY(write_all(copy.get(), *bytes, "a copy of the artifact"));
+  ::lseek(copy.get(), 0, SEEK_SET);
+  return copy;
 }
 
 Result<> Quarantine::mark_adopted(const std::string& job) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <stop_token>
 
@@ -23,6 +24,11 @@ struct Manifest {
 // The private store of collected files, addressed by SHA-256. Every call blocks. Threads and processes may share it.
 class Quarantine {
  public:
+  // Up to this size, a file's bytes are kept in the index. Storing them then waits for the disk once, where a file of
+  // its own would also wait for itself and for its folder. It is a quarter of what a file counts for at least, which
+  // bounds how far the index can grow.
+  static constexpr uint64_t largest_small_file = 1024;
+
   // Files on their way in. Nothing of them is in the store until commit(), and nothing stays if that never comes.
   class Intake {
    public:
@@ -37,8 +43,10 @@ class Quarantine {
    private:
     friend class Quarantine;
     [[nodiscard]] Result<> go_on() const;
+    Result<std::string> add_small(int file, uint64_t size);
 
     TemporaryFolder folder_;
+    std::map<std::string, std::string> small_files_;  // By their digests.
     std::stop_token stop_;
   };
 
@@ -54,8 +62,8 @@ class Quarantine {
   // Gives each artifact its id. Those that do not fit in the store, or in their principal's `share` of it, are moved to
   // `skipped`.
   Result<> commit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);
-  // After a commit. Making and removing an intake's folder is a quarter of what a small file costs, so this empties the
-  // folder and keeps it for the next begin().
+  // After a commit. Making and removing an intake's folder would cost nearly as much as storing a file, so this
+  // empties the folder and keeps it for the next begin().
   void recycle(Intake intake);
 
   // A job that is unknown, expired or, if `principal` is given, another's, is `not_found`.
@@ -75,7 +83,9 @@ class Quarantine {
   Result<std::unique_lock<std::mutex>> connect(bool create);
   Result<Manifest> read_manifest(const std::string& job, const std::optional<std::string>& principal,
                                  const std::string* name);
+  Result<> store_blob(const Intake& intake, const Artifact& artifact);
   Result<> link_blob(const Intake& intake, const std::string& digest);
+  Result<Fd> open_blob(const std::string& digest);
   Result<int64_t> held_by(const std::string& principal);
   Result<> make_room(const Manifest& manifest, Size share);
   Result<> admit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);

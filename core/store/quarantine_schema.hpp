@@ -39,7 +39,9 @@ CREATE TRIGGER manifest_refunded AFTER DELETE ON manifests BEGIN
   UPDATE shares SET bytes = bytes - old.cost WHERE principal = old.principal; END;
 INSERT INTO holdings SELECT principal, digest, blobs.cost, count(*)
   FROM artifacts JOIN manifests USING (job) JOIN blobs USING (digest) WHERE state != 2 GROUP BY principal, digest
-)"};
+)",
+    // A small file's bytes. Where this is null, the file is in the folder sha256.
+    "ALTER TABLE blobs ADD COLUMN bytes BLOB"};
 static_assert(static_cast<int>(ArtifactState::adopted) == 1 && static_cast<int>(ArtifactState::discarded) == 2);
 
 }  // namespace entomb

@@ -100,9 +100,9 @@ async def test_no_name_leads_out_of_the_folder(folder):
 @asynchronous
 async def test_damaged_bytes_are_not_handed_over(folder):
     async with Supervisor(state="state") as supervisor:
-        result = await collect(supervisor)
+        result = await supervisor.run(sh("mkdir out; seq 1000 >out/a; echo b >out/b"), collect=["out"])
         first = result.artifacts[0]
-        (folder / "state/quarantine/sha256" / first.digest.removeprefix("sha256:")).write_text("x\n")
+        (folder / "state/quarantine/sha256" / first.digest.removeprefix("sha256:")).write_text("x" * first.size)
         assert (await complaint(supervisor.read(first))).startswith("digest_mismatch")
         assert (await complaint(supervisor.adopt(result, "to"))).startswith("digest_mismatch")
     assert tree("to") == {}

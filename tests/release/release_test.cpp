@@ -1,5 +1,6 @@
 // Holds what was released. The files in v1/ were written by commit e92651c, or for it, and must never change.
 
+#include "core/base/digest.hpp"
 #include "core/job/request_json.hpp"
 #include "core/text/text.hpp"
 #include "tests/server/server_test.hpp"
@@ -77,6 +78,17 @@ TEST_P(ReleasedState, GivesItsFilesWithoutAServer) {
   EXPECT_EQ(entomb({"discard", keyed_job, "--state", "state"}).status, 0);
   serve_it();
   EXPECT_EQ(wait(keyed_job)["/artifacts/0/state"], "discarded");
+}
+
+// Version 1 kept even a small file in the folder.
+TEST_P(ReleasedState, SharesAnOldFileWithANewJobUntilBothAreDiscarded) {
+  const std::string id = job("echo one >a", {"--state", "state", "--collect", "a"})["/id"];
+  const std::string old_file = path("state/quarantine/sha256/" + digest_of("one\n").substr(7));
+  ASSERT_TRUE(std::filesystem::exists(old_file));
+  EXPECT_EQ(entomb({"discard", keyed_job, "--state", "state"}).status, 0);
+  EXPECT_EQ(job("cat a", {"--state", "state", "--from-job", id + ":a"}).out(), "one\n");
+  EXPECT_EQ(entomb({"discard", id, "--state", "state"}).status, 0);
+  EXPECT_FALSE(std::filesystem::exists(old_file));
 }
 
 TEST_P(ReleasedState, KeyedRequestWithEnvAndStdinFindsItsOldJob) {

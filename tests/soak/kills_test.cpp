@@ -23,9 +23,9 @@ struct Kills : ServerTest {
 
   std::string params(int key) {
     const std::string script =
-        formatted("echo {0} >/witness/fifo; setsid sleep 999 & sleep .00{0}; echo {0} | tee f", key);
+        formatted("echo {0} >/witness/fifo; setsid sleep 999 & sleep .00{0}; seq 1000 >g; echo {0} | tee f", key);
     const std::string request = request_line(
-        script, formatted(R"("key": "{}", "collect": ["f"], "mounts": [{{"from": "{}", "to": "/witness"}}])", key,
+        script, formatted(R"("key": "{}", "collect": ["f", "g"], "mounts": [{{"from": "{}", "to": "/witness"}}])", key,
                           path("witness")));
     return formatted(R"({{"detach": true, "request": {}}})", request.substr(0, request.size() - 1));
   }

@@ -1,4 +1,5 @@
 #include "core/base/digest.hpp"
+#include "core/base/format.hpp"
 #include "tests/support/system_test.hpp"
 
 namespace entomb::test {
@@ -15,8 +16,17 @@ struct Collecting : SystemTest {
     }
     return lines;
   }
+  // How many files are stored in the folder, and how many in the index.
   std::string blobs() {
-    return outside("cd .local/state/entomb/quarantine && find sha256 intake.* -type f | wc -l").out;
+    const std::string files = outside("cd .local/state/entomb/quarantine && find sha256 intake.* -type f | wc -l").out;
+    return files + in_index("SELECT count(bytes) FROM blobs");
+  }
+  std::string in_index(const std::string& sql) {
+    write("query.py", R"(import sqlite3, sys
+for row in sqlite3.connect(".local/state/entomb/quarantine/index.db", isolation_level=None).execute(sys.argv[1]):
+    print(*row))");
+    const Finished finished = outside("python3 query.py \"" + sql + "\"");
+    return finished.out + finished.err;
   }
 };
 INSTANTIATE_TEST_SUITE_P(As, Collecting, ::testing::Values(root_user, ordinary_user), user_name);
@@ -90,7 +100,7 @@ TEST_P(Collecting, ArtifactFeedsOnlyItsPrincipalsLaterJobs) {
   EXPECT_EQ(entomb({"discard", id, "--as", "other"}).status, 125);
   EXPECT_EQ(entomb({"discard", id}).status, 0);
   EXPECT_THAT(job("true", flags).message(), HasSubstr("discarded"));
-  EXPECT_EQ(blobs(), "0\n");
+  EXPECT_EQ(blobs(), "0\n0\n");
 }
 
 TEST_P(Collecting, AdoptIsCarefulAndRepeatable) {
@@ -109,8 +119,8 @@ TEST_P(Collecting, AdoptIsCarefulAndRepeatable) {
   EXPECT_EQ(adopt_after("ln -s ../elsewhere to/d", {"--overwrite"}), "125 \n");
   EXPECT_EQ(adopt_after("ln -s ../elsewhere/a to/a"), "125 \n");
   EXPECT_EQ(adopt_after("ln -s ../elsewhere/a to/a", {"--overwrite"}), done);
-  EXPECT_EQ(adopt_after("for f in .local/state/entomb/quarantine/sha256/*; do chmod u+w $f; echo z >$f; done"),
-            "125 \n");
+  ASSERT_EQ(in_index("UPDATE blobs SET bytes = 'zz'"), "");
+  EXPECT_EQ(adopt_after("true"), "125 \n");
   EXPECT_EQ(job("true", {"--from-job", id + ":a"}).ending(), "start_failed digest_mismatch");
   EXPECT_THAT(entomb({"adopt", "../x", "--to", "to"}).err, HasSubstr("no files of a job"));
 }
@@ -130,47 +140,65 @@ TEST_P(Collecting, FullStoreRefusesNewFilesAndEvictsOnlyExpiredOnes) {
   EXPECT_EQ(entomb({"adopt", expired, "--to", "x"}).status, 125);
   EXPECT_EQ(entomb({"discard", kept["/id"]}).status, 0);
   EXPECT_EQ(entomb({"adopt", same["/id"], "--to", "x"}).status, 0);
-  EXPECT_EQ(blobs(), "1\n");
+  EXPECT_EQ(blobs(), "1\n0\n");
 }
 
 TEST_P(Collecting, FullDiskLeavesNoHalfStoredFile) {
   write("disk/.keep", "");
   const Finished finished = outside(
-      "$ENTOMB run --json --waive memory,pids --state disk --collect '*' -- sh -c 'echo a >a; yes | head -c 4M >b'; "
+      "$ENTOMB run --json --waive memory,pids --state disk --collect '*' -- sh -c 'seq 1000 >a; yes | head -c 4M >b'; "
       "find disk -path '*/sha256/*' -printf %s >&2 -o -name 'intake*' -print",
       [] { mount_privately("tmpfs", "disk", "tmpfs", 0, "size=2m,mode=777"); });
   const Document result(finished.out);
   EXPECT_THAT(listing(result), ElementsAre("a", "b: store_failed"));
   EXPECT_THAT(result.message(), HasSubstr("No space left on device"));
-  EXPECT_THAT(finished.err, EndsWith("device\n2"));
+  EXPECT_THAT(finished.err, EndsWith("device\n3893"));
 }
 
 TEST_P(Collecting, ProcessesShareAStoreAndClearWhatACrashLeft) {
   std::vector<Process> runs;
   runs.reserve(8);
   for (int i = 0; i < 8; ++i)
-    runs.push_back(start(run_words("echo same >a; echo " + std::to_string(i) + " >b", {"--collect", "*"})));
+    runs.push_back(
+        start(run_words(formatted("seq 1000 >a; seq {0} 1001 >b; echo same >c; echo {0} >d", i), {"--collect", "*"})));
   for (Process& run : runs) {
     const Finished finished = run.finish();
     EXPECT_EQ(finished.status, 0) << finished.err;
   }
-  EXPECT_EQ(blobs(), "9\n");
+  EXPECT_EQ(blobs(), "9\n9\n");
   outside(
       "cd .local/state/entomb/quarantine; mkdir intake.dead; touch intake.dead/{partial,abc} sha256/abc; ln "
       "sha256/?????* intake.dead");
   job("echo same >a", {"--collect", "a"});
-  EXPECT_EQ(blobs(), "9\n");
+  EXPECT_EQ(blobs(), "9\n9\n");
+}
+
+TEST_P(Collecting, SmallFilesComeBackWholeFromTheIndexAndLeaveItWhenDiscarded) {
+  const std::string make = R"(for n in 0 1 1024 1025; do yes $'\xff' | tr '\n' '\0' | head -c $n >$n; done)";
+  const Document result = job(make, {"--collect", "*"});
+  EXPECT_EQ(blobs(), "1\n3\n");
+  EXPECT_EQ(entomb({"adopt", result["/id"], "--to", "got"}).status, 0);
+  EXPECT_EQ(outside("mkdir made; cd made; " + make + "; diff -r . ../got").status, 0);
+  EXPECT_EQ(job("wc -c <1024", {"--from-job", result["/id"] + ":1024"}).out(), "1024\n");
+  EXPECT_EQ(entomb({"discard", result["/id"]}).status, 0);
+  EXPECT_EQ(blobs(), "0\n0\n");
 }
 
 TEST_P(Collecting, AlteredFileIsRefusedAndAGoodCopyReplacesIt) {
-  const auto make = [&] { return job("echo good | tee f >g", {"--state", "state", "--collect", "?"})["/id"]; };
-  const std::string line = request_line("cat", R"("stdin": {"artifact": "f", "job": ")" + make() + "\"}");
-  for (const std::string altered : {"evil", "good; echo more"}) {
-    ASSERT_EQ(outside("cd state/quarantine/sha256; chmod u+w *; (echo " + altered + ") >*").status, 0);
-    const Document refused = batch(line, {"--state", "state"}).at(0);
-    EXPECT_EQ(refused.ending() + refused.out(), "refused digest_mismatch");
+  const auto make = [&] { return job("echo good | tee small >same; seq 1000 >large", {"--collect", "*"})["/id"]; };
+  const std::string id = make();
+  const auto last_line_of = [&](const std::string& name) {
+    const Document result =
+        batch(request_line("tail -1", formatted(R"("stdin": {{"artifact": "{}", "job": "{}"}})", name, id))).at(0);
+    return result.ending() + " " + result.out();
+  };
+  // The first has the right size.
+  for (const auto& [small, large] : {std::pair{"evil!", "seq 1000 | tac"}, {"good and more", "seq 1001"}}) {
+    ASSERT_EQ(in_index(formatted("UPDATE blobs SET bytes = '{}' WHERE bytes IS NOT NULL", small)), "");
+    ASSERT_EQ(outside(formatted("cd .local/state/entomb/quarantine/sha256; chmod u+w *; {} >*", large)).status, 0);
+    EXPECT_EQ(last_line_of("small") + last_line_of("large"), "refused digest_mismatch refused digest_mismatch ");
     make();
-    EXPECT_EQ(batch(line, {"--state", "state"}).at(0).out(), "good\n");
+    EXPECT_EQ(last_line_of("small") + last_line_of("large"), "exited 0 good\nexited 0 1000\n");
   }
 }
 

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 #include "core/job/result_json.hpp"
 
@@ -53,9 +54,12 @@ JobResult Rig::run(const Request& request, Verdict expected) {
   return std::move(last_);
 }
 
-void Rig::run_many(const Request& request, size_t count) {
+void Rig::run_many(const Request& request, size_t count, Duration lag) {
   for (size_t i = 0; i < count; ++i) {
-    loop_->run_until([&] { return unfinished_ < concurrency_; });
+    while (unfinished_ >= concurrency_) {
+      std::this_thread::sleep_for(lag);
+      loop_->turn();
+    }
     submit(request, Verdict::exited);
   }
   loop_->run_until([&] { return unfinished_ == 0; });

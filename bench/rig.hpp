@@ -30,8 +30,8 @@ class Rig {
   explicit Rig(const SupervisorOptions& options, rlim_t open_files = RLIM_INFINITY);
 
   JobResult run(const Request& request, Verdict expected = Verdict::exited);
-  // Keeps the supervisor busy until `count` have run.
-  void run_many(const Request& request, size_t count);
+  // Keeps the supervisor busy until `count` have run. The loop is held up for `lag` before each of its turns.
+  void run_many(const Request& request, size_t count, Duration lag = {});
   // Waits until all are running, or no more can start, and returns how many are. They are expected to be cancelled.
   size_t start(const Request& request, size_t count);
   // Of those that start() has submitted. Both wait for the results.

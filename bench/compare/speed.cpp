@@ -94,20 +94,28 @@ void compare_latency() {
   median_row("`entomb run -- true`, the whole process: median", plain[3], plain[2], "bubblewrap");
 }
 
-// The loop and the launcher are one thread each, so the busier of them caps a host with many cores.
+// The loop and the launcher are one thread each, so the busier of them caps a host with many cores. Here the loop
+// sleeps and wakes for nearly every event. One that is at its cap has fallen behind, and finds many events in each
+// turn, so it is also timed with a lag.
 void compare_serial_parts() {
   constexpr size_t count = 5000;
   Rig rig({.concurrency = 16});
   rig.run_many({.argv = nothing}, count / 10);
-  const double loop_before = thread_cpu_time();
+  const auto time_in_loop = [&](Duration lag) {
+    const double before = thread_cpu_time();
+    rig.run_many({.argv = nothing}, count, lag);
+    return (thread_cpu_time() - before) / count;
+  };
   const double launcher_before = cpu_time_of("entomb-launcher");
-  rig.run_many({.argv = nothing}, count);
-  const double loop = (thread_cpu_time() - loop_before) / count;
+  const double keeping_up = time_in_loop({});
   const double launcher = (cpu_time_of("entomb-launcher") - launcher_before) / count;
-  row("a job's CPU time in the loop's thread", formatted("{:.0f} µs", loop * 1e6), "", "");
+  const double behind = time_in_loop(std::chrono::milliseconds(5));
+  const auto serial_row = [](const std::string& measure, double time) {
+    row(measure, formatted("{:.0f} µs", time * 1e6), formatted("a cap of {:.0f}/s (derived)", 1 / time), "");
+  };
+  serial_row("a job's CPU time in the loop's thread, which keeps up", keeping_up);
+  serial_row("the same when the loop is 5 ms behind", behind);
   row("the same in the launcher", formatted("{:.0f} µs", launcher * 1e6), "", "");
-  row("the rate at which those cap a large host (derived)", formatted("{:.0f}/s", 1 / std::max(loop, launcher)), "",
-      "");
 }
 
 void compare_throughput() {

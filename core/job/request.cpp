@@ -46,6 +46,7 @@ void resolve_paths(Request& request) {
 }
 
 std::string job_path(std::string_view path) {
+  if (path.empty()) return std::string(workspace_path);  // Nearly every request's cwd.
   const std::filesystem::path whole = is_within(path, "~") ? std::filesystem::path(home_path).concat(path.substr(1))
                                                            : std::filesystem::path(workspace_path) / path;
   std::string normal = whole.lexically_normal();

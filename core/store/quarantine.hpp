@@ -25,8 +25,8 @@ struct Manifest {
 class Quarantine {
  public:
   // Up to this size, a file's bytes are kept in the index. Storing them then waits for the disk once, where a file of
-  // its own would also wait for itself and for its folder. It is a quarter of what a file counts for at least, which
-  // bounds how far the index can grow.
+  // its own would also wait for itself and for its folder. Such a file still counts as a whole block of 4 KiB, so
+  // these bytes never come to more than a quarter of the store's capacity.
   static constexpr uint64_t largest_small_file = 1024;
 
   // Files on their way in. Nothing of them is in the store until commit(), and nothing stays if that never comes.
@@ -62,8 +62,8 @@ class Quarantine {
   // Gives each artifact its id. Those that do not fit in the store, or in their principal's `share` of it, are moved to
   // `skipped`.
   Result<> commit(const Intake& intake, Manifest& manifest, std::optional<Size> share, std::vector<Skipped>& skipped);
-  // After a commit. Making and removing an intake's folder would cost nearly as much as storing a file, so this
-  // empties the folder and keeps it for the next begin().
+  // After a commit. Making and removing an intake's folder is slow beside storing a small file, so this empties the
+  // folder and keeps it for the next begin().
   void recycle(Intake intake);
 
   // A job that is unknown, expired or, if `principal` is given, another's, is `not_found`.

@@ -145,12 +145,16 @@ TEST_P(Residence, JobCannotChangeWhatInitPassesOn) {
 
 // Until the kernel has freed them, they would count in the next job's quotas.
 TEST_P(Residence, InitLeavesAfterAJobThatLeftSharedMemoryQueuesOrSockets) {
+  // Only datagram sockets count, since the stream sockets that have started a job can still be open as it looks.
+  const std::string look = "grep -c ' 0002 ' /proc/net/unix";
+  const std::string tangle =
+      "from socket import *; a, b = socketpair(type=SOCK_DGRAM); send_fds(a, [b'x'], [b.fileno(), a.fileno()])";
+  EXPECT_EQ(job(python(tangle + "; import os; os.system('''" + look + "''')")).out(), "2\n");
   const std::string litters[] = {
-      "ipcmk -M 4096", perl(call(SYS_mq_open, R"($name = "mark", 0102, 0600, 0)") + " >= 0 or die"),
-      python("from socket import *; a, b = socketpair(); send_fds(a, [b'x'], [b.fileno(), a.fileno()])")};
+      "ipcmk -M 4096", perl(call(SYS_mq_open, R"($name = "mark", 0102, 0600, 0)") + " >= 0 or die"), python(tangle)};
   for (const std::string& litter : litters) {
-    const auto results = run_in_turn(request_line(name_init + "; head -1 /proc/net/sockstat; " + litter));
-    for (const Document& result : results) EXPECT_THAT(result.out(), HasSubstr("sockets: used 0\n"));
+    const auto results = run_in_turn(request_line(name_init + "; " + look + "; " + litter));
+    for (const Document& result : results) EXPECT_THAT(result.out(), HasSubstr("\n0\n"));
     // The kernel may have collected the sockets by the time that init looks.
     if (&litter != &litters[2]) {
       EXPECT_EQ(count_inits(results), job_count) << litter;

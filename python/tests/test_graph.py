@@ -77,10 +77,12 @@ async def test_a_mapped_step_has_a_job_for_each_instance(serve):
 @asynchronous
 async def test_a_cancelled_workflow_leaves_its_job_to_be_found(fence, serve):
     async with Supervisor.connect(serve().socket) as server:
-        running = asyncio.create_task(graph_of(command_step("nap", sh("exec sleep 999"))).run(deps=Run("7", server)))
+        graph = graph_of(command_step("nap", sh("echo up; exec sleep 999")))
+        running = asyncio.create_task(graph.run(deps=Run("7", server)))
         await until(lambda: fence.named("sleep"))
         running.cancel()
         await asyncio.wait([running])
         job = Job(key=step_key("7", "nap"))
-        assert (await server.observe(job)).result is None
+        assert (await anext(server.logs(job))).data == b"up\n"
+        assert (await server.observe(job)).state == "running"
         assert (await server.cancel(job)).verdict == "cancelled"

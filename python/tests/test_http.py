@@ -135,6 +135,7 @@ def test_without_tokens_only_programs_on_this_host_are_served(gateway, python):
 def test_a_bad_or_large_body_is_refused_and_harms_no_other_call(gateway):
     http = gateway()
     nap = http("POST /jobs?wait=false", {"argv": ["sleep", "999"]}).json["id"]
+    assert eventually(lambda: http(f"GET /jobs/{nap}").json["state"] == "running")
     assert http("POST /jobs", **{"Content-Length": str(17 << 20)}).refusal == (413, "too_large")
     assert http("POST /jobs", b'"' * (15 << 20)).refusal == (413, "too_large")
     for body in (b"", b"[]", b"\xff", b"[" * 100_000, b'{"argv": ["a"], "argv": ["b"]}', b'{"argv": ["\\ud800"]}'):
@@ -142,7 +143,7 @@ def test_a_bad_or_large_body_is_refused_and_harms_no_other_call(gateway):
         assert http("POST /run_code", body).refusal == (400, "invalid_request"), body[:20]
     assert "the nearest known is 'argv'" in http("POST /jobs", {"args": ["true"]}).json["error"]["message"]
     assert http("POST /jobs", b'\xef\xbb\xbf{"argv": ["true"]}\r\n').status == 200
-    assert http(f"GET /jobs/{nap}").json["state"] in {"queued", "running"}
+    assert http(f"GET /jobs/{nap}").json["state"] == "running"
 
 
 def test_responses_that_are_not_read_count_in_the_callers_share(gateway, tokens):

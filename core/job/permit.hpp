@@ -22,6 +22,9 @@ struct GitLimits {
 struct Permit {
   HostAccess access;
   GitLimits git;
+  // Under a policy, the highest limits that its principal may ask for. They bound a helper that runs code of the
+  // principal's choice, as the maker of a warm template does.
+  std::optional<Limits> ceilings;
   // Of the quarantine, for all jobs of its principal together. Unset: the whole store.
   std::optional<Size> most_stored;
   std::optional<Size> most_in_images;  // Likewise, of the store of images and caches.

@@ -12,6 +12,7 @@ Permit permit_for(const Authority& authority, const Authority::Approved& approve
   Permit permit{.access = approved.access, .partner_access = approved.partner_access};
   if (const Grants* grants = authority.grants()) {
     permit.git = grants->git;
+    permit.ceilings = grants->max.request.limits;
     permit.commands_have_a_share = true;
     permit.most_stored = grants->max_stored.value_or(Size{store.capacity.bytes / 2});
     permit.most_in_images = grants->max_images.value_or(Size{store.image_capacity.bytes / 2});

@@ -31,6 +31,8 @@ constexpr WritableFolder writable_folders[] = {
 // In the root of the workspace's file system, which is the current folder, and which the job cannot reach.
 constexpr const char* layers_folder = "layers";
 constexpr const char* layer_names[] = {"/lower", "/upper", "/work", "/merged"};
+// Overlayfs makes four in `work`, and tmpfs counts the attributes that it sets as a fifth.
+constexpr uint64_t files_of_overlayfs = 5;
 
 Try<Text> make_layers(uint32_t index) {
   const Text layers(layers_folder, "/", index);
@@ -42,7 +44,8 @@ Try<> attach_overlay(uint32_t index, const Fd& source, const char* target) {
   ENTOMB_LET(const Text layers, make_layers(index));
   const Text lower(layers.view(), "/lower");
   ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
-  return mount_overlay(lower.view(), layers.view(), target);
+  ENTOMB_TRY(mount_overlay(lower.view(), layers.view()));
+  return show_overlay(layers.view(), ".", target);
 }
 
 // What an earlier job or an image has put into a mounted folder could lead the next mount over the sandbox's own.
@@ -72,8 +75,8 @@ bool has_writable_root(const wire::BuildOrder& order) { return order.as_root && 
 Text tmpfs_options(const wire::BuildOrder& order, wire::WorkspaceCaps caps) {
   const auto mounts = std::span(order.mounts).first(order.mount_count);
   const auto overlays = static_cast<uint64_t>(std::ranges::count(mounts, MountKind::overlay, &wire::Mount::kind) +
-                                              (has_writable_root(order) ? 1 : 0));
-  const uint64_t for_layers = overlays == 0 ? 0 : 1 + overlays * (1 + std::size(layer_names));
+                                              (order.image >= 0 ? 1 : 0));
+  const uint64_t for_layers = overlays == 0 ? 0 : 1 + overlays * (1 + std::size(layer_names) + files_of_overlayfs);
   return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + 1 + std::size(writable_folders) + for_layers);
 }
 
@@ -87,9 +90,18 @@ Try<> mount_workspace_system(const wire::BuildOrder& order, const MountSources& 
   return success();
 }
 
+Try<> open_runtime_folders(const wire::BuildOrder& order) {
+  ENTOMB_LET(const Text layers, make_layers(static_cast<uint32_t>(order.image)));
+  const Try<> mounted = for_item(static_cast<uint32_t>(order.image), mount_runtime_folders(layers.view()));
+  // A scratch folder may be on a file system that cannot hold an overlay's changes, such as another overlay.
+  if (!mounted && has_scratch(order) && mounted.error().error == EINVAL) return success();
+  return mounted;
+}
+
 Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sources) {
   if (!has_writable_root(order)) ENTOMB_TRY(mount_workspace_system(order, sources));
   ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
+  if (order.image >= 0 && !has_writable_root(order)) ENTOMB_TRY(open_runtime_folders(order));
   for (const auto& [name, path, mode] : writable_folders) {
     ENTOMB_TRY(check(Step::workspace, ::mkdir(name, mode)));
     ENTOMB_TRY(check(Step::workspace, ::mount(name, path, nullptr, MS_BIND, nullptr)));

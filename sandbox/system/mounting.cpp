@@ -7,6 +7,11 @@
 #include <climits>
 
 namespace entomb::launcher {
+namespace {
+
+constexpr std::string_view overlay_options = "userxattr,lowerdir=";
+
+}  // namespace
 
 Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes, bool with_submounts) {
   const unsigned depth = with_submounts ? AT_RECURSIVE : 0;
@@ -42,12 +47,20 @@ Try<> make_read_only(Step step, const char* path) {
   return check(step, ::syscall(SYS_mount_setattr, AT_FDCWD, path, 0, &change, sizeof change));
 }
 
-Try<> mount_overlay(std::string_view lower, std::string_view layers, const char* target) {
+Try<> mount_overlay(std::string_view lower, std::string_view layers) {
   const Text merged(layers, "/merged");
-  const Text options("userxattr,volatile,lowerdir=", lower, ",upperdir=", layers, "/upper,workdir=", layers, "/work");
-  ENTOMB_TRY(
-      check(Step::overlay, ::mount("overlay", merged.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str())));
-  return check(Step::mount_target, ::mount(merged.c_str(), target, nullptr, MS_BIND, nullptr));
+  const Text options(overlay_options, lower, ",volatile,upperdir=", layers, "/upper,workdir=", layers, "/work");
+  return check(Step::overlay, ::mount("overlay", merged.c_str(), "overlay", MS_NOSUID | MS_NODEV, options.c_str()));
+}
+
+Try<> show_overlay(std::string_view layers, std::string_view folder, const char* target) {
+  return check(Step::mount_target,
+               ::mount(Text(layers, "/merged/", folder).c_str(), target, nullptr, MS_BIND, nullptr));
+}
+
+Try<> mount_read_only_overlay(std::string_view lower, const char* target) {
+  constexpr unsigned long flags = MS_NOSUID | MS_NODEV | MS_RDONLY;
+  return check(Step::overlay, ::mount("overlay", target, "overlay", flags, Text(overlay_options, lower).c_str()));
 }
 
 Try<> mount_proc(const char* path) {

@@ -13,8 +13,11 @@ Try<> attach(Step step, int tree, const char* path);
 // One mount, without those beneath it.
 Try<> make_read_only(Step step, const char* path);
 
-// `layers` has the folders upper, work and merged. The overlay is mounted on the last, and at `target`.
-Try<> mount_overlay(std::string_view lower, std::string_view layers, const char* target);
+// `layers` has the folders upper, work and merged. The overlay is mounted on the last.
+Try<> mount_overlay(std::string_view lower, std::string_view layers);
+// Mounts one folder of that overlay at `target` too.
+Try<> show_overlay(std::string_view layers, std::string_view folder, const char* target);
+Try<> mount_read_only_overlay(std::string_view lower, const char* target);
 
 // Mounts the caller's own PID namespace at `path`.
 Try<> mount_proc(const char* path);

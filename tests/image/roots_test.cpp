@@ -1,5 +1,6 @@
 // What a job on an image sees.
 
+#include "core/text/text.hpp"
 #include "tests/image/image_test.hpp"
 
 namespace entomb::test {
@@ -14,12 +15,52 @@ TEST_P(ImageRoots, IsReadOnlyAndHasTheJobsUserAndNothingOfTheHost) {
       echo /* /../* /usr/*; wc -c </etc/resolv.conf; cat /sys/fs/.closed/init/comm)");
   EXPECT_EQ(result.out(),
             "job\n1\nown\n127.0.1.1\n/workspace /home/job\n/workspace\n/tmp\n/home/job\n"
-            "/bin /dev /etc /home /proc /root /sys /tmp /usr /workspace "
-            "/../bin /../dev /../etc /../home /../proc /../root /../sys /../tmp /../usr /../workspace /usr/bin\n0\n")
+            "/bin /dev /etc /home /proc /root /run /sys /tmp /usr /var /workspace "
+            "/../bin /../dev /../etc /../home /../proc /../root /../run /../sys /../tmp /../usr /../var /../workspace "
+            "/usr/bin\n0\n")
       << result;
   EXPECT_THAT(result.err(), HasSubstr("Permission denied"));
   EXPECT_EQ(result["/image"], digest);
   EXPECT_EQ(on(digest, "cat /etc/own").out(), "own");
+}
+
+TEST_P(ImageRoots, RuntimeFoldersAreWritableAndKeepWhatTheImageHasForEachJob) {
+  add_image("base", {R"(
+folder 2775 run/postgresql
+file 644 run/kept kept
+file 644 var/tmp/kept too
+folder 755 var/lock
+link 777 var/run /run)"});
+  const std::string script = R"(cat /run/kept /var/tmp/kept; find /run /var /dev/shm -name new
+      for d in /var /run /var/run/postgresql /run/lock /var/lock /var/tmp /dev/shm; do touch $d/new && echo $d; done
+      echo more >>/run/kept; rm /var/tmp/kept; stat -c %a /run/postgresql /run/lock /var/tmp; ls -A ~)";
+  std::string lines;
+  for (int i = 0; i < 6; ++i) lines += formatted(R"({{"argv": ["sh", "-c", {}]}})", as_json(script)) + "\n";
+  const auto results = batch(lines, {"--state", "state", "--image", "base", "-j", "1"});
+  EXPECT_THAT(results, SizeIs(6));
+  for (const Document& result : results) {
+    EXPECT_EQ(result.out(),
+              "kepttoo/run\n/var/run/postgresql\n/run/lock\n/var/lock\n/var/tmp\n/dev/shm\n2775\n1777\n1777\n")
+        << result;
+  }
+}
+
+TEST_P(ImageRoots, RuntimeFoldersCountAsWorkspaceAndTakeMounts) {
+  add_image("base");
+  const std::string fill = "for f in /run/a /var/tmp/b; do head -c 600000 /dev/zero >$f && echo $f; done";
+  const Document full = on("base", fill, {"--workspace", "1MiB"});
+  EXPECT_EQ(full.out() + full["/limits_hit"], "/run/a\n[\"workspace\"]") << full;
+  EXPECT_EQ(on("base", "touch 1 2 3 4 5; ls | head -3 | xargs; ls 5", {"--files", "3"}).out(), "1 2 3\n");
+
+  write("data/file", "mounted\n");
+  const Words mounts{"--mount", "data:/run/a/b", "--mount", "data/file:/var/tmp/file"};
+  EXPECT_EQ(on("base", "touch /run/a/new && cat /run/a/b/file /var/tmp/file", mounts).out(), "mounted\nmounted\n");
+}
+
+TEST_P(ImageRoots, LinksInPlaceOfRuntimeFoldersOpenNothing) {
+  add_image("sly", {"link 777 run /etc\nlink 777 var/tmp /tmp\nlink 777 var/lock /usr\nfile 644 var/run x"});
+  const Document result = on("sly", "for d in /run /var/lock /var/tmp; do touch $d/new && echo $d; done; ls /tmp");
+  EXPECT_EQ(result.out(), "/var/tmp\nnew\n") << result;
 }
 
 TEST_P(ImageRoots, EnvAndWorkingDirAreDefaults) {

@@ -30,6 +30,8 @@ constexpr std::string_view control_names[] = {"memory", "pids", "cpu", "workspac
 constexpr std::string_view name_of(Control control) { return control_names[static_cast<size_t>(control)]; }
 
 enum class OnOutputLimit { truncate, kill };
+// Whether the whole tree ends, or only the process that the kernel picks.
+enum class OnMemoryLimit { kill, kill_process };
 
 struct Limits {
   Duration wall = std::chrono::minutes(10);
@@ -41,6 +43,7 @@ struct Limits {
   uint64_t files = 250'000;
   std::optional<Size> output;  // Unset: 1 MiB is kept, and a caller that streams gets everything.
   OnOutputLimit on_output_limit = OnOutputLimit::truncate;
+  std::optional<OnMemoryLimit> on_memory_limit;  // Unset: kill.
   Size artifacts = mebibytes(256);
   uint64_t artifact_files = 10'000;
   Duration grace = std::chrono::seconds(1);

@@ -31,6 +31,7 @@ class Limits:
     files: int | None = None
     output: Size | None = None
     on_output_limit: Literal["truncate", "kill"] | None = None
+    on_memory_limit: Literal["kill", "kill_process"] | None = None
     artifacts: Size | None = None
     artifact_files: int | None = None
     grace: Duration | None = None

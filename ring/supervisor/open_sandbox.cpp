@@ -117,16 +117,17 @@ void OpenSandbox::forget_lingering(uint32_t number) {
 void OpenSandbox::note_background_kill(const wire::Report& report) {
   const char* const limit = report.out_of_memory ? "memory" : "cpu";
   const auto command = lingering_.find(report.command);
-  background_kills_.emplace_back(
-      limit, formatted("the background processes of {} were killed {}",
-                       command != lingering_.end() ? command->second.description : "an earlier command",
-                       report.out_of_memory ? "for memory" : "at its CPU limit"));
+  const std::string owner = command != lingering_.end() ? command->second.description : "an earlier command";
+  background_kills_.emplace(report.out_of_memory
+                                ? formatted("a background process of {} was killed for memory", owner)
+                                : formatted("the background processes of {} were killed at its CPU limit", owner),
+                            limit);
 }
 
 void OpenSandbox::tell_of_background(JobResult& result) {
-  for (auto& [limit, warning] : std::exchange(background_kills_, {})) {
+  for (const auto& [warning, limit] : std::exchange(background_kills_, {})) {
     if (!result.hit(limit)) result.limits_hit.emplace_back(limit);
-    result.warnings.push_back(std::move(warning));
+    result.warnings.push_back(warning);
   }
 }
 

@@ -63,7 +63,7 @@ class OpenSandbox {
   std::set<uint32_t> preparing_;
   std::map<uint32_t, Runner> ready_;
   std::map<uint32_t, Lingering> lingering_;
-  std::vector<std::pair<const char*, std::string>> background_kills_;  // The limit, and the warning.
+  std::map<std::string, const char*> background_kills_;  // Each warning, once, with its limit.
   uint32_t last_number_ = wire::main_command;
   bool wants_spare_ = true;
   Clock::time_point last_end_;

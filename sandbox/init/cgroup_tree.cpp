@@ -99,6 +99,11 @@ bool CgroupTree::remove_child(uint32_t command) const {
   return !busy;
 }
 
+Try<> CgroupTree::kill_singly_on_oom(uint32_t command) const {
+  if (!hierarchies_.unified || hierarchies_.memory < 0) return success();
+  return write_file(Step::cgroup, folders_[0].get(), Text(command, "/memory.oom.group").c_str(), "0");
+}
+
 Try<uint64_t> CgroupTree::count_processes(uint32_t command) const {
   ENTOMB_LET(const Fd count, open_file(Step::cgroup, pids_folder(), Text(command, "/pids.current").c_str(), O_RDONLY));
   return read_number(count.get());

@@ -31,6 +31,7 @@ class CgroupTree {
   Try<> make_child(uint32_t command, Cgroup& child) const;
   // False if the kernel does not let go of it yet.
   [[nodiscard]] bool remove_child(uint32_t command) const;
+  [[nodiscard]] Try<> kill_singly_on_oom(uint32_t command) const;
   // Zombies count too.
   [[nodiscard]] Try<uint64_t> count_processes(uint32_t command) const;
   // After SIGKILL the group can fork no more. A fork that was under way may still appear, so repeat it until none is

@@ -202,12 +202,6 @@ Try<> Command::kill() {
   return signal(SIGKILL);
 }
 
-Try<> Command::kill_for_limit(wire::Report reason) {
-  reason.kind = ReportKind::killed_in_background;
-  if (reported_ && !killed_) ENTOMB_TRY(send(reason));
-  return kill();
-}
-
 void Command::discard_output(Fd out, Fd err) { discarded_ = {std::move(out), std::move(err)}; }
 
 int64_t Command::next_check(int64_t now) const {
@@ -243,13 +237,18 @@ Try<> Command::check_cpu(int64_t now) {
   // Waking an idle core costs more than the check, so idle jobs round their times down, and wake in groups.
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(pause / 16)));
   check_cpu_at_ = left < 0 ? never : (now + pause) / step * step;
-  return left < 0 ? kill_for_limit({.over_cpu = true}) : success();
+  if (left >= 0) return success();
+  if (reported_ && !killed_) ENTOMB_TRY(send({.kind = ReportKind::killed_in_background, .over_cpu = true}));
+  return kill();
 }
 
 Try<> Command::check_memory() {
-  if (killed_) return success();
-  ENTOMB_LET(const uint64_t kills, group_.oom_kills());
-  return kills > 0 ? kill_for_limit({.out_of_memory = true}) : success();
+  const uint64_t earlier_kills = oom_kills_;
+  ENTOMB_LET(oom_kills_, group_.oom_kills());
+  if (killed_ || oom_kills_ == earlier_kills) return success();
+  // Background processes have no verdict to share, and may be a server whose child was the victim. So the rest go on.
+  if (reported_) return send({.kind = ReportKind::killed_in_background, .out_of_memory = true});
+  return handover_.spec.outlives_oom_kill ? success() : kill();
 }
 
 Try<bool> Command::settle() {
@@ -279,6 +278,7 @@ Try<> Command::settle_processes() {
   if (!reported_ && has_exited() && (processes == 0 || !is_being_stopped || is_presumed_dead)) {
     report_.lingers = processes > 0 && !is_being_stopped;
     backstop_ = never;
+    if (report_.lingers) ENTOMB_TRY(sandbox_.cgroups.kill_singly_on_oom(number_));
     ENTOMB_TRY(report_end());
   }
   is_empty_ = reported_ && processes == 0;
@@ -303,8 +303,11 @@ Try<> Command::account_for_memory() {
   ENTOMB_LET(report_.peak_memory, group_.peak_memory());
   const uint64_t for_stdin = std::min(report_.peak_memory, handover_.spec.memory_for_stdin());
   report_.peak_memory = report_.peak_memory == 0 ? largest_process_ : report_.peak_memory - for_stdin;
-  ENTOMB_LET(const uint64_t kills, group_.oom_kills());
-  if (kills == 0 || is_open_) return success();
+  // A further command has just been checked, and any later kill is among its background processes.
+  if (is_main()) {
+    ENTOMB_LET(oom_kills_, group_.oom_kills());
+  }
+  if (oom_kills_ == 0 || is_open_) return success();
   ENTOMB_LET(const int64_t ooms, sandbox_.cgroups.count_own_ooms(group_));
   report_.out_of_memory = ooms > earlier_ooms_;
   report_.starved = !report_.out_of_memory;

@@ -71,8 +71,6 @@ class Command {
   [[nodiscard]] Try<> signal(int signal) const;
   Try<> check_cpu(int64_t now);
   Try<> check_memory();
-  // `reason` says which limit it was.
-  Try<> kill_for_limit(wire::Report reason);
   [[nodiscard]] Try<int64_t> cpu_used() const;
   Try<> count_refused_forks();
   [[nodiscard]] wire::ColdStart cold_start() const;
@@ -105,6 +103,7 @@ class Command {
   int64_t system_ns_ = 0;
   uint64_t largest_process_ = 0;
   uint64_t disk_reads_ = 0;
+  uint64_t oom_kills_ = 0;  // As last read.
   // What was counted before the command began.
   int64_t earlier_ooms_ = 0;
   uint64_t earlier_refused_forks_ = 0;

@@ -59,8 +59,9 @@ Try<> confine(const Runner& runner) {
 // Init's other fds lead to cgroups, to mount sources and to other commands. Through /proc/self/fd, a path that the job
 // has chosen could reach them.
 Try<> close_fds_of_init(const Runner& runner) {
-  const auto [memory, swap, pids, cpu] = runner.group.runner_fds();
-  std::array keep{memory, swap, pids, cpu, runner.control, runner.init, runner.stdin_file, runner.proxy.get()};
+  const auto [memory, swap, oom_group, pids, cpu] = runner.group.runner_fds();
+  std::array keep{
+      memory, swap, oom_group, pids, cpu, runner.control, runner.init, runner.stdin_file, runner.proxy.get()};
   return close_all_but(keep);
 }
 
@@ -88,6 +89,7 @@ Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
   const bool has_own_caps = runner.command == wire::main_command && spec.workspace != runner.order.workspace;
   if (has_own_caps) ENTOMB_TRY(ask_init(runner, RunnerRequest::cap_workspace));
   ENTOMB_TRY(runner.group.set_limits(std::min(spec.memory, UINT64_MAX / 2) + spec.memory_for_stdin(), spec.pids));
+  if (spec.outlives_oom_kill) ENTOMB_TRY(runner.group.kill_singly_on_oom());
   runner.group.close_controls();
   if (has_own_caps) ENTOMB_TRY(await_mounts(runner));
   rlimit stack{};

@@ -46,7 +46,8 @@ Try<> Cgroup::open_memory_v2(int folder, bool limit_swap) {
   if (limit_swap) ENTOMB_TRY(write_file(Step::cgroup, folder, "memory.swap.max", "0"));
   ENTOMB_LET(peak_, open_in(folder, "memory.peak", O_RDONLY));
   ENTOMB_LET(memory_events_, open_in(folder, "memory.events", O_RDONLY));
-  return write_file(Step::cgroup, folder, "memory.oom.group", "1");
+  ENTOMB_LET(oom_group_, open_in(folder, "memory.oom.group", O_WRONLY));
+  return write_text(Step::cgroup, oom_group_.get(), "1");
 }
 
 Try<> Cgroup::open(const wire::Hierarchies& hierarchies, size_t index, int folder) {
@@ -95,9 +96,12 @@ Try<> Cgroup::set_limits(uint64_t memory, uint64_t pids) {
   return success();
 }
 
+Try<> Cgroup::kill_singly_on_oom() { return oom_group_ ? write_text(Step::limits, oom_group_.get(), "0") : success(); }
+
 void Cgroup::close_controls() {
   memory_limit_.reset();
   swap_limit_.reset();
+  oom_group_.reset();
   pids_limit_.reset();
 }
 
@@ -118,11 +122,11 @@ Try<int64_t> Cgroup::oom_count() {
 std::array<int, Cgroup::fd_count> Cgroup::fds() const {
   return {unified_.get(),   memory_limit_.get(),  swap_limit_.get(),  pids_limit_.get(), peak_.get(),
           oom_alarm_.get(), memory_events_.get(), pids_events_.get(), cpu_usage_.get(),  tasks_[0].get(),
-          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get()};
+          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get(),    oom_group_.get()};
 }
 
-std::array<int, 4> Cgroup::runner_fds() const {
-  return {memory_limit_.get(), swap_limit_.get(), pids_limit_.get(), cpu_usage_.get()};
+std::array<int, 5> Cgroup::runner_fds() const {
+  return {memory_limit_.get(), swap_limit_.get(), oom_group_.get(), pids_limit_.get(), cpu_usage_.get()};
 }
 
 }  // namespace entomb::launcher

@@ -17,6 +17,7 @@ class Cgroup {
   // In the runner.
   Try<> join();
   Try<> set_limits(uint64_t memory, uint64_t pids);
+  Try<> kill_singly_on_oom();
   // These close the files that lead into the group, and those that can change it.
   void close_entrances();
   void close_controls();
@@ -33,10 +34,10 @@ class Cgroup {
   // until oom_count() is called.
   [[nodiscard]] int oom_alarm() const { return oom_alarm_.get(); }
 
-  static constexpr size_t fd_count = 9 + wire::max_hierarchies;
+  static constexpr size_t fd_count = 10 + wire::max_hierarchies;
   [[nodiscard]] std::array<int, fd_count> fds() const;
   // Those that a runner still needs once it has joined.
-  [[nodiscard]] std::array<int, 4> runner_fds() const;
+  [[nodiscard]] std::array<int, 5> runner_fds() const;
 
  private:
   Try<> open_memory_v1(int folder, bool limit_swap);
@@ -46,6 +47,7 @@ class Cgroup {
   std::array<Fd, wire::max_hierarchies> tasks_;
   Fd memory_limit_;
   Fd swap_limit_;
+  Fd oom_group_;  // Only on v2.
   Fd pids_limit_;
   Fd peak_;
   Fd memory_events_;

@@ -61,7 +61,7 @@ struct Report {
     started,
     // A failure skips ahead to this. For the main command it carries the fds of SandboxFiles, if they were asked for.
     ended,
-    killed_in_background,  // What a command had left behind has passed its memory or CPU limit.
+    killed_in_background,  // Of what a command had left behind: one process for memory, or all at its CPU limit.
     background_gone,       // Nothing is left of a command whose end was reported with `lingers`.
     sockets,  // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
     clue,     // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.

@@ -32,6 +32,7 @@ struct CommandSpec {
   uint16_t terminal_columns = 0;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
   bool confined = false;
+  bool outlives_oom_kill = false;  // The kernel's victim dies alone.
   uint64_t memory = 0;
   uint64_t pids = 0;
   WorkspaceCaps workspace;  // Of a main command.

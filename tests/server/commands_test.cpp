@@ -70,21 +70,34 @@ TEST_P(Commands, ForkBombEndsAtItsDeadline) {
   EXPECT_EQ(exec("exec grep -slx bash /proc/[0-9]*/comm").out(), "");
 }
 
-TEST_P(Commands, NextResultTellsOfABackgroundProcessThatWasKilledForMemory) {
+TEST_P(Commands, BackgroundHogDiesAloneAndTheNextResultTellsOfIt) {
   serve();
   open({"--memory", "64MiB"});
-  EXPECT_EQ(exec("mkfifo go; sleep 999 & (read <go; tail /dev/zero) &").ending(), "exited 0");
+  const std::string hogs = "(read <go; tail /dev/zero; tail /dev/zero; echo $? >status; exec sleep 999) &";
+  EXPECT_EQ(exec("mkfifo go; sleep 999 & " + hogs).ending(), "exited 0");
   ASSERT_TRUE(eventually([&] { return sleepers() == 1; }));
   ASSERT_EQ(on_box({"put", write("note", "")}).status, 0);
   // The FIFO is opened from outside, so that no command is running when memory runs out.
   outside("echo >/proc/" + std::to_string(server_group().named("sleep").at(0)) + "/cwd/go");
-  ASSERT_TRUE(eventually([&] { return sleepers() == 0; }));
+  ASSERT_TRUE(eventually([&] { return sleepers() == 2; }));
 
-  const Document next = exec("true");
-  EXPECT_EQ(next.ending(), "exited 0");
+  const Document next = exec("cat status");
+  EXPECT_EQ(next.ending() + " " + next.out(), "exited 0 137\n");
   EXPECT_EQ(next["/limits_hit"], R"(["memory"])");
-  EXPECT_THAT(next["/warnings/0"], AllOf(HasSubstr("mkfifo go"), EndsWith("were killed for memory")));
+  EXPECT_THAT(next["/warnings/0"], AllOf(HasSubstr("mkfifo go"), EndsWith("was killed for memory")));
+  EXPECT_THAT(next["/warnings"], Not(HasSubstr("\",\""))) << "two kills make one warning";
   EXPECT_EQ(exec("true")["/warnings"], "[]");
+  EXPECT_EQ(sleepers(), 2U);
+}
+
+TEST_P(Commands, OutliveTheirHogIfTheSandboxSaysSo) {
+  serve();
+  open({"--memory", "64MiB", "--on-memory-limit", "kill_process"});
+  const Document shell = exec("sleep 999 & tail /dev/zero; echo $?");
+  EXPECT_EQ(shell.ending() + shell["/limits_hit"] + shell.out(), "exited 0[\"memory\"]137\n");
+  EXPECT_EQ(exec("true")["/limits_hit"], "[]") << "the kill is told only once";
+  EXPECT_EQ(exec("sleep 999 & tail /dev/zero; wait", {"--on-memory-limit", "kill"}).ending(), "memory_limit");
+  EXPECT_EQ(sleepers(), 1U);
 }
 
 TEST_P(Commands, OutliveTheKillingOfEveryProcess) {

@@ -43,6 +43,22 @@ TEST_P(Verdicts, ChildOverMemoryEndsTheJob) {
   EXPECT_LT(result.number("/usage/wall_ns"), 99'000'000'000);
 }
 
+TEST_P(Verdicts, OnlyTheHogDiesOnRequest) {
+  const std::string singly = R"("limits": {"memory": "32MiB", "on_memory_limit": "kill_process"})";
+  write("big", std::string(64 << 20, 'x'));
+  const auto results =
+      batch(request_line("tail /dev/zero; exit $?", singly) + request_line("exec tail /dev/zero", singly) +
+                request_line("true", singly + R"(, "inputs": [{"path": "big"}])") +
+                request_line("tail /dev/zero; sleep 999", R"("limits": {"memory": "32MiB"})"),
+            {"-j", "1"});
+  Words endings;
+  for (const Document& result : results) {
+    endings.push_back(result.ending());
+    EXPECT_EQ(result["/limits_hit"], R"(["memory"])");
+  }
+  EXPECT_THAT(endings, ElementsAre("exited 137", "signaled SIGKILL", "memory_limit", "memory_limit"));
+}
+
 TEST_P(Verdicts, FilesAndInputsCountAsMemory) {
   EXPECT_EQ(job("head -c 64M /dev/zero >/tmp/f", {"--memory", "32MiB"}).ending(), "memory_limit");
   write("big", std::string(64 << 20, 'x'));

@@ -80,7 +80,9 @@ CommandLifecycle::Ended account_for(const wire::Report& last, const CommandSpec&
   note_reclaim(last, command.request->limits.memory, result);
   if (last.cold_start != wire::ColdStart::none)
     result.warnings.push_back(cold_start_warning(describe(last.cold_start)));
-  CommandLifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, last.out_of_memory, last.over_cpu,
+  // A runner that was killed among its inputs has no verdict of its own.
+  const bool ended_for_memory = last.out_of_memory && (!command.outlives_oom_kill() || last.started_ns == 0);
+  CommandLifecycle::Ended ended{WIFSIGNALED(last.status), last.unprompted, ended_for_memory, last.over_cpu,
                                 last.over_wall};
   ended.may_retry = last.command != wire::main_command && !last.took_spec && last.failure.step == wire::Step::none;
   if (ended.may_retry) {

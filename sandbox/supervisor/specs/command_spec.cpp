@@ -43,6 +43,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .terminal_rows = static_cast<uint16_t>(terminal.rows),
                          .terminal_columns = static_cast<uint16_t>(terminal.columns),
                          .confined = command.confined,
+                         .outlives_oom_kill = command.outlives_oom_kill(),
                          .memory = std::min(limits.memory, command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
                          .workspace = {limits.workspace.bytes, limits.files},
@@ -110,6 +111,10 @@ std::map<std::string, std::string> CommandSpec::environment() const {
                       {"LANG", "C.UTF-8"},
                       {"TMPDIR", "/tmp"}});
   return environment;
+}
+
+bool CommandSpec::outlives_oom_kill() const {
+  return action == Action::execute && request->limits.on_memory_limit == OnMemoryLimit::kill_process;
 }
 
 std::string CommandSpec::working_folder() const {

@@ -38,6 +38,7 @@ struct CommandSpec {
   // What its command starts with.
   [[nodiscard]] std::map<std::string, std::string> environment() const;
   [[nodiscard]] std::string working_folder() const;
+  [[nodiscard]] bool outlives_oom_kill() const;
 
   // Whether send() cannot block: it opens no file, and the socket's buffer takes all of it.
   [[nodiscard]] bool is_small() const;

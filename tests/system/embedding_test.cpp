@@ -5,20 +5,31 @@ namespace entomb::test {
 struct Installed : SystemTest {};
 INSTANTIATE_TEST_SUITE_P(As, Installed, ::testing::Values(root_user), user_name);
 
-TEST_P(Installed, PackageBuildsTheExampleAndTheReleasedOneOutsideTheTree) {
-  const Finished built = outside(
-      "set -e; exec >&2; cmake --install '" ENTOMB_BINARY_DIR "' --prefix $PWD/prefix; cp -r '" ENTOMB_SOURCE_DIR
-      "/examples/embed' .; cp '" ENTOMB_SOURCE_DIR "'/tests/release/v1/embed.cpp embed/old.cpp; cp '" ENTOMB_SOURCE_DIR
-      "'/tests/release/v1/names.cpp embed; "
-      "printf '%s\\n' 'add_executable(released old.cpp names.cpp)' "
-      "'target_link_libraries(released entomb::entomb)' >>embed/CMakeLists.txt; "
-      "cmake -GNinja -S embed -B b -DCMAKE_PREFIX_PATH=$PWD/prefix; cmake --build b");
+TEST_P(Installed, PackageBuildsTheExamplesAndTheReleasedOnesOutsideTheTree) {
+  // Both releases had the same embed.cpp.
+  write("released.cmake", R"(
+add_executable(released_embed ${release}/v1/embed.cpp ${release}/v1/names.cpp)
+add_executable(released_steps ${release}/v2/steps.cpp ${release}/v2/names.cpp)
+target_link_libraries(released_embed entomb::entomb)
+target_link_libraries(released_steps entomb::entomb)
+)");
+  const Finished built = outside("source='" ENTOMB_SOURCE_DIR "' binary='" ENTOMB_BINARY_DIR
+                                 "'"
+                                 R"(
+set -e; exec >&2
+cmake --install "$binary" --prefix $PWD/prefix
+cp -r "$source/examples/embed" "$source/tests/release" .
+cat released.cmake >>embed/CMakeLists.txt
+cmake -GNinja -S embed -B b -DCMAKE_PREFIX_PATH=$PWD/prefix -Drelease=$PWD/release
+cmake --build b)");
   ASSERT_EQ(built.status, 0) << built.err;
   const Launch ordinary{.user = ordinary_user};
-  for (const char* program : {"b/embed", "b/released"}) {
+  for (const char* program : {"b/embed", "b/released_embed"}) {
     EXPECT_EQ(start_program({path(program)}, ordinary).finish().out, "0123 cancelled signalled=1 child=7\n");
   }
-  EXPECT_EQ(start_program({path("b/steps")}, {}).finish().out, "hello world\nwall_limit\nname\nout\nexited\n");
+  for (const char* program : {"b/steps", "b/released_steps"}) {
+    EXPECT_EQ(start_program({path(program)}, {}).finish().out, "hello world\nwall_limit\nname\nout\nexited\n");
+  }
   EXPECT_EQ(start_program({path("prefix/bin/entomb"), "run", "echo", "hi"}, ordinary).finish().out, "hi\n");
 }
 

@@ -1,12 +1,12 @@
 #include "core/base/locked_folder.hpp"
 
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <cstdio>
 
 #include "core/base/abandoned_folder.hpp"
 #include "core/base/digest.hpp"
+#include "core/base/file_lock.hpp"
 #include "core/base/files.hpp"
 #include "core/text/text.hpp"
 
@@ -44,7 +44,8 @@ Result<Fd> make_locked_folder(int parent, const std::string& name, mode_t mode) 
     if (::mkdirat(parent, name.c_str(), mode) < 0) break;
     Fd folder(::openat(parent, name.c_str(), folder_flags));
     if (!folder && errno != ENOENT) break;
-    if (folder && ::flock(folder.get(), LOCK_EX) == 0 && ::faccessat(parent, name.c_str(), F_OK, 0) == 0) return folder;
+    if (folder && !lock_within(folder.get(), lock_patience)) break;
+    if (folder && ::faccessat(parent, name.c_str(), F_OK, 0) == 0) return folder;
   }
   return os_error("cannot make a folder");
 }

@@ -1,8 +1,8 @@
 #include "core/store/adopt.hpp"
 
-#include <sys/file.h>
 #include <sys/stat.h>
 
+#include "core/base/file_lock.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -81,7 +81,9 @@ Result<> write_artifact(int root, const Artifact& artifact, const ArtifactReader
 
 Result<> write_artifacts(const std::vector<Artifact>& artifacts, const ArtifactReader& read, const Destination& to) {
   ENTOMB_LET(const Fd root, to.open(ErrorCode::adopt_failed));
-  ::flock(root.get(), LOCK_EX);
+  // Another writer may be copying large files. Some file systems cannot lock a folder at all.
+  if (!lock_within(root.get(), std::chrono::minutes(1)) && errno == EWOULDBLOCK)
+    return make_error(ErrorCode::adopt_failed, "another process keeps the folder locked").with_fix("adopt them later");
   const auto failed = [](const Artifact& artifact, const Error& cause) {
     return cause.with_field("cannot adopt " + quote(artifact.path));
   };

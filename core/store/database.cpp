@@ -1,13 +1,12 @@
 #include "core/store/database.hpp"
 
 #include <sqlite3.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <chrono>
 #include <filesystem>
 
-#include "core/base/files.hpp"
+#include "core/base/file_lock.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 
@@ -20,45 +19,46 @@ std::string Database::Row::text(int column) const {
   return {bytes, bytes + sqlite3_column_bytes(statement_, column)};
 }
 
-// Does nothing if the connection holds the lock already.
-class Database::WriteLock {
- public:
-  explicit WriteLock(Database& database) : database_(database), outermost_(!std::exchange(database.locked_, true)) {
-    if (outermost_) TEMP_FAILURE_RETRY(::flock(database_.lock_file_.get(), LOCK_EX));
-  }
-  WriteLock(const WriteLock&) = delete;
-  ~WriteLock() {
-    if (!outermost_) return;
-    ::flock(database_.lock_file_.get(), LOCK_UN);
-    database_.locked_ = false;
-  }
-
- private:
-  Database& database_;
-  bool outermost_;
-};
-
-Result<std::unique_ptr<Database>> Database::open(const std::string& path, std::span<const char* const> migrations) {
-  auto database = std::make_unique<Database>(path);
-  ENTOMB_LET(database->lock_file_, open_at(AT_FDCWD, path + ".lock", O_RDWR | O_CREAT, 0600));
+Result<std::unique_ptr<Database>> Database::open(const std::string& path, std::span<const char* const> migrations,
+                                                 std::mutex* guard) {
+  ENTOMB_LET(WriteLock lock, WriteLock::open(path + ".lock"));
+  auto database = std::make_unique<Database>(path, std::move(lock));
   // Switching a new file to WAL does not wait for others who do the same, so they take turns.
-  const WriteLock lock(*database);
-  // SQLite would make it readable by all, and gives its journals the same mode.
-  ::mknod(path.c_str(), S_IFREG | 0600, 0);
-  if (sqlite3_open_v2(path.c_str(), &database->handle_, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr) !=
-      SQLITE_OK) {
-    return database->failure();
-  }
-  sqlite3_busy_timeout(database->handle_, 60'000);
-  ENTOMB_TRY(database->migrate(migrations));
-  database->inodes_ = database->inodes_in_place();
+  ENTOMB_TRY(database->while_locked([&] { return database->connect(migrations); }));
+  database->guard_ = guard;
   return database;
 }
 
 Database::~Database() {
-  const WriteLock lock(*this);
+  // Whoever has the lock has the file open too, so the checkpoint can be left to them.
+  if (handle_ != nullptr && !lock_.try_acquire())
+    sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, static_cast<int*>(nullptr));
   for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
   sqlite3_close(handle_);
+  lock_.release();
+}
+
+Result<> Database::while_locked(const std::function<Result<>()>& body) {
+  if (lock_.is_held()) return body();
+  ENTOMB_TRY(lock_.acquire(guard_));
+  Result<> outcome = body();
+  lock_.release();
+  return outcome;
+}
+
+Result<> Database::connect(std::span<const char* const> migrations) {
+  // SQLite would make it readable by all, and gives its journals the same mode.
+  ::mknod(path_.c_str(), S_IFREG | 0600, 0);
+  if (sqlite3_open_v2(path_.c_str(), &handle_, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr) != SQLITE_OK)
+    return failure();
+  wait_for_sqlite(lock_patience);
+  ENTOMB_TRY(migrate(migrations));
+  inodes_ = inodes_in_place();
+  return success();
+}
+
+void Database::wait_for_sqlite(std::chrono::milliseconds patience) {
+  sqlite3_busy_timeout(handle_, static_cast<int>(patience.count()));
 }
 
 Result<> Database::migrate(std::span<const char* const> migrations) {
@@ -90,7 +90,11 @@ Result<> Database::script(const std::string& sql) {
 Result<> Database::run(const char* sql, Values values, const std::function<void(const Row&)>& on_row) {
   sqlite3_stmt*& statement = statements_[sql];
   if (statement == nullptr && sqlite3_prepare_v2(handle_, sql, -1, &statement, nullptr) != SQLITE_OK) return failure();
-  if (!locked_ && sqlite3_stmt_readonly(statement) == 0) return transaction([&] { return run(sql, values, on_row); });
+  if (lock_.is_held()) {
+    lock_.show_progress();
+  } else if (sqlite3_stmt_readonly(statement) == 0) {
+    return transaction([&] { return run(sql, values, on_row); });
+  }
   int index = 0;
   int status = SQLITE_OK;
   for (const Value& value : values) {
@@ -129,13 +133,23 @@ Result<> Database::commit() {
                     quote(path_));
 }
 
+// Only a program that ignores the lock file, such as SQLite's shell, can keep this waiting. Once one transaction has
+// waited in vain, those queued behind it do not each wait as long again.
+Result<> Database::begin() {
+  Result<> begun = run("BEGIN IMMEDIATE");
+  const bool is_blocked = !begun && sqlite3_errcode(handle_) == SQLITE_BUSY;
+  wait_for_sqlite(is_blocked ? lock_pause : lock_patience);
+  return begun;
+}
+
 Result<> Database::transaction(const std::function<Result<>()>& body) {
-  const WriteLock lock(*this);
-  ENTOMB_TRY(run("BEGIN IMMEDIATE"));
-  Result<> outcome = body();
-  if (outcome) outcome = commit();
-  if (sqlite3_get_autocommit(handle_) == 0) (void)run("ROLLBACK");
-  return outcome;
+  return while_locked([&]() -> Result<> {
+    ENTOMB_TRY(begin());
+    Result<> outcome = body();
+    if (outcome) outcome = commit();
+    if (sqlite3_get_autocommit(handle_) == 0) (void)run("ROLLBACK");
+    return outcome;
+  });
 }
 
 Result<> make_state_folder(const std::string& path) {

@@ -10,8 +10,8 @@
 #include <string>
 #include <variant>
 
-#include "core/base/fd.hpp"
 #include "core/base/result.hpp"
+#include "core/store/write_lock.hpp"
 
 struct sqlite3;
 struct sqlite3_stmt;
@@ -38,8 +38,11 @@ class Database {
   };
 
   // migrations[n] takes the schema from version n to n + 1. A file of a later version is refused, untouched.
-  static Result<std::unique_ptr<Database>> open(const std::string& path, std::span<const char* const> migrations);
-  explicit Database(std::string path) : path_(std::move(path)) {}
+  // Threads that share the connection hold `guard` around each call. A write unlocks it while it waits for another
+  // process, before its transaction begins, so that no reader waits too.
+  static Result<std::unique_ptr<Database>> open(const std::string& path, std::span<const char* const> migrations,
+                                                std::mutex* guard = nullptr);
+  Database(std::string path, WriteLock lock) : path_(std::move(path)), lock_(std::move(lock)) {}
   Database(const Database&) = delete;
   ~Database();
 
@@ -54,18 +57,21 @@ class Database {
   [[nodiscard]] bool is_gone() const { return gone_; }
 
  private:
-  class WriteLock;
   using Inodes = std::array<ino_t, 2>;
 
   [[nodiscard]] Inodes inodes_in_place() const;
+  Result<> while_locked(const std::function<Result<>()>& body);
+  Result<> connect(std::span<const char* const> migrations);
+  void wait_for_sqlite(std::chrono::milliseconds patience);
+  Result<> begin();
   Result<> commit();
   Result<> script(const std::string& sql);
   Result<> migrate(std::span<const char* const> migrations);
   [[nodiscard]] Error failure() const;
 
   std::string path_;
-  Fd lock_file_;
-  bool locked_ = false;
+  WriteLock lock_;
+  std::mutex* guard_ = nullptr;
   std::optional<Inodes> inodes_;  // Of the file and its log, once both exist.
   std::atomic<bool> gone_ = false;
   sqlite3* handle_ = nullptr;

@@ -90,7 +90,7 @@ Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
   ENTOMB_TRY(make_state_folder(options_.state));
   ENTOMB_LET(folder_, private_folder(AT_FDCWD, path));
   ENTOMB_LET(blobs_, private_folder(folder_.get(), "sha256"));
-  ENTOMB_LET(database_, Database::open(path + "/index.db", quarantine_migrations));
+  ENTOMB_LET(database_, Database::open(path + "/index.db", quarantine_migrations, &mutex_));
   return lock;
 }
 

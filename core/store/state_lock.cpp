@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include "core/base/file_lock.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/store/database.hpp"
@@ -23,8 +24,11 @@ Result<> StateLock::acquire() {
     return make_error(ErrorCode::state_in_use,
                       "another Entomb keeps the records in {}; use its --socket, or another --state", quote(state_));
   }
-  if (TEMP_FAILURE_RETRY(::flock(processes_.get(), LOCK_EX)) < 0) return os_error("cannot lock " + quote(state_));
-  return success();
+  if (lock_within(processes_.get(), lock_patience)) return success();
+  if (errno != EWOULDBLOCK) return os_error("cannot lock " + quote(state_));
+  return make_error(ErrorCode::state_in_use, "processes of an earlier Entomb still hold {}",
+                    quote(state_ + "/processes.lock"))
+      .with_fix("try again; if its entomb-keeper has been stopped, resume that");
 }
 
 Fd StateLock::for_launcher() const { return Fd(::fcntl(processes_.get(), F_DUPFD_CLOEXEC, 3)); }

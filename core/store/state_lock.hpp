@@ -12,7 +12,7 @@ class StateLock {
   // Makes the folder if need be. Takes no lock yet.
   static Result<StateLock> open(const std::string& state);
 
-  // Fails if another supervisor has the state, and waits until a dead one's processes are gone.
+  // Fails if another supervisor has the state, or if a dead one's processes are not gone within seconds.
   Result<> acquire();
   [[nodiscard]] Fd for_launcher() const;
 

@@ -5,11 +5,11 @@
 
 #include <algorithm>
 #include <boost/json/value_from.hpp>
-#include <set>
 #include <thread>
 
 #include "core/base/abandoned_folder.hpp"
 #include "core/base/digest.hpp"
+#include "core/base/file_lock.hpp"
 #include "core/base/format.hpp"
 #include "core/base/locked_folder.hpp"
 #include "core/text/fields.hpp"
@@ -66,14 +66,13 @@ Result<std::unique_lock<std::mutex>> TreeStore::connect(bool create) {
   ENTOMB_TRY(make_store_folder(path, 0700));  // This alone keeps other users away from the files.
   ENTOMB_TRY(make_store_folder(folder_of_trees(), 0755));
   ENTOMB_LET(trees_, open_at(AT_FDCWD, folder_of_trees(), O_RDONLY | O_DIRECTORY));
-  ENTOMB_LET(database_, Database::open(path + "/index.db", tree_migrations));
+  ENTOMB_LET(database_, Database::open(path + "/index.db", tree_migrations, &mutex_));
   return lock;
 }
 
 Result<TreeStore::Held> TreeStore::hold(const char* query, Database::Values values) {
   // Each further try means that the tree was being replaced or dropped just then.
-  for (int tries = 0; tries < 10'000; ++tries) {
-    if (tries > 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  for (const auto deadline = Clock::now() + lock_patience;; std::this_thread::sleep_for(lock_pause)) {
     ENTOMB_LET(const auto lock, connect(false));
     Tree tree;
     if (database_) ENTOMB_TRY(database_->run(query, values, [&](const Database::Row& row) { tree.id = row.text(0); }));
@@ -87,7 +86,12 @@ Result<TreeStore::Held> TreeStore::hold(const char* query, Database::Values valu
       env = row.text(1);
       tree.defaults.cwd = row.text(2);
     }));
-    if (env.empty() || cause == EWOULDBLOCK) continue;
+    if (env.empty() || cause == EWOULDBLOCK) {
+      if (Clock::now() < deadline && !stuck_.contains(tree.id)) continue;
+      stuck_.insert(tree.id);
+      return make_error(ErrorCode::state_failed, "another process keeps it locked");
+    }
+    stuck_.erase(tree.id);
     if (cause != 0)
       return os_error("cannot open " + quote(tree.root), cause, ErrorCode::state_failed).with_fix("remove its name");
     ENTOMB_LET(const json::value variables, parse_json(env));
@@ -96,7 +100,6 @@ Result<TreeStore::Held> TreeStore::hold(const char* query, Database::Values valu
     ::futimens(tree.lock.get(), nullptr);
     return std::make_shared<const Tree>(std::move(tree));
   }
-  return make_error(ErrorCode::state_failed, "another process keeps it locked");
 }
 
 Result<TreeStore::Held> TreeStore::find(const Name& name) {
@@ -200,7 +203,7 @@ Result<> TreeStore::commit(const Tree& tree, Size size, const Name& name, const 
     ENTOMB_TRY(drop_nameless(locks));
     return make_room(name.principal, share, locks);
   }));
-  ::flock(tree.lock.get(), LOCK_SH);
+  ::flock(tree.lock.get(), LOCK_SH | LOCK_NB);  // It has the exclusive one, so none is in the way.
   return success();
 }
 

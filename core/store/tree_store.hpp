@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 
 #include "core/job/command_defaults.hpp"
 #include "core/store/database.hpp"
@@ -82,6 +83,7 @@ class TreeStore {
   const std::pair<uid_t, gid_t> owner_;
   std::mutex mutex_;
   Fd trees_;
+  std::set<std::string> stuck_;  // Trees whose lock was waited for in vain. Further jobs do not wait again.
   std::unique_ptr<Database> database_;
 };
 

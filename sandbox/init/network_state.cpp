@@ -8,6 +8,20 @@ namespace {
 // Untouched unless it is needed.
 std::array<char, size_t{24} << 10> room_for_state;
 
+// The kernel adds the route to a new IPv6 address from a thread of its own, and calls the address tentative until then.
+void await_ipv6_routes(int self) {
+  constexpr std::string_view tentative = " c0 ";  // IFA_F_PERMANENT | IFA_F_TENTATIVE, in the column of flags.
+  constexpr timespec pause{0, millisecond / 10};
+  const Fd addresses(::openat(self, "net/if_inet6", O_RDONLY | O_CLOEXEC));
+  std::array<char, 256> text;
+  for (int tries = 0; tries < 1000; ++tries) {
+    const ssize_t size = ::pread(addresses.get(), text.data(), text.size(), 0);
+    if (size <= 0 || std::string_view(text.data(), static_cast<size_t>(size)).find(tentative) == std::string_view::npos)
+      return;
+    ::nanosleep(&pause, nullptr);
+  }
+}
+
 }  // namespace
 
 template <class Take>
@@ -26,6 +40,7 @@ bool NetworkState::read_state(const Take& take) {
 }
 
 void NetworkState::remember() {
+  await_ipv6_routes(self_);
   size_t size = 0;
   const bool whole = read_state([&](std::string_view piece) {
     if (piece.size() > room_for_state.size() - size) return false;

@@ -17,15 +17,39 @@ Try<Fd> bind_to_loopback(int type, uint16_t port) {
   return socket;
 }
 
+// With AI_ADDRCONFIG, glibc resolves names only for a family that has an address besides 127.0.0.1 and ::1. So each
+// family gets a second one, which leads nowhere either. They are set by ioctl, since a closed netlink socket lingers
+// for long enough to be taken for one that a job has left.
+Try<> add_second_ipv4_address(const Fd& socket) {
+  const sockaddr_in of_host_name{AF_INET, 0, {htonl(0x7f000101)}};  // 127.0.1.1
+  ifreq alias{};
+  std::memcpy(alias.ifr_name, "lo:1", 5);
+  std::memcpy(&alias.ifr_addr, &of_host_name, sizeof of_host_name);
+  return check(Step::network, ::ioctl(socket.get(), SIOCSIFADDR, &alias));
+}
+
+// The host may lack IPv6, or have it turned off. Then there is no ::1 either.
+void add_second_ipv6_address() {
+  struct {  // The kernel's in6_ifreq.
+    std::array<uint8_t, 16> address{0xfe, 0x80, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
+    uint32_t prefix_length = 128;
+    int interface = 1;  // Always the loopback.
+  } link_local;
+  const Fd socket(::socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (socket) ::ioctl(socket.get(), SIOCSIFADDR, &link_local);
+}
+
 }  // namespace
 
 Try<> make_network() {
   ENTOMB_TRY(check(Step::network, ::unshare(CLONE_NEWNET)));
-  ENTOMB_LET(const Fd socket, own(Step::network, ::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
+  ENTOMB_LET(const Fd socket, own(Step::network, ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
   ifreq loopback{};
   std::memcpy(loopback.ifr_name, "lo", 3);
   loopback.ifr_flags = IFF_UP;
-  return check(Step::network, ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback));
+  ENTOMB_TRY(check(Step::network, ::ioctl(socket.get(), SIOCSIFFLAGS, &loopback)));
+  add_second_ipv6_address();
+  return add_second_ipv4_address(socket);
 }
 
 Try<Fd> listen_for_proxy() {

@@ -40,6 +40,19 @@ TEST_P(OrdinarySystem, FoldersModesAndUsersAreTheUsualOnes) {
   EXPECT_THAT(job("cat /etc/shadow").err(), HasSubstr("Permission denied"));
 }
 
+// getent asks with AI_ADDRCONFIG, as most programs do.
+TEST_P(OrdinarySystem, LocalNamesResolveInEachFamilyAndNoRouteLeadsOut) {
+  const std::string probe = R"sh(
+      for query in {ahostsv4,ahostsv6,ahosts}\ localhost 'ahostsv6 ::1' 'ahosts ::1' "ahostsv4 $(hostname)"; do
+        getent $query | awk '/STREAM/ { print $1 }' | sort -u | xargs; done
+      tail -n +2 /proc/net/route; awk '{ print $NF }' /proc/net/ipv6_route | sort -u)sh";
+  outside("mkdir -p image/etc; cp -P /bin /lib /lib64 image; echo multi on >image/etc/host.conf");
+  const Words on_image{"--image", "./image", "--mount", "/usr", "--mount", "/etc/alternatives"};
+  for (const Words& flags : {Words{}, Words{"--explain"}, on_image}) {
+    EXPECT_EQ(job(probe, flags).out(), "127.0.0.1\n::1\n127.0.0.1 ::1\n::1\n::1\n127.0.1.1\nlo\n");
+  }
+}
+
 TEST_P(OrdinarySystem, CallsFailAsTheyDoForAnOrdinaryUser) {
   const std::string probe = "cd $(mktemp -d -p .); " + python(R"(
 import errno, os, socket

@@ -67,7 +67,17 @@ void check_image(TrialJobs& jobs) {
              "leave out --user root, or use the host's /usr");
 }
 
+// A pull and a save store their files in the same way as a cache.
+void check_store(TrialJobs& jobs) {
+  if (!can_be_tried(jobs.findings, "store", "overlay")) return;
+  const std::string fix = "install bash, tar, find and coreutils under /usr, and use the seccomp.json of this release";
+  const JobResult result = jobs.run("echo kept >cache/file", {.caches = {{"doctor", "cache"}}});
+  if (result.succeeded() && !result.warnings.empty()) jobs.findings.missing("store", {result.warnings.front(), fix});
+  jobs.judge("store", result, "a job's cache was stored", fix);
+}
+
 void check_pull(TrialJobs& jobs) {
+  if (!can_be_tried(jobs.findings, "pull", "store")) return;
   const std::string script =
       "for tool in skopeo umoci tar; do command -v $tool || { echo no $tool >&2; exit 1; }; done";
   jobs.judge("pull", jobs.run(script), "a job found skopeo, umoci and tar", "install skopeo, umoci and tar under /usr");
@@ -95,6 +105,7 @@ void check_features(TrialJobs& jobs) {
   jobs.judge("explain", jobs.run("ls /", {.explain = true}), "init watched a job's calls",
              "use a seccomp profile that allows user notification");
   check_image(jobs);
+  check_store(jobs);
   check_pull(jobs);
   check_warm(jobs);
 }

@@ -26,6 +26,7 @@ Findings::Findings() {
                            {"terminal", "-t"},
                            {"explain", "--explain"},
                            {"image", "--image"},
+                           {"store", "storing images and caches"},
                            {"pull", "image pull"},
                            {"warm", "--warm-python"},
                            {"default_job"}});

@@ -6,7 +6,9 @@
 
 #include "cli/doctor/feature_checks.hpp"
 #include "cli/doctor/remedies.hpp"
+#include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/base/locked_folder.hpp"
 #include "core/text/text.hpp"
 #include "ring/supervisor/supervisor.hpp"
 #include "sandbox/supervisor/probes/surroundings.hpp"
@@ -105,12 +107,30 @@ class JobChecks {
   TrialJobs& jobs_;
 };
 
+// Even a container with a read-only root can write to this, and storing there flushes no disk.
+constexpr const char* trial_state_parent = "/dev/shm";
+
+Result<TemporaryFolder> make_trial_state() {
+  constexpr std::string_view prefix = "entomb.doctor.";
+  ENTOMB_LET(Fd parent, open_at(AT_FDCWD, trial_state_parent, O_RDONLY | O_DIRECTORY));
+  ENTOMB_TRY(sweep_unlocked(parent.get(), prefix,
+                            [&](int, const std::string& name) { (void)remove_tree(parent.get(), name); }));
+  return TemporaryFolder::make(std::move(parent), prefix);
+}
+
 }  // namespace
 
 Result<> check_with_jobs(Findings& findings, Loop& loop) {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
-  const auto supervisor = Supervisor::create(loop, {.build_ahead = false});
+  SupervisorOptions options{.build_ahead = false};
+  const Result<TemporaryFolder> state = make_trial_state();
+  if (state) {
+    options.store.state = formatted("{}/{}", trial_state_parent, state.value().name());
+  } else {
+    findings.untested("store", {formatted("a writable {}", trial_state_parent)});
+  }
+  const auto supervisor = Supervisor::create(loop, options);
   if (!supervisor) {
     if (supervisor.error().system_error == EMFILE) {
       findings.missing("file_descriptors",

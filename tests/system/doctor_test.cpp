@@ -103,7 +103,7 @@ TEST_P(Doctor, FindsAllOnAGoodHostAndLeavesNothing) {
   EXPECT_EQ(diagnosis.all("ok"),
             "kernel io_uring locked_memory file_descriptors system_calls user_namespace pid_namespace mount_namespace "
             "network_namespace ipc_namespace uts_namespace cgroup_namespace proc seccomp memory pids workspace files "
-            "cpu overlay proxy git open_sandbox terminal explain image pull warm default_job");
+            "cpu overlay proxy git open_sandbox terminal explain image store pull warm default_job");
   EXPECT_TRUE(std::filesystem::is_empty(path("")));
   EXPECT_FALSE(std::filesystem::exists("/usr/share/entomb-doctor"));
 }
@@ -125,7 +125,7 @@ TEST_P(Doctor, NeedsNoPythonNoGitAndNoCertificates) {
     }
     mount_privately("tmpfs", "/etc/ssl", "tmpfs", 0, "mode=755");
   }});
-  diagnosis.expect_missing("git warm", "bash", "install bash, and git");
+  diagnosis.expect_missing("git store warm", "bash", "install bash, and git");
   EXPECT_TRUE(diagnosis.ok());
 }
 
@@ -208,6 +208,18 @@ TEST_P(Doctor, BlamesOnlyThePartThatNeedsADeniedCall) {
                                           {SYS_seccomp, "seccomp", "seccomp"}}) {
     doctor({.prepare = [call = call] { staged::deny(call); }}).expect_missing(check, name, "seccomp.json");
   }
+}
+
+TEST_P(Doctor, FindsThatNothingCanBeStoredAndRemovesItsTrial) {
+  std::filesystem::create_directory(path("shm"));
+  std::filesystem::permissions(path("shm"), std::filesystem::perms::all);
+  const Diagnosis diagnosis = doctor({.prepare = [] {
+    mount_privately("shm", "/dev/shm", nullptr, MS_BIND, nullptr);
+    staged::deny(SYS_syncfs, SECCOMP_RET_ERRNO | ENOSYS);
+  }});
+  diagnosis.expect_missing("store", "cannot write it to the disk", "seccomp.json");
+  EXPECT_EQ(diagnosis.all("untested"), "pull");
+  EXPECT_TRUE(std::filesystem::is_empty(path("shm")));
 }
 
 // As systemd's SystemCallFilter= does.

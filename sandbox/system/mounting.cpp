@@ -9,7 +9,9 @@
 namespace entomb::launcher {
 namespace {
 
-constexpr std::string_view overlay_options = "userxattr,lowerdir=";
+// Without xino, files have the device of their layer and folders that of the overlay, so `du -x` and its like skip the
+// files. "auto" would turn it off in a user namespace.
+constexpr std::string_view overlay_options = "userxattr,xino=on,lowerdir=";
 
 }  // namespace
 

@@ -63,6 +63,37 @@ TEST_P(ImageRoots, LinksInPlaceOfRuntimeFoldersOpenNothing) {
   EXPECT_EQ(result.out(), "/var/tmp\nnew\n") << result;
 }
 
+TEST_P(ImageRoots, FilesAndFoldersOfAnOverlayAreOnOneDevice) {
+  const std::string made =
+      "mkdir -p tree/bin tree/data/a/b; cp /bin/busybox tree/bin/sh; cd tree/data; "
+      "for f in f a/f a/b/f; do seq 20000 >$f; done; ln f a/link";
+  ASSERT_EQ(outside(made).status, 0);
+  const std::string probe =
+      "du -xsk . | cut -f1 | sed 's/..$//'; find . -exec stat -c %d {} + | sort -u | wc -l; "
+      "find . -xdev -exec stat -c %i {} + | sort -u | wc -l";
+  const std::string expected = outside("cd tree/data; " + probe).out;
+  ASSERT_EQ(expected, "3\n1\n6\n");  // Hundreds of KiB, devices, and inodes.
+  EXPECT_EQ(job("cd data; " + probe, {"--overlay", "tree/data:data"}).out(), expected);
+  ASSERT_EQ(stored({"image", "pull", "./tree", "tree"}).status, 0);
+  for (const char* user : {"job", "root"})
+    EXPECT_EQ(on("tree", "cd /data; " + probe, {"--user", user}).out(), expected) << user;
+  EXPECT_EQ(on("tree", "cd /data; seq 20000 >a/b/f; " + probe, {"--user", "root"}).out(), expected);
+}
+
+// As in a container. Overlays nest only two deep.
+TEST_P(ImageRoots, StateFolderMayBeOnAnOverlay) {
+  add_image("base", {"file 644 run/kept kept"});
+  ASSERT_EQ(outside("mv state lower; mkdir state upper work").status, 0);
+  const Launch nested{.prepare = [] {
+    mount_privately("overlay", "state", "overlay", 0, "lowerdir=lower,upperdir=upper,workdir=work");
+  }};
+  const std::string script = "touch /run/new && cat /run/kept; stat -c %d /usr /usr/bin/sh | uniq | wc -l";
+  for (const char* user : {"job", "root"}) EXPECT_EQ(on("base", script, {"--user", user}, nested).out(), "kept1\n");
+  // Such a folder cannot hold an overlay's changes, but serves a job that needs none.
+  const Words scratch{"--scratch", "state", "--waive", "workspace,files"};
+  EXPECT_EQ(on("base", "touch new && cat /run/kept", scratch, nested).out(), "kept");
+}
+
 TEST_P(ImageRoots, EnvAndWorkingDirAreDefaults) {
   add_image("app", {},
             R"({"config": {"Env": ["A=image", "B=x=y", "PATH=/bin:/app", "http_proxy=its"], "WorkingDir": "/app"}})");

@@ -1,5 +1,7 @@
 #include "core/store/records_schema.hpp"
 
+#include <boost/json/value_from.hpp>
+
 #include "core/job/result_json.hpp"
 
 namespace entomb {
@@ -54,6 +56,11 @@ ALTER TABLE jobs ADD COLUMN labels TEXT NOT NULL DEFAULT '{}';
 ALTER TABLE jobs ADD COLUMN exit_code INTEGER NOT NULL DEFAULT -1;
 ALTER TABLE jobs ADD COLUMN signal INTEGER NOT NULL DEFAULT -1;
 ALTER TABLE jobs ADD COLUMN wall_ns INTEGER NOT NULL DEFAULT -1
+)",
+    // Those jobs get them too. This notes which are still to be done.
+    R"(
+CREATE TABLE unlisted (number INTEGER PRIMARY KEY);
+INSERT INTO unlisted SELECT number FROM jobs WHERE state = 'done' AND wall_ns = -1 AND labels = '{}'
 )"};
 
 // Version 1 kept each result whole, in `results`. This moves one, and returns false if none is left there.
@@ -80,13 +87,31 @@ Result<bool> split_old_result(Database& database) {
   return true;
 }
 
+// Copies what listings show from one old job's result into its row. Returns false if none is left.
+Result<bool> list_old_result(Database& database) {
+  ENTOMB_LET(const int64_t number, database.number("SELECT number FROM unlisted LIMIT 1"));
+  if (number == 0) return false;
+  std::string outline;  // The parts that are left out hold only long output and artifacts.
+  ENTOMB_TRY(database.run("SELECT bytes FROM result_parts WHERE number = ? AND kind = 0 ORDER BY position", {number},
+                          [&](const Database::Row& row) { outline += row.text(0); }));
+  if (const auto parsed = parse_result(outline)) {
+    const JobResult& result = parsed.value();
+    const int64_t wall_ns = result.usage.wall == Duration() ? -1 : result.usage.wall.count();
+    ENTOMB_TRY(database.run("UPDATE jobs SET labels = ?, exit_code = ?, signal = ?, wall_ns = ? WHERE number = ?",
+                            {json_text(json::value_from(labels_that_fit(result.labels))), result.exit_code.value_or(-1),
+                             result.signal.value_or(-1), wall_ns, number}));
+  }
+  ENTOMB_TRY(database.run("DELETE FROM unlisted WHERE number = ?", {number}));
+  return true;
+}
+
 // In many transactions, so that it needs little room on the disk, and can be cut short and taken up again.
-Result<> split_old_results(Database& database) {
-  ENTOMB_LET(const int64_t any, database.number("SELECT 1 FROM results LIMIT 1"));
+Result<> convert_all(Database& database, const char* any_left, Result<bool> (*convert_one)(Database&)) {
+  ENTOMB_LET(const int64_t any, database.number(any_left));
   for (bool more = any != 0; more;) {
     ENTOMB_TRY(database.transaction([&]() -> Result<> {
       for (const auto end = Clock::now() + std::chrono::milliseconds(100); more && Clock::now() < end;) {
-        ENTOMB_LET(more, split_old_result(database));
+        ENTOMB_LET(more, convert_one(database));
       }
       return success();
     }));
@@ -98,8 +123,20 @@ Result<> split_old_results(Database& database) {
 
 Result<std::unique_ptr<Database>> open_records_database(const std::string& path) {
   ENTOMB_LET(auto database, Database::open(path, record_migrations));
-  ENTOMB_TRY(split_old_results(*database));
+  ENTOMB_TRY(convert_all(*database, "SELECT 1 FROM results LIMIT 1", split_old_result));
+  ENTOMB_TRY(convert_all(*database, "SELECT 1 FROM unlisted LIMIT 1", list_old_result));
   return database;
+}
+
+std::map<std::string, std::string> labels_that_fit(const std::map<std::string, std::string>& labels) {
+  constexpr size_t most_bytes = 4096;
+  std::map<std::string, std::string> kept;
+  size_t bytes = 0;
+  for (const auto& [name, value] : labels) {
+    bytes += name.size() + value.size();
+    if (bytes <= most_bytes) kept.emplace(name, value);
+  }
+  return kept;
 }
 
 Result<> put_result_part(Database& database, int64_t job_number, size_t position, const ResultPart& part) {

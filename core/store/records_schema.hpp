@@ -10,4 +10,7 @@ Result<std::unique_ptr<Database>> open_records_database(const std::string& path)
 
 Result<> put_result_part(Database& database, int64_t job_number, size_t position, const ResultPart& part);
 
+// Every row of a listing has these, so they are kept small. The result has them all.
+std::map<std::string, std::string> labels_that_fit(const std::map<std::string, std::string>& labels);
+
 }  // namespace entomb

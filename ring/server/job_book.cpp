@@ -3,6 +3,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
+#include "core/store/records_schema.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -14,18 +15,6 @@ std::string result_if_lost(JobResult lost) {
       make_error(ErrorCode::supervisor_lost,
                  "the supervisor died before the job had a result; it is not run again, except by batch --retry lost");
   return json_text(to_json(lost));
-}
-
-// Every row of a listing has these, so they are kept small. The result has them all.
-std::map<std::string, std::string> labels_that_fit(const std::map<std::string, std::string>& labels) {
-  constexpr size_t most_bytes = 4096;
-  std::map<std::string, std::string> kept;
-  size_t bytes = 0;
-  for (const auto& [name, value] : labels) {
-    bytes += name.size() + value.size();
-    if (bytes <= most_bytes) kept.emplace(name, value);
-  }
-  return kept;
 }
 
 JobRecord record_of(const Submission& submission, const Caller& caller) {

@@ -23,6 +23,12 @@ TEST_P(ReleasedState, OpensWhole) {
   }
 }
 
+// That release kept labels and exit codes only in the results.
+TEST_P(ReleasedState, IsListedWithItsLabelsAndExitCodes) {
+  const Document failed(entomb({"ps", "--json", "--state", "state", "--failed", "--label", "state=quarantined"}).out);
+  EXPECT_EQ(failed["/0/id"] + " " + failed["/0/exit_code"] + " " + failed["/1"], keyed_job + " 3 (absent)");
+}
+
 TEST_P(ReleasedState, GivesItsFilesThroughAServer) {
   serve_it();
   EXPECT_EQ(client({"adopt", keyed_job, "--to", "got"}).status, 0);

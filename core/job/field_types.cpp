@@ -100,11 +100,13 @@ void read(const Field& field, std::optional<TerminalSize>& terminal) {
   field["columns"].read(size.columns);
 }
 
-void read_stack(const Field& field, Size& size) {
+void read_stack(const Field& field, Inherited<Size>& stack) {
+  Size size = stack;
   field.read(
       size, +[](std::string_view given) -> Result<Size> {
         return trim(given) == "unlimited" ? unlimited_size : parse_size(given);
       });
+  stack = size;
 }
 
 void read_repo_url(const Field& field, std::string& url) { url = without_file_scheme(field.text()); }

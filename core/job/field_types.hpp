@@ -18,8 +18,14 @@ void read(const Field& field, std::set<Control>& waivers);
 void read(const Field& field, OnOutputLimit& action);
 void read(const Field& field, std::optional<TerminalSize>& terminal);
 void read(const Field& field, std::shared_ptr<const Request>& partner);
+template <class T>
+void read(const Field& field, Inherited<T>& limit) {
+  T value = limit;
+  read(field, value);
+  limit = value;
+}
 // For the members whose type does not say how to read them.
-void read_stack(const Field& field, Size& size);
+void read_stack(const Field& field, Inherited<Size>& stack);
 void read_repo_url(const Field& field, std::string& url);
 
 json::value write(bool value);
@@ -56,6 +62,8 @@ template <class T>
 bool is_default(const T& value, const T& usual) {
   if constexpr (requires { value.has_value(); }) {
     return !value.has_value();
+  } else if constexpr (requires { value.is_given(); }) {
+    return !value.is_given();
   } else if constexpr (requires { value.empty(); } && !std::same_as<T, std::string>) {
     return value.empty();
   } else {
@@ -87,6 +95,10 @@ bool is_under(const std::optional<Duration>& cpu, const std::optional<Duration>&
 bool is_under(const std::optional<Size>& output, const std::optional<Size>& ceiling);
 bool is_under(const std::vector<unsigned>& cores, const std::vector<unsigned>& ceiling);
 bool is_under(OnOutputLimit action, OnOutputLimit ceiling);
+template <class T>
+bool is_under(const Inherited<T>& limit, const Inherited<T>& ceiling) {
+  return is_under(limit.get(), ceiling.get());
+}
 
 // A limit's value, for help and for messages.
 std::string text(uint64_t count);

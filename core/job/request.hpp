@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/base/result.hpp"
+#include "core/job/inherited.hpp"
 #include "core/text/units.hpp"
 
 namespace entomb {
@@ -34,29 +35,29 @@ enum class OnOutputLimit { truncate, kill };
 enum class OnMemoryLimit { kill, kill_process };
 
 struct Limits {
-  Duration wall = std::chrono::minutes(10);
+  Inherited<Duration> wall = by_default<Duration>(std::chrono::minutes(10));
   std::optional<Duration> cpu;
-  Size memory = gibibytes(2);
-  uint64_t pids = 1024;
-  Size stack = mebibytes(8);
+  Inherited<Size> memory = by_default(gibibytes(2));
+  Inherited<uint64_t> pids = by_default<uint64_t>(1024);
+  Inherited<Size> stack = by_default(mebibytes(8));
   Size workspace = gibibytes(1);
   uint64_t files = 250'000;
   std::optional<Size> output;  // Unset: 1 MiB is kept, and a caller that streams gets everything.
-  OnOutputLimit on_output_limit = OnOutputLimit::truncate;
+  Inherited<OnOutputLimit> on_output_limit = by_default(OnOutputLimit::truncate);
   std::optional<OnMemoryLimit> on_memory_limit;  // Unset: kill.
   Size artifacts = mebibytes(256);
   uint64_t artifact_files = 10'000;
-  Duration grace = std::chrono::seconds(1);
+  Inherited<Duration> grace = by_default<Duration>(std::chrono::seconds(1));
   std::vector<unsigned> cores;
   // Through the proxy: at once, and bytes both ways together.
   uint64_t connections = 64;
   Size traffic = gibibytes(10);
   Duration idle = std::chrono::minutes(10);  // How long an open sandbox may go without a command.
-  // No field of the JSON. It is set when a request gives `stack`, or when a policy has a ceiling on that.
+  // No field of the JSON. It is set when a policy has a ceiling on `stack`.
   std::optional<Size> hard_stack;
 
   // How far a job may raise its `stack`. Unset: as far as Entomb itself may.
-  [[nodiscard]] std::optional<Size> stack_ceiling() const { return stack != Limits().stack ? stack : hard_stack; }
+  [[nodiscard]] std::optional<Size> stack_ceiling() const { return stack.is_given() ? stack.get() : hard_stack; }
   [[nodiscard]] Size kept_output() const { return output.value_or(mebibytes(1)); }
 };
 

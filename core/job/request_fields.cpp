@@ -74,19 +74,7 @@ constexpr RequestField::Member read_by(RequestField::Member member, void (*read)
   return member;
 }
 
-// A stack that is given is a hard limit, even if it is the default size.
-constexpr RequestField::Member stack_member() {
-  RequestField::Member stack = limit_member<&Limits::stack>();
-  stack.read = [](const Field& field, Request& request) {
-    field_types::read_stack(field, request.limits.stack);
-    request.limits.hard_stack = request.limits.stack;
-  };
-  stack.put_over = [](const Request& upper, Request& lower) {
-    lower.limits.stack = upper.limits.stack;
-    lower.limits.hard_stack = upper.limits.hard_stack;
-  };
-  return stack;
-}
+void read_stack_limit(const Field& field, Request& request) { field_types::read_stack(field, request.limits.stack); }
 
 std::string on_memory_limit_text(const Request& request) {
   return request.limits.on_memory_limit == OnMemoryLimit::kill_process ? "kill_process" : "kill";
@@ -226,7 +214,8 @@ constexpr RequestField rows[] = {
   {"limits.pids", limit_member<&Limits::pids>(), inherited, verb_or_accepted, ceiling, always,
    {"--pids", "COUNT", single, "Processes and threads"},
    {[](L limits) { return limits.pids >= 1 && limits.pids <= 1 << 22; }, "must be from 1 to 4194304"}},
-  {"limits.stack", stack_member(), inherited, verb_or_accepted, ceiling, always,
+  {"limits.stack", read_by(limit_member<&Limits::stack>(), read_stack_limit), inherited, verb_or_accepted, ceiling,
+   always,
    {"--stack", "SIZE", single, "Each process's main stack, or unlimited; the job may raise only the default"},
    {[](L limits) { return limits.stack >= kibibytes(64); }, "must be at least 64KiB; a bare number is bytes"}},
   {"limits.workspace", limit_member<&Limits::workspace>(), sandbox, verb_or_accepted, ceiling, always,
@@ -307,7 +296,7 @@ constexpr RequestField rows[] = {
 };
 // clang-format on
 
-// Four members of Request are the parts that hold the others, and `hard_stack` follows from `stack`.
+// Four members of Request are the parts that hold the others, and only a policy sets `hard_stack`.
 using boost::pfr::tuple_size_v;
 static_assert(std::size(rows) == tuple_size_v<Request> - 4 + tuple_size_v<Repo> + tuple_size_v<Network> +
                                      tuple_size_v<Warm> + tuple_size_v<Limits> - 1,

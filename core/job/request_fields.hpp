@@ -119,7 +119,7 @@ const RequestField& request_field(std::string_view path);
 
 // A request, and which of its fields were given. A policy judges only those, and a command inherits the rest.
 struct GivenRequest {
-  // For a request from C++, where a field that has its default counts as left out.
+  // For a request from C++, where a field that has its default counts as left out, unless it is Inherited.
   static GivenRequest from(Request request);
 
   [[nodiscard]] bool has(const RequestField& field) const;

@@ -132,5 +132,31 @@ TEST(Fields, PythonAndTheManualHaveEveryRowOfTheTable) {
   }
 }
 
+TEST(Request, LimitThatIsSetToItsDefaultInCppIsNotInherited) {
+  using namespace std::chrono_literals;
+  const Request sandbox{.limits = {.wall = 1s,
+                                   .memory = gibibytes(3),
+                                   .pids = 9,
+                                   .stack = mebibytes(1),
+                                   .on_output_limit = OnOutputLimit::kill,
+                                   .grace = {}}};
+  const auto in_sandbox = [&](const Limits& own) {
+    return to_json(GivenRequest::from({.limits = own}).over(defaults_for_commands(sandbox)));
+  };
+  const Limits usual{.wall = 10min,
+                     .memory = gibibytes(2),
+                     .pids = 1024,
+                     .stack = mebibytes(8),
+                     .on_output_limit = OnOutputLimit::truncate,
+                     .grace = 1s};
+  EXPECT_EQ(in_sandbox(usual), to_json(Request()));
+  EXPECT_EQ(in_sandbox({}), to_json(sandbox));
+  Limits changed_in_place;
+  changed_in_place.wall += 1min;
+  EXPECT_EQ(in_sandbox(changed_in_place).at("limits").at("wall"), "11m");
+  EXPECT_EQ(usual.stack_ceiling(), mebibytes(8));
+  EXPECT_EQ(Limits().stack_ceiling(), std::nullopt);
+}
+
 }  // namespace
 }  // namespace entomb

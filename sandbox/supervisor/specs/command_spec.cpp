@@ -44,7 +44,7 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .terminal_columns = static_cast<uint16_t>(terminal.columns),
                          .confined = command.confined,
                          .outlives_oom_kill = command.outlives_oom_kill(),
-                         .memory = std::min(limits.memory, command.most_memory).bytes,
+                         .memory = std::min(limits.memory.get(), command.most_memory).bytes,
                          .pids = std::min(limits.pids + spare_runners, most_pids),
                          .workspace = {limits.workspace.bytes, limits.files},
                          .stack = limits.stack.bytes,

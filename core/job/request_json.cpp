@@ -23,6 +23,13 @@ std::vector<std::string_view> names_in(std::string_view part) {
 // The table keeps the fields of a part together.
 bool begins_part(const RequestField& field) { return field.is_nested() && (&field - 1)->top() != field.top(); }
 
+// validate() has each list's own bound. This one spares reading a list that is past all of those.
+constexpr size_t longest_usual_list = 1024;
+bool is_overlong_list(const RequestField& field, const Field& value) {
+  if (field.path == "argv" || field.path == "inputs" || !value) return false;
+  return value.value().is_array() && value.value().get_array().size() > longest_usual_list;
+}
+
 template <class Visit>
 void for_each_given(const Field& object, const Visit& visit) {
   if (!object || !object.value().is_object()) return;
@@ -65,7 +72,10 @@ void read_request_in(const Field& object, Request& request) {
   object["version"].read(version);
   if (version != 1) object["version"].fail("this release reads version 1");
   object.allow(names_in(""));
-  for_each_given(object, [&](const RequestField& field, const Field& value) { field.member.read(value, request); });
+  for_each_given(object, [&](const RequestField& field, const Field& value) {
+    if (is_overlong_list(field, value)) return value.fail(formatted("more than {}", longest_usual_list));
+    field.member.read(value, request);
+  });
 }
 
 Result<> read_request(const json::value& document, GivenRequest& read) {

@@ -20,7 +20,7 @@ constexpr size_t deepest = 32;
 // string with escapes still arrives in parts.
 struct Builder {
   static constexpr size_t max_object_size = 100'000;
-  static constexpr size_t max_array_size = 1'000'000;
+  static constexpr size_t max_array_size = 250'000;  // The longest argv fits.
   static constexpr size_t max_key_size = 65'536;
   static constexpr size_t max_string_size = size_t{1} << 30;
   using Code = json::error_code;
@@ -29,6 +29,8 @@ struct Builder {
   json::value_stack stack;
   std::vector<std::set<std::string>> names;
   std::string name;
+  std::vector<std::string> list_names;  // For each list that is open, the last name before it.
+  std::string last_name;
   bool repeated = false;
   size_t values = 0;
 
@@ -42,12 +44,15 @@ struct Builder {
   bool on_document_begin(Code&) { return stack.reset(), true; }
   bool on_object_begin(Code&) { return names.emplace_back(), true; }
   bool on_object_end(size_t size, Code& code) { return names.pop_back(), stack.push_object(size), count(size, code); }
-  bool on_array_end(size_t size, Code& code) { return stack.push_array(size), count(size, code); }
+  bool on_array_begin(Code&) { return list_names.push_back(last_name.substr(0, 100)), true; }
+  bool on_array_end(size_t size, Code& code) {
+    return list_names.pop_back(), stack.push_array(size), count(size, code);
+  }
   bool on_key_part(Text part, size_t, Code&) { return name.append(part), true; }
   bool on_key(Text part, size_t, Code& code) {
     repeated = !names.back().insert(name.append(part)).second;
     if (repeated) return code = json::error::syntax, false;
-    return stack.push_key(name), name.clear(), true;
+    return stack.push_key(name), last_name = std::exchange(name, {}), true;
   }
   bool on_string_part(Text part, size_t, Code&) { return stack.push_chars(part), true; }
   bool on_string(Text part, size_t, Code&) { return stack.push_string(part), true; }
@@ -57,7 +62,6 @@ struct Builder {
   bool on_bool(bool truth, Code&) { return stack.push_bool(truth), true; }
   bool on_null(Code&) { return stack.push_null(), true; }
   static bool on_document_end(Code&) { return true; }
-  static bool on_array_begin(Code&) { return true; }
   static bool on_number_part(Text, Code&) { return true; }
   static bool on_comment_part(Text, Code&) { return true; }
   static bool on_comment(Text, Code&) { return true; }
@@ -82,13 +86,15 @@ std::string_view usual_mistake(std::string_view text, size_t at) {
   return {};
 }
 
-std::string limit_passed(const json::error_code& code) {
+std::string limit_passed(const json::error_code& code, const Builder& builder) {
   if (code == json::error::too_deep) return formatted("it is nested more than {} deep", deepest);
   if (code == json::error::key_too_large) return formatted("a name is longer than {} bytes", Builder::max_key_size);
   if (code == json::error::object_too_large)
     return formatted("an object has more than {} members", Builder::max_object_size);
   if (code != json::error::array_too_large) return {};
-  return formatted("there are more than {} values in a list, or {} in all", Builder::max_array_size, most_values);
+  if (builder.values > most_values) return formatted("there are more than {} values in all", most_values);
+  const std::string& name = builder.list_names.back();
+  return formatted("{} has more than {} values", name.empty() ? "a list" : quote(name), Builder::max_array_size);
 }
 
 }  // namespace
@@ -99,7 +105,7 @@ Result<json::value> parse_json(std::string_view text) {
   json::error_code code;
   const size_t used = parser.write_some(false, text.data(), text.size(), code);
   if (!code && used == text.size()) return parser.handler().stack.release();
-  if (const std::string excess = limit_passed(code); !excess.empty())
+  if (const std::string excess = limit_passed(code, parser.handler()); !excess.empty())
     return make_error(ErrorCode::invalid_request, "JSON too large at {}: {}", position(text.substr(0, used)), excess);
   std::string cause(usual_mistake(text, used));
   if (parser.handler().repeated) cause = quote(parser.handler().name) + " is given twice";

@@ -11,13 +11,19 @@ OpenSandbox::OpenSandbox(JobServices& services, InitLink& init, Duration idle, s
   watch_for_idleness();
 }
 
+uint32_t OpenSandbox::most_commands(Duration age) {
+  constexpr int64_t at_first = 100'000;
+  constexpr int64_t each_second = 50;
+  return static_cast<uint32_t>(std::min<int64_t>(at_first + each_second * (age / std::chrono::seconds(1)), INT32_MAX));
+}
+
 Result<> OpenSandbox::check_room() const {
   if (waiting_.size() >= most_waiting)
     return make_error(ErrorCode::queue_full, "{} commands wait in this sandbox", most_waiting)
         .with_fix("try again later");
-  if (last_number_ >= most_commands)
-    return make_error(ErrorCode::too_large, "the sandbox has had its {} commands", most_commands)
-        .with_fix("open another");
+  if (const uint32_t most = most_commands(Clock::now() - opened_); last_number_ >= most)
+    return make_error(ErrorCode::too_large, "the sandbox has had its {} commands", most)
+        .with_fix("wait a second for more, or open another");
   return success();
 }
 
@@ -134,7 +140,9 @@ void OpenSandbox::tell_of_background(JobResult& result) {
 void OpenSandbox::forget(Command& command) {
   waiting_.remove(&command);
   last_end_ = Clock::now();
-  std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; });
+  const bool was_running = std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; }) > 0;
+  const bool may_write = was_running && command.spec().action != CommandSpec::Action::get;
+  if (is_closing_ && may_write && command.result().verdict != Verdict::exited) has_cut_short_ = true;
   if (command.spec().action == CommandSpec::Action::execute) tell_of_background(command.result());
   if (ended_) return;
   // This can be called from inside give_out_runners().
@@ -163,7 +171,8 @@ void OpenSandbox::end_commands(bool vanished) {
   spare_timer_.reset();
   ready_.clear();
   while (!lingering_.empty()) forget_lingering(lingering_.begin()->first);
-  for (const auto& [number, command] : std::exchange(running_, {})) command->note_vanished();
+  for (const auto& [number, command] : std::map(running_)) command->note_vanished();
+  running_.clear();
   for (Command* command : std::exchange(waiting_, {}))
     vanished ? command->note_vanished() : command->stop(Verdict::cancelled);
 }

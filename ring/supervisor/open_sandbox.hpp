@@ -14,8 +14,10 @@ class OpenSandbox {
  public:
   static constexpr size_t most_running = 64;
   static constexpr size_t most_waiting = 1000;
-  // A command's memory cgroup stays in the kernel for as long as any file that it wrote, so their number is bounded.
-  static constexpr uint32_t most_commands = 100'000;
+
+  // How many commands a sandbox of this age may have had. A command's memory cgroup stays in the kernel for as long as
+  // any file that it wrote, so their number is bounded. The bound grows, so that polling never uses it up.
+  static uint32_t most_commands(Duration age);
 
   OpenSandbox(JobServices& services, InitLink& init, Duration idle, std::function<void()> on_idle);
   OpenSandbox(const OpenSandbox&) = delete;
@@ -28,6 +30,10 @@ class OpenSandbox {
   void hold_back(bool held);
   // `on_idle` is then called as soon as no command is left.
   void close_when_idle();
+  // From now on, a command that does not end by itself has been cut short.
+  void note_closing() { is_closing_ = true; }
+  // Whether closing has ended a command or a put, which may have left a file half-written.
+  [[nodiscard]] bool has_cut_short() const { return has_cut_short_; }
   // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
   void end_commands(bool vanished);
   // Adds the background processes that were killed at a limit since the last result.
@@ -66,9 +72,12 @@ class OpenSandbox {
   std::map<std::string, const char*> background_kills_;  // Each warning, once, with its limit.
   uint32_t last_number_ = wire::main_command;
   bool wants_spare_ = true;
+  Clock::time_point opened_ = Clock::now();
   Clock::time_point last_end_;
   bool is_rushed_ = false;  // The newest command came right after the end of another.
   bool held_back_ = false;
+  bool is_closing_ = false;
+  bool has_cut_short_ = false;
   bool ended_ = false;
   Pending idle_timer_;
   Pending next_turn_;

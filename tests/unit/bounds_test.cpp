@@ -2,6 +2,7 @@
 
 #include "core/job/request_json.hpp"
 #include "core/policy/policy.hpp"
+#include "ring/supervisor/open_sandbox.hpp"
 
 // Size, nesting and count have limits, and the refusal states them.
 namespace entomb {
@@ -16,8 +17,11 @@ std::string times(size_t count, std::string_view piece) {
 TEST(Bounds, OfARequest) {
   const std::pair<std::string, const char*> cases[] = {
       {times(100'000, "["), "nested more than 32"},
-      {"[" + times(1'000'000, "0,") + "0]", "1000000 values in a list"},
-      {"[" + times(3, "[" + times(700'000, "0,") + "0],") + "0]", "2000000 in all"},
+      {"[" + times(250'000, "0,") + "0]", "a list has more than 250000 values"},
+      // The text breaks off, so the refusal has come before its end.
+      {R"({"network": {"allow": [)" + times(250'001, R"("a.test:1",)"), "'allow' has more than 250000 values"},
+      {R"({"network": {"allow": [)" + times(1024, "0,") + "0]}}", "network.allow: more than 1024"},
+      {"[" + times(9, "[" + times(240'000, "0,") + "0],") + "0]", "2000000 values in all"},
       {"{\"" + times(70'000, "a") + "\": 0}", "longer than 65536"},
       {R"({"limits": {"cores": ")" + times(10'000, "0-1023,") + "0\"}}", "limits.cores"}};
   for (const auto& [text, cause] : cases) {
@@ -35,6 +39,13 @@ TEST(Bounds, OfAPolicy) {
       {"a = " + times(100'000, "["), "depth of 8"},
       {"[" + deep_key + "]\n" + times(3, deep_key + " = [\n{") + "a = 1" + times(3, "}]"), "unknown field"}};
   for (const auto& [text, cause] : cases) EXPECT_THAT(parse_policy(text).error().message, ::testing::HasSubstr(cause));
+}
+
+// Inspect's services each poll with five commands a second.
+TEST(Bounds, OfASandboxsCommandsGrowFasterThanPolling) {
+  EXPECT_EQ(OpenSandbox::most_commands({}), 100'000U);
+  for (const int64_t hours : {1, 6, 24 * 365})
+    EXPECT_GT(OpenSandbox::most_commands(std::chrono::hours(hours)), hours * 3600 * 5 * 10);
 }
 
 }  // namespace

@@ -56,8 +56,8 @@ TEST_P(Partners, NeitherRunsUnlessBothCan) {
 TEST_P(Partners, TranscriptIsInOrderAndCapped) {
   const std::string asker = "printf 'a?'; read; echo b; read";
   EXPECT_EQ(job("read -n2; echo '<1'; read; echo 2", with(asker, {}, {"--transcript"})).out(), "<a?\n><1\n<b\n>2\n");
-  const Document flood = job("seq 200000", with("wc -l >&2", {}, {"--transcript", "--output", "16"}));
-  EXPECT_EQ(flood.out() + flood["/partner/stderr/text"], ">1\n>2\n>3>200000\n200000\n");
+  const Document flood = job("seq 200000", with("wc -l >&2", {}, {"--transcript", "--output", "20"}));
+  EXPECT_EQ(flood.out() + flood["/partner/stderr/text"], ">1\n>2\n>3\n>200000\n200000\n");
 }
 
 TEST_P(Partners, FilesOfThePartnerCannotBeForged) {

@@ -12,14 +12,17 @@ namespace entomb {
 // link nor a rename leads out of what was granted.
 class HostAccess {
  public:
-  enum class Use { input, mount, scratch, repo, credential, image, preload };
-  // Is given a path without links. Must be safe to call from any thread.
+  enum class Use { input, mount, scratch, repo, credential, image, preload, stored_image };
+  // Is given a path without links, or for a stored image one of its names. Must be safe to call from any thread.
   using Guard = std::function<bool(Use, const std::string& path)>;
 
   HostAccess() = default;
   explicit HostAccess(Guard guard) : guard_(std::move(guard)) {}
 
   [[nodiscard]] Result<Fd> open(Use use, const std::string& path, int flags) const;
+  [[nodiscard]] bool grants_stored_image(const std::string& name) const {
+    return !guard_ || guard_(Use::stored_image, name);
+  }
 
  private:
   Guard guard_;

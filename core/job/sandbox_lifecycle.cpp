@@ -44,10 +44,11 @@ SandboxLifecycle::Actions SandboxLifecycle::take_end(bool has_files) {
 // The next of the steps after the main command. Publishing comes last, since it removes what a cache was before, and
 // with that a part of the files that are collected.
 SandboxLifecycle::Actions SandboxLifecycle::collect() {
-  if (!has_files_) return enter(Phase::done, Action::finish);
-  if (phase_ < Phase::diffing && needs_.diff) return enter(Phase::diffing, Action::diff);
-  if (phase_ < Phase::storing && needs_.storing) return enter(Phase::storing, Action::store);
-  if (phase_ < Phase::publishing && needs_.publishing && !wrapping_up_)
+  if (phase_ < Phase::diffing && has_files_ && needs_.diff) return enter(Phase::diffing, Action::diff);
+  // A partner may have files even if the job never ran.
+  if (phase_ < Phase::storing && (has_files_ || needs_.partner) && needs_.storing)
+    return enter(Phase::storing, Action::store);
+  if (phase_ < Phase::publishing && has_files_ && needs_.publishing && !wrapping_up_)
     return enter(Phase::publishing, Action::publish);
   return enter(Phase::done, Action::finish);
 }

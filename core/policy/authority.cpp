@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
@@ -28,6 +29,14 @@ bool is_under(const std::vector<std::string>& roots, const std::string& path) {
 std::string real_path(const std::string& path) {
   std::error_code error;
   return std::filesystem::weakly_canonical(path, error);
+}
+
+// An image that a job has pulled is named after its source, so it takes the grant of that source. No glob grants a
+// digest, since it would then grant every image.
+bool grants_stored_name(const std::string& name, const Grants& grants) {
+  const ImageRef image = ImageRef::parse(name);
+  if (image.is_on_host()) return is_under(grants.image_paths, real_path(image.place));
+  return is_digest(name) ? std::ranges::count(grants.images, name) > 0 : grants_image(image, grants);
 }
 
 Result<> check_absolute(Request request) {
@@ -57,8 +66,8 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
     if (const ImageRef image = ImageRef::parse(request.image); image.is_on_host()) verb_image = real_path(image.place);
     if (!request.image_credential.empty()) credentials.push_back(request.image_credential);
   }
-  return HostAccess([policy = std::move(policy), grants, verb_mounts, verb_scratch, verb_image, credentials](
-                        Use use, const std::string& path) {
+  return HostAccess([policy = std::move(policy), grants, verb_mounts, verb_scratch, verb_image, credentials,
+                     image_of_verb = request.verb.empty() ? "" : request.image](Use use, const std::string& path) {
     switch (use) {
       case Use::input:
         return is_under(grants->inputs, path);
@@ -75,6 +84,8 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
         return is_under(grants->repos, path);
       case Use::image:
         return is_under(grants->image_paths, path) || (!verb_image.empty() && is_within(path, verb_image));
+      case Use::stored_image:
+        return path == image_of_verb || grants_stored_name(path, *grants);
     }
     return false;
   });
@@ -164,41 +175,18 @@ Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& 
   return check_verb_fits(verb, policy_->verbs.at(verb), verb_of(sandbox));
 }
 
-OpenedSandbox Authority::note_opening(const Request& approved) const {
-  OpenedSandbox sandbox{approved.verb, defaults_for_commands(approved), policy_};
-  const bool has_own_paths = approved.verb.empty();
-  sandbox.has_image = !approved.image.empty();
-  sandbox.used_root = has_own_paths && approved.is_root();
-  for (const auto& [is_used, list] :
-       {std::pair{approved.repo.has_value(), &Grants::repos},
-        {has_own_paths && (!approved.mounts.empty() || !approved.overlays.empty()), &Grants::mounts},
-        {has_own_paths && !approved.scratch.empty(), &Grants::scratch},
-        {has_own_paths && !approved.image.empty(), &Grants::images},
-        {has_own_paths && !approved.image.empty(), &Grants::image_paths},
-        {has_own_paths && !approved.caches.empty(), &Grants::caches},
-        {!approved.save.empty(), &Grants::save},
-        {!approved.network.allow.empty(), &Grants::network}}) {
-    if (is_used) sandbox.used_grants.push_back(list);
-  }
-  return sandbox;
+OpenedSandbox Authority::note_opening(const Request& asked, const Request& approved) const {
+  return {approved.verb, defaults_for_commands(approved), policy_, UsedGrants(asked, approved.limits),
+          !approved.image.empty()};
 }
 
-// The policy may have changed since the sandbox was opened. Which entry of a list it needed is not known, so it needs
-// them all.
 Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
   if (grants_ == nullptr || policy_ == sandbox.policy) return success();
   if (!sandbox.policy) return make_error(ErrorCode::denied, "a guest may use only sandboxes that a guest has opened");
   if (!sandbox.verb.empty()) ENTOMB_TRY(may_run(sandbox.verb));
-  const Grants& earlier = *sandbox.policy->grants_of(principal_);
-  const auto is_kept = [&](const auto list) {
-    const std::set<std::string> now((grants_->*list).begin(), (grants_->*list).end());
-    return std::ranges::all_of(earlier.*list, [&](const std::string& entry) { return now.contains(entry); });
-  };
   const bool verb_is_kept =
       sandbox.verb.empty() || check_verb_fits(sandbox.verb, policy_->verbs.at(sandbox.verb), verb_of(sandbox));
-  if (grants_->max_open > 0 && verb_is_kept && (grants_->root || !sandbox.used_root) &&
-      std::ranges::all_of(sandbox.used_grants, is_kept))
-    return success();
+  if (verb_is_kept && sandbox.used.are_kept(*sandbox.policy->grants_of(principal_), *grants_)) return success();
   return make_error(ErrorCode::denied, "the policy has taken back something that this sandbox was opened with")
       .with_fix("close it, and open another");
 }
@@ -216,6 +204,23 @@ Result<> Authority::may_save(const OpenedSandbox& sandbox, const std::string& na
   if (!sandbox.has_image) return invalid_field("save", "the sandbox was opened without an image");
   ENTOMB_TRY(may_transfer(sandbox, "save"));
   return grants_ != nullptr ? check_save_grant(name, *grants_) : success();
+}
+
+Result<> Authority::may_still_save(const Request& approved, const std::string& name) const {
+  ENTOMB_TRY(may_run(approved.verb));
+  if (grants_ == nullptr) return success();
+  if (!approved.verb.empty() && !accepts(policy_->verbs.at(approved.verb), "save"))
+    return make_error(ErrorCode::denied, "the verb {} no longer accepts save", quote(approved.verb));
+  return check_save_grant(name, *grants_);
+}
+
+Result<> Authority::may_still_replace_cache(const Request& approved, const std::string& name) const {
+  ENTOMB_TRY(may_run(approved.verb));
+  if (grants_ == nullptr) return success();
+  if (approved.verb.empty()) return check_cache_grant(name, *grants_);
+  const auto is_it = [&](const Cache& cache) { return cache.name == name && !cache.read_only; };
+  if (std::ranges::any_of(policy_->verbs.at(approved.verb).fields.request.caches, is_it)) return success();
+  return make_error(ErrorCode::denied, "the verb {} may no longer write to it", quote(approved.verb));
 }
 
 Result<> Authority::check_own_grants(const Request& request) const {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/job/host_access.hpp"
-#include "core/policy/policy.hpp"
+#include "core/policy/used_grants.hpp"
 
 namespace entomb {
 
@@ -12,9 +12,7 @@ struct OpenedSandbox {
   std::string verb;
   Request defaults;                      // See defaults_for_commands().
   std::shared_ptr<const Policy> policy;  // That which let it be opened.
-  // The principal's lists of grants from which it has taken something.
-  std::vector<std::vector<std::string> Grants::*> used_grants;
-  bool used_root = false;
+  UsedGrants used;
   bool has_image = false;
 };
 
@@ -36,11 +34,16 @@ class Authority {
   [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,
                                          const OpenedSandbox* sandbox = nullptr) const;
   // For a sandbox that it has approved.
-  [[nodiscard]] OpenedSandbox note_opening(const Request& approved) const;
+  [[nodiscard]] OpenedSandbox note_opening(const Request& asked, const Request& approved) const;
   // Whether it may put or get files. Where only verbs run, the sandbox's verb must accept "inputs" or "collect".
   [[nodiscard]] Result<> may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const;
   // As it closes the sandbox.
   [[nodiscard]] Result<> may_save(const OpenedSandbox& sandbox, const std::string& name) const;
+  // The policy may have changed since the sandbox was opened.
+  [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;
+  // These two are asked as a job or a sandbox ends, if an earlier policy approved it.
+  [[nodiscard]] Result<> may_still_save(const Request& approved, const std::string& name) const;
+  [[nodiscard]] Result<> may_still_replace_cache(const Request& approved, const std::string& name) const;
   // Whether it may still have the files of a job that it ran.
   [[nodiscard]] Result<> may_adopt(const std::string& verb, const std::string& repo) const;
 
@@ -55,7 +58,6 @@ class Authority {
                                                const OpenedSandbox* sandbox) const;
   [[nodiscard]] Result<> may_run(const std::string& verb) const;
   [[nodiscard]] Result<> may_open(const GivenRequest& asked) const;
-  [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;
   [[nodiscard]] Result<> may_run_in(const OpenedSandbox& sandbox, const std::string& verb) const;
   [[nodiscard]] Result<> check_own_grants(const Request& request) const;
 

@@ -20,10 +20,8 @@ Result<> check_image_grant(const Request& request, const Grants& grants) {
   const ImageRef image = ImageRef::parse(request.image);
   ENTOMB_TRY(image.check());
   if (image.is_on_host()) return success();
-  if (image.kind == ImageRef::Kind::stored)
-    return demand_grant(matches_any(grants.images, request.image), "image", request.image, "images");
-  const auto covers = [&](const std::string& pattern) { return image.is_under(pattern); };
-  ENTOMB_TRY(demand_grant(std::ranges::any_of(grants.images, covers), "image", request.image, "images"));
+  ENTOMB_TRY(demand_grant(grants_image(image, grants), "image", request.image, "images"));
+  if (image.kind == ImageRef::Kind::stored) return success();
   const uint16_t port = image.registry().value_or(Target()).port;
   for (const std::string& text : request.image_addresses) {
     const auto address = Address::parse(text);
@@ -35,6 +33,15 @@ Result<> check_image_grant(const Request& request, const Grants& grants) {
 
 }  // namespace
 
+bool grants_image(const ImageRef& image, const Grants& grants) {
+  if (image.kind == ImageRef::Kind::stored) return matches_any(grants.images, image.text());
+  return std::ranges::any_of(grants.images, [&](const std::string& pattern) { return image.is_under(pattern); });
+}
+
+Result<> check_cache_grant(const std::string& name, const Grants& grants) {
+  return demand_grant(matches_any(grants.caches, name), "caches", name, "caches");
+}
+
 Result<> check_save_grant(const std::string& name, const Grants& grants) {
   return demand_grant(name.empty() || matches_any(grants.save, name), "save", name, "save");
 }
@@ -42,8 +49,7 @@ Result<> check_save_grant(const std::string& name, const Grants& grants) {
 Result<> check_image_grants(const Request& request, const Grants& grants) {
   if (!request.image.empty()) ENTOMB_TRY(check_image_grant(request, grants));
   ENTOMB_TRY(demand_grant(!request.is_root() || grants.root, "user", "root", "root"));
-  for (const Cache& cache : request.caches)
-    ENTOMB_TRY(demand_grant(matches_any(grants.caches, cache.name), "caches", cache.name, "caches"));
+  for (const Cache& cache : request.caches) ENTOMB_TRY(check_cache_grant(cache.name, grants));
   return check_save_grant(request.save, grants);
 }
 

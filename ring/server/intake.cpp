@@ -116,7 +116,12 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
     if (const Grants* grants = authority.grants()) submission.share.most_running = grants->max_jobs;
     return submission;
   };
-  return {make(), digest};
+  Checked checked{make(), digest};
+  if (checked.submission && incoming.kind == RequestKind::sandbox) {
+    checked.opened = std::make_shared<const OpenedSandbox>(
+        authority.note_opening(as_submitted, *checked.submission.value().request));
+  }
+  return checked;
 }
 
 Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, const Request& approved,
@@ -137,32 +142,48 @@ void Intake::submit(const CallPtr& call, const Authority& authority, Incoming in
   call->park();  // The queue's bounds cover it from here on.
 
   ++checking_;
-  const Passage passage{call,    std::move(incoming),  std::move(on_accepted), std::move(place.value()),
-                        policy_, client->cancellations};
+  Passage passage{call,    std::move(incoming),  std::move(on_accepted), std::move(place.value()),
+                  policy_, client->cancellations};
   supervisor_.workers().run_if(
       checking_can_block(*passage.incoming.params),
       [authority, incoming = passage.incoming, secret = book_.digest_secret(),
        store = supervisor_.trees().store().options()] { return check(authority, incoming, secret, store); },
-      [this, passage, principal = authority.principal()](Checked checked) {
+      [this, passage, principal = authority.principal()](Checked checked) mutable {
         --checking_;
+        passage.opened = std::move(checked.opened);
         if (checked.submission) return record(passage, std::move(checked.submission.value()));
         refuse(passage.call, principal, checked.submission.error(), checked.digest, passage.incoming.sandbox_id);
       },
       call->lane());
 }
 
-void Intake::record(const Passage& passage, Submission submission) {
-  const auto approved = submission.request;
-  const auto on_admission = [this, caller = passage.call->caller, incoming = passage.incoming, place = passage.place,
-                             policy = passage.policy, approved](Permit& permit) -> Result<> {
+// Authority is checked again at each effect, if the policy has changed by then.
+JobHooks Intake::hooks_for(const Passage& passage, std::shared_ptr<const Request> approved) const {
+  JobHooks hooks;
+  hooks.on_admission = [this, caller = passage.call->caller, incoming = passage.incoming, place = passage.place,
+                        policy = passage.policy, approved = std::move(approved)](Permit& permit) -> Result<> {
     // Nothing else bounds the commands of a principal, so one keeps its place until it has ended.
     if (incoming.kind != RequestKind::command) place->leave();
     return policy == policy_ ? success() : check_again(caller, incoming, *approved, permit);
   };
-  const auto on_recorded = [this, passage, approved, id = submission.identity.id](const Result<JobRecord>& job) {
-    job ? accept(passage, {job.value(), job.value().id == id, *approved}) : passage.call->fail(job.error());
+  hooks.may_store = [this, caller = passage.call->caller, params = passage.incoming.params, policy = passage.policy,
+                     opened = passage.opened](const Request& request, TreeStore::Kind kind,
+                                              const std::string& name) -> Result<> {
+    if (policy == policy_) return success();
+    ENTOMB_LET(const Authority authority, authority_of(caller, *params));
+    if (opened) ENTOMB_TRY(authority.may_still_use(*opened));
+    return kind == TreeStore::Kind::image ? authority.may_still_save(request, name)
+                                          : authority.may_still_replace_cache(request, name);
   };
-  book_.submit(std::move(submission), passage.call->caller, on_admission, on_recorded);
+  return hooks;
+}
+
+void Intake::record(const Passage& passage, Submission submission) {
+  JobHooks hooks = hooks_for(passage, submission.request);
+  const auto on_recorded = [this, passage, id = submission.identity.id](const Result<JobRecord>& job) {
+    job ? accept(passage, {job.value(), job.value().id == id, passage.opened}) : passage.call->fail(job.error());
+  };
+  book_.submit(std::move(submission), passage.call->caller, std::move(hooks), on_recorded);
 }
 
 void Intake::accept(const Passage& passage, const Accepted& accepted) {

@@ -19,8 +19,8 @@ class Intake {
   };
   struct Accepted {
     const JobRecord& job;
-    bool is_new;  // If not, it is the one that has the request's key.
-    const Request& approved;
+    bool is_new;                                  // If not, it is the one that has the request's key.
+    std::shared_ptr<const OpenedSandbox> opened;  // Only of a sandbox.
   };
   using OnAccepted = std::function<void(const Accepted&)>;
 
@@ -52,6 +52,7 @@ class Intake {
   struct Checked {
     Result<Submission> submission;
     std::string digest;
+    std::shared_ptr<const OpenedSandbox> opened;
   };
   // What the steps of one submission share.
   struct Passage {
@@ -59,8 +60,9 @@ class Intake {
     Incoming incoming;
     OnAccepted on_accepted;
     std::shared_ptr<QueuePlaces::Place> place;
-    std::shared_ptr<const Policy> policy;  // That which approved it.
-    uint64_t cancellations;                // Of its connection, when it came.
+    std::shared_ptr<const Policy> policy;         // That which approved it.
+    uint64_t cancellations;                       // Of its connection, when it came.
+    std::shared_ptr<const OpenedSandbox> opened;  // Of a sandbox, once it has been approved.
   };
 
   static Checked check(const Authority& authority, const Incoming& incoming, const std::string& secret,
@@ -68,6 +70,7 @@ class Intake {
   void record(const Passage& passage, Submission submission);
   void accept(const Passage& passage, const Accepted& accepted);
   Result<> check_again(const Caller& caller, const Incoming& incoming, const Request& approved, Permit& permit) const;
+  [[nodiscard]] JobHooks hooks_for(const Passage& passage, std::shared_ptr<const Request> approved) const;
 
   Supervisor& supervisor_;
   JobBook& book_;

@@ -54,7 +54,9 @@ JobBook::JobBook(Loop& loop, Supervisor& supervisor, Listener listener)
     : loop_(loop),
       supervisor_(supervisor),
       listener_(std::move(listener)),
-      holds_([&supervisor](const std::string& principal, bool held) { supervisor.hold_back(principal, held); }) {}
+      holds_([&supervisor](const std::string& principal, bool held) { supervisor.hold_back(principal, held); }) {
+  supervisor.count_helpers_with([this](const JobResult& helper) { metrics_.add_helper(helper); });
+}
 
 Result<std::unique_ptr<JobBook>> JobBook::open(Loop& loop, Supervisor& supervisor, StateLock& lock,
                                                const StoreOptions& options, Listener listener) {
@@ -83,36 +85,33 @@ std::unique_ptr<JobBook> JobBook::in_memory(Loop& loop, Supervisor& supervisor, 
   return book;
 }
 
-void JobBook::submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission,
-                     Found done) {
+void JobBook::submit(Submission submission, const Caller& caller, JobHooks hooks, Found done) {
   const JobRecord job = record_of(submission, caller);
   if (submission.kind == RequestKind::command)
     trail_->note({"exec", caller, job.principal, submission.sandbox, job.request_digest,
                   formatted("{}: {}", job.id, job.command)});
   std::string if_lost = result_if_lost(submission.identity);
-  ledger_->claim(
-      job, std::move(if_lost),
-      [this, job, submission = std::make_shared<Submission>(std::move(submission)),
-       on_admission = std::move(on_admission), done = std::move(done)](Result<std::optional<JobRecord>> claimed) {
-        if (!claimed) return done(claimed.error());
-        auto& earlier = claimed.value();
-        trail_->was_noted(claim_event(job, earlier));
-        if (earlier && earlier->request_digest != job.request_digest) {
-          return done(make_error(ErrorCode::key_conflict,
-                                 "key: {} names the job {}, whose request was different; use a new key", quote(job.key),
-                                 earlier->id));
-        }
-        if (earlier) return done(current(std::move(*earlier)));
-        Live& live = live_[job.id];
-        live.record = job;
-        live.kind = submission->kind;
-        done(job);
-        launch(std::move(*submission), on_admission, live);
-      });
+  ledger_->claim(job, std::move(if_lost),
+                 [this, job, submission = std::make_shared<Submission>(std::move(submission)), hooks = std::move(hooks),
+                  done = std::move(done)](Result<std::optional<JobRecord>> claimed) {
+                   if (!claimed) return done(claimed.error());
+                   auto& earlier = claimed.value();
+                   trail_->was_noted(claim_event(job, earlier));
+                   if (earlier && earlier->request_digest != job.request_digest) {
+                     return done(make_error(ErrorCode::key_conflict,
+                                            "key: {} names the job {}, whose request was different; use a new key",
+                                            quote(job.key), earlier->id));
+                   }
+                   if (earlier) return done(current(std::move(*earlier)));
+                   Live& live = live_[job.id];
+                   live.record = job;
+                   live.kind = submission->kind;
+                   done(job);
+                   launch(std::move(*submission), hooks, live);
+                 });
 }
 
-void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_admission, Live& live) {
-  JobHooks hooks;
+void JobBook::launch(Submission submission, JobHooks hooks, Live& live) {
   hooks.on_result = [this, &live](JobResult result) { take_result(live, std::move(result)); };
   hooks.on_output = [&live](Stream stream, std::string_view bytes) {
     for (const Watcher& watcher : live.watchers) {
@@ -132,7 +131,6 @@ void JobBook::launch(Submission submission, std::function<Result<>(Permit&)> on_
         event_for(live.record, use.allowed ? "network_allowed" : "network_denied", live.record.caller,
                   formatted("{}{}{}", use.target, use.fetch ? " (fetch)" : "", use.allowed ? "" : ": " + use.reason)));
   };
-  hooks.on_admission = std::move(on_admission);
   if (!live.cancelled) return supervisor_.submit(std::move(submission), std::move(hooks));
   submission.identity.verdict = Verdict::cancelled;
   hooks.on_result(std::move(submission.identity));

@@ -27,14 +27,18 @@ class JobBook {
     std::function<void(const JobRecord&)> on_start;
   };
 
+  JobBook(const JobBook&) = delete;
+  ~JobBook() { supervisor_.count_helpers_with({}); }
+
   // Blocks while it takes the lock and settles what a crash left.
   static Result<std::unique_ptr<JobBook>> open(Loop& loop, Supervisor& supervisor, StateLock& lock,
                                                const StoreOptions& options, Listener listener);
   // Touches no disk, and so takes no keys.
   static std::unique_ptr<JobBook> in_memory(Loop& loop, Supervisor& supervisor, Listener listener);
 
-  // `done` gets the new job, which has not started yet, or the one that has its key.
-  void submit(Submission submission, const Caller& caller, std::function<Result<>(Permit&)> on_admission, Found done);
+  // `done` gets the new job, which has not started yet, or the one that has its key. `hooks` has those that ask for
+  // authority, and the book adds the others.
+  void submit(Submission submission, const Caller& caller, JobHooks hooks, Found done);
   // By id or, if it is not empty, by key. Another principal's job is not found, unless none is given.
   void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key, Found done);
   // `job` must be what find() or submit() has just given.
@@ -68,7 +72,7 @@ class JobBook {
   };
 
   JobBook(Loop& loop, Supervisor& supervisor, Listener listener);
-  void launch(Submission submission, std::function<Result<>(Permit&)> on_admission, Live& live);
+  void launch(Submission submission, JobHooks hooks, Live& live);
   void take_result(Live& live, JobResult result);
   void record_end(Live& live, const JobRecord& ended, const std::vector<AuditEvent>& events);
   void announce_end(Live& live, const Result<JobRecord>& ended);

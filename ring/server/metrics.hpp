@@ -12,6 +12,8 @@ namespace entomb {
 class Metrics {
  public:
   void add(const JobResult& result, RequestKind kind);
+  // It counts in its principal's spending, but in no histogram of jobs.
+  void add_helper(const JobResult& helper) { spending_of(helper.principal).add(helper.usage); }
   // The `usage` of the protocol's `stats`. With `only`, it tells of no other principal.
   [[nodiscard]] json::object to_json(const std::optional<std::string>& only) const;
 

@@ -66,11 +66,11 @@ Result<std::shared_ptr<const SandboxCalls::Holding>> SandboxCalls::hold(const Au
 void SandboxCalls::open(const CallPtr& call, const Authority& authority, const Params& params) {
   auto holding = hold(authority, params->request.request.key);
   if (!holding) return intake_.refuse(call, authority.principal(), holding.error());
-  const auto on_accepted = [this, call, params, authority,
+  const auto on_accepted = [this, call, params,
                             holding = std::move(holding.value())](const Intake::Accepted& accepted) {
     const std::string& id = accepted.job.id;
     if (accepted.is_new) {
-      sandboxes_[id] = {std::make_shared<const OpenedSandbox>(authority.note_opening(accepted.approved)), holding};
+      sandboxes_[id] = {accepted.opened, holding};
       book_.watch(accepted.job, {holdings_, [this, id](const auto&) { sandboxes_.erase(id); }});
     }
     if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));

@@ -24,6 +24,11 @@ std::shared_ptr<const Request> partner_of(const Request& job) {
 
 bool failed_for_its_partner(const JobResult& job) { return job.error && job.error->is(ErrorCode::partner_failed); }
 
+// That is found only once both sides are ready.
+bool failed_at_exec(const JobResult& job) {
+  return job.error && (job.error->is(ErrorCode::not_found) || job.error->is(ErrorCode::not_executable));
+}
+
 // A cancel reaches the two sandboxes one after the other. The job can see its partner go, and end of that, before the
 // cancel has reached it.
 void put_down_to_cancel(JobResult& job) {
@@ -36,6 +41,13 @@ void put_down_to_cancel(JobResult& job) {
   job.verdict = Verdict::cancelled;
   job.exit_code.reset();
   job.signal.reset();
+}
+
+// A job may well exit 0 after reading an end of file. That must not pass for a success if its partner never ran.
+void tell_of_partners_error(JobResult& job) {
+  const JobResult& partner = *job.partner;
+  if (!partner.error || failed_for_its_partner(partner) || job.error || job.verdict == Verdict::cancelled) return;
+  job.error = as_partners(partner.error.value()).with_code(ErrorCode::partner_failed);
 }
 
 }  // namespace
@@ -72,6 +84,7 @@ Result<> Partnership::start() {
   partner_id_ = partner.identity.id;
 
   JobHooks hooks{.on_target = job_.hooks().on_target, .on_progress = job_.hooks().on_progress};
+  hooks.may_store = job_.hooks().may_store;
   hooks.on_death = [this](Clock::time_point time) { partner_ended_at_ = time; };
   if (!request.partner->collect.empty())
     hooks.on_files = [this](std::shared_ptr<const SandboxFiles> files) { files_ = std::move(files); };
@@ -93,8 +106,9 @@ void Partnership::await(std::function<void()> done) {
   done_ = std::move(done);
   if (result_) return conclude();
   // Its set-up could take minutes, only to find that the job is not there. But one that has failed must be left to
-  // say why.
-  if (!job_.has_started() && !failed_for_its_partner(job_.result())) services_.helpers.cancel(partner_id_);
+  // say why, and one that runs already reads an end of file.
+  if (!job_.has_started() && !failed_for_its_partner(job_.result()) && !failed_at_exec(job_.result()))
+    services_.helpers.cancel(partner_id_);
 }
 
 void Partnership::conclude() {
@@ -102,6 +116,7 @@ void Partnership::conclude() {
   result.partner = result_;
   result.ended_first = job_.ended_at() <= partner_ended_at_ ? "job" : "partner";
   if (was_cancelled_ && result_->verdict == Verdict::cancelled) put_down_to_cancel(result);
+  tell_of_partners_error(result);
   for (Relay& relay : relays_) relay.finish();
   if (transcript_) result.out = std::move(*transcript_).finish();
   std::exchange(done_, {})();

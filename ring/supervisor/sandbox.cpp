@@ -20,6 +20,7 @@ Command make_main(JobServices& services, Submission submission, JobHooks hooks) 
   const bool publishes = may_publish(request, submission.kind);
   const CommandSpec spec{
       .action = submission.kind == RequestKind::sandbox ? CommandSpec::Action::open : CommandSpec::Action::execute,
+      .given_files = publishes ? std::make_shared<GivenFiles>() : nullptr,
       .keep_files = request.diff || !request.collect.empty() || hooks.on_files || publishes,
       .keep_layers = publishes,
       .seal_home = submission.seal_home};
@@ -36,6 +37,12 @@ SandboxLifecycle::Needs needs_of(const Command& main) {
           !request.warm.python.empty(),
           main.spec().keep_layers,
           request.partner != nullptr};
+}
+
+// Some of the files may lie in an image or a cache, which the store removes once it is replaced and nobody holds it.
+std::shared_ptr<const SandboxFiles> with_their_trees(const std::shared_ptr<const SandboxFiles>& files,
+                                                     const JobTrees& trees) {
+  return {std::make_shared<std::pair<std::shared_ptr<const SandboxFiles>, JobTrees>>(files, trees), files.get()};
 }
 
 }  // namespace
@@ -145,6 +152,7 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
 
 void Sandbox::close(const std::string& save) {
   if (!save.empty()) save_ = save;
+  if (open_) open_->note_closing();
   main_.has_started() ? main_.stop(Verdict::exited) : cancel();
 }
 
@@ -156,6 +164,7 @@ void Sandbox::close_when_idle() {
 void Sandbox::note_idle() {
   if (main_.phase() != CommandLifecycle::Phase::running) return;
   was_idle_ = !closing_when_idle_;
+  was_drained_ = closing_when_idle_;
   main_.stop(was_idle_ ? Verdict::wall_limit : Verdict::cancelled);
 }
 
@@ -166,6 +175,7 @@ void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   if (report.started_ns != 0 && fds.size() == 3) {
     files_ = services_.workers.share(
         SandboxFiles{std::move(scratch_), std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
+    if (main_.hooks().on_files) handed_over_ = with_their_trees(files_, trees_);
   } else if (report.started_ns != 0 && main_.spec().keep_files) {
     main_.result().error = make_error(ErrorCode::system, "cannot reach the job's files").with_fix("check ulimit -n");
   }
@@ -209,7 +219,7 @@ void Sandbox::finish() {
 }
 
 void Sandbox::deliver() {
-  if (files_ && main_.hooks().on_files) main_.hooks().on_files(std::move(files_));
+  if (handed_over_) main_.hooks().on_files(std::move(handed_over_));
   main_.deliver();
 }
 

@@ -65,13 +65,19 @@ class Sandbox {
   void store();
   void finish();
 
-  // Before finish(), for one that has exited 0: sandbox_publishing.cpp.
-  [[nodiscard]] bool has_exited_zero();
-  void publish();
-  void tell_of_unpublished();
+  // Before finish(), for one that has ended well: sandbox_publishing.cpp.
+  void note_mounts();
   [[nodiscard]] size_t number_of_mount(const std::string& field) const;
+  [[nodiscard]] bool has_exited_zero();
+  [[nodiscard]] bool keeps_its_caches();
+  [[nodiscard]] Result<> may_store(TreeStore::Kind kind, const std::string& name) const;
+  void publish();
+  [[nodiscard]] Result<TreeRecipe> recipe_for_image();
   void save_image();
+  void take_saved(const std::string& name, Result<Trees::Stored> outcome);
   void publish_caches();
+  void take_published(const Result<Trees::Stored>& outcome);
+  void tell_of_unpublished();
 
   JobServices& services_;
   Listener listener_;
@@ -86,6 +92,7 @@ class Sandbox {
   MissingControls missing_;                // Only if there are any.
   std::shared_ptr<const TemporaryFolder> scratch_;
   std::shared_ptr<const SandboxFiles> files_;
+  std::shared_ptr<const SandboxFiles> handed_over_;  // The same, of a helper or a partner, until it is delivered.
   std::shared_ptr<const SandboxFiles> patch_;
   BuiltSandbox built_;
   InitLink init_;
@@ -96,6 +103,7 @@ class Sandbox {
   bool can_be_renewed_ = false;
   bool closing_when_idle_ = false;
   bool was_idle_ = false;
+  bool was_drained_ = false;
   Pending wrap_up_;
   Ticket step_;
 };

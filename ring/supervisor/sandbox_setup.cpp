@@ -128,8 +128,7 @@ void Sandbox::build() {
     built_ = std::move(built.value());
     step_done();
   });
-  if (main_.spec().keep_layers)
-    std::ranges::transform(spec_.attachments, std::back_inserter(mount_fields_), &SandboxSpec::Attachment::field);
+  note_mounts();
   if (!spec_.resident) spec_.attachments = {};  // They can hold mounts.
 }
 

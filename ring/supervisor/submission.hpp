@@ -8,6 +8,7 @@
 #include "core/job/job_result.hpp"
 #include "core/job/permit.hpp"
 #include "core/job/request_fields.hpp"
+#include "core/store/tree_store.hpp"
 #include "ring/supervisor/job_queue.hpp"
 #include "sandbox/supervisor/specs/command_spec.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
@@ -56,6 +57,8 @@ struct JobHooks {
   std::function<void(std::string_view)> on_progress;
   // When its command died, or was given up. It must not call the supervisor.
   std::function<void(Clock::time_point)> on_death;
+  // Just before it, or its partner, saves an image or replaces a cache of this name. It must not call the supervisor.
+  std::function<Result<>(const Request&, TreeStore::Kind, const std::string& name)> may_store;
 };
 
 }  // namespace entomb

@@ -188,7 +188,8 @@ Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
       if (stream == Stream::err && !weak.expired()) tell(bytes);
     };
   }
-  hooks.on_result = [weak = std::weak_ptr(helper), in_use = std::move(job.in_use)](const JobResult& result) {
+  hooks.on_result = [this, weak = std::weak_ptr(helper), in_use = std::move(job.in_use)](const JobResult& result) {
+    if (count_helper_) count_helper_(result);
     if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->files));
   };
   start_unqueued(std::move(submission), std::move(hooks));

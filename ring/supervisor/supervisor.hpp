@@ -62,6 +62,9 @@ class Supervisor final : Helpers {
   };
   [[nodiscard]] KeptBytes kept_bytes(const std::string& id);
 
+  // `count` is given the result of each helper, even of one that nobody waits for any more. It may be empty.
+  void count_helpers_with(std::function<void(const JobResult&)> count) { count_helper_ = std::move(count); }
+
   [[nodiscard]] size_t queued() const { return queue_.size(); }
   [[nodiscard]] size_t running() const { return whole_.jobs - free_.jobs; }
   // With those that are still being opened.
@@ -127,6 +130,7 @@ class Supervisor final : Helpers {
   std::unordered_map<std::string, Entry> entries_;  // By id.
   JobQueue<Entry*> queue_;
   std::deque<Entry> finished_;
+  std::function<void(const JobResult&)> count_helper_;
   Pending delivery_;
 };
 

@@ -43,12 +43,26 @@ fetch() {
 # list FOLDER: the type and the path of all that it holds.
 list() { find "$1" -mindepth 1 -printf '%y%P\0' | sort -z; }
 
+# Filters such a list: it drops what Entomb itself has put into a cache.
+not_given() { comm -z -23 - /tmp/given; }
+
+paths() { cut -z -c2- | sort -z; }
+
+# What $BASE has and $MERGED lacks. An input that only covers something has not deleted it.
+deletions() {
+  list "$BASE" >/tmp/before
+  list "$MERGED" >/tmp/after
+  comm -z -12 /tmp/after /tmp/given | paths >/tmp/covered
+  comm -z -23 /tmp/before /tmp/after | paths | comm -z -23 - /tmp/covered
+}
+
 # copy FROM TO: files, folders and links, without other mounts. tar replaces a file and never writes into one, so what
 # TO shares with another tree stays as it is. The archive also goes to stdout.
 copy() {
   cd "$1"
   {
-    find . -xdev -type l -print0 -o ! -readable -prune -fprint /tmp/unreadable -o -type f,d -print0 | sort -z |
+    find . -xdev ! -type l ! -readable -prune -fprint /tmp/unreadable -o -type f,d,l -printf '%y%P\0' | sort -z |
+      not_given | paths | sed -z 's|^|./|' |
       tar --create --null --no-recursion --files-from=- --sparse --format=posix \
         --pax-option=exthdr.name=%d/PaxHeaders/%f,delete=atime,delete=ctime |
       { head -c "$MOST" && if (($(head -c1 | wc -c))); then touch /tmp/too_large; fi; } |
@@ -66,26 +80,25 @@ fill() {
     find "$NEW" -mindepth 1 -delete
     cp --archive "$BASE/." "$NEW"
   fi
-  if [[ $BASE && $MERGED ]]; then
-    list "$NEW" >/tmp/before
-    list "$MERGED" >/tmp/after
-    comm -z -23 /tmp/before /tmp/after | cut -z -c2- | tee /tmp/deleted
-    (cd "$NEW" && xargs -0r rm -rf -- </tmp/deleted)
-  fi
+  cat /tmp/deleted
+  (cd "$NEW" && xargs -0r rm -rf -- </tmp/deleted)
   [[ -z $CHANGES ]] || copy "$CHANGES" "$NEW"
   [[ $WORKSPACE ]] || return 0
-  rm -rf "$NEW/workspace"
-  mkdir "$NEW/workspace"
+  [[ $ADD_TO_WORKSPACE && -d $NEW/workspace && ! -L $NEW/workspace ]] || rm -rf "$NEW/workspace"
+  mkdir -p "$NEW/workspace"
   copy "$WORKSPACE" "$NEW/workspace"
 }
 
 # Fills $NEW with links to the files of $BASE, less what $MERGED lacks, with $CHANGES on top, and with $WORKSPACE as its
-# workspace. Any of those four may be empty. Past $MOST bytes it says too_large.
+# workspace or, with $ADD_TO_WORKSPACE, on top of that. Any of those may be empty. Stdin lists what is not to be taken.
+# Past $MOST bytes it says too_large.
 store() {
-  # An assignment of its own, so that a search which fails is not taken for one that found nothing.
-  local first_change=
-  [[ -z $IF_CHANGED ]] || first_change=$(find "$CHANGES" -mindepth 1 -print -quit)
-  if [[ $IF_CHANGED && -z $first_change ]]; then
+  sort -z >/tmp/given
+  touch /tmp/touched /tmp/deleted
+  [[ -z $MERGED ]] || list "$CHANGES" >/tmp/touched
+  [[ -z $BASE || ! -s /tmp/touched ]] || deletions >/tmp/deleted
+  not_given </tmp/touched >/tmp/changed
+  if [[ $IF_CHANGED && ! -s /tmp/changed && ! -s /tmp/deleted ]]; then
     echo unchanged
     return
   fi

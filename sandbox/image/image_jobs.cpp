@@ -143,8 +143,10 @@ Result<FetchAccess> find_fetch_access(const Request& parent, const HostAccess& a
     return ImageRef::parse(text).kind == ImageRef::Kind::registry;
   };
   for (const TreeStore::Listed& image : images) {
-    if (image.source == parent.image || (is_registry(image.source) && is_registry(parent.image)))
-      found.known[image.digest] = image.name;
+    // A registry could otherwise pass the manifest of a verb's private image off as its own.
+    const bool may_stand_in =
+        is_registry(image.source) && is_registry(parent.image) && access.grants_stored_image(image.source);
+    if (image.source == parent.image || may_stand_in) found.known[image.digest] = image.name;
   }
   if (const auto registry = ImageRef::parse(parent.image).registry()) {
     found.network = network_for(*registry, parent.image_addresses, parent.network);
@@ -203,10 +205,13 @@ HelperJob store_job(const Request& parent, const GitLimits& limits, const TreeRe
                                  : recipe.folder ? "/source"
                                                  : ""},
                      {"MERGED", recipe.overlay ? "/merged" : ""},
-                     {"WORKSPACE", recipe.with_workspace ? "/work" : ""},
+                     {"WORKSPACE", recipe.with_workspace || recipe.workspace_overlay ? "/work" : ""},
+                     {"ADD_TO_WORKSPACE", recipe.workspace_overlay ? "yes" : ""},
                      {"IF_CHANGED", recipe.only_if_changed ? "yes" : ""},
                      {"IDENTITY", identity},
                      {"MOST", std::to_string(recipe.most.bytes)}};
+
+  job.request.standard_input = Bytes{recipe.left_out};
 
   auto& attachments = job.attachments;
   attachments.push_back({"the store", store.folder_of_trees(), "/trees", wire::Mount::Kind::writable, std::nullopt});
@@ -217,9 +222,11 @@ HelperJob store_job(const Request& parent, const GitLimits& limits, const TreeRe
       attachments.push_back({.field = "its changes", .from = path, .to = layer, .owner = recipe.sandbox});
     }
   }
-  if (recipe.with_workspace) {
-    attachments.push_back(
-        {.field = "its workspace", .from = std::string(workspace_path), .to = "/work", .owner = recipe.sandbox});
+  if (recipe.with_workspace || recipe.workspace_overlay) {
+    const std::string path = recipe.workspace_overlay
+                                 ? formatted("{}/{}/upper", wire::kept_layers, *recipe.workspace_overlay)
+                                 : std::string(workspace_path);
+    attachments.push_back({.field = "its workspace", .from = path, .to = "/work", .owner = recipe.sandbox});
   }
   return job;
 }

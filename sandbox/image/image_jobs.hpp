@@ -36,7 +36,10 @@ struct TreeRecipe {
   std::optional<size_t> overlay;  // Its number among the mounts of `sandbox`.
   std::shared_ptr<const SandboxFiles> sandbox;
   bool with_workspace = false;  // Of `sandbox`.
+  // In place of that, the number of an overlay at its /workspace. Only what the job wrote there is taken.
+  std::optional<size_t> workspace_overlay;
   bool only_if_changed = false;
+  std::string left_out;  // What stays as `base` has it, as GivenFiles lists it.
 
   // These are for the store.
   TreeStore::Name name;

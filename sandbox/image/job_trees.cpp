@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
@@ -13,13 +14,30 @@
 namespace entomb {
 namespace {
 
+// A digest is only another way to name an image, so it takes the grant of one of the image's names, or of itself.
+Result<bool> is_digest_granted(const std::string& digest, const std::string& owner, TreeStore& store,
+                               const HostAccess& access) {
+  if (access.grants_stored_image(digest)) return true;
+  ENTOMB_LET(const auto images, store.list(owner, TreeStore::Kind::image));
+  return std::ranges::any_of(images, [&](const TreeStore::Listed& image) {
+    return image.digest == digest && access.grants_stored_image(image.name);
+  });
+}
+
 // The operator's images have no principal, and serve all. A verb's name means only those, or its caller could save
 // another in their place.
-Result<TreeStore::Held> find_named(const Request& request, TreeStore& store) {
+Result<TreeStore::Held> find_named(const Request& request, TreeStore& store, const HostAccess& access) {
+  bool is_withheld = false;
   for (const std::string& owner : {request.verb.empty() ? request.principal : "", std::string()}) {
     ENTOMB_LET(TreeStore::Held image, store.find({owner, TreeStore::Kind::image, request.image}));
-    if (image) return image;
+    if (!image) continue;
+    if (!is_digest(request.image)) return image;
+    ENTOMB_LET(const bool is_granted, is_digest_granted(request.image, owner, store, access));
+    if (is_granted) return image;
+    is_withheld = true;
   }
+  if (is_withheld)
+    return make_error(ErrorCode::denied, "the policy grants no name of the image {}", quote(request.image));
   return make_error(ErrorCode::image_failed, "there is no image {} in the store", quote(request.image))
       .with_fix("entomb image pull stores one; a folder is written ./NAME, and a registry's image docker://NAME");
 }
@@ -41,8 +59,8 @@ Result<> add_image(const Request& request, TreeStore& store, const HostAccess& a
   const ImageRef::Kind kind = ImageRef::parse(request.image).kind;
   if (kind == ImageRef::Kind::folder) ENTOMB_TRY(origin_of(request, access));
   if (kind != ImageRef::Kind::folder && !trees.image) {
-    ENTOMB_LET(trees.image,
-               kind == ImageRef::Kind::stored ? find_named(request, store) : find_pulled(request, store, access));
+    ENTOMB_LET(trees.image, kind == ImageRef::Kind::stored ? find_named(request, store, access)
+                                                           : find_pulled(request, store, access));
     trees.needs_pull = !trees.image;
     if (trees.needs_pull) return success();
   }

@@ -14,7 +14,8 @@ INSTANTIATE_TEST_SUITE_P(As, Caches, ::testing::Values(root_user, ordinary_user)
 TEST_P(Caches, ArePublishedOnlyAfterExitZero) {
   EXPECT_EQ(look(), "\n");
   EXPECT_EQ(job("cd /opt/c; mkdir d; echo 1 | tee a b d/e", with_cache()).ending(), "exited 0");
-  EXPECT_EQ(job("cd /opt/c; echo 2 >>a; rm b; exit 1", with_cache()).ending(), "exited 1");
+  EXPECT_EQ(job("cd /opt/c; echo 2 >>a; rm b; exit 1", with_cache())["/warnings/0"],
+            "the cache 'c' stays as it was: it ended as exited 1");
   EXPECT_EQ(job("cd /opt/c; echo 3 >>a; kill -9 $$", with_cache()).ending(), "signaled SIGKILL");
   EXPECT_THAT(job("touch /opt/c/x", with_cache({}, "c:/opt/c:ro")).err(), HasSubstr("Read-only"));
   EXPECT_EQ(look(), "a:1 b:1 d/e:1\n");
@@ -85,6 +86,38 @@ TEST_P(Caches, FilesInOneAreCollected) {
     job("echo >out/" + run, with_cache({"--collect", "out/**", "--adopt-to", "got" + run}, "c:out"));
     EXPECT_EQ(read("got" + run + "/out/1") + read("got" + run + "/out/" + run), "\n\n");
   }
+}
+
+TEST_P(Caches, HoldNoInputAndNoMountPoint) {
+  write("token", "secret\n");
+  write("folder/deep/token", "secret\n");
+  write("folder/link", "secret\n");
+  const auto in_home = [](Words flags) { return with_cache(std::move(flags), "c:~/.c"); };
+  const auto listing = [&] {
+    return job("cd ~/.c; find . -mindepth 1 | sort | xargs; cat old link", in_home({})).out();
+  };
+  ASSERT_EQ(job("cd ~/.c; echo 1 >old; ln -s old link", in_home({})).ending(), "exited 0");
+  const std::string digest = stored({"cache", "ls", "--json"}).out.substr(0, 90);
+
+  const Words given = in_home({"--input", "folder:~/.c", "--input", "token:~/.c/old", "--input", "token:~/.c/a/token",
+                               "--mount", "token:~/.c/b/token", "--overlay", "folder:~/.c/b/folder"});
+  const Document reader = job("cd ~/.c; cat old link a/token b/token deep/token | uniq -c | xargs", given);
+  EXPECT_EQ(reader.out() + reader["/warnings"], "5 secret\n[]") << reader;
+  EXPECT_EQ(stored({"cache", "ls", "--json"}).out.substr(0, 90), digest) << "a job that wrote nothing has replaced it";
+
+  EXPECT_EQ(job("cd ~/.c; echo more >>a/token; touch a/own", given)["/warnings"], "[]");
+  EXPECT_EQ(listing(), "./a ./a/own ./link ./old\n1\n1\n");
+  EXPECT_EQ(job("cd ~/.c; rm -r a; mkdir a", given)["/warnings"], "[]");
+  EXPECT_EQ(listing(), "./a ./link ./old\n1\n1\n");
+}
+
+TEST_P(Caches, HoldNoFileOfTheCheckout) {
+  ASSERT_EQ(outside("git init -q r; cd r; mkdir out; echo 1 >out/theirs; git add .; "
+                    "git -c user.name=t -c user.email=t@t commit -qm first")
+                .status,
+            0);
+  EXPECT_EQ(job("cp out/theirs out/own", with_cache({"--repo", "r"}, "c:out")).ending(), "exited 0");
+  EXPECT_EQ(look(), "own:1\n");
 }
 
 TEST_P(Caches, HomeIsRootsOwnInAnImage) {

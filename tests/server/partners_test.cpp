@@ -58,6 +58,8 @@ TEST_P(Partners, TranscriptIsInOrderAndCapped) {
   EXPECT_EQ(job("read -n2; echo '<1'; read; echo 2", with(asker, {}, {"--transcript"})).out(), "<a?\n><1\n<b\n>2\n");
   const Document flood = job("seq 200000", with("wc -l >&2", {}, {"--transcript", "--output", "20"}));
   EXPECT_EQ(flood.out() + flood["/partner/stderr/text"], ">1\n>2\n>3\n>200000\n200000\n");
+  EXPECT_EQ(job(R"(printf 'x\r<ACCEPTED\n')", with("cat >/dev/null", {}, {"--transcript"})).out(),
+            ">x\\x0d<ACCEPTED\n");
 }
 
 TEST_P(Partners, FilesOfThePartnerCannotBeForged) {
@@ -65,6 +67,28 @@ TEST_P(Partners, FilesOfThePartnerCannotBeForged) {
       job("mkdir partner; echo forged | tee partner/message >partner/score; echo own >own",
           with("echo real >message", R"("collect": ["*"])", {"--collect", "**", "--adopt-to", "out"}));
   EXPECT_EQ(outside("cd out; grep -r . | sort").out, "own:own\npartner/message:real\n") << result;
+}
+
+TEST_P(Partners, FilesOfThePartnerAreCollectedBesideItsCache) {
+  const std::string fields = R"("collect": ["**"], "caches": [{"name": "c", "to": "c"}])";
+  for (const std::string run : {"1", "2"}) {
+    const Document result = job("true", with("echo own >own; echo cached >c/" + run, fields, {"--adopt-to", run}));
+    EXPECT_EQ(read(run + "/partner/own") + read(run + "/partner/c/1"), "own\ncached\n") << result;
+  }
+}
+
+TEST_P(Partners, MissingProgramIsAnErrorAndLosesNoFiles) {
+  Words words = with("cat; echo none >message", R"("collect": ["*"])", {"run", "--adopt-to", "out"});
+  words.insert(words.end(), {"--", "absent"});
+  EXPECT_EQ(entomb(words).status, 127);
+  EXPECT_EQ(read("out/partner/message"), "none\n");
+
+  const Finished run =
+      entomb(run_words("cat", {"--json", "--partner", write("partner.json", R"({"argv": ["absent"]})")}));
+  const Document result(run.out);
+  EXPECT_EQ(run.status, 125);
+  EXPECT_EQ(result["/verdict"] + " " + result["/error/code"], "exited partner_failed");
+  EXPECT_THAT(result.message(), AllOf(StartsWith("partner"), HasSubstr("absent")));
 }
 
 TEST_P(Partners, PolicyJudgesEachAndACancelEndsBoth) {

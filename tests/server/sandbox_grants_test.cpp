@@ -129,6 +129,35 @@ TEST_P(SandboxGrants, GrantThatIsTakenBackEndsTheUseOfASandboxThatHasIt) {
   EXPECT_EQ(exec("true").ending(), "exited 0");
 }
 
+TEST_P(SandboxGrants, EachGrantThatIsTakenBackDoesSo) {
+  const auto reload = [&](const std::string& grants) {
+    write("policy.toml", "[principals.agent]\nuid = 43230\nargv = true\nmax_open = 9\n" + grants);
+    server().signal(SIGHUP);
+    await_log("reloaded");
+  };
+  caller = agent;
+  reload("");
+  const std::string plain = open();
+  const std::string tool = "['" + path("tool") + "']";
+  const std::pair<std::string, Words> cases[] = {{"waive = ['cpu']", {"--waive", "cpu"}},
+                                                 {"inputs = " + tool, {"--input", "tool"}},
+                                                 {"mounts = " + tool, {"--preload", "tool"}},
+                                                 {"root = true", {"--user", "root"}},
+                                                 {"max.workspace = '2GiB'", {"--workspace", "2GiB"}}};
+  for (const auto& [grant, flags] : cases) {
+    reload(grant);
+    open(flags);
+    reload(grant + "\naudit = true");
+    EXPECT_EQ(exec("true").ending(), "exited 0") << grant;
+    reload("");
+    EXPECT_EQ(exec("true").ending(), "refused denied") << grant;
+    EXPECT_THAT(on_box({"get", "x"}).err, HasSubstr("taken back")) << grant;
+    EXPECT_EQ(close().ending(), "exited 0");
+  }
+  box = plain;
+  EXPECT_EQ(exec("true").ending(), "exited 0");
+}
+
 TEST_P(SandboxGrants, CommandsThatRunCountAgainstTheShareOfTheQueue) {
   caller = agent;
   open({"--request", write("large.json", R"({"env": {"A": ")" + std::string(100'000, 'x') + R"("}})")});

@@ -22,8 +22,8 @@ void explore_steps(const SandboxLifecycle& machine, const std::vector<Step>& tak
   const auto has = [&](Step step) { return std::ranges::count(taken, step) > 0; };
   EXPECT_TRUE(std::ranges::is_sorted(taken) && std::ranges::adjacent_find(taken) == taken.end())
       << "a step out of order";
-  EXPECT_TRUE(has(Step::run_main) || !(has(Step::diff) || has(Step::publish) || has(Step::store)))
-      << "files of a sandbox that never ran";
+  EXPECT_TRUE(has(Step::run_main) || !(has(Step::diff) || has(Step::publish))) << "files of a sandbox that never ran";
+  EXPECT_TRUE(has(Step::run_main) || has(Step::await_partner) || !has(Step::store)) << "files, though neither side ran";
   EXPECT_EQ(has(Step::finish), machine.phase() == SandboxLifecycle::Phase::done);
   ends += has(Step::finish) ? 1 : 0;
   for (int event = 0; event <= static_cast<int>(SandboxEvent::timer_expired); ++event) {

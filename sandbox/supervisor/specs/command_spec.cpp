@@ -81,16 +81,19 @@ Result<> send_pieces(const std::vector<FilePiece>& pieces, RunnerWriter& writer)
 
 bool copies_checkout(const Request& request) { return request.repo && !request.repo->overlay; }
 
-Result<> send_files(const Request& request, const FileAccess& file_access, RunnerWriter& writer,
+Result<> send_files(const CommandSpec& command, const FileAccess& file_access, RunnerWriter& writer,
                     std::vector<std::string>& warnings) {
+  const Request& request = *command.request;
+  const auto sender = [&](uint32_t index) {
+    return InputSender(writer, file_access, index, warnings, command.given_files.get());
+  };
   const auto count = static_cast<uint32_t>(request.inputs.size());
   if (copies_checkout(request)) {
-    ENTOMB_TRY(in_field(
-        "repo", ErrorCode::repo_failed,
-        InputSender(writer, file_access, count, warnings).send_contents(file_access.checkout->workspace.get())));
+    ENTOMB_TRY(
+        in_field("repo", ErrorCode::repo_failed, sender(count).send_contents(file_access.checkout->workspace.get())));
   }
   for (uint32_t i = 0; i < count; ++i) {
-    auto sent = InputSender(writer, file_access, i, warnings).send(request.inputs[i], request.exclude);
+    auto sent = sender(i).send(request.inputs[i], request.exclude);
     if (!sent && sent.error().is(ErrorCode::not_found))
       sent = sent.error().with_code(ErrorCode::input_failed);  // That code is the program's.
     ENTOMB_TRY(in_field(input_field(request, i), ErrorCode::input_failed, std::move(sent)));
@@ -160,7 +163,7 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
   RunnerWriter writer(socket, std::move(passed));
   const auto send_all = [&]() -> Result<> {
     ENTOMB_TRY(send_command(*this, input, writer));
-    ENTOMB_TRY(send_files(*request, file_access, writer, sent.warnings));
+    ENTOMB_TRY(send_files(*this, file_access, writer, sent.warnings));
     if (pieces) ENTOMB_TRY(send_pieces(*pieces, writer));
     return writer.flush();
   };

@@ -3,6 +3,7 @@
 #include "core/job/command_defaults.hpp"
 #include "core/job/file_piece.hpp"
 #include "sandbox/supervisor/specs/file_access.hpp"
+#include "sandbox/supervisor/specs/given_files.hpp"
 #include "sandbox/supervisor/specs/stdin_source.hpp"
 #include "sandbox/wire/runner.hpp"
 
@@ -26,6 +27,8 @@ struct CommandSpec {
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_image;
   std::shared_ptr<const PartnerEnds> partner_ends;
+  // Only with `keep_layers`. send() adds to it, and has done so before the command can start.
+  std::shared_ptr<GivenFiles> given_files;
   bool is_streamed = false;        // The supervisor has a source of its own for a stdin pipe.
   StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);

@@ -124,7 +124,28 @@ Result<> InputSender::send_link(const WalkEntry& entry) {
   return writer_.write({target.data(), static_cast<size_t>(status.st_size)});
 }
 
+Result<> InputSender::note_given(EntryKind kind, std::string_view name) {
+  using Type = GivenFiles::Type;
+  switch (kind) {
+    case EntryKind::enter:
+      return given_->add_input(Type::folder, folder_.append("/").append(name));
+    case EntryKind::file:
+    case EntryKind::link:
+      return given_->add_input(kind == EntryKind::file ? Type::file : Type::link, formatted("{}/{}", folder_, name));
+    case EntryKind::leave:
+      folder_.resize(folder_.rfind('/'));
+      break;
+    case EntryKind::jump:
+      folder_ = name;
+      break;
+    case EntryKind::go:
+      break;
+  }
+  return success();
+}
+
 Result<> InputSender::send_entry(EntryKind kind, const struct stat* status, std::string_view name) {
+  if (given_ != nullptr) ENTOMB_TRY(note_given(kind, name));
   wire::Entry entry{.kind = kind, .input = index_};
   if (status != nullptr) {
     entry.mode = status->st_mode;

@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/job/verdict_text.hpp"
+#include "cli/path_checks.hpp"
 #include "core/base/fd.hpp"
 #include "core/text/text.hpp"
 
@@ -28,6 +29,7 @@ void prepare_process() {
 
 Result<int> dispatch(std::vector<std::string> words) {
   ENTOMB_LET(const Arguments arguments, parse_arguments(std::move(words)));
+  ENTOMB_TRY(refuse_project_links(arguments));
   for (const Command& command : commands()) {
     if (arguments.command == command.name) return command.run(arguments);
   }

@@ -1,6 +1,7 @@
 #include "cli/job/executor.hpp"
 
 #include "cli/job/job_flags.hpp"
+#include "cli/path_checks.hpp"
 #include "cli/server/client.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
@@ -36,7 +37,7 @@ Result<> placed(Result<> outcome, const json::object& document, std::string_view
 Result<> TypedRequest::read() {
   ENTOMB_TRY(read_request(fields, *this));
   resolve_paths(request);
-  return success();
+  return refuse_project_links(request);
 }
 
 Result<json::object> TypedRequest::for_server(int standard_input) const {

@@ -15,7 +15,7 @@ struct TypedRequest : GivenRequest {
   RequestKind kind = RequestKind::job;
   std::vector<std::string> retry;  // As in Submission.
 
-  // Reads `fields` into `request`, and makes its paths absolute.
+  // Reads `fields` into `request`, and makes its paths absolute. None may pass through a project's link.
   Result<> read();
   // For a server: the fields that were given, with absolute paths, and no defaults that its policy would judge.
   // `standard_input`, unless it is -1, is read to its end and goes inline.

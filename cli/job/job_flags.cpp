@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "cli/path_checks.hpp"
 #include "cli/tools/toolbox.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
@@ -127,13 +128,17 @@ Result<> add_tools(const Arguments& arguments, json::object& fields) {
   if (arguments.has("--image"))
     return make_error(ErrorCode::usage, "--tool builds on the host's /usr, which --image replaces")
         .with_fix("use --mount");
-  Toolbox toolbox;
-  for (const std::string& program : arguments.all("--tool")) ENTOMB_TRY(toolbox.add(program));
-  const std::vector<std::string> mounts = toolbox.mounts();
+  Toolbox toolbox{Project(named_trees(arguments))};
+  ENTOMB_TRY(toolbox.add(arguments.all("--tool")));
+  ENTOMB_LET(const std::vector<Mount> mounts, in_field("--tool", ErrorCode::usage, toolbox.mounts()));
   if (mounts.size() > max_mounts)
     return make_error(ErrorCode::usage, "--tool would need more than {} mounts", max_mounts).with_fix("use --mount");
-  for (const std::string& path : mounts) {
-    if (!is_given_as_mount(arguments, path)) append(fields["mounts"], json::object{{"from", path}});
+  for (const Mount& mount : mounts) {
+    const std::string target = target_of(mount);
+    if (is_given_as_mount(arguments, target)) continue;
+    json::object entry{{"from", mount.from}};
+    if (target != mount.from) entry["to"] = target;
+    append(fields["mounts"], std::move(entry));
   }
   json::object& environment = as_object(fields["env"]);
   for (const auto& [name, value] : toolbox.variables()) environment.emplace(name, value);

@@ -1,6 +1,6 @@
 #include "cli/tools/python_packages.hpp"
 
-#include "core/base/files.hpp"
+#include "cli/project.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request.hpp"
 #include "core/text/fields.hpp"
@@ -11,11 +11,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string contents_of(const fs::path& file) {
-  auto text = read_file(file, size_t{1} << 20);
-  return text ? std::move(text.value()) : std::string();
-}
-
 std::vector<fs::path> entries_of(const fs::path& folder) {
   std::error_code error;
   return {fs::directory_iterator(folder, error), fs::directory_iterator()};
@@ -24,11 +19,11 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 // pip and uv record it in direct_url.json (PEP 610), and older setuptools in an .egg-link file.
 std::string editable_tree(const fs::path& entry) {
   if (entry.extension() == ".egg-link") {
-    const std::string text = contents_of(entry);
+    const std::string text = read_plain_file(entry);
     return text.substr(0, text.find('\n'));
   }
   if (entry.extension() != ".dist-info") return {};
-  const auto document = parse_json(contents_of(entry / "direct_url.json"));
+  const auto document = parse_json(read_plain_file(entry / "direct_url.json"));
   if (!document) return {};
   std::optional<Error> ignored;
   const Field root(document.value(), ignored);
@@ -40,7 +35,7 @@ std::string editable_tree(const fs::path& entry) {
 }  // namespace
 
 std::optional<fs::path> base_python_of(const fs::path& installation) {
-  for (const std::string& line : split(contents_of(installation / "pyvenv.cfg"), '\n')) {
+  for (const std::string& line : split(read_plain_file(installation / "pyvenv.cfg"), '\n')) {
     const size_t equals = line.find('=');
     if (equals == std::string::npos || trim(line.substr(0, equals)) != "home") continue;
     const fs::path python = fs::path(trim(std::string_view(line).substr(equals + 1))) / "python3";
@@ -53,8 +48,8 @@ std::vector<fs::path> site_packages_in(const fs::path& installation) {
   std::vector<fs::path> folders;
   std::error_code error;
   for (const fs::path& entry : entries_of(installation / "lib")) {
-    if (!fs::is_symlink(entry, error) && fs::is_directory(entry / "site-packages", error))
-      folders.push_back(entry / "site-packages");
+    const fs::path folder = entry / "site-packages";
+    if (real_path(folder) == folder && fs::is_directory(folder, error)) folders.push_back(folder);
   }
   return folders;
 }

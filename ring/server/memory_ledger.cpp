@@ -1,3 +1,6 @@
+#include <algorithm>
+#include <set>
+
 #include "core/base/format.hpp"
 #include "ring/server/ledger.hpp"
 
@@ -21,9 +24,12 @@ class MemoryLedger final : public Ledger {
     auto& [number, kept] = *by_id_.at(job.id);
     kept = job;
     kept.number = number;
+    Share& share = shares_[kept.principal];
+    share.jobs.insert(number);
+    share.bytes += cost_of(kept);
     bytes_ += cost_of(kept);
     done(success());
-    forget_oldest();
+    make_room();
   }
 
   void delivered(const std::string& id) override {
@@ -82,22 +88,39 @@ class MemoryLedger final : public Ledger {
   using Place = std::map<int64_t, JobRecord>::iterator;
   static constexpr size_t most_bytes = size_t{256} << 20;
 
+  // One principal's results.
+  struct Share {
+    std::set<int64_t> jobs;  // Their numbers.
+    size_t bytes = 0;
+  };
+
   static size_t cost_of(const JobRecord& job) {
     return job.result ? sizeof job + sizeof *job.result + job.result_bytes : 0;
   }
 
-  Place forget(Place job) {
-    bytes_ -= cost_of(job->second);
-    by_id_.erase(job->second.id);
-    return jobs_.erase(job);
+  void forget(Place place) {
+    const auto& [number, job] = *place;
+    if (const auto share = shares_.find(job.principal); share != shares_.end()) {
+      share->second.jobs.erase(number);
+      share->second.bytes -= cost_of(job);
+      if (share->second.jobs.empty()) shares_.erase(share);
+    }
+    bytes_ -= cost_of(job);
+    by_id_.erase(job.id);
+    jobs_.erase(place);
   }
 
-  void forget_oldest() {
-    for (auto job = jobs_.begin(); bytes_ > most_bytes;) job = job->second.result ? forget(job) : std::next(job);
+  // Whoever holds the most loses its oldest, so a principal within an equal share never loses one to another's flood.
+  void make_room() {
+    while (bytes_ > most_bytes) {
+      const auto largest = std::ranges::max_element(shares_, {}, [](const auto& share) { return share.second.bytes; });
+      forget(jobs_.find(*largest->second.jobs.begin()));
+    }
   }
 
   std::map<int64_t, JobRecord> jobs_;  // By number.
   std::unordered_map<std::string, Place> by_id_;
+  std::map<std::string, Share> shares_;  // By principal.
   int64_t count_ = 0;
   size_t bytes_ = 0;  // Of those that are done.
 };

@@ -67,6 +67,17 @@ TEST_P(Private, KeepsOnlyTheNewestResults) {
   EXPECT_EQ(ask("list")["/result/1/verdict"], "exited");
 }
 
+TEST_P(Private, OnePrincipalsFloodExpiresOnlyItsOwnResults) {
+  const std::string unread = ask("submit", R"({"as": "bob", "request": {"argv": ["echo", "kept"]}})")["/result/id"];
+  const std::string flood = R"({"as": "ann", "request": {"argv": ["sh", "-c", "head -c 34M /dev/zero | tr -c x x"], )"
+                            R"("limits": {"output": "34M"}}})";
+  const std::string first = ask("submit", flood)["/result/id"];
+  for (int count = 1; count < 9; ++count) ask("submit", flood);
+  ASSERT_TRUE(eventually([&] { return ask("stats")["/result/events/ended"] == "10"; }));
+  EXPECT_EQ(ask("observe", named(first, R"(, "as": "ann")"))["/error/data/code"], "not_found");
+  EXPECT_EQ(ask("observe", named(unread, R"(, "as": "bob")"))["/result/stdout/text"], "kept\n");
+}
+
 TEST_P(Private, KillsEvenDetachedJobsWhenItsSocketCloses) {
   ask("submit", R"({"detach": true, "request": {"argv": ["sh", "-c", "trap '' TERM; sleep 999"], )"
                 R"("limits": {"grace": "1h"}}})");

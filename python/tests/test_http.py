@@ -1,5 +1,8 @@
 import json
+import re
+import shutil
 import signal
+import socket
 import ssl
 import subprocess
 import urllib.request
@@ -7,7 +10,8 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from support import STUBBORN_TREE, eventually, sh
+from gateway import Gateway
+from support import PROGRAM, STUBBORN_TREE, eventually, sh
 
 ANN, BOB = "a" * 16, "b" * 16
 
@@ -56,6 +60,100 @@ def test_an_open_sandbox_takes_files_and_commands(gateway):
     assert http(f"GET {box}/files/none").refusal == (404, "not_found")
     assert http(f"DELETE {box}").json["artifacts"][0]["path"] == "out"
     assert http(f"POST {box}/commands", {"argv": ["true"]}).refusal == (409, "sandbox_closed")
+
+
+def test_a_files_path_is_exact(gateway):
+    http = gateway()
+    box = "/sandboxes/" + http("POST /sandboxes", {"collect": ["*"]}).json["id"]
+    names = ["a", "a%ff", "a%fe", "a%ef%bf%bd", "a%0a", "a%0ab", "a%25ff", "a%3fb", "/tmp/a"]
+    for name in names:
+        assert http(f"PUT {box}/files/{name}", name.encode()).status == 204
+    assert [http(f"GET {box}/files/{name}").body.decode() for name in names] == names
+    assert http(f"PUT {box}/files/a%00b", b"").refusal == (400, "invalid_request")
+    result = http(f"DELETE {box}").json
+    assert len(result["artifacts"]) == len(names) - 1
+    assert http(f"GET /jobs/{result['id']}/artifacts/a%ff").refusal == (400, "invalid_request")
+
+
+def test_closing_saves_a_sandbox(gateway, folder):
+    (folder / "root/bin").mkdir(parents=True)
+    shutil.copy("/bin/busybox", folder / "root/bin/cat")
+    subprocess.run([PROGRAM, "run", "--image", "./root", "--save", "base", "--", "cat"], check=True)
+    http = gateway()
+    box = "/sandboxes/" + http("POST /sandboxes", {"image": "base"}).json["id"]
+    http(f"PUT {box}/files/work", b"kept")
+    for line, body in ((f"DELETE {box}?save=", None), (f"DELETE {box}?safe=x", None), (f"DELETE {box}", {"save": "x"})):
+        assert http(line, body).refusal == (400, "invalid_request")
+    assert http(f"DELETE {box}?save=x").json["exit_code"] == 0
+    assert http("POST /jobs", {"image": "x", "argv": ["cat", "work"]}).json["stdout"]["text"] == "kept"
+
+
+def test_every_route_of_ours_refuses_what_it_does_not_know(gateway):
+    http = gateway()
+    box = http("POST /sandboxes", {}).json["id"]
+    paths = http("GET /openapi.json").json["paths"]
+    for path in paths.keys() - {"/run_code", "/v1/ping"}:
+        for method in paths[path]:
+            line = f"{method.upper()} {re.sub(r'{[a-z]+}', box, path)}"
+            assert http(f"{line}?bogus=1", {}).json["error"]["message"].startswith("unknown query parameter"), line
+            if method != "put":
+                assert http(line, {"bogus": 1}).refusal == (400, "invalid_request"), line
+    assert http("POST /jobs?wait=true&wait=false", {"argv": ["true"]}).refusal == (400, "invalid_request")
+    assert http(f"GET /jobs/{box}").json["state"] == "open"
+
+
+def gateway_with(python, setting):
+    """With one of the constants of entomb.http._connections changed."""
+    code = (
+        f"import entomb.http._connections as c, runpy; c.{setting}; runpy.run_module('entomb.http', None, '__main__')"
+    )
+    return Gateway(python("-c", code, "--listen", "127.0.0.1:0"))
+
+
+def connect(http, sent):
+    connection = socket.create_connection(("127.0.0.1", http.port), timeout=60)
+    connection.sendall(sent)
+    return connection
+
+
+def read_to_end(connection):
+    with connection, connection.makefile("rb") as stream:
+        return stream.read()
+
+
+PING = b"GET /v1/ping HTTP/1.1\r\nHost: localhost\r\n\r\n"
+
+
+def test_a_connection_without_a_whole_header_is_closed(python):
+    http = gateway_with(python, "IDLE_SECONDS = 1")
+    silent, partial, second = connect(http, b""), connect(http, PING[:-2]), connect(http, PING)
+    assert b"200 OK" in second.recv(1000)
+    second.sendall(PING[:-2])
+    assert b"HTTP" not in read_to_end(silent) + read_to_end(partial) + read_to_end(second)
+    assert http("POST /jobs", {"argv": ["sleep", "1.5"]}).json["exit_code"] == 0
+    assert b"longer than 64 KiB" in read_to_end(connect(http, PING[:-2] + b"Long: " + b"x" * 65500))
+
+
+def test_idle_connections_make_room_for_new_ones(python):
+    http = gateway_with(python, "_MOST_IDLE = 2")
+    with connect(http, b"") as oldest, connect(http, b""):
+        assert http("GET /v1/ping").json == "pong"
+        assert oldest.recv(1) == b""
+
+
+def test_a_caller_that_stops_reading_counts_as_gone(python, fence):
+    http = gateway_with(python, "_STALL_SECONDS = 2")
+    with closing(http.send("POST /jobs?stream=true", {"argv": ["yes"]})):
+        assert eventually(lambda: fence.named("yes"))
+        assert eventually(lambda: not fence.named("yes"))
+
+
+def test_a_hang_up_behind_a_pipelined_request_is_noticed(gateway, fence):
+    body = b'{"argv": ["sleep", "999"]}'
+    job = b"POST /jobs HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+    with connect(gateway(), job + PING):
+        assert eventually(lambda: fence.named("sleep"))
+    assert eventually(lambda: not fence.named("sleep"))
 
 
 @pytest.mark.parametrize(

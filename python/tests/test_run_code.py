@@ -1,10 +1,16 @@
 import base64
+import json
+import os
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
 
 import sandbox_fusion
 from sandbox_fusion import RunCodeRequest
 
+from entomb.http._languages import DEFAULT_LANGUAGES
 from support import PROGRAM, eventually
 
 DOUBLERS = {
@@ -23,6 +29,19 @@ C_DOUBLER = '#include <stdio.h>\nint main() { int n; scanf("%d", &n); printf("%d
 
 def run(url, language, code, **more):
     return sandbox_fusion.run_code(RunCodeRequest(language=language, code=code, **more), endpoint=url, max_attempts=1)
+
+
+def encoded(files):
+    return {
+        path: base64.encodebytes(data.encode() if isinstance(data, str) else data).decode()
+        for path, data in files.items()
+    }
+
+
+def printed(http, language, code, **more):
+    answer = http("POST /run_code", {"language": language, "code": code, "compile_timeout": 120} | more).json
+    assert answer.get("status") == "Success", answer
+    return answer["run_result"]["stdout"]
 
 
 def test_each_default_language_runs(gateway):
@@ -44,6 +63,105 @@ def test_failures_and_files_are_as_sandbox_fusion_gives_them(gateway):
     files = {"in/a": base64.b64encode(b"\xff").decode()}
     copied = run(url, "bash", "cp in/a 'b[1]'; touch b1", files=files, fetch_files=["./b[1]", "missing"])
     assert copied.files == {"./b[1]": files["in/a"]}
+
+
+def test_programs_that_sleep_or_loop_hold_up_none_of_128_callers(gateway, fence):
+    http = gateway()
+    stuck = [
+        {"language": "bash", "code": code, "run_timeout": 600} for code in ("exec sleep 999", "exec yes >/dev/null")
+    ]
+    double = {"language": "python", "code": DOUBLERS["python"]}
+    with ExitStack() as stack:
+        waiting = [stack.enter_context(closing(http.send("POST /run_code", stuck[n < 3]))) for n in range(12)]
+        assert eventually(lambda: len(fence.named("sleep") + fence.named("yes")) == 12)
+        calls = [
+            stack.enter_context(closing(http.send("POST /run_code", double | {"stdin": str(n)}))) for n in range(116)
+        ]
+        assert [int(json.load(call.getresponse())["run_result"]["stdout"]) for call in calls] == list(range(0, 232, 2))
+        for process in fence.named("sleep") + fence.named("yes"):
+            os.kill(process, signal.SIGKILL)
+        assert [json.load(call.getresponse())["run_result"]["return_code"] for call in waiting] == [-9] * 12
+
+
+def test_time_in_a_servers_queue_does_not_count(gateway, serve, fence):
+    http = gateway("--socket", serve("-j", "1").socket)
+    slow = {"language": "bash", "code": "exec sleep 999", "run_timeout": 3}
+    with closing(http.send("POST /run_code", slow)) as first:
+        assert eventually(lambda: fence.named("sleep"))
+        assert printed(http, "bash", "echo hi", run_timeout=2) == "hi\n"
+        assert json.load(first.getresponse())["run_result"]["status"] == "TimeLimitExceeded"
+
+
+def test_a_policys_ceilings_hold(gateway, serve):
+    policy = 'principals.gateway = { uid = 0, argv = true, max = { wall = "1s", stack = "64MiB" } }'
+    server = serve(policy=policy)
+    http = gateway("--socket", server.socket)
+    assert http("POST /run_code", {"language": "bash", "code": "sleep 999"}).refusal == (403, "denied")
+    for _ in range(3):
+        assert printed(http, "bash", "ulimit -s", memory_limit_MB=64) == "65536\n"
+    assert [event["event"] for event in server.audit()].count("denied") == 1
+    assert printed(http, "bash", "ulimit -Hs", memory_limit_MB=128) == "65536\n"
+
+
+def test_files_may_have_any_name_that_a_program_can_write(gateway):
+    http = gateway()
+    files = {"main.py": "x = 'a' * 99", "/tmp/d/x": "tmp", "./same": "1", "same": "2", "IGNORE_THIS_FILE": ""}
+    code = "import main, os; print(len(main.x), open('/tmp/d/x').read(), open('same').read(), sorted(os.listdir()))"
+    assert printed(http, "python", code, files=encoded(files)).startswith("99 tmp 2 ['__pycache__', 'code_main.py', ")
+    files = encoded({"main.c": "#define A 1", "/tmp/b.h": "#define B 2", "main": "data"})
+    code = '#include <stdlib.h>\n#include "main.c"\n#include "/tmp/b.h"\n'
+    code += 'int main() { return A + B - 3 + system("cat main"); }'
+    assert printed(http, "c", code, files=files) == "data"
+
+    names = ["/tmp/it's $x", "/workspace/w", "w", "/tmp/missing"]
+    code = 'cat >"/tmp/it\'s \\$x"; echo w >w; '
+    for ending, status, exit_code in (("exit 3", "Finished", 3), ("sleep 999", "TimeLimitExceeded", None)):
+        answer = run(http.url, "bash", code + ending, stdin="in", fetch_files=names, run_timeout=2)
+        assert (answer.run_result.status, answer.run_result.return_code) == (status, exit_code)
+        assert answer.files == {names[0]: "aW4=", names[1]: "dwo=", names[2]: "dwo="}
+
+
+def test_java_finds_packages_and_jars(gateway, folder):
+    (folder / "Packed.java").write_text("public class Packed { public static int two = 2; }")
+    subprocess.run("javac Packed.java && jar cf p.jar Packed.class", shell=True, check=True)
+    helper = "package util; public class Helper { public static int one = 1; }"
+    files = encoded({"util/Helper.java": helper, "lib/p.jar": Path("p.jar").read_bytes(), "Main.java": "replaced"})
+    code = "class Main { public static void main(String[] a) { System.out.print(util.Helper.one + Packed.two); } }"
+    assert printed(gateway(), "java", code, files=files) == "3"
+
+
+def test_what_sandbox_fusions_compilers_accept_is_built(gateway):
+    http = gateway()
+    code = """#include <cstdio>
+        #include <openssl/md5.h>
+        int main() { unsigned char concept[16]; MD5((unsigned char*)"a", 1, concept); printf("%02x", concept[0]); }"""
+    assert printed(http, "cpp", code) == "0c"
+    assert printed(http, "rust", 'fn main() { let async = 1; print!("{}", async); }') == "1"
+    assert http("GET /v1/ping").json == "pong"
+    assert printed(http, "bash", "echo hi", a_later_field=1) == "hi\n"
+
+
+def test_gos_library_is_built_once_and_no_caller_can_poison_it(gateway, folder):
+    # With -trimpath even a Go before 1.20 builds its library from source. With -v it names what it compiles.
+    languages = DEFAULT_LANGUAGES.read_text().replace("{ GOCACHE", '{ GOFLAGS = "-trimpath -v", GOCACHE')
+    (folder / "languages.toml").write_text(languages)
+    http = gateway("--languages", "languages.toml")
+    code = 'package main\nimport (\n\t"fmt"\n\tl "container/list"\n)\nfunc main() { fmt.Print(l.New().Len() + N) }'
+
+    def build(number, **more):
+        answer = http("POST /run_code", {"language": "go", "code": f"{code}\nconst N = {number}"} | more).json
+        assert answer["run_result"]["stdout"] == str(number), answer
+        return answer["compile_result"]["stderr"].split()
+
+    assert build(1) == ["command-line-arguments"]
+    jobs = [json.loads(line) for line in subprocess.check_output([PROGRAM, "artifacts", "--json"]).splitlines()]
+    cached = {file["path"]: "poison" for job in jobs for file in job["artifacts"] if ".go-cache/" in file["path"]}
+    assert len(cached) > 50
+    assert build(2, files=encoded(cached)) == build(3) == ["command-line-arguments"]
+
+    for job in jobs:
+        subprocess.run([PROGRAM, "discard", "--as", "guest", job["job"]], check=True, capture_output=True)
+    assert build(4) == ["command-line-arguments"]
 
 
 def test_a_source_is_compiled_once_for_each_principal(gateway, serve, folder):
@@ -103,9 +221,11 @@ def test_languages_are_data(gateway, folder):
         awk = { source = "a.awk", run.argv = ["awk", "-f", "a.awk"] }
         denied = { source = "a", run = { argv = ["true"], limits.memory = "3GiB" } }
         large = { source = "a", run = { argv = ["true"], limits.memory = "3GiB" }, unrestricted = true }
+        flags = { source = "a", build.argv = ["ls", "a"], optional_flags = ["--bad", "-Q"], run.argv = ["true"] }
         cobol = { source = "a.cob", run.argv = ["no-such-cobol"] }""")
     http = gateway("--languages", "languages.toml")
-    assert http("GET /languages").json == ["awk", "large"]
+    assert http("GET /languages").json == ["awk", "large", "flags"]
+    assert http("POST /run_code", {"language": "flags", "code": ""}).json["compile_result"]["stdout"] == '"a"\n'
     assert (
         http("POST /run_code", {"language": "awk", "code": "BEGIN { print 7 }"}).json["run_result"]["stdout"] == "7\n"
     )

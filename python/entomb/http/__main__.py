@@ -1,18 +1,24 @@
 import argparse
 import asyncio
 import ipaddress
+import resource
 import signal
 import socket
 import sys
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
 
 import uvicorn
 
 from .. import EntombError, Supervisor
 from ._app import make_app
+from ._attempt import Workshop
 from ._builds import Builds
+from ._capacity import count_cores, supervisor_for_code
+from ._connections import IDLE_SECONDS, BoundedProtocol, bound_stalls
 from ._languages import DEFAULT_LANGUAGES, load_languages
+from ._pacer import Pacer
+from ._runner import Runner
 from ._tokens import Tokens
 
 _DRAIN_SECONDS = 30
@@ -27,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--languages", type=Path, default=DEFAULT_LANGUAGES, metavar="FILE", help="TOML: what /run_code offers")
     add("--tls-cert", metavar="FILE", help="serve HTTPS, with this certificate chain")
     add("--tls-key", metavar="FILE", help="its key, unless that is in the same file")
-    add("-j", "--jobs", type=int, metavar="COUNT", help="of the private supervisor: jobs at once (one for each core)")
+    add("-j", "--jobs", type=int, metavar="COUNT", help="of the private supervisor: jobs at once, with /run_code's")
     add("--state", metavar="DIR", help="of the private supervisor: where files and images are kept")
     arguments = parser.parse_args()
     if arguments.socket is not None and (arguments.jobs is not None or arguments.state):
@@ -46,6 +52,7 @@ def listen_at(place: str, only_loopback: bool) -> socket.socket:
         raise ValueError(f"without --tokens anybody could run jobs, so it cannot listen at {host!r}")
     listener = socket.create_server(address, family=family)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Connections inherit it.
+    bound_stalls(listener)
     return listener
 
 
@@ -55,6 +62,9 @@ async def serve(arguments: argparse.Namespace) -> None:
     is_private = arguments.socket is None
     private = Supervisor(concurrency=arguments.jobs, state=arguments.state)
     failure: EntombError | None = None
+    # Each caller holds a file descriptor, and one principal alone may have as many callers as the usual soft limit.
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     def on_lost(error: EntombError) -> None:
         nonlocal failure
@@ -62,16 +72,22 @@ async def serve(arguments: argparse.Namespace) -> None:
             failure, server.should_exit = error, True
 
     with listen_at(arguments.listen, only_loopback=tokens is None) as listener:
-        async with (
-            private if is_private else Supervisor.connect(arguments.socket) as supervisor,
-            aclosing(Builds(supervisor)) as builds,
-        ):
+        async with AsyncExitStack() as stack:
+            supervisor = await stack.enter_async_context(
+                private if is_private else Supervisor.connect(arguments.socket)
+            )
+            for_code = supervisor
+            if is_private and arguments.jobs is None:
+                for_code = await stack.enter_async_context(supervisor_for_code(arguments.state, languages))
+            builds = await stack.enter_async_context(aclosing(Builds(for_code)))
+            workshop = Workshop(languages, Runner(for_code, Pacer(count_cores())), builds)
             config = uvicorn.Config(
-                make_app(supervisor, builds, tokens, languages, on_lost),
+                make_app(supervisor, workshop, tokens, on_lost),
+                http=BoundedProtocol,
                 ssl_certfile=arguments.tls_cert,
                 ssl_keyfile=arguments.tls_key,
                 timeout_graceful_shutdown=_DRAIN_SECONDS,
-                timeout_keep_alive=75,  # Longer than clients keep theirs, so that none sends into a closing one.
+                timeout_keep_alive=IDLE_SECONDS,
                 lifespan="off",
                 ws="none",
                 proxy_headers=False,

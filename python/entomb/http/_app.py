@@ -7,23 +7,21 @@ from starlette.types import ASGIApp
 
 from .. import EntombError, Supervisor, SupervisorError
 from . import _jobs, _run_code, _sandboxes
-from ._builds import Builds
+from ._attempt import Workshop
 from ._gate import Gate
-from ._languages import Language
 from ._replies import error_response
 from ._tokens import Tokens
 
 
 def make_app(
     supervisor: Supervisor,
-    builds: Builds,
+    workshop: Workshop,
     tokens: Tokens | None,
-    languages: dict[str, Language],
     on_lost: Callable[[EntombError], None],
 ) -> ASGIApp:
     """`on_lost` hears of each call that fails because the supervisor is gone."""
     app = FastAPI(title="Entomb", version=version("entomb-sandbox"), redoc_url=None)
-    app.state.builds, app.state.languages = builds, languages
+    app.state.workshop = workshop
     for routes in (_run_code, _jobs, _sandboxes):
         app.include_router(routes.router)
 

@@ -15,7 +15,7 @@ from .._json import Document, encode
 _MOST_BUILDS = 1024
 _MOST_BYTES = 512 << 20
 
-Run = Callable[[Document], Coroutine[Any, Any, Result]]
+Run = Callable[[], Coroutine[Any, Any, Result]]
 
 
 @dataclass
@@ -37,13 +37,11 @@ class Builds:
         self._removals: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
-    async def use(self, principal: str, request: Document, run: Run, stale: Result | None) -> AsyncIterator[Result]:
-        """The result of the request, whose files last through the block. It is built anew if it would be `stale`."""
-        kept, key = self._kept[principal], hashlib.sha256(encode(request)).digest()
-        if stale and key in kept and kept[key].result is stale:
-            self._remove(kept.pop(key))
+    async def use(self, principal: str, identity: Document, run: Run) -> AsyncIterator[Result]:
+        """The result of `run`, or of an earlier one with the same identity. Its files last through the block."""
+        kept, key = self._kept[principal], hashlib.sha256(encode(identity)).digest()
         if key not in kept:
-            kept[key] = _Build(asyncio.create_task(run(request)))
+            kept[key] = _Build(asyncio.create_task(run()))
         build = kept[key]
         kept.move_to_end(key)
         build.users += 1
@@ -58,6 +56,13 @@ class Builds:
             if not is_worth_keeping and build.users == 0 and kept.get(key) is build:
                 self._remove(kept.pop(key))
             self._make_room(kept)
+
+    def forget(self, principal: str, results: list[Result]) -> None:
+        """Their files may have left the quarantine, so they are built anew when they are next used."""
+        kept, jobs = self._kept[principal], {result.id for result in results}
+        for key, build in list(kept.items()):
+            if build.result and build.result.id in jobs:
+                self._remove(kept.pop(key))
 
     async def aclose(self) -> None:
         for kept in self._kept.values():

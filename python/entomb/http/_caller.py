@@ -1,18 +1,15 @@
 """One HTTP request's way to the supervisor, and its share of the gateway."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from .. import EntombError, Result, Supervisor
+from .. import EntombError, Supervisor
 from .._connection import Call, Connection
-from .._following import run_tied, submit
 from .._json import Document
-from .._waiting import outlast
 
 MOST_REQUESTS = 1024
 MOST_HELD_BYTES = 1 << 30
@@ -27,6 +24,8 @@ class Share:
     requests: int = 0
     held_bytes: int = 0
     calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_CALLS))
+    # Those that wait for a sandbox have turns of their own, so that they hold up no other call.
+    slow_calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_CALLS))
     waits: dict[str, Call] = field(default_factory=dict)  # By job. All who wait for one job share a call.
 
 
@@ -37,7 +36,7 @@ class Caller:
         if share.requests >= MOST_REQUESTS:
             raise EntombError("queue_full", f"{MOST_REQUESTS} of your requests are unanswered")
         share.requests += 1
-        self.supervisor = supervisor
+        self._supervisor = supervisor
         self.principal = principal
         self._share = share
         self._held_bytes = 0
@@ -77,11 +76,11 @@ class Caller:
         return {"guest": True} | own | {"as": self.principal}
 
     async def connection(self) -> Connection:
-        return await self.supervisor._connection()
+        return await self._supervisor._connection()
 
     async def call(self, method: str, **params: Any) -> Document:
         """It keeps its turn until it is answered, even if the caller has left."""
-        turns = self._share.calls
+        turns = self._share.slow_calls if method in ("put", "close") else self._share.calls
         await turns.acquire()
         try:
             call = (await self.connection()).start(method, self.params(**params))
@@ -98,20 +97,3 @@ class Caller:
             waits[job].ended.add_done_callback(lambda _: waits.pop(job))
         self._waiting = waits[job]
         return self._waiting
-
-    async def run(self, request: Document, *, guest: bool) -> Result:
-        """For a job whose id the caller never learns. If this is cancelled, the job leaves no files."""
-        connection, params = await self.connection(), self.params(request=request, detach=False, guest=guest)
-        if not request.get("collect"):
-            outcome = await run_tied(connection, "run", params, None, None)
-            if isinstance(outcome, EntombError):
-                raise outcome
-            return outcome
-        job = self.params(id=(await submit(connection, "submit", params))["id"], guest=guest)
-        try:
-            return Result.from_json(await connection.start("wait", job).answer())
-        except asyncio.CancelledError:
-            with suppress(EntombError, asyncio.CancelledError):
-                await outlast(connection.start("cancel", job).ended)
-            connection.tell("discard", job)
-            raise

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from .. import Result
 from .._json import Document
 from .._result import signal_number
+from ._runner import cpu_seconds
 
 _Seconds = Annotated[float, Field(gt=0, le=600)]
 
@@ -17,9 +18,9 @@ class RunCode(BaseModel):
     stdin: str | None = None
     compile_timeout: _Seconds = 10
     run_timeout: _Seconds = 10
-    memory_limit_MB: int | None = Field(None, description="Of the run. Zero or less leaves the default.")
-    files: dict[str, str | None] = Field({}, max_length=10_000, description="From each path to its bytes in base64.")
-    fetch_files: list[str] = Field([], max_length=1000, description="Paths of files to send back.")
+    memory_limit_MB: int | None = Field(default=None, description="Of the run. Zero or less leaves the default.")
+    files: dict[str, str | None] = Field(default={}, max_length=10_000, description="Paths, and their bytes in base64.")
+    fetch_files: list[str] = Field(default=[], max_length=1000, description="Paths of files to send back.")
 
 
 def is_programs_doing(result: Result) -> bool:
@@ -56,7 +57,7 @@ def _command(result: Result) -> Document:
         "status": status,
         "return_code": code,
         "execution_time": result.usage.wall_ns / 1e9,
-        "cpu_time": (result.usage.user_ns + result.usage.system_ns) / 1e9,
+        "cpu_time": cpu_seconds(result),
         "stdout": result.stdout.text,
         "stderr": result.stderr.text,
     }

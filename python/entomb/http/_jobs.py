@@ -5,7 +5,7 @@ import json
 from contextlib import aclosing
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
 
 from .. import EntombError
@@ -13,8 +13,9 @@ from .._following import follow, run_tied, submit
 from .._json import Document, get_bytes, put_bytes
 from ._caller import Caller
 from ._replies import Streamed, Write
+from ._strict import exact_path, refuse_unknown
 
-router = APIRouter(tags=["jobs"])
+router = APIRouter(tags=["jobs"], dependencies=[Depends(refuse_unknown)])
 
 _STREAM_BYTES = 8 << 20  # As far as a reader may fall behind.
 _PIECE_BYTES = 4 << 20  # A piece of a file, in all its forms.
@@ -98,10 +99,12 @@ async def follow_job(request: Request, job: str) -> Response:
     return Streamed(lambda write: _write_output(caller, job, write), _LINES)
 
 
-@router.get("/jobs/{job}/artifacts/{artifact:path}")
+@router.get("/jobs/{job}/artifacts/{artifact:any_path}")
 async def read_artifact(request: Request, job: str, artifact: str) -> Response:
     """A collected file, by its path or its id. If it does not match its digest, the response is cut short."""
     caller = Caller.of(request)
+    if artifact.encode() != exact_path(request):
+        raise EntombError("invalid_request", "the path is not UTF-8; name the file by its id")
     caller.hold(_PIECE_BYTES)
 
     async def produce(write: Write) -> None:

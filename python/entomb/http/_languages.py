@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,26 @@ class Language(BaseModel, extra="forbid"):
     build: Step | None = None
     run: Step
     both: dict[str, Any] = {}
+    fixed_source: bool = False
+    """The code must have the name `source`, and so replaces a caller's file of that name."""
+    second_try: list[str] = []
+    """The build's argv for code that the first one rejects."""
+    optional_flags: list[str] = []
+    """Each is added to the build's argv, if the code `sample` builds with it."""
+    sample: str = ""
+    prepare: Step | None = None
+    """It runs once, without the code. Each build gets what it collects."""
+    prepare_each: re.Pattern[str] | None = None
+    """For each match in the code, `prepare` runs once more, on its own files, with the match as its last argument."""
+    jars_on_class_path: bool = False
     most_memory_mb: int = Field(2048, gt=0)
     """A caller that asks for more gets this."""
     unrestricted: bool = False
     """Without a policy, its jobs have the operator's rights, and not a guest's."""
+
+    @property
+    def can_rename_source(self) -> bool:
+        return not self.fixed_source and self.source in (self.build or self.run).argv
 
     def request(self, step: Step, added: Document) -> Document:
         """From `both`, the step and `added`. Their tables are merged, and their lists joined."""

@@ -1,6 +1,9 @@
 """The routes for open sandboxes."""
 
-from fastapi import APIRouter, Request, Response
+import os
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import JSONResponse
 
 from .. import EntombError
@@ -12,8 +15,9 @@ from ._caller import Caller
 from ._gate import MOST_FILE_BYTES
 from ._jobs import request_text, start, takes_request
 from ._replies import OPAQUE
+from ._strict import exact_path, refuse_unknown
 
-router = APIRouter(prefix="/sandboxes", tags=["open sandboxes"])
+router = APIRouter(prefix="/sandboxes", tags=["open sandboxes"], dependencies=[Depends(refuse_unknown)])
 
 _TAKES_BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"format": "binary"}}}}}
 
@@ -36,15 +40,15 @@ async def run_command(request: Request, sandbox: str, wait: bool = True, stream:
     return await start(request, wait, stream, sandbox)
 
 
-@router.put("/{sandbox}/files/{path:path}", status_code=204, openapi_extra=_TAKES_BYTES)
+@router.put("/{sandbox}/files/{path:any_path}", status_code=204, openapi_extra=_TAKES_BYTES)
 async def write_file(request: Request, sandbox: str, path: str, executable: bool = False) -> None:
     """Makes or replaces a file. Its path starts from the workspace, unless it begins with `/` or `~/`."""
-    pieces = pieces_of_bytes(await request.body(), path.encode(), 0o755 if executable else 0)
+    pieces = pieces_of_bytes(await request.body(), exact_path(request), 0o755 if executable else 0)
     for batch in in_batches(pieces):
         await Caller.of(request).call("put", id=sandbox, files=batch)
 
 
-@router.get("/{sandbox}/files/{path:path}")
+@router.get("/{sandbox}/files/{path:any_path}")
 async def read_file(request: Request, sandbox: str, path: str) -> Response:
     """A file's bytes."""
     caller = Caller.of(request)
@@ -59,12 +63,14 @@ async def read_file(request: Request, sandbox: str, path: str) -> Response:
         if len(data) > MOST_FILE_BYTES:
             raise EntombError("too_large", f"{path!r} is longer than {MOST_FILE_BYTES >> 20} MiB; collect it instead")
 
-    await get_pieces(await caller.connection(), caller.params(id=sandbox), path, take)
+    await get_pieces(await caller.connection(), caller.params(id=sandbox), os.fsdecode(exact_path(request)), take)
     return Response(memoryview(data), headers=OPAQUE, media_type="application/octet-stream")
 
 
 @router.delete("/{sandbox}")
-async def close_sandbox(request: Request, sandbox: str) -> Response:
-    """Ends the sandbox, collects its files, and gives its result."""
+async def close_sandbox(
+    request: Request, sandbox: str, save: Annotated[str | None, Query(min_length=1)] = None
+) -> Response:
+    """Ends the sandbox, collects its files, and gives its result. With `save`, it is stored as an image first."""
     caller = Caller.of(request)
-    return caller.reply(await caller.call("close", id=sandbox))
+    return caller.reply(await caller.call("close", id=sandbox, save=save))

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "sandbox/init/image_root.hpp"
+#include "sandbox/init/runtime_folders.hpp"
 #include "sandbox/system/mounting.hpp"
 
 namespace entomb::launcher {
@@ -33,6 +34,7 @@ constexpr const char* layers_folder = "layers";
 constexpr const char* layer_names[] = {"/lower", "/upper", "/work", "/merged"};
 // Overlayfs makes four in `work`, and tmpfs counts the attributes that it sets as a fifth.
 constexpr uint64_t files_of_overlayfs = 5;
+static_assert(files_of_runtime_folders == files_of_overlayfs);
 
 Try<Text> make_layers(uint32_t index) {
   const Text layers(layers_folder, "/", index);

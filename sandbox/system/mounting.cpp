@@ -1,8 +1,10 @@
 #include "sandbox/system/mounting.hpp"
 
+#include <linux/openat2.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
 
 #include <climits>
 
@@ -23,6 +25,11 @@ Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes, bool with_su
   ENTOMB_TRY(
       check(step, ::syscall(SYS_mount_setattr, tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change)));
   return tree;
+}
+
+Fd open_in_tree(const Fd& tree, const char* path, int flags, uint64_t resolve) {
+  const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC), .resolve = resolve | RESOLVE_NO_MAGICLINKS};
+  return Fd(static_cast<int>(::syscall(SYS_openat2, tree.get(), path, &how, sizeof how)));
 }
 
 Try<> make_path(Step step, const char* path, bool folder) {

@@ -46,11 +46,16 @@ link 777 var/run /run)"});
 }
 
 TEST_P(ImageRoots, RuntimeFoldersCountAsWorkspaceAndTakeMounts) {
-  add_image("base");
-  const std::string fill = "for f in /run/a /var/tmp/b; do head -c 600000 /dev/zero >$f && echo $f; done";
-  const Document full = on("base", fill, {"--workspace", "1MiB"});
-  EXPECT_EQ(full.out() + full["/limits_hit"], "/run/a\n[\"workspace\"]") << full;
-  EXPECT_EQ(on("base", "touch 1 2 3 4 5; ls | head -3 | xargs; ls 5", {"--files", "3"}).out(), "1 2 3\n");
+  add_image("base", {"folder 1777 run/lock"});
+  add_image("filled", {"file 644 run/file x"});
+  const std::string fill = "for f in /run/lock/a /var/tmp/b; do head -c 600000 /dev/zero >$f && echo $f; done";
+  for (const char* image : {"base", "filled"}) {
+    const Document full = on(image, fill, {"--workspace", "1MiB"});
+    EXPECT_EQ(full.out() + full["/limits_hit"], "/run/lock/a\n[\"workspace\"]") << full;
+    // Before Linux 6.6 an overlay leaves room for one more.
+    EXPECT_EQ(on(image, "touch 1 2 3 4 5; ls | head -3 | xargs; ls 5", {"--files", "3"}).out(), "1 2 3\n");
+    EXPECT_EQ(on(image, "stat -c %a /run /run/lock /var/tmp").out(), "755\n1777\n1777\n");
+  }
 
   write("data/file", "mounted\n");
   const Words mounts{"--mount", "data:/run/a/b", "--mount", "data/file:/var/tmp/file"};
@@ -251,10 +256,10 @@ TEST_P(ImageRoots, JobsOfABatchShareOnePullAndSeeNothingOfEachOther) {
   make_layout("base", {busybox_layer});
   std::string lines;
   for (int i = 0; i < 8; ++i)
-    lines += R"({"argv": ["sh", "-c", "ls -A /tmp . | xargs; touch /tmp/x y"]})"
+    lines += R"({"argv": ["sh", "-c", "ls -A /tmp /var/tmp . | xargs; touch /tmp/x /var/tmp/x y"]})"
              "\n";
   for (const Document& result : batch(lines, {"--state", "state", "--image", "oci:base:it", "-j", "3"}))
-    EXPECT_EQ(result.out(), ".: /tmp:\n") << result;
+    EXPECT_EQ(result.out(), ".: /tmp: /var/tmp:\n") << result;
   EXPECT_EQ(count_trees(), 1);
 }
 

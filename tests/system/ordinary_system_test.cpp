@@ -6,6 +6,7 @@
 namespace entomb::test {
 
 SYSTEM_SUITE(OrdinarySystem);
+ORDINARY_USER_SUITE(LocalNames);  // Apart, since it starts too many programs to run under emulation.
 
 TEST_P(OrdinarySystem, SysHasTheProcessorsAndNoDevice) {
   const std::string probe = "cat /sys/devices/system/cpu/{possible,online}; lscpu -p | grep -v '^#'";
@@ -41,7 +42,7 @@ TEST_P(OrdinarySystem, FoldersModesAndUsersAreTheUsualOnes) {
 }
 
 // getent asks with AI_ADDRCONFIG, as most programs do.
-TEST_P(OrdinarySystem, LocalNamesResolveInEachFamilyAndNoRouteLeadsOut) {
+TEST_P(LocalNames, ResolveInEachFamilyAndNoRouteLeadsOut) {
   const std::string probe = R"sh(
       for query in {ahostsv4,ahostsv6,ahosts}\ localhost 'ahostsv6 ::1' 'ahosts ::1' "ahostsv4 $(hostname)"; do
         getent $query | awk '/STREAM/ { print $1 }' | sort -u | xargs; done

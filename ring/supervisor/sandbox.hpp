@@ -35,6 +35,8 @@ class Sandbox {
   void run(Command& command, std::function<void()> on_finished);
   Command& main() { return main_; }
   [[nodiscard]] bool is_job() const { return !spec_.open; }
+  // The number of its cgroups, once it has been built.
+  [[nodiscard]] uint64_t group() const { return built_.group; }
 
  private:
   void handle(SandboxLifecycle::Event event);

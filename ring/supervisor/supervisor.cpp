@@ -21,6 +21,7 @@ Supervisor::~Supervisor() { closing_ = true; }
 Supervisor::Entry& Supervisor::add(const std::string& id) {
   const auto [entry, is_new] = entries_.try_emplace(id);
   require(is_new, "a job id was submitted twice");
+  memory_guard_->wake();
   return entry->second;
 }
 
@@ -104,6 +105,7 @@ void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec 
   const std::string id = submission.identity.id;
   const std::string sandbox_id = submission.sandbox;
   Entry& entry = add(id);
+  entry.sandbox_of_command = sandbox_id;
   entry.needs = Budget::needed_by(*submission.request, RequestKind::command, submission.may_need_pipe());
   hooks.on_admission = [this, &entry, ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
     if (ask) ENTOMB_TRY(ask(permit));

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ring/supervisor/budget.hpp"
+#include "ring/supervisor/memory_guard.hpp"
 #include "ring/supervisor/options.hpp"
 #include "ring/supervisor/sandbox.hpp"
 
@@ -81,6 +82,7 @@ class Supervisor final : Helpers {
   struct Entry {
     std::unique_ptr<Sandbox> sandbox;
     std::unique_ptr<Command> command;
+    std::string sandbox_of_command;
     std::string share;
     Budget needs;
     Budget taken;
@@ -110,6 +112,11 @@ class Supervisor final : Helpers {
   void deliver_soon();
   void deliver();
 
+  // For the memory guard: supervisor_memory.cpp.
+  void guard_memory();
+  [[nodiscard]] MemoryGuard::Holders memory_holders() const;
+  void lose(const std::string& id, const Error& why);
+
   Loop& loop_;
   Quarantine store_;
   TreeStore tree_store_;
@@ -120,6 +127,7 @@ class Supervisor final : Helpers {
   std::optional<Templates> templates_;
   std::optional<Trees> trees_;
   std::optional<JobServices> services_;
+  std::optional<MemoryGuard> memory_guard_;
   Budget whole_;
   Budget free_;
   std::map<std::string, Budget> taken_by_commands_;  // By principal.

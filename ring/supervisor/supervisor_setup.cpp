@@ -90,6 +90,7 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   self->trees_.emplace(*self->workers_, helpers, self->tree_store_, job_memory);
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
                                       *self->templates_, *self->trees_, self->store_, options.phase_limit});
+  self->guard_memory();
   return self;
 }
 

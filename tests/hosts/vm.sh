@@ -9,7 +9,7 @@ source "$(dirname "$0")/qemu.sh"
 pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|Overlays|Commands|OrdinarySystem|StdinFiles)\..*/user$|Repositories.IsClean.*/user$'}
 [[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)|Residence\.(NoTraceOfPids|NoTraceOfRoute|Counters|EachJob)'
 [[ ${1:-} ]] || pattern+='|WarmTemplates.NoJobChanges.*/user$|ImageRoots.(NoLink|RootOn).*/user$'
-[[ ${1:-} ]] || pattern+='|(Partners.(Talk|FilesOf)|Terminals.NeedNone|StdoutArtifact.NoFile|Caches.NoLink|Transfers.NoLink).*/user$'
+[[ ${1:-} ]] || pattern+='|(Partners.(Talk|FilesOf)|Terminals.NeedNone|StdoutArtifact.NoFile|FullMemory.(Sandbox|Hog)|Caches.NoLink|Transfers.NoLink).*/user$'
 [[ ${1:-} ]] || pattern+='|Containment.(HostFile|EveryNamespace).*/(warm|inner_root)$|Seccomp.ClosedCalls.*/inner_root$'
 
 begin_initramfs vm_init.sh "${sharing_modules[@]}"

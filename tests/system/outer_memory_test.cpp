@@ -57,10 +57,11 @@ TEST_P(OuterMemory, OnlyTheJobsOwnLimitGivesMemoryLimit) {
   // The idle job is the OOM killer's first choice, since the other has stepped back.
   supervisor.write(request_line("exec sleep 999"));
   ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
+  const std::string hog = "head -c 16M /dev/zero >f; exec tail /dev/zero";
   const std::string own_limit = R"("limits": {"memory": "32MiB"})";
   EXPECT_EQ(next(fill_the_workspace, own_limit).ending(), "memory_limit");
   EXPECT_THAT(cgroup().named("sleep"), SizeIs(1));
-  for (const Document& result : {next(no_longer_first + fill_the_workspace, roomy), Document(supervisor.read_line())}) {
+  for (const Document& result : {next(no_longer_first + hog, roomy), Document(supervisor.read_line())}) {
     EXPECT_EQ(result.ending(), "lost out_of_memory");
     EXPECT_THAT(result.message(), HasSubstr("96MiB (--total-memory)"));
   }

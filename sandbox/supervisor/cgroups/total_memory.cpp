@@ -45,6 +45,15 @@ Result<> write_setting(const Fd& folder, const std::string& name, std::string_vi
   return write_all(file.get(), value, name);
 }
 
+std::string describe_shortage(const MemoryBound& bound) {
+  std::vector<std::string> causes;
+  if (bound.total)
+    causes.push_back(formatted("all jobs together may use {} (--total-memory)", to_string(*bound.total)));
+  if (bound.enclosing) causes.push_back(formatted("Entomb's own cgroup is limited to {}", to_string(*bound.enclosing)));
+  if (causes.empty()) causes.emplace_back("the host, or a cgroup around Entomb, had none left");
+  return join(causes, ", and ");
+}
+
 }  // namespace
 
 Result<MemoryBound> limit_total_memory(const Fd& folder, const wire::Hierarchies& hierarchies,
@@ -56,6 +65,8 @@ Result<MemoryBound> limit_total_memory(const Fd& folder, const wire::Hierarchies
   if (!hierarchies.unified) ENTOMB_TRY(write_setting(folder, "memory.oom_control", "0"));
   if (!bound.total) return bound;
 
+  ENTOMB_LET(Fd jobs, open_at(folder.get(), hierarchies.unified ? wire::v2_jobs_folder : ".", O_PATH | O_DIRECTORY));
+  bound.gauge = std::make_shared<const MemoryGauge>(std::move(jobs), hierarchies.unified);
   const std::string bytes = std::to_string(bound.total->bytes);
   if (hierarchies.unified) {
     ENTOMB_TRY(write_setting(folder, formatted("{}/memory.max", wire::v2_jobs_folder), bytes));
@@ -67,15 +78,17 @@ Result<MemoryBound> limit_total_memory(const Fd& folder, const wire::Hierarchies
 }
 
 Error explain_starvation(const MemoryBound& bound) {
-  std::vector<std::string> causes;
-  if (bound.total)
-    causes.push_back(formatted("all jobs together may use {} (--total-memory)", to_string(*bound.total)));
-  if (bound.enclosing) causes.push_back(formatted("Entomb's own cgroup is limited to {}", to_string(*bound.enclosing)));
-  if (causes.empty()) causes.emplace_back("the host, or a cgroup around Entomb, had none left");
   return make_error(
       ErrorCode::out_of_memory,
       "the job was killed for memory while within its own limit: {}; allow more, or run fewer jobs at once",
-      join(causes, ", and "));
+      describe_shortage(bound));
+}
+
+Error explain_eviction(const MemoryBound& bound, Size files) {
+  return make_error(
+      ErrorCode::out_of_memory,
+      "memory was running out, and its files held the most ({}): {}; allow more, or keep fewer sandboxes open",
+      to_string(kibibytes(files.bytes >> 10)), describe_shortage(bound));
 }
 
 }  // namespace entomb

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "core/base/fd.hpp"
 #include "core/text/units.hpp"
+#include "sandbox/supervisor/cgroups/memory_gauge.hpp"
 #include "sandbox/wire/launcher.hpp"
 
 // The limit on the memory of all jobs together. It makes the OOM killer act among the jobs, before a limit around
@@ -11,8 +13,9 @@
 namespace entomb {
 
 struct MemoryBound {
-  std::optional<Size> total;      // What all jobs may use together.
-  std::optional<Size> enclosing;  // The lowest limit of the cgroups that Entomb is in.
+  std::optional<Size> total;                 // What all jobs may use together.
+  std::optional<Size> enclosing;             // The lowest limit of the cgroups that Entomb is in.
+  std::shared_ptr<const MemoryGauge> gauge;  // Only with a total.
 };
 
 // `folder` is the launcher's new, empty group in the memory hierarchy. Without `wanted`, the total is the enclosing
@@ -22,5 +25,7 @@ Result<MemoryBound> limit_total_memory(const Fd& folder, const wire::Hierarchies
 
 // For a job that the OOM killer took while it was within its own limit.
 Error explain_starvation(const MemoryBound& bound);
+// For a sandbox that was ended to free its `files`.
+Error explain_eviction(const MemoryBound& bound, Size files);
 
 }  // namespace entomb

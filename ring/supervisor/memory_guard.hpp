@@ -1,0 +1,64 @@
+#pragma once
+
+#include "ring/loop/workers.hpp"
+#include "ring/supervisor/launcher_link.hpp"
+
+namespace entomb {
+
+// Keeps files from filling the memory of all jobs.
+//
+// At that limit the kernel kills the largest process, but the files of a workspace belong to none. So it would kill
+// one small process after another and free nothing, and before each kill every job would stall while the kernel
+// searched all cgroups for a page to drop. The guard acts a little below the limit, and ends the sandbox whose files
+// are the largest. Where processes hold more than that, it leaves the choice to the kernel.
+class MemoryGuard {
+ public:
+  // A sandbox that runs, and that nothing has told to stop.
+  struct Holder {
+    std::string id;
+    bool is_job = false;
+    uint64_t checkout = 0;  // Its share of the checkout that it keeps alive, which is in no sandbox's cgroup.
+  };
+  using Holders = std::map<uint64_t, Holder>;  // By the number of its cgroups.
+
+  struct Victim {
+    std::string id;
+    Size files;
+  };
+
+  struct Owner {
+    std::function<bool()> is_busy;  // Whether any process runs that could take more memory.
+    std::function<Holders()> holders;
+    std::function<void(const std::string& id, const Error& why)> lose;  // The sandbox may have ended by then.
+  };
+
+  // It does nothing unless there is a limit.
+  MemoryGuard(Loop& loop, Workers& workers, const LauncherLink& launcher, Owner owner)
+      : loop_(loop), workers_(workers), launcher_(launcher), owner_(std::move(owner)) {}
+
+  // Something is about to run. The guard then watches for as long as its owner is busy.
+  void wake();
+
+  // The sandboxes that must go for `whole` to come down to `mark`, the largest first.
+  static std::vector<Victim> choose_victims(uint64_t mark, MemoryUse whole, const std::map<uint64_t, MemoryUse>& groups,
+                                            const Holders& holders);
+
+ private:
+  [[nodiscard]] uint64_t mark() const;
+  void check_after(Duration pause);
+  void go_on_while_busy(Duration pause);
+  void check();
+  void look_for_victims(Holders holders);
+
+  Loop& loop_;
+  Workers& workers_;
+  const LauncherLink& launcher_;
+  Owner owner_;
+  uint64_t held_ = 0;  // At the last check.
+  bool is_watching_ = false;
+  bool may_have_grown_ = false;  // Something has run since the last check began.
+  Pending timer_;
+  Ticket search_;
+};
+
+}  // namespace entomb

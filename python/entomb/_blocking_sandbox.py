@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from ._blocking import adopt_at_once
-from ._errors import SupervisorError
+from ._errors import EntombError, SupervisorError
 from ._following import OnOutput
 from ._job import Job, JobLike
 from ._loop_thread import LoopThread
@@ -31,6 +31,8 @@ def open(
 
     `adopt_to` adopts the collected files when it is closed; otherwise they stay in quarantine.
     """
+    if socket is not None and state is not None:
+        raise ValueError("give socket or state, not both: a server keeps files in its own state folder")
     thread = LoopThread()
     supervisor = Supervisor(concurrency=1, state=state) if socket is None else Supervisor.connect(socket)
 
@@ -66,6 +68,8 @@ class BlockingSandbox:
         return self
 
     def __exit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        if not self._thread.owner.is_this_process:
+            return
         try:
             self.close()
         except SupervisorError:
@@ -98,6 +102,9 @@ class BlockingSandbox:
     def send(self, command: JobLike, data: bytes = b"", *, end: bool = False) -> bool:
         return self._thread.complete(self._sandbox.send(command, data, end=end))
 
+    def resize(self, command: JobLike, rows: int, columns: int) -> None:
+        self._thread.complete(self._sandbox.resize(command, rows, columns))
+
     def write(self, path: HostPath, data: str | bytes, *, executable: bool | None = None) -> None:
         self._thread.complete(self._sandbox.write(path, data, executable=executable))
 
@@ -118,6 +125,8 @@ class BlockingSandbox:
             finally:
                 await self._supervisor.__aexit__()
 
+        if self.result is not None and save is not None:
+            raise EntombError("sandbox_closed", f"cannot save {self.id} as {save!r}: it is closed already")
         if self.result is None:
             try:
                 self.result = self._thread.complete(close_all())

@@ -10,11 +10,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self, cast
 
+from . import _waiting
 from ._errors import EntombError, SupervisorError
+from ._fork import is_inherited, protect_running_loop
 from ._json import Document, encode
 
 # Gets a notification's method and params. It must not raise.
 Listener = Callable[[str, Document], None]
+
+_CHECKS_IN_A_SILENCE = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +43,9 @@ class Connection(asyncio.Protocol):
         self._calls: dict[int, Call] = {}
         self._unfinished_line = bytearray()
         self._failure: tuple[str, str] | None = None
+        self._silent_checks = 0
         _connections.add(self)
+        protect_running_loop()
 
     @classmethod
     async def over(cls, connected: socket.socket) -> Self:
@@ -72,6 +78,7 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._check_later()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._fail("connection_lost", "the supervisor died, or closed the connection")
@@ -80,6 +87,7 @@ class Connection(asyncio.Protocol):
         self.connection_lost(None)  # Otherwise the transport would first try to send all that it holds.
 
     def data_received(self, data: bytes) -> None:
+        self._silent_checks = 0
         *lines, rest = data.split(b"\n")
         if lines:
             lines[0] = b"".join((self._unfinished_line, lines[0]))
@@ -100,18 +108,41 @@ class Connection(asyncio.Protocol):
             error = message.get("error")
             call.ended.set_result(EntombError(error["data"]["code"], error["message"]) if error else message["result"])
 
+    def _check_later(self) -> None:
+        self._next_check = self._loop.call_later(_waiting.SILENCE_SECONDS / _CHECKS_IN_A_SILENCE, self._check_for_life)
+
+    def _check_for_life(self) -> None:
+        """A job may be quiet for days, so this asks the supervisor something that it answers at once.
+
+        It counts checks and not seconds, so time in which this process was stopped or busy is held against nobody.
+        """
+        if self._failure:
+            return
+        self._silent_checks = self._silent_checks + 1 if self._calls else 0
+        self._check_later()
+        if self._silent_checks == 2:
+            self.start("stats", {})
+        elif self._silent_checks > _CHECKS_IN_A_SILENCE:
+            self._fail("connection_lost", f"the supervisor has answered nothing for {_waiting.SILENCE_SECONDS:g} s")
+
     def _fail(self, code: str, message: str) -> None:
         if self._failure:
             return
         self._failure = code, message
+        self._next_check.cancel()
         self._transport.abort()
+        self._end_calls(code, message)
+
+    def _end_calls(self, code: str, message: str) -> None:
         for call in self._calls.values():
             call.ended.set_result(SupervisorError(code, message))
         self._calls.clear()
 
     def _disown(self) -> None:
         """In a forked child, whose copy of the socket would keep the parent's jobs alive and steal its answers."""
-        self._failure = "closed", "the Supervisor belongs to the parent of this forked process"
+        self._failure = "closed", "the Supervisor belongs to the parent of this forked process; open another"
+        if is_inherited(self._loop):
+            self._end_calls(*self._failure)
         if self._socket.fileno() >= 0:
             # The number stays taken, since the inherited transport may yet close it.
             with socket.socket(socket.AF_UNIX) as unconnected:

@@ -6,6 +6,7 @@ import hashlib
 import os
 import stat
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ AsyncReader = Callable[[Artifact, int], Coroutine[Any, Any, bytes]]
 # As in `entomb adopt`: a repeat clears what a crash left, and the lock on the destination keeps it to one writer.
 _PARTIAL = b".entomb-partial"
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
+_LOCK_SECONDS = 600.0  # Those ahead may each be writing hundreds of MiB.
 
 
 def verified(artifact: Artifact, read: Reader) -> Iterator[bytes]:
@@ -39,7 +41,9 @@ def verified(artifact: Artifact, read: Reader) -> Iterator[bytes]:
         raise EntombError("digest_mismatch", "the stored bytes do not match their digest")
 
 
-def write_files(artifacts: Sequence[Artifact], read: Reader, to: HostPath, overwrite: bool) -> list[Path]:
+def write_files(
+    artifacts: Sequence[Artifact], read: Reader, to: HostPath, overwrite: bool, stopped: threading.Event | None = None
+) -> list[Path]:
     """Follows no link beneath `to`, and writes nothing if anything is in the way."""
     if not artifacts:
         return []
@@ -47,7 +51,8 @@ def write_files(artifacts: Sequence[Artifact], read: Reader, to: HostPath, overw
         os.makedirs(to, exist_ok=True)
         root = os.open(to, _FOLDER)
     try:
-        fcntl.flock(root, fcntl.LOCK_EX)
+        with _blamed_on(f"into {os.fspath(to)!r}"):
+            _lock(root, stopped or threading.Event())
         missing = []
         for artifact in artifacts:
             with _blamed_on(repr(artifact.path)):
@@ -62,13 +67,22 @@ def write_files(artifacts: Sequence[Artifact], read: Reader, to: HostPath, overw
     return [Path(to, *map(os.fsdecode, _names(artifact))) for artifact in artifacts]
 
 
+async def write_files_off_loop(
+    artifacts: Sequence[Artifact], read: AsyncReader, to: HostPath, overwrite: bool
+) -> list[Path]:
+    stopped = threading.Event()
+    return await off_loop(lambda read: write_files(artifacts, read, to, overwrite, stopped), read, stopped)
+
+
 _Outcome = TypeVar("_Outcome")
 
 
-async def off_loop(work: Callable[[Reader], _Outcome], read: AsyncReader) -> _Outcome:
+async def off_loop(
+    work: Callable[[Reader], _Outcome], read: AsyncReader, stopped: threading.Event | None = None
+) -> _Outcome:
     """Runs `work` on a thread, with `read` on the loop. If cancelled, it stops at the next piece before this raises."""
     loop = asyncio.get_running_loop()
-    stopped = threading.Event()
+    stopped = stopped or threading.Event()
 
     def read_on_loop(artifact: Artifact, offset: int) -> bytes:
         if stopped.is_set():
@@ -82,6 +96,17 @@ async def off_loop(work: Callable[[Reader], _Outcome], read: AsyncReader) -> _Ou
     finally:
         stopped.set()
         await outlast(done)
+
+
+def _lock(folder: int, stopped: threading.Event) -> None:
+    """Polls, since a blocking flock has no deadline and cannot be cancelled."""
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        if stopped.wait(0.005):
+            raise EntombError("cancelled", "it was cancelled")
+    raise EntombError("adopt_failed", f"another process has held the folder's lock for {_LOCK_SECONDS:g} s")
 
 
 @contextmanager

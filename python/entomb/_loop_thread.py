@@ -1,13 +1,13 @@
 """Lets blocking code use the asynchronous client."""
 
 import asyncio
-import os
 import queue
 import threading
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ._errors import SupervisorError
+from ._fork import Owner
 
 _Outcome = TypeVar("_Outcome")
 
@@ -16,7 +16,7 @@ class LoopThread:
     """An event loop on a thread of its own, so that any thread may call, even from inside another loop."""
 
     def __init__(self) -> None:
-        self._owner = os.getpid()
+        self.owner = Owner()
         self._lock = threading.Lock()
         self._closed = False
         self._loop = asyncio.new_event_loop()
@@ -38,7 +38,7 @@ class LoopThread:
             started.append(self._loop.create_task(guarded()))
             started[0].add_done_callback(lambda _: finished.put(None))
 
-        may_wait = self._owner == os.getpid() and threading.current_thread() is not self._thread
+        may_wait = self.owner.is_this_process and threading.current_thread() is not self._thread
         if not (may_wait and self._schedule(start)):
             work.close()
             raise SupervisorError("closed", "it is closed, or was used from a forked process or from on_output")
@@ -56,6 +56,8 @@ class LoopThread:
 
     def close(self) -> None:
         """Waits for the calls that are under way, which end once their supervisor is closed."""
+        if not self.owner.is_this_process:  # A fork has no such thread.
+            return
         with self._lock:
             if self._closed:
                 return

@@ -8,7 +8,9 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import _waiting
 from ._errors import SupervisorError
+from ._fork import Owner
 from ._waiting import outlast
 
 # The package has its own copy, since no rule finds the scripts folder of every way to install.
@@ -19,7 +21,7 @@ class PrivateServer:
     """It exits, and its jobs die, when the other end of `its_end` closes or this process dies."""
 
     def __init__(self, flags: Sequence[str], its_end: socket.socket) -> None:
-        self._owner = os.getpid()
+        self._owner = Owner()
         try:
             # In a session of its own, so that Ctrl-C reaches only its owner.
             self._process = subprocess.Popen(
@@ -35,13 +37,18 @@ class PrivateServer:
 
     async def wait(self) -> str:
         """Waits until it has exited, even if cancelled, and returns what it complained of."""
-        if self._owner != os.getpid():
+        if not self._owner.is_this_process:
             return ""
         loop = asyncio.get_running_loop()
         exited: asyncio.Future[str] = loop.create_future()
         # Not a pidfd, which conda's Python lacks, nor the loop's executor, which may be full or shut down.
         threading.Thread(target=lambda: loop.call_soon_threadsafe(exited.set_result, self._reap())).start()
-        await outlast(exited)
+        # One that is stopped would never exit. Its jobs die with it.
+        killing = loop.call_later(_waiting.SILENCE_SECONDS, self._process.kill)
+        try:
+            await outlast(exited)
+        finally:
+            killing.cancel()
         return exited.result()
 
     def _reap(self) -> str:

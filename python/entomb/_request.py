@@ -173,7 +173,7 @@ class Request:
                 "preload": _each("preload", self.preload, _absolute),
                 "partner": None if self.partner is None else as_document(self.partner),
                 "warm": self.warm and _given({"python": _each("python", self.warm.python, str)}),
-                "image": None if self.image is None else _image(self.image),
+                "image": None if self.image is None else absolute_image(self.image),
                 "image_credential": None if self.image_credential is None else _absolute(self.image_credential),
                 "image_addresses": _each("image_addresses", self.image_addresses, str),
                 "discard": _each("discard", self.discard, str),
@@ -228,7 +228,9 @@ def as_document(request: RequestLike, fields: Fields | None = None) -> Document:
     """A mapping is request JSON already. `fields` override the request's own."""
     fields = fields or {}
     if isinstance(request, Mapping):
-        return {**request, **Request(**fields).to_json()}
+        # to_json() leaves out what is None or empty, and such a keyword clears the field.
+        kept = {name: value for name, value in request.items() if name not in fields}
+        return kept | Request(**fields).to_json()
     return (replace(request, **fields) if isinstance(request, Request) else Request(request, **fields)).to_json()
 
 
@@ -254,20 +256,20 @@ def _given(fields: Document) -> Document:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _absolute(path: HostPath) -> str:
+def _absolute(path: HostPath, start: str = "") -> str:
     # Not abspath, which would drop the "." that fills the workspace, and misread ".." after a link.
     text = os.fspath(path)
-    return text if not text or os.path.isabs(text) else os.path.join(os.getcwd(), text)
+    return text if not text or os.path.isabs(text) else os.path.join(start or os.getcwd(), text)
 
 
-def _image(image: HostPath) -> str:
+def absolute_image(image: HostPath, start: str = "") -> str:
     """A pathlib.Path is a folder. In text, a slash tells a path from a stored name."""
     if not isinstance(image, str):
-        return _absolute(image)
+        return _absolute(image, start)
     for transport in ("oci:", "docker-archive:"):
         if image.startswith(transport):
-            return transport + _absolute(image.removeprefix(transport))
-    return _absolute(image) if ("/" in image and "://" not in image) or image in (".", "..") else image
+            return transport + _absolute(image.removeprefix(transport), start)
+    return _absolute(image, start) if ("/" in image and "://" not in image) or image in (".", "..") else image
 
 
 def _source(source: Stdin) -> Document:

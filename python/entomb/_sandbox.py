@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from ._connection import Connection
 from ._errors import EntombError, SupervisorError
 from ._following import OnOutput, follow, run_tied, submit
+from ._fork import Owner
 from ._job import Job, JobLike, address_of, read_job
 from ._json import Document, get_bytes, put_path
 from ._output import Chunk
@@ -178,9 +179,12 @@ class Opening:
 
     async def __aenter__(self) -> Sandbox:
         self._sandbox = await self._open_it()
+        self._owner = Owner()
         return self._sandbox
 
     async def __aexit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        if not self._owner.is_this_process:
+            return
         try:
             await self._sandbox.close()
         except SupervisorError:

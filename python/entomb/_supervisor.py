@@ -7,8 +7,9 @@ from typing import Self, Unpack
 
 from ._connection import Connection
 from ._errors import SupervisorError
-from ._files import off_loop, verified, write_files
+from ._files import off_loop, verified, write_files_off_loop
 from ._following import OnOutput, follow, run_tied, submit
+from ._fork import Owner
 from ._job import Job, JobLike, address_of, as_job, read_job, result_of
 from ._json import Document, get_bytes
 from ._output import Chunk
@@ -41,6 +42,7 @@ class Supervisor:
         self._opened: Connection | None = None
         self._windows: dict[str | None, Window] = {}  # By principal, since one's backlog must not hold up another.
         self._window_size = 0
+        self._owner = Owner()
         self._reconnecting = asyncio.Lock()
         self._transfers = asyncio.Semaphore(_MOST_TRANSFERS)
 
@@ -57,6 +59,7 @@ class Supervisor:
     async def __aenter__(self) -> Self:
         if self._opened:
             raise RuntimeError("this Supervisor is open already")
+        self._owner = Owner()
         try:
             self._opened = await Connection.over(self._start() if self._path is None else await _reach(self._path))
             stats = await self._call("stats", {})
@@ -154,7 +157,7 @@ class Supervisor:
     async def adopt(self, job: JobLike, to: HostPath, *, overwrite: bool = False) -> list[Path]:
         """Writes the job's files beneath `to`, as `entomb adopt` does, and returns their paths."""
         result = as_job(job).result or result_of(await self.observe(job))
-        paths = await off_loop(lambda read: write_files(result.artifacts, read, to, overwrite), self._read_piece)
+        paths = await write_files_off_loop(result.artifacts, self._read_piece, to, overwrite)
         if paths:
             await self._call("adopt", address_of(result))
         return paths
@@ -166,6 +169,7 @@ class Supervisor:
             await self._call("discard", address_of(job))
 
     async def _connection(self) -> Connection:
+        self._owner.require("the Supervisor")
         if self._opened and self._opened.lost and self._path is not None:
             await self._reconnect(self._opened, self._path)
         if self._opened is None:

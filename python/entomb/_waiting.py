@@ -1,13 +1,18 @@
-"""Waiting that a cancellation must not cut short."""
+"""Waiting that a cancellation must not cut short, and the bound on waiting for a peer that is silent."""
 
 import asyncio
 from typing import Any
+
+from ._fork import is_inherited
+
+# A server may hold a message back for a minute, and giving up on it ends jobs, so this is well above that.
+SILENCE_SECONDS = 120.0
 
 
 async def outlast(future: asyncio.Future[Any]) -> None:
     """Waits until `future` is done. A cancellation that comes meanwhile is raised only then."""
     cancelled = None
-    while not future.done():
+    while not future.done() and not is_inherited(future.get_loop()):  # A fork lacks the threads that would end it.
         try:
             await asyncio.wait([future])
         except asyncio.CancelledError as error:

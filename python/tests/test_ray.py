@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from entomb import EntombError, Input, Limits, Request
+from entomb import EntombError, Input, Limits, Request, _waiting
 from support import ROOT, STUBBORN_TREE, eventually, sh
 
 # Ray leaves files and sockets of its own unclosed.
@@ -81,6 +81,38 @@ def test_a_dead_supervisor_is_replaced_and_its_files_remain(farm, fence):
             os.kill(pid, signal.SIGKILL)
         assert [outcome.result.verdict for outcome in outcomes.result()] == ["lost"] * 2
     assert farm.read(build.result.artifact("big")) == NUMBERS
+
+
+def test_a_fork_leaves_the_farm_to_its_parent(farm):
+    [build] = farm.map([BUILD])
+    if (child := os.fork()) == 0:
+        try:
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+            signal.alarm(60)
+            with pytest.raises(EntombError, match="forked"):
+                next(farm.map([["true"]]))
+            farm.__exit__()
+            os._exit(0)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    assert farm.read(build.result.artifact("big")) == NUMBERS
+
+
+def test_a_stopped_actors_jobs_are_lost(farm, fence, monkeypatch):
+    actors = [int(Path(f"/proc/{pid}/stat").read_text().split()[3]) for pid in fence.named("entomb")]
+    with ThreadPoolExecutor(1) as thread:
+        outcomes = thread.submit(list, farm.map([["sleep", "999"]] * 2))
+        assert eventually(lambda: len(fence.named("sleep")) == 2)
+        for pid in actors:
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            monkeypatch.setattr(_waiting, "SILENCE_SECONDS", 1)
+            assert [outcome.result.verdict for outcome in outcomes.result(timeout=60)] == ["lost"] * 2
+        finally:
+            for pid in actors:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
 
 
 def test_the_grading_farm(python, ray_cluster):

@@ -12,7 +12,7 @@ import pytest
 
 import entomb
 from entomb import Input, Limits, Mount, Network, Repo, Request, Result, Warm
-from entomb._request import Fields
+from entomb._request import Fields, as_document
 from support import PROGRAM, make_repository, sh
 
 
@@ -90,6 +90,37 @@ def test_keywords_are_the_fields_of_a_request():
     of_request = typing.get_type_hints(Request)
     assert typing.get_type_hints(Fields) == {f.name: of_request[f.name] for f in dataclasses.fields(Request)[1:]}
     assert entomb.run({"argv": ["cat"], "stdin": {"text": "json"}}, stdin="keyword").stdout.text == "keyword"
+
+
+def test_a_keyword_clears_a_field_of_a_dict_as_it_does_a_requests(folder):
+    (folder / "secret").write_text("shown\n")
+    full = Request(
+        sh(f"cat - {folder}/secret; echo $A $http_proxy; id -un"),
+        stdin="typed\n",
+        env={"A": "set"},
+        mounts=["secret"],
+        network=Network(["127.0.0.1:9"]),
+    )
+    clearing = {"stdin": None, "env": {}, "mounts": [], "network": None, "user": None, "diff": False}
+    assert entomb.run(full.to_json()).stdout.text.startswith("typed\nshown\nset http://")
+    for request in (full, full.to_json() | {"user": "root", "diff": True}):
+        assert entomb.run(request, **clearing).stdout.text == "\njob\n"
+    assert entomb.run({"argv": ["cat"], "stdin": {"text": "json"}}, stdin=[b"streamed"]).stdout.text == "streamed"
+    for field in dataclasses.fields(Request)[1:]:
+        assert as_document({field.name: "given"}, {field.name: field.default}) == {}
+
+
+def test_a_keyword_that_cannot_take_effect_is_refused():
+    with pytest.raises(ValueError, match="socket or state"):
+        entomb.open(socket="sock", state="state")
+    with entomb.open() as box:
+        box.close()
+        with pytest.raises(entomb.EntombError, match="cannot save"):
+            box.close(save="late")
+
+
+def test_a_blocking_sandbox_has_every_method():
+    assert [name for name in vars(entomb.Sandbox) if name[0] != "_" and name not in vars(entomb.BlockingSandbox)] == []
 
 
 @pytest.mark.parametrize("wrong", [Request("echo hi"), Request(collect="out/**"), Request(inputs=[Input("a")])])

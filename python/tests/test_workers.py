@@ -299,3 +299,9 @@ async def test_old_files_expire_and_a_newer_schema_is_refused(url, worker):
     query(url, "UPDATE entomb_settings SET value = '2' WHERE name = 'version'")
     with pytest.raises(EntombError, match="schema version 2, from a newer Entomb"):
         await Workers(url).__aenter__()
+
+
+@asynchronous
+async def test_a_worker_on_a_server_refuses_a_state_folder():
+    with pytest.raises(ValueError, match="socket or state"):
+        await work("postgresql://", socket="sock", state="state")

@@ -3,16 +3,15 @@
 import logging
 import math
 import time
-from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from .. import _waiting
 from .._errors import EntombError, SupervisorError
-from ._node import GONE, Actor, Node
+from ._node import Actor, Node
 
 log = logging.getLogger("entomb.ray")
 
@@ -26,6 +25,8 @@ class Member:
     opening: Any  # Until its supervisor is up.
     slots: int
     load: int = 0
+    ping: Any = None  # The latest, while the driver waits for its calls.
+    silence: float = 0  # For how long the driver has waited with that unanswered.
 
 
 class Cluster:
@@ -34,7 +35,7 @@ class Cluster:
         self._state = state
         self._members: dict[str, Member] = {}
         self._unfit: dict[str, EntombError] = {}
-        self._surveyed = -math.inf
+        self._surveyed = self._pinged = -math.inf
 
     def open(self) -> None:
         """Fails if a node that is there from the start cannot run a supervisor."""
@@ -47,10 +48,27 @@ class Cluster:
             raise no_nodes()
 
     def close(self) -> None:
-        members, self._members = list(self._members.values()), {}
-        await_all(member.actor.close.remote() for member in members if member.opening is None)
+        members = list(self._members.values())
+        self.await_all({member.actor.close.remote(): member for member in members if member.opening is None})
         for member in members:
-            ray.kill(member.actor)
+            self.expel(member)
+
+    def wait(self, calls: dict[Any, Member]) -> list[Any]:
+        """A call that has ended, or none after a short while.
+
+        Ray waits for ever for an actor that is stopped on a living node. This expels it, and so its calls fail.
+        """
+        ended: list[Any] = ray.wait(list(calls), timeout=SURVEY_SECONDS)[0]
+        if time.monotonic() > self._pinged + SURVEY_SECONDS:
+            self._pinged = time.monotonic()
+            for member in set(calls.values()):
+                self._check_for_life(member)
+        return ended
+
+    def await_all(self, calls: dict[Any, Member]) -> None:
+        while calls:
+            for call in self.wait(calls):
+                del calls[call]
 
     def ready(self) -> list[Member]:
         """The members that can take jobs. Nodes that have joined, or lost their supervisor, get one meanwhile."""
@@ -73,6 +91,14 @@ class Cluster:
             del self._members[member.node]
             ray.kill(member.actor)
 
+    def _check_for_life(self, member: Member) -> None:
+        if member.ping is None or ray.wait([member.ping], timeout=0)[0]:
+            member.ping, member.silence = member.actor.ping.remote(), 0
+            return
+        member.silence += SURVEY_SECONDS
+        if member.silence > _waiting.SILENCE_SECONDS:
+            self.expel(member)
+
     def _survey(self) -> None:
         self._surveyed = time.monotonic()
         for description in ray.nodes():
@@ -90,7 +116,7 @@ class Cluster:
         for member in members:
             if member.opening and (wait or ray.wait([member.opening], timeout=0)[0]):
                 try:
-                    error = ray.get(member.opening)
+                    error = ray.get(member.opening, timeout=_waiting.SILENCE_SECONDS)
                 except ray.exceptions.RayError as failure:
                     error = SupervisorError("no_supervisor", str(failure))
                 member.opening = None
@@ -102,12 +128,6 @@ class Cluster:
 
 def no_nodes() -> SupervisorError:
     return SupervisorError("no_supervisor", "no living node has both a CPU and a supervisor")
-
-
-def await_all(calls: Iterable[Any]) -> None:
-    for call in list(calls):
-        with suppress(*GONE):
-            ray.get(call)
 
 
 _Actors: Any = ray.remote(Node)

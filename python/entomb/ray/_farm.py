@@ -10,10 +10,11 @@ import ray
 
 from .._errors import EntombError, SupervisorError
 from .._files import verified, write_files
+from .._fork import Owner
 from .._json import Document
 from .._request import HostPath, RequestLike, as_document
 from .._result import Artifact, Result, without_a_job
-from ._cluster import SURVEY_SECONDS, Cluster, Member, await_all, no_nodes
+from ._cluster import Cluster, Member, no_nodes
 from ._node import GONE, Import, holder_lost, unwrap
 
 
@@ -47,12 +48,14 @@ class Farm:
         self._opened: Cluster | None = None
         self._holdings: dict[str, tuple[str, tuple[Artifact, ...]]] = {}  # By job: its node and its files.
         self._batches = itertools.count()
+        self._owner = Owner()
 
     def __enter__(self) -> Self:
         if self._opened:
             raise RuntimeError("this Farm is open already")
         if not ray.is_initialized():
             raise RuntimeError("call ray.init() first")
+        self._owner = Owner()
         self._opened = Cluster(*self._options)
         try:
             self._opened.open()
@@ -62,6 +65,8 @@ class Farm:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if not self._owner.is_this_process:  # Even to drop a handle takes locks that Ray's threads may have held.
+            return
         cluster, self._opened = self._opened, None
         if cluster:
             cluster.close()
@@ -86,7 +91,7 @@ class Farm:
                     running[self._send(batch, order, member)] = order, member
                 if not running:
                     return
-                for call in ray.wait(list(running), timeout=SURVEY_SECONDS)[0]:
+                for call in self._cluster.wait({call: member for call, (_, member) in running.items()}):
                     order, member = running.pop(call)
                     result = self._receive(call, order, member)
                     if result.verdict == "lost" and order.attempts <= retries:
@@ -97,8 +102,8 @@ class Farm:
             members = [member for _, member in running.values()]
             for member in members:
                 member.load -= 1
-            if self._opened:
-                await_all(member.actor.cancel.remote(batch) for member in set(members))
+            if self._opened and self._owner.is_this_process:
+                self._opened.await_all({member.actor.cancel.remote(batch): member for member in set(members)})
 
     def read(self, artifact: Artifact) -> bytes:
         """The file's bytes, from the node that holds it, checked against its digest."""
@@ -118,6 +123,7 @@ class Farm:
 
     @property
     def _cluster(self) -> Cluster:
+        self._owner.require("the Farm")
         if self._opened is None:
             raise SupervisorError("closed", "the Farm is not open; use it within `with`")
         return self._opened
@@ -175,8 +181,10 @@ class Farm:
             raise EntombError("not_found", f"this Farm holds no files of a job {artifact.job}")
         for _ in range(2):  # If only its supervisor has died, the next one there has the files.
             if holder := self._cluster.on(self._holdings[artifact.job][0]):
+                call = getattr(holder.actor, method).remote(*arguments)
+                self._cluster.await_all({call: holder})
                 try:
-                    return unwrap(ray.get(getattr(holder.actor, method).remote(*arguments)))
+                    return unwrap(ray.get(call))
                 except (*GONE, SupervisorError):
                     self._cluster.expel(holder)
         raise holder_lost(artifact)

@@ -62,6 +62,9 @@ class Node:
     async def close(self) -> None:
         await self._supervisor.__aexit__()
 
+    async def ping(self) -> None:
+        """The answer shows that this process is not stuck."""
+
     async def run(self, batch: int, request: Document, imports: Sequence[Import]) -> Result | EntombError:
         if batch in self._cancelled:  # Calls can overtake each other.
             return without_a_job(request, "cancelled")

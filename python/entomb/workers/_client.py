@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from .._errors import EntombError
-from .._files import off_loop, verified, write_files
+from .._files import off_loop, verified, write_files_off_loop
+from .._fork import Owner
 from .._job import Job, as_job, result_of
 from .._request import Fields, HostPath, RequestLike, as_document
 from .._result import Artifact, Result
@@ -23,8 +24,10 @@ class Workers:
         self._queue = queue
         self._stack = AsyncExitStack()
         self._opened: Claims | None = None
+        self._owner = Owner()
 
     async def __aenter__(self) -> Self:
+        self._owner = Owner()
         self._opened = Claims(await self._stack.enter_async_context(open_queue(self._url, self._queue)))
         return self
 
@@ -58,7 +61,7 @@ class Workers:
     async def adopt(self, job: Job | Result, to: HostPath, *, overwrite: bool = False) -> list[Path]:
         record = await self._find(job)
         artifacts = result_of(_job_of(record)).artifacts
-        paths = await off_loop(lambda read: write_files(artifacts, read, to, overwrite), self._claims.get_piece)
+        paths = await write_files_off_loop(artifacts, self._claims.get_piece, to, overwrite)
         await self._claims.mark_files(record, "adopted")
         return paths
 
@@ -69,6 +72,7 @@ class Workers:
 
     @property
     def _claims(self) -> Claims:
+        self._owner.require("the Workers")
         if self._opened is None:
             raise EntombError("closed", "the Workers is not open; use it within `async with`")
         return self._opened

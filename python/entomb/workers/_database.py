@@ -1,13 +1,16 @@
 """Opening the database, and its schema."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import LiteralString
+from typing import Any, LiteralString, Self
 
 import psycopg
 from saq.queue.postgres import PostgresQueue
 
+from .. import _waiting
 from .._errors import EntombError
+from .._fork import Owner, protect_running_loop
 
 # _MIGRATIONS[n] takes the schema from version n to n + 1.
 _MIGRATIONS: list[LiteralString] = [
@@ -42,6 +45,17 @@ _MIGRATIONS: list[LiteralString] = [
 ]
 
 
+class _BoundedCursor(psycopg.AsyncCursor[Any]):
+    """A database that has gone silent cannot enforce its own `statement_timeout`."""
+
+    async def execute(self, *arguments: Any, **options: Any) -> Self:
+        try:
+            async with asyncio.timeout(_waiting.SILENCE_SECONDS):
+                return await super().execute(*arguments, **options)
+        except TimeoutError:
+            raise psycopg.OperationalError(f"the database gave no answer in {_waiting.SILENCE_SECONDS:g} s") from None
+
+
 @asynccontextmanager
 async def open_queue(url: str, name: str) -> AsyncIterator[PostgresQueue]:
     try:
@@ -50,19 +64,26 @@ async def open_queue(url: str, name: str) -> AsyncIterator[PostgresQueue]:
         url = ""  # The complaint quotes it, password and all, so nothing may be chained to that.
     if not url:
         raise EntombError("database_failed", "the database URL is not one; write postgresql://USER:PASSWORD@HOST/NAME")
+    owner = Owner()
+    protect_running_loop()
     async with AsyncExitStack() as stack:
         queue = PostgresQueue(url=url, name=name, min_size=2)
+        queue.pool.kwargs = {"autocommit": True, "cursor_factory": _BoundedCursor}
         stack.push_async_callback(queue.pool.close)
         stack.push_async_callback(queue.disconnect)
         try:
-            async with await psycopg.AsyncConnection.connect(url) as connection:
+            async with await psycopg.AsyncConnection.connect(url, cursor_factory=_BoundedCursor) as connection:
                 # It covers saq's tables too, which a second process would otherwise use before they are made.
                 await connection.execute("SELECT pg_advisory_xact_lock(hashtext('entomb'))")
                 await _migrate(connection)
                 await queue.connect()
         except psycopg.Error as error:
             raise EntombError("database_failed", f"cannot use the database: {error}") from None
-        yield queue
+        try:
+            yield queue
+        finally:
+            if not owner.is_this_process:
+                stack.pop_all()  # Closing the connections would end the parent's sessions.
 
 
 async def _migrate(connection: psycopg.AsyncConnection) -> None:

@@ -69,6 +69,8 @@ async def work(
     concurrency = len(os.sched_getaffinity(0)) if concurrency is None else concurrency
     if concurrency < 1 or not lease > 0 or not drain >= 0 or not retention >= 0:
         raise ValueError("concurrency and lease must be above 0, and drain and retention not below it")
+    if socket is not None and state is not None:
+        raise ValueError("give socket or state, not both: a server keeps files in its own state folder")
     name = f"{sockets.gethostname()}:{os.getpid()}"
 
     def new_supervisor() -> Supervisor:

@@ -35,6 +35,7 @@ python_package() {
 python_test() {
   need postgresql iproute2
   python_package
+  debian_image "$root/build/debian-image"
   cd "$root" || return
   # shellcheck disable=SC2016
   as_root "$root/tests/hosts/delegated.sh" unshare --net sh -c 'ip link set lo up && exec "$@"' sh \

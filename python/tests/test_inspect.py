@@ -1,7 +1,6 @@
 import asyncio
 import os
 import signal
-from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pytest
@@ -9,21 +8,11 @@ from inspect_ai.log import list_eval_logs, read_eval_log
 from inspect_ai.util import SandboxUserUnsupportedError
 from inspect_ai.util._sandbox import self_check
 
-from entomb.inspect import EntombConfig, EntombSandbox
+from entomb.inspect import EntombConfig
+from inspect_support import sample
 from support import ROOT, asynchronous, eventually
 
 CHECKS = {name: check for name, check in vars(self_check).items() if name.startswith("test_")}
-
-
-@asynccontextmanager
-async def sample(config=None):
-    await EntombSandbox.task_init("task", config)
-    try:
-        environments = await EntombSandbox.sample_init("task", config, {})
-        yield environments["default"]
-        await EntombSandbox.sample_cleanup("task", config, environments, False)
-    finally:
-        await EntombSandbox.task_cleanup("task", config, True)
 
 
 @asynchronous
@@ -99,7 +88,7 @@ from inspect_ai.dataset import Sample
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
 samples = [Sample("hi", setup="trap '' TERM; setsid sleep 999 & sleep 999") for _ in range(2)]
-eval(Task(samples, sandbox="entomb"), model="mockllm/model", display="none")
+eval(Task(samples, sandbox="entomb"), model="mockllm/model", display="none", max_subprocesses=2)
 """)
     evaluation = python("hang.py", env=os.environ | {"XDG_DATA_HOME": str(folder)})
     assert eventually(lambda: len(fence.named("sleep")) == 4)

@@ -2,12 +2,14 @@ import tomllib
 from pathlib import Path
 from typing import Self
 
+from inspect_ai.util import ComposeConfig, is_compose_yaml, is_dockerfile
 from pydantic import BaseModel
 
 from .. import Network, Request
+from .._request import absolute_image
 
-# A sample may wait long for its model. On a server it is the policy that says how long a sandbox may last.
-_PRIVATE_LIMITS = {"wall": "7d", "idle": "7d"}
+# Inspect takes the first of these that lies beside a task. Docker's are here so that they are refused, not overlooked.
+CONFIG_FILES = ["entomb.toml", "compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
 
 
 class EntombConfig(BaseModel, frozen=True, extra="forbid"):
@@ -30,15 +32,31 @@ class EntombConfig(BaseModel, frozen=True, extra="forbid"):
     @classmethod
     def of(cls, config: BaseModel | str | None) -> Self:
         """From what a task gives: nothing, one of these, or the name of a TOML file."""
+        if isinstance(config, ComposeConfig) or is_compose_yaml(config) or is_dockerfile(config):
+            source = config if isinstance(config, str) else "a ComposeConfig"
+            raise ValueError(
+                f"the task's environment comes from {source}, and Entomb builds no Dockerfile and reads no compose "
+                "file; build the image yourself, and name it as `image` in an entomb.toml beside the task"
+            )
         if not isinstance(config, str):
             return cls() if config is None else cls.model_validate(config)
         try:
-            return cls.model_validate(tomllib.loads(Path(config).read_text(encoding="utf-8-sig")))
+            written = cls.model_validate(tomllib.loads(Path(config).read_text(encoding="utf-8-sig")))
         except ValueError as error:
             raise ValueError(f"{config}: {error}") from None
+        return written._with_paths_from(Path(config).absolute().parent)
+
+    def _with_paths_from(self, folder: Path) -> Self:
+        paths = {
+            "image": self.image and absolute_image(self.image, str(folder)),
+            "mounts": tuple(mount and str(folder / mount) for mount in self.mounts),
+            "socket": self.socket and str(folder / self.socket),
+        }
+        return self.model_copy(update=paths)
 
     def request(self) -> dict[str, object]:
-        request = Request(
+        """Without the limits."""
+        return Request(
             image=self.image,
             user=self.user,
             cwd=self.cwd,
@@ -46,5 +64,4 @@ class EntombConfig(BaseModel, frozen=True, extra="forbid"):
             mounts=self.mounts,
             network=Network(self.allow) if self.allow else None,
             principal=self.principal,
-        )
-        return request.to_json() | {"limits": self.limits if self.socket else _PRIVATE_LIMITS | self.limits}
+        ).to_json()

@@ -1,7 +1,6 @@
 import posixpath
 import shlex
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, Literal, overload
 
@@ -15,19 +14,26 @@ from inspect_ai.util import (
     SandboxEnvironmentLimits,
     SandboxUnavailableError,
     SandboxUserUnsupportedError,
+    concurrency,
     sandboxenv,
 )
+from inspect_ai.util._subprocess import max_subprocesses_context_var
 
-from .. import Chunk, EntombError, Limits, Output, Request, Sandbox, SupervisorError
+from .. import Chunk, EntombError, Job, Limits, Output, Request, Result, Sandbox, SupervisorError
 from .._following import OnOutput
-from ._config import EntombConfig
+from ._config import CONFIG_FILES, EntombConfig
 from ._outcomes import check_file_command, exec_result
+from ._pool import Pool
 from ._supervisors import supervisors
+from ._tails import Tails
 
 _MOST_INLINE_BYTES = 1 << 20
 # Inspect expects a file to be opened as a program opens it: through links, within its mode, and from the working
 # folder. `put` and `get` replace and copy instead, so these are commands.
-_READ = 'exec cat -- "$1"'
+_READ = """
+if [ -e "$1" ] && [ ! -f "$1" ] && [ ! -d "$1" ]; then echo "not a regular file: Invalid argument" >&2; exit 1; fi
+exec cat -- "$1"
+"""
 _WRITE = '[ -d "$2" ] || mkdir -p -- "$2" && exec tee -- "$1" >/dev/null'
 _PLAIN_ENVIRONMENT = {"PATH": "/usr/bin:/bin", "LC_ALL": "C"}
 _FILE_SECONDS = 120  # The file may be a FIFO.
@@ -35,16 +41,16 @@ _FILE_SECONDS = 120  # The file may be a FIFO.
 
 @sandboxenv(name="entomb")
 class EntombSandbox(SandboxEnvironment):
-    def __init__(self, box: Sandbox, config: EntombConfig) -> None:
+    def __init__(self, box: Sandbox, config: EntombConfig, pool: Pool) -> None:
         super().__init__()
         self.box = box
         self._config = config
-        self._may_raise_output = "output" not in config.limits
+        self._pool = pool
         self._users = ("root", "0") if config.user in ("root", "0") else ("job", "1000")
 
     @classmethod
     def config_files(cls) -> list[str]:
-        return ["entomb.toml"]
+        return list(CONFIG_FILES)
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> EntombConfig:
@@ -64,8 +70,8 @@ class EntombSandbox(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
         settings = EntombConfig.of(config)
-        box = await supervisors()[settings.socket].open(settings.request(), labels={"task": task_name[:200]})
-        return {"default": cls(box, settings)}
+        pool = supervisors()[settings.socket]
+        return {"default": cls(await pool.open(settings, task_name), settings, pool)}
 
     @classmethod
     async def sample_cleanup(
@@ -78,7 +84,8 @@ class EntombSandbox(SandboxEnvironment):
         # A sandbox does not outlive its supervisor, so the death of that leaves nothing to do.
         with anyio.CancelScope(shield=True), suppress(SupervisorError):
             for environment in environments.values():
-                await environment.as_type(cls).box.close()
+                own = environment.as_type(cls)
+                await own._pool.close(own.box)
 
     def default_polling_interval(self) -> float:
         return 0.2
@@ -87,8 +94,9 @@ class EntombSandbox(SandboxEnvironment):
         socket, principal = self._config.socket, self._config.principal
         if socket is None:
             raise NotImplementedError("only a sandbox on a server can be entered")
+        self._check_user(user)
         words = ["entomb", "exec", "--socket", socket, *(["--as", principal] if principal else []), self.box.id]
-        return SandboxConnection(type="entomb", command=shlex.join([*words, "-it", "--", "bash"]))
+        return SandboxConnection(type="entomb", command=shlex.join([*words, "-it", "--", "bash", "-l"]))
 
     async def exec(
         self,
@@ -101,22 +109,20 @@ class EntombSandbox(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
+        self._check_user(user)
         if cwd and not posixpath.isabs(cwd):
-            here = await self._run(Request(["/bin/sh", "-c", "pwd"]), user)
+            here = exec_result(await self._run(Request(["/bin/sh", "-c", "pwd"])), None)
             cwd = posixpath.join(here.stdout.removesuffix("\n"), cwd)
         request = Request(cmd, stdin=_as_stdin(input), cwd=cwd or None, env=env, limits=Limits(wall=timeout or None))
-        if self._may_raise_output:
-            limits = Limits(wall=timeout or None, output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE)
-            try:
-                return await self._run(replace(request, limits=limits), user)
-            except SandboxUnavailableError as error:
-                if "limits.output" not in str(error):
-                    raise
-                self._may_raise_output = False  # A server's policy allows less.
-        return await self._run(request, user)
+        async with _subprocess_slot() if concurrency else nullcontext():
+            if "output" in self._config.limits:
+                return exec_result(await self._run(request), timeout)
+            tails = Tails(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE)
+            return exec_result(tails.put_into(await self._run(request, tails.take)), timeout)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
-        check_file_command(await self._run(_file_command(_WRITE, file, contents), user), file)
+        self._check_user(user)
+        check_file_command(exec_result(await self._run(_file_command(_WRITE, file, contents)), _FILE_SECONDS), file)
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -135,19 +141,42 @@ class EntombSandbox(SandboxEnvironment):
             if len(data) > most:
                 raise OutputLimitExceededError(most_text, truncated_output=None)
 
-        check_file_command(await self._run(_file_command(_READ, file), user, take), file)
+        self._check_user(user)
+        result = await self._run(_file_command(_READ, file), take)
+        # What the result dropped of stdout was streamed all the same.
+        check_file_command(exec_result(replace(result, stdout=Output()), _FILE_SECONDS), file)
         return data.decode() if text else bytes(data)
 
-    async def _run(self, request: Request, user: str | None, on_output: OnOutput | None = None) -> ExecResult[str]:
-        if user is not None and user not in self._users:
+    def _check_user(self, user: str | None) -> None:
+        """Docker takes USER or USER:GROUP, by name or by number."""
+        if user and not set(user.split(":", 1)).issubset(self._users):
             raise SandboxUserUnsupportedError(f"this sandbox's only user is {self._users[0]!r}, not {user!r}")
+
+    async def _run(self, request: Request, on_output: OnOutput | None = None) -> Result:
         try:
-            result = await self.box.run(request, on_output=on_output)
+            result = await self._pool.run(self.box, request, on_output)
+            if result.verdict in ("refused", "cancelled"):
+                await self._check_for_expiry()
         except EntombError as error:
             raise SandboxUnavailableError(error.message) from None
-        if on_output:
-            result = replace(result, stdout=Output())  # Nothing is missing from what was streamed.
-        return exec_result(result)
+        return result
+
+    async def _check_for_expiry(self) -> None:
+        """Inspect would show the model that its sandbox is gone, and score that. This fails the sample instead."""
+        ending = (await self._pool.supervisor.observe(Job(self.box.id, principal=self._config.principal))).result
+        if ending and ending.verdict == "wall_limit":
+            limit = "idle" if "idle" in ending.limits_hit else "wall"
+            if limit not in self._config.limits:
+                raise RuntimeError(
+                    f"the sample's sandbox reached its `{limit}` limit, which the task did not set; "
+                    f"raise limits.{limit}, and on a server the policy's max.{limit}"
+                )
+
+
+def _subprocess_slot() -> AbstractAsyncContextManager[object]:
+    """One of `--max-subprocesses`, so that commands do not time out for want of a core. Inspect has no public name
+    for that number, or for the slots that its own providers take."""
+    return concurrency("subprocesses", max_subprocesses_context_var.get(), resizable=True)
 
 
 def _file_command(script: str, file: str, contents: str | bytes | None = None) -> Request:
@@ -155,15 +184,13 @@ def _file_command(script: str, file: str, contents: str | bytes | None = None) -
     return Request(
         ["/bin/sh", "-c", script, "sh", path, posixpath.dirname(path)],
         stdin=_as_stdin(contents),
+        cwd="/" if posixpath.isabs(path) else None,  # The model may have deleted the working folder.
         env=_PLAIN_ENVIRONMENT,
         limits=Limits(wall=_FILE_SECONDS, output="16K", on_output_limit="truncate"),
     )
 
 
-def _as_stdin(given: str | bytes | None) -> bytes | AsyncIterator[bytes] | None:
+def _as_stdin(given: str | bytes | None) -> bytes | list[bytes] | None:
+    """A list is streamed."""
     data = given.encode() if isinstance(given, str) else given
-    return data if data is None or len(data) <= _MOST_INLINE_BYTES else _streamed(data)
-
-
-async def _streamed(data: bytes) -> AsyncIterator[bytes]:
-    yield data
+    return data if data is None or len(data) <= _MOST_INLINE_BYTES else [data]

@@ -14,15 +14,18 @@ _KILLED = 128 + signal.SIGKILL
 _STATUS_OF_ERRORS = {"not_found": 127, "cwd_failed": 1, "invalid_request": 1}
 
 
-def exec_result(result: Result) -> ExecResult[str]:
+def exec_result(result: Result, timeout: int | None) -> ExecResult[str]:
     out, err = result.stdout.text, result.stderr.text
     if result.verdict == "wall_limit":
-        raise SandboxTimeoutError("the command timed out", truncated_output=out + err, reason="command")
+        message = f"Command timed out after {timeout} seconds" if timeout else "Command timed out"
+        raise SandboxTimeoutError(message, truncated_output=out + err or None, reason="command")
     if result.stdout.dropped or result.stderr.dropped:
         kept = max(len(result.stdout.data), len(result.stderr.data))
         raise OutputLimitExceededError(f"{kept / (1 << 20):g} MiB", truncated_output=out + err)
-    if result.verdict in ("memory_limit", "cpu_limit"):
+    if result.verdict in ("memory_limit", "cpu_limit", "output_limit"):
         return ExecResult(False, _KILLED, out, f"{err}Killed: it passed its {result.verdict.replace('_', ' ')}\n")
+    if result.signal == "SIGKILL" and "memory" in result.limits_hit:
+        return ExecResult(False, _KILLED, out, f"{err}Killed: it passed its memory limit\n")
     if result.exit_code is not None:
         return ExecResult(result.exit_code == 0, result.exit_code, out, err)
     if result.verdict == "signaled" and result.signal:

@@ -5,20 +5,22 @@ from collections import Counter
 from weakref import WeakKeyDictionary
 
 from .. import Supervisor
+from ._pool import Pool
 
 
 class Supervisors:
     """A `socket` of None stands for the private one."""
 
     def __init__(self) -> None:
-        self._open: dict[str | None, Supervisor] = {}
+        self._open: dict[str | None, Pool] = {}
         self._tasks: Counter[str | None] = Counter()
         self._changing = asyncio.Lock()
 
     async def join(self, socket: str | None) -> None:
         async with self._changing:
             if socket not in self._open:
-                self._open[socket] = await (Supervisor() if socket is None else Supervisor.connect(socket)).__aenter__()
+                supervisor = Supervisor() if socket is None else Supervisor.connect(socket)
+                self._open[socket] = Pool(await supervisor.__aenter__())
             self._tasks[socket] += 1
 
     async def leave(self, socket: str | None) -> None:
@@ -26,9 +28,9 @@ class Supervisors:
         async with self._changing:
             self._tasks -= Counter([socket])
             if socket in self._open and socket not in self._tasks:
-                await self._open.pop(socket).__aexit__()
+                await self._open.pop(socket).supervisor.__aexit__()
 
-    def __getitem__(self, socket: str | None) -> Supervisor:
+    def __getitem__(self, socket: str | None) -> Pool:
         return self._open[socket]
 
 

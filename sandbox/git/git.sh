@@ -29,19 +29,38 @@ view() {
   mkdir -p "$view/objects/info"
   ln -s "$common"/{refs,packed-refs,reftable,shallow} "$view"
   printf '%s\n' "$common/objects" "$ALTERNATES" >"$view/objects/info/alternates"
-  echo "$(<"$own/HEAD")" >"$view/HEAD"
+  echo "$(<"$common/HEAD")" >"$view/HEAD"
   printf '[core]\nrepositoryFormatVersion = 1\n[extensions]\nobjectFormat = %s\n%s\n' "$format" "$storage" >"$view/config"
   git_dir=$view
-  [[ $storage ]] || return 0
-  git --git-dir="$view" rev-parse 2>/dev/null ||
+  [[ -z $storage ]] || git --git-dir="$view" rev-parse 2>/dev/null ||
     fail "it keeps its refs in a reftable, which takes git 2.45 or newer under /usr; jobs see $(git --version)"
   [[ $own != "$common" ]] || return 0
-  # A linked work tree has its HEAD in a reftable of its own, and its HEAD file is only a placeholder.
-  git_dir=$view/worktrees/own
-  mkdir -p "$git_dir"
+  # A linked work tree has a HEAD and some refs of its own.
+  git_dir=$view-own
+  mkdir "$git_dir"
   ln -s "$own"/{refs,reftable} "$git_dir"
-  cp "$view/HEAD" "$git_dir"
-  echo ../.. >"$git_dir/commondir"
+  echo "$(<"$own/HEAD")" >"$git_dir/HEAD"
+  echo "$view" >"$git_dir/commondir"
+}
+
+# link_logs_and_marks FROM TO: the reflogs, and refs such as FETCH_HEAD and ORIG_HEAD.
+link_logs_and_marks() {
+  local file files=("$1/logs" "$1/worktrees")
+  for file in "$1"/[[:upper:]]*; do [[ $file == */HEAD ]] || files+=("$file"); done
+  ln -s "${files[@]}" "$2"
+}
+
+# @{upstream} and @{push} depend on these settings, which hold only names. The view takes no other.
+take_tracking_settings() {
+  local entry count=0 file
+  for file in "$COMMON/config" "$OWN/config.worktree"; do
+    while IFS= read -r -d '' entry; do
+      [[ $entry == *$'\n'* ]] || entry+=$'\ntrue'
+      export "GIT_CONFIG_KEY_$count=${entry%%$'\n'*}" "GIT_CONFIG_VALUE_$count=${entry#*$'\n'}"
+      export GIT_CONFIG_COUNT=$((++count))
+    done < <(git config --file "$file" --null --get-regexp \
+      '^(branch\..*\.(remote|pushremote|merge)|remote\..*\.(fetch|push|mirror)|remote\.pushdefault|push\.default)$')
+  done
 }
 
 # A partial clone has left some objects on its server. lacks_objects VIEW REV_LIST_ARGUMENT...
@@ -126,11 +145,18 @@ resolve() {
 }
 
 resolve_locally() {
-  local ref=$1 commit branch=''
-view /tmp/view "$COMMON" "$OWN"
+  local ref=$1 object=$1 commit branch=''
+  view /tmp/view "$COMMON" "$OWN"
   export GIT_DIR=$git_dir
-  commit=$(git rev-parse --quiet --verify --end-of-options "$ref^{commit}") ||
-    fail "it has no branch, tag or commit '$ref'"
+  if [[ $ref != HEAD ]] && ! is_commit_id "$ref"; then
+    link_logs_and_marks "$COMMON" /tmp/view
+    [[ $OWN == "$COMMON" ]] || link_logs_and_marks "$OWN" "$git_dir"
+  fi
+  [[ $ref != *@\{* ]] || take_tracking_settings
+  # A search of the messages would take the suffix for a part of its pattern.
+  [[ $ref != :/* ]] || object=$(git rev-parse --quiet --verify "$ref") || true
+  commit=$(git rev-parse --quiet --verify --end-of-options "$object^{commit}") || true
+  is_commit_id "$commit" || fail "it has no branch, tag or commit '$ref'"
   [[ $commit == "$ref" ]] || branch=$(git rev-parse --quiet --verify --symbolic-full-name --end-of-options "$ref") || true
   [[ $branch == refs/heads/* ]] || branch=
   printf 'commit %s\nwanted %s\nbranch %s\n' "$commit" "$commit" "$branch"

@@ -32,6 +32,7 @@ class Locator {
       return make_error(ErrorCode::repo_failed,
                         "{} is not the top folder of a git repository; --input copies any folder", quote(path));
     }
+    ENTOMB_TRY(check_parts_belong_together(top));
     ENTOMB_TRY(add_alternates(source_.common + "/objects"));
     return std::move(source_);
   }
@@ -47,8 +48,43 @@ class Locator {
     return path_of(folder);
   }
 
-  // Empty unless it is a small regular file.
+  // A folder that came in an archive can point at any repository on the host. But it cannot make that one point back.
+  [[nodiscard]] Result<> check_parts_belong_together(const std::string& top) const {
+    const auto& [common, own, tree, alternates] = source_;
+    const bool has_own = is_within(own, top) || work_tree_named_by(own) == top;
+    const bool has_common = common == own || is_within(common, top) || is_within(own, common + "/worktrees");
+    if (has_own && has_common) return success();
+    return make_error(ErrorCode::repo_failed, "{} points at the repository {}, which does not know it as a work tree",
+                      quote(top), quote(has_own ? common : own))
+        .with_fix("if you mean that repository, give its path; after moving a work tree, run: git worktree repair");
+  }
+
+  // A linked work tree's git folder names it in the file gitdir, and a submodule's in core.worktree. Empty if neither.
+  [[nodiscard]] std::string work_tree_named_by(const std::string& own) const {
+    std::string named = std::filesystem::path(trim(small_file(own + "/gitdir"))).parent_path();
+    for (const std::string& line :
+         split(small_file(own + "/config") + "\n" + small_file(own + "/config.worktree"), '\n')) {
+      constexpr std::string_view setting = "worktree = ";
+      if (named.empty() && trim(line).starts_with(setting)) named = unquoted(trim(line).substr(setting.size()));
+    }
+    const auto folder = resolve(own, named);
+    return folder && !named.empty() ? folder.value() : "";
+  }
+
+  // A value as git writes it into a config.
+  static std::string unquoted(std::string_view value) {
+    std::string text;
+    for (size_t i = 0; i < value.size(); ++i) {
+      if (value[i] == '"') continue;
+      if (value[i] == '\\' && i + 1 < value.size()) ++i;
+      text += value[i];
+    }
+    return text;
+  }
+
+  // Empty unless it is a small regular file. Errors quote what it holds, so it may not be a link to another.
   [[nodiscard]] std::string small_file(const std::string& path) const {
+    if (struct stat status{}; ::lstat(path.c_str(), &status) < 0 || !S_ISREG(status.st_mode)) return {};
     const auto file = access_.open(HostAccess::Use::repo, path, O_RDONLY | O_NONBLOCK);
     if (!file) return {};
     auto text = read_all(file.value().get(), path, 65536);
@@ -61,6 +97,9 @@ class Locator {
       if (source_.alternates.size() == most_alternates)
         return make_error(ErrorCode::repo_failed, "it has too many alternates");
       ENTOMB_LET(const std::string alternate, resolve(objects, line));
+      // Objects alone give nothing to one who lacks their ids. Any other folder could hold a repository's refs.
+      if (!alternate.ends_with("/objects") || !exists(alternate + "/pack"))
+        return make_error(ErrorCode::repo_failed, "its alternate {} is no folder of git objects", quote(alternate));
       source_.alternates.push_back(alternate);
       ENTOMB_TRY(add_alternates(alternate));
     }

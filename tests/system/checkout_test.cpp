@@ -66,6 +66,42 @@ TEST_P(Repositories, TakesEveryKindOfLocalRepository) {
   EXPECT_EQ(job("git branch --show-current", {"--repo", "linked"}).out(), "other\n");
 }
 
+TEST_P(Repositories, RefIsReadAsGitReadsIt) {
+  shell(R"(git clone -q src clone; cd clone; git remote add fork ../src; git fetch -q fork main:refs/remotes/fork/base
+           git update-ref refs/remotes/fork/main v1^{}; git config push.default current; git config remote.pushDefault fork
+           git commit -qm gone --allow-empty; git reset -q --hard @~; git commit -qm ahead --allow-empty
+           git checkout -q other; git checkout -q main; git fetch -q origin other
+           git worktree add -q -b side --track ../linked origin/other; cd ../linked
+           git commit -qm side --allow-empty; git fetch -q origin main; git update-ref refs/worktree/mark v1^{})");
+  const std::pair<std::string, Words> refs[] = {
+      {"clone",
+       {"FETCH_HEAD", "ORIG_HEAD", "@{u}", "other@{upstream}~", "@{push}", "@{-1}", "HEAD@{4}", "main@{1}", "@",
+        ":/^two", "worktrees/linked/HEAD"}},
+      {"linked", {"FETCH_HEAD", "@{u}", "HEAD@{1}", "main-worktree/HEAD", "refs/worktree/mark"}}};
+  for (const auto& [repo, names] : refs) {
+    for (const std::string& ref : names) {
+      const Document result = job("git rev-parse HEAD", {"--repo", repo, "--ref", ref});
+      EXPECT_EQ(result.out(), shell("git -C " + repo + " rev-parse '" + ref + "'")) << repo << " " << ref << result;
+    }
+  }
+  EXPECT_EQ(job("git branch --show-current", {"--repo", "clone", "--ref", "@{-1}"}).out(), "other\n");
+  for (const char* ref : {"@{u}", "MERGE_HEAD", "^main", ":/nothing", "HEAD@{99}"})
+    EXPECT_THAT(job("true", {"--repo", "src", "--ref", ref}).message(), HasSubstr("no branch, tag or commit")) << ref;
+}
+
+TEST_P(Repositories, FolderCannotPointAtAnotherRepository) {
+  shell(R"(mkdir file link; echo 'gitdir: ../src/.git' >file/.git; ln -s ../src/.git link/.git
+           git init -q common; echo ../../src/.git >common/.git/commondir
+           git init -q alternate; cd alternate/.git; printf '%s\n' ~/src ~/src/.git/objects >objects/info/alternates
+           rm -r refs; ln -s ../../src/.git/refs refs)");
+  for (const std::string repo : {"file", "link", "common", "alternate"}) {
+    EXPECT_EQ(shell("git -C " + repo + " show HEAD:dir/f"), "two\n") << "git itself follows " << repo;
+    EXPECT_EQ(job("cat dir/f", {"--repo", repo}).ending(), "start_failed repo_failed") << repo;
+  }
+  shell("git init -q app; git -C app submodule add -q ../src 'my #1'");
+  EXPECT_EQ(job("cat dir/f", {"--repo", "app/my #1"}).out(), "two\n");
+}
+
 TEST_P(Repositories, NothingOfTheSourcesConfigRunsOrArrives) {
   // Each of these would fail the checkout, or change what it gives, if it ran.
   shell(R"(cd src; git remote add origin https://user:hunter2@localhost/x; echo '* filter=evil' >.git/info/attributes
@@ -74,7 +110,7 @@ TEST_P(Repositories, NothingOfTheSourcesConfigRunsOrArrives) {
   const Document result =
       job(R"(cat dir/f; git remote; git for-each-ref --format='%(refname)'; grep -rlE 'hunter2|RAN|/source' .
       git cat-file --batch-all-objects --batch | grep -ac secret)",
-          {"--repo", "src"});
+          {"--repo", "src", "--ref", "@{-2}"});
   EXPECT_EQ(result.out(), "two\nrefs/heads/main\nrefs/tags/v1\n0\n") << result;
 }
 

@@ -11,6 +11,12 @@ constexpr char escape_key = '\x1d';  // Ctrl-]
 // What is typed or pasted while this much waits for the job is dropped.
 constexpr size_t most_unread_keys = size_t{16} << 20;
 
+bool stdout_is_stdins_terminal() {
+  unsigned in = 0;
+  unsigned out = 0;
+  return ::ioctl(STDIN_FILENO, TIOCGDEV, &in) == 0 && ::ioctl(STDOUT_FILENO, TIOCGDEV, &out) == 0 && in == out;
+}
+
 }  // namespace
 
 std::optional<TerminalSize> own_terminal_size() {
@@ -32,6 +38,7 @@ Keyboard::Keyboard(Loop& loop, Fd pipe, std::function<void()> on_escape)
 Result<> Keyboard::start() {
   ENTOMB_LET(raw_mode_, RawMode::enter());
   ENTOMB_LET(continued_, Signals::watch(loop_, {SIGCONT}, [this](int) { raw_mode_->renew(); }));
+  hears_answers_ = stdout_is_stdins_terminal();
   read_more();
   return success();
 }
@@ -45,6 +52,7 @@ void Keyboard::read_more() {
 }
 
 void Keyboard::take(std::string keys) {
+  questions_.find_answers_in(keys);
   for (const char key : keys) {
     escapes_ = key == escape_key ? escapes_ + 1 : 0;
     if (escapes_ < 3) continue;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "cli/job/questions.hpp"
 #include "cli/job/raw_mode.hpp"
 #include "core/job/request.hpp"
 #include "ring/loop/reader.hpp"
@@ -22,6 +23,10 @@ class Keyboard {
   // Makes the terminal raw, until this is destroyed.
   Result<> start();
 
+  // Whether the job may put one more question to the terminal on stdout.
+  bool may_ask() { return hears_answers_ && questions_.ask(); }
+  [[nodiscard]] bool awaits_answers() const { return !questions_.are_answered(); }
+
  private:
   void read_more();
   void take(std::string keys);
@@ -33,6 +38,8 @@ class Keyboard {
   std::unique_ptr<Signals> continued_;
   Reader reader_;
   Writer writer_;
+  Questions questions_;
+  bool hears_answers_ = false;
   int escapes_ = 0;
 };
 

@@ -15,7 +15,7 @@ class LiveOutput {
       : console_(console), stream_(stream), limit_(limit) {}
 
   // For what a job's own terminal shows.
-  void allow_drawing() { filter_ = ScreenFilter(); }
+  void allow_drawing(std::function<bool()> may_ask) { filter_ = ScreenFilter(std::move(may_ask)); }
   void add(std::string_view bytes);
   void note_gap(uint64_t dropped);
   // Shows what `output` keeps if nothing came live, as when the job had already ended. `will_say`: a line of Entomb's

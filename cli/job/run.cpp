@@ -37,9 +37,11 @@ class Run {
   Result<int> run(const TypedRequest& given, const Result<>& read) {
     limits_ = given.request.limits;
     for (const Stream stream : streams) live_.emplace_back(console_, stream, limits_.output);
-    if (given.request.terminal) live_[0].allow_drawing();
+    if (given.request.terminal)
+      live_[0].allow_drawing([this] { return keyboard_ && !result_ && !abandoned_ && keyboard_->may_ask(); });
     if (const auto started = read ? start(given) : read; !started) result_ = refusal(given.request, started.error());
     loop_.run_until([this] { return abandoned_ || result_; });
+    if (keyboard_) take_last_answers();
     keyboard_.reset();
     if (!result_) return abandon();
     const int status = report(given.request, *result_);
@@ -94,6 +96,15 @@ class Run {
   void interrupt() {
     abandoned_ = std::exchange(interrupted_, true) || result_;
     executor_->cancel_all();
+  }
+
+  // They would otherwise be typed into the user's shell. The terminal answers only once it has shown all before the
+  // question, and one that does not know a question never does.
+  void take_last_answers() {
+    loop_.run_until([this] { return !keyboard_->awaits_answers() || abandoned_ || console_.flushed(); });
+    bool is_late = false;
+    const Pending patience = loop_.after(std::chrono::seconds(2), [&] { is_late = true; });
+    loop_.run_until([&] { return is_late || !keyboard_->awaits_answers(); });
   }
 
   // It waits only for what puts a terminal back.

@@ -24,6 +24,8 @@ constexpr std::string_view drawing_letters = "@ABCDEFGHIJKLMPSXZ`abdefgmrsu";
 constexpr std::string_view passing_modes[] = {"1",    "5",    "7",    "12",   "25",   "1000", "1002",
                                               "1003", "1004", "1006", "1048", "2004", "2026"};
 constexpr std::string_view alternate_screens[] = {"47", "1047", "1049"};
+// The terminal's kind and version, its status, and the cursor's place.
+constexpr std::string_view passing_questions[] = {"c", "0c", ">c", ">0c", "5n", "6n"};
 
 bool is_made_of(std::string_view text, std::string_view characters) {
   return text.find_first_not_of(characters) == std::string_view::npos;
@@ -37,8 +39,6 @@ bool is_harmless_control(std::string_view parameters, char letter) {
     case 'h':  // Insert mode.
     case 'l':
       return parameters == "4";
-    case 'c':  // Asks what the terminal is. The answer is always the same, and some shells wait for it.
-      return parameters.empty() || parameters == "0";
     case 'q':  // The cursor's shape.
       return parameters.size() == 2 && is_made_of(parameters.substr(0, 1), digits) && parameters[1] == ' ';
     default:
@@ -100,7 +100,9 @@ void ScreenFilter::take_in_control(char byte, std::string& shown) {
   state_ = State::text;
   if (parameters.size() > longest_parameters) return;
   if (parameters.starts_with('?') && (byte == 'h' || byte == 'l')) return pass_modes(parameters.substr(1), byte, shown);
-  if (is_harmless_control(parameters, byte)) pass(formatted("[{}{}", parameters, byte), shown);
+  const bool is_question = std::ranges::count(passing_questions, parameters + byte) > 0;
+  if (is_question ? may_ask_ && may_ask_() : is_harmless_control(parameters, byte))
+    pass(formatted("[{}{}", parameters, byte), shown);
 }
 
 void ScreenFilter::pass_modes(std::string_view list, char action, std::string& shown) {
@@ -120,7 +122,7 @@ std::string ScreenFilter::finish() {
   std::string rest = state_ == State::text ? printable(held_) : "";
   if (on_alternate_screen_) rest += "\x1b[?1049l";
   if (has_drawn_) rest += mode_reset;
-  *this = {};
+  *this = ScreenFilter(std::move(may_ask_));
   return rest;
 }
 

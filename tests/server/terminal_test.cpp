@@ -105,14 +105,38 @@ TEST_P(Terminals, VimLessAndPythonWork) {
 
 TEST_P(Terminals, JobCannotWriteTheClipboardOrType) {
   sit_down();
-  write("probe", R"(stty -icanon -echo; printf '\e]52;c;aGk=\a\e[6n\e[c'; read -d c typed; stty sane
+  write("probe", R"(stty -icanon -echo; printf '\e]52;c;aGk=\a\e[18t\e[c'; read -d c typed; stty sane
                     echo "typed:${typed//$'\e'}")");
   enter("bash probe");
-  expect("R[?");
+  expect("t[?");
   EXPECT_EQ(tmux("show-buffer \\; delete-buffer"), "hi");
   enter("./entomb run -it --input probe -- bash probe");
   expect("typed:[?");
   EXPECT_EQ(tmux("list-buffers"), "");
+}
+
+TEST_P(Terminals, ProgramHearsWhereTheCursorIs) {
+  serve();
+  sit_down();
+  write("probe", R"(stty -icanon -echo; printf '\e[7;9H\e[5n\e[6n'; read -d R typed; echo "$1:${typed//$'\e'}")");
+  for (const std::string way : {"--state=own", "--socket=sock"}) {
+    enter("clear; ./entomb run " + way + " -it --input probe -- bash probe " + way);
+    expect(way + ":[0n[7;9");
+  }
+}
+
+TEST_P(Terminals, NoAnswerIsLeftForTheUsersShell) {
+  sit_down();
+  write("ask", R"(printf '\e[6n\e[c%.0s' {1..100})");
+  // The terminal answers in order, so what was left comes before the answer to this last question.
+  write("listen", R"(stty -icanon -echo; "$@"; printf '\e[5n'; read -d n typed; stty sane
+                     [[ $typed == $'\e[0' ]]; echo "left$?")");
+  enter("bash listen bash ask");
+  expect("left1");
+  for (const std::string flags : {"-it", "-t"}) {
+    enter("clear; bash listen ./entomb run " + flags + " --input ask -- bash ask; echo " + flags + "$?");
+    expect("left0\n" + flags + "0");
+  }
 }
 
 TEST_P(Terminals, UsersTerminalIsRestoredAfterTheKeysAndAfterAKill) {

@@ -28,7 +28,7 @@ TEST(ScreenFilter, WhatReachesBeyondTheScreenIsDroppedWhole) {
            "\x1bkname\x1b\\",              // A window's name.
            "\x1b_Gf=100;AAAA\x1b\\",       // Images, which can name the host's files.
            "\x1b[12;34$p\x1b[?99$p",       // Reports that repeat a number.
-           "\x1b[6n\x05\x1bZ",             // The cursor's place, and answerback.
+           "\x1b[6n\x1b[c\x05\x1bZ",       // Questions whose answers nobody would read, and answerback.
            "\x1b[>4;2m\x1b[>1u",           // Other codes for keys, which would hide Ctrl-].
            "\x1b[5i\x1b[8;1;1t\x1b%@",     // The printer, the window, the encoding.
            "\x1b[1;1;1;1;1T\x1b[?1001h",   // Tracking that waits for an answer.
@@ -38,6 +38,14 @@ TEST(ScreenFilter, WhatReachesBeyondTheScreenIsDroppedWhole) {
   }
   EXPECT_EQ(ScreenFilter().filter("\x1b[?1001;25h\x1b[" + std::string(9999, '1') + "m"), "\x1b[?25h");
   EXPECT_EQ(ScreenFilter().filter("\xc2\x9d\x9b"), R"(\xc2\x9d\x9b)");
+}
+
+TEST(ScreenFilter, QuestionsWithNumbersForAnswersPassWhileTheyAreAllowed) {
+  int allowed = 4;
+  ScreenFilter filter([&] { return allowed-- > 0; });
+  EXPECT_EQ(filter.filter("\x1b[21t\x1b]52;c;?\a\x1b[>q\x1b[?99$p\x1b[?62n\x1b[1;1;1;1;9;9*y\x05"), "");
+  (void)filter.finish();
+  EXPECT_EQ(filter.filter("\x1b[6n\x1b[5n\x1b[c\x1b[>c\x1b[6n"), "\x1b[6n\x1b[5n\x1b[c\x1b[>c");
 }
 
 TEST(ScreenFilter, FinishingUndoesOnlyWhatWasDone) {

@@ -15,7 +15,8 @@ using Utf8 = boost::locale::utf::utf_traits<char>;
 bool is_safe_to_print(char32_t c) {
   const bool control = c < 0x20 || (c >= 0x7f && c < 0xa0);
   const bool reorders = (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
-  return c <= 0x10ffff && !control && !reorders;
+  const bool breaks_xml = c == 0xfffe || c == 0xffff;
+  return c <= 0x10ffff && !control && !reorders && !breaks_xml;
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {

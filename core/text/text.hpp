@@ -12,7 +12,8 @@ bool is_utf8(std::string_view bytes);
 // How many bytes at the end begin a UTF-8 character without completing it.
 size_t unfinished_character(std::string_view bytes);
 
-// For terminals and messages: control characters, direction overrides and invalid bytes become \xNN.
+// For terminals and messages: control characters, direction overrides and invalid bytes become \xNN. So does
+// all else that XML forbids.
 std::string printable(std::string_view bytes);
 
 // printable(), in single quotes, and shortened if very long.

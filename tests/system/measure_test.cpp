@@ -1,4 +1,5 @@
 #include "core/base/statistics.hpp"
+#include "core/text/text.hpp"
 #include "tests/support/system_test.hpp"
 
 namespace entomb::test {
@@ -73,6 +74,21 @@ TEST_P(Measure, CommandStaysTextInMarkdownAndSvg) {
 shapes = list(xml.parse('svg').iter())
 print([shape.text for shape in shapes if shape.text][-1], sum(shape.tag.endswith('circle') for shape in shapes)))"));
   EXPECT_EQ(parsed.out, "true '<b>&|[a](b)' 2\n") << parsed.err;
+}
+
+TEST_P(Measure, NameThatXmlForbidsIsSpelledOutInEveryExport) {
+  const std::string name = "a\xef\xbf\xbe\xef\xbf\xbf\xed\xa0\x80\x01\n]]>é";
+  const std::string shown = R"(a\xef\xbf\xbe\xef\xbf\xbf\xed\xa0\x80\x01\x0a]]>é)";
+  ASSERT_EQ(entomb({"measure", "-r", "1", "--command-name", name, "--export-svg", "svg", "--export-csv", "csv",
+                    "--export-markdown", "md", "--export-json", "json", "true"})
+                .status,
+            0);
+  const Finished parsed = outside(python(R"(import csv, json, re, xml.etree.ElementTree as xml
+print([shape.text for shape in xml.parse('svg').iter() if shape.text][-1])
+print(next(csv.DictReader(open('csv')))['command'])
+print(json.load(open('json'))['commands'][0]['name'])
+print(re.sub(r'\\(.)', r'\1', open('md').readlines()[2].split()[1])))"));
+  EXPECT_THAT(split(parsed.out, '\n'), ElementsAre(shown, shown, shown, shown)) << parsed.err;
 }
 
 TEST(Statistics, MedianSpreadAndRatio) {

@@ -58,9 +58,10 @@ class EmbeddedExecutor final : public Executor {
     Submission& submission = prepared.submission;
     last_id_ = submission.identity.id;
     if (prepared.request.key.empty()) return supervisor_->submit(std::move(submission), std::move(hooks));
-    const auto on_text = [request = std::move(prepared.request),
+    const auto on_text = [request = std::move(prepared.request), id = last_id_,
                           on_result = hooks.on_result](const Result<std::string>& text) {
       auto result = text ? parse_result(text.value()) : text.error();
+      if (result) result.value().from_records = result.value().id != id;
       on_result(result ? std::move(result.value()) : refusal(request, result.error()));
     };
     const auto on_end = [this, on_text](const Result<JobRecord>& job) {

@@ -37,21 +37,26 @@ class ServerExecutor final : public Executor {
         on_output(stream, bytes);
       };
     if (prepared.standard_input) stdin_.emplace(loop_, *client_, std::move(prepared.standard_input));
-    client_->on_accepted = [this](const Field& job) {
+    const auto is_new = std::make_shared<bool>(true);
+    const auto on_accepted = [this, is_new](const Field& job) {
+      job["new"].read(*is_new);
       address_ = {{"as", job["principal"] ? job["principal"].text() : ""}, {"id", job["id"].text()}};
       if (stdin_) stdin_->start(address_);
       if (size_) resize(*size_);
     };
     client_->send(
         sandbox_.empty() ? "run" : "exec", prepared.params,
-        [this, request = std::move(prepared.request), on_result = hooks.on_result](const Result<json::value>& answer) {
+        [this, is_new, request = std::move(prepared.request),
+         on_result = hooks.on_result](const Result<json::value>& answer) {
           auto result = answer ? read_result(answer.value()) : answer.error();
+          if (result) result.value().from_records = !*is_new;
           if (result && stdin_ && stdin_->error()) result.value().error = stdin_->error();
           if (result) return on_result(std::move(result.value()));
           JobResult failed = refusal(request, result.error());
           if (result.error().is(ErrorCode::connection_lost)) failed.verdict = Verdict::lost;
           on_result(std::move(failed));
-        });
+        },
+        on_accepted);
   }
 
   void cancel_all() override {
@@ -87,7 +92,7 @@ class ServerExecutor final : public Executor {
     if (!sandbox_.empty()) params["id"] = sandbox_;
     if (!given.retry.empty()) params["retry"] = json::array(given.retry.begin(), given.retry.end());
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
-    if (interactive || request.terminal) params["announce"] = true;
+    if (interactive || request.terminal || !request.key.empty()) params["announce"] = true;
     if (interactive) {
       params["interactive"] = true;
       document.erase("stdin");

@@ -7,11 +7,13 @@ namespace entomb::cli {
 
 void Tally::add(const JobResult& result, uint64_t line) {
   ++total_;
-  if (!result.key.empty() && result.ended_ns != 0 && result.ended_ns < start_ns_) ++from_records_;
+  if (result.from_records) ++from_records_;
   ++(result.succeeded() ? succeeded_ : failures_[result.verdict]);
   if (result.succeeded() || line > first_failed_line_) return;
   first_failed_line_ = line;
   first_error_ = result.error ? ": " + result.error->message : "";
+  if (const std::string_view verdict = name_of(result.verdict); result.from_records && can_be_retried(verdict))
+    first_error_ += formatted(" (from the records; --retry {} runs it again)", verdict);
 }
 
 std::string Tally::progress(size_t unfinished) const {

@@ -18,9 +18,8 @@ class Tally {
 
  private:
   Clock::time_point start_ = Clock::now();
-  int64_t start_ns_ = wall_time_ns();
   uint64_t total_ = 0;
-  uint64_t from_records_ = 0;  // Jobs whose keys had run before this batch began.
+  uint64_t from_records_ = 0;
   uint64_t succeeded_ = 0;
   std::map<Verdict, uint64_t> failures_;
   uint64_t first_failed_line_ = UINT64_MAX;

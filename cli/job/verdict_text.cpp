@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "core/base/format.hpp"
+#include "core/job/request_fields.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::cli {
@@ -75,7 +76,11 @@ std::optional<std::string> explain_verdict(const JobResult& result, const Limits
       return formatted("{}: {}", verdict, result.error.value_or(Error()).message);
   }
   for (const std::string& limit : result.limits_hit) {
-    if (limit != "output" && !result.succeeded()) return formatted("the job reached its --{} limit", limit);
+    // A cut in the output is noted where it falls. What no flag sets, such as "reclaim", has a warning of its own.
+    if (limit == "output" || result.succeeded()) continue;
+    for (const RequestField& field : request_fields()) {
+      if (field.path == "limits." + limit) return formatted("the job reached its {} limit", field.flag.name);
+    }
   }
   return std::nullopt;
 }
@@ -86,6 +91,11 @@ std::vector<std::string> explain(const JobResult& result, const Limits& limits, 
   constexpr size_t most_listed = 10;
   std::vector<std::string> lines;
   lines.reserve(result.warnings.size());
+  if (result.from_records) {
+    lines.push_back(
+        formatted("this result is from the records: the key {} names an earlier job, which was not run again",
+                  quote(result.key)));
+  }
   for (const std::string& warning : result.warnings) lines.push_back("warning: " + warning);
   for (const Skipped& file : std::span(result.skipped).first(std::min(result.skipped.size(), most_listed))) {
     lines.push_back(formatted("not collected: {} ({})", quote(file.path), file.reason));

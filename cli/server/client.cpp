@@ -1,5 +1,6 @@
 #include "cli/server/client.hpp"
 
+#include "cli/environment.hpp"
 #include "core/base/format.hpp"
 #include "core/text/fields.hpp"
 #include "core/text/text.hpp"
@@ -8,7 +9,7 @@
 namespace entomb::cli {
 
 bool uses_server(const Arguments& arguments) {
-  return arguments.has("--socket") || (!arguments.has("--state") && std::getenv("ENTOMB_SOCKET") != nullptr);
+  return arguments.has("--socket") || (!arguments.has("--state") && variable("ENTOMB_SOCKET"));
 }
 
 Result<Session> Session::open(const Arguments& arguments) {
@@ -19,8 +20,7 @@ Result<Session> Session::open(const Arguments& arguments) {
 }
 
 Result<std::unique_ptr<Client>> Client::connect(Loop& loop, const Arguments& arguments) {
-  const char* inherited = std::getenv("ENTOMB_SOCKET");
-  const std::string path = arguments.last("--socket").value_or(inherited != nullptr ? inherited : "");
+  const std::string path = arguments.last("--socket").value_or(variable("ENTOMB_SOCKET").value_or(""));
   if (path.empty())
     return make_error(ErrorCode::usage, "{} needs a server; pass --socket PATH, or set ENTOMB_SOCKET",
                       arguments.command);
@@ -54,9 +54,9 @@ Result<std::string> Client::encode(json::object params) const {
   return text;
 }
 
-void Client::send(std::string_view method, std::string_view params, Answer answer) {
+void Client::send(std::string_view method, std::string_view params, Answer answer, Accepted on_accepted) {
   if (broken_) return answer(*broken_);
-  calls_[++call_count_] = std::move(answer);
+  calls_[++call_count_] = {std::move(answer), std::move(on_accepted)};
   writer_.write(
       formatted("{{\"jsonrpc\":\"2.0\",\"id\":{},\"method\":\"{}\",\"params\":{}}}\n", call_count_, method, params));
 }
@@ -76,11 +76,16 @@ Result<json::value> Client::call(std::string_view method, json::object params) {
 
 void Client::fail_all(const Error& error) {
   if (!broken_) broken_ = error;
-  for (const auto& [id, answer] : std::exchange(calls_, {})) answer(*broken_);
+  for (const auto& [id, call] : std::exchange(calls_, {})) call.answer(*broken_);
 }
 
 void Client::take_notification(const std::string& method, const Field& params) const {
-  if (method == "accepted" && on_accepted) on_accepted(params);
+  if (method == "accepted") {
+    uint64_t id = 0;
+    params["call"].read(id);
+    if (const auto call = calls_.find(id); call != calls_.end() && call->second.on_accepted)
+      call->second.on_accepted(params);
+  }
   if (method == "file" && on_file) on_file(read_piece(params));
   if (method != "output" || !on_output) return;
   uint64_t dropped = 0;
@@ -99,8 +104,8 @@ void Client::receive(const std::string& line) {
   const Error error{root["error"]["data"]["code"].text(), root["error"]["message"].text()};
   const auto call = calls_.extract(id);
   if (!call) return fail_all(error);
-  if (!root["result"]) return call.mapped()(error);
-  call.mapped()(std::move(message.value().at("result")));
+  if (!root["result"]) return call.mapped().answer(error);
+  call.mapped().answer(std::move(message.value().at("result")));
 }
 
 Result<> Client::adopt(JobResult& result, const Destination& to) {

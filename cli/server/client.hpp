@@ -13,6 +13,7 @@ namespace entomb::cli {
 class Client {
  public:
   using Answer = std::function<void(Result<json::value>)>;
+  using Accepted = std::function<void(const Field& summary)>;
 
   // To --socket or $ENTOMB_SOCKET, acting for --as.
   static Result<std::unique_ptr<Client>> connect(Loop& loop, const Arguments& arguments);
@@ -20,7 +21,8 @@ class Client {
 
   // The params as JSON, ready for send(). Any thread may call this.
   [[nodiscard]] Result<std::string> encode(json::object params) const;
-  void send(std::string_view method, std::string_view params, Answer answer);
+  // If the params have `announce`, `on_accepted` gets the job's summary before the answer comes.
+  void send(std::string_view method, std::string_view params, Answer answer, Accepted on_accepted = {});
   // These turn the loop until they are done, so no callback may use them.
   Result<json::value> call(std::string_view method, json::object params = {});
   Result<> adopt(JobResult& result, const Destination& to);
@@ -28,10 +30,14 @@ class Client {
   void set_paused(bool paused) { lines_.set_paused(paused); }
 
   std::function<void(Stream, std::string_view bytes, uint64_t dropped_before)> on_output;
-  std::function<void(const Field& summary)> on_accepted;
   std::function<void(FilePiece)> on_file;
 
  private:
+  struct OpenCall {
+    Answer answer;
+    Accepted on_accepted;
+  };
+
   void receive(const std::string& line);
   void take_notification(const std::string& method, const Field& params) const;
   void fail_all(const Error& error);
@@ -41,7 +47,7 @@ class Client {
   std::string as_;
   Writer writer_;
   LineReader lines_;
-  std::map<uint64_t, Answer> calls_;
+  std::map<uint64_t, OpenCall> calls_;
   uint64_t call_count_ = 0;
   std::optional<Error> broken_;
 };

@@ -117,6 +117,8 @@ struct JobResult {
   // These two are set together. `ended_first` is "job" or "partner".
   std::shared_ptr<JobResult> partner;
   std::string ended_first;
+  // The request's key named an earlier job, and this is that job's result. The command line sets it; no record has it.
+  bool from_records = false;
 
   [[nodiscard]] bool succeeded() const { return verdict == Verdict::exited && exit_code == 0 && !error; }
   [[nodiscard]] bool hit(std::string_view limit) const;

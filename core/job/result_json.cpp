@@ -61,6 +61,7 @@ json::object outline_of(const JobResult& result) {
   object["version"] = 1;
   object["id"] = result.id;
   object["key"] = or_null(result.key);
+  if (result.from_records) object["from_records"] = true;
   object["principal"] = or_null(result.principal);
   object["labels"] = json::value_from(result.labels);
   object["request_digest"] = or_null(result.request_digest);

@@ -37,6 +37,31 @@ TEST_P(Retried, SummarySaysWhatDidNotRunAgain) {
   EXPECT_THAT(entomb(words).err, EndsWith(": 1 succeeded (1 from earlier records, not run again)\n"));
 }
 
+TEST_P(Retried, ResultFromTheRecordsSaysSoEvenIfTheJobNeverRan) {
+  serve();
+  for (const std::string way : {"--state=own", "--socket=sock"}) {
+    const std::string line = request_line("true", R"("key": "k", "inputs": [{"path": "late"}])");
+    const Words batch_words{"batch", way, write("lines", line)};
+    const Finished first = entomb(batch_words);
+    EXPECT_THAT(first.out + first.err, Not(HasSubstr("records")));
+    write("late", "");
+    const Finished again = entomb(batch_words);
+    EXPECT_EQ(Document(again.out)["/from_records"], "true") << way;
+    EXPECT_THAT(again.err, AllOf(HasSubstr("1 from earlier records"), HasSubstr("--retry ")));
+    std::filesystem::remove(path("late"));
+
+    const auto twins =
+        batch(request_line("true", R"("key": "twin")") + request_line("true", R"("key": "twin")"), {way});
+    EXPECT_EQ(std::ranges::count(twins, "true", [](const Document& twin) { return twin["/from_records"]; }), 1);
+
+    EXPECT_EQ(entomb(run_words("echo hi", {way, "--key", "run"})).err, "");
+    const Finished rerun = entomb(run_words("echo hi", {way, "--key", "run"}));
+    EXPECT_EQ(rerun.out, "hi\n");
+    EXPECT_THAT(rerun.err, HasSubstr("this result is from the records"));
+    EXPECT_EQ(job("echo hi", {way, "--key", "run"})["/from_records"], "true");
+  }
+}
+
 TEST_P(Retried, ThroughAServer) {
   serve();
   const std::string line = request_line("true", R"("key": "k", "mounts": [{"from": "late"}])");

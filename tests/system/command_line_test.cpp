@@ -135,6 +135,15 @@ TEST_P(CommandLine, InterruptedBatchPrintsEveryResultAndASummary) {
   EXPECT_THAT(finished.err, AllOf(StartsWith("entomb: 4 jobs in "), HasSubstr("1 succeeded, 3 cancelled")));
 }
 
+TEST_P(CommandLine, EmptyVariableCountsAsUnset) {
+  for (const std::string name : {"ENTOMB_SOCKET", "XDG_STATE_HOME", "SSL_CERT_FILE"}) {
+    const Finished finished =
+        start(run_words("touch f", {"--collect", "f"}), {.prepare = [&] { ::setenv(name.c_str(), "", 1); }}).finish();
+    EXPECT_EQ(finished.status, 0) << name << finished.err;
+  }
+  EXPECT_THAT(outside("ENTOMB_SOCKET= $ENTOMB artifacts").out, HasSubstr("quarantined"));
+}
+
 TEST_P(CommandLine, BatchShowsProgressOnATerminal) {
   write("jobs", request_line("true"));
   const Finished finished =

@@ -30,14 +30,17 @@ TEST_P(Figures, DiscardedOutputIsNotCounted) {
 
 TEST_P(Figures, ColdFilesAreFlaggedAndPreloadedOnesAreNotCharged) {
   outside("mkdir data; head -c 64M /dev/urandom >data/set; sync data/set");
-  const auto read_cold = [&](Words flags) {
+  const auto cold_flags = [&](Words flags) {
     outside("dd if=data/set iflag=nocache count=0");
     flags.insert(flags.end(), {"--mount", "data:data", "--memory", "32MiB"});
-    return job("cat data/set >/dev/null", flags);
+    return flags;
   };
+  const auto read_cold = [&](Words flags) { return job("cat data/set >/dev/null", cold_flags(std::move(flags))); };
   const Document cold = read_cold({});
   EXPECT_EQ(cold.ending() + cold["/limits_hit"], R"(exited 0["reclaim"])");
   EXPECT_THAT(cold["/warnings/0"], HasSubstr("preload"));
+  const Finished failed = entomb(run_words("cat data/set >/dev/null; exit 1", cold_flags({})));
+  EXPECT_THAT(failed.err, AllOf(HasSubstr("preload"), Not(HasSubstr("--reclaim"))));
   const Document preloaded = read_cold({"--preload", "data"});
   EXPECT_EQ(preloaded.ending() + preloaded["/limits_hit"], "exited 0[]");
   EXPECT_LT(preloaded.number("/usage/peak_memory_bytes"), 16 << 20);

@@ -240,19 +240,54 @@ checkout() {
   fetch /workspace "${COMMON:-}" "${OWN:-}" "${TREE:-}" "$1" "$2" "$3" "${@:6}"
 }
 
+# Sets $gitlinks to the index's entries for other repositories, as "MODE ID STAGE<tab>PATH". Fails if there is none.
+find_gitlinks() {
+  mapfile -d '' gitlinks < <(git ls-files --stage -z | grep -z '^160000 ')
+  ((${#gitlinks[@]} > 0))
+}
+
+# Puts the files of the base's submodules into the index, in place of the submodules.
+flatten_submodules() {
+  local entry path
+  while find_gitlinks; do
+    for entry in "${gitlinks[@]}"; do
+      path=${entry#*$'\t'} entry=${entry#* }
+      git update-index --force-remove -- "$path"
+      [[ -d /base/$path/.git/objects ]] || continue
+      echo "/base/$path/.git/objects" >>"$GIT_DIR/objects/info/alternates"
+      git read-tree --prefix="$path/" "${entry%% *}"
+    done
+  done
+}
+
+# add_files PATHSPEC...: git passes over a folder with a .git in it, unless the index has a file there. So each gets a
+# placeholder, which `git add` removes again. The earlier ones are renewed, since a folder may have no other file.
+add_files() {
+  local entry empty placeholders=()
+  while true; do
+    git add --all --ignore-errors --no-warn-embedded-repo -- . "$@" ||
+      echo "warning: the patch lacks some files that git could not read"
+    find_gitlinks || return 0
+    empty=$(git hash-object -w --stdin </dev/null)
+    for entry in "${gitlinks[@]}"; do placeholders+=("100644 $empty"$'\t'"${entry#*$'\t'}/entomb-placeholder"); done
+    printf '%s\0' "${placeholders[@]}" | git update-index -z --index-info
+  done
+}
+
 # diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do
 # its files' times.
 diff() {
-  local commit=$1
+  local commit=$1 base
   shift
   git init --quiet --bare --template= --object-format="$(git -C /base rev-parse --show-object-format)" /tmp/diff
   echo /base/.git/objects >/tmp/diff/objects/info/alternates
   export GIT_DIR=/tmp/diff GIT_WORK_TREE=/changed
   cd /changed
   git read-tree "$commit"
-  git add --all --ignore-errors --no-warn-embedded-repo -- . "$@" ||
-    echo "warning: the patch lacks some files that git could not read"
-  git diff-index --cached --patch --binary --find-renames --ignore-submodules "$commit" >/workspace/changes.patch
+  flatten_submodules
+  base=$(git write-tree)
+  add_files "$@"
+  git diff-index --cached --patch --binary --find-renames "$base" >/workspace/changes.patch
 }
 
 [[ -z ${URL:-} ]] || use_server

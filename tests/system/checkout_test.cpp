@@ -199,6 +199,25 @@ TEST_P(Repositories, DiffAppliesWhateverTheJobDidToGit) {
   EXPECT_EQ(job("true", {"--repo", "src", "--diff"})["/artifacts/0/size"], "0");
 }
 
+TEST_P(Repositories, DiffHasTheChangesInSubmodulesAndNestedRepositories) {
+  shell(
+      R"(git clone -q src lib; git -C lib submodule add -q ../src deep; git -C lib commit -qm deep; git clone -q src app
+           cd app; git submodule add -q ../lib 'my lib'; git commit -qm lib; git submodule update -q --init --recursive)");
+  const auto diff = [&](const std::string& script, Words flags) {
+    flags.insert(flags.end(), {"--repo", "app", "--diff", "--adopt-to", "out", "--overwrite"});
+    const Document result = job(script, flags);
+    EXPECT_EQ(result.ending(), "exited 0") << result;
+    return read("out/changes.patch");
+  };
+  EXPECT_EQ(diff("true", {}) + diff("true", {"--submodules"}), "");
+  EXPECT_EQ(diff("for bare in a a/b; do git clone -q --no-checkout . $bare; done", {}), "");
+  diff(R"(set -e; git clone -q --depth 1 file://$PWD/'my lib/deep' cloned; cd 'my lib'; mv dir/f moved
+          echo edited >deep/dir/f; echo ignored >a.o)",
+       {"--submodules"});
+  EXPECT_EQ(shell("cd app; git apply ../out/changes.patch; cat cloned/dir/f; cd 'my lib'; cat moved deep/dir/f; ls"),
+            "two\ntwo\nedited\ndeep\nmoved\n");
+}
+
 TEST_P(Repositories, WorksInAScratchFolder) {
   shell("mkdir disk");
   const Document result = job("echo x >new; git status --porcelain",

@@ -33,10 +33,9 @@ constexpr std::string_view private_parts[] = {"pip.conf",
                                               "init.d",
                                               "conf/management/jmxremote.password"};
 
-// Of a virtualenv, conda, Node.js, Rust, Go, a JDK, Maven and Ruby.
-constexpr const char* signs_of_installation[] = {"pyvenv.cfg",    "conda-meta",  "lib/node_modules",
-                                                 "lib/rustlib",   "pkg/tool",    "lib/modules",
-                                                 "lib/tools.jar", "bin/m2.conf", "lib/ruby"};
+// Of a virtualenv, conda, Node.js, Rust, Go, JDK 8, Maven and Ruby.
+constexpr const char* signs_of_installation[] = {"pyvenv.cfg", "conda-meta",    "lib/node_modules", "lib/rustlib",
+                                                 "pkg/tool",   "lib/tools.jar", "bin/m2.conf",      "lib/ruby"};
 // What any other has, and a mere folder of programs does not.
 constexpr const char* weak_signs_of_installation[] = {"lib", "lib64", "libexec", "share", "sdk"};
 
@@ -134,7 +133,9 @@ std::optional<fs::path> installation_of(const fs::path& program, bool is_own, co
     return may_be_mounted(*packages, project) ? packages : std::nullopt;
   if (folder.filename() == "bin" || folder.filename() == "sbin" || folder.filename() == "condabin")
     folder = folder.parent_path();
-  const bool is_installation = has_any_of(folder, signs_of_installation) || has_python_library(folder) ||
+  std::error_code error;
+  const bool is_jdk = fs::is_regular_file(folder / "lib/modules", error);  // Projects have a folder of that name.
+  const bool is_installation = has_any_of(folder, signs_of_installation) || has_python_library(folder) || is_jdk ||
                                (is_own && has_any_of(folder, weak_signs_of_installation));
   if (is_installation && may_be_mounted(folder, project)) return folder;
   return std::nullopt;

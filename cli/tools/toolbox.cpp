@@ -127,7 +127,8 @@ Result<> Toolbox::follow_to_name(const std::string& name, const Admitted& from, 
 Result<> Toolbox::add_installation(const Admitted& program) {
   const fs::path& file = program.place;
   if (const auto installation = installation_of(file, program.is_own, project_)) {
-    ENTOMB_TRY(add_folder(*installation));
+    const bool is_in_project = project_.holds(file) || (!program.is_own && work_tree_of(file));
+    ENTOMB_TRY(add_folder(*installation, is_in_project));
     std::error_code error;
     if (fs::exists(*installation / "release", error) && fs::exists(*installation / "bin/java", error))
       variables_.emplace("JAVA_HOME", *installation);
@@ -145,13 +146,13 @@ Result<> Toolbox::add_installation(const Admitted& program) {
   if (project_.holds(base) || base != real_path(fs::path(variable("HOME").value_or("/")) / ".local")) return success();
   for (const fs::path& packages : site_packages_in(base)) {
     variables_["PYTHONUSERBASE"] = base;
-    if (!mounts_.shows(packages)) ENTOMB_TRY(add_folder(packages));
+    if (!mounts_.shows(packages)) ENTOMB_TRY(add_folder(packages, false));
   }
   return success();
 }
 
-Result<> Toolbox::add_folder(const fs::path& folder) {
-  ENTOMB_LET(PublicParts found, public_parts_of(folder, project_.holds(folder)));
+Result<> Toolbox::add_folder(const fs::path& folder, bool is_in_project) {
+  ENTOMB_LET(PublicParts found, public_parts_of(folder, is_in_project));
   mounts_.add(folder, std::move(found.parts));
   notes_.push_back(formatted("--tool mounts {}{}", quote(folder.native()),
                              found.left_out.empty() ? "" : ", without " + printable(join(found.left_out, ", "))));

@@ -46,7 +46,7 @@ class Toolbox {
   Result<> follow_to(const std::filesystem::path& file, const Admitted& from, int depth);
   Result<> follow_to_name(const std::string& name, const Admitted& from, int depth);
   Result<> add_installation(const Admitted& program);
-  Result<> add_folder(const std::filesystem::path& folder);
+  Result<> add_folder(const std::filesystem::path& folder, bool is_in_project);
 
   Project project_;
   OwnPlaces own_;

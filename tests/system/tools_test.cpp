@@ -213,6 +213,7 @@ TEST_P(Tools, ProjectIsNoInstallation) {
   }
   outside("git init -q app");
   EXPECT_EQ(with_tool("app/bin", "test", script).out, "ran\n");
+  EXPECT_EQ(with_tool("bin", "app/web/bin/test", script).out, "ran\n");
 }
 
 TEST_P(Tools, CredentialsAreHiddenAtAnyDepth) {

@@ -4,6 +4,7 @@
 #include <list>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/text/units.hpp"
 
@@ -14,6 +15,13 @@ namespace entomb {
 template <class Thing>
 class FairCache {
  public:
+  struct Entry {
+    std::string key;
+    std::string principal;
+    Thing thing;
+    uint64_t bytes;
+  };
+
   FairCache(Size capacity, size_t most_entries) : capacity_(capacity), most_entries_(most_entries) {}
 
   // Null if there is none. The pointer lasts until the cache changes.
@@ -34,38 +42,44 @@ class FairCache {
   void remove(const std::string& key) {
     entries_.remove_if([&](const Entry& entry) { return entry.key == key; });
   }
-  void remove_if(const auto& is_unwanted) {
-    entries_.remove_if([&](const Entry& entry) { return is_unwanted(entry.thing); });
-  }
   void clear() { entries_.clear(); }
   [[nodiscard]] Size capacity() const { return capacity_; }
+  // Last used first.
+  [[nodiscard]] const std::list<Entry>& entries() const { return entries_; }
+
+  // What would be the first to go, if a thing of this size were added for the principal. Null if there is room.
+  [[nodiscard]] const Entry* next_victim(const std::string& principal, Size size) const {
+    const auto victim = find_victim({{principal, size.bytes}});
+    return victim == entries_.end() ? nullptr : &*victim;
+  }
 
  private:
-  struct Entry {
-    std::string key;
-    std::string principal;
-    Thing thing;
-    uint64_t bytes;
-  };
-
   // Does nothing, and returns false, unless the cache holds too much.
   bool evict_one() {
-    uint64_t bytes = 0;
-    for (const Entry& entry : entries_) bytes += entry.bytes;
-    const bool too_large = bytes > capacity_.bytes;
-    if (!too_large && entries_.size() <= most_entries_) return false;
-    std::map<std::string, uint64_t> held;
-    for (const Entry& entry : entries_) held[entry.principal] += too_large ? entry.bytes : 1;
+    const auto victim = find_victim({});
+    if (victim == entries_.end()) return false;
+    entries_.erase(victim);
+    return true;
+  }
+
+  // `sizes` are those of things that are about to be added, with their principals.
+  [[nodiscard]] auto find_victim(std::vector<std::pair<std::string_view, uint64_t>> sizes) const {
+    for (const Entry& entry : entries_) sizes.emplace_back(entry.principal, entry.bytes);
+    uint64_t total = 0;
+    for (const auto& [principal, bytes] : sizes) total += bytes;
+    const bool too_large = total > capacity_.bytes;
+    if (entries_.empty() || (!too_large && sizes.size() <= most_entries_)) return entries_.end();
+    std::map<std::string_view, uint64_t> held;
+    for (const auto& [principal, bytes] : sizes) held[principal] += too_large ? bytes : 1;
     // From the back, so that of equals the one used longest ago is found first.
     const auto victim = std::ranges::max_element(entries_.rbegin(), entries_.rend(), {},
                                                  [&](const Entry& entry) { return held[entry.principal]; });
-    entries_.erase(std::next(victim).base());
-    return true;
+    return std::next(victim).base();
   }
 
   Size capacity_;
   size_t most_entries_;
-  std::list<Entry> entries_;  // Last used first.
+  std::list<Entry> entries_;
 };
 
 }  // namespace entomb

@@ -116,7 +116,7 @@ void Sandbox::warm_up() {
     main_.start_from(std::move(start.value()));
     step_done();
   };
-  step_ = services_.templates.obtain(main_.spec(), spec_.attachments, main_.permit().access, take);
+  step_ = services_.templates.obtain(main_.spec(), spec_.attachments, main_.permit(), take);
 }
 
 void Sandbox::build() {

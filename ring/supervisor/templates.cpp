@@ -3,29 +3,40 @@
 namespace entomb {
 namespace {
 
+// About how many warm starts it takes to save what the making of their template has cost.
+constexpr uint64_t uses_to_pay = 16;
+
 bool has_image(const Result<WarmStart>& outcome) { return outcome && outcome.value().image; }
 
 }  // namespace
 
 Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
-                         const HostAccess& access, Receiver receiver) {
+                         const Permit& permit, Receiver receiver) {
   std::string why_cold = bounds_.most_entries == 0 ? "reuse is turned off" : why_request_is_cold(*command.request);
   if (!why_cold.empty()) {
     receiver(WarmStart{.why_cold = std::move(why_cold)});
     return {};
   }
   const std::string key = template_key(command, attachments);
+  ++requests_;
   if (Kept* kept = cache_.find(key)) {
+    kept->last_use = requests_;
+    ++kept->uses;
     if (has_image(kept->outcome)) kept->expiry = expire(key, bounds_.idle);
     receiver(kept->outcome);
     return {};
   }
 
   std::erase_if(makings_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<Making> making = makings_[key].lock();
+  std::shared_ptr<Making> making = makings_.contains(key) ? makings_.at(key).lock() : nullptr;
   if (!making) {
+    why_cold = why_not_worth_making(key, command.request->principal);
+    if (!why_cold.empty()) {
+      receiver(WarmStart{.why_cold = std::move(why_cold)});
+      return {};
+    }
     makings_[key] = making = std::make_shared<Making>();
-    making->step = helpers_.start(template_job(command, attachments, cache_.capacity()), access,
+    making->step = helpers_.start(template_job(command, attachments, cache_.capacity(), permit.ceilings), permit.access,
                                   [this, key](const JobResult& helper, std::shared_ptr<const SandboxFiles> files) {
                                     take_helpers_end(key, helper, std::move(files));
                                   });
@@ -36,11 +47,47 @@ Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSp
   return Ticket([making, waiter] {});
 }
 
+Templates::Demand& Templates::demand_for(const std::string& key, const std::string& principal) {
+  if (demands_.find(key) == nullptr) demands_.add(key, principal, {}, {});
+  return *demands_.find(key);
+}
+
+Size Templates::likely_size(const Demand& demand, const std::string& principal) const {
+  if (demand.size.bytes > 0) return demand.size;
+  const auto last_used = std::ranges::find_if(
+      cache_.entries(), [&](const auto& entry) { return entry.principal == principal && entry.bytes > 0; });
+  return last_used == cache_.entries().end() ? Size() : Size{last_used->bytes};
+}
+
+// A making costs many cold starts. If each newcomer pushed out the template used longest ago, a rotation through more
+// keys than fit would pay that for every job. So a newcomer must first be in more demand than that one.
+std::string Templates::why_not_worth_making(const std::string& key, const std::string& principal) {
+  Demand& demand = demand_for(key, principal);
+  const auto* victim = cache_.next_victim(principal, likely_size(demand, principal));
+  const auto count_of = [&](const std::string& owner) {
+    return std::ranges::count(cache_.entries(), owner, &FairCache<Kept>::Entry::principal);
+  };
+  const bool must_compete = victim != nullptr && count_of(victim->principal) <= count_of(principal) + 1;
+  if (demand.requests == 0 || (must_compete && victim->thing.last_use > demand.since)) {
+    demand.requests = 0;
+    demand.since = requests_;
+  }
+  ++demand.requests;
+  if (demand.wasted >= 2 && demand.requests <= uses_to_pay << std::min(demand.wasted, 6U))
+    return "its last templates have not paid for their making";
+  if (must_compete && demand.requests <= uses_to_pay) return "the places for templates are taken by others in use";
+  demand.requests = 0;
+  return {};
+}
+
 void Templates::take_helpers_end(const std::string& key, const JobResult& helper,
                                  std::shared_ptr<const SandboxFiles> files) {
-  const Result<std::string> why_cold = read_template_outcome(helper);
-  if (!why_cold) return finish(key, helper.principal, why_cold.error());
-  if (!why_cold.value().empty()) return finish(key, helper.principal, WarmStart{.why_cold = why_cold.value()});
+  const Result<TemplateOutcome> outcome = read_template_outcome(helper);
+  if (!outcome) return finish(key, helper.principal, outcome.error(), bounds_.retry);
+  if (const auto& [why_cold, is_lasting] = outcome.value(); !why_cold.empty()) {
+    return finish(key, helper.principal, WarmStart{.why_cold = why_cold},
+                  is_lasting ? bounds_.lasting_retry : bounds_.retry);
+  }
 
   // The image keeps all of the helper's files in memory.
   auto open = [files = std::move(files), &workers = workers_](const std::stop_token&) {
@@ -49,27 +96,40 @@ void Templates::take_helpers_end(const std::string& key, const JobResult& helper
     return std::pair(WarmStart{workers.share(std::move(image.value()))}, files->memory().value_or(unlimited_size));
   };
   const auto take = [this, key, principal = helper.principal](const std::pair<WarmStart, Size>& opened) {
-    finish(key, principal, opened.first, opened.second);
+    finish(key, principal, opened.first, opened.first.image ? bounds_.idle : bounds_.retry, opened.second);
   };
   const std::shared_ptr<Making> making = makings_.at(key).lock();
   making->step = workers_.start_if(true, std::move(open), take, helper.principal);
 }
 
 void Templates::finish(const std::string& key, const std::string& principal, const Result<WarmStart>& outcome,
-                       Size size) {
+                       Duration life, Size size) {
   const std::shared_ptr<Making> making = makings_.extract(key).mapped().lock();
-  cache_.add(key, principal, {outcome, expire(key, has_image(outcome) ? bounds_.idle : bounds_.retry)}, size);
+  demand_for(key, principal).size = size;
+  cache_.add(key, principal, {outcome, expire(key, life), requests_, making->waiters.size()}, size);
   for (const std::weak_ptr<Receiver>& weak : making->waiters) {
     if (const auto waiter = weak.lock()) (*waiter)(outcome);
   }
 }
 
 void Templates::discard(const std::shared_ptr<const Fd>& image) {
-  cache_.remove_if([&](const Kept& kept) { return has_image(kept.outcome) && kept.outcome.value().image == image; });
+  const auto found = std::ranges::find_if(cache_.entries(), [&](const auto& entry) {
+    return has_image(entry.thing.outcome) && entry.thing.outcome.value().image == image;
+  });
+  if (found != cache_.entries().end()) drop(std::string(found->key));
 }
 
 Pending Templates::expire(const std::string& key, Duration delay) {
-  return loop_.after(delay, [this, key] { cache_.remove(key); });
+  return loop_.after(delay, [this, key] { drop(key); });
+}
+
+void Templates::drop(const std::string& key) {
+  const auto found = std::ranges::find(cache_.entries(), key, &FairCache<Kept>::Entry::key);
+  if (has_image(found->thing.outcome)) {
+    Demand& demand = demand_for(key, found->principal);
+    demand.wasted = found->thing.uses >= uses_to_pay ? 0 : demand.wasted + 1;
+  }
+  cache_.remove(key);
 }
 
 }  // namespace entomb

@@ -26,7 +26,9 @@ constexpr std::pair<std::string_view, std::string_view> freezer_files[] = {
 };
 
 constexpr std::string_view tools_folder = "~/.entomb";
+// As in freezer/__main__.py.
 constexpr int status_of_refusal = 3;
+constexpr int status_of_lasting_cold = 4;
 
 std::string_view thaw_code() { return {entomb_thaw_begin, entomb_thaw_end}; }
 
@@ -60,6 +62,31 @@ std::string modules_of(const Request& request) {
   return join(request.warm.python, ",") + (runs_module ? ",runpy" : "");
 }
 
+// The others are a scratch folder, a checkout, caches and certificates.
+bool template_gets(const SandboxSpec::Attachment& mount) {
+  return mount.kind == wire::Mount::Kind::image || (mount.use == HostAccess::Use::mount && !mount.owner);
+}
+
+// Where the job has a cache or certificates. Imports that look there rule out a warm start. A checkout is different:
+// it is in the workspace, which each start looks into.
+std::vector<std::string> unseen_targets(const std::vector<SandboxSpec::Attachment>& attachments) {
+  std::vector<std::string> targets;
+  for (const SandboxSpec::Attachment& mount : attachments) {
+    if (!template_gets(mount) && !mount.use) targets.push_back(mount.to);
+  }
+  return targets;
+}
+
+// The helper runs code of the principal's choice. Its `stack` and `cores` are the job's, which are within them already.
+void lower_to_ceilings(Limits& limits, const Limits& ceilings) {
+  limits.wall = std::min(limits.wall, ceilings.wall);
+  limits.cpu = ceilings.cpu;
+  limits.memory = std::min(limits.memory, ceilings.memory);
+  limits.pids = std::min(limits.pids, ceilings.pids);
+  limits.workspace = std::min(limits.workspace, ceilings.workspace);
+  limits.files = std::min(limits.files, ceilings.files);
+}
+
 }  // namespace
 
 std::string why_request_is_cold(const Request& request) {
@@ -80,20 +107,22 @@ std::string template_key(const CommandSpec& command, const std::vector<SandboxSp
   add(request.user);
   add(command.working_folder());
   add(modules_of(request));
-  add(formatted("{} {}", request.limits.stack.bytes, request.waive.size()));
+  add(formatted("{} {} {}", request.limits.stack.bytes, request.limits.stack_ceiling().value_or(Size()).bytes,
+                request.waive.size()));
   for (const unsigned core : request.limits.cores) key += formatted("{},", core);
   for (const std::string& word : interpreter_of(request)) add("word " + word);
   for (const auto& [name, value] : command.environment()) add(formatted("variable {}={}", name, value));
   for (const SandboxSpec::Attachment& mount : attachments) {
-    // The others are a scratch folder, a workspace, caches and certificates, which the template does not get.
-    if (mount.kind == wire::Mount::Kind::image || (mount.use == HostAccess::Use::mount && !mount.owner))
-      add(formatted("mount {} {} {} {}", mount.from, mount.device, mount.inode, mount.to));
+    if (template_gets(mount))
+      add(formatted("mount {} {} {} {} {}", static_cast<int>(mount.kind), mount.from, mount.device, mount.inode,
+                    mount.to));
   }
+  for (const std::string& target : unseen_targets(attachments)) add("unseen " + target);
   return digest_of(key);
 }
 
 HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
-                       Size most_bytes) {
+                       Size most_bytes, const std::optional<Limits>& ceilings) {
   const Request& request = *command.request;
   const Size room = std::min(most_bytes, gibibytes(1));
   Request helper{.argv = {request.argv[0], "-IB", job_path(tools_folder) + "/freezer", command.working_folder(),
@@ -108,10 +137,14 @@ HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec
                             .files = 10'000,
                             .output = kibibytes(16),
                             .grace = {},
-                            .cores = request.limits.cores},
+                            .cores = request.limits.cores,
+                            .hard_stack = request.limits.hard_stack},
                  .waive = request.waive,
                  .principal = request.principal,
                  .user = request.user};
+  if (ceilings) lower_to_ceilings(helper.limits, *ceilings);
+  std::ranges::move(unseen_targets(attachments), std::back_inserter(helper.argv));
+  helper.argv.emplace_back("--");
   std::ranges::move(interpreter_of(request), std::back_inserter(helper.argv));
   const auto add_input = [&](std::string path, std::string_view content) {
     helper.inputs.push_back({Bytes{std::string(content)}, std::move(path)});
@@ -126,21 +159,24 @@ HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec
   return job;
 }
 
-Result<std::string> read_template_outcome(const JobResult& helper) {
-  if (helper.succeeded()) return std::string();
-  const auto refuse = [](std::string_view problem) {
-    return make_error(ErrorCode::warm_failed, "{}", problem).with_field("warm.python");
-  };
-  if (helper.hit("wall") || helper.hit("memory"))
-    return refuse(formatted("importing the modules reached the template's own {} limit", helper.limits_hit.front()));
-  if (helper.hit("workspace")) return std::string("its template would be too large to keep");
-  if (helper.error) return "its template could not start: " + helper.error->message;
+Result<TemplateOutcome> read_template_outcome(const JobResult& helper) {
+  // Even if it has succeeded, a module may have made do with less, as with fewer threads.
+  for (const std::string& limit : helper.limits_hit) {
+    if (limit != "output")
+      return TemplateOutcome{formatted("the making of its template reached the {} limit", limit), true};
+  }
+  if (helper.succeeded()) {
+    if (helper.out.bytes + helper.err.bytes == 0) return TemplateOutcome();
+    return TemplateOutcome{"the modules print as they are imported", true};
+  }
+  if (helper.error) return TemplateOutcome{"its template could not start: " + helper.error->message};
   const auto lines = split(helper.err.kept, '\n');
   if (helper.verdict != Verdict::exited || lines.empty())
-    return formatted("its template ended as {}", name_of(helper.verdict));
+    return TemplateOutcome{formatted("its template ended as {}", name_of(helper.verdict))};
   const std::string said = printable(lines.back().substr(0, 500));
-  if (helper.exit_code == status_of_refusal) return refuse(said);
-  return said;
+  if (helper.exit_code == status_of_refusal)
+    return make_error(ErrorCode::warm_failed, "{}", said).with_field("warm.python");
+  return TemplateOutcome{said, helper.exit_code == status_of_lasting_cold};
 }
 
 // A job that brought its own interpreter might keep the fd, and could reopen it for writing if its mount allowed that.
@@ -160,9 +196,11 @@ std::string_view describe(wire::ColdStart reason) {
     case wire::ColdStart::other_program:
       return "the job has an interpreter of its own";
     case wire::ColdStart::files_changed:
-      return "its template's files have changed, and the next job gets a new template";
+      return "its template's files have changed";
+    case wire::ColdStart::sets_variables:
+      return "the program may set a variable before an import, too late for a loaded library; give it in env";
     case wire::ColdStart::shadowed:
-      return "one of the job's own files could take the place of a loaded module";
+      return "one of the job's own files could take the place of a loaded module, or change an import";
     case wire::ColdStart::none:
     case wire::ColdStart::failed:
       break;

@@ -20,10 +20,15 @@ std::string why_request_is_cold(const Request& request);
 // These two are for any other request. `attachments` are those of its sandbox.
 std::string template_key(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments);
 HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
-                       Size most_bytes);
+                       Size most_bytes, const std::optional<Limits>& ceilings);
 
-// An error if the modules cannot be preloaded. Otherwise it is empty, or says why the helper has made no image.
-Result<std::string> read_template_outcome(const JobResult& helper);
+struct TemplateOutcome {
+  std::string why_cold;     // Empty if the helper has made an image.
+  bool is_lasting = false;  // Whether another try would end the same way.
+};
+
+// An error if the modules cannot be preloaded.
+Result<TemplateOutcome> read_template_outcome(const JobResult& helper);
 // It can block.
 Result<Fd> open_image(const SandboxFiles& helpers_files);
 

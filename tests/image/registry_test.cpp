@@ -115,7 +115,7 @@ TEST_P(Registries, DebianIsPulledSetUpAsRootSavedAndRunsACheckoutsTests) {
   EXPECT_EQ(tests.out(), "passed\n/usr/share/own\ntester:x:1000:1000::/home/tester:/bin/sh\n") << tests;
   for (const char* user : {"job", "root"}) {
     const Finished warm = entomb({"run", "--state", "state", "--image", "ready", "--user", user, "--warm-python",
-                                  "tiny", "--", "python3", "-c", "import sys; print(sys.modules['tiny'].word)"});
+                                  "tiny", "--", "python3", "-c", "import tiny; print(tiny.word)"});
     EXPECT_EQ(warm.out + warm.err, "installed\n");
   }
 }

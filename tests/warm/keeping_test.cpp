@@ -15,11 +15,12 @@ using namespace std::chrono_literals;
 class KeptTemplates : public ::testing::Test, public Helpers {
  protected:
   // A tmpfs that is attached nowhere.
-  static Fd folder_with_image(bool read_only) {
+  [[nodiscard]] Fd folder_with_image(bool read_only) const {
     const Fd system(::fsopen("tmpfs", FSOPEN_CLOEXEC));
     ::fsconfig(system.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0);
     Fd folder(::fsmount(system.get(), FSMOUNT_CLOEXEC, 0));
-    EXPECT_TRUE(open_at(folder.get(), "image", O_WRONLY | O_CREAT, 0600));
+    EXPECT_TRUE(write_all(open_at(folder.get(), "image", O_WRONLY | O_CREAT, 0600).value().get(),
+                          std::string(image_size_, 'x'), "the image"));
     mount_attr change{.attr_set = read_only ? MOUNT_ATTR_RDONLY : 0U};
     EXPECT_EQ(::mount_setattr(folder.get(), "", AT_EMPTY_PATH, &change, sizeof change), 0);
     return folder;
@@ -46,7 +47,8 @@ class KeptTemplates : public ::testing::Test, public Helpers {
     const Ticket ticket = templates.obtain({std::make_shared<const Request>(request)}, {}, {},
                                            [&](Result<WarmStart> start) { is_warm = start.value().image != nullptr; });
     loop_->run_until([&] { return is_warm.has_value(); });
-    EXPECT_EQ(is_warm, is_sealed_);
+    EXPECT_TRUE(is_sealed_ || !is_warm.value());
+    warm_starts_ += is_warm.value() ? 1 : 0;
     return makings_ > before;
   }
 
@@ -58,16 +60,50 @@ class KeptTemplates : public ::testing::Test, public Helpers {
   std::unique_ptr<Loop> loop_ = std::move(Loop::create().value());
   std::unique_ptr<Workers> workers_ = std::move(Workers::create(*loop_, 1).value());
   bool is_sealed_ = true;
+  size_t image_size_ = 0;
   int makings_ = 0;
+  int warm_starts_ = 0;
 };
 
 TEST_F(KeptTemplates, PrincipalThatHoldsMostGivesWay) {
   Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3});
+  for (const char* module : {"a", "b", "c"}) EXPECT_TRUE(obtain(templates, "greedy", module));
   EXPECT_TRUE(obtain(templates, "modest", "a"));
-  for (const char* module : {"a", "b", "c", "d"}) EXPECT_TRUE(obtain(templates, "greedy", module));
+  for (int i = 0; i < 100; ++i) obtain(templates, "greedy", "d");
+  warm_starts_ = 0;
   EXPECT_FALSE(obtain(templates, "modest", "a"));
   EXPECT_FALSE(obtain(templates, "greedy", "d"));
-  EXPECT_TRUE(obtain(templates, "greedy", "a"));
+  EXPECT_EQ(warm_starts_, 2);
+}
+
+TEST_F(KeptTemplates, RotationThroughMoreThanFitMakesEachPlacesTemplateOnce) {
+  for (const bool has_one_principal : {true, false}) {
+    Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 32});
+    makings_ = warm_starts_ = 0;
+    for (int i = 0; i < 40 * 25; ++i) {
+      const std::string name = "m" + std::to_string(i % 40);
+      obtain(templates, has_one_principal ? "" : name, name);
+    }
+    EXPECT_EQ(makings_, 32);
+    EXPECT_EQ(warm_starts_, 32 * 25);
+  }
+}
+
+TEST_F(KeptTemplates, RotationThroughMoreBytesThanFitDoesLikewise) {
+  image_size_ = 300 << 10;
+  Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 32});
+  for (int i = 0; i < 5 * 25; ++i) obtain(templates, "", "m" + std::to_string(i % 5));
+  EXPECT_EQ(makings_, 3);
+  EXPECT_EQ(warm_starts_, 3 * 25);
+}
+
+TEST_F(KeptTemplates, ThatAreNeverUsedAgainAreSeldomMade) {
+  Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .idle = 1us});
+  for (int i = 0; i < 100; ++i) {
+    obtain(templates, "", "a");
+    pause(1ms);
+  }
+  EXPECT_EQ(makings_, 3);
 }
 
 TEST_F(KeptTemplates, ExpireWhenIdle) {

@@ -41,7 +41,7 @@ struct SameAsCold : SystemTest {
       lines += python_line({python, "."}, fields + R"(, "cwd": "app", "env": {"PYTHONPATH": "lib:/opt"})");
     }
     EXPECT_GT(count, 15U);
-    const auto warm = compare(lines, flags, "typing,unittest,json,random");
+    const auto warm = compare(lines, flags, "typing,unittest.mock,json,random");
     ASSERT_THAT(warm, Not(IsEmpty()));
     EXPECT_THAT(warm[0].out(), StartsWith("['app/__main__.py', 'é', '', '-c'] ['/workspace/app', ")) << warm[0];
   }
@@ -58,6 +58,64 @@ INSTANTIATE_TEST_SUITE_P(As, SameAsCold, ::testing::Values(root_user), user_name
 TEST_P(SameAsCold, OnTheHostsPython) { compare_programs("python3"); }
 TEST_P(SameAsCold, OnTheOldestPythonFromAMount) { compare_version("3.9"); }
 TEST_P(SameAsCold, OnANewPythonFromAMount) { compare_version("3.14"); }
+
+// Debian has them in libpython3.11-testsuite. These are quick, and look closely at imports and at the interpreter.
+TEST_P(SameAsCold, OnPythonsOwnRegressionTests) {
+  const std::string driver = R"("inputs": [{"path": ")" ENTOMB_SOURCE_DIR R"(/tests/warm/regression_tests.py"}])";
+  std::string lines;
+  for (const char* name : {"test_pkg", "test_pkgutil", "test_frozen", "test_bisect", "test_copyreg", "test_abc",
+                           "test_contextlib", "test_linecache", "test_importlib.import_", "test_secrets"})
+    lines += python_line({"python3", "regression_tests.py", name}, driver);
+  for (const Document& result :
+       compare(lines, {}, "unittest.mock,bisect,typing,json,secrets,pickle,pkgutil,tempfile")) {
+    EXPECT_THAT(result.out(), ::testing::ContainsRegex("^ran [1-9]")) << result;
+    EXPECT_THAT(result.out(), Not(HasSubstr("_FailedTest")));
+  }
+}
+
+TEST_P(SameAsCold, ModulesChangesComeWithItsImport) {
+  write("lib/meddler/__init__.py", R"(import builtins, os, sys, warnings
+sys.path.insert(0, "/first"); sys.path.append("/last")
+os.environ["SET"] = "1"; builtins.added = 1; sys.excepthook = print
+warnings.simplefilter("error", FutureWarning)
+part, pid = "no module yet", os.getpid()
+def main(argv=sys.argv): return argv)");
+  write("lib/meddler/part.py", "");
+  write("lib/reader.py", "import os; setting = os.environ.get('SETTING')");
+  const auto warm = compare(python_line({"python3", "-c", R"(
+import builtins, os, sys, warnings
+def show(): print(sys.path, os.getenv("SET"), hasattr(builtins, "added"), sys.excepthook, warnings.filters[0], flush=True)
+show()
+import meddler
+show(); os.system("echo $SET")
+print(meddler.part, meddler.pid == os.getpid(), meddler.main())
+import meddler.part
+os.environ["SETTING"] = "late"
+import reader
+print(meddler.part.__name__, reader.setting))",
+                                         "word"}),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "meddler.part,reader");
+  EXPECT_THAT(warm.at(0).out(), EndsWith("no module yet True ['-c', 'word']\nmeddler.part late\n"));
+}
+
+// glibc 2.42 puts one below each thread's stack. Before Linux 6.13 the call fails, and it falls back as this does.
+TEST_P(SameAsCold, GuardPagesStay) {
+  write("lib/guarded.py", R"(import ctypes, mmap
+used, unused = (mmap.mmap(-1, 3 * 4096, mmap.MAP_PRIVATE) for _ in "12")
+used[:1] = used[-1:] = b"x"
+for pages in used, unused:
+    try:
+        pages.madvise(102, 4096, 4096)
+    except OSError:
+        ctypes.CDLL(None).mprotect(ctypes.byref(ctypes.c_char.from_buffer(pages, 4096)), 4096, 0))");
+  const auto touch = [](const char* name) {
+    return python_line({"python3", "-u", "-c",
+                        formatted("from guarded import *; print(used[0], used[-1], unused[0]); {}[4096]", name)});
+  };
+  for (const Document& result :
+       compare(touch("used") + touch("unused"), {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "guarded"))
+    EXPECT_EQ(result.out() + result.ending(), "120 120 0\nsignaled SIGSEGV");
+}
 
 TEST_P(SameAsCold, WithNumpy) {
   const auto warm = compare(python_line({"python3", "-c", R"(
@@ -110,6 +168,18 @@ print(len(repr(nested))))"};
   EXPECT_THAT(warm.at(4).out(), EndsWith("2802\n"));
 }
 
+// Those of torch ask this, and would crash on a yes.
+TEST_P(SameAsCold, DestructorsFindPythonEnded) {
+  write("lib/late.cpp", R"(#include <cstdio>
+extern "C" int Py_IsInitialized();
+struct Late { ~Late() { std::printf("%d", Py_IsInitialized()); } } late;)");
+  write("lib/holder.py", "import ctypes; ctypes.CDLL('/opt/lib/late')");
+  ASSERT_EQ(outside("g++ -shared -fPIC lib/late.cpp -o lib/late").err, "");
+  const auto warm = compare(python_line({"python3", "-c", "import holder"}),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "holder");
+  EXPECT_EQ(warm.at(0).out(), "0");
+}
+
 TEST_P(SameAsCold, LastFlushFails) {
   const auto warm = compare(python_line({"python3", "-c", "import os; print('x' * 5000); os.close(1)"}), {}, "json");
   EXPECT_EQ(warm.at(0).ending(), "exited 120");
@@ -144,7 +214,7 @@ TEST_P(SameAsCold, StdinFromAPipe) {
 TEST_P(SameAsCold, WithoutRandomAddresses) {
   const Finished finished = outside(
       "setarch -R $ENTOMB run --warm-python colorsys -- python3 -c "
-      "'import sys, time; print(\"colorsys\" in sys.modules, time.time() > 0)'");
+      "'import time; print(\"/image\" in open(\"/proc/self/maps\").read(), time.time() > 0)'");
   EXPECT_EQ(finished.out, "True True\n");
   EXPECT_EQ(finished.err, "");
 }

@@ -5,17 +5,17 @@
 
 namespace entomb::test {
 
-// The module `marked` gets a new mark each time that it is imported, so equal marks mean one template.
+// The module `marked` gets a new mark each time that it is imported, so equal marks mean one template. It is made of
+// addresses and a hash, which are all that jobs may share.
 struct WarmTemplates : ServerTest {
   static constexpr const char* print_mark = "import marked; print(marked.mark)";
 
   void SetUp() override {
     ServerTest::SetUp();
-    write("lib/marked.py", "import os; mark = os.urandom(8).hex()");
+    write("lib/marked.py", "mark = f'{id(object()):x}{hash(__name__):x}'");
   }
   static Words with_library(Words flags, const std::string& modules = "marked") {
-    flags.insert(flags.end(), {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib", "--warm-python", modules});
-    return flags;
+    return test::with_library(std::move(flags), modules);
   }
   static Document ask(Process& supervisor, const std::string& program, std::string_view fields = {}) {
     supervisor.write(python_line({"python3", "-c", program}, fields));
@@ -40,13 +40,15 @@ TEST_P(WarmTemplates, ServeOnePrincipalAndOneSetOfMountsVariablesAndModules) {
 }
 
 TEST_P(WarmTemplates, SeeNoDataOfAJobAndHaveLimitsOfTheirOwn) {
-  write("lib/spy.py", R"(import glob, os, resource, sys
-seen = [sys.argv[:], glob.glob("/workspace/*"), sys.stdin.read(), b"hunter2" in open("/proc/self/cmdline", "rb").read()]
-seen += [[line.split(":")[0].strip() for line in open("/proc/net/dev")][2:], len(b"x" * (100 << 20))])");
-  const auto results = batch(python_line({"python3", "-c", "import spy; print(spy.seen)", "hunter2"},
+  // A module that had looked at these would start cold, so it tells by failing. It gets around the notice of argv and
+  // stdin.
+  write("lib/spy.py", R"(import glob, os, sys
+seen = [list.copy(sys.argv), glob.glob("/workspace/*"), os.read(os.dup(0), 99), b"hunter2" in open("/proc/self/cmdline", "rb").read()]
+raise ValueError(seen + [[line.split(":")[0].strip() for line in open("/proc/net/dev")][2:], len(b"x" * (100 << 20))]))");
+  const auto results = batch(python_line({"python3", "-c", "import spy", "hunter2"},
                                          R"("stdin": {"text": "hunter2"}, "inputs": [{"to": "f", "text": "hunter2"}])"),
                              with_library({"--memory", "32MiB"}, "spy"));
-  EXPECT_EQ(results.at(0).out(), "[['-c'], [], '', False, ['lo'], 104857600]\n") << results.at(0);
+  EXPECT_THAT(results.at(0).message(), EndsWith("[['-c'], [], b'', False, ['lo'], 104857600]")) << results.at(0);
 }
 
 TEST_P(WarmTemplates, NoJobChangesWhatTheNextOneGets) {
@@ -80,22 +82,6 @@ print(marked.mark))");
   supervisor.finish();
 }
 
-TEST_P(WarmTemplates, GeneratorsAreReseeded) {
-  write("lib/drawn.py",
-        "import multiprocessing, numpy.random, random, ssl; ssl.RAND_bytes(8); random.random(); numpy.random.rand()");
-  const std::string line = python_line({"python3", "-c", R"(
-import multiprocessing, numpy, os, random, ssl
-if os.fork() == 0: print(ssl.RAND_bytes(8).hex(), random.random(), numpy.random.rand(), numpy.random.default_rng().random())
-else: os.wait(); print(ssl.RAND_bytes(8).hex(), random.random(), multiprocessing.current_process().authkey.hex()))"});
-  std::set<std::string> numbers;
-  for (const Document& result : batch(line + line + line, with_library({}, "drawn"))) {
-    EXPECT_EQ(result["/warnings"], "[]");
-    std::istringstream words(result.out());
-    for (std::string word; words >> word;) numbers.insert(word);
-  }
-  EXPECT_THAT(numbers, SizeIs(21));
-}
-
 TEST_P(WarmTemplates, ModuleThatCannotBePreloadedRefusesTheRequest) {
   write("lib/raises.py", "raise ValueError('two\\nlines \\x1b[31m')");
   write("lib/threaded.py", "import threading, time; threading.Thread(target=time.sleep, args=[99]).start()");
@@ -119,7 +105,7 @@ TEST_P(WarmTemplates, ModuleThatCannotBePreloadedRefusesTheRequest) {
 
 TEST_P(WarmTemplates, WhatCannotStartWarmRunsColdWithAWarning) {
   write("lib/python-wrapper", "#!/bin/sh\nexec python3 \"$@\"", 0755);
-  const std::string program = "import sys; print('marked' in sys.modules)";
+  const std::string program = formatted("print({})", has_started_warm);
   const std::string own_python = R"("inputs": [{"to": "bin/python3", "path": "/usr/bin/python3"}])";
   const std::pair<std::string, std::string> cases[] = {
       {python_line({"env", "python3", "-c", program}), "'env' is not python"},
@@ -150,7 +136,7 @@ TEST_P(WarmTemplates, WhatCannotStartWarmRunsColdWithAWarning) {
 TEST_P(WarmTemplates, AreReplacedWhenTheirFilesChange) {
   Process supervisor = start(with_library({"batch", "-"}));
   EXPECT_THAT(ask(supervisor, print_mark).out(), Not(StartsWith("new ")));
-  write("lib/marked.py", "import os; mark = 'new ' + os.urandom(8).hex()");
+  write("lib/marked.py", "mark = f'new {hash(__name__)}'");
   const Document finder = ask(supervisor, print_mark);
   EXPECT_THAT(finder.out(), StartsWith("new "));
   EXPECT_THAT(finder["/warnings/0"], HasSubstr("files have changed"));
@@ -195,10 +181,52 @@ TEST_P(WarmTemplates, JobsFilesAreCollectedAsUsual) {
   EXPECT_EQ(read("got/out"), "never closed");
 }
 
+// The "interpreter" is the principal's own script. It tells how far it has got, and the job's warning repeats that.
+TEST_P(WarmTemplates, AreMadeWithinThePrincipalsCeilings) {
+  constexpr uid_t small = 43220;
+  constexpr uid_t large = 43221;
+  const auto write_script = [&](const std::string& name, const std::string& work) {
+    write("lib/python-" + name, "#!/bin/bash\n[[ $1 == -IB ]] || exit 0\n" + work + " && echo got all >&2; exit 1",
+          0755);
+  };
+  write_script("memory", "python3 -c 'b\"x\" * (100 << 20)'");
+  write_script("pids", "python3 -c 'import os, signal\nfor _ in range(25): os.fork() or signal.pause()'");
+  write_script("wall", "sleep 1.5");
+  write_script("workspace", "head -c 2M /dev/zero >file");
+  serve({"--policy", write("policy.toml", formatted(R"toml([principals.small]
+uid = 43220
+argv = true
+warm = ["*"]
+mounts = ["{0}"]
+max = {{ memory = "32MiB", pids = 4, wall = "1s", workspace = "1MiB" }}
+[principals.large]
+uid = 43221
+argv = true
+warm = ["*"]
+mounts = ["{0}"]
+)toml",
+                                                    path("lib")))});
+  for (const std::string limit : {"memory", "pids", "wall", "workspace"}) {
+    const Words words{"run",
+                      "--json",
+                      "--mount",
+                      path("lib") + ":/opt/lib",
+                      "--warm-python",
+                      "json",
+                      "--",
+                      "/opt/lib/python-" + limit,
+                      "x"};
+    EXPECT_EQ(Document(client(words, large).out)["/warnings/0"], "it started cold: got all") << "the control";
+    const Document bounded(client(words, small).out);
+    EXPECT_EQ(bounded.ending(), "exited 0");
+    EXPECT_THAT(bounded["/warnings/0"], EndsWith("reached the " + limit + " limit"));
+  }
+}
+
 TEST_P(WarmTemplates, PolicyGrantsModulesByName) {
   constexpr uid_t farm = 43220;
   serve({"--policy", write("policy.toml", R"toml([verbs.check]
-argv = ["python3", "-c", "import sys; print('colorsys' in sys.modules)"]
+argv = ["python3", "-c", "print('/image' in open('/proc/self/maps').read())"]
 warm.python = ["colorsys"]
 [principals.farm]
 uid = 43220

@@ -1,20 +1,24 @@
 """Freezes a fork of an interpreter that has imported some modules. It runs as a job, on that same interpreter.
 
-Usage: PYTHON -I freezer CWD MODULES PYTHON [OPTION...]
+Usage: PYTHON -I freezer CWD MODULES [UNSEEN...] -- PYTHON [OPTION...]
 
-It writes the image to ~/image. A failure ends with one line on stderr. Exit status 3 means that a module is at fault,
-and the request is refused. After any other, the request runs cold.
+UNSEEN are the paths at which a job has mounts that this helper has not. It writes the image to ~/image. A failure ends
+with one line on stderr. Exit status 3 means that a module is at fault, and the request is refused. After any other,
+the request runs cold, and after 4 another try would end the same way.
 """
 
 import sys
 
 if sys.implementation.name != "cpython" or sys.hexversion < 0x03090000:
-    sys.exit("it needs CPython 3.9 or newer")
+    print("it needs CPython 3.9 or newer", file=sys.stderr)
+    sys.exit(4)
 
-from freezing import RefusedError, freeze
+from failures import ColdError, RefusedError
+from freezing import freeze
 
+divider = sys.argv.index("--")
 try:
-    freeze(cwd=sys.argv[1], modules=sys.argv[2], interpreter=sys.argv[3:])
-except RefusedError as error:
-    print(error, file=sys.stderr)
-    sys.exit(3)
+    freeze(cwd=sys.argv[1], modules=sys.argv[2], unseen=sys.argv[3:divider], words=sys.argv[divider + 1 :])
+except (RefusedError, ColdError) as error:
+    print(f"\n{error}", file=sys.stderr)  # The modules may have left a line unfinished.
+    sys.exit(3 if isinstance(error, RefusedError) else 4)

@@ -1,97 +1,83 @@
-"""Starts the interpreter with the hook in ../hook, and catches the fork that the hook makes."""
+"""Makes the image, unless a job that started from it could act otherwise than a cold one."""
 
 import contextlib
-import marshal
 import os
-import shutil
-import signal
-import subprocess
-import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
+from failures import ColdError, RefusedError
 from image import write_image
-from tracee import Tracee
+from interpreter import TOOLS, Interpreter
+from sources import check_unseen, find_sources
 
-TOOLS = Path(__file__).parent.parent
 IMAGE = TOOLS.parent / "image"
-
-
-class RefusedError(Exception):
-    """A module cannot be preloaded."""
-
-
-def hooked_environment() -> dict[bytes, bytes]:
-    # os.environ will not do, since Python adds to it as it starts.
-    pairs = (entry.partition(b"=") for entry in Path("/proc/self/environ").read_bytes().split(b"\0") if entry)
-    variables = {name: value for name, _, value in pairs}
-    hook = bytes(TOOLS / "hook")
-    own = variables.get(b"PYTHONPATH")
-    # An empty entry would mean the current folder, and Python drops a repeated one.
-    variables[b"PYTHONPATH"] = hook if own is None else hook + b":" + (own or hook)
-    return variables
 
 
 def find_program(name: str) -> str:
     """Returns the path that the kernel was given, which a job's must equal."""
-    path = name if "/" in name else shutil.which(name)
+    candidates = [name] if "/" in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
+    path = next((path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)), None)
     if path is None or not os.path.samefile(path, "/proc/self/exe"):
-        sys.exit(f"{name} is a script; name the interpreter itself")
+        raise ColdError(f"{name} is a script; name the interpreter itself")
     return path
 
 
-def check_leftovers(pid: int) -> None:
-    """Numerical libraries stop their threads for a fork, and start them again on demand, so this comes after one."""
-    deadline = time.monotonic() + 1  # A thread that has been joined is listed for a moment longer.
-    while len(os.listdir(f"/proc/{pid}/task")) > 1:
-        if time.monotonic() > deadline:
-            raise RefusedError("importing the modules leaves threads running")
-        time.sleep(0.001)
-    for link in Path(f"/proc/{pid}/fd").iterdir():
-        if int(link.name) > 2:
-            raise RefusedError(f"importing the modules leaves {os.readlink(link)} open")
+def process_settings(pid: int) -> dict[str, object]:
+    """What a job gets from Entomb, and not from the image."""
+    status = Path(f"/proc/{pid}/status").read_text("latin-1").splitlines()
+    return {
+        "current folder": os.readlink(f"/proc/{pid}/cwd"),
+        "umask": [line for line in status if line.startswith("Umask:")],
+        "rlimits": Path(f"/proc/{pid}/limits").read_bytes(),
+        "cores": os.sched_getaffinity(pid),
+        "priority": os.getpriority(os.PRIO_PROCESS, pid),
+        "streams": [os.path.realpath(f"/proc/{pid}/fd/{fd}").rpartition("/")[2] for fd in range(3)],
+    }
 
 
-def await_imports(template: "subprocess.Popen[bytes]", report: int) -> list[str]:
-    """Returns the files and folders that the interpreter has read."""
-    with open(report, "rb") as reports:
-        try:
-            outcome, details = marshal.load(reports)
-        except EOFError:
-            raise RefusedError(f"importing the modules ended the interpreter, with status {template.wait()}") from None
-    if outcome == "refused":
-        raise RefusedError(details)
-    if outcome == "unable":
-        sys.exit(details)
-    return list(details)
+def check_process_settings(pid: int) -> None:
+    own = process_settings(os.getpid())
+    for name, value in process_settings(pid).items():
+        if value != own[name]:
+            raise ColdError(f"importing the modules changes the {name}")
 
 
-def freeze(cwd: str, modules: str, interpreter: list[str]) -> None:
+@contextlib.contextmanager
+def running(program: str, words: list[str], modules: str, unseen: list[str]) -> Iterator[Interpreter]:
+    interpreter = Interpreter(program, words, modules)
+    try:
+        yield interpreter
+    except RefusedError:
+        check_unseen(interpreter.observer, unseen)  # What it lacks may be there.
+        raise
+    finally:
+        interpreter.kill()
+
+
+def freeze(cwd: str, modules: str, unseen: list[str], words: list[str]) -> None:
+    """`words` are the interpreter and its options."""
     began_ns = time.time_ns()
     with contextlib.suppress(OSError):  # A job's inputs may make the folder, which is then empty here.
         os.makedirs(cwd, exist_ok=True)
     os.chdir(cwd)
-    program = find_program(interpreter[0])
-    report, their_report = os.pipe()
-    their_cue, cue = os.pipe()
-    arguments = [modules, str(len(interpreter)), str(their_report), str(their_cue)]
-    template = subprocess.Popen(
-        [*interpreter, "-c", "raise SystemExit('entomb: the hook did not run')", *arguments],
-        executable=program,
-        env=hooked_environment(),
-        pass_fds=[their_report, their_cue],
-        start_new_session=True,
-    )
-    os.close(their_report)
-    try:
-        sources = await_imports(template, report)
-        parent = Tracee.seize(template.pid)
-        os.write(cue, b"!")
-        fork = parent.await_fork()
-        check_leftovers(template.pid)
+    program = find_program(words[0])
+    with running(program, words, modules, unseen) as interpreter:
+        fork, (search_path, explained_draws, own_states) = interpreter.await_fork()
+        imported_at = time.time()
+        observer = interpreter.observer
+        if observer.draw_count != explained_draws:
+            raise ColdError("a module takes random numbers before each fork")
+        check_process_settings(interpreter.pid)
+        check_unseen(observer, unseen)
+        sources = find_sources(observer, search_path)
+        observer.random_device.remove_traps(fork)
         write_image(IMAGE, (TOOLS / "thaw").read_bytes(), fork, program, sources, began_ns)
-    finally:
-        # They share stderr, whose last line must be the freezer's.
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(template.pid, signal.SIGKILL)
-        print(file=sys.stderr)
+
+    # A module has seeded a generator itself. Only an import in another second shows whether that was with a constant.
+    if own_states:
+        time.sleep(max(0, int(imported_at) + 1.01 - time.time()))
+        with running(program, words, modules, unseen) as interpreter:
+            _, (_, _, later_states) = interpreter.await_fork()
+        if later_states != own_states:
+            raise ColdError("a module seeds a generator differently at each import")

@@ -1,6 +1,5 @@
 """Writes a frozen process as an image: the code that thaws it, the Plan of ../thaw/plan.hpp, and then its memory."""
 
-import contextlib
 import mmap
 import os
 import struct
@@ -9,7 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from regions import PAGE, Region, read_regions, used_runs
+from regions import PAGE, Region, guard_pages, read_regions, used_runs
+from sources import Sources, is_in_every_job
 from tracee import REGISTER_LAYOUT, Tracee
 
 # As in ../thaw/plan.hpp and sandbox/wire/warm.hpp.
@@ -19,7 +19,8 @@ PLAN_SIZE, ABSENT = 1024, -2
 
 OPEN, CLOSE, MMAP, MPROTECT, BRK, SIGACTION, PREAD, MADVISE = 2, 3, 9, 10, 12, 13, 17, 28
 CLONE, SIGALTSTACK, RSEQ = 56, 131, 334
-MAP_FIXED, MAP_GROWSDOWN, MAP_NORESERVE, MADV_WIPEONFORK, SS_DISABLE = 0x10, 0x100, 0x4000, 18, 2
+MAP_FIXED, MAP_GROWSDOWN, MAP_NORESERVE, SS_DISABLE = 0x10, 0x100, 0x4000, 2
+MADV_WIPEONFORK, MADV_GUARD_INSTALL = 18, 102
 READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 RED_ZONE = 128
 CHUNK = 16 << 20
@@ -35,6 +36,7 @@ class ImageWriter:
         self.tables = bytearray()
         self.calls: list[bytes] = []
         self.mapped_files: list[str] = []
+        self.guards: set[int] = set()  # Those of the region that is being added.
         file.seek(HEAD_SIZE)
 
     def place(self, content: bytes) -> int:
@@ -51,8 +53,11 @@ class ImageWriter:
 
     def store(self, start: int, end: int) -> int:
         offset = self.file.tell()
-        for address in range(start, end, CHUNK):
-            self.file.write(self.fork.read(address, min(CHUNK, end - address)))
+        step = PAGE if self.guards else CHUNK
+        for address in range(start, end, step):
+            self.file.write(
+                bytes(PAGE) if address in self.guards else self.fork.read(address, min(step, end - address))
+            )
         return offset
 
     def map_from_image(self, start: int, end: int, protection: int) -> None:
@@ -83,7 +88,9 @@ class ImageWriter:
         if region.name == "[stack]":
             runs = [((self.registers["rsp"] - RED_ZONE) // PAGE * PAGE, region.end, False)]
         else:
-            runs = [(region.start, region.end, False)] if region.is_shared else used_runs(self.fork, region)
+            runs = (
+                [(region.start, region.end, False)] if region.is_shared else used_runs(self.fork, region, self.guards)
+            )
         for start, end, is_pools in runs:
             if is_pools:
                 self.map_from_image(start, end, READ_WRITE)
@@ -93,12 +100,15 @@ class ImageWriter:
             self.call(MPROTECT, region.start, size, region.protection)
 
     def add_region(self, region: Region) -> None:
+        self.guards = guard_pages(self.fork, region)
         if region.inode != 0 and not region.is_written and is_in_every_job(region.name):
             self.map_from_file(region)
         elif region.name == "[heap]" or (region.inode != 0 and not region.is_shared):
             self.map_from_image(region.start, region.end, region.protection)
         else:
             self.map_anonymous(region)
+        for address in sorted(self.guards):
+            self.call(MADVISE, address, PAGE, MADV_GUARD_INSTALL)
 
     def add_kernel_state(self, status: dict[str, str]) -> None:
         scratch = self.registers["rsp"] - 2 * RED_ZONE
@@ -138,23 +148,7 @@ class ImageWriter:
         return self.place_list(stamps)
 
 
-def is_in_every_job(path: str) -> bool:
-    """The root and the writable folders are made anew, so their files cannot be compared with a later job's."""
-    with contextlib.suppress(OSError):
-        return os.stat(path).st_dev not in (os.stat("/").st_dev, os.stat(__file__).st_dev)
-    return False
-
-
-def can_be_compared(path: str) -> bool:
-    """A missing path counts as the folder that it would be in. The top of an overlay has new times in each job."""
-    folder = os.path.abspath(path)
-    while not os.path.exists(folder):
-        folder = os.path.dirname(folder)
-    return is_in_every_job(folder) and not (os.path.ismount(path) and not os.statvfs(path).f_flag & os.ST_RDONLY)
-
-
-def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: list[str], began_ns: int) -> None:
-    """`sources` are the files and folders that the interpreter has read."""
+def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: Sources, began_ns: int) -> None:
     with path.open("wb") as file:
         writer = ImageWriter(file, fork)
         registers = writer.registers
@@ -166,7 +160,7 @@ def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: li
         lines = Path(f"/proc/{fork.pid}/status").read_text("latin-1").splitlines()
         writer.add_kernel_state({name: value for name, _, value in (line.partition(":") for line in lines)})
 
-        files = ["/proc/self/exe", *writer.mapped_files, *filter(can_be_compared, sources)]
+        files = ["/proc/self/exe", *writer.mapped_files, *sources.files]
         plan = [
             fork.float_registers(),
             REGISTER_LAYOUT.pack(*registers.values()),
@@ -179,6 +173,7 @@ def write_image(path: Path, thaw: bytes, fork: Tracee, program: str, sources: li
                 [struct.pack("2Q", region.start, region.end) for region in regions if region.is_kernels()]
             ),
             writer.stamps(files, began_ns),
+            writer.stamps(sources.missing, began_ns),
             writer.place_list(writer.calls),
         ]
         head = thaw.ljust(PLAN_OFFSET, b"\0") + b"".join(plan).ljust(PLAN_SIZE, b"\0") + writer.tables

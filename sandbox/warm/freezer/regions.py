@@ -3,6 +3,7 @@
 import itertools
 import mmap
 import os
+import re
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ from tracee import Tracee
 
 PAGE = mmap.PAGESIZE
 PRESENT_OR_SWAPPED = 3 << 62
+SWAPPED_IN_TOP_BYTE = re.compile(rb"[\x40-\x7f]")
 
 
 class Region(NamedTuple):
@@ -71,14 +73,32 @@ def pool_size(fork: Tracee, address: int) -> int:
     return size if size_class < 32 and size in (4096, 16384) and address % size == 0 else 0
 
 
-def used_runs(fork: Tracee, region: Region) -> Iterator[Run]:
-    """The parts of an anonymous region that were ever touched."""
+def page_entries(fork: Tracee, region: Region) -> bytes:
     with open(f"/proc/{fork.pid}/pagemap", "rb", buffering=0) as pagemap:
-        entries = os.pread(pagemap.fileno(), (region.end - region.start) // PAGE * 8, region.start // PAGE * 8)
+        return os.pread(pagemap.fileno(), (region.end - region.start) // PAGE * 8, region.start // PAGE * 8)
+
+
+def guard_pages(fork: Tracee, region: Region) -> set[int]:
+    """The pages of MADV_GUARD_INSTALL. They are listed as swapped, but cannot be read."""
+    if region.protection == 0 and not region.is_written and "gu" not in region.flags:
+        return set()  # It only reserves addresses, perhaps terabytes of them.
+    guards = set()
+    for swapped in SWAPPED_IN_TOP_BYTE.finditer(page_entries(fork, region)[7::8]):
+        address = region.start + swapped.start() * PAGE
+        try:
+            fork.read(address, 1)
+        except OSError:
+            guards.add(address)
+    return guards
+
+
+def used_runs(fork: Tracee, region: Region, guards: set[int]) -> Iterator[Run]:
+    """The parts of an anonymous region that were ever touched."""
+    entries = page_entries(fork, region)
     kinds = []
     pool_end = 0
     for address, entry in zip(range(region.start, region.end, PAGE), memoryview(entries).cast("Q")):
-        is_used = entry & PRESENT_OR_SWAPPED != 0
+        is_used = entry & PRESENT_OR_SWAPPED != 0 and address not in guards
         if is_used and address >= pool_end:
             pool_end = address + pool_size(fork, address)
         kinds.append("pool" if address < pool_end else "other" if is_used else None)

@@ -41,8 +41,15 @@ class Detour:
         ctypes.memmove(page, code, len(code))
         self._jump = assemble("48b8", bytes(page), "ffe0")  # movabs $page, %rax; jmp *%rax
         self._returns = {0: assemble("31c0 c3"), -1: assemble("83c8ff c3")}  # xor %eax, %eax, or: or $-1, %eax; ret
-        offset = (self._entry.value or 0) % PAGE
-        self._pages = ctypes.c_void_p((self._entry.value or 0) - offset), offset + JUMP_SIZE
+        # The destructors of C++ libraries run later, and ask these whether they may still use Python.
+        finalizing = api.Py_IsFinalizing if hasattr(api, "Py_IsFinalizing") else api._Py_IsFinalizing
+        self._answers = [
+            (ctypes.cast(api.Py_IsInitialized, ctypes.c_void_p), self._returns[0]),
+            (ctypes.cast(finalizing, ctypes.c_void_p), assemble("6a01 58 c3")),  # push $1; pop %rax; ret
+        ]
+        addresses = [entry.value or 0 for entry in (self._entry, *(entry for entry, _ in self._answers))]
+        first_page = min(addresses) // PAGE * PAGE
+        self._pages = ctypes.c_void_p(first_page), ctypes.c_size_t(max(addresses) + JUMP_SIZE - first_page)
         self._protect = api.mprotect
 
     def open(self) -> None:
@@ -53,4 +60,5 @@ class Detour:
     def _ask(self) -> None:
         status = self._instead()
         if status is not None:
-            ctypes.memmove(self._entry, self._returns[status], len(self._returns[status]))
+            for entry, code in [*self._answers, (self._entry, self._returns[status])]:
+                ctypes.memmove(entry, code, len(code))

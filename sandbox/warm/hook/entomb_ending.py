@@ -15,6 +15,7 @@ from entomb_detour import Detour
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
 api = ctypes.PyDLL(None)
@@ -53,11 +54,12 @@ class Ending:
         self.detour = Detour(self._finish_briefly)
         self._streams = standard_streams()
 
-    def freeze_objects(self) -> None:
-        """Hides all present objects from the collector, which would otherwise copy every page by marking them."""
-        self._modules = [name for name in sys.modules if name not in ("__main__", "sys", "builtins")]
-        self._kept = dict(sys.modules)
-        del self._kept["__main__"]
+    def freeze_objects(self, modules: list[str], release_modules: Callable[[], None]) -> None:
+        """Hides all present objects from the collector, which would otherwise copy every page by marking them.
+
+        Until `release_modules` is called, something holds the preloaded `modules`."""
+        self._modules = [name for name in modules if name not in ("sys", "builtins")]
+        self._release_modules = release_modules
         self._exit_function_count = atexit._ncallbacks()
         layers = [(text, text.buffer, getattr(text.buffer, "raw", None)) for text in self._streams]
         standard = {id(layer) for stream in layers for layer in stream}
@@ -112,7 +114,7 @@ class Ending:
 
     def _allow_teardown(self) -> None:
         gc.unfreeze()
-        self._kept.clear()
+        self._release_modules()
         self._streams.clear()  # Freeing them flushes them.
 
     def _hide_modules(self) -> None:

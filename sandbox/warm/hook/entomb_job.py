@@ -1,24 +1,24 @@
 """What a thawed interpreter does to become one job's."""
 
+from __future__ import annotations
+
 import os
-import site
 import sys
+import time
 
 from entomb_program import Program
+from entomb_recorder import attributes_of
+
+TYPE_CHECKING = False  # Importing typing for this would load it into every template.
+if TYPE_CHECKING:
+    from entomb_generators import Entropy
+    from entomb_search import Search
 
 # As in ../thaw/plan.hpp and sandbox/wire/warm.hpp.
 NOTE_FD = 4
-FAILED, SHADOWED = 4, 5
+FAILED, SETS_VARIABLES, SHADOWED = 4, 5, 6
 
-HOOK = os.path.dirname(__file__)
-MODULE_SUFFIXES = ("", ".py", ".pyc", ".so")
-
-
-def is_jobs_own(folder: str) -> bool:
-    """Whether a job's inputs could fill it."""
-    while not os.path.exists(folder):
-        folder = os.path.dirname(os.path.abspath(folder))
-    return os.stat(folder).st_dev == os.stat(HOOK).st_dev
+END_OF_ARCHIVE = b"PK\x05\x06"
 
 
 def reopen_stdin() -> None:
@@ -30,16 +30,33 @@ def reopen_stdin() -> None:
     type(text).__init__(text, buffer, text.encoding, text.errors, "\n", text.line_buffering, text.write_through)
 
 
-def renew_identity() -> None:
-    """The fork's own handlers have already reseeded `random`."""
-    if "numpy.random" in sys.modules:
-        sys.modules["numpy.random"].seed()
-    if "_ssl" in sys.modules:
-        sys.modules["_ssl"].RAND_add(os.urandom(32), 32)
-    if "multiprocessing" in sys.modules:
-        sys.modules["multiprocessing"].current_process().authkey = os.urandom(32)
-    if "threading" in sys.modules:
-        sys.modules["threading"].main_thread()._set_native_id()
+def has_native_library() -> bool:
+    """Such a module cannot be imported a second time, and reads variables unseen."""
+    files = [attributes_of(module).get("__file__") for module in sys.modules.values()]
+    return any(isinstance(file, str) and file.endswith(".so") and "/lib-dynload/" not in file for file in files)
+
+
+def text_of(words: list[bytes]) -> bytes:
+    if words[0] == b"-c":
+        return words[1]
+    if not os.path.isfile(words[0]):
+        return b""
+    with open(words[0], "rb", buffering=0) as file:
+        return file.readall()
+
+
+def sets_variable_before_import(text: bytes) -> bool:
+    """A guess from the program's text, which errs towards yes."""
+    before = text.rpartition(b"import")[0]
+    uses = [rest.partition(b"\n")[0] for rest in before.split(b"environ")[1:]]
+    return b"putenv" in before or any(sign in use for use in uses for sign in (b"=", b"setdefault", b"update", b"pop"))
+
+
+def first_folder_of(program: str) -> str:
+    """What Python will put at the head of sys.path."""
+    if program in ("-c", "-m"):
+        return os.getcwd()
+    return program if os.path.isdir(program) else os.path.dirname(os.path.realpath(program))
 
 
 class JobStart:
@@ -49,45 +66,45 @@ class JobStart:
         self._program = Program()
         self._executable = os.readlink("/proc/self/exe")
 
-    def note_modules(self) -> None:
-        loaded = {name.partition(".")[0] for name in sys.modules} - {"__main__", *sys.builtin_module_names}
-        self._names = loaded | {"sitecustomize"}
-        self._own_folders = [folder for folder in sys.path if is_jobs_own(folder)]
-        self._shared_folders = set(sys.path) - set(self._own_folders)
-        for folder in self._own_folders:
-            sys.path_importer_cache.pop(folder, None)
-        user_site = site.getusersitepackages()
-        self._new_user_site = user_site if site.ENABLE_USER_SITE and user_site not in sys.path else ""
+    def note_modules(self, search: Search, entropy: Entropy) -> None:
+        self._search, self._entropy = search, entropy
+        self._has_native_library = has_native_library()
+        self._threading = sys.modules.get("threading")
+        self._logging = attributes_of(sys.modules.get("logging"))
 
     def take_over(self) -> None:
         with open("/proc/self/cmdline", "rb", buffering=0) as file:
             argv = file.readall().split(b"\0")[:-1]
         try:
             words = argv[self._word_count :]
-            if self._is_shadowed(os.fsdecode(words[0])):
-                self._start_cold(argv, SHADOWED)
+            if reason := self._reason_to_start_cold(words):
+                self._start_cold(argv, reason)
             self._program.replace(words)
             if hasattr(sys, "orig_argv"):
                 sys.orig_argv[:] = map(os.fsdecode, argv)
             reopen_stdin()
-            renew_identity()
+            self._renew_identity()
         except Exception:
             self._start_cold(argv, FAILED)
         os.close(NOTE_FD)
 
-    def _is_shadowed(self, program: str) -> bool:
-        """Whether a cold start could take one of the loaded modules from the job's own files."""
-        if self._new_user_site and os.path.isdir(self._new_user_site):
-            return True
-        if program in ("-c", "-m"):
-            first = os.getcwd()
-        else:
-            first = program if os.path.isdir(program) else os.path.dirname(os.path.realpath(program))
-        for folder in {first, *self._own_folders} - self._shared_folders:
-            for entry in os.listdir(folder) if os.path.isdir(folder) else ():
-                if entry.partition(".")[0] in self._names and os.path.splitext(entry)[1] in MODULE_SUFFIXES:
-                    return True
-        return False
+    def _reason_to_start_cold(self, words: list[bytes]) -> int | None:
+        path = [first_folder_of(os.fsdecode(words[0])), *sys.path]
+        if self._search.could_differ(path, self._search.names) or self._search.has_new_settings():
+            return SHADOWED
+        if not self._has_native_library:
+            return None
+        text = text_of(words)
+        if END_OF_ARCHIVE in text:
+            return SHADOWED
+        return SETS_VARIABLES if sets_variable_before_import(text) else None
+
+    def _renew_identity(self) -> None:
+        self._entropy.renew()
+        if self._threading is not None:
+            self._threading.main_thread()._set_native_id()
+        if "_startTime" in self._logging:
+            self._logging["_startTime"] = time.time_ns() if sys.hexversion >= 0x030D0000 else time.time()
 
     def _start_cold(self, argv: list[bytes], reason: int) -> None:
         os.write(NOTE_FD, reason.to_bytes(8, "little"))

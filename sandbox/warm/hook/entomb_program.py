@@ -5,7 +5,7 @@ import os
 import sys
 
 WORD = ctypes.sizeof(ctypes.c_void_p)
-PLACEHOLDER = "raise SystemExit('entomb: the hook did not run')\n"  # As in ../freezer/freezing.py.
+PLACEHOLDER = "raise SystemExit('entomb: the hook did not run')\n"  # As in ../freezer/interpreter.py.
 CONFIG_WORDS = 64
 
 api = ctypes.PyDLL(None)

@@ -1,14 +1,41 @@
 """Prepares an interpreter for ../freezer, which freezes its fork. Each job thaws that fork."""
 
+from __future__ import annotations
+
 import gc
 import marshal
 import os
+import site
 import sys
+import time
 
 from entomb_ending import Ending
+from entomb_generators import Entropy
+from entomb_holes import fill_holes
 from entomb_job import JobStart
+from entomb_modules import HiddenModules
+from entomb_recorder import Recorder, attributes_of
+from entomb_search import Search
+
+TYPE_CHECKING = False  # Importing typing for this would load it into every template.
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 HOOK = os.path.dirname(__file__)
+# As in ../freezer/interpreter.py.
+REPORT, DRAWS = f"{HOOK}/../report", f"{HOOK}/../draws"
+CUSTOMIZATIONS = ["sitecustomize", "usercustomize"] if site.ENABLE_USER_SITE else ["sitecustomize"]
+CLOCKS = (time.time, time.time_ns, time.monotonic, time.monotonic_ns)
+
+
+def report(outcome: str, details: Any) -> None:
+    with open(REPORT, "wb") as file:
+        marshal.dump((outcome, details), file)
+
+
+def give_up(outcome: str, reason: str) -> NoReturn:
+    report(outcome, reason)
+    os._exit(1)
 
 
 def hide_hook() -> None:
@@ -25,56 +52,94 @@ def hide_hook() -> None:
         del os.environ["PYTHONPATH"]
 
 
-def import_own_customization() -> None:
-    try:
-        __import__("sitecustomize")
-    except ImportError as error:
-        if error.name != "sitecustomize":
-            raise
+def watch_arguments() -> type:
+    """Until the returned class is emptied, reading sys.argv makes every job start cold."""
+
+    def read(*_: object) -> NoReturn:
+        give_up("cold", "a module reads sys.argv as it is imported")
+
+    readers = ("__getitem__", "__iter__", "__len__", "__contains__", "__eq__", "__add__", "__repr__", "copy")
+    watched = type("list", (list,), dict.fromkeys(readers, read))
+    sys.argv = watched(["-c"])
+    return watched
 
 
-def list_sources() -> list[str]:
-    files = [getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values())]
-    folders = [entry for entry in sys.path if os.path.isdir(entry)]
-    settings = [
-        os.path.join(folder, name) for folder in folders for name in os.listdir(folder) if name.endswith(".pth")
-    ]
-    return [path for path in [*files, *sys.path, *settings] if isinstance(path, str)]
+def free_arguments(watched: type) -> None:
+    for name in [name for name, value in vars(watched).items() if callable(value)]:
+        delattr(watched, name)
+    if sys.getrefcount(sys.argv) == 2:  # No module has kept it, so it can be a plain list again.
+        sys.argv = ["-c"]
 
 
-def preload_and_fork() -> None:
-    """Returns only in a job."""
-    modules, *numbers = sys.argv[1:]
-    word_count, report_fd, cue_fd = map(int, numbers)
-    del sys.argv[1:]
-
-    def report(outcome: str, details: object) -> None:
-        with open(report_fd, "wb") as pipe:
-            pipe.write(marshal.dumps((outcome, details)))  # type: ignore[arg-type]
-        os.read(cue_fd, 1)  # After a failure no cue comes, and this process is killed.
-        os.close(cue_fd)
-
-    try:
-        hide_hook()
-        ending = Ending()
-        start = JobStart(word_count)
-        import_own_customization()
-    except Exception as error:
-        report("unable", f"{type(error).__name__}: {error}")
-    for name in modules.split(","):
+def import_customizations() -> list[str]:
+    """Returns those that exist."""
+    for name in CUSTOMIZATIONS:
         try:
             __import__(name)
+        except ImportError as error:
+            if error.name != name:
+                raise
+    return [name for name in CUSTOMIZATIONS if name in sys.modules]
+
+
+def import_modules(names: list[str]) -> None:
+    for name in names:
+        try:
+            exec("__import__(name)", {"__name__": "__main__", "name": name})  # Some warnings are only for a program.
         except BaseException as error:
             cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
             hint = "; it must be installed or mounted, not an input" if isinstance(error, ModuleNotFoundError) else ""
-            report("refused", f"cannot import {name}: {cause}{hint}")
+            give_up("refused", f"cannot import {name}: {cause}{hint}")
 
-    start.note_modules()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    report("ready", list_sources())
-    gc.collect()
-    ending.freeze_objects()
+
+def check_kept_values(seeds: set[int], clocks_at_start: list[float]) -> None:
+    """A job would get the template's seed or time from a module's variable."""
+    spans = [(start, clock()) for start, clock in zip(clocks_at_start, CLOCKS)]
+    for name, module in list(sys.modules.items()):
+        for key, value in list(attributes_of(module).items()):
+            if type(value) not in (int, float) or (name, key) == ("logging", "_startTime"):  # JobStart renews that.
+                continue
+            if value in seeds or any(type(value) is type(start) and start <= value <= end for start, end in spans):
+                give_up("cold", f"{name}.{key} keeps the time or a seed of its import")
+
+
+def preload_and_fork(recorder: Recorder) -> None:
+    """Returns only in a job."""
+    modules, word_count = sys.argv[1:]
+    clocks_at_start = [clock() for clock in CLOCKS]
+    try:
+        hide_hook()
+        ending = Ending()
+        start = JobStart(int(word_count))
+        entropy = Entropy(DRAWS)
+        watched_arguments = watch_arguments()
+        recorder.watch_settings(entropy.follow)
+        customizations = import_customizations()
+        import_modules(modules.split(","))
+        sys.stdout.flush()
+        sys.stderr.flush()
+        recorder.stop()
+        free_arguments(watched_arguments)
+
+        gc.collect()
+        entropy.settle()
+        if entropy.culprit is not None:
+            give_up("cold", f"importing {entropy.culprit} takes random numbers that a job could not draw anew")
+        check_kept_values(entropy.seeds, clocks_at_start)
+        search = Search({*sys.modules, *recorder.steps} - {"__main__"})
+        start.note_modules(search, entropy)
+        fill_holes()
+        hidden = HiddenModules(recorder, search)
+        recorder.forget()
+        for name in customizations:
+            __import__(name)  # They are in sight from the start.
+        report("ready", (sys.path, entropy.draw_count, entropy.own_states))
+    except Exception as error:
+        give_up("cold", f"{type(error).__name__}: {error}")
+
+    gc.collect()  # It also empties Python's lists of free objects.
+    ending.freeze_objects(hidden.names(), hidden.release)
+    fill_holes()
     if os.fork() != 0:
         os._exit(0)
     start.take_over()

@@ -3,9 +3,11 @@ to run a job's program by Python's own means, with no frame of Entomb's beneath 
 
 import sys
 
-import entomb_template
+started_with = set(sys.modules) - {__name__}
 
-entomb_template.preload_and_fork()
+# The recorder comes first, since the hook's own imports are to be hidden from a job too.
+recorder = __import__("entomb_recorder").Recorder(started_with)
+__import__("entomb_template").preload_and_fork(recorder)
 
 if "sitecustomize" not in sys.modules:
     raise ImportError(name="sitecustomize")  # The installation has none of its own, which site.py accepts in silence.

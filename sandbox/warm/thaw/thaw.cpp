@@ -159,6 +159,9 @@ bool replace_memory(const Start& start, uintptr_t own_end) {
   for (const Stamp& stamp : plan().files) {
     if (!is_unchanged(stamp)) start_cold(start, ColdStart::files_changed);
   }
+  for (const Stamp& stamp : plan().missing) {
+    if (!is_unchanged(stamp)) start_cold(start, ColdStart::shadowed);
+  }
   const bool is_closed = call(SYS_close, image_fd) == 0 && call(SYS_close_range, note_fd + 1, ~0U) == 0;
   if (!is_replaced || !is_closed) start_cold(start, ColdStart::failed);
   return_from_fork();

@@ -1,0 +1,9 @@
+"""Why there is no image."""
+
+
+class RefusedError(Exception):
+    """A module cannot be preloaded."""
+
+
+class ColdError(Exception):
+    """A job that started from the template could act otherwise than a cold one."""

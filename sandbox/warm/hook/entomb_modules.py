@@ -1,0 +1,168 @@
+"""Keeps each preloaded module out of sight until the job imports it, or imports one that would."""
+
+from __future__ import annotations
+
+import _imp
+import os
+import sys
+
+from entomb_changes import ItemChange
+from entomb_recorder import attributes_of, bootstrap
+
+TYPE_CHECKING = False  # Importing typing for this would load it into every template.
+if TYPE_CHECKING:
+    from entomb_changes import ListChange
+    from entomb_recorder import Recorder, Step
+    from entomb_search import Search
+
+
+class Import:
+    """All that importing one module would do now."""
+
+    def __init__(self, name: str, steps: dict[str, list[Step]]) -> None:
+        """`steps` are those of the modules that are not imported yet."""
+        self.loads: list[str] = []  # In the order in which they would end, which is that of sys.modules.
+        self.needs = {name}  # Those, and the imported modules that they ask for.
+        self.variables: list[bytes] = []
+        self.changes: list[ListChange | ItemChange] = []
+        # Without recursion, since the program may have little room left for that.
+        stack = [(name, iter(steps.get(name, ())))]
+        while stack:
+            for step in stack[-1][1]:
+                if step in self.needs:
+                    continue
+                if isinstance(step, str):
+                    self.needs.add(step)
+                    if step in steps:
+                        stack.append((step, iter(steps[step])))
+                        break
+                elif isinstance(step, bytes):
+                    self.variables.append(step)
+                else:
+                    self.changes.append(step)
+            else:
+                self.loads.append(stack.pop()[0])
+
+
+class HiddenModules:
+    def __init__(self, recorder: Recorder, search: Search) -> None:
+        self._search = search
+        # A job copies each page on which it touches an object. So each name is one new string, beside the others.
+        all_names = {step for steps in recorder.steps.values() for step in steps if isinstance(step, str)}
+        names = {name: name for name in "\0".join({*all_names, *recorder.steps, *sys.modules}).split("\0")}
+        self._modules = {names[name]: module for name, module in sys.modules.items() if name != "__main__"}
+        self._finders = list(sys.meta_path)
+        self._variables = dict(os.environb)
+        self._steps = self._steps_worth_keeping(recorder, names)
+        self._bindings = self._unbind_submodules(recorder.covered)
+        for name in self._steps:
+            sys.modules.pop(name, None)
+        # Python takes a module's lock, and then looks into sys.modules once more. Unlike a finder, a function in this
+        # place is on no list that a program reads, and in no traceback.
+        self._real_lock = bootstrap._ModuleLockManager
+        bootstrap._ModuleLockManager = self._lock
+
+    def names(self) -> list[str]:
+        return list(self._modules)
+
+    def release(self) -> None:
+        """For the teardown. A module that the job has not imported must keep none of the job's objects alive, as it
+        could by holding a class of `typing`, which has a cache. So it is emptied, as Python empties the last ones."""
+        bootstrap._ModuleLockManager = self._real_lock
+        in_sight = set(map(id, sys.modules.values()))
+        own_hook, sys.unraisablehook = sys.unraisablehook, id  # Its finalizers may complain.
+        for name in self._steps:
+            module = self._modules.get(name)
+            attributes = attributes_of(module)
+            if id(module) not in in_sight and str(attributes.get("__file__")).endswith(".py"):
+                attributes.update(dict.fromkeys(attributes.keys() - {"__builtins__"}))
+        sys.unraisablehook = own_hook
+        for holder in self._modules, self._steps, self._bindings:
+            holder.clear()
+
+    @staticmethod
+    def _steps_worth_keeping(recorder: Recorder, names: dict[str, str]) -> dict[str, list[Step]]:
+        # A variable that a module sets has no one value to compare with.
+        needless: set[object] = {"__main__"}
+        for steps in recorder.steps.values():
+            needless.update(step.key for step in steps if isinstance(step, ItemChange) and step.mapping is os.environb)
+        return {
+            names[name]: [
+                names[step] if isinstance(step, str) else step for step in dict.fromkeys(steps) if step not in needless
+            ]
+            for name, steps in recorder.steps.items()
+            if name and name not in recorder.started_with
+        }
+
+    def _unbind_submodules(self, covered: dict[str, object]) -> dict[str, tuple[dict[str, object], str]]:
+        """Takes from each package the submodules that it does not import itself. Returns where they belong."""
+        bindings = {}
+        brought_by: dict[str, set[str]] = {}
+        for name in self._steps.keys() & self._modules.keys():
+            package, _, member = name.rpartition(".")
+            attributes = attributes_of(self._modules.get(package))
+            if member not in attributes or attributes[member] is not self._modules[name]:
+                continue
+            if package not in brought_by:
+                brought_by[package] = Import(package, self._steps).needs
+            if name in brought_by[package]:
+                continue
+            bindings[name] = attributes, member
+            if name in covered:
+                attributes[member] = covered[name]
+            else:
+                del attributes[member]
+        return bindings
+
+    def _lock(self, name: str) -> object:
+        if name in self._steps and name in self._modules:
+            _imp.acquire_lock()
+            try:
+                self._reveal(name)
+            finally:
+                _imp.release_lock()
+        return self._real_lock(name)
+
+    def _reveal(self, name: str) -> None:
+        """If the program has changed what the import depends on, it leaves the module to an ordinary import."""
+        if name not in self._steps:
+            return  # Another thread was first.
+        planned = Import(name, self._steps)
+        if self._could_differ(planned):
+            self._steps.pop(name, None)
+            return
+        for change in planned.changes:
+            change.apply()
+        for loaded in planned.loads:
+            del self._steps[loaded]
+            if loaded in self._bindings:
+                attributes, member = self._bindings[loaded]
+                attributes[member] = self._modules[loaded]
+        sys.modules.update({loaded: self._modules[loaded] for loaded in planned.loads if loaded in self._modules})
+
+    def _could_differ(self, planned: Import) -> bool:
+        loads = set(planned.loads)
+        return (
+            not sys.modules.keys().isdisjoint(loads)
+            or any(sys.modules.get(name) is not self._modules.get(name) for name in planned.needs - loads)
+            or any(os.environb.get(name) != self._variables.get(name) for name in planned.variables)
+            or self._search.could_differ(sys.path, loads)
+            or (sys.meta_path != self._finders and self._finders_could_differ(planned.loads))
+        )
+
+    def _finders_could_differ(self, names: list[str]) -> bool:
+        if any(finder not in sys.meta_path for finder in self._finders):
+            return True
+        # One that comes after Python's own is asked only for what they do not find.
+        last = max(map(sys.meta_path.index, self._finders))
+        for index, finder in enumerate(sys.meta_path):
+            if finder in self._finders:
+                continue
+            for name in names if index < last else [name for name in names if name not in self._modules]:
+                package_path = attributes_of(self._modules.get(name.rpartition(".")[0])).get("__path__")
+                try:
+                    if finder.find_spec(name, package_path, None) is not None:
+                        return True
+                except Exception:
+                    return True
+        return False

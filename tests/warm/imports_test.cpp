@@ -1,0 +1,127 @@
+// Whatever could change an import makes the job start cold. Each case prints what a cold job prints.
+
+#include "tests/warm/warm_test.hpp"
+
+namespace entomb::test {
+
+struct WarmImports : SystemTest {
+  static constexpr const char* print_word = "import probe; print(probe.word)";
+
+  static void expect_cold(const Document& result, const std::string& out, const std::string& reason) {
+    EXPECT_EQ(result.out(), out) << result;
+    EXPECT_THAT(result["/warnings/0"], AllOf(StartsWith("it started cold: "), HasSubstr(reason)));
+  }
+  static void expect_warm(const Document& result, const std::string& out) {
+    EXPECT_EQ(result.out() + result["/warnings"], out + "[]") << result;
+  }
+  static std::string line_with_input(const std::string& to, const std::string& text, const std::string& more = "") {
+    return python_line({"python3", "-c", print_word},
+                       formatted(R"("inputs": [{{"to": {}, "text": {}}}]{})", as_json(to), as_json(text), more));
+  }
+};
+INSTANTIATE_TEST_SUITE_P(As, WarmImports, ::testing::Values(ordinary_user), user_name);
+
+TEST_P(WarmImports, CacheOnThePath) {
+  write("lib/probe.py", "word = 'mounted'");
+  ASSERT_EQ(job("echo \"word = 'cached'\" >/opt/c/probe.py", {"--state", "state", "--cache", "c:/opt/c"}).ending(),
+            "exited 0");
+  const auto line = [](const std::string& path, const std::string& target) {
+    return python_line(
+        {"python3", "-c", print_word},
+        formatted(R"("env": {{"PYTHONPATH": "{}"}}, "caches": [{{"name": "c", "to": "{}"}}])", path, target));
+  };
+  const auto results = batch(line("/opt/c:/opt/lib", "/opt/c") + line("/opt/c", "/opt/c") + line("/home/job/c", "~/c") +
+                                 line("/opt/lib", "/opt/c") + line("/opt/lib", "."),
+                             with_library({"--state", "state"}, "probe"));
+  ASSERT_THAT(results, SizeIs(5));
+  expect_cold(results[0], "cached\n", "look into /opt/c");
+  expect_cold(results[1], "cached\n", "look into /opt/c");
+  expect_cold(results[2], "cached\n", "look into /home/job/c");
+  expect_warm(results[3], "mounted\n");
+  expect_cold(results[4], "cached\n", "take the place");
+}
+
+TEST_P(WarmImports, JobsFileWhereTheTemplateFoundNone) {
+  write("lib/probe.py", R"(import os
+word = "plain"
+try:
+    from optional import word
+except ImportError:
+    pass
+for path in "probe.conf", os.path.expanduser("~/.config/probe"):
+    if os.path.exists(path): word = open(path).read()
+word = os.environ.get("WORD", word))");
+  const std::string version = outside("/usr/bin/python3 -c 'import sys; print(end=sys.version[:4])'").out;
+  const std::string user_site = "~/.local/lib/python" + version + "/site-packages/";
+  const auto results =
+      batch(line_with_input("other.py", "") + line_with_input("probe/data", "") +
+                line_with_input("optional.py", "word = 'own'") + line_with_input("probe/__init__.py", "word = 'own'") +
+                line_with_input("probe.conf", "own") + line_with_input("~/.config/probe", "own") +
+                line_with_input(user_site + "a.pth", "import os; os.environ['WORD'] = 'own'") +
+                line_with_input("sub/optional.py", "word = 'own'", R"(, "cwd": "sub")"),
+            with_library({}, "probe"));
+  ASSERT_THAT(results, SizeIs(8));
+  for (size_t i = 0; i < 2; ++i) expect_warm(results[i], "plain\n");
+  for (size_t i = 2; i < results.size(); ++i) expect_cold(results[i], "own\n", "one of the job's own files");
+}
+
+TEST_P(WarmImports, InputInAnOverlayOnThePath) {
+  write("lib/probe.py", "from colorsys import __name__ as word");
+  write("over/package/__init__.py", "");
+  const auto results =
+      batch(line_with_input("over/other.py", "") + line_with_input("over/colorsys.py", "__name__ = 'own'"),
+            {"--mount", "lib:/opt/lib", "--overlay", "over:over", "--env", "PYTHONPATH=/workspace/over:/opt/lib",
+             "--warm-python", "probe,package"});
+  expect_warm(results.at(0), "colorsys\n");
+  expect_cold(results.at(1), "own\n", "take the place");
+}
+
+TEST_P(WarmImports, ChangedDataFileOrNewSubmodule) {
+  write("lib/probe/__init__.py", R"(word = open("/opt/lib/data/word").read()
+try:
+    from .late import word
+except ImportError:
+    pass)");
+  write("lib/data/word", "old");
+  Process supervisor = start(with_library({"batch", "-"}, "probe"));
+  const auto ask = [&] {
+    supervisor.write(python_line({"python3", "-c", print_word}));
+    return Document(supervisor.read_line());
+  };
+  expect_warm(ask(), "old\n");
+  write("lib/data/word", "newer");
+  expect_cold(ask(), "newer\n", "files have changed");
+  expect_warm(ask(), "newer\n");
+  write("lib/probe/late.py", "word = 'late'");
+  expect_cold(ask(), "late\n", "files have changed");
+  supervisor.finish();
+}
+
+TEST_P(WarmImports, ModuleThatUsesOrChangesWhatIsTheJobs) {
+  const std::array<std::string, 3> cases[] = {
+      {"import sys; word = sys.argv[1:]", "['word']", "reads sys.argv"},
+      {"word = input()", "line", "reads stdin"},
+      {"import os; word = os.listdir()", "['file']", "lists /workspace"},
+      {"print(end='loud '); word = 1", "loud 1", "print as they are imported"},
+      {"open('/tmp/made', 'w').close(); word = open('/tmp/made').name", "/tmp/made", "writes /tmp/made"},
+      {"import os; os.chdir('/tmp'); word = 1", "1", "changes the current folder"},
+      {"import os; os.umask(0); word = 1", "1", "changes the umask"},
+      {"import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (99, 99)); word = 1", "1", "changes the rlimits"}};
+  for (const auto& [source, word, reason] : cases) {
+    write("lib/probe.py", source);
+    const std::string line = python_line({"python3", "-c", print_word, "word"},
+                                         R"("stdin": {"text": "line"}, "inputs": [{"to": "file", "text": ""}])");
+    expect_cold(batch(line, with_library({}, "probe")).at(0), word + "\n", reason);
+  }
+}
+
+TEST_P(WarmImports, VariableThatTheProgramSetsForANativeLibrary) {
+  const auto results = batch(
+      python_line({"python3", "-c", "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\nimport numpy; print(1)"}) +
+          python_line({"python3", "-c", "import numpy, os; os.environ['LATE'] = '1'; print(1)"}),
+      {"--warm-python", "numpy"});
+  expect_cold(results.at(0), "1\n", "give it in env");
+  expect_warm(results.at(1), "1\n");
+}
+
+}  // namespace entomb::test

@@ -128,6 +128,22 @@ np.zeros(3)[5])"}),
   EXPECT_THAT(warm.at(0).out(), StartsWith("300.0 "));
 }
 
+// It could not be imported a second time.
+TEST_P(SameAsCold, NativeLibraryIsKeptAfterHarmlessChangesToTheModules) {
+  const auto warm = compare(python_line({"python3", "-c", R"(
+import sys, textwrap
+del sys.modules["textwrap"]
+import textwrap
+sys.modules["cython_runtime"] = type(sys)("cython_runtime")
+sys.modules["pickle5"] = None
+opened = []
+sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
+import numpy
+print(numpy.arange(4).sum(), '/image' in open('/proc/self/maps').read() and len(opened) > 1))"}),
+                            {}, "numpy");
+  EXPECT_EQ(warm.at(0).out(), "6 False\n");
+}
+
 // These would go wrong on memory that is mapped from a file.
 TEST_P(SameAsCold, PreloadedMemoryCanGrowBeZeroedAndBeShared) {
   write("lib/holder.py", R"(import mmap

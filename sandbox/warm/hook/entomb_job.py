@@ -6,6 +6,7 @@ import os
 import sys
 import time
 
+from entomb_modules import is_native_library
 from entomb_program import Program
 from entomb_recorder import attributes_of
 
@@ -28,12 +29,6 @@ def reopen_stdin() -> None:
     text = sys.__stdin__
     assert text is not None
     type(text).__init__(text, buffer, text.encoding, text.errors, "\n", text.line_buffering, text.write_through)
-
-
-def has_native_library() -> bool:
-    """Such a module cannot be imported a second time, and reads variables unseen."""
-    files = [attributes_of(module).get("__file__") for module in sys.modules.values()]
-    return any(isinstance(file, str) and file.endswith(".so") and "/lib-dynload/" not in file for file in files)
 
 
 def text_of(words: list[bytes]) -> bytes:
@@ -68,7 +63,7 @@ class JobStart:
 
     def note_modules(self, search: Search, entropy: Entropy) -> None:
         self._search, self._entropy = search, entropy
-        self._has_native_library = has_native_library()
+        self._has_native_library = any(map(is_native_library, sys.modules.values()))
         self._threading = sys.modules.get("threading")
         self._logging = attributes_of(sys.modules.get("logging"))
 

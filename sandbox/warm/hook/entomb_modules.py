@@ -16,6 +16,12 @@ if TYPE_CHECKING:
     from entomb_search import Search
 
 
+def is_native_library(module: object) -> bool:
+    """Such a module may fail if it is imported a second time, and it reads variables unseen."""
+    file = attributes_of(module).get("__file__")
+    return isinstance(file, str) and file.endswith(".so") and "/lib-dynload/" not in file
+
+
 class Import:
     """All that importing one module would do now."""
 
@@ -138,17 +144,31 @@ class HiddenModules:
             if loaded in self._bindings:
                 attributes, member = self._bindings[loaded]
                 attributes[member] = self._modules[loaded]
-        sys.modules.update({loaded: self._modules[loaded] for loaded in planned.loads if loaded in self._modules})
+        new = [loaded for loaded in planned.loads if loaded in self._modules and loaded not in sys.modules]
+        sys.modules.update({loaded: self._modules[loaded] for loaded in new})
 
     def _could_differ(self, planned: Import) -> bool:
         loads = set(planned.loads)
+        others = [name for name in planned.needs - loads if sys.modules.get(name) is not self._modules.get(name)]
         return (
-            not sys.modules.keys().isdisjoint(loads)
-            or any(sys.modules.get(name) is not self._modules.get(name) for name in planned.needs - loads)
+            any(self._is_replaced(name, loads) for name in [*others, *(sys.modules.keys() & loads)])
             or any(os.environb.get(name) != self._variables.get(name) for name in planned.variables)
             or self._search.could_differ(sys.path, loads)
             or (sys.meta_path != self._finders and self._finders_could_differ(planned.loads))
         )
+
+    def _is_replaced(self, name: str, loads: set[str]) -> bool:
+        """Whether it matters to an import of `loads` that sys.modules has another thing under this name."""
+        own, present = self._modules.get(name), sys.modules.get(name)
+        if own is None:
+            return present is not None
+        if present is None and name in sys.modules:
+            return True  # The program has forbidden it.
+        if attributes_of(own).get("__spec__") is None and "." not in name:
+            return False  # Nothing imports it. Any module from Cython makes such ones, for example.
+        # A native library cannot be imported again, so it keeps its own copy of a module that the program has renewed.
+        is_renewed = present is None or attributes_of(present).get("__file__") == attributes_of(own).get("__file__")
+        return not (is_renewed and any(is_native_library(self._modules.get(loaded)) for loaded in loads))
 
     def _finders_could_differ(self, names: list[str]) -> bool:
         if any(finder not in sys.meta_path for finder in self._finders):

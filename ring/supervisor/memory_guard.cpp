@@ -17,12 +17,10 @@ Duration time_to_fill(uint64_t held, uint64_t mark) {
 Result<std::vector<MemoryGuard::Victim>> find_victims(const MemoryGauge& gauge, uint64_t mark,
                                                       const MemoryGuard::Holders& holders) {
   for (bool has_dropped_caches = false;; has_dropped_caches = true) {
-    // In this order, what is freed meanwhile makes for fewer victims, and not for more.
-    ENTOMB_LET(const auto groups, gauge.by_group());
-    ENTOMB_LET(const MemoryUse whole, gauge.whole());
-    auto victims = MemoryGuard::choose_victims(mark, whole, groups, holders);
+    ENTOMB_LET(const MemorySurvey survey, gauge.survey());
+    auto victims = MemoryGuard::choose_victims(mark, survey.whole, survey.groups, holders);
     // A job that walks a large tree leaves much in the kernel's caches, and no sandbox should be lost for that.
-    if (victims.empty() || has_dropped_caches || whole.kernel < mark / 8) return victims;
+    if (victims.empty() || has_dropped_caches || survey.whole.kernel < mark / 8) return victims;
     gauge.drop_kernel_caches();
   }
 }

@@ -9,35 +9,70 @@
 #include "core/text/units.hpp"
 
 namespace entomb {
+namespace {
 
-Result<MemoryUse> MemoryGauge::read(const std::string& group) const {
-  const auto text_of = [&](const char* file) { return read_file(group + "/" + file, 65536, folder_.get()); };
-  ENTOMB_LET(const std::string usage, text_of(unified_ ? "memory.current" : "memory.usage_in_bytes"));
-  ENTOMB_LET(std::string figures, text_of("memory.stat"));
-  figures.insert(0, "\n");
+// The usage is exact. The other figures are from memory.stat, and can be two seconds old.
+struct MemoryFigures {
+  uint64_t usage = 0;
+  uint64_t cached = 0;
+  uint64_t processes = 0;
+  uint64_t tmpfs = 0;
+};
+
+Result<MemoryFigures> read_figures(const Fd& folder, const std::string& group, bool unified) {
+  const auto text_of = [&](const char* file) { return read_file(group + "/" + file, 65536, folder.get()); };
+  ENTOMB_LET(const std::string usage, text_of(unified ? "memory.current" : "memory.usage_in_bytes"));
+  ENTOMB_LET(std::string lines, text_of("memory.stat"));
+  lines.insert(0, "\n");
   // On v1 only the figures that begin with "total_" cover the groups beneath.
   const auto figure = [&](const char* name) -> uint64_t {
-    const std::string label = formatted("\n{}{} ", unified_ ? "" : "total_", name);
-    const size_t at = figures.find(label);
-    return at == std::string::npos ? 0 : std::strtoull(&figures[at + label.size()], nullptr, 10);
+    const std::string label = formatted("\n{}{} ", unified ? "" : "total_", name);
+    const size_t at = lines.find(label);
+    return at == std::string::npos ? 0 : std::strtoull(&lines[at + label.size()], nullptr, 10);
   };
-  MemoryUse use{.processes = figure(unified_ ? "anon" : "rss"), .tmpfs = figure("shmem")};
-  const uint64_t listed = use.all() + figure("active_file") + figure("inactive_file");
-  use.kernel = std::max<uint64_t>(std::strtoull(usage.c_str(), nullptr, 10), listed) - listed;
-  return use;
+  return MemoryFigures{.usage = std::strtoull(usage.c_str(), nullptr, 10),
+                       .cached = figure("active_file") + figure("inactive_file"),
+                       .processes = figure(unified ? "anon" : "rss"),
+                       .tmpfs = figure("shmem")};
 }
 
-Result<std::map<uint64_t, MemoryUse>> MemoryGauge::by_group() const {
+MemoryUse divide_usage(const MemoryFigures& figures) {
+  uint64_t rest = figures.usage - std::min(figures.cached, figures.usage);
+  const uint64_t processes = std::min(figures.processes, rest);
+  rest -= processes;
+  const uint64_t tmpfs = std::min(figures.tmpfs, rest);
+  return {.processes = processes, .tmpfs = tmpfs, .kernel = rest - tmpfs};
+}
+
+}  // namespace
+
+Result<MemoryUse> MemoryGauge::whole() const {
+  ENTOMB_LET(const MemoryFigures figures, read_figures(folder_, ".", unified_));
+  return divide_usage(figures);
+}
+
+Result<MemorySurvey> MemoryGauge::survey() const {
   ENTOMB_LET(const Fd listing, open_at(folder_.get(), ".", O_RDONLY | O_DIRECTORY));
   ENTOMB_LET(const auto names, list_folder(listing.get()));
-  std::map<uint64_t, MemoryUse> groups;
+  MemorySurvey survey;
+  MemoryFigures sum;
   for (const std::string& name : names) {
     const auto number = parse_count(name);
     if (!number) continue;
-    // A group may have been removed since it was listed.
-    if (const auto use = read(name)) groups[number.value()] = use.value();
+    const auto figures = read_figures(folder_, name, unified_);
+    if (!figures) continue;  // It has been removed since it was listed.
+    survey.groups[number.value()] = divide_usage(figures.value());
+    sum.cached += figures.value().cached;
+    sum.processes += figures.value().processes;
+    sum.tmpfs += figures.value().tmpfs;
   }
-  return groups;
+  // The whole is read last, so that it leaves out what was freed meanwhile. Its figures can lag behind its groups'.
+  ENTOMB_LET(const MemoryFigures whole, read_figures(folder_, ".", unified_));
+  survey.whole = divide_usage({.usage = whole.usage,
+                               .cached = std::max(whole.cached, sum.cached),
+                               .processes = std::max(whole.processes, sum.processes),
+                               .tmpfs = std::max(whole.tmpfs, sum.tmpfs)});
+  return survey;
 }
 
 // v2 is asked for more than any group holds, so it fails once it has dropped all that it can.

@@ -18,21 +18,24 @@ struct MemoryUse {
   [[nodiscard]] uint64_t all() const { return processes + files(); }
 };
 
+struct MemorySurvey {
+  MemoryUse whole;
+  std::map<uint64_t, MemoryUse> groups;  // By the number of each init's group.
+};
+
 // Reads the memory cgroup that holds all sandboxes. Any thread may use it.
 class MemoryGauge {
  public:
   MemoryGauge(Fd folder, bool unified) : folder_(std::move(folder)), unified_(unified) {}
 
   // With what is left of groups that have been removed, such as a cached checkout.
-  [[nodiscard]] Result<MemoryUse> whole() const { return read("."); }
-  // By the number of each init's group. This blocks.
-  [[nodiscard]] Result<std::map<uint64_t, MemoryUse>> by_group() const;
+  [[nodiscard]] Result<MemoryUse> whole() const;
+  // This blocks.
+  [[nodiscard]] Result<MemorySurvey> survey() const;
   // Has the kernel drop every cache that it can. This blocks.
   void drop_kernel_caches() const;
 
  private:
-  [[nodiscard]] Result<MemoryUse> read(const std::string& group) const;
-
   Fd folder_;
   bool unified_;
 };

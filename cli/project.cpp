@@ -13,7 +13,8 @@ namespace fs = std::filesystem;
 
 Project::Project(std::span<const std::string> named) {
   const fs::path current = real_path(".");
-  if (current.is_absolute() && !is_common_ground(current)) trees_.push_back(work_tree_of(current).value_or(current));
+  if (current.is_absolute() && !is_common_ground(current)) top_ = work_tree_of(current).value_or(current);
+  if (top_) trees_.push_back(*top_);
   for (const std::string& folder : named) {
     if (std::error_code error; fs::is_directory(folder, error)) trees_.push_back(real_path(folder));
   }
@@ -23,8 +24,8 @@ bool Project::holds(const fs::path& path) const {
   return std::ranges::any_of(trees_, [&](const fs::path& tree) { return is_within(path.native(), tree.native()); });
 }
 
-bool Project::has_tree_within(const fs::path& folder) const {
-  return std::ranges::any_of(trees_, [&](const fs::path& tree) { return is_within(tree.native(), folder.native()); });
+bool Project::has_top_within(const fs::path& folder) const {
+  return top_ && is_within(top_->native(), folder.native());
 }
 
 std::optional<fs::path> Project::link_on_the_way_to(const fs::path& path) const {

@@ -18,12 +18,14 @@ class Project {
 
   // These two take a path without links.
   [[nodiscard]] bool holds(const std::filesystem::path& path) const;
-  [[nodiscard]] bool has_tree_within(const std::filesystem::path& folder) const;
+  // Of the current folder's tree. A named folder may well be an installation, as in --overlay node_modules.
+  [[nodiscard]] bool has_top_within(const std::filesystem::path& folder) const;
 
   // The first of its links that the kernel would follow to open `path`.
   [[nodiscard]] std::optional<std::filesystem::path> link_on_the_way_to(const std::filesystem::path& path) const;
 
  private:
+  std::optional<std::filesystem::path> top_;
   std::vector<std::filesystem::path> trees_;
 };
 

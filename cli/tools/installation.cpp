@@ -62,7 +62,7 @@ bool has_python_library(const fs::path& folder) {
 bool may_be_mounted(const fs::path& folder, const Project& project) {
   const bool is_home = folder == "/root" || folder.parent_path() == "/home" ||
                        has_any_of(folder, std::array{".ssh", ".bashrc", ".profile"});
-  const bool is_project = project.has_tree_within(folder) || has_any_of(folder, std::array{".git"});
+  const bool is_project = project.has_top_within(folder) || has_any_of(folder, std::array{".git"});
   return !is_home && !is_project && !is_common_ground(folder) && folder.filename() != ".local";
 }
 

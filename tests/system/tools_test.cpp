@@ -196,6 +196,8 @@ TEST_P(Tools, ProjectsOwnPackagesBringTheUsersInterpreter) {
   outside("mkdir app/node_modules/.bin; ln -s ../jest/cli.js app/node_modules/.bin/jest");
   const Finished node = in_project({"--tool", "node_modules/.bin/jest"}, "jest", {"nvm/bin"});
   EXPECT_EQ(node.out, "nvm\n") << node.err;
+  const Words with_overlay{"--tool", "node_modules/.bin/jest", "--overlay", "node_modules:node_modules"};
+  EXPECT_EQ(in_project(with_overlay, "jest", {"nvm/bin"}).out, "nvm\n");
 }
 
 TEST_P(Tools, ProjectIsNoInstallation) {

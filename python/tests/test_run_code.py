@@ -190,7 +190,7 @@ def test_a_source_is_compiled_once_for_each_principal(gateway, serve, folder):
 
     # Python starts warm. The client can send a token only in its URL.
     url = http.url.replace("://", f"://:{tokens['bob']}@")
-    assert run(url, "python", "import sys; print('heapq' in sys.modules)").run_result.stdout == "True\n"
+    assert run(url, "python", "print('/image' in open('/proc/self/maps').read())").run_result.stdout == "True\n"
 
 
 def test_a_caller_that_hangs_up_leaves_no_fetched_file(gateway, fence):

@@ -82,7 +82,8 @@ def test_a_job_reaches_only_the_targets_that_it_lists():
 
 
 def test_python_starts_warm():
-    result = entomb.run(["python3", "-c", "import sys; print('colorsys' in sys.modules)"], warm=Warm(["colorsys"]))
+    has_template = "print('/image' in open('/proc/self/maps').read())"
+    result = entomb.run(["python3", "-c", has_template], warm=Warm(["colorsys"]))
     assert (result.stdout.text, list(result.warnings)) == ("True\n", [])
 
 

@@ -75,7 +75,8 @@ TEST_P(PodProfile, JobsHaveEveryFeature) {
   EXPECT_EQ(said_by_job("[ -t 1 ] && printf yes", {"-t"}), "yes");
   EXPECT_THAT(said_by_job("read question; echo $question >&2; echo", {"--partner", "partner.json"}),
               HasSubstr("asked"));
-  EXPECT_EQ(said({"run", "--warm-python", "colorsys", "--", "python3", "-c", "import sys; sys.modules['colorsys']"}),
+  EXPECT_EQ(said({"run", "--warm-python", "colorsys", "--", "python3", "-c",
+                  "open('/proc/self/maps').read().index('/image')"}),
             "");
 
   said_by_job("echo new >file; head -c 9000 /dev/zero | tee large",

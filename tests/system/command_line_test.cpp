@@ -136,7 +136,7 @@ TEST_P(CommandLine, InterruptedBatchPrintsEveryResultAndASummary) {
 }
 
 TEST_P(CommandLine, EmptyVariableCountsAsUnset) {
-  for (const std::string name : {"ENTOMB_SOCKET", "XDG_STATE_HOME", "SSL_CERT_FILE"}) {
+  for (const std::string name : {"ENTOMB_SOCKET", "ENTOMB_CGROUP", "XDG_STATE_HOME", "SSL_CERT_FILE"}) {
     const Finished finished =
         start(run_words("touch f", {"--collect", "f"}), {.prepare = [&] { ::setenv(name.c_str(), "", 1); }}).finish();
     EXPECT_EQ(finished.status, 0) << name << finished.err;

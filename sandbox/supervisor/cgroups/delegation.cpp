@@ -54,7 +54,8 @@ Result<> request_scope(const std::string& unit) {
                       "Delegate b true CollectMode s inactive-or-failed Description s Entomb 0",
                       ::geteuid() == 0 ? "--system" : "--user", unit, ::getpid()),
             ' ');
-  ENTOMB_LET(Child busctl, Child::start(argv, environ, {}));
+  // Not from the PATH, which may begin with a project's virtualenv.
+  ENTOMB_LET(Child busctl, Child::start(argv, environ, {}, "/usr/bin/busctl"));
   if (busctl.wait() == 0) return success();
   return make_error(ErrorCode::system, "busctl could not get one from systemd");
 }
@@ -114,7 +115,7 @@ std::string how_to_get_a_group(const std::string& own_group, bool v2) {
 }
 
 Result<std::unique_ptr<Delegation>> Delegation::obtain(const CgroupTables& tables) {
-  if (const char* named = ::secure_getenv("ENTOMB_CGROUP")) {
+  if (const char* named = ::secure_getenv("ENTOMB_CGROUP"); named != nullptr && *named != '\0') {
     auto taken = take(named);
     if (!taken) return taken.error().with_fix("unset ENTOMB_CGROUP, or name a delegated cgroup that holds no process");
     return taken;

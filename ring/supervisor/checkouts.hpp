@@ -29,6 +29,12 @@ class Checkouts {
   // `request` must have a repo. The receiver is called in a later turn of the loop. A fetch is cancelled once
   // nobody waits for it.
   [[nodiscard]] Ticket obtain(std::shared_ptr<const Request> request, Permit permit, Receiver receiver);
+  // Returns whether there were any.
+  bool drop_cached() {
+    const bool had_any = !cache_.entries().empty();
+    cache_.clear();
+    return had_any;
+  }
 
  private:
   struct Flight;

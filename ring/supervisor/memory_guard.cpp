@@ -5,6 +5,8 @@
 namespace entomb {
 namespace {
 
+constexpr Duration time_to_drop_caches = std::chrono::milliseconds(20);  // Until a worker has begun to free them.
+
 // v2 tells of no threshold, and v1's would count cached files. So the guard looks again when the room that is left
 // could be gone, at a speed that few jobs reach.
 Duration time_to_fill(uint64_t held, uint64_t mark) {
@@ -89,7 +91,10 @@ void MemoryGuard::check() {
   const Result<MemoryUse> whole = gauge ? gauge->whole() : MemoryUse();
   const uint64_t held_before = std::exchange(held_, whole ? whole.value().all() : 0);
   const bool is_being_freed = held_ + mebibytes(1).bytes < held_before;
-  if (held_ <= mark()) return go_on_while_busy(time_to_fill(held_, mark()));
+  if (held_ <= mark()) {
+    has_just_dropped_caches_ = false;
+    return go_on_while_busy(time_to_fill(held_, mark()));
+  }
   if (is_being_freed) return check_after(time_to_fill(held_, mark()));
 
   Holders holders = owner_.holders();
@@ -107,6 +112,10 @@ void MemoryGuard::look_for_victims(Holders holders) {
     // Processes may stay above the mark for hours, and searching must not take a core for as long.
     if (!victims || victims.value().empty())
       return go_on_while_busy(std::max<Duration>(soon, 4 * (Clock::now() - began)));
+    // Checkouts and templates can be made again, so they go first. They get only one turn, since jobs may keep
+    // refilling the caches.
+    has_just_dropped_caches_ = !has_just_dropped_caches_ && owner_.drop_caches();
+    if (has_just_dropped_caches_) return check_after(time_to_drop_caches);
     for (const auto& [id, files] : victims.value()) owner_.lose(id, explain_eviction(launcher_.memory_bound(), files));
     check_after(soon);
   };

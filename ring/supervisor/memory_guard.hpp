@@ -29,6 +29,7 @@ class MemoryGuard {
   struct Owner {
     std::function<bool()> is_busy;  // Whether any process runs that could take more memory.
     std::function<Holders()> holders;
+    std::function<bool()> drop_caches;                                  // Returns whether they held anything.
     std::function<void(const std::string& id, const Error& why)> lose;  // The sandbox may have ended by then.
   };
 
@@ -57,6 +58,7 @@ class MemoryGuard {
   uint64_t held_ = 0;  // At the last check.
   bool is_watching_ = false;
   bool may_have_grown_ = false;  // Something has run since the last check began.
+  bool has_just_dropped_caches_ = false;
   Pending timer_;
   Ticket search_;
 };

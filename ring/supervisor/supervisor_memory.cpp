@@ -18,8 +18,12 @@ void Supervisor::guard_memory() {
     const bool is_opening_a_sandbox = running() + queued() > 0;
     return has_jobs_or_commands || is_opening_a_sandbox || !services_->background.empty();
   };
+  const auto drop_caches = [this] {
+    const bool had_checkouts = checkouts_->drop_cached();
+    return templates_->drop_cached() || had_checkouts;
+  };
   memory_guard_.emplace(loop_, *workers_, launcher_,
-                        MemoryGuard::Owner{is_busy, [this] { return memory_holders(); },
+                        MemoryGuard::Owner{is_busy, [this] { return memory_holders(); }, drop_caches,
                                            [this](const std::string& id, const Error& why) { lose(id, why); }});
 }
 

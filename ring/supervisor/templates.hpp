@@ -33,6 +33,12 @@ class Templates {
                 const Permit& permit, Receiver receiver);
   // For an image whose files have changed.
   void discard(const std::shared_ptr<const Fd>& image);
+  // Returns whether there were any.
+  bool drop_cached() {
+    const bool had_any = !cache_.entries().empty();
+    cache_.clear();
+    return had_any;
+  }
 
  private:
   struct Kept {

@@ -64,6 +64,20 @@ TEST_P(FullMemory, JobIsLostForItsFilesAndNotTheProcessThatComesLast) {
   EXPECT_EQ(exec("true")["/limits_hit"], "[]");
 }
 
+TEST_P(FullMemory, CachedCheckoutGoesBeforeAnySandbox) {
+  outside(
+      "git init -q r; head -c 12M /dev/urandom >r/f; git -C r add f; git -C r -c user.name=t -c user.email=t@t commit -qm "
+      "x");
+  serve({"--total-memory", "256MiB"});
+  ASSERT_EQ(client(run_words("test -s f", {"--repo", "r"})).status, 0);
+  const std::string first = open_holding("120M");
+  open_holding("100M");
+  // With the checkout, these would pass the total.
+  for (int i = 0; i < 13; ++i) EXPECT_EQ(exec("head -c 1M /dev/zero >>f").ending(), "exited 0");
+  box = first;
+  EXPECT_EQ(exec("test -s f").ending(), "exited 0");
+}
+
 // The kernel remembers each name that a disk does not have, in about 450 bytes, until it needs the memory.
 TEST_P(FullMemory, KernelsCachesCostNoSandbox) {
   serve({"--total-memory", "64MiB"});

@@ -94,3 +94,10 @@ async def test_the_cases_of_one_looping_program_hold_up_no_other_program_or_prin
     others = [Program(work=0.05), Program(work=0.05, code=1, principal="bob")]
     await simulate([Program(work=math.inf, code=1) for _ in range(40)] + others)
     assert max(program.answered for program in others) < 1
+
+
+def test_work_that_other_load_slowed_further_is_not_taken_for_sleep():
+    limit = TimeLimit(TIMEOUT)
+    assert not limit.is_passed_by(wall=19, cpu=1.5, slowdown=4)
+    assert limit.is_passed_by(wall=15, cpu=0.05, slowdown=4)
+    assert limit.is_passed_by(wall=10.1, cpu=10, slowdown=1)

@@ -13,6 +13,7 @@ from ._pacer import Entrant, Pacer
 
 _SECONDS_TO_ANSWER = 3  # For killing a program and sending its result, under load.
 _FAR_MORE = 4
+_ROOM_FOR_ERROR = 4
 _SHORTEST_PAUSE_SECONDS = 0.02
 _LONGEST_PAUSE_SECONDS = 1
 
@@ -38,7 +39,8 @@ class TimeLimit:
 
     def is_passed_by(self, wall: float, cpu: float, slowdown: float) -> bool:
         """Whether it would have been on an idle host. The load stretches a program's work, but not its sleep."""
-        waited_for_a_core = min(cpu, wall / slowdown) * (slowdown - 1)
+        # The pacer does not see what the host's other work costs, so its estimate may be far too low.
+        waited_for_a_core = min(cpu, wall / slowdown) * (slowdown - 1) * _ROOM_FOR_ERROR
         return wall - waited_for_a_core > self.seconds
 
 

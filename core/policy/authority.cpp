@@ -114,12 +114,24 @@ max_open = 64
 max = { output = "16MiB" }
 )";
 
+const std::shared_ptr<const Policy>& guests() {
+  static const auto policy = std::make_shared<const Policy>(parse_policy(guest_policy).value());
+  return policy;
+}
+
+// Not even a path that needs no grant, such as a `preload` under /usr.
+Result<> check_no_host_paths(Request request) {
+  std::string named;
+  visit_host_paths(request, [&](Use, const std::string& path) { named = path; });
+  if (named.empty()) return success();
+  return make_error(ErrorCode::denied, "{} is a path of the host, and a guest may name none", quote(named));
+}
+
 }  // namespace
 
 Result<Authority> Authority::of_guest(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
   if (policy || uid != ::geteuid()) return of(std::move(policy), uid, as);
-  static const auto guests = std::make_shared<const Policy>(parse_policy(guest_policy).value());
-  return Authority(guests, as.empty() ? "guest" : as, &guests->principals.at("*"));
+  return Authority(guests(), as.empty() ? "guest" : as, &guests()->principals.at("*"));
 }
 
 Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
@@ -267,6 +279,7 @@ Result<Authority::Approved> Authority::approve_alone(const GivenRequest& asked, 
              : sandbox != nullptr         ? may_run_in(*sandbox, verb)
                                           : may_run(verb));
   ENTOMB_TRY(check_absolute(asked.request));
+  if (policy_ && policy_ == guests()) ENTOMB_TRY(check_no_host_paths(asked.request));
   if (grants_ != nullptr) ENTOMB_TRY(check_own_grants(asked.request));
 
   ENTOMB_LET(const GivenRequest whole, verb.empty() ? asked : apply_verb(asked, kind, policy_->verbs.at(verb)));

@@ -29,13 +29,20 @@ std::vector<std::string> Grants::* list_that_grants(HostAccess::Use use) {
   return &Grants::images;
 }
 
+// The other limits are each command's own, and are lowered as it starts.
+bool covers_whole_sandbox(const RequestField& field) {
+  if (field.bound != RequestField::Bound::ceiling) return false;
+  const std::string_view name = field.name();
+  return field.scope != RequestField::Scope::inherited || name == "wall" || name == "memory" || name == "pids";
+}
+
 // A verb's limit may be above a ceiling that the policy does not set, so only a change counts.
 bool has_come_above_a_ceiling(const Limits& limits, const Grants& earlier, const Grants& now) {
   const Request sandbox{.limits = limits};
   const Request earlier_ceilings = ceilings_of(earlier, RequestKind::sandbox);
   const Request ceilings = ceilings_of(now, RequestKind::sandbox);
   return std::ranges::any_of(request_fields(), [&](const RequestField& field) {
-    if (field.bound != RequestField::Bound::ceiling || field.member.is_under(sandbox, ceilings)) return false;
+    if (!covers_whole_sandbox(field) || field.member.is_under(sandbox, ceilings)) return false;
     return now.max.has(field) || field.member.is_under(sandbox, earlier_ceilings);
   });
 }

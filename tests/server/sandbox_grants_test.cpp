@@ -155,6 +155,7 @@ TEST_P(SandboxGrants, EachGrantThatIsTakenBackDoesSo) {
     EXPECT_EQ(close().ending(), "exited 0");
   }
   box = plain;
+  reload("max.cpu = '5s'");  // It bounds each command, and not the sandbox.
   EXPECT_EQ(exec("true").ending(), "exited 0");
 }
 

@@ -93,9 +93,23 @@ TEST(Policy, EveryCeilingIsEnforced) {
     Request expected;
     ASSERT_TRUE(read_request(asking(ceiling), expected));
     for (const json::object& request : {asking(ceiling), {{"argv", json::array{"true"}}}, {{"verb", "v"}}}) {
-      EXPECT_EQ(json_text(to_json(authority.approve(given(request)).value().request).at("limits").at(name)),
-                json_text(to_json(expected).at("limits").at(name)));
+      EXPECT_EQ(json_text(field.member.write(authority.approve(given(request)).value().request)),
+                json_text(field.member.write(expected)));
     }
+  }
+}
+
+TEST(Policy, GuestNamesNoHostPathThoughAnyOtherMayPreloadUsr) {
+  const json::object preloading{{"argv", json::array{"true"}}, {"preload", json::array{"/usr/bin"}}};
+  const auto policy = std::make_shared<const Policy>(parse_policy("principals.p = {uid = 9, argv = true}").value());
+  auto approved = Authority::of(policy, 9, "").value().approve(given(preloading));
+  EXPECT_TRUE(approved && check_paths(approved.value()));
+
+  const Authority guest = Authority::of_guest(nullptr, ::geteuid(), "").value();
+  for (const json::object& request : {preloading, {{"argv", json::array{"true"}}, {"partner", preloading}}}) {
+    const auto denied = guest.approve(given(request));
+    ASSERT_FALSE(denied);
+    EXPECT_THAT(denied.error().message, ::testing::HasSubstr("a guest may name none"));
   }
 }
 

@@ -84,6 +84,12 @@ void read(const Field& field, OnOutputLimit& action) {
   action = name == "kill" ? OnOutputLimit::kill : OnOutputLimit::truncate;
 }
 
+void read(const Field& field, OnMemoryLimit& action) {
+  const std::string name = field.text();
+  if (name != "kill" && name != "kill_process") field.fail("must be 'kill' or 'kill_process'");
+  action = name == "kill" ? OnMemoryLimit::kill : OnMemoryLimit::kill_process;
+}
+
 void read(const Field& field, std::shared_ptr<const Request>& partner) {
   Request request;
   read_request_in(field, request);
@@ -119,6 +125,7 @@ json::value write(const std::string& text) { return json::string(text); }
 json::value write(TerminalSize size) { return json::object{{"rows", size.rows}, {"columns", size.columns}}; }
 json::value write(Control control) { return json::string(name_of(control)); }
 json::value write(OnOutputLimit action) { return write(text(action)); }
+json::value write(OnMemoryLimit action) { return write(text(action)); }
 json::value write(const std::vector<unsigned>& cores) { return json::value_from(cores); }
 json::value write(const std::map<std::string, std::string>& pairs) { return json::value_from(pairs); }
 
@@ -167,6 +174,9 @@ bool is_under(const std::optional<Size>& output, const std::optional<Size>& ceil
 bool is_under(OnOutputLimit action, OnOutputLimit ceiling) {
   return action == OnOutputLimit::kill || ceiling == OnOutputLimit::truncate;
 }
+bool is_under(OnMemoryLimit action, OnMemoryLimit ceiling) {
+  return action == OnMemoryLimit::kill || ceiling == OnMemoryLimit::kill_process;
+}
 
 std::string text(uint64_t count) { return std::to_string(count); }
 std::string text(Size size) { return to_string(size); }
@@ -174,6 +184,7 @@ std::string text(Duration duration) { return to_string(duration); }
 std::string text(const std::optional<Duration>& cpu) { return cpu ? to_string(*cpu) : "none"; }
 std::string text(const std::optional<Size>& output) { return to_string(kept(output)); }
 std::string text(OnOutputLimit action) { return action == OnOutputLimit::kill ? "kill" : "truncate"; }
+std::string text(OnMemoryLimit action) { return action == OnMemoryLimit::kill ? "kill" : "kill_process"; }
 
 std::string text(const std::vector<unsigned>& cores) {
   std::vector<std::string> numbers(cores.size());

@@ -16,6 +16,7 @@ void read(const Field& field, std::vector<Cache>& caches);
 void read(const Field& field, std::vector<unsigned>& cores);
 void read(const Field& field, std::set<Control>& waivers);
 void read(const Field& field, OnOutputLimit& action);
+void read(const Field& field, OnMemoryLimit& action);
 void read(const Field& field, std::optional<TerminalSize>& terminal);
 void read(const Field& field, std::shared_ptr<const Request>& partner);
 template <class T>
@@ -41,6 +42,7 @@ json::value write(const std::shared_ptr<const Request>& partner);
 json::value write(TerminalSize size);
 json::value write(Control control);
 json::value write(OnOutputLimit action);
+json::value write(OnMemoryLimit action);
 json::value write(const std::vector<unsigned>& cores);
 json::value write(const std::map<std::string, std::string>& pairs);
 
@@ -95,6 +97,7 @@ bool is_under(const std::optional<Duration>& cpu, const std::optional<Duration>&
 bool is_under(const std::optional<Size>& output, const std::optional<Size>& ceiling);
 bool is_under(const std::vector<unsigned>& cores, const std::vector<unsigned>& ceiling);
 bool is_under(OnOutputLimit action, OnOutputLimit ceiling);
+bool is_under(OnMemoryLimit action, OnMemoryLimit ceiling);
 template <class T>
 bool is_under(const Inherited<T>& limit, const Inherited<T>& ceiling) {
   return is_under(limit.get(), ceiling.get());
@@ -108,5 +111,6 @@ std::string text(const std::optional<Duration>& cpu);
 std::string text(const std::optional<Size>& output);
 std::string text(const std::vector<unsigned>& cores);
 std::string text(OnOutputLimit action);
+std::string text(OnMemoryLimit action);
 
 }  // namespace entomb::field_types

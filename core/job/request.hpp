@@ -44,7 +44,7 @@ struct Limits {
   uint64_t files = 250'000;
   std::optional<Size> output;  // Unset: 1 MiB is kept, and a caller that streams gets everything.
   Inherited<OnOutputLimit> on_output_limit = by_default(OnOutputLimit::truncate);
-  std::optional<OnMemoryLimit> on_memory_limit;  // Unset: kill.
+  Inherited<OnMemoryLimit> on_memory_limit = by_default(OnMemoryLimit::kill);
   Size artifacts = mebibytes(256);
   uint64_t artifact_files = 10'000;
   Inherited<Duration> grace = by_default<Duration>(std::chrono::seconds(1));

@@ -76,30 +76,6 @@ constexpr RequestField::Member read_by(RequestField::Member member, void (*read)
 
 void read_stack_limit(const Field& field, Request& request) { field_types::read_stack(field, request.limits.stack); }
 
-std::string on_memory_limit_text(const Request& request) {
-  return request.limits.on_memory_limit == OnMemoryLimit::kill_process ? "kill_process" : "kill";
-}
-
-// Neither value lets a job use more memory, so a policy allows both unless its ceiling says `kill`.
-constexpr RequestField::Member on_memory_limit_member() {
-  return {.read =
-              [](const Field& field, Request& request) {
-                const std::string name = field.text();
-                if (name != "kill" && name != "kill_process") field.fail("must be 'kill' or 'kill_process'");
-                request.limits.on_memory_limit = name == "kill" ? OnMemoryLimit::kill : OnMemoryLimit::kill_process;
-              },
-          .write = [](const Request& request) { return field_types::write(on_memory_limit_text(request)); },
-          .is_default = [](const Request& request) { return !request.limits.on_memory_limit; },
-          .put_over = [](const Request& upper,
-                         Request& lower) { lower.limits.on_memory_limit = upper.limits.on_memory_limit; },
-          .is_under =
-              [](const Request& request, const Request& ceilings) {
-                return request.limits.on_memory_limit == OnMemoryLimit::kill ||
-                       ceilings.limits.on_memory_limit != OnMemoryLimit::kill;
-              },
-          .text = on_memory_limit_text};
-}
-
 void read_url(const Field& field, Request& request) {
   field_types::read_repo_url(field, value_in(request, &Repo::url));
 }
@@ -226,7 +202,7 @@ constexpr RequestField rows[] = {
    {[](L limits) { return limits.files >= 1 && limits.files <= 1 << 30; }, "must be from 1 to 1073741824"}},
   {"limits.on_output_limit", limit_member<&Limits::on_output_limit>(), inherited, verb_or_accepted, ceiling, always,
    {"--on-output-limit", "ACTION", single, "truncate or kill"}},
-  {"limits.on_memory_limit", on_memory_limit_member(), inherited, verb_or_accepted, ceiling,
+  {"limits.on_memory_limit", limit_member<&Limits::on_memory_limit>(), inherited, verb_or_accepted, ceiling,
    unless_default, {"--on-memory-limit", "ACTION", single, "kill the whole tree, or kill_process for the largest alone"}},
   {"limits.artifacts", limit_member<&Limits::artifacts>(), sandbox, verb_or_accepted, ceiling, always,
    {"--artifacts", "SIZE", single, "Bytes collected"}},

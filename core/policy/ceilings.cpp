@@ -7,6 +7,7 @@ namespace entomb {
 Request ceilings_of(const Grants& grants, RequestKind kind) {
   Request highest = grants.max.request;
   if (kind != RequestKind::job && !grants.max.has("limits.wall")) highest.limits.wall = usual_sandbox_wall;
+  // It lets a job use no more memory, so it needs no grant.
   if (!grants.max.has("limits.on_memory_limit")) highest.limits.on_memory_limit = OnMemoryLimit::kill_process;
   return highest;
 }

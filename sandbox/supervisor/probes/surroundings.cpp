@@ -40,8 +40,9 @@ std::optional<std::string> apparmor_profile() {
 
 bool in_container() {
   const auto present = [](const char* path) { return ::access(path, F_OK) == 0; };
+  const char* const cluster = ::secure_getenv("KUBERNETES_SERVICE_HOST");
   return std::ranges::any_of(std::array{"/.dockerenv", "/run/.containerenv", "/run/systemd/container"}, present) ||
-         ::secure_getenv("KUBERNETES_SERVICE_HOST") != nullptr;
+         (cluster != nullptr && *cluster != '\0');
 }
 
 std::vector<std::string> mounts_beneath(const std::string& folder) {

@@ -7,9 +7,12 @@ import ssl
 import subprocess
 import urllib.request
 from contextlib import ExitStack, closing
+from dataclasses import fields
+from pathlib import Path
 
 import pytest
 
+from entomb import Request
 from gateway import Gateway
 from support import PROGRAM, STUBBORN_TREE, eventually, sh
 
@@ -171,29 +174,40 @@ def test_hanging_up_cancels_the_job(gateway, fence, line, body):
     assert eventually(lambda: not fence.named("sleep"))
 
 
-@pytest.mark.parametrize("through_server", [False, True])
-def test_without_a_policy_a_caller_can_name_nothing_of_the_host(gateway, serve, folder, through_server):
+INSIDE_ONLY = {"argv", "verb", "params", "env", "cwd", "exclude", "collect", "diff", "key", "principal", "labels"}
+INSIDE_ONLY |= {"explain", "warm", "user", "save", "caches", "discard", "stdout_artifact", "transcript", "terminal"}
+
+
+@pytest.mark.parametrize(("through_server", "name"), [(False, "secret"), (True, "secret"), (False, "/usr/bin/env")])
+def test_without_a_policy_a_caller_can_name_nothing_of_the_host(gateway, serve, folder, through_server, name):
     (folder / "secret").write_text("secret")
     http = gateway("--socket", serve().socket) if through_server else gateway()
-    secret = str(folder / "secret")
+    secret = str(folder / name)
     asks = [
         {"inputs": [{"to": "x", "path": secret}]},
         {"stdin": {"path": secret}},
-        {"mounts": [{"from": secret}]},
-        {"overlays": [{"from": str(folder)}]},
+        {"mounts": [{"from": secret, "to": "x"}]},
+        {"overlays": [{"from": str(Path(secret).parent), "to": "x"}]},
         {"preload": [secret]},
-        {"scratch": str(folder)},
-        {"repo": {"url": str(folder)}},
-        {"image": str(folder)},
-        {"image": "docker://127.0.0.1:1/x"},
+        {"scratch": str(Path(secret).parent)},
+        {"repo": {"url": str(Path(secret).parent)}},
+        {"image": str(Path(secret).parent)},
+        {"image": "docker://127.0.0.1:1/x", "image_credential": secret},
+        {"image": "docker://127.0.0.1:1/x", "image_addresses": ["127.0.0.1"]},
         {"network": {"allow": ["127.0.0.1:1"]}},
         {"waive": ["memory"]},
         {"limits": {"memory": "64GiB"}},
-        {"partner": {"argv": ["true"], "mounts": [{"from": secret}]}},
     ]
+    # A new field fails this until it has an attempt above, or is known to name nothing of the host.
+    assert {field.name for field in fields(Request)} == {name for ask in asks for name in ask} | INSIDE_ONLY | {
+        "partner"
+    }
     for ask in asks:
         assert http("POST /jobs", {"argv": ["true"]} | ask).refusal == (403, "denied"), ask
-    assert http("POST /sandboxes", {"mounts": [{"from": secret}]}).refusal == (403, "denied")
+        if "stdin" not in ask:
+            partnered = {"argv": ["true"], "partner": {"argv": ["true"]} | ask}
+            assert http("POST /jobs", partnered).refusal == (403, "denied"), ask
+            assert http("POST /sandboxes", ask).refusal == (403, "denied"), ask
     assert http("POST /jobs", {"argv": ["true"], "principal": "root"}).json["principal"] == "guest"
 
 

@@ -92,6 +92,22 @@ def test_time_in_a_servers_queue_does_not_count(gateway, serve, fence):
         assert json.load(first.getresponse())["run_result"]["status"] == "TimeLimitExceeded"
 
 
+def test_the_stack_may_take_all_of_the_memory_limit(gateway):
+    http = gateway()
+    in_c = """#include <stdio.h>
+        int deep(int n) { volatile char frame[64] = {1}; return n ? deep(n - 1) + frame[0] : 0; }
+        int main() { printf("%d", deep(1000000)); }"""
+    assert printed(http, "c", in_c, memory_limit_MB=1024) == "1000000"
+    assert http("POST /run_code", {"language": "c", "code": in_c}).json["run_result"]["return_code"] == -signal.SIGSEGV
+    # The cache makes each call go through C. Many programs also raise the limit themselves.
+    in_python = """import functools, resource, sys
+sys.setrecursionlimit(10**7)
+deep = functools.cache(lambda n: n and deep(n - 1) + 1)
+print(deep(10**6), '/image' in open('/proc/self/maps').read())
+resource.setrlimit(resource.RLIMIT_STACK, (-1, -1))"""
+    assert printed(http, "python", in_python, memory_limit_MB=1024, run_timeout=120) == "1000000 True\n"
+
+
 def test_a_policys_ceilings_hold(gateway, serve):
     policy = 'principals.gateway = { uid = 0, argv = true, max = { wall = "1s", stack = "64MiB" } }'
     server = serve(policy=policy)

@@ -27,6 +27,7 @@ class Call:
 
     ended: asyncio.Future[Document | EntombError]
     listener: Listener | None
+    number: int
 
     async def answer(self) -> Document:
         outcome = await asyncio.shield(self.ended)
@@ -60,13 +61,18 @@ class Connection(asyncio.Protocol):
             raise RuntimeError("a Supervisor belongs to the event loop that opened it")
         number = next(self._numbers)
         self._transport.write(encode({"jsonrpc": "2.0", "id": number, "method": method, "params": params}) + b"\n")
-        call = self._calls[number] = Call(self._loop.create_future(), listener)
+        call = self._calls[number] = Call(self._loop.create_future(), listener, number)
         return call
 
     def tell(self, method: str, params: Document) -> None:
         """A call that gets no answer."""
         if not self._failure:
             self._transport.write(encode({"jsonrpc": "2.0", "method": method, "params": params}) + b"\n")
+
+    def abandon(self, call: Call) -> None:
+        """Ends a `wait` or a `logs` whose answer is no longer wanted. The job goes on."""
+        if not call.ended.done():
+            self.tell("abandon", {"call": call.number})
 
     @property
     def lost(self) -> bool:

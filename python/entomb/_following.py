@@ -119,6 +119,15 @@ async def _withdraw(connection: Connection, submission: Call) -> None:
             await outlast(connection.start("cancel", address_of(read_job(summary))).ended)
 
 
+async def wait_for(connection: Connection, address: Document) -> Result:
+    """A cancellation ends only the waiting."""
+    call = connection.start("wait", address)
+    try:
+        return Result.from_json(await call.answer())
+    finally:
+        connection.abandon(call)
+
+
 async def follow(connect: Callable[[], Awaitable[Connection]], address: Document) -> AsyncGenerator[Chunk, None]:
     """A reader that falls behind misses output, so that a flood fills no memory and holds up no other call."""
     position = Position()
@@ -134,7 +143,8 @@ async def follow(connect: Callable[[], Awaitable[Connection]], address: Document
                 room -= len(chunk.data) + _CHUNK_OVERHEAD
             news.set()
 
-    call = (await connect()).start("logs", address | {"follow": True}, listen)
+    connection = await connect()
+    call = connection.start("logs", address | {"follow": True}, listen)
     call.ended.add_done_callback(lambda _: news.set())
     try:
         while unread or not call.ended.done():
@@ -145,7 +155,8 @@ async def follow(connect: Callable[[], Awaitable[Connection]], address: Document
                 news.clear()
                 await news.wait()
     finally:
-        room = 0  # The server sends the rest anyway.
+        connection.abandon(call)
+        room = 0  # For what is already on its way.
         unread.clear()
     for chunk in _rest(position, Result.from_json(await call.answer())):
         yield chunk

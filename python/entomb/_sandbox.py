@@ -8,7 +8,7 @@ from typing import Any, Unpack
 
 from ._connection import Connection
 from ._errors import EntombError, SupervisorError
-from ._following import OnOutput, follow, run_tied, submit
+from ._following import OnOutput, follow, run_tied, submit, wait_for
 from ._fork import Owner
 from ._job import Job, JobLike, address_of, read_job
 from ._json import Document, get_bytes, put_path
@@ -61,7 +61,7 @@ class Sandbox:
         return read_job(await submit(await self._connect(), "exec", params))
 
     async def wait(self, command: JobLike) -> Result:
-        return Result.from_json(await self._call("wait", self._address_of(command)))
+        return await wait_for(await self._connect(), self._address_of(command))
 
     async def cancel(self, command: JobLike) -> Result:
         """Ends the command's whole tree, and nothing else."""

@@ -8,7 +8,7 @@ from typing import Self, Unpack
 from ._connection import Connection
 from ._errors import SupervisorError
 from ._files import off_loop, verified, write_files_off_loop
-from ._following import OnOutput, follow, run_tied, submit
+from ._following import OnOutput, follow, run_tied, submit, wait_for
 from ._fork import Owner
 from ._job import Job, JobLike, address_of, as_job, read_job, result_of
 from ._json import Document, get_bytes
@@ -140,7 +140,7 @@ class Supervisor:
 
     async def wait(self, job: JobLike) -> Result:
         """Cancelling this leaves the job running."""
-        return Result.from_json(await self._call("wait", address_of(job)))
+        return await wait_for(await self._connection(), address_of(job))
 
     async def cancel(self, job: JobLike) -> Result:
         """Returns once every process of the job is dead. A job that had ended keeps its result."""

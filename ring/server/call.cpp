@@ -1,5 +1,6 @@
 #include "ring/server/call.hpp"
 
+#include "core/base/format.hpp"
 #include "ring/server/protocol.hpp"
 
 namespace entomb {
@@ -12,9 +13,30 @@ Call::Call(const std::shared_ptr<Connection>& connection, std::string id, Caller
 template <class Text>
 void Call::send(Text text) {
   const auto client = connection();
-  if (!client) return;
+  if (!client || std::exchange(answered_, true)) return;
+  const CallPtr self = shared_from_this();  // Its entry may be its last owner.
+  if (wait_) client->waits.erase(*std::exchange(wait_, {}));
   if (!id_.empty()) client->send(std::move(text));
   client->end_call(parked_);
+}
+
+void Call::allow_abandoning() {
+  if (const auto client = connection(); client && !wait_)
+    wait_ = client->waits.emplace(id_, std::make_shared<CallPtr>(shared_from_this()));
+}
+
+void Call::abandon_other(const std::string& id) {
+  const auto client = connection();
+  if (!client) return;
+  for (auto other = client->waits.find(id); other != client->waits.end(); other = client->waits.find(id))
+    CallPtr(*other->second)->fail(make_error(ErrorCode::cancelled, "the call was abandoned"));
+  answer("{}");
+}
+
+std::weak_ptr<const void> Call::interest() const {
+  if (answered_ || connection_.expired()) return {};
+  if (wait_) return (*wait_)->second;
+  return connection_;
 }
 
 void Call::park() {

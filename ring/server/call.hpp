@@ -9,7 +9,7 @@ namespace entomb {
 inline std::string lane_of(const Caller& caller) { return '\0' + std::to_string(caller.uid); }
 
 // One request that awaits its answer. If the client has left, answering does nothing. Use it only on the loop.
-class Call {
+class Call : public std::enable_shared_from_this<Call> {
  public:
   // `id` is JSON, and empty for a notification.
   Call(const std::shared_ptr<Connection>& connection, std::string id, Caller from);
@@ -22,6 +22,13 @@ class Call {
   void fail(const Error& error);
   // Says that the call now waits for a job, and costs nothing meanwhile, so that the client's next ones can be read.
   void park();
+  // Lets the client abandon this call, which must do nothing but watch a job.
+  void allow_abandoning();
+  // Fails the connection's calls that have this id and allow it, and then answers this one.
+  void abandon_other(const std::string& id);
+  // Expires once nobody wants the answer any more.
+  [[nodiscard]] std::weak_ptr<const void> interest() const;
+  [[nodiscard]] bool is_answered() const { return answered_; }
   // Ahead of the answer. The call's id is added to `params`.
   void notify(std::string_view method, const json::object& params) const;
   [[nodiscard]] std::string notification(std::string_view method, const json::object& params) const;
@@ -39,6 +46,8 @@ class Call {
   std::weak_ptr<Connection> connection_;
   std::string id_;
   bool parked_ = false;
+  bool answered_ = false;
+  std::optional<Connection::Waits::iterator> wait_;
 };
 
 using CallPtr = std::shared_ptr<Call>;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <variant>
 
@@ -11,6 +12,8 @@
 #include "ring/server/turns.hpp"
 
 namespace entomb {
+
+class Call;
 
 // What the connections of one uid make the server hold, all together.
 struct Account {
@@ -71,6 +74,10 @@ class Connection {
   [[nodiscard]] Duration stalled_for() const;
   // How long it has had a turn that another connection is waiting for.
   [[nodiscard]] Duration in_the_way_for() const;
+
+  // The calls that its client may abandon, by their ids. A job's watcher lasts as long as its call's entry here.
+  using Waits = std::multimap<std::string, std::shared_ptr<std::shared_ptr<Call>>>;
+  Waits waits;
 
   std::set<std::string> tied_jobs;      // Cancelled when it closes.
   std::set<std::string> gets;           // So are these.

@@ -99,10 +99,13 @@ void JobCalls::await_end(const CallPtr& call, const JobRecord& job,
     streamed.erase(id);
     ended ? answer_with_result(*call, ended.value(), false) : call->fail(ended.error());
   };
-  book_.watch(job, {client, on_end, std::move(on_output)});
+  book_.watch(job, {call->interest(), on_end, std::move(on_output)});
 }
 
-void JobCalls::wait(const CallPtr& call, const JobRecord& job) { await_end(call, job, {}); }
+void JobCalls::wait(const CallPtr& call, const JobRecord& job) {
+  call->allow_abandoning();
+  await_end(call, job, {});
+}
 
 // Only a job that is tied to a client waits for it. Otherwise a slow client misses output, and is told how much.
 void JobCalls::stream(const CallPtr& call, const JobRecord& job, bool waits) {
@@ -128,6 +131,7 @@ void JobCalls::logs(const CallPtr& call, const JobRecord& job, bool follow) {
   const auto client = call->connection();
   if (!client) return;
   call->park();
+  call->allow_abandoning();
   client->send([this, call, &to = *client, principal = job.principal, id = job.id, follow,
                 kept = std::make_shared<std::optional<KeptOutput>>()](const TakePiece& take) {
     if (*kept) {
@@ -135,6 +139,7 @@ void JobCalls::logs(const CallPtr& call, const JobRecord& job, bool follow) {
       return take(piece ? Piece{call->notification("output", *piece), false} : Piece());
     }
     const auto begin = [this, call, follow, kept, take](const Result<JobRecord>& now) {
+      if (call->is_answered()) return take(Piece());
       if (now) {
         kept->emplace(supervisor_, now.value().id);
         follow ? stream(call, now.value(), false) : observe(call, now.value());

@@ -11,11 +11,11 @@
 namespace entomb {
 namespace {
 
-constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",         "logs",  "cancel",
-                                             "list",   "read",   "adopt",        "discard",      "stats", "audit",
-                                             "write",  "open",   "exec",         "put",          "get",   "close",
-                                             "images", "caches", "remove_image", "remove_cache", "resize"};
-static_assert(std::size(method_names) == static_cast<size_t>(Method::resize) + 1);
+constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",         "logs",   "cancel",
+                                             "list",   "read",   "adopt",        "discard",      "stats",  "audit",
+                                             "write",  "open",   "exec",         "put",          "get",    "close",
+                                             "images", "caches", "remove_image", "remove_cache", "resize", "abandon"};
+static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
 constexpr size_t longest_id = 1024;
@@ -88,6 +88,11 @@ void read_own_params(const Field& root, Message::Params& params) {
       root["rows"].read(params.terminal.rows);
       root["columns"].read(params.terminal.columns);
       if (!params.terminal.is_valid()) root.fail(formatted("needs rows and columns from 1 to {}", TerminalSize::most));
+      return;
+    case Method::abandon:
+      allow(root, {"call"});
+      if (!root["call"]) return root["call"].fail("is required");
+      params.call = json_text(root["call"].value());
       return;
     case Method::put:
       allow(root, {"id", "key", "files"});

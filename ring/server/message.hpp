@@ -29,7 +29,8 @@ enum class Method {
   caches,
   remove_image,
   remove_cache,
-  resize
+  resize,
+  abandon
 };
 
 // A client's call, as read from one line of the control socket. Nothing after this looks at its JSON again.
@@ -42,6 +43,7 @@ struct Message {
     std::string key;
     std::string artifact;
     std::string name;  // Of an image or a cache to be removed or saved, or of the jobs to be listed.
+    std::string call;  // The id, as JSON, of the call to be abandoned.
     bool guest = false;
     bool all = false;  // Every principal's jobs.
     bool usage = false;

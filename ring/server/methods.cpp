@@ -24,6 +24,7 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
   if (method == Method::audit && is_let_in) return audit(call, *params, authority);
   if (params->all && is_let_in) return look_at_all(call, *params);
   if (method == Method::cancel && params->tied) return cancel_tied(call);
+  if (method == Method::abandon) return call->abandon_other(params->call);
   if (!authority) return intake_.refuse_stranger(call, *params, authority.error());
   switch (method) {
     case Method::submit:

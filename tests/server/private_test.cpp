@@ -78,6 +78,25 @@ TEST_P(Private, OnePrincipalsFloodExpiresOnlyItsOwnResults) {
   EXPECT_EQ(ask("observe", named(unread, R"(, "as": "bob")"))["/result/stdout/text"], "kept\n");
 }
 
+TEST_P(Private, AnAbandonedCallEndsAndItsJobGoesOn) {
+  const std::string id = ask("submit", R"({"interactive": true, "request": {"argv": ["cat"]}})")["/result/id"];
+  line.value().call(1, "wait", named(id));
+  line.value().call(2, "logs", named(id, R"(, "follow": true)"));
+  line.value().call(3, "wait", named(id));
+  for (const std::string call : {"1", "2"}) {
+    const Document ended = ask("abandon", R"({"call": )" + call + "}");
+    EXPECT_EQ(ended["/id"] + ended["/error/data/code"], call + "cancelled");
+    EXPECT_EQ(next()["/id"], "7");
+  }
+  EXPECT_EQ(ask("abandon", R"({"call": 1})")["/id"], "7");
+
+  // No output comes for the call that followed the job, and only the third gets the result.
+  EXPECT_EQ(ask("write", named(id, R"(, "text": "late", "end": true)"))["/result/taken"], "true");
+  const Document last = next();
+  EXPECT_EQ(last["/id"] + last["/result/stdout/text"], "3late");
+  EXPECT_EQ(ask("stats")["/id"], "7");
+}
+
 TEST_P(Private, KillsEvenDetachedJobsWhenItsSocketCloses) {
   ask("submit", R"({"detach": true, "request": {"argv": ["sh", "-c", "trap '' TERM; sleep 999"], )"
                 R"("limits": {"grace": "1h"}}})");

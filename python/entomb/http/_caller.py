@@ -18,6 +18,15 @@ _MOST_CALLS = 8
 
 
 @dataclass
+class _Wait:
+    """All who wait for one job share a call, and the last to leave abandons it."""
+
+    connection: Connection
+    call: Call
+    callers: int = 0
+
+
+@dataclass
 class Share:
     """What all the unanswered requests of one principal hold."""
 
@@ -26,7 +35,7 @@ class Share:
     calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_CALLS))
     # Those that wait for a sandbox have turns of their own, so that they hold up no other call.
     slow_calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MOST_CALLS))
-    waits: dict[str, Call] = field(default_factory=dict)  # By job. All who wait for one job share a call.
+    waits: dict[str, _Wait] = field(default_factory=dict)  # By job.
 
 
 class Caller:
@@ -40,7 +49,7 @@ class Caller:
         self.principal = principal
         self._share = share
         self._held_bytes = 0
-        self._waiting: Call | None = None
+        self._waiting: tuple[str, _Wait] | None = None
 
     @classmethod
     def of(cls, request: Request) -> Self:
@@ -57,12 +66,15 @@ class Caller:
         self._held_bytes += size
 
     def release(self) -> None:
-        # The supervisor goes on working for a wait that was given up, so that keeps its share until the job has ended.
-        if self._waiting and not self._waiting.ended.done():
-            self._waiting.ended.add_done_callback(lambda _: self.release())
-        else:
-            self._share.held_bytes -= self._held_bytes
-            self._share.requests -= 1
+        self._share.held_bytes -= self._held_bytes
+        self._share.requests -= 1
+        if self._waiting:
+            job, wait = self._waiting
+            wait.callers -= 1
+            if wait.callers == 0:
+                wait.connection.abandon(wait.call)
+                if self._share.waits.get(job) is wait:
+                    del self._share.waits[job]
 
     def reply(self, document: Document) -> Response:
         """It counts in the share until the caller has read it."""
@@ -92,8 +104,8 @@ class Caller:
 
     async def start_waiting(self, job: str) -> Call:
         connection, waits = await self.connection(), self._share.waits
-        if job not in waits:
-            waits[job] = connection.start("wait", self.params(id=job))
-            waits[job].ended.add_done_callback(lambda _: waits.pop(job))
-        self._waiting = waits[job]
-        return self._waiting
+        if job not in waits or waits[job].call.ended.done():
+            waits[job] = _Wait(connection, connection.start("wait", self.params(id=job)))
+        waits[job].callers += 1
+        self._waiting = job, waits[job]
+        return waits[job].call

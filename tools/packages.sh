@@ -13,7 +13,7 @@ build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" l
   libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
-  curl ca-certificates openssl python3-pip python3-numpy "lib$system_python-testsuite" iproute2 groff-base
+  curl ca-certificates openssl libssl-dev python3-pip python3-numpy "lib$system_python-testsuite" iproute2 groff-base
   skopeo umoci docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less zsh fish)
 # Some builds of Node.js bring their own npm, and conflict with the package.
 [[ -x /usr/bin/npm ]] || test_packages+=(npm)

@@ -56,8 +56,8 @@ std::vector<MemoryGuard::Victim> MemoryGuard::choose_victims(uint64_t mark, Memo
 
   std::vector<Victim> victims;
   for (const auto& [victim, processes] : candidates) {
-    const bool is_for_the_kernel = most_in_processes > victim.files.bytes && files <= mark;
-    if (all <= mark || is_for_the_kernel) break;
+    const uint64_t room_for_files = most_in_processes > victim.files.bytes ? mark : mark / 4 * 3;
+    if (all <= mark || files <= room_for_files) break;
     victims.push_back(victim);
     count_as_freed(victim.files.bytes, processes);
   }

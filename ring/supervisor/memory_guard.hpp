@@ -10,7 +10,8 @@ namespace entomb {
 // At that limit the kernel kills the largest process, but the files of a workspace belong to none. So it would kill
 // one small process after another and free nothing, and before each kill every job would stall while the kernel
 // searched all cgroups for a page to drop. The guard acts a little below the limit, and ends the sandbox whose files
-// are the largest. Where processes hold more than that, it leaves the choice to the kernel.
+// are the largest. It leaves the choice to the kernel where one sandbox's processes hold more than that, or files
+// leave a quarter of the memory to processes: then there may be no kill at all, or one that costs only a command.
 class MemoryGuard {
  public:
   // A sandbox that runs, and that nothing has told to stop.

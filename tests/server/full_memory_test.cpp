@@ -66,7 +66,8 @@ TEST_P(FullMemory, JobIsLostForItsFilesAndNotTheProcessThatComesLast) {
 
 TEST_P(FullMemory, CachedCheckoutGoesBeforeAnySandbox) {
   outside(
-      "git init -q r; head -c 12M /dev/urandom >r/f; git -C r add f; git -C r -c user.name=t -c user.email=t@t commit -qm "
+      "git init -q r; head -c 12M /dev/urandom >r/f; git -C r add f; git -C r -c user.name=t -c user.email=t@t commit "
+      "-qm "
       "x");
   serve({"--total-memory", "256MiB"});
   ASSERT_EQ(client(run_words("test -s f", {"--repo", "r"})).status, 0);
@@ -87,11 +88,14 @@ TEST_P(FullMemory, KernelsCachesCostNoSandbox) {
   EXPECT_EQ(exec("test -s f").ending(), "exited 0");
 }
 
-TEST_P(FullMemory, HogThatHoldsMoreThanAnyFilesCostsNoSandbox) {
+TEST_P(FullMemory, HogCostsNoSandbox) {
   serve({"--total-memory", "128MiB"});
-  open_holding("20M");
-  EXPECT_EQ(exec("exec tail /dev/zero").ending(), "lost out_of_memory");
-  EXPECT_EQ(exec("test -s f").ending(), "exited 0");
+  open_holding("70M");
+  const std::string shared_memory = "import mmap\nm = mmap.mmap(-1, 1 << 30)\nwhile m.write(bytes(1 << 20)): pass";
+  for (const std::string& hog : {std::string("tail /dev/zero"), python(shared_memory)}) {
+    EXPECT_EQ(exec("exec " + hog).ending(), "lost out_of_memory");
+    EXPECT_EQ(exec("test -s f").ending(), "exited 0") << hog;
+  }
 }
 
 }  // namespace entomb::test

@@ -23,9 +23,11 @@ TEST(MemoryGuard, TakesTheLargestFilesAndNoMoreThanItMust) {
   EXPECT_EQ(victims_among({{1, {.tmpfs = 41}}, {3, {.tmpfs = 1}}}, 60), "c");
 }
 
-TEST(MemoryGuard, LeavesALargerProcessToTheKernelUnlessFilesAloneAreTooMuch) {
+TEST(MemoryGuard, LeavesProcessesToTheKernelUnlessFilesCrowdThemOut) {
   EXPECT_EQ(victims_among({{1, {.processes = 60}}, {2, {.tmpfs = 50}}}), "");
-  EXPECT_EQ(victims_among({{1, {.processes = 50}}, {2, {.tmpfs = 60}}}), "b");
+  EXPECT_EQ(victims_among({{1, {.processes = 50}}, {2, {.tmpfs = 75}}}), "");
+  EXPECT_EQ(victims_among({{1, {.processes = 25}}, {2, {.tmpfs = 76}}}), "b");
+  EXPECT_EQ(victims_among({{1, {.processes = 45}}, {2, {.tmpfs = 41}}, {3, {.tmpfs = 40}}}), "");
   EXPECT_EQ(victims_among({{1, {.processes = 60}}, {2, {.tmpfs = 51}}, {3, {.tmpfs = 50}}}), "b");
 }
 

@@ -30,10 +30,12 @@ Result<MemoryFigures> read_figures(const Fd& folder, const std::string& group, b
     const size_t at = lines.find(label);
     return at == std::string::npos ? 0 : std::strtoull(&lines[at + label.size()], nullptr, 10);
   };
+  // Shared memory counts as tmpfs, but what processes have mapped usually goes with them.
+  const uint64_t shared = std::min(figure("shmem"), figure(unified ? "file_mapped" : "mapped_file"));
   return MemoryFigures{.usage = std::strtoull(usage.c_str(), nullptr, 10),
                        .cached = figure("active_file") + figure("inactive_file"),
-                       .processes = figure(unified ? "anon" : "rss"),
-                       .tmpfs = figure("shmem")};
+                       .processes = figure(unified ? "anon" : "rss") + shared,
+                       .tmpfs = figure("shmem") - shared};
 }
 
 MemoryUse divide_usage(const MemoryFigures& figures) {

@@ -29,6 +29,15 @@ std::vector<std::string> Grants::* list_that_grants(HostAccess::Use use) {
   return &Grants::images;
 }
 
+// A path is granted with all beneath it.
+bool covers(const std::set<std::string>& entries, std::string entry) {
+  while (!entries.contains(entry)) {
+    if (!entry.starts_with('/') || entry == "/") return false;
+    entry.resize(std::max<size_t>(entry.rfind('/'), 1));
+  }
+  return true;
+}
+
 // The other limits are each command's own, and are lowered as it starts.
 bool covers_whole_sandbox(const RequestField& field) {
   if (field.bound != RequestField::Bound::ceiling) return false;
@@ -67,7 +76,7 @@ void UsedGrants::use(List list) {
 bool UsedGrants::are_kept(const Grants& earlier, const Grants& now) const {
   const auto is_kept = [&](List list) {
     const std::set<std::string> entries((now.*list).begin(), (now.*list).end());
-    return std::ranges::all_of(earlier.*list, [&](const std::string& entry) { return entries.contains(entry); });
+    return std::ranges::all_of(earlier.*list, [&](const std::string& entry) { return covers(entries, entry); });
   };
   return now.max_open > 0 && (now.root || !root_) && std::ranges::includes(now.waive, waivers_) &&
          std::ranges::all_of(lists_, is_kept) && !has_come_above_a_ceiling(limits_, earlier, now);

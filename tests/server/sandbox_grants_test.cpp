@@ -154,6 +154,10 @@ TEST_P(SandboxGrants, EachGrantThatIsTakenBackDoesSo) {
     EXPECT_THAT(on_box({"get", "x"}).err, HasSubstr("taken back")) << grant;
     EXPECT_EQ(close().ending(), "exited 0");
   }
+  reload("inputs = " + tool);
+  open({"--input", "tool"});
+  reload("inputs = ['" + path("") + "']");
+  EXPECT_EQ(exec("true").ending(), "exited 0") << "a wider grant takes nothing back";
   box = plain;
   reload("max.cpu = '5s'");  // It bounds each command, and not the sandbox.
   EXPECT_EQ(exec("true").ending(), "exited 0");

@@ -164,6 +164,11 @@ void OpenSandbox::close_when_idle() {
   watch_for_idleness();
 }
 
+void OpenSandbox::note_closing() {
+  is_closing_ = true;
+  if (!lingering_.empty()) left_running_ = lingering_.rbegin()->second.description;
+}
+
 void OpenSandbox::end_commands(bool vanished) {
   ended_ = true;
   idle_timer_.reset();

@@ -31,9 +31,11 @@ class OpenSandbox {
   // `on_idle` is then called as soon as no command is left.
   void close_when_idle();
   // From now on, a command that does not end by itself has been cut short.
-  void note_closing() { is_closing_ = true; }
+  void note_closing();
   // Whether closing has ended a command or a put, which may have left a file half-written.
   [[nodiscard]] bool has_cut_short() const { return has_cut_short_; }
+  // A command whose background processes still ran at the close. Empty if there was none.
+  [[nodiscard]] const std::string& left_running() const { return left_running_; }
   // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
   void end_commands(bool vanished);
   // Adds the background processes that were killed at a limit since the last result.
@@ -76,6 +78,7 @@ class OpenSandbox {
   Clock::time_point last_end_;
   bool is_rushed_ = false;  // The newest command came right after the end of another.
   bool held_back_ = false;
+  std::string left_running_;
   bool is_closing_ = false;
   bool has_cut_short_ = false;
   bool ended_ = false;

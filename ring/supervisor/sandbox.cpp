@@ -139,6 +139,8 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
     if (!open_ || has_last_report_ || main_.phase() != CommandLifecycle::Phase::running)
       return make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", main_.result().id);
     ENTOMB_TRY(open_->check_room());
+    const auto& given = main_.spec().given_files;
+    if (given && command.spec().pieces) ENTOMB_TRY(given->add_put(*command.spec().pieces));
     return settle_controls(command.request(), missing_, command.result());
   };
   command.keep_within(request().limits);
@@ -165,6 +167,7 @@ void Sandbox::note_idle() {
   if (main_.phase() != CommandLifecycle::Phase::running) return;
   was_idle_ = !closing_when_idle_;
   was_drained_ = closing_when_idle_;
+  open_->note_closing();
   main_.stop(was_idle_ ? Verdict::wall_limit : Verdict::cancelled);
 }
 

@@ -79,6 +79,7 @@ class Sandbox {
   void take_saved(const std::string& name, Result<Trees::Stored> outcome);
   void publish_caches();
   void take_published(const Result<Trees::Stored>& outcome);
+  void tell_of_stopped_services(std::string_view stored);
   void tell_of_unpublished();
 
   JobServices& services_;

@@ -91,10 +91,11 @@ void Sandbox::take_saved(const std::string& name, Result<Trees::Stored> outcome)
   if (const auto saved = in_field("save", ErrorCode::save_failed, std::move(outcome))) {
     std::ranges::copy(saved.value().warnings, std::back_inserter(result.warnings));
     for (const Mount& overlay : request().overlays) {
-      if (is_at_workspace(overlay)) continue;
+      const char* const taken = is_at_workspace(overlay) ? "only what the job wrote there is" : "its files are not";
       result.warnings.push_back(
-          formatted("{} is an overlay, so its files are not in the image {}", quote(target_of(overlay)), quote(name)));
+          formatted("{} is an overlay, so {} in the image {}", quote(target_of(overlay)), taken, quote(name)));
     }
+    tell_of_stopped_services("the image " + quote(name));
   } else {
     result.error = saved.error();
   }
@@ -132,10 +133,20 @@ void Sandbox::take_published(const Result<Trees::Stored>& outcome) {
   if (outcome) {
     for (const std::string& warning : outcome.value().warnings)
       warnings.push_back(formatted("the cache {}: {}", quote(cache.name), warning));
+    if (outcome.value().tree) tell_of_stopped_services("the cache " + quote(cache.name));
   } else {
     warnings.push_back(stays_as_it_was(cache, outcome.error().message));
   }
   publish_caches();
+}
+
+// They get SIGTERM and the grace period, as when a machine shuts down. Refusing would leave no way to save a sandbox
+// that has started a service.
+void Sandbox::tell_of_stopped_services(std::string_view stored) {
+  if (!open_ || open_->left_running().empty()) return;
+  main_.result().warnings.push_back(
+      formatted("{} has the files as they were once the background processes of {} had been stopped", stored,
+                open_->left_running()));
 }
 
 void Sandbox::tell_of_unpublished() {

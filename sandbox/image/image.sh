@@ -56,6 +56,13 @@ deletions() {
   comm -z -23 /tmp/before /tmp/after | paths | comm -z -23 - /tmp/covered
 }
 
+# The given files that no longer have the time that they were given with.
+rewritten() {
+  sed -zn '/^t/p' /tmp/given | cut -z -d' ' -f2- | sort -z >/tmp/timed
+  find "$CHANGES" -type f -printf 't%T@ %P\0' | sort -z | not_given | cut -z -d' ' -f2- | sort -z |
+    comm -z -12 - /tmp/timed
+}
+
 # copy FROM TO: files, folders and links, without other mounts. tar replaces a file and never writes into one, so what
 # TO shares with another tree stays as it is. The archive also goes to stdout.
 copy() {
@@ -96,6 +103,10 @@ store() {
   sort -z >/tmp/given
   touch /tmp/touched /tmp/deleted
   [[ -z $MERGED ]] || list "$CHANGES" >/tmp/touched
+  # Such a file may not be stored, and without it the job's other files would be a mixture of old and new.
+  [[ ! -s /tmp/given ]] || rewritten >/tmp/rewritten
+  [[ ! -s /tmp/rewritten ]] ||
+    fail "the job has rewritten its input $(head -z -n1 /tmp/rewritten | tr '\0\n' '\n?') there; leave that out of the inputs"
   [[ -z $BASE || ! -s /tmp/touched ]] || deletions >/tmp/deleted
   not_given </tmp/touched >/tmp/changed
   if [[ $IF_CHANGED && ! -s /tmp/changed && ! -s /tmp/deleted ]]; then

@@ -92,6 +92,7 @@ TEST_P(Caches, HoldNoInputAndNoMountPoint) {
   write("token", "secret\n");
   write("folder/deep/token", "secret\n");
   write("folder/link", "secret\n");
+  outside("touch -d @5 folder/link; touch -d @5.25 folder/deep/token");
   const auto in_home = [](Words flags) { return with_cache(std::move(flags), "c:~/.c"); };
   const auto listing = [&] {
     return job("cd ~/.c; find . -mindepth 1 | sort | xargs; cat old link", in_home({})).out();
@@ -105,7 +106,9 @@ TEST_P(Caches, HoldNoInputAndNoMountPoint) {
   EXPECT_EQ(reader.out() + reader["/warnings"], "5 secret\n[]") << reader;
   EXPECT_EQ(stored({"cache", "ls", "--json"}).out.substr(0, 90), digest) << "a job that wrote nothing has replaced it";
 
-  EXPECT_EQ(job("cd ~/.c; echo more >>a/token; touch a/own", given)["/warnings"], "[]");
+  EXPECT_THAT(job("cd ~/.c; echo more >>a/token; touch a/lost", given)["/warnings/0"],
+              StartsWith("the cache 'c' stays as it was: the job has rewritten its input a/token there"));
+  EXPECT_EQ(job("cd ~/.c; touch a/own", given)["/warnings"], "[]");
   EXPECT_EQ(listing(), "./a ./a/own ./link ./old\n1\n1\n");
   EXPECT_EQ(job("cd ~/.c; rm -r a; mkdir a", given)["/warnings"], "[]");
   EXPECT_EQ(listing(), "./a ./link ./old\n1\n1\n");

@@ -49,8 +49,18 @@ TEST_P(Publishing, NothingIsStoredIfClosingCutsACommandShort) {
   open_with_cache({"--save", "ready"});
   in_box("echo whole >/c/f; sleep 999 &");
   client({"cancel", std::string(trim(in_box("sleep 999", {"--detach"}).out))});
-  EXPECT_EQ(close()["/warnings"], "[]");
+  EXPECT_THAT(close()["/warnings/0"], HasSubstr("background processes of 'sh -c echo whole >/c/f; sleep 999 &'"));
   EXPECT_EQ(on("ready", "cat /c/f", {"--cache", "c:/c"}).out(), "whole\n");
+}
+
+TEST_P(Publishing, WhatIsPutIntoACacheIsNotStored) {
+  write("token", "secret\n");
+  serve();
+  open_with_cache();
+  EXPECT_EQ(on_box({"put", "token:/c/token"}).status, 0);
+  EXPECT_EQ(in_box("cat /c/token; touch /c/own").out, "secret\n");
+  EXPECT_EQ(close()["/warnings"], "[]");
+  EXPECT_EQ(on("base", "ls /c", {"--cache", "c:/c"}).out(), "own\n");
 }
 
 TEST_P(Publishing, DrainStoresTheCachesAndNamesTheImageThatItDoesNot) {
@@ -80,7 +90,10 @@ TEST_P(Publishing, WhatAJobWritesToAWorkspaceThatIsAnOverlayIsSaved) {
   write("source/gone", "");
   const Document result = on("base", "rm gone; echo 2 | tee -a changed new /opt/x/new",
                              {"--overlay", "source:/workspace", "--overlay", "source:/opt/x", "--save", "built"});
-  EXPECT_EQ(result["/warnings"], R"(["'/opt/x' is an overlay, so its files are not in the image 'built'"])") << result;
+  EXPECT_EQ(result["/warnings"],
+            R"(["'/workspace' is an overlay, so only what the job wrote there is in the image 'built'",)"
+            R"("'/opt/x' is an overlay, so its files are not in the image 'built'"])")
+      << result;
   EXPECT_EQ(on("built", "grep -r . * | sort; ls").out(), "changed:1\nchanged:2\nnew:2\nchanged\nnew\n");
 }
 

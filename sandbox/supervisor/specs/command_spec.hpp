@@ -27,7 +27,7 @@ struct CommandSpec {
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_image;
   std::shared_ptr<const PartnerEnds> partner_ends;
-  // Only with `keep_layers`. send() adds to it, and has done so before the command can start.
+  // Only with `keep_layers`. send() adds to it, and has done so before the command can start, or a sandbox is open.
   std::shared_ptr<GivenFiles> given_files;
   bool is_streamed = false;        // The supervisor has a source of its own for a stdin pipe.
   StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.

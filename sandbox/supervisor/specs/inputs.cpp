@@ -124,14 +124,16 @@ Result<> InputSender::send_link(const WalkEntry& entry) {
   return writer_.write({target.data(), static_cast<size_t>(status.st_size)});
 }
 
-Result<> InputSender::note_given(EntryKind kind, std::string_view name) {
+Result<> InputSender::note_given(EntryKind kind, const struct stat* status, std::string_view name) {
   using Type = GivenFiles::Type;
   switch (kind) {
     case EntryKind::enter:
       return given_->add_input(Type::folder, folder_.append("/").append(name));
     case EntryKind::file:
+      return given_->add_input(Type::file, formatted("{}/{}", folder_, name),
+                               status->st_mtim.tv_nsec == UTIME_NOW ? std::nullopt : std::optional(status->st_mtim));
     case EntryKind::link:
-      return given_->add_input(kind == EntryKind::file ? Type::file : Type::link, formatted("{}/{}", folder_, name));
+      return given_->add_input(Type::link, formatted("{}/{}", folder_, name));
     case EntryKind::leave:
       folder_.resize(folder_.rfind('/'));
       break;
@@ -145,7 +147,7 @@ Result<> InputSender::note_given(EntryKind kind, std::string_view name) {
 }
 
 Result<> InputSender::send_entry(EntryKind kind, const struct stat* status, std::string_view name) {
-  if (given_ != nullptr) ENTOMB_TRY(note_given(kind, name));
+  if (given_ != nullptr) ENTOMB_TRY(note_given(kind, status, name));
   wire::Entry entry{.kind = kind, .input = index_};
   if (status != nullptr) {
     entry.mode = status->st_mode;

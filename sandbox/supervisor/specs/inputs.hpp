@@ -38,7 +38,7 @@ class InputSender : Walker {
   Result<> send_file(const Fd& file, const std::string& name, const Input* input);
   Result<> send_link(const WalkEntry& entry);
   Result<> send_entry(wire::Entry::Kind kind, const struct stat* status, std::string_view name = {});
-  Result<> note_given(wire::Entry::Kind kind, std::string_view name);
+  Result<> note_given(wire::Entry::Kind kind, const struct stat* status, std::string_view name);
 
   Result<bool> visit(const WalkEntry& entry) override;
   Result<> leave(const WalkEntry& entry) override;

@@ -90,7 +90,7 @@ TEST_P(Recorded, SecretsAreNeverStoredAndTheTrailIsAppendOnly) {
   EXPECT_EQ(run.finish().status, 0);
   EXPECT_EQ(outside("cat state/records.db* | grep -aoE 'hunter2|marker' | sort -u").out, "marker\n");
   stop();
-  const std::array<const char*, 3> same_version{"", "", ""};
+  const std::array<const char*, 4> same_version{"", "", "", ""};
   const auto database = std::move(Database::open(path("state/records.db"), same_version).value());
   EXPECT_THAT(database->run("DELETE FROM audit").error().message, HasSubstr("append-only"));
   EXPECT_THAT(database->run("UPDATE audit SET uid = 1").error().message, HasSubstr("append-only"));
@@ -168,7 +168,9 @@ TEST_P(Recorded, BatchWithAStateResumes) {
     first.signal(signal);
     first.finish();
     const auto results = batch(lines, flags);
-    EXPECT_EQ(results.at(0)[""], before[""]);
+    json::value again = parse_json(results.at(0)[""]).value();
+    EXPECT_EQ(again.as_object().erase("from_records"), 1U);
+    EXPECT_EQ(again, parse_json(before[""]).value());
     EXPECT_EQ(results.at(1)["/verdict"], signal == SIGKILL ? "lost" : "cancelled");
     EXPECT_EQ(results.at(2).out(), "c\n");
   }

@@ -108,8 +108,7 @@ TEST_P(Verdicts, OneCapCoversEveryWritableFolder) {
   EXPECT_EQ(bytes.out(), "ok\nok\nok\n");
   EXPECT_EQ(bytes["/limits_hit"], R"(["workspace"])");
   const Document files = job("touch {1..5} /tmp/{1..9}; ls . /tmp | grep -c '^[0-9]'", {"--files", "10"});
-  // An overlay takes a few files itself.
-  EXPECT_THAT(files.out(), ::testing::MatchesRegex(user() == inner_root_user ? "[5-9]\n" : "10\n"));
+  EXPECT_EQ(files.out(), "10\n");
   EXPECT_EQ(files["/limits_hit"], R"(["files"])");
 }
 

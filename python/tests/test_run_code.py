@@ -99,13 +99,19 @@ def test_the_stack_may_take_all_of_the_memory_limit(gateway):
         int main() { printf("%d", deep(1000000)); }"""
     assert printed(http, "c", in_c, memory_limit_MB=1024) == "1000000"
     assert http("POST /run_code", {"language": "c", "code": in_c}).json["run_result"]["return_code"] == -signal.SIGSEGV
-    # The cache makes each call go through C. Many programs also raise the limit themselves.
-    in_python = """import functools, resource, sys
+    # The cache makes each call go through C.
+    in_python = """import functools, sys, threading
 sys.setrecursionlimit(10**7)
 deep = functools.cache(lambda n: n and deep(n - 1) + 1)
 print(deep(10**6), '/image' in open('/proc/self/maps').read())
-resource.setrlimit(resource.RLIMIT_STACK, (-1, -1))"""
-    assert printed(http, "python", in_python, memory_limit_MB=1024, run_timeout=120) == "1000000 True\n"
+threading.Thread(target=lambda: print(deep(10**6 + 50_000))).start()
+"""
+    roomy = {"memory_limit_MB": 1024, "run_timeout": 120}
+    assert printed(http, "python", in_python, **roomy) == "1000000 True\n1050000\n"
+    # Many programs also raise the limit themselves.
+    raising = "import resource; resource.setrlimit(resource.RLIMIT_STACK, (-1, -1))"
+    assert printed(http, "python", in_python + raising, **roomy) == "1000000 False\n1050000\n"
+    assert printed(http, "python", "import helper", files=encoded({"helper.py": raising}), **roomy) == ""
 
 
 def test_a_policys_ceilings_hold(gateway, serve):
@@ -113,8 +119,10 @@ def test_a_policys_ceilings_hold(gateway, serve):
     server = serve(policy=policy)
     http = gateway("--socket", server.socket)
     assert http("POST /run_code", {"language": "bash", "code": "sleep 999"}).refusal == (403, "denied")
+    soft_stack = "awk '/stack/ { print $4 / 1024 }' /proc/self/limits"
     for _ in range(3):
-        assert printed(http, "bash", "ulimit -s", memory_limit_MB=64) == "65536\n"
+        assert printed(http, "bash", soft_stack, memory_limit_MB=64) == "65536\n"
+        assert printed(http, "bash", soft_stack, memory_limit_MB=128) == "8192\n"
     assert [event["event"] for event in server.audit()].count("denied") == 1
     assert printed(http, "bash", "ulimit -Hs", memory_limit_MB=128) == "65536\n"
 
@@ -249,3 +257,16 @@ def test_languages_are_data(gateway, folder):
         assert http("POST /run_code", {"language": language, "code": ""}).refusal == (400, "invalid_request")
     for escape in ({"files": {"../x": ""}}, {"fetch_files": ["/etc/passwd"]}):
         assert http("POST /run_code", {"language": "awk", "code": ""} | escape).refusal == (400, "invalid_request")
+
+
+def test_a_languages_own_wall_and_names_give_no_wrong_result(gateway, folder):
+    (folder / "languages.toml").write_text("""
+        brief = { source = "a", run = { argv = ["sh", "a"], limits.wall = "1ms" } }
+        [java]
+        source = "Main.java"
+        build = { argv = ["javac", "Main.java"], collect = ["*.class"] }
+        run.argv = ["java", "Main"]""")
+    http = gateway("--languages", "languages.toml")
+    assert printed(http, "brief", "sleep 0.1; echo done") == "done\n"
+    clashing = {"language": "java", "code": "public class Main {}", "files": {"Main.java": ""}}
+    assert http("POST /run_code", clashing).refusal == (400, "invalid_request")

@@ -2,7 +2,6 @@
 
 import base64
 import re
-import resource
 import time
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
@@ -11,11 +10,12 @@ from .. import Artifact, EntombError, Result
 from .._json import Document
 from ._builds import Builds
 from ._caller import Caller
+from ._capacity import largest_stack
 from ._fusion import RunCode, answer
 from ._languages import Language, Step
 from ._pacer import Entrant
 from ._runner import Runner, TimeLimit
-from ._workspace import Workspace
+from ._workspace import Workspace, through_shell
 
 _MOST_FETCHED = "16MiB"
 _MOST_PREPARED_NAMES = 64
@@ -32,7 +32,7 @@ class Workshop:
     runner: Runner
     builds: Builds
     # When a policy last denied a principal a stack of that size. Asking each time would fill the audit trail.
-    denied_stacks: dict[tuple[str, int | str], float] = field(default_factory=dict)
+    denied_stacks: dict[tuple[str, int], float] = field(default_factory=dict)
 
 
 class _ExpiredError(Exception):
@@ -155,17 +155,14 @@ class Attempt:
         return self._checked(result, is_offered_program=build is None)
 
     async def _start_with_large_stack(self, request: Document, limit: TimeLimit, memory: int) -> Result:
-        """SandboxFusion lets the stack take all of the memory, and lets the program raise that limit further.
-
-        A `stack` in a request is a hard limit, so this asks for the largest that the host and the policy allow.
-        """
-        hosts = resource.getrlimit(resource.RLIMIT_STACK)[1]
-        sizes: list[int | str] = ["unlimited", memory] if hosts == resource.RLIM_INFINITY else [min(hosts, memory)]
-        denied = self._workshop.denied_stacks
-        for size in sizes:
-            key = self._caller.principal, size
-            if key in denied and time.monotonic() < denied[key] + _DENIALS_LAST_SECONDS:
-                continue
+        """SandboxFusion lets the stack take all of the memory, and lets the program raise that limit further."""
+        size = min(memory, largest_stack())
+        if self._workspace.mentions(b"RLIMIT_STACK", b"ulimit"):
+            # A `stack` in a request is a hard limit. A shell sets only the soft one, at the price of a cold start.
+            script = f'ulimit -Ss {size >> 10} 2>/dev/null; exec "$@"'
+            return await self._start(through_shell(request, script), limit)
+        denied, key = self._workshop.denied_stacks, (self._caller.principal, size)
+        if key not in denied or time.monotonic() > denied[key] + _DENIALS_LAST_SECONDS:
             try:
                 return await self._start(request | {"limits": request["limits"] | {"stack": size}}, limit)
             except EntombError as error:

@@ -1,6 +1,7 @@
 """How much of the host the programs of /run_code get, when the operator has not said."""
 
 import os
+import resource
 from pathlib import Path
 
 from .. import Supervisor
@@ -9,6 +10,16 @@ from ._languages import Language
 
 def count_cores() -> int:
     return len(os.sched_getaffinity(0))
+
+
+def largest_stack() -> int:
+    """Never `unlimited`, under which glibc gives each thread only 2 MiB.
+
+    Under any other limit a thread maps that much, and the kernel refuses a mapping larger than the host's memory.
+    """
+    hard = resource.getrlimit(resource.RLIMIT_STACK)[1]
+    mappable = _physical_bytes() // 2
+    return mappable if hard == resource.RLIM_INFINITY else min(hard, mappable)
 
 
 def supervisor_for_code(state: str | None, languages: dict[str, Language]) -> Supervisor:
@@ -20,9 +31,13 @@ def supervisor_for_code(state: str | None, languages: dict[str, Language]) -> Su
     return supervisor
 
 
+def _physical_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def _memory_bytes() -> int:
     """The host's, or the lowest limit of the cgroups around this process."""
-    sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    sizes = [_physical_bytes()]
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         for folder in (Path(group), *Path(group).parents):

@@ -40,11 +40,15 @@ class Language(BaseModel, extra="forbid"):
 
     @property
     def can_rename_source(self) -> bool:
-        return not self.fixed_source and self.source in (self.build or self.run).argv
+        """Not if the run names its program after the source, as `./main` or `Main`: the compiler may have, too."""
+        is_run_by_name = self.build and Path(self.source).stem in (Path(word).stem for word in self.run.argv)
+        return not self.fixed_source and not is_run_by_name and self.source in (self.build or self.run).argv
 
     def request(self, step: Step, added: Document) -> Document:
         """From `both`, the step and `added`. Their tables are merged, and their lists joined."""
-        return _merged(_merged(self.both, dict(step)), added)
+        request = _merged(_merged(self.both, dict(step)), added)
+        # A call's own timeouts take the place of `wall`.
+        return request | {"limits": {name: most for name, most in request.get("limits", {}).items() if name != "wall"}}
 
 
 def load_languages(path: Path) -> dict[str, Language]:

@@ -51,15 +51,25 @@ class Workspace:
         inbound = [path.removeprefix(_INBOUND) for path in self._files if path.startswith(f"{_INBOUND}/")]
         outbound = [path.removeprefix(_OUTBOUND) for path in fetched if path.startswith(f"{_OUTBOUND}/")]
         if inbound or outbound:
-            request["argv"] = ["/bin/sh", "-c", _copying_script(inbound, outbound), "sh", *request["argv"]]
-            request.pop("warm", None)
+            request = through_shell(request, _copying_script(inbound, outbound))
         if outbound:  # So that the shell can still copy them after a timeout.
             request["limits"] = request["limits"] | {"grace": 1}
         return request
 
+    def mentions(self, *words: bytes) -> bool:
+        """Whether the code or a file holds one of the words."""
+        texts = [self._code.encode(), *map(base64.b64decode, self._files.values())]
+        return any(word in text for text in texts for word in words)
+
     def names_of(self, file: Artifact) -> list[str]:
         """As the caller spelled them."""
         return [name for name, path in self._fetched.items() if path == file.path] or [file.path]
+
+
+def through_shell(request: Document, script: str) -> Document:
+    """The script gets the request's argv as its arguments. Python then cannot start warm."""
+    cold = {name: value for name, value in request.items() if name != "warm"}
+    return cold | {"argv": ["/bin/sh", "-c", script, "sh", *request["argv"]]}
 
 
 def _place_of(field: str, given: str, passage: str) -> str:

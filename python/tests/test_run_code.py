@@ -270,3 +270,20 @@ def test_a_languages_own_wall_and_names_give_no_wrong_result(gateway, folder):
     assert printed(http, "brief", "sleep 0.1; echo done") == "done\n"
     clashing = {"language": "java", "code": "public class Main {}", "files": {"Main.java": ""}}
     assert http("POST /run_code", clashing).refusal == (400, "invalid_request")
+
+
+def test_preparing_a_language_outlasts_an_impatient_caller(gateway, folder, fence):
+    (folder / "languages.toml").write_text("""
+        quick = { source = "a", run.argv = ["true"] }
+        [slow]
+        source = "a"
+        prepare = { argv = ["sh", "-c", "sleep 999; echo ready >made"], collect = ["made"] }
+        build = { argv = ["cp", "made", "built"], collect = ["built"] }
+        run.argv = ["cat", "built"]""")
+    http = gateway("--languages", "languages.toml")
+    with closing(http.send("POST /run_code", {"language": "slow", "code": ""})):
+        assert eventually(lambda: fence.named("sleep"))
+    printed(http, "quick", "")  # By its end the gateway has seen the hang-up.
+    [sleeper] = fence.named("sleep")
+    os.kill(sleeper, signal.SIGKILL)
+    assert printed(http, "slow", "") == "ready\n"

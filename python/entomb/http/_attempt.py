@@ -107,7 +107,8 @@ class Attempt:
         language = self._language
         if language.prepare is None:
             return []
-        common = await self._once(language.request(language.prepare, {}), _PREPARING)
+        # It may take longer than any caller waits. If each hang-up cancelled it, no build would ever begin.
+        common = await self._once(language.request(language.prepare, {}), _PREPARING, must_finish=True)
         if not common.ok:  # The build then does all the work, or says what is missing.
             return []
         files = list(common.artifacts)
@@ -129,10 +130,12 @@ class Attempt:
             usable += [flag] if trial.ok else []
         return usable
 
-    async def _once(self, request: Document, limit: TimeLimit) -> Result:
+    async def _once(self, request: Document, limit: TimeLimit, *, must_finish: bool = False) -> Result:
         """Runs a step of the build, unless the principal has its result already."""
         identity = {"request": request, "timeout": limit.seconds}
-        use = self._workshop.builds.use(self._caller.principal, identity, lambda: self._start(request, limit, True))
+        use = self._workshop.builds.use(
+            self._caller.principal, identity, lambda: self._start(request, limit, True), must_finish=must_finish
+        )
         self._used.append(await self._held.enter_async_context(use))
         return self._checked(self._used[-1], is_offered_program=True)
 

@@ -29,6 +29,11 @@ class _Build:
         task = self.task
         return task.result() if task.done() and not task.cancelled() and not task.exception() else None
 
+    @property
+    def is_worth_keeping(self) -> bool:
+        """A compiler's complaint will be the same next time. A timeout may not."""
+        return self.result is not None and self.result.verdict == "exited" and not self.result.error
+
 
 class Builds:
     def __init__(self, supervisor: Supervisor) -> None:
@@ -37,9 +42,14 @@ class Builds:
         self._removals: set[asyncio.Task[Any]] = set()
 
     @asynccontextmanager
-    async def use(self, principal: str, identity: Document, run: Run) -> AsyncIterator[Result]:
-        """The result of `run`, or of an earlier one with the same identity. Its files last through the block."""
+    async def use(self, principal: str, identity: Document, run: Run, *, must_finish: bool) -> AsyncIterator[Result]:
+        """The result of `run`, or of an earlier one with the same identity. Its files last through the block.
+
+        Unless it `must_finish`, it is cancelled when nobody waits for it any more.
+        """
         kept, key = self._kept[principal], hashlib.sha256(encode(identity)).digest()
+        if (old := kept.get(key)) and old.users == 0 and old.task.done() and not old.is_worth_keeping:
+            self._remove(kept.pop(key))  # It failed after its last caller had left.
         if key not in kept:
             kept[key] = _Build(asyncio.create_task(run()))
         build = kept[key]
@@ -51,9 +61,8 @@ class Builds:
             yield result
         finally:
             build.users -= 1
-            # A compiler's complaint will be the same next time. A timeout may not, and nobody waits for the rest.
-            is_worth_keeping = build.result and build.result.verdict == "exited" and not build.result.error
-            if not is_worth_keeping and build.users == 0 and kept.get(key) is build:
+            stays = build.is_worth_keeping if build.task.done() else must_finish
+            if not stays and build.users == 0 and kept.get(key) is build:
                 self._remove(kept.pop(key))
             self._make_room(kept)
 

@@ -25,7 +25,7 @@ Result<> check_paths(std::vector<UsedPath> used, const std::vector<std::string>&
     const fs::path real = real_path(path);
     std::error_code error;
     const bool is_ordinary = project.holds(real) && fs::is_regular_file(real, error) && !holds_credentials(real);
-    if (!is_only_read || !is_ordinary) return unfollowed_link(*link, path);
+    if (!is_only_read || !is_ordinary) return unfollowed_link(*link, real);
   }
   return success();
 }

@@ -35,12 +35,12 @@ std::optional<fs::path> Project::link_on_the_way_to(const fs::path& path) const 
   return std::nullopt;
 }
 
-Error unfollowed_link(const fs::path& link, const fs::path& path) {
+Error unfollowed_link(const fs::path& link, const fs::path& meant) {
   std::error_code error;
   return make_error(ErrorCode::usage, "{} is a link to {}, and a project's links do not choose the host's files",
                     quote(link.native()), quote(fs::read_symlink(link, error).native()))
-      .with_fix(fs::exists(path, error) ? formatted("if you mean {}, give that path", quote(real_path(path).native()))
-                                        : "remove it, or give another path");
+      .with_fix(fs::exists(meant, error) ? formatted("if you mean {}, give that path", quote(meant.native()))
+                                         : "remove it, or give another path");
 }
 
 bool is_common_ground(const fs::path& folder) {

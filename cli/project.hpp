@@ -29,8 +29,8 @@ class Project {
   std::vector<std::filesystem::path> trees_;
 };
 
-// The error for a link that is not followed.
-Error unfollowed_link(const std::filesystem::path& link, const std::filesystem::path& path);
+// The error for a link that is not followed. `meant` is the path to give instead.
+Error unfollowed_link(const std::filesystem::path& link, const std::filesystem::path& meant);
 
 // The user's home, a folder above it, or one that all users share, such as /tmp. It takes a path without links.
 bool is_common_ground(const std::filesystem::path& folder);

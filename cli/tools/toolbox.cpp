@@ -61,7 +61,7 @@ Result<> Toolbox::check_folder_links(const fs::path& file, NamedBy named_by) con
   for (const fs::path& link : links_on_the_way_to(file.parent_path())) {
     if (is_within(real_path(link).native(), link.parent_path().native())) continue;
     const bool is_users = is_vouched_for || is_common_ground(link.parent_path()) || own_.holds(link);
-    if (!is_users || project_.holds(link)) return unfollowed_link(link, file);
+    if (!is_users || project_.holds(link)) return unfollowed_link(link, real_place(file));
   }
   return success();
 }

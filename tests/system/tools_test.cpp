@@ -237,6 +237,11 @@ TEST_P(Tools, CredentialsAreHiddenAtAnyDepth) {
   EXPECT_THAT(python.err, Not(HasSubstr("hunter2")));
 }
 
+TEST_P(Tools, AdviceForALinkedVirtualenvKeepsTheVirtualenv) {
+  outside("mkdir -p app venv/bin; ln -s /usr/bin/python3 venv/bin/python; ln -s ../venv app/.venv");
+  EXPECT_THAT(in_project({"--tool", ".venv/bin/python"}, "true").err, HasSubstr("/venv/bin/python', give that path"));
+}
+
 TEST_P(Tools, NoOtherFlagFollowsAProjectsLinks) {
   write("private/file", "hunter2");
   write("app/.env", "hunter2");

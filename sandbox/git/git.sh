@@ -260,18 +260,19 @@ flatten_submodules() {
   done
 }
 
-# add_files PATHSPEC...: git passes over a folder with a .git in it, unless the index has a file there. So each gets a
-# placeholder, which `git add` removes again. The earlier ones are renewed, since a folder may have no other file.
+# add_files PATHSPEC...: git passes over a folder with a .git in it, and lists it as NAME/, unless the index has a file
+# there. So each gets a placeholder, which `git add` removes again. Each round finds those that are nested one deeper.
 add_files() {
-  local entry empty placeholders=()
+  local empty folder folders earlier=''
+  empty=$(git hash-object -w --stdin </dev/null)
   while true; do
-    git add --all --ignore-errors --no-warn-embedded-repo -- . "$@" ||
-      echo "warning: the patch lacks some files that git could not read"
-    find_gitlinks || return 0
-    empty=$(git hash-object -w --stdin </dev/null)
-    for entry in "${gitlinks[@]}"; do placeholders+=("100644 $empty"$'\t'"${entry#*$'\t'}/entomb-placeholder"); done
-    printf '%s\0' "${placeholders[@]}" | git update-index -z --index-info
+    mapfile -d '' folders < <(git ls-files --others --killed --exclude-standard -z -- . "$@" | grep -z '/$')
+    [[ ${folders[*]} != "$earlier" ]] || break
+    earlier=${folders[*]}
+    for folder in "${folders[@]}"; do printf '100644 %s\t%sentomb-placeholder\0' "$empty" "$folder"; done |
+      git update-index -z --index-info
   done
+  git add --all --ignore-errors -- . "$@" || echo "warning: the patch lacks some files that git could not read"
 }
 
 # diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do

@@ -216,6 +216,10 @@ TEST_P(Repositories, DiffHasTheChangesInSubmodulesAndNestedRepositories) {
        {"--submodules"});
   EXPECT_EQ(shell("cd app; git apply ../out/changes.patch; cat cloned/dir/f; cd 'my lib'; cat moved deep/dir/f; ls"),
             "two\ntwo\nedited\ndeep\nmoved\n");
+  // As `cargo new` leaves them, these have no commit. One takes the place of a file.
+  const std::string patch =
+      diff("rm dir/f; for new in dir/f new new/inner; do git init -q $new; echo 1 >$new/a; done", {});
+  EXPECT_THAT(patch, AllOf(HasSubstr("+++ b/dir/f/a"), HasSubstr("+++ b/new/a"), HasSubstr("+++ b/new/inner/a")));
 }
 
 TEST_P(Repositories, WorksInAScratchFolder) {

@@ -52,16 +52,29 @@ tempfile.gettempdir())",
 }
 
 TEST_P(WarmGenerators, ThatHaveAConstantSeedGoOnFromThere) {
-  const std::string expression =
-      "first, random.random(), own.random(), numpy.random.rand(), modern.random(), libc.rand()";
+  const std::string expression = "first, own.random(), modern.random(), libc.rand()";
   const auto results = draw(R"(import ctypes, numpy, random
 libc = ctypes.CDLL(None)
-random.seed(1); numpy.random.seed(2); libc.srand(3)
-own, modern, first = random.Random(4), numpy.random.default_rng(5), random.random())",
+libc.srand(3)
+own, modern = random.Random(1), numpy.random.default_rng(5)
+first = own.random())",
                             expression);
   const Finished cold = outside("cd lib; /usr/bin/python3 -Bc 'from drawn import *; print(" + expression + ")'");
   EXPECT_THAT(cold.out, StartsWith("0.134364"));
   for (const Document& result : results) EXPECT_EQ(result.out() + result["/warnings"], cold.out + "[]");
+}
+
+// A cold job's generator is seeded only when the job imports the module.
+TEST_P(WarmGenerators, SeedingASharedOneMeansAColdStart) {
+  for (const std::string library : {"random", "numpy.random"}) {
+    write("lib/seeder.py", formatted("import {} as r; r.seed(0)", library));
+    const auto results =
+        batch(python_line(
+                  {"python3", "-c", formatted("import {} as r; r.seed(1); import seeder; print(r.random())", library)}),
+              with_library({}, "seeder"));
+    EXPECT_THAT(results.at(0).out(), StartsWith(library == "random" ? "0.844421" : "0.548813"));
+    EXPECT_THAT(results.at(0)["/warnings/0"], HasSubstr("used or replaced"));
+  }
 }
 
 // As the real one does, the stand-in reads 8 bytes of /dev/urandom for its default generator.

@@ -105,6 +105,8 @@ TEST_P(WarmImports, ModuleThatUsesOrChangesWhatIsTheJobs) {
       {"print(end='loud '); word = 1", "loud 1", "print as they are imported"},
       {"open('/tmp/made', 'w').close(); word = open('/tmp/made').name", "/tmp/made", "writes /tmp/made"},
       {"import os; os.chdir('/tmp'); word = 1", "1", "changes the current folder"},
+      {"import logging; logging.basicConfig(); word = 1", "1", "configures the root logger"},
+      {"import decimal; word = decimal.getcontext().prec = 50", "50", "context of decimal"},
       {"import os; os.umask(0); word = 1", "1", "changes the umask"},
       {"import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (99, 99)); word = 1", "1", "changes the rlimits"}};
   for (const auto& [source, word, reason] : cases) {

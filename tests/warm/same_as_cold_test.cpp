@@ -98,6 +98,40 @@ print(meddler.part.__name__, reader.setting))",
   EXPECT_THAT(warm.at(0).out(), EndsWith("no module yet True ['-c', 'word']\nmeddler.part late\n"));
 }
 
+TEST_P(SameAsCold, ModulesLimitsAndHandlersComeWithItsImport) {
+  write("lib/tuner.py", R"(import signal, sys
+sys.setrecursionlimit(max(sys.getrecursionlimit(), 5000))
+signal.signal(signal.SIGPIPE, signal.SIG_DFL))");
+  const auto starting_at = [](const char* limit) {
+    return python_line({"python3", "-c", R"(
+import signal, sys
+def show(): print(sys.getrecursionlimit(), signal.getsignal(signal.SIGPIPE).name)
+show(); sys.setrecursionlimit(int(sys.argv[1]))
+import tuner
+show())",
+                        limit});
+  };
+  const auto warm = compare(starting_at("1000") + starting_at("2000") + starting_at("9000"),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "tuner");
+  EXPECT_EQ(warm.at(0).out(), "1000 SIG_IGN\n5000 SIG_DFL\n");
+}
+
+TEST_P(SameAsCold, ModuleKeepsWhatTheProgramHasReplaced) {
+  write("lib/reader.py", "from sys import stdin");
+  write("lib/clock.py", "import time\ndef now(read=time.time): return read()");
+  write("lib/other.py", "import sys, time");
+  const auto warm = compare(python_line({"python3", "-c", R"(
+import io, sys, time
+sys.stdin, time.time = io.StringIO("own"), lambda: 5
+import reader, clock
+opened = []
+sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
+import other
+print(reader.stdin.read(), clock.now(), '/image' in open('/proc/self/maps').read() and len(opened) > 1))"}),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "reader,clock,other");
+  EXPECT_EQ(warm.at(0).out(), "own 5 False\n");
+}
+
 // glibc 2.42 puts one below each thread's stack. Before Linux 6.13 the call fails, and it falls back as this does.
 TEST_P(SameAsCold, GuardPagesStay) {
   write("lib/guarded.py", R"(import ctypes, mmap
@@ -136,6 +170,7 @@ del sys.modules["textwrap"]
 import textwrap
 sys.modules["cython_runtime"] = type(sys)("cython_runtime")
 sys.modules["pickle5"] = None
+open("main.py", "w").close(); sys.path.insert(0, "main.py")
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
 import numpy

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import _warnings
 import builtins
 import os
@@ -10,7 +11,9 @@ import sys
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
     from collections.abc import Iterator, MutableMapping
-    from typing import Any
+    from typing import Any, Union
+
+    Change = Union["ListChange", "ItemChange", "ValueChange"]
 
 LISTS = ((sys, "path"), (sys, "meta_path"), (sys, "path_hooks"), (_warnings, "filters"))
 MAPPINGS: tuple[MutableMapping[Any, Any], ...] = (os.environb, vars(sys), vars(builtins))
@@ -59,6 +62,44 @@ class ItemChange:
             self.mapping[self.key] = self._value
 
 
+class Limit:
+    def __init__(self, name: str) -> None:
+        self.get, self.set = getattr(sys, "get" + name), getattr(sys, "set" + name)
+
+
+class Handler:
+    def __init__(self, signal: int) -> None:
+        self._signal = signal
+
+    def get(self) -> object:
+        return _signal.getsignal(self._signal)
+
+    def set(self, handler: object) -> None:
+        try:  # noqa: SIM105
+            _signal.signal(self._signal, handler)
+        except ValueError:
+            pass  # Only the main thread may, and libraries pass over that.
+
+
+LIMITS = ("recursionlimit", "switchinterval", "_int_max_str_digits")
+VALUES: list[Limit | Handler] = [Limit(name) for name in LIMITS if hasattr(sys, "get" + name)]
+VALUES += map(Handler, range(1, 32))
+
+
+class ValueChange:
+    """A module may have looked at the old value first, so the change is repeated only from there."""
+
+    def __init__(self, value: Limit | Handler, before: object, after: object) -> None:
+        self._value, self._before, self._after = value, before, after
+
+    def is_replaced(self) -> bool:
+        return bool(self._value.get() != self._before)
+
+    def apply(self) -> None:
+        if not self.is_replaced():
+            self._value.set(self._after)
+
+
 class Settings:
     """A copy of them all, as they are now."""
 
@@ -68,8 +109,9 @@ class Settings:
         for owner, name in LISTS:
             if owner is sys:
                 del self._mappings[1][name]
+        self._values = [value.get() for value in VALUES]
 
-    def changes_to(self, later: Settings) -> Iterator[ListChange | ItemChange]:
+    def changes_to(self, later: Settings) -> Iterator[Change]:
         for (owner, name), old_items, new_items in zip(LISTS, self._lists, later._lists):
             if old_items != new_items:
                 yield ListChange(owner, name, old_items, new_items)
@@ -77,6 +119,9 @@ class Settings:
             for key in old | new:
                 if old.get(key, ABSENT) is not new.get(key, ABSENT):
                     yield ItemChange(mapping, key, new.get(key, ABSENT))
+        for value, before, after in zip(VALUES, self._values, later._values):
+            if before != after:
+                yield ValueChange(value, before, after)
 
     def restore(self) -> None:
         for (owner, name), items in zip(LISTS, self._lists):

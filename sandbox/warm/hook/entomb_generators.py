@@ -2,6 +2,7 @@
 
 Each draw must be the seed of a generator that has given no number yet, which a job can then seed anew. Any other draw
 may have left a value that all jobs would share, so they start cold. A library that is unknown here is thus only slow.
+So is a module that seeds a shared generator, as with random.seed(1), which must not happen before a job imports it.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 PYTHON_SEED_SIZE = 2496
+PROBE = "_get_default_tempdir"
 
 
 class Generator:
@@ -135,14 +137,6 @@ def state_of_libc() -> list[bytes]:
     return [] if state == unseeded.raw else [state]
 
 
-# The functions that seed a library's global generator, and how to find that.
-SEEDING_FUNCTIONS: dict[str, tuple[str, Callable[[], Generator]]] = {
-    "random": ("seed", lambda: PythonGenerator(member("random", "_inst"))),
-    "numpy.random": ("seed", lambda: NumpyGenerator(member("numpy.random.mtrand", "_rand")._bit_generator)),
-    "torch": ("manual_seed", lambda: TorchGenerator(member("torch", "default_generator"))),
-}
-
-
 class Entropy:
     def __init__(self, log: str) -> None:
         """The freezer adds a line to `log` for each draw."""
@@ -150,45 +144,23 @@ class Entropy:
         self._unexplained: dict[bytes, str] = {}  # With the module that was being imported.
         self._draws: list[bytes] = []
         self._module = ""
-        self._replaced: dict[str, tuple[str, object]] = {}
+        self._real_probe: Callable[[], object] | None = None
         self._fresh: list[Generator] = []
 
     def follow(self, module: str) -> None:
         """For whenever some of the module's code has run."""
         self._module = module
         self._read_log()
-        if module in self._replaced:
-            return
-        if module in SEEDING_FUNCTIONS:
-            self._wrap(module, SEEDING_FUNCTIONS[module][0], self._seed)
-        elif module == "tempfile":
-            self._wrap(module, "_get_default_tempdir", self._probe_folders)
+        if module == "tempfile" and self._real_probe is None and member("tempfile", PROBE) is not None:
+            self._real_probe = member("tempfile", PROBE)
+            setattr(sys.modules["tempfile"], PROBE, self._probe_folders)
 
-    def _wrap(self, module: str, name: str, around: Callable[[str, Callable[[], object]], object]) -> None:
-        """Until `settle`, each call of the function goes through `around`."""
-        real = member(module, name)
-        if real is None:
-            return  # The module has not got that far yet.
-
-        def wrapper(*arguments: object, **keywords: object) -> object:
-            if self._log.closed:  # A module has kept this wrapper.
-                return real(*arguments, **keywords)
-            self._read_log()
-            return around(module, lambda: real(*arguments, **keywords))
-
-        wrapper.__doc__ = real.__doc__
-        self._replaced[module] = name, real
-        setattr(sys.modules[module], name, wrapper)
-
-    def _seed(self, module: str, call: Callable[[], object]) -> object:
-        """Afterwards nothing would show that the seed which is replaced was never used."""
-        self._explain(SEEDING_FUNCTIONS[module][1]())
-        return call()
-
-    def _probe_folders(self, _: str, call: Callable[[], object]) -> object:
+    def _probe_folders(self) -> object:
         """It tries a file of a random name, and keeps neither."""
+        assert self._real_probe is not None
+        self._read_log()
         unexplained = dict(self._unexplained)
-        folder = call()
+        folder = self._real_probe()
         self._read_log()
         self._unexplained = unexplained
         return folder
@@ -212,8 +184,8 @@ class Entropy:
         """For when the imports have ended, and their garbage is collected."""
         self._read_log()
         self._log.close()
-        for module, (name, real) in self._replaced.items():
-            setattr(sys.modules[module], name, real)
+        if self._real_probe is not None:
+            setattr(sys.modules["tempfile"], PROBE, self._real_probe)
         used: list[bytes] = []
         seeded: list[Generator] = []
         for generator in find_generators():
@@ -235,13 +207,9 @@ class Entropy:
         self.own_states = sorted(map(repr, [*states, *state_of_libc()]))
 
         # Each fork reseeds this one, unasked.
-        self._global = member("random", "_inst")
-        self._global_state = next((self._global.getstate() for each in seeded if each.generator is self._global), None)
-        self._fresh = [each for each in self._fresh if each.generator is not self._global]
+        self._fresh = [each for each in self._fresh if each.generator is not member("random", "_inst")]
 
     def renew(self) -> None:
         """For a job."""
         for generator in self._fresh:
             generator.reseed()
-        if self._global_state is not None:
-            self._global.setstate(self._global_state)

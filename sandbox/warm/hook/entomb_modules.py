@@ -6,12 +6,13 @@ import _imp
 import os
 import sys
 
-from entomb_changes import ItemChange
+from entomb_changes import ItemChange, ValueChange
+from entomb_keeping import Keepable
 from entomb_recorder import attributes_of, bootstrap
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
-    from entomb_changes import ListChange
+    from entomb_changes import Change
     from entomb_recorder import Recorder, Step
     from entomb_search import Search
 
@@ -30,7 +31,8 @@ class Import:
         self.loads: list[str] = []  # In the order in which they would end, which is that of sys.modules.
         self.needs = {name}  # Those, and the imported modules that they ask for.
         self.variables: list[bytes] = []
-        self.changes: list[ListChange | ItemChange] = []
+        self.changes: list[Change] = []
+        self.relies_on: list[Keepable | ValueChange] = []
         # Without recursion, since the program may have little room left for that.
         stack = [(name, iter(steps.get(name, ())))]
         while stack:
@@ -44,6 +46,11 @@ class Import:
                         break
                 elif isinstance(step, bytes):
                     self.variables.append(step)
+                elif isinstance(step, Keepable):
+                    self.relies_on.append(step)
+                elif isinstance(step, ValueChange):
+                    self.relies_on.append(step)
+                    self.changes.append(step)
                 else:
                     self.changes.append(step)
             else:
@@ -57,6 +64,7 @@ class HiddenModules:
         all_names = {step for steps in recorder.steps.values() for step in steps if isinstance(step, str)}
         names = {name: name for name in "\0".join({*all_names, *recorder.steps, *sys.modules}).split("\0")}
         self._modules = {names[name]: module for name, module in sys.modules.items() if name != "__main__"}
+        self._can_import_again = not any(map(is_native_library, self._modules.values()))
         self._finders = list(sys.meta_path)
         self._variables = dict(os.environb)
         self._steps = self._steps_worth_keeping(recorder, names)
@@ -153,6 +161,7 @@ class HiddenModules:
         return (
             any(self._is_replaced(name, loads) for name in [*others, *(sys.modules.keys() & loads)])
             or any(os.environb.get(name) != self._variables.get(name) for name in planned.variables)
+            or (self._can_import_again and any(thing.is_replaced() for thing in planned.relies_on))
             or self._search.could_differ(sys.path, loads)
             or (sys.meta_path != self._finders and self._finders_could_differ(planned.loads))
         )

@@ -6,15 +6,18 @@ import builtins
 import os
 import sys
 
-from entomb_changes import ItemChange, ListChange, Settings
+from entomb_changes import Settings
+from entomb_keeping import Keepable, keepables
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any, Union
 
-    # The name of a module that it imports, the name of a variable that it reads, or a change that it makes.
-    Step = Union[str, bytes, ListChange, ItemChange]
+    from entomb_changes import Change
+
+    # The name of a module that it imports or of a variable that it reads, a thing that it keeps, or a change.
+    Step = Union[str, bytes, Keepable, Change]
 
 bootstrap: Any = sys.modules["_frozen_importlib"]
 
@@ -56,7 +59,9 @@ class Recorder:
 
     def watch_settings(self, on_progress: Callable[[str], None]) -> None:
         """`on_progress` is given the module whose code has just run, whenever an import begins or ends."""
-        self._settings = self._first_settings = Settings()
+        self._settings, self._first_settings = Settings(), Settings()
+        self._keepables = keepables()
+        self._newly_kept()
         self._on_progress = on_progress
 
     def stop(self) -> None:
@@ -89,7 +94,12 @@ class Recorder:
         if self._settings is not None:
             before, self._settings = self._settings, Settings()
             self._note(*before.changes_to(self._settings))
+            del before  # Its references would be counted.
+            self._note(*self._newly_kept())
             self._on_progress(self._importing[-1])
+
+    def _newly_kept(self) -> list[Keepable]:
+        return [thing for thing in self._keepables if thing.has_new_keeper()]
 
     def _read(self, variables: Any, key: Any) -> Any:
         self._note(variables.encodekey(key))

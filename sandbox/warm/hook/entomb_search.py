@@ -31,6 +31,11 @@ def entries_of(folder: str) -> list[str]:
         return []
 
 
+def may_be_in_archive(path: str) -> bool:
+    """Programs put their own file on the path by mistake, and Python passes over it."""
+    return not os.path.abspath(path).endswith(".py")
+
+
 def home_of(name: str) -> str | None:
     """The folder in which the search for a loaded module has ended."""
     attributes = attributes_of(sys.modules.get(name))
@@ -80,6 +85,10 @@ class Search:
             harmless = self._listings.get(folder) if is_in_its_place else set()
             try:
                 entries = () if harmless is None else set(entries_of(folder)) - harmless
+            except NotADirectoryError:
+                if may_be_in_archive(folder):
+                    return True
+                continue
             except OSError:
                 return True
             for entry in entries:

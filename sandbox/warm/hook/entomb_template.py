@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
 import marshal
 import os
@@ -52,23 +53,22 @@ def hide_hook() -> None:
         del os.environ["PYTHONPATH"]
 
 
-def watch_arguments() -> type:
-    """Until the returned class is emptied, reading sys.argv makes every job start cold."""
+def watch_arguments() -> list[str]:
+    """Returns sys.argv. Until it is freed, reading it makes every job start cold."""
 
     def read(*_: object) -> NoReturn:
         give_up("cold", "a module reads sys.argv as it is imported")
 
     readers = ("__getitem__", "__iter__", "__len__", "__contains__", "__eq__", "__add__", "__repr__", "copy")
-    watched = type("list", (list,), dict.fromkeys(readers, read))
-    sys.argv = watched(["-c"])
+    watched: list[str] = type("list", (list,), {"__slots__": (), **dict.fromkeys(readers, read)})(["-c"])
+    sys.argv = watched
     return watched
 
 
-def free_arguments(watched: type) -> None:
-    for name in [name for name, value in vars(watched).items() if callable(value)]:
-        delattr(watched, name)
-    if sys.getrefcount(sys.argv) == 2:  # No module has kept it, so it can be a plain list again.
-        sys.argv = ["-c"]
+def free_arguments(watched: list[str]) -> None:
+    """Makes it a plain list, in place since a module may have kept it. Python refuses to set its __class__ so."""
+    type_offset = object.__basicsize__ - ctypes.sizeof(ctypes.c_void_p)
+    ctypes.c_void_p.from_address(id(watched) + type_offset).value = id(list)
 
 
 def import_customizations() -> list[str]:
@@ -103,6 +103,20 @@ def check_kept_values(seeds: set[int], clocks_at_start: list[float]) -> None:
                 give_up("cold", f"{name}.{key} keeps the time or a seed of its import")
 
 
+def check_shared_settings() -> None:
+    """A job would have them without importing the module, and its own logging.basicConfig would do nothing."""
+    logging, decimal = sys.modules.get("logging"), sys.modules.get("decimal")
+    if logging is not None and (logging.root.handlers or logging.root.level != logging.WARNING):
+        give_up("cold", "a module configures the root logger as it is imported")
+    if decimal is None:
+        return
+    # Not getcontext(), which would make one before the program has had a chance to change DefaultContext.
+    variables = ctypes.PYFUNCTYPE(ctypes.py_object)(("PyContext_CopyCurrent", ctypes.pythonapi))()
+    for context in variables.values():
+        if isinstance(context, decimal.Context) and repr(context) != repr(decimal.Context()):
+            give_up("cold", "a module changes the context of decimal as it is imported")
+
+
 def preload_and_fork(recorder: Recorder) -> None:
     """Returns only in a job."""
     modules, word_count = sys.argv[1:]
@@ -124,8 +138,9 @@ def preload_and_fork(recorder: Recorder) -> None:
         gc.collect()
         entropy.settle()
         if entropy.culprit is not None:
-            give_up("cold", f"importing {entropy.culprit} takes random numbers that a job could not draw anew")
+            give_up("cold", f"importing {entropy.culprit} takes random numbers that are then used or replaced")
         check_kept_values(entropy.seeds, clocks_at_start)
+        check_shared_settings()
         search = Search({*sys.modules, *recorder.steps} - {"__main__"})
         start.note_modules(search, entropy)
         fill_holes()

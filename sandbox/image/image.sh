@@ -105,8 +105,10 @@ store() {
   [[ -z $MERGED ]] || list "$CHANGES" >/tmp/touched
   # Such a file may not be stored, and without it the job's other files would be a mixture of old and new.
   [[ ! -s /tmp/given ]] || rewritten >/tmp/rewritten
-  [[ ! -s /tmp/rewritten ]] ||
-    fail "the job has rewritten its input $(head -z -n1 /tmp/rewritten | tr '\0\n' '\n?') there; leave that out of the inputs"
+  local input
+  if [[ -s /tmp/rewritten ]] && IFS= read -r -d '' input </tmp/rewritten; then
+    fail "the job has rewritten its input ${input//$'\n'/?} there; leave that out of the inputs"
+  fi
   [[ -z $BASE || ! -s /tmp/touched ]] || deletions >/tmp/deleted
   not_given </tmp/touched >/tmp/changed
   if [[ $IF_CHANGED && ! -s /tmp/changed && ! -s /tmp/deleted ]]; then

@@ -51,23 +51,33 @@ const Verb* verb_of(const OpenedSandbox& sandbox) {
   return sandbox.verb.empty() ? nullptr : &sandbox.policy->verbs.at(sandbox.verb);
 }
 
-// A verb's own paths and the policy's `credentials` are the operator's, and need no grant.
+// What a verb names is the operator's choice, and needs no grant.
+struct VerbsPlaces {
+  std::set<std::string> mounts;
+  std::string scratch;
+  std::string image;       // As the verb writes it.
+  std::string image_path;  // Only of an image on the host.
+};
+
+VerbsPlaces places_of_verb(const Request& request) {
+  if (request.verb.empty()) return {};
+  VerbsPlaces places{.image = request.image};
+  for (const auto* mounts : {&request.mounts, &request.overlays}) {
+    for (const Mount& mount : *mounts) places.mounts.insert(real_path(mount.from));
+  }
+  for (const std::string& path : request.preload) places.mounts.insert(real_path(path));
+  if (!request.scratch.empty()) places.scratch = real_path(request.scratch);
+  if (const ImageRef image = ImageRef::parse(request.image); image.is_on_host())
+    places.image_path = real_path(image.place);
+  return places;
+}
+
+// `credentials` are the policy's, and need no grant either.
 HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants, const Request& request,
                       std::vector<std::string> credentials) {
-  std::set<std::string> verb_mounts;
-  std::string verb_scratch;
-  std::string verb_image;
-  if (!request.verb.empty()) {
-    for (const auto* mounts : {&request.mounts, &request.overlays}) {
-      for (const Mount& mount : *mounts) verb_mounts.insert(real_path(mount.from));
-    }
-    for (const std::string& path : request.preload) verb_mounts.insert(real_path(path));
-    if (!request.scratch.empty()) verb_scratch = real_path(request.scratch);
-    if (const ImageRef image = ImageRef::parse(request.image); image.is_on_host()) verb_image = real_path(image.place);
-    if (!request.image_credential.empty()) credentials.push_back(request.image_credential);
-  }
-  return HostAccess([policy = std::move(policy), grants, verb_mounts, verb_scratch, verb_image, credentials,
-                     image_of_verb = request.verb.empty() ? "" : request.image](Use use, const std::string& path) {
+  if (!request.verb.empty() && !request.image_credential.empty()) credentials.push_back(request.image_credential);
+  return HostAccess([policy = std::move(policy), grants, verb = places_of_verb(request), credentials](
+                        Use use, const std::string& path) {
     switch (use) {
       case Use::input:
         return is_under(grants->inputs, path);
@@ -75,17 +85,17 @@ HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants
         return is_under(grants->inputs, path) ||
                std::ranges::any_of(credentials, [&](const std::string& own) { return real_path(own) == path; });
       case Use::mount:
-        return is_under(grants->mounts, path) || verb_mounts.contains(path);
+        return is_under(grants->mounts, path) || verb.mounts.contains(path);
       case Use::preload:  // Any job can read /usr.
-        return is_under(grants->mounts, path) || verb_mounts.contains(path) || is_within(path, "/usr");
+        return is_under(grants->mounts, path) || verb.mounts.contains(path) || is_within(path, "/usr");
       case Use::scratch:
-        return is_under(grants->scratch, path) || (!verb_scratch.empty() && is_within(path, verb_scratch));
+        return is_under(grants->scratch, path) || (!verb.scratch.empty() && is_within(path, verb.scratch));
       case Use::repo:
         return is_under(grants->repos, path);
       case Use::image:
-        return is_under(grants->image_paths, path) || (!verb_image.empty() && is_within(path, verb_image));
+        return is_under(grants->image_paths, path) || (!verb.image_path.empty() && is_within(path, verb.image_path));
       case Use::stored_image:
-        return path == image_of_verb || grants_stored_name(path, *grants);
+        return path == verb.image || grants_stored_name(path, *grants);
     }
     return false;
   });
@@ -111,7 +121,7 @@ images = ["*"]
 save = ["*"]
 caches = ["*"]
 max_open = 64
-max = { output = "16MiB" }
+max = { output = "16MiB", stack = "unlimited" }
 )";
 
 const std::shared_ptr<const Policy>& guests() {

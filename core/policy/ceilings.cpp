@@ -9,8 +9,6 @@ Request ceilings_of(const Grants& grants, RequestKind kind) {
   if (kind != RequestKind::job && !grants.max.has("limits.wall")) highest.limits.wall = usual_sandbox_wall;
   // It lets a job use no more memory, so it needs no grant.
   if (!grants.max.has("limits.on_memory_limit")) highest.limits.on_memory_limit = OnMemoryLimit::kill_process;
-  // The default stack is a soft limit, so without a ceiling a job could raise it by itself.
-  if (!grants.max.has("limits.stack")) highest.limits.stack = unlimited_size;
   return highest;
 }
 

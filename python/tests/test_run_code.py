@@ -122,7 +122,7 @@ def test_a_policys_ceilings_hold(gateway, serve):
     soft_stack = "awk '/stack/ { print $4 / 1024 }' /proc/self/limits"
     for _ in range(3):
         assert printed(http, "bash", soft_stack, memory_limit_MB=64) == "65536\n"
-        assert printed(http, "bash", soft_stack, memory_limit_MB=128) == "8192\n"
+        assert printed(http, "bash", soft_stack, memory_limit_MB=128) == "65536\n"
     assert [event["event"] for event in server.audit()].count("denied") == 1
     assert printed(http, "bash", "ulimit -Hs", memory_limit_MB=128) == "65536\n"
 

@@ -160,19 +160,19 @@ class Attempt:
     async def _start_with_large_stack(self, request: Document, limit: TimeLimit, memory: int) -> Result:
         """SandboxFusion lets the stack take all of the memory, and lets the program raise that limit further."""
         size = min(memory, largest_stack())
-        if self._workspace.mentions(b"RLIMIT_STACK", b"ulimit"):
-            # A `stack` in a request is a hard limit. A shell sets only the soft one, at the price of a cold start.
-            script = f'ulimit -Ss {size >> 10} 2>/dev/null; exec "$@"'
-            return await self._start(through_shell(request, script), limit)
         denied, key = self._workshop.denied_stacks, (self._caller.principal, size)
-        if key not in denied or time.monotonic() > denied[key] + _DENIALS_LAST_SECONDS:
+        was_denied = key in denied and time.monotonic() <= denied[key] + _DENIALS_LAST_SECONDS
+        # A `stack` in a request is a hard limit, and needs a policy's leave.
+        if not was_denied and not self._workspace.mentions(b"RLIMIT_STACK", b"ulimit"):
             try:
                 return await self._start(request | {"limits": request["limits"] | {"stack": size}}, limit)
             except EntombError as error:
                 if error.code != "denied" or not error.message.startswith("limits.stack"):
                     raise
                 denied[key] = time.monotonic()
-        return await self._start(request, limit)
+        # A shell raises the soft limit as far as it may, at the price of a cold start.
+        script = f'ulimit -Ss {size >> 10} 2>/dev/null || ulimit -Ss "$(ulimit -Hs)"; exec "$@"'
+        return await self._start(through_shell(request, script), limit)
 
     async def _start(self, request: Document, limit: TimeLimit, is_build: bool = False) -> Result:
         params = self._caller.params(request=request, detach=False, guest=not self._language.unrestricted)

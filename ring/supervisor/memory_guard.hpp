@@ -49,6 +49,7 @@ class MemoryGuard {
   [[nodiscard]] uint64_t mark() const;
   void check_after(Duration pause);
   void go_on_while_busy(Duration pause);
+  void note_processes(uint64_t bytes);
   void check();
   void look_for_victims(Holders holders);
 
@@ -56,7 +57,9 @@ class MemoryGuard {
   Workers& workers_;
   const LauncherLink& launcher_;
   Owner owner_;
-  uint64_t held_ = 0;  // At the last check.
+  uint64_t held_ = 0;              // At the last check.
+  uint64_t recent_processes_ = 0;  // The most that processes have held in about the last second.
+  Clock::time_point recent_processes_at_;
   bool is_watching_ = false;
   bool may_have_grown_ = false;  // Something has run since the last check began.
   bool has_just_dropped_caches_ = false;

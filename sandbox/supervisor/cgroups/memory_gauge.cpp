@@ -15,8 +15,8 @@ namespace {
 struct MemoryFigures {
   uint64_t usage = 0;
   uint64_t cached = 0;
-  uint64_t processes = 0;
   uint64_t tmpfs = 0;
+  uint64_t kernel = 0;
 };
 
 Result<MemoryFigures> read_figures(const Fd& folder, const std::string& group, bool unified) {
@@ -32,18 +32,20 @@ Result<MemoryFigures> read_figures(const Fd& folder, const std::string& group, b
   };
   // Shared memory counts as tmpfs, but what processes have mapped usually goes with them.
   const uint64_t shared = std::min(figure("shmem"), figure(unified ? "file_mapped" : "mapped_file"));
+  ENTOMB_LET(const std::string kernel_on_v1, unified ? std::string() : text_of("memory.kmem.usage_in_bytes"));
   return MemoryFigures{.usage = std::strtoull(usage.c_str(), nullptr, 10),
                        .cached = figure("active_file") + figure("inactive_file"),
-                       .processes = figure(unified ? "anon" : "rss") + shared,
-                       .tmpfs = figure("shmem") - shared};
+                       .tmpfs = figure("shmem") - shared,
+                       .kernel = unified ? figure("kernel") : std::strtoull(kernel_on_v1.c_str(), nullptr, 10)};
 }
 
+// What the figures do not explain yet counts as processes, so that no sandbox is lost for a hog that grows fast.
 MemoryUse divide_usage(const MemoryFigures& figures) {
   uint64_t rest = figures.usage - std::min(figures.cached, figures.usage);
-  const uint64_t processes = std::min(figures.processes, rest);
-  rest -= processes;
+  const uint64_t kernel = std::min(figures.kernel, rest);
+  rest -= kernel;
   const uint64_t tmpfs = std::min(figures.tmpfs, rest);
-  return {.processes = processes, .tmpfs = tmpfs, .kernel = rest - tmpfs};
+  return {.processes = rest - tmpfs, .tmpfs = tmpfs, .kernel = kernel};
 }
 
 }  // namespace
@@ -65,15 +67,15 @@ Result<MemorySurvey> MemoryGauge::survey() const {
     if (!figures) continue;  // It has been removed since it was listed.
     survey.groups[number.value()] = divide_usage(figures.value());
     sum.cached += figures.value().cached;
-    sum.processes += figures.value().processes;
+    sum.kernel += figures.value().kernel;
     sum.tmpfs += figures.value().tmpfs;
   }
   // The whole is read last, so that it leaves out what was freed meanwhile. Its figures can lag behind its groups'.
   ENTOMB_LET(const MemoryFigures whole, read_figures(folder_, ".", unified_));
   survey.whole = divide_usage({.usage = whole.usage,
                                .cached = std::max(whole.cached, sum.cached),
-                               .processes = std::max(whole.processes, sum.processes),
-                               .tmpfs = std::max(whole.tmpfs, sum.tmpfs)});
+                               .tmpfs = std::max(whole.tmpfs, sum.tmpfs),
+                               .kernel = std::max(whole.kernel, sum.kernel)});
   return survey;
 }
 

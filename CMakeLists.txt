@@ -62,7 +62,7 @@ add_unit(entomb_sandbox sandbox/supervisor/cgroups sandbox/supervisor/spawn sand
 target_link_libraries(entomb_sandbox PUBLIC entomb_core)
 set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
-set_source_files_properties(sandbox/supervisor/spawn/launcher_image.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
+set_source_files_properties(sandbox/supervisor/spawn/launcher_binary.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
                             COMPILE_DEFINITIONS ENTOMB_LAUNCHER_FILE="${launcher_file}")
 target_include_directories(entomb_sandbox SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sandbox)
 foreach(helper git image)
@@ -88,7 +88,8 @@ file(CONFIGURE OUTPUT generated/freezer_files.inc CONTENT "@freezer_files@" @ONL
 target_include_directories(entomb_sandbox PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(entomb_ring STATIC)
-add_unit(entomb_ring ring/loop ring/proxy ring/supervisor ring/embed)
+add_unit(entomb_ring ring/loop ring/proxy ring/supervisor ring/supervisor/commands ring/supervisor/sandboxes
+         ring/supervisor/pool ring/supervisor/helpers ring/supervisor/partner ring/embed)
 add_unit(entomb_ring ring/server)
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY} ${CARES_LIBRARY})
 

@@ -31,7 +31,7 @@ target_compile_definitions(entomb-launcher PRIVATE NDEBUG)
 target_link_options(entomb-launcher PRIVATE -static-pie -nostdlib ${MUSL_LIB}/rcrt1.o ${MUSL_LIB}/crti.o)
 target_link_libraries(entomb-launcher PRIVATE ${MUSL_LIB}/libc.a gcc ${MUSL_LIB}/crtn.o)
 
-# The code at the start of a warm template's image. On another processor it is empty, and Python always starts cold.
+# The code at the start of a warm template's dump. On another processor it is empty, and Python always starts cold.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_executable(entomb-thaw warm/thaw/thaw.cpp)
   target_compile_options(entomb-thaw PRIVATE -Os -ffreestanding -fno-stack-protector -fcf-protection=none -fno-exceptions

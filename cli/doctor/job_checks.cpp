@@ -114,7 +114,7 @@ Result<TemporaryFolder> make_trial_state() {
   constexpr std::string_view prefix = "entomb.doctor.";
   ENTOMB_LET(Fd parent, open_at(AT_FDCWD, trial_state_parent, O_RDONLY | O_DIRECTORY));
   ENTOMB_TRY(sweep_unlocked(parent.get(), prefix,
-                            [&](int, const std::string& name) { (void)remove_tree(parent.get(), name); }));
+                            [&](int, const std::string& name) { (void)remove_folder(parent.get(), name); }));
   return TemporaryFolder::make(std::move(parent), prefix);
 }
 

@@ -53,7 +53,7 @@ Result<Trees::Client> read_pull(const Arguments& arguments) {
     return make_error(ErrorCode::usage, "{} is no source", quote(given.request.image))
         .with_fix("write docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER");
   Permit permit;
-  permit.git.wall = given.has("limits.wall") ? given.request.limits.wall.get() : std::chrono::hours(1);
+  permit.helpers.wall = given.has("limits.wall") ? given.request.limits.wall.get() : std::chrono::hours(1);
   return Trees::Client{std::make_shared<const Request>(std::move(given.request)), std::move(permit)};
 }
 

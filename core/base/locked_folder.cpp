@@ -60,7 +60,7 @@ Result<> sweep_unlocked(int parent, std::string_view prefix,
   return success();
 }
 
-Result<> remove_tree(int parent, const std::string& name) {
+Result<> remove_folder(int parent, const std::string& name) {
   ENTOMB_LET(const Fd top, open_at(parent, name, folder_flags));
   std::vector<std::string> folders;
   ENTOMB_TRY(flatten(top.get(), ".", folders));
@@ -82,7 +82,7 @@ Result<TemporaryFolder> TemporaryFolder::make(Fd parent, std::string_view prefix
 
 // What cannot be removed now is left to a later sweep.
 TemporaryFolder::~TemporaryFolder() {
-  if (folder_) (void)remove_tree(parent_.get(), name_);
+  if (folder_) (void)remove_folder(parent_.get(), name_);
 }
 
 }  // namespace entomb

@@ -17,7 +17,7 @@ Result<> sweep_unlocked(int parent, std::string_view prefix,
                         const std::function<void(int folder, const std::string& name)>& remove);
 
 // Removes a tree of any depth and with any modes, following no link. Nothing may be changing it.
-Result<> remove_tree(int parent, const std::string& name);
+Result<> remove_folder(int parent, const std::string& name);
 
 // A private locked folder, removed with all that it holds when this is destroyed.
 class TemporaryFolder {

@@ -7,7 +7,7 @@ namespace entomb {
 
 // Each of the jobs in which git, or a tool for images, works for a request. They cannot take that request's own limits:
 // git needs more processes and memory than a judged program gets.
-struct GitLimits {
+struct HelperLimits {
   Duration wall = Limits().wall;
   Size memory = Limits().memory;  // Beside the checkout's own files.
   uint64_t pids = Limits().pids;
@@ -21,7 +21,7 @@ struct GitLimits {
 // What a job may take of the host, beside what its request's limits say. A policy narrows it.
 struct Permit {
   HostAccess access;
-  GitLimits git;
+  HelperLimits helpers;
   // Under a policy, the highest limits that its principal may ask for. They bound a helper that runs code of the
   // principal's choice, as the maker of a warm template does.
   std::optional<Limits> ceilings;

@@ -43,7 +43,7 @@ struct Grants {
   std::vector<std::string> caches;
   std::set<Control> waive;
   GivenRequest max;  // A limit that is not given here may not be raised above its default.
-  GitLimits git;
+  HelperLimits git;
   std::optional<Size> max_stored;    // Of the quarantine. Unset: half of it.
   std::optional<Size> max_images;    // Likewise, of the store of images and caches.
   uint64_t max_events = 30'000'000;  // In the audit trail.

@@ -97,7 +97,7 @@ Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
 Result<Quarantine::Intake> Quarantine::begin(std::stop_token stop) {
   ENTOMB_LET(const auto lock, connect(true));
   ENTOMB_TRY(sweep_unlocked(folder_.get(), intake_prefix, [this](int intake, const std::string& name) {
-    if (drop_unrecorded(intake)) (void)remove_tree(folder_.get(), name);
+    if (drop_unrecorded(intake)) (void)remove_folder(folder_.get(), name);
   }));
   ENTOMB_TRY(drop_expired());
   if (auto spare = std::exchange(spare_folder_, {})) return Intake(std::move(*spare), std::move(stop));

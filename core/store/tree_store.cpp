@@ -271,7 +271,7 @@ Result<> TreeStore::tidy() {
     }
   }
   // What cannot be removed now is left to a later call.
-  for (const auto& [id, folder] : left_over) (void)remove_tree(trees_.get(), id);
+  for (const auto& [id, folder] : left_over) (void)remove_folder(trees_.get(), id);
   return success();
 }
 

@@ -103,7 +103,7 @@ def test_the_stack_may_take_all_of_the_memory_limit(gateway):
     in_python = """import functools, sys, threading
 sys.setrecursionlimit(10**7)
 deep = functools.cache(lambda n: n and deep(n - 1) + 1)
-print(deep(10**6), '/image' in open('/proc/self/maps').read())
+print(deep(10**6), '/dump' in open('/proc/self/maps').read())
 threading.Thread(target=lambda: print(deep(10**6 + 50_000))).start()
 """
     roomy = {"memory_limit_MB": 1024, "run_timeout": 120}
@@ -214,7 +214,7 @@ def test_a_source_is_compiled_once_for_each_principal(gateway, serve, folder):
 
     # Python starts warm. The client can send a token only in its URL.
     url = http.url.replace("://", f"://:{tokens['bob']}@")
-    assert run(url, "python", "print('/image' in open('/proc/self/maps').read())").run_result.stdout == "True\n"
+    assert run(url, "python", "print('/dump' in open('/proc/self/maps').read())").run_result.stdout == "True\n"
 
 
 def test_a_caller_that_hangs_up_leaves_no_fetched_file(gateway, fence):

@@ -82,7 +82,7 @@ def test_a_job_reaches_only_the_targets_that_it_lists():
 
 
 def test_python_starts_warm():
-    has_template = "print('/image' in open('/proc/self/maps').read())"
+    has_template = "print('/dump' in open('/proc/self/maps').read())"
     result = entomb.run(["python3", "-c", has_template], warm=Warm(["colorsys"]))
     assert (result.stdout.text, list(result.warnings)) == ("True\n", [])
 

@@ -127,14 +127,14 @@ void Session::refuse(int status, std::string_view reason) {
   const std::string response = proxy_response(status, reason);
   ::send(client_.get(), response.data(), response.size(), MSG_NOSIGNAL);
   ::shutdown(client_.get(), SHUT_WR);
-  discard_input();
+  drain_input();
 }
 
 // Closing at once would fail a client that is still sending its body, before it reads why.
-void Session::discard_input() {
-  discarding_ = gateway_.loop.when_readable(client_.get(), [this] {
+void Session::drain_input() {
+  draining_ = gateway_.loop.when_readable(client_.get(), [this] {
     const ssize_t count = ::recv(client_.get(), nullptr, Conduit::size, MSG_TRUNC);
-    if (count > 0 || (count < 0 && errno == EAGAIN)) return discard_input();
+    if (count > 0 || (count < 0 && errno == EAGAIN)) return drain_input();
     open_halves_ = 0;
     broken_ = false;
     end();

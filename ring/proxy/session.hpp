@@ -41,7 +41,7 @@ class Session {
   void deny(const std::string& target, const std::string& reason, bool unlisted_address = false);
   void give_up(NetworkUse& use, const Error& error);
   void refuse(int status, std::string_view reason);
-  void discard_input();
+  void drain_input();
   void half_ended(Pump::End outcome, const Fd& sink);
   void end() { std::exchange(on_end_, {})(); }
 
@@ -57,7 +57,7 @@ class Session {
   std::optional<Dialer> dialer_;
   std::optional<Pump> up_;
   std::optional<Pump> down_;
-  Pending discarding_;
+  Pending draining_;
   Lifeline lifeline_;
 };
 

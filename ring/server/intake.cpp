@@ -11,7 +11,7 @@ namespace {
 Permit permit_for(const Authority& authority, const Authority::Approved& approved, const StoreOptions& store) {
   Permit permit{.access = approved.access, .partner_access = approved.partner_access};
   if (const Grants* grants = authority.grants()) {
-    permit.git = grants->git;
+    permit.helpers = grants->git;
     permit.ceilings = grants->max.request.limits;
     permit.commands_have_a_share = true;
     permit.most_stored = grants->max_stored.value_or(Size{store.capacity.bytes / 2});

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ring/loop/workers.hpp"
-#include "ring/supervisor/launcher_link.hpp"
+#include "ring/supervisor/pool/launcher_link.hpp"
 
 namespace entomb {
 

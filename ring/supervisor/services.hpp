@@ -1,10 +1,10 @@
 #pragma once
 
 #include "core/store/quarantine.hpp"
-#include "ring/supervisor/checkouts.hpp"
-#include "ring/supervisor/pool.hpp"
-#include "ring/supervisor/templates.hpp"
-#include "ring/supervisor/trees.hpp"
+#include "ring/supervisor/helpers/checkouts.hpp"
+#include "ring/supervisor/helpers/templates.hpp"
+#include "ring/supervisor/helpers/trees.hpp"
+#include "ring/supervisor/pool/pool.hpp"
 
 namespace entomb {
 

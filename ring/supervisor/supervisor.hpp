@@ -5,7 +5,7 @@
 #include "ring/supervisor/budget.hpp"
 #include "ring/supervisor/memory_guard.hpp"
 #include "ring/supervisor/options.hpp"
-#include "ring/supervisor/sandbox.hpp"
+#include "ring/supervisor/sandboxes/sandbox.hpp"
 
 namespace entomb {
 

@@ -17,7 +17,7 @@ constexpr const char* script =
 // Beneath a prefix, so that no source lands on the sandbox's own folders.
 std::string inside(const std::string& host_path) { return host_path.empty() ? "" : "/source" + host_path; }
 
-HelperJob git_job(const Request& parent, const GitLimits& limits, std::vector<std::string> arguments) {
+HelperJob git_job(const Request& parent, const HelperLimits& limits, std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"bash", "-c", script, "git.sh"});
   return {{.argv = std::move(arguments),
            .limits = {.wall = limits.wall,
@@ -88,14 +88,14 @@ std::string explain_failure(const JobResult& result, const Credential& credentia
 
 }  // namespace
 
-HelperJob resolve_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin) {
+HelperJob resolve_job(const Request& parent, const HelperLimits& limits, const GitOrigin& origin) {
   HelperJob job = git_job(parent, limits, {"resolve", parent.repo->ref});
   std::ranges::copy(parent.repo->refs, std::back_inserter(job.request.argv));
   give_origin(job, parent, origin);
   return job;
 }
 
-HelperJob checkout_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin,
+HelperJob checkout_job(const Request& parent, const HelperLimits& limits, const GitOrigin& origin,
                        const GitAnswer& resolved) {
   const Repo& repo = *parent.repo;
   HelperJob job = git_job(parent, limits,
@@ -109,7 +109,7 @@ HelperJob checkout_job(const Request& parent, const GitLimits& limits, const Git
   return job;
 }
 
-HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
+HelperJob diff_job(const Request& parent, const HelperLimits& limits, const std::string& commit,
                    std::shared_ptr<const SandboxFiles> base, std::shared_ptr<const SandboxFiles> changed) {
   std::vector<std::string> arguments{"diff", commit};
   const auto leave_out = [&](const std::string& target) {

@@ -24,10 +24,10 @@ struct GitAnswer {
 
 // Each helper takes its principal, its waivers, its room and its scratch folder from `parent`, the request that it
 // works for, which must have a repo.
-HelperJob resolve_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin);
-HelperJob checkout_job(const Request& parent, const GitLimits& limits, const GitOrigin& origin,
+HelperJob resolve_job(const Request& parent, const HelperLimits& limits, const GitOrigin& origin);
+HelperJob checkout_job(const Request& parent, const HelperLimits& limits, const GitOrigin& origin,
                        const GitAnswer& resolved);
-HelperJob diff_job(const Request& parent, const GitLimits& limits, const std::string& commit,
+HelperJob diff_job(const Request& parent, const HelperLimits& limits, const std::string& commit,
                    std::shared_ptr<const SandboxFiles> base, std::shared_ptr<const SandboxFiles> changed);
 
 // Equal for two checkout jobs only if they read the same repository with the same rights.

@@ -26,7 +26,7 @@ constexpr const char* platform = "linux/arm64";
 constexpr uint64_t most_image_files = 4'000'000;
 constexpr size_t longest_image_env = size_t{64} << 10;
 
-HelperJob image_job(const Request& parent, const GitLimits& limits, const char* task) {
+HelperJob image_job(const Request& parent, const HelperLimits& limits, const char* task) {
   return {{.argv = {"bash", "-c", image_script, "image.sh", task},
            .limits = {.wall = limits.wall,
                       .memory = limits.memory,
@@ -162,7 +162,7 @@ Result<FetchAccess> find_fetch_access(const Request& parent, const HostAccess& a
   return found;
 }
 
-HelperJob fetch_job(const Request& parent, const GitLimits& limits, const FetchAccess& access, Size room) {
+HelperJob fetch_job(const Request& parent, const HelperLimits& limits, const FetchAccess& access, Size room) {
   HelperJob job = image_job(parent, limits, "fetch");
   give_room(job, parent, room, most_image_files);
   Request& request = job.request;
@@ -191,7 +191,7 @@ Result<FetchedImage> read_fetched(const JobResult& helper, const Credential& cre
 }
 
 // Hard links cannot cross mounts, so it has the whole folder of trees. It is root in order to read files of any mode.
-HelperJob store_job(const Request& parent, const GitLimits& limits, const TreeRecipe& recipe, const TreeStore& store,
+HelperJob store_job(const Request& parent, const HelperLimits& limits, const TreeRecipe& recipe, const TreeStore& store,
                     const Tree& draft) {
   HelperJob job = image_job(parent, limits, "store");
   job.request.user = "root";

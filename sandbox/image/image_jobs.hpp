@@ -20,7 +20,7 @@ struct FetchAccess {
 // Blocks.
 Result<FetchAccess> find_fetch_access(const Request& parent, const HostAccess& access, TreeStore& store);
 // `room` is for the image's layers and its files together.
-HelperJob fetch_job(const Request& parent, const GitLimits& limits, const FetchAccess& access, Size room);
+HelperJob fetch_job(const Request& parent, const HelperLimits& limits, const FetchAccess& access, Size room);
 
 struct FetchedImage {
   std::string digest;
@@ -49,7 +49,7 @@ struct TreeRecipe {
   Size most;
 };
 
-HelperJob store_job(const Request& parent, const GitLimits& limits, const TreeRecipe& recipe, const TreeStore& store,
+HelperJob store_job(const Request& parent, const HelperLimits& limits, const TreeRecipe& recipe, const TreeStore& store,
                     const Tree& draft);
 
 struct FilledTree {

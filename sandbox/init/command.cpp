@@ -10,7 +10,7 @@
 #include <bit>
 #include <csignal>
 
-#include "sandbox/init/image_entry.hpp"
+#include "sandbox/init/dump_entry.hpp"
 #include "sandbox/init/witness/attempts.hpp"
 #include "sandbox/init/witness/witness.hpp"
 #include "sandbox/system/mounting.hpp"
@@ -23,11 +23,11 @@ using Action = wire::CommandSpec::Action;
 using ReportKind = wire::Report::Kind;
 
 // Init's time counts against no limit, so it must not read as fast as a background process can print.
-constexpr int64_t discard_pause = 5 * millisecond;
+constexpr int64_t drain_pause = 5 * millisecond;
 // A tracer can keep a process that was killed from being reaped, though that will never run again.
 constexpr int64_t longest_death = 2 * second;
 
-void discard_some(Fd& pipe) {
+void drain_some(Fd& pipe) {
   std::array<char, 32768> bytes;
   const ssize_t count = ::read(pipe.get(), bytes.data(), bytes.size());
   if (count == 0 || (count < 0 && errno != EAGAIN)) pipe.reset();
@@ -72,9 +72,9 @@ Try<> Command::let_runner_go_on() {
 }
 
 void Command::ask_for_events(Events events, int64_t now) const {
-  const auto unless_paused = [&](const Fd& pipe) { return now < discard_at_ ? -1 : pipe.get(); };
-  const std::array fds{before_exec_.get(),           group_.oom_alarm(), unless_paused(discarded_[0]),
-                       unless_paused(discarded_[1]), listener_.get(),    is_witnessed() ? sandbox_.resolver.get() : -1};
+  const auto unless_paused = [&](const Fd& pipe) { return now < drain_at_ ? -1 : pipe.get(); };
+  const std::array fds{before_exec_.get(),         group_.oom_alarm(), unless_paused(drained_[0]),
+                       unless_paused(drained_[1]), listener_.get(),    is_witnessed() ? sandbox_.resolver.get() : -1};
   std::ranges::transform(fds, events.begin(), [](int fd) { return pollfd{fd, POLLIN, 0}; });
 }
 
@@ -85,10 +85,10 @@ Try<> Command::take_events(Events events) {
     // In an open sandbox, the command whose process is killed answers for it.
     if (!is_open_) oom_expected_until_ = now_ns() + second;
   }
-  for (size_t i = 0; i < discarded_.size(); ++i) {
+  for (size_t i = 0; i < drained_.size(); ++i) {
     if (events[2 + i].revents == 0) continue;
-    discard_some(discarded_[i]);
-    discard_at_ = now_ns() + discard_pause;
+    drain_some(drained_[i]);
+    drain_at_ = now_ns() + drain_pause;
   }
   if ((events[4].revents & POLLIN) != 0)
     answer_call(listener_, handover_.is_pinned, is_witnessed() && !reported_ ? &clues_ : nullptr);
@@ -127,10 +127,10 @@ Try<> Command::note_start() {
 }
 
 // A tracee gets SIGTRAP from exec. No process of the job is there yet to send another.
-void Command::lead_into_image(int signal) {
+void Command::lead_into_dump(int signal) {
   if (signal != SIGTRAP) return void(::ptrace(PTRACE_CONT, process_, nullptr, static_cast<long>(signal)));
-  handover_.image.awaits_entry = false;
-  const Try<> entered = enter_image(process_, handover_.image);
+  handover_.dump.awaits_entry = false;
+  const Try<> entered = enter_dump(process_, handover_.dump);
   if (entered || entered.error().error == ESRCH) return;  // ESRCH means that it has been killed.
   handover_.failure = entered.error();
   ::kill(process_, SIGKILL);
@@ -202,12 +202,12 @@ Try<> Command::kill() {
   return signal(SIGKILL);
 }
 
-void Command::discard_output(Fd out, Fd err) { discarded_ = {std::move(out), std::move(err)}; }
+void Command::drain_output(Fd out, Fd err) { drained_ = {std::move(out), std::move(err)}; }
 
 int64_t Command::next_check(int64_t now) const {
   if (is_empty_) return settle_at_;
   return std::min({check_cpu_at_, resume_at_, backstop_, settle_at_,
-                   now < oom_expected_until_ ? now + millisecond : never, now < discard_at_ ? discard_at_ : never});
+                   now < oom_expected_until_ ? now + millisecond : never, now < drain_at_ ? drain_at_ : never});
 }
 
 Try<> Command::check_limits() {

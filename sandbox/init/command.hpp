@@ -29,9 +29,10 @@ class Command {
   [[nodiscard]] int64_t next_check(int64_t now) const;
   Try<> check_limits();
 
-  // Whether its process is one that init traces until it enters a warm image. If so, each of its stops is passed on.
-  [[nodiscard]] bool awaits_image(pid_t process) const { return process == process_ && handover_.image.awaits_entry; }
-  void lead_into_image(int signal);
+  // Whether its process is one that init traces until it enters a template's dump. If so, each of its stops is passed
+  // on.
+  [[nodiscard]] bool awaits_dump(pid_t process) const { return process == process_ && handover_.dump.awaits_entry; }
+  void lead_into_dump(int signal);
   // For each other child of init that a signal has stopped.
   void note_suspension(pid_t process) const;
   // For each child that init has reaped.
@@ -40,7 +41,7 @@ class Command {
   Try<> stop(int signal);
   // The main command has been told to stop, which reaches every process of the sandbox.
   void note_sandbox_stop();
-  void discard_output(Fd out, Fd err);
+  void drain_output(Fd out, Fd err);
   Try<> kill();
 
   // For a further command, after any death. Reports its end when that is due, and returns whether nothing is left of
@@ -89,7 +90,7 @@ class Command {
   Fd terminal_;  // The command's side. While it is open, the supervisor's side never reads as hung up.
   Fd listener_;  // These two only with `explain`.
   ClueBook clues_;
-  std::array<Fd, 2> discarded_;
+  std::array<Fd, 2> drained_;
   wire::Report report_{.unprompted = true};
   bool is_open_ = false;  // It is the main command of an open sandbox, and has staged the inputs.
   bool terminating_ = false;
@@ -113,7 +114,7 @@ class Command {
   int64_t backstop_ = never;
   int64_t settle_at_ = never;
   int64_t presumed_dead_at_ = never;
-  int64_t discard_at_ = 0;
+  int64_t drain_at_ = 0;
   int64_t oom_expected_until_ = 0;
 };
 

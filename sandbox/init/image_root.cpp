@@ -46,8 +46,8 @@ Try<> fill_top_layer(const wire::BuildOrder& order, const Fd& image) {
   if (!order.as_root) {
     ENTOMB_TRY(add_runtime_folders(image));
     for (const auto& [path, line] : accounts)
-      ENTOMB_TRY(write_setting(path, line, open_in_tree(image, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT)));
-  } else if (open_in_tree(image, apt_folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) {
+      ENTOMB_TRY(write_setting(path, line, open_in_mount(image, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT)));
+  } else if (open_in_mount(image, apt_folder, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS)) {
     ENTOMB_TRY(make_path(Step::root, apt_folder, true));
     ENTOMB_TRY(write_setting(Text(apt_folder, "/00entomb").c_str(), apt_setting));
   }

@@ -18,7 +18,7 @@ namespace {
 
 // The launcher's other fds lead to the host, or to other sandboxes.
 Try<> close_launcher_fds(const Sandbox& sandbox) {
-  std::array<int, Cgroup::fd_count + CgroupTree::fd_count + wire::max_mounts + 2> keep{};
+  std::array<int, Cgroup::fd_count + CgroupNest::fd_count + wire::max_mounts + 2> keep{};
   auto* end = std::ranges::copy(sandbox.main_group.fds(), keep.begin()).out;
   end = std::ranges::copy(sandbox.cgroups.fds(), end).out;
   for (uint32_t i = 0; i < sandbox.order.mount_count; ++i) *end++ = sandbox.sources[i].get();

@@ -144,7 +144,7 @@ Try<> mount_own_proc() {
 }
 
 Try<> protect_kernel_settings() {
-  ENTOMB_LET(const Fd settings, copy_tree(Step::proc, "/proc/sys", MOUNT_ATTR_RDONLY));
+  ENTOMB_LET(const Fd settings, copy_mount(Step::proc, "/proc/sys", MOUNT_ATTR_RDONLY));
   return attach(Step::proc, settings.get(), "/proc/sys");
 }
 

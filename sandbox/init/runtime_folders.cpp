@@ -57,7 +57,7 @@ Try<> make_with_mode(const char* path, mode_t mode) {
 }
 
 Try<> keep_layer(const char* layer, const char* place) {
-  ENTOMB_LET(const Fd copy, copy_tree(Step::root, layer, MOUNT_ATTR_RDONLY));
+  ENTOMB_LET(const Fd copy, copy_mount(Step::root, layer, MOUNT_ATTR_RDONLY));
   ENTOMB_TRY(make_path(Step::root, place + 1, true));
   return attach(Step::root, copy.get(), place + 1);
 }
@@ -73,7 +73,7 @@ Try<> make_blank_folders(std::string_view layers) {
 // A link in such a folder's place stays, since it usually leads to another of them, or to /tmp.
 Try<> add_runtime_folders(const Fd& image) {
   for (const RuntimeFolder& folder : runtime_folders) {
-    const Fd found = open_in_tree(image, folder.path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
+    const Fd found = open_in_mount(image, folder.path, O_PATH | O_DIRECTORY, RESOLVE_NO_SYMLINKS);
     if (found || (errno == ENOENT && folder.is_needed)) ENTOMB_TRY(make_with_mode(folder.path, folder.mode));
   }
   return success();

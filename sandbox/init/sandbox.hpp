@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sandbox/init/cgroup_tree.hpp"
+#include "sandbox/init/cgroup_nest.hpp"
 #include "sandbox/init/mounts.hpp"
 #include "sandbox/init/pids.hpp"
 #include "sandbox/system/quotas.hpp"
@@ -15,7 +15,7 @@ struct Sandbox {
   gid_t gid;
   const Quotas& quotas;
   const Pids& pids;
-  CgroupTree cgroups;
+  CgroupNest cgroups;
   Cgroup main_group{};
   MountSources sources{};
   bool has_network = false;  // The launcher has made the namespace. If not, init must.

@@ -89,7 +89,7 @@ Try<> Watch::reap(int flags) {
 }
 
 void Watch::note_suspension(pid_t child, int signal) const {
-  if (main_.awaits_image(child)) return main_.lead_into_image(signal);
+  if (main_.awaits_dump(child)) return main_.lead_into_dump(signal);
   // If it asked to be traced by its parent, which is init, this lets it go, with the signal that stopped it.
   ::ptrace(PTRACE_DETACH, child, nullptr, static_cast<long>(signal));
   for (const std::optional<Command>& place : places()) {
@@ -137,8 +137,8 @@ Try<> Watch::obey() {
       places(), [&](const auto& command) { return command && command->number() == instruction.command; });
   if (place == places().end()) return success();  // Nothing is left of it.
   if (kind == Kind::kill_background) return (*place)->kill();
-  if (kind != Kind::discard) return (*place)->stop(signal);
-  (*place)->discard_output(std::move(fds[0]), std::move(fds[1]));
+  if (kind != Kind::drain) return (*place)->stop(signal);
+  (*place)->drain_output(std::move(fds[0]), std::move(fds[1]));
   return success();
 }
 

@@ -112,7 +112,7 @@ void raise_open_files() {
 
 // Signals stay blocked, as the supervisor left them, so only SIGKILL stops the clean-up.
 int keep() {
-  ::close(wire::launcher_image);
+  ::close(wire::launcher_binary);
   raise_open_files();
   ::prctl(PR_SET_NAME, "entomb-keeper");
   Host host;

@@ -18,7 +18,7 @@ Try<Fd> mount_alone(const Fd& folder) {
   std::array<char, PATH_MAX> path{};
   const Text link("/proc/self/fd/", static_cast<uint64_t>(folder.get()));
   ENTOMB_TRY(check(Step::cgroup, ::readlink(link.c_str(), path.data(), path.size() - 1)));
-  ENTOMB_LET(Fd mount, copy_tree(Step::cgroup, path.data(), MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC));
+  ENTOMB_LET(Fd mount, copy_mount(Step::cgroup, path.data(), MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC));
   struct stat wanted{};
   struct stat found{};
   ENTOMB_TRY(check(Step::cgroup, ::fstat(folder.get(), &wanted) | ::fstat(mount.get(), &found)));
@@ -54,7 +54,7 @@ Try<Fd> make_init_group(const Host& host) {
 
 void remove_groups(const Host& host, const wire::ReleaseOrder& order) {
   for (size_t i = 0; i < host.cgroups.size(); ++i) {
-    remove_cgroup_tree(host.cgroups[i].get(), name_of_group(host, order.group).c_str());
+    remove_nested_cgroup(host.cgroups[i].get(), name_of_group(host, order.group).c_str());
   }
 }
 

@@ -58,7 +58,7 @@ class Builder {
 
   Try<> build(const wire::BuildOrder& order, PassedFds& fds) {
     if (fds.incomplete) return Failure{Step::resources, EMFILE};
-    Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas_, pids_, CgroupTree(host_.hierarchies)};
+    Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas_, pids_, CgroupNest(host_.hierarchies)};
     ENTOMB_TRY(open_sources(order, fds, roots_, sandbox.sources));
     if (order.open || order.resident) ENTOMB_TRY(roots_.enter_host());
     ENTOMB_TRY(roots_.has_root(order) ? make_groups(host_, sandbox)

@@ -30,19 +30,19 @@ constexpr const char* devices[] = {"/dev/null", "/dev/zero", "/dev/full", "/dev/
 class Imports {
  public:
   // A path that the host lacks is left out.
-  Try<> add_tree(const char* path, uint64_t attributes = MOUNT_ATTR_NODEV) {
+  Try<> add_mount(const char* path, uint64_t attributes = MOUNT_ATTR_NODEV) {
     if (size_ == imports_.size()) return Failure{Step::root, E2BIG};
-    auto tree = copy_tree(Step::root, path, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | attributes);
-    if (!tree && tree.error().error == ENOENT) return success();
-    ENTOMB_LET(imports_[size_].tree, std::move(tree));
+    auto mount = copy_mount(Step::root, path, MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | attributes);
+    if (!mount && mount.error().error == ENOENT) return success();
+    ENTOMB_LET(imports_[size_].mount, std::move(mount));
     imports_[size_++].path = Text(path);
     return success();
   }
 
-  Try<> add_link_or_tree(const char* path) {
+  Try<> add_link_or_mount(const char* path) {
     Import& import = imports_[size_];
     if (::readlink(path, import.link.data(), import.link.size() - 1) < 0) {
-      return errno == EINVAL || errno == ENOENT ? add_tree(path) : Failure{Step::root, errno};
+      return errno == EINVAL || errno == ENOENT ? add_mount(path) : Failure{Step::root, errno};
     }
     import.path = Text(path);
     ++size_;
@@ -51,14 +51,14 @@ class Imports {
 
   Try<> place() {
     for (const Import& import : std::span(imports_).first(size_)) {
-      if (!import.tree) {
+      if (!import.mount) {
         ENTOMB_TRY(check(Step::root, ::symlink(import.link.data(), import.path.c_str())));
         continue;
       }
       struct stat source{};
-      ENTOMB_TRY(check(Step::root, ::fstat(import.tree.get(), &source)));
+      ENTOMB_TRY(check(Step::root, ::fstat(import.mount.get(), &source)));
       ENTOMB_TRY(make_path(Step::root, import.path.c_str(), S_ISDIR(source.st_mode)));
-      ENTOMB_TRY(attach(Step::root, import.tree.get(), import.path.c_str()));
+      ENTOMB_TRY(attach(Step::root, import.mount.get(), import.path.c_str()));
     }
     return success();
   }
@@ -66,7 +66,7 @@ class Imports {
  private:
   struct Import {
     Text path;
-    Fd tree;
+    Fd mount;
     std::array<char, 64> link{};
   };
   std::array<Import, 40> imports_;
@@ -74,16 +74,16 @@ class Imports {
 };
 
 Try<> gather(Imports& imports) {
-  for (const char* path : system_folders) ENTOMB_TRY(imports.add_link_or_tree(path));
-  for (const char* path : devices) ENTOMB_TRY(imports.add_tree(path, MOUNT_ATTR_NOEXEC));
-  for (const char* path : shared_data) ENTOMB_TRY(imports.add_tree(path));
+  for (const char* path : system_folders) ENTOMB_TRY(imports.add_link_or_mount(path));
+  for (const char* path : devices) ENTOMB_TRY(imports.add_mount(path, MOUNT_ATTR_NOEXEC));
+  for (const char* path : shared_data) ENTOMB_TRY(imports.add_mount(path));
   return success();
 }
 
 Try<> take_settings(Imports& imports) {
   ENTOMB_LET(const Fd etc, open_file(Step::root, AT_FDCWD, "/etc", O_RDONLY | O_DIRECTORY));
   return for_each_name(Step::root, etc.get(), [&](const char* name) {
-    return std::string_view(name).starts_with("java") ? imports.add_tree(Text("/etc/", name).c_str())
+    return std::string_view(name).starts_with("java") ? imports.add_mount(Text("/etc/", name).c_str())
                                                       : copy_if_public(etc, name);
   });
 }

@@ -14,7 +14,7 @@ Try<> open_source(const wire::BuildOrder& order, const wire::Mount& mount, Fd& s
   const uint64_t attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (is_written ? 0 : MOUNT_ATTR_RDONLY);
   // What was mounted in a closed sandbox is not its own.
   const bool is_of_host = mount.origin == Origin::host;
-  ENTOMB_LET(source, copy_tree(Step::mount_source, &order.text[mount.from], attributes, is_of_host));
+  ENTOMB_LET(source, copy_mount(Step::mount_source, &order.text[mount.from], attributes, is_of_host));
   if (!is_of_host) return success();
   struct stat found{};
   ENTOMB_TRY(check(Step::mount_source, ::fstat(source.get(), &found)));
@@ -31,7 +31,7 @@ Try<> open_sources(const wire::BuildOrder& order, PassedFds& fds, Roots& roots, 
   size_t next_fd = 1;
   for (uint32_t i = 0; i < order.mount_count; ++i) {
     const wire::Mount& mount = order.mounts[i];
-    if (mount.origin == Origin::tree) {
+    if (mount.origin == Origin::detached) {
       sources[i] = std::move(fds[next_fd++]);
       continue;
     }

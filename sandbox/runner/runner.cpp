@@ -169,16 +169,16 @@ Try<> execute_program(const Program& program, wire::FailedPath& missing) {
   });
 }
 
-// Has the program stop at its first instruction, where init leads it into the image. The image's own code closes both
+// Has the program stop at its first instruction, where init leads it into the dump. The dump's own code closes both
 // fds before any of the job's runs.
-Try<> prepare_warm_start(Runner& runner, const Fd& image) {
+Try<> prepare_warm_start(Runner& runner, const Fd& dump) {
   constexpr int lowest_fd = 5;  // That code moves them to 3 and 4.
-  ENTOMB_LET(Fd file, own(Step::warm, ::fcntl(image.get(), F_DUPFD, lowest_fd)));
+  ENTOMB_LET(Fd file, own(Step::warm, ::fcntl(dump.get(), F_DUPFD, lowest_fd)));
   ENTOMB_LET(const Fd counter, own(Step::warm, ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)));
   ENTOMB_LET(Fd note, own(Step::warm, ::fcntl(counter.get(), F_DUPFD, lowest_fd)));
   ENTOMB_TRY(ask_init(runner, RunnerRequest::take_note, std::array{note.get()}));
   if (::ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) == 0) {
-    runner.handover.image = {file.release(), note.release(), true};
+    runner.handover.dump = {file.release(), note.release(), true};
   } else {
     runner.handover.cold_start = wire::ColdStart::untraceable;
   }
@@ -193,8 +193,8 @@ Try<> arrange_streams(const Runner& runner, RunnerStream& stream) {
     ENTOMB_LET(const Terminal terminal, make_terminal(spec.terminal_rows, spec.terminal_columns));
     ENTOMB_TRY(ask_init(runner, RunnerRequest::take_terminal, std::array{terminal.master.get(), terminal.slave.get()}));
   }
-  if (spec.discards_stdout) ENTOMB_TRY(connect_to_nothing(STDOUT_FILENO));
-  if (spec.discards_stderr) ENTOMB_TRY(connect_to_nothing(STDERR_FILENO));
+  if (spec.stdout_to_null) ENTOMB_TRY(connect_to_nothing(STDOUT_FILENO));
+  if (spec.stderr_to_null) ENTOMB_TRY(connect_to_nothing(STDERR_FILENO));
   return spec.has_partner ? join_partner(stream) : success();
 }
 

@@ -8,8 +8,8 @@ namespace entomb::launcher {
 
 // What a runner tells init, in memory that the two share. It leaves the runner with exec, so no command ever sees it.
 struct Handover {
-  // The runner's fds for a warm start. They stay open through exec, so the image must be entered.
-  struct Image {
+  // The runner's fds for a warm start. They stay open through exec, so the dump must be entered.
+  struct Dump {
     int file;
     int note;
     bool awaits_entry;
@@ -18,7 +18,7 @@ struct Handover {
   wire::CommandSpec spec;
   bool took_spec;
   bool is_pinned;
-  Image image;
+  Dump dump;
   wire::ColdStart cold_start;
   Failure failure;
   wire::FailedPath failed_path;

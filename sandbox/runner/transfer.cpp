@@ -77,11 +77,11 @@ class PiecePrinter {
 
   Try<> print_path(char* path) {
     ENTOMB_LET(const Paths::Place place, paths_.find_place(path, false));
-    return print_tree(place.folder.get(), place.name, 0, 0);
+    return print_path(place.folder.get(), place.name, 0, 0);
   }
 
   // `flags` say whether a link is followed.
-  Try<> print_tree(int folder, const char* name, int flags, size_t depth) {
+  Try<> print_path(int folder, const char* name, int flags, size_t depth) {
     struct stat status{};
     ENTOMB_LET(const Fd file, paths_.open_plainly(folder, name, O_RDONLY | flags, status));
     if (S_ISREG(status.st_mode)) return print_file(file, status);
@@ -113,7 +113,7 @@ class PiecePrinter {
   Try<> print_by_kind(int folder, const char* name, size_t depth) {
     struct stat status{};
     ENTOMB_TRY(check(Step::get, ::fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW)));
-    if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) return print_tree(folder, name, O_NOFOLLOW, depth + 1);
+    if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) return print_path(folder, name, O_NOFOLLOW, depth + 1);
     if (!S_ISLNK(status.st_mode)) return print({.kind = PieceKind::other});
     const ssize_t size = ::readlinkat(folder, name, printed_bytes.data(), PATH_MAX);
     ENTOMB_TRY(check(Step::get, size));

@@ -28,10 +28,10 @@ void for_each_cgroup(int folder, const Visit& visit) {
 inline Fd cgroup_above(int folder) { return Fd(::openat(folder, "..", O_PATH | O_CLOEXEC)); }
 
 // Removes a group, after any that it holds.
-inline void remove_cgroup_tree(int parent, const char* name) {
+inline void remove_nested_cgroup(int parent, const char* name) {
   if (::unlinkat(parent, name, AT_REMOVEDIR) == 0) return;
   const Fd folder(::openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC));
-  for_each_cgroup(folder.get(), [&](const char* group) { remove_cgroup_tree(folder.get(), group); });
+  for_each_cgroup(folder.get(), [&](const char* group) { remove_nested_cgroup(folder.get(), group); });
   ::unlinkat(parent, name, AT_REMOVEDIR);
 }
 
@@ -39,7 +39,7 @@ inline void remove_cgroup_tree(int parent, const char* name) {
 inline bool remove_cgroups(int folder, const char* name) {
   const Fd parent = cgroup_above(folder);
   if (::unlinkat(parent.get(), name, AT_REMOVEDIR) == 0) return true;
-  for_each_cgroup(folder, [&](const char* group) { remove_cgroup_tree(folder, group); });
+  for_each_cgroup(folder, [&](const char* group) { remove_nested_cgroup(folder, group); });
   return ::unlinkat(parent.get(), name, AT_REMOVEDIR) == 0;
 }
 

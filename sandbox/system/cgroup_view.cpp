@@ -56,7 +56,7 @@ Try<> carry_hidden_views(const wire::Hierarchies& hierarchies, const wire::Build
   const size_t count = count_v1_views(hierarchies, order);
   std::array<Fd, wire::max_hierarchies> views;
   for (size_t i = 1; i < count; ++i) {
-    ENTOMB_LET(views[i], copy_tree(Step::root, place_of_view(i).c_str(), MOUNT_ATTR_RDONLY));
+    ENTOMB_LET(views[i], copy_mount(Step::root, place_of_view(i).c_str(), MOUNT_ATTR_RDONLY));
   }
   ENTOMB_TRY(check(Step::root, ::setns(clean_mounts, CLONE_NEWNS)));
   for (size_t i = 1; i < count; ++i) ENTOMB_TRY(attach(Step::root, views[i].get(), place_of_view(i).c_str()));

@@ -17,19 +17,20 @@ constexpr std::string_view overlay_options = "userxattr,xino=on,lowerdir=";
 
 }  // namespace
 
-Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes, bool with_submounts) {
+Try<Fd> copy_mount(Step step, const char* path, uint64_t attributes, bool with_submounts) {
   const unsigned depth = with_submounts ? AT_RECURSIVE : 0;
-  ENTOMB_LET(Fd tree, own(step, ::syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | depth)));
+  ENTOMB_LET(Fd mount,
+             own(step, ::syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | depth)));
   // Private, or what the host mounts there later would appear, writable.
   mount_attr change{.attr_set = attributes, .propagation = MS_PRIVATE};
   ENTOMB_TRY(
-      check(step, ::syscall(SYS_mount_setattr, tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change)));
-  return tree;
+      check(step, ::syscall(SYS_mount_setattr, mount.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof change)));
+  return mount;
 }
 
-Fd open_in_tree(const Fd& tree, const char* path, int flags, uint64_t resolve) {
+Fd open_in_mount(const Fd& mount, const char* path, int flags, uint64_t resolve) {
   const open_how how{.flags = static_cast<uint64_t>(flags | O_CLOEXEC), .resolve = resolve | RESOLVE_NO_MAGICLINKS};
-  return Fd(static_cast<int>(::syscall(SYS_openat2, tree.get(), path, &how, sizeof how)));
+  return Fd(static_cast<int>(::syscall(SYS_openat2, mount.get(), path, &how, sizeof how)));
 }
 
 Try<> make_path(Step step, const char* path, bool folder) {
@@ -46,9 +47,9 @@ Try<> make_path(Step step, const char* path, bool folder) {
   return check(step, make() ? 0 : -1);
 }
 
-Try<> attach(Step step, int tree, const char* path) {
+Try<> attach(Step step, int mount, const char* path) {
   return check(step,
-               ::syscall(SYS_move_mount, tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS));
+               ::syscall(SYS_move_mount, mount, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS));
 }
 
 Try<> make_read_only(Step step, const char* path) {

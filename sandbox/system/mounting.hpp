@@ -5,14 +5,14 @@
 namespace entomb::launcher {
 
 // A detached copy of the mounts at and beneath `path`, with these MOUNT_ATTR flags added throughout.
-Try<Fd> copy_tree(Step step, const char* path, uint64_t attributes, bool with_submounts = true);
+Try<Fd> copy_mount(Step step, const char* path, uint64_t attributes, bool with_submounts = true);
 
 // With these RESOLVE flags, and through no link of /proc. If it fails, errno says why.
-Fd open_in_tree(const Fd& tree, const char* path, int flags, uint64_t resolve);
+Fd open_in_mount(const Fd& mount, const char* path, int flags, uint64_t resolve);
 
 // Makes `path` and the folders above it, where they are missing.
 Try<> make_path(Step step, const char* path, bool folder);
-Try<> attach(Step step, int tree, const char* path);
+Try<> attach(Step step, int mount, const char* path);
 // One mount, without those beneath it.
 Try<> make_read_only(Step step, const char* path);
 

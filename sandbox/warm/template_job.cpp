@@ -180,12 +180,12 @@ Result<TemplateOutcome> read_template_outcome(const JobResult& helper) {
 }
 
 // A job that brought its own interpreter might keep the fd, and could reopen it for writing if its mount allowed that.
-Result<Fd> open_image(const SandboxFiles& helpers_files) {
-  ENTOMB_LET(Fd image, open_at(helpers_files.home.get(), "image", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+Result<Fd> open_dump(const SandboxFiles& helpers_files) {
+  ENTOMB_LET(Fd dump, open_at(helpers_files.home.get(), "dump", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
   struct stat status{};
   struct statvfs mount{};
-  const bool is_known = ::fstat(image.get(), &status) == 0 && ::fstatvfs(image.get(), &mount) == 0;
-  if (is_known && S_ISREG(status.st_mode) && (mount.f_flag & ST_RDONLY) != 0) return image;
+  const bool is_known = ::fstat(dump.get(), &status) == 0 && ::fstatvfs(dump.get(), &mount) == 0;
+  if (is_known && S_ISREG(status.st_mode) && (mount.f_flag & ST_RDONLY) != 0) return dump;
   return make_error(ErrorCode::system, "its template is no read-only file");
 }
 

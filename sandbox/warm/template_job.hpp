@@ -5,13 +5,13 @@
 #include "sandbox/supervisor/specs/helper_job.hpp"
 #include "sandbox/wire/warm.hpp"
 
-// A template is a fork of an interpreter that has imported some modules, frozen into an image. A helper job makes it.
+// A template is a fork of an interpreter that has imported some modules, frozen into a dump. A helper job makes it.
 namespace entomb {
 
 // How a job with `warm` is to start.
 struct WarmStart {
-  std::shared_ptr<const Fd> image;
-  std::string why_cold;  // If there is no image.
+  std::shared_ptr<const Fd> dump;
+  std::string why_cold;  // If there is no dump.
 };
 
 // Empty unless the request can be seen, by itself, to need a cold start.
@@ -23,14 +23,14 @@ HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec
                        Size most_bytes, const std::optional<Limits>& ceilings);
 
 struct TemplateOutcome {
-  std::string why_cold;     // Empty if the helper has made an image.
+  std::string why_cold;     // Empty if the helper has made a dump.
   bool is_lasting = false;  // Whether another try would end the same way.
 };
 
 // An error if the modules cannot be preloaded.
 Result<TemplateOutcome> read_template_outcome(const JobResult& helper);
 // It can block.
-Result<Fd> open_image(const SandboxFiles& helpers_files);
+Result<Fd> open_dump(const SandboxFiles& helpers_files);
 
 std::string_view describe(wire::ColdStart reason);
 std::string cold_start_warning(std::string_view reason);

@@ -22,7 +22,7 @@ struct Instruction {
     kill_background,  // What a command that has ended left behind.
     make_sockets,     // For the proxy, which then reaches the sandbox's own loopback through them.
     renew,            // To a resident init whose job has ended. It answers with `ready`, or fails and exits.
-    discard,  // Carries the output pipes of a command that has ended, which its background processes still write to.
+    drain,  // Carries the output pipes of a command that has ended, which its background processes still write to.
   };
   Kind kind = Kind::kill;
   uint32_t command = main_command;

@@ -13,7 +13,7 @@ constexpr size_t max_mounts = 72;
 
 // The fds that the keeper is executed with.
 constexpr int launcher_socket = 3;
-constexpr int launcher_image = 4;
+constexpr int launcher_binary = 4;
 constexpr int state_lock = 5;  // Only if the supervisor keeps records.
 
 // The first message to the keeper: the host ids of every job.
@@ -49,7 +49,7 @@ struct Mount {
     writable,  // Only for a helper.
   };
   // The last two each take the order's next fd.
-  enum class Origin : uint8_t { host, closed_sandbox, tree };
+  enum class Origin : uint8_t { host, closed_sandbox, detached };
   uint64_t device = 0;  // What the supervisor found at `from`.
   uint64_t inode = 0;
   uint32_t from = 0;  // Offsets into BuildOrder::text.

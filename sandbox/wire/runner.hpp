@@ -5,7 +5,7 @@
 #include "sandbox/wire/wire.hpp"
 
 // A runner's socket is a stream: a CommandSpec, its strings, the bytes of a stdin file, Entry records up to one of kind
-// `go`, and Piece records. Its first bytes carry the fds of PartnerEnds, if it has a partner, and then the image for a
+// `go`, and Piece records. Its first bytes carry the fds of PartnerEnds, if it has a partner, and then the dump for a
 // warm start.
 namespace entomb::wire {
 
@@ -24,8 +24,8 @@ struct CommandSpec {
   bool keep_files = false;
   bool seal_home = false;    // With `keep_files`, the home is handed over read-only.
   bool keep_layers = false;  // With `keep_files`, they are left at wire::kept_layers.
-  bool discards_stdout = false;
-  bool discards_stderr = false;
+  bool stdout_to_null = false;
+  bool stderr_to_null = false;
   bool is_warm = false;
   bool has_partner = false;
   uint16_t terminal_rows = 0;  // 0 for no terminal.

@@ -3,16 +3,16 @@
 #include <cstddef>
 #include <cstdint>
 
-// How a command starts from a template's image. sandbox/warm/freezer/image.py and sandbox/warm/hook/entomb_job.py
+// How a command starts from a template's dump. sandbox/warm/freezer/dump.py and sandbox/warm/hook/entomb_job.py
 // repeat these numbers.
 namespace entomb::wire {
 
-// Init has the command map the head of the image here, far from all that the kernel places, and jump to its first byte.
-// The image's fd is then in r8, and in rbx an eventfd that takes a ColdStart.
-constexpr uintptr_t image_address = 0x1000'0000'0000;
-constexpr size_t image_head_size = size_t{4} << 20;
+// Init has the command map the head of the dump here, far from all that the kernel places, and jump to its first byte.
+// The dump's fd is then in r8, and in rbx an eventfd that takes a ColdStart.
+constexpr uintptr_t dump_address = 0x1000'0000'0000;
+constexpr size_t dump_head_size = size_t{4} << 20;
 
-// Why a command that was given an image started cold after all.
+// Why a command that was given a dump started cold after all.
 enum class ColdStart : uint8_t { none, untraceable, other_program, files_changed, failed, sets_variables, shadowed };
 
 }  // namespace entomb::wire

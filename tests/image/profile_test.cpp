@@ -76,7 +76,7 @@ TEST_P(PodProfile, JobsHaveEveryFeature) {
   EXPECT_THAT(said_by_job("read question; echo $question >&2; echo", {"--partner", "partner.json"}),
               HasSubstr("asked"));
   EXPECT_EQ(said({"run", "--warm-python", "colorsys", "--", "python3", "-c",
-                  "open('/proc/self/maps').read().index('/image')"}),
+                  "open('/proc/self/maps').read().index('/dump')"}),
             "");
 
   said_by_job("echo new >file; head -c 9000 /dev/zero | tee large",

@@ -187,7 +187,7 @@ class Init : Actor {
     if (receive_message(control_.get(), &instruction, sizeof instruction, fds) <= 0) return be_killed();
     when_readable(control_, [this] { obey(); });
     if (instruction.kind == Instruction::Kind::renew) return renew();
-    if (has_ended_ || instruction.kind == Instruction::Kind::discard ||
+    if (has_ended_ || instruction.kind == Instruction::Kind::drain ||
         instruction.kind == Instruction::Kind::kill_background)
       return;
     if (instruction.kind == Instruction::Kind::prepare)

@@ -31,7 +31,7 @@ constexpr Trouble usual_work[] = {
     {Trouble::Way::job, "[ ! -e /mark ] && printf ok", R"("image": "base")", "exited 0 []", 3},
     {Trouble::Way::job, "[ ! -e /mark ] && : >/mark && printf ok", R"("image": "base", "user": "root")", "exited 0 []", 1},
     {Trouble::Way::job, "echo >/cache/f && printf ok", R"("caches": [{"name": "c", "to": "/cache"}])", "exited 0 []", 0.02},
-    {Trouble::Way::python, "open('/proc/self/maps').read().index('/image'); print(end='ok')", R"("warm": {"python": ["colorsys"]})", "exited 0 []", 3},
+    {Trouble::Way::python, "open('/proc/self/maps').read().index('/dump'); print(end='ok')", R"("warm": {"python": ["colorsys"]})", "exited 0 []", 3},
     {Trouble::Way::command, "printf ok", "", "exited 0 []", 120},
     {Trouble::Way::command, "kill -9 $$", "", "signaled SIGKILL []", 5},
     {Trouble::Way::command, "sleep 0.02 & printf ok", "", "exited 0 []", 2},

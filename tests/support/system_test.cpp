@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 // It undoes what Python does to signals. A job with `explain` always starts cold.
 constexpr const char* become_bash = R"(import os, signal, sys
-assert "/image\n" in open("/proc/self/maps").read() or "dns" in open("/etc/nsswitch.conf").read(), "it has not started warm"
+assert "/dump\n" in open("/proc/self/maps").read() or "dns" in open("/etc/nsswitch.conf").read(), "it has not started warm"
 for number in signal.SIGPIPE, signal.SIGXFSZ: signal.signal(number, signal.SIG_DFL)
 os.execvp("bash", ["bash", "-c", sys.argv[1]]))";
 

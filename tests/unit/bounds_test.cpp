@@ -2,7 +2,7 @@
 
 #include "core/job/request_json.hpp"
 #include "core/policy/policy.hpp"
-#include "ring/supervisor/open_sandbox.hpp"
+#include "ring/supervisor/sandboxes/open_sandbox.hpp"
 
 // Size, nesting and count have limits, and the refusal states them.
 namespace entomb {

@@ -1,11 +1,11 @@
-// How long templates are kept. The helper is a stand-in, whose image is any file of a read-only mount.
+// How long templates are kept. The helper is a stand-in, whose dump is any file of a read-only mount.
 
 #include <gmock/gmock.h>
 #include <sys/mount.h>
 #include <sys/syscall.h>
 
 #include "core/base/files.hpp"
-#include "ring/supervisor/templates.hpp"
+#include "ring/supervisor/helpers/templates.hpp"
 
 namespace entomb {
 namespace {
@@ -15,12 +15,12 @@ using namespace std::chrono_literals;
 class KeptTemplates : public ::testing::Test, public Helpers {
  protected:
   // A tmpfs that is attached nowhere.
-  [[nodiscard]] Fd folder_with_image(bool read_only) const {
+  [[nodiscard]] Fd folder_with_dump(bool read_only) const {
     const Fd system(::fsopen("tmpfs", FSOPEN_CLOEXEC));
     ::fsconfig(system.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0);
     Fd folder(::fsmount(system.get(), FSMOUNT_CLOEXEC, 0));
-    EXPECT_TRUE(write_all(open_at(folder.get(), "image", O_WRONLY | O_CREAT, 0600).value().get(),
-                          std::string(image_size_, 'x'), "the image"));
+    EXPECT_TRUE(write_all(open_at(folder.get(), "dump", O_WRONLY | O_CREAT, 0600).value().get(),
+                          std::string(dump_size_, 'x'), "the dump"));
     mount_attr change{.attr_set = read_only ? MOUNT_ATTR_RDONLY : 0U};
     EXPECT_EQ(::mount_setattr(folder.get(), "", AT_EMPTY_PATH, &change, sizeof change), 0);
     return folder;
@@ -34,7 +34,7 @@ class KeptTemplates : public ::testing::Test, public Helpers {
     result.verdict = Verdict::exited;
     result.exit_code = 0;
     const auto files = std::make_shared<const SandboxFiles>(
-        SandboxFiles{.workspace = folder_with_image(false), .home = folder_with_image(is_sealed_)});
+        SandboxFiles{.workspace = folder_with_dump(false), .home = folder_with_dump(is_sealed_)});
     const auto timer = std::make_shared<Pending>(loop_->after({}, [=] { receiver(result, files); }));
     return Ticket([timer] {});
   }
@@ -45,7 +45,7 @@ class KeptTemplates : public ::testing::Test, public Helpers {
     const int before = makings_;
     std::optional<bool> is_warm;
     const Ticket ticket = templates.obtain({std::make_shared<const Request>(request)}, {}, {},
-                                           [&](Result<WarmStart> start) { is_warm = start.value().image != nullptr; });
+                                           [&](Result<WarmStart> start) { is_warm = start.value().dump != nullptr; });
     loop_->run_until([&] { return is_warm.has_value(); });
     EXPECT_TRUE(is_sealed_ || !is_warm.value());
     warm_starts_ += is_warm.value() ? 1 : 0;
@@ -60,7 +60,7 @@ class KeptTemplates : public ::testing::Test, public Helpers {
   std::unique_ptr<Loop> loop_ = std::move(Loop::create().value());
   std::unique_ptr<Workers> workers_ = std::move(Workers::create(*loop_, 1).value());
   bool is_sealed_ = true;
-  size_t image_size_ = 0;
+  size_t dump_size_ = 0;
   int makings_ = 0;
   int warm_starts_ = 0;
 };
@@ -90,7 +90,7 @@ TEST_F(KeptTemplates, RotationThroughMoreThanFitMakesEachPlacesTemplateOnce) {
 }
 
 TEST_F(KeptTemplates, RotationThroughMoreBytesThanFitDoesLikewise) {
-  image_size_ = 300 << 10;
+  dump_size_ = 300 << 10;
   Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 32});
   for (int i = 0; i < 5 * 25; ++i) obtain(templates, "", "m" + std::to_string(i % 5));
   EXPECT_EQ(makings_, 3);
@@ -113,7 +113,7 @@ TEST_F(KeptTemplates, ExpireWhenIdle) {
   EXPECT_TRUE(obtain(templates, "", "a"));
 }
 
-TEST_F(KeptTemplates, WritableImageIsNotUsedAndIsTriedAgain) {
+TEST_F(KeptTemplates, WritableDumpIsNotUsedAndIsTriedAgain) {
   is_sealed_ = false;
   Templates patient(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .retry = 1h});
   Templates hasty(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .retry = 1ms});

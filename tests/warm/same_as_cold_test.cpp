@@ -127,7 +127,7 @@ import reader, clock
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
 import other
-print(reader.stdin.read(), clock.now(), '/image' in open('/proc/self/maps').read() and len(opened) > 1))"}),
+print(reader.stdin.read(), clock.now(), '/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
                             {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "reader,clock,other");
   EXPECT_EQ(warm.at(0).out(), "own 5 False\n");
 }
@@ -174,7 +174,7 @@ open("main.py", "w").close(); sys.path.insert(0, "main.py")
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
 import numpy
-print(numpy.arange(4).sum(), '/image' in open('/proc/self/maps').read() and len(opened) > 1))"}),
+print(numpy.arange(4).sum(), '/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
                             {}, "numpy");
   EXPECT_EQ(warm.at(0).out(), "6 False\n");
 }
@@ -265,7 +265,7 @@ TEST_P(SameAsCold, StdinFromAPipe) {
 TEST_P(SameAsCold, WithoutRandomAddresses) {
   const Finished finished = outside(
       "setarch -R $ENTOMB run --warm-python colorsys -- python3 -c "
-      "'import time; print(\"/image\" in open(\"/proc/self/maps\").read(), time.time() > 0)'");
+      "'import time; print(\"/dump\" in open(\"/proc/self/maps\").read(), time.time() > 0)'");
   EXPECT_EQ(finished.out, "True True\n");
   EXPECT_EQ(finished.err, "");
 }

@@ -57,28 +57,28 @@ TEST_P(WarmTemplates, NoJobChangesWhatTheNextOneGets) {
   const Document vandal = ask(supervisor, R"(
 import ctypes, marked, os
 ctypes.memset(id(marked.mark) + 48, 0, 8)
-images = [line.split()[0] for line in open("/proc/self/maps") if line.endswith("/image\n")]
+dumps = [line.split()[0] for line in open("/proc/self/maps") if line.endswith("/dump\n")]
 reached = 0
-for span in images:
+for span in dumps:
     try:
         reached += os.open("/proc/self/map_files/" + "-".join(end.lstrip("0") for end in span.split("-")), os.O_RDONLY) > 0
     except PermissionError:
         pass
-print(len(images) > 0, reached, os.listdir("/proc/self/fd"), [name for name in os.listdir("/proc") if name.isdigit()])
+print(len(dumps) > 0, reached, os.listdir("/proc/self/fd"), [name for name in os.listdir("/proc") if name.isdigit()])
 print(marked.mark))");
   EXPECT_THAT(vandal.out(), StartsWith("True 0 ['0', '1', '2', '3'] ['1', '2']\n")) << vandal;
   EXPECT_THAT(vandal.out(), Not(EndsWith(mark))) << "the control: it has changed its own copy";
   EXPECT_EQ(ask(supervisor, print_mark).out(), mark);
   EXPECT_THAT(cgroup().named("python3"), IsEmpty()) << "a template is no process";
 
-  // Even a job that did get the image's fd could not write through it.
-  size_t images = 0;
+  // Even a job that did get the dump's fd could not write through it.
+  size_t dumps = 0;
   for (const auto& link : std::filesystem::directory_iterator(formatted("/proc/{}/fd", supervisor.pid()))) {
-    if (std::error_code closed; read_symlink(link, closed).filename() != "image") continue;
-    ++images;
+    if (std::error_code closed; read_symlink(link, closed).filename() != "dump") continue;
+    ++dumps;
     EXPECT_EQ(open_at(AT_FDCWD, link.path(), O_RDWR).error().system_error, EROFS);
   }
-  EXPECT_EQ(images, 1U);
+  EXPECT_EQ(dumps, 1U);
   supervisor.finish();
 }
 
@@ -226,7 +226,7 @@ mounts = ["{0}"]
 TEST_P(WarmTemplates, PolicyGrantsModulesByName) {
   constexpr uid_t farm = 43220;
   serve({"--policy", write("policy.toml", R"toml([verbs.check]
-argv = ["python3", "-c", "print('/image' in open('/proc/self/maps').read())"]
+argv = ["python3", "-c", "print('/dump' in open('/proc/self/maps').read())"]
 warm.python = ["colorsys"]
 [principals.farm]
 uid = 43220

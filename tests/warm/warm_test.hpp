@@ -5,8 +5,8 @@
 
 namespace entomb::test {
 
-// A Python expression. A template's image is mapped into each job that starts from it.
-constexpr const char* has_started_warm = "('/image' in open('/proc/self/maps').read())";
+// A Python expression. A template's dump is mapped into each job that starts from it.
+constexpr const char* has_started_warm = "('/dump' in open('/proc/self/maps').read())";
 
 inline Words with_library(Words flags, const std::string& modules) {
   flags.insert(flags.end(), {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib", "--warm-python", modules});

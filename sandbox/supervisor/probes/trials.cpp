@@ -79,10 +79,10 @@ Outcome in_child(int namespaces, const Work& work) {
 void change_root(const Steps& step) {
   step("setns", SYS_setns, step("openat", SYS_openat, AT_FDCWD, "/proc/self/ns/mnt", O_RDONLY), CLONE_NEWNS);
   step("mount", SYS_mount, nullptr, "/", nullptr, long{MS_PRIVATE | MS_REC}, nullptr);
-  const long tree = step("open_tree", SYS_open_tree, AT_FDCWD, "/usr", OPEN_TREE_CLONE | AT_RECURSIVE);
+  const long detached = step("open_tree", SYS_open_tree, AT_FDCWD, "/usr", OPEN_TREE_CLONE | AT_RECURSIVE);
   const mount_attr read_only{.attr_set = MOUNT_ATTR_RDONLY};
-  step("mount_setattr", SYS_mount_setattr, tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only);
-  step("move_mount", SYS_move_mount, tree, "", AT_FDCWD, "/usr", MOVE_MOUNT_F_EMPTY_PATH);
+  step("mount_setattr", SYS_mount_setattr, detached, "", AT_EMPTY_PATH | AT_RECURSIVE, &read_only, sizeof read_only);
+  step("move_mount", SYS_move_mount, detached, "", AT_FDCWD, "/usr", MOVE_MOUNT_F_EMPTY_PATH);
   step("mount", SYS_mount, "tmpfs", "/dev", "tmpfs", long{MS_NOSUID | MS_NODEV}, nullptr);
   step("chdir", SYS_chdir, "/dev");
   step("pivot_root", SYS_pivot_root, ".", ".");

@@ -6,7 +6,7 @@
 
 #include "core/base/format.hpp"
 #include "sandbox/supervisor/spawn/child.hpp"
-#include "sandbox/supervisor/spawn/launcher_image.hpp"
+#include "sandbox/supervisor/spawn/launcher_binary.hpp"
 #include "sandbox/system/cgroup_removal.hpp"
 #include "sandbox/wire/message.hpp"
 
@@ -49,13 +49,13 @@ class LauncherProcess final : public Launcher {
 
 Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, const Fd& lock, Cgroups& cgroups) {
   cgroups.locate();
-  ENTOMB_LET(const Fd image, make_launcher_image());
+  ENTOMB_LET(const Fd binary, make_launcher_binary());
   ENTOMB_LET(auto sockets, make_message_sockets());
   if (send_message(sockets.first.get(), &identity, sizeof identity) < 0) return os_error("cannot greet the launcher");
 
   const std::array<char*, 1> no_environment{};
-  const std::string program = formatted("/proc/self/fd/{}", wire::launcher_image);
-  const std::array fds{sockets.second.get(), image.get(), lock.get()};
+  const std::string program = formatted("/proc/self/fd/{}", wire::launcher_binary);
+  const std::array fds{sockets.second.get(), binary.get(), lock.get()};
   ENTOMB_LET(Child keeper, Child::start({"entomb-launcher"}, no_environment.data(), std::span(fds).first(lock ? 3 : 2),
                                         program.c_str()));
   sockets.second.reset();

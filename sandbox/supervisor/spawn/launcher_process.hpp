@@ -25,7 +25,7 @@ class Launcher {
 // Must outlive the launchers that it starts.
 using LauncherStarter = std::function<Result<std::unique_ptr<Launcher>>()>;
 
-// Starts a keeper and its launcher from an image inside this library, so no file has to be installed or found. Both
+// Starts a keeper and its launcher from a binary inside this library, so no file has to be installed or found. Both
 // hold `lock`, if it is open, until they exit.
 LauncherStarter launcher_processes(const JobIdentity& identity, Fd lock, std::optional<Size> total_memory);
 

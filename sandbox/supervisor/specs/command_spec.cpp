@@ -36,9 +36,9 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .keep_files = command.keep_files,
                          .seal_home = command.seal_home,
                          .keep_layers = command.keep_layers,
-                         .discards_stdout = request.discards("stdout"),
-                         .discards_stderr = request.discards("stderr"),
-                         .is_warm = command.warm_image != nullptr,
+                         .stdout_to_null = request.discards("stdout"),
+                         .stderr_to_null = request.discards("stderr"),
+                         .is_warm = command.warm_dump != nullptr,
                          .has_partner = command.partner_ends != nullptr,
                          .terminal_rows = static_cast<uint16_t>(terminal.rows),
                          .terminal_columns = static_cast<uint16_t>(terminal.columns),
@@ -159,7 +159,7 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
   sent.standard_input = input.take_stream();
   std::vector<int> passed;
   if (partner_ends) passed = {partner_ends->in.get(), partner_ends->out.get(), partner_ends->gate.get()};
-  if (warm_image) passed.push_back(warm_image->get());
+  if (warm_dump) passed.push_back(warm_dump->get());
   RunnerWriter writer(socket, std::move(passed));
   const auto send_all = [&]() -> Result<> {
     ENTOMB_TRY(send_command(*this, input, writer));

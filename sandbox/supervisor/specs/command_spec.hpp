@@ -25,7 +25,7 @@ struct CommandSpec {
   Action action = Action::execute;
   std::shared_ptr<const CommandDefaults> defaults;       // May be null.
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
-  std::shared_ptr<const Fd> warm_image;
+  std::shared_ptr<const Fd> warm_dump;
   std::shared_ptr<const PartnerEnds> partner_ends;
   // Only with `keep_layers`. send() adds to it, and has done so before the command can start, or a sandbox is open.
   std::shared_ptr<GivenFiles> given_files;

@@ -38,15 +38,15 @@ Result<Fd> make_mapping(const struct stat& owner, const JobIdentity& identity) {
 
 Result<Fd> mount_as_owner(const Fd& folder, const JobIdentity& identity) {
   struct stat owner{};
-  Fd tree(::open_tree(folder.get(), "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
-  if (!tree || ::fstat(tree.get(), &owner) < 0) return os_error("cannot copy its mount");
+  Fd detached(::open_tree(folder.get(), "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC));
+  if (!detached || ::fstat(detached.get(), &owner) < 0) return os_error("cannot copy its mount");
   ENTOMB_LET(const Fd mapping, make_mapping(owner, identity));
   mount_attr change{.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
                     .propagation = MS_PRIVATE,
                     .userns_fd = static_cast<uint64_t>(mapping.get())};
-  if (::mount_setattr(tree.get(), "", AT_EMPTY_PATH, &change, sizeof change) < 0)
+  if (::mount_setattr(detached.get(), "", AT_EMPTY_PATH, &change, sizeof change) < 0)
     return os_error("cannot map its owner");
-  return tree;
+  return detached;
 }
 
 }  // namespace entomb

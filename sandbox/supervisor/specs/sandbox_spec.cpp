@@ -36,7 +36,7 @@ bool is_in_writable_folder(std::string_view path) {
 bool SandboxSpec::is_single_use() const {
   return std::any_of(attachments.begin(), attachments.end(), [](const Attachment& attachment) {
     // An overlay would not notice that a folder which is used as an image has changed since the last job.
-    return attachment.owner || attachment.tree || attachment.kind == wire::Mount::Kind::scratch ||
+    return attachment.owner || attachment.detached || attachment.kind == wire::Mount::Kind::scratch ||
            attachment.use == HostAccess::Use::image;
   });
 }
@@ -67,10 +67,10 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
     const bool in_image = needs_mount_point && order.image >= 0;
     const bool in_root = needs_mount_point && !in_image && !leads_to_writable_folder(attachment.to);
     using enum wire::Mount::Origin;
-    const auto origin = attachment.tree ? tree : attachment.owner ? closed_sandbox : host;
+    const auto origin = attachment.detached ? detached : attachment.owner ? closed_sandbox : host;
     if (origin != host)
       fds.emplace_back(
-          ::fcntl((origin == tree ? *attachment.tree : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
+          ::fcntl((origin == detached ? *attachment.detached : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
     order.mounts.at(order.mount_count++) = {attachment.device,       attachment.inode, add_text(attachment.from),
                                             add_text(attachment.to), attachment.kind,  origin,
                                             attachment.folder,       in_root,          in_image};

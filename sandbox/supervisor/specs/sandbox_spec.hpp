@@ -19,7 +19,7 @@ struct SandboxSpec {
     wire::Mount::Kind kind = wire::Mount::Kind::read_only;
     std::optional<HostAccess::Use> use = HostAccess::Use::mount;  // Unset: Entomb's own, which needs no grant.
     std::shared_ptr<const SandboxFiles> owner;                    // If set, `from` is a path of that closed sandbox.
-    std::shared_ptr<const Fd> tree;                               // If set, the source is this detached mount.
+    std::shared_ptr<const Fd> detached;                           // If set, the source is this detached mount.
     bool folder = true;
     uint64_t device = 0;
     uint64_t inode = 0;

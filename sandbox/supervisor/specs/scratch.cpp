@@ -11,7 +11,7 @@ Result<Scratch> make_scratch(const Request& request, const JobIdentity& identity
   constexpr std::string_view prefix = "entomb.scratch.";
   ENTOMB_LET(Fd parent, access.open(HostAccess::Use::scratch, request.scratch, O_RDONLY | O_DIRECTORY));
   ENTOMB_TRY(sweep_unlocked(parent.get(), prefix,
-                            [&](int, const std::string& name) { (void)remove_tree(parent.get(), name); }));
+                            [&](int, const std::string& name) { (void)remove_folder(parent.get(), name); }));
 
   struct statvfs disk{};
   if (::fstatvfs(parent.get(), &disk) < 0) return os_error("cannot examine it");

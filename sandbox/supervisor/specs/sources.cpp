@@ -37,12 +37,12 @@ Result<Fd> look_up(Attachment& attachment, bool as_root, const HostAccess& acces
   const bool is_read_by_helper =
       attachment.use == HostAccess::Use::repo || (attachment.use == HostAccess::Use::image && !is_image);
   if (!identity.privileged || status.st_uid == identity.uid || !(is_written || is_read_by_helper)) return source;
-  auto tree = mount_as_owner(source, identity);
-  if (tree) attachment.tree = std::make_shared<const Fd>(std::move(tree.value()));
+  auto detached = mount_as_owner(source, identity);
+  if (detached) attachment.detached = std::make_shared<const Fd>(std::move(detached.value()));
   // What all may read does without.
-  if (tree || !is_written) return source;
+  if (detached || !is_written) return source;
   return make_error(ErrorCode::system, "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
-                    quote(attachment.from), tree.error().message, identity.uid);
+                    quote(attachment.from), detached.error().message, identity.uid);
 }
 
 void add_attachments(const Request& request, const FileAccess& file_access, Sources& sources) {

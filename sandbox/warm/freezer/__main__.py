@@ -2,7 +2,7 @@
 
 Usage: PYTHON -I freezer CWD MODULES [UNSEEN...] -- PYTHON [OPTION...]
 
-UNSEEN are the paths at which a job has mounts that this helper has not. It writes the image to ~/image. A failure ends
+UNSEEN are the paths at which a job has mounts that this helper has not. It writes the dump to ~/dump. A failure ends
 with one line on stderr. Exit status 3 means that a module is at fault, and the request is refused. After any other,
 the request runs cold, and after 4 another try would end the same way.
 """

@@ -1,4 +1,4 @@
-"""Why there is no image."""
+"""Why there is no dump."""
 
 
 class RefusedError(Exception):

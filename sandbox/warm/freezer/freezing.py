@@ -1,4 +1,4 @@
-"""Makes the image, unless a job that started from it could act otherwise than a cold one."""
+"""Makes the dump, unless a job that started from it could act otherwise than a cold one."""
 
 import contextlib
 import os
@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from failures import ColdError, RefusedError
-from image import write_image
+from dump import write_dump
 from interpreter import TOOLS, Interpreter
 from sources import check_unseen, find_sources
 
-IMAGE = TOOLS.parent / "image"
+DUMP = TOOLS.parent / "dump"
 
 
 def find_program(name: str) -> str:
@@ -24,7 +24,7 @@ def find_program(name: str) -> str:
 
 
 def process_settings(pid: int) -> dict[str, object]:
-    """What a job gets from Entomb, and not from the image."""
+    """What a job gets from Entomb, and not from the dump."""
     status = Path(f"/proc/{pid}/status").read_text("latin-1").splitlines()
     return {
         "current folder": os.readlink(f"/proc/{pid}/cwd"),
@@ -72,7 +72,7 @@ def freeze(cwd: str, modules: str, unseen: list[str], words: list[str]) -> None:
         check_unseen(observer, unseen)
         sources = find_sources(observer, search_path)
         observer.random_device.remove_traps(fork)
-        write_image(IMAGE, (TOOLS / "thaw").read_bytes(), fork, program, sources, began_ns)
+        write_dump(DUMP, (TOOLS / "thaw").read_bytes(), fork, program, sources, began_ns)
 
     # A module has seeded a generator itself. Only an import in another second shows whether that was with a constant.
     if own_states:

@@ -1,6 +1,6 @@
 """Sees what the interpreter takes from outside as it imports: entropy, files, stdin and its pid.
 
-A seccomp filter stops it at those system calls. The filter is no part of the image.
+A seccomp filter stops it at those system calls. The filter is no part of the dump.
 """
 
 import ctypes

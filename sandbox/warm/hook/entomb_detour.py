@@ -53,7 +53,7 @@ class Detour:
         self._protect = api.mprotect
 
     def open(self) -> None:
-        """For a job. In the template, it would take all of Python's code into the image."""
+        """For a job. In the template, it would take all of Python's code into the dump."""
         if self._protect(*self._pages, READ_WRITE_EXECUTE) == 0:
             ctypes.memmove(self._entry, self._jump, JUMP_SIZE)
 

@@ -7,13 +7,13 @@
 
 #include "sandbox/wire/warm.hpp"
 
-// What sandbox/warm/freezer/image.py writes into the head of an image, after the code that thaws it.
+// What sandbox/warm/freezer/dump.py writes into the head of a dump, after the code that thaws it.
 namespace entomb::thaw {
 
 constexpr size_t plan_offset = size_t{16} << 10;
 
 // While the plan's calls are made. So the first file that they open gets 5.
-constexpr int image_fd = 3;
+constexpr int dump_fd = 3;
 constexpr int note_fd = 4;
 
 template <class Item>

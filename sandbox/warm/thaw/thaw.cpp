@@ -16,8 +16,8 @@ namespace {
 
 using wire::ColdStart;
 
-// After the image's head come a place for the kernel's pages on their way, this code's stack, and the arguments.
-constexpr uintptr_t parking = wire::image_address + wire::image_head_size;
+// After the dump's head come a place for the kernel's pages on their way, this code's stack, and the arguments.
+constexpr uintptr_t parking = wire::dump_address + wire::dump_head_size;
 constexpr uintptr_t own_stack = parking + (size_t{1} << 20);
 constexpr uintptr_t own_stack_top = own_stack + (size_t{16} << 10);
 constexpr uintptr_t end_of_memory = 0x7fff'ffff'f000;
@@ -29,7 +29,7 @@ T* at(uintptr_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-const Plan& plan() { return *at<const Plan>(wire::image_address + plan_offset); }
+const Plan& plan() { return *at<const Plan>(wire::dump_address + plan_offset); }
 
 long make(const Call& call) {
   long result = call.number;
@@ -114,7 +114,7 @@ bool describe_memory(const Start& start) {
 bool replace_memory(const Start& start, uintptr_t own_end) {
   constexpr uintptr_t parked_vdso = (parking + own_stack) / 2;
   if (!move_kernel_pages(start.entry(AT_SYSINFO_EHDR), parked_vdso)) return false;
-  if (call(SYS_munmap, 0, wire::image_address) < 0 || call(SYS_munmap, own_end, end_of_memory - own_end) < 0)
+  if (call(SYS_munmap, 0, wire::dump_address) < 0 || call(SYS_munmap, own_end, end_of_memory - own_end) < 0)
     return false;
   if (!move_kernel_pages(parked_vdso, plan().vdso)) return false;
   for (const Call& step : plan().calls) {
@@ -162,7 +162,7 @@ bool replace_memory(const Start& start, uintptr_t own_end) {
   for (const Stamp& stamp : plan().missing) {
     if (!is_unchanged(stamp)) start_cold(start, ColdStart::shadowed);
   }
-  const bool is_closed = call(SYS_close, image_fd) == 0 && call(SYS_close_range, note_fd + 1, ~0U) == 0;
+  const bool is_closed = call(SYS_close, dump_fd) == 0 && call(SYS_close_range, note_fd + 1, ~0U) == 0;
   if (!is_replaced || !is_closed) start_cold(start, ColdStart::failed);
   return_from_fork();
 }
@@ -192,9 +192,9 @@ bool replace_memory(const Start& start, uintptr_t own_end) {
 }  // namespace
 
 // Both fds are above note_fd.
-extern "C" [[noreturn, gnu::used]] void entomb_thaw(uintptr_t* stack, long image, long note) {
+extern "C" [[noreturn, gnu::used]] void entomb_thaw(uintptr_t* stack, long dump, long note) {
   const Start start(stack);
-  if (call(SYS_dup3, image, image_fd, O_CLOEXEC) < 0 || call(SYS_dup3, note, note_fd, O_CLOEXEC) < 0 ||
+  if (call(SYS_dup3, dump, dump_fd, O_CLOEXEC) < 0 || call(SYS_dup3, note, note_fd, O_CLOEXEC) < 0 ||
       call(SYS_close_range, note_fd + 1, ~0U) < 0)
     __builtin_trap();  // No program is to inherit them.
   if (!are_equal(start.program(), plan().program)) start_cold(start, ColdStart::other_program);

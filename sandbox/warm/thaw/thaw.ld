@@ -1,4 +1,4 @@
-/* Bare code that runs from its first byte. The address is wire::image_address, and the size thaw::plan_offset. */
+/* Bare code that runs from its first byte. The address is wire::dump_address, and the size thaw::plan_offset. */
 OUTPUT_FORMAT(binary)
 SECTIONS {
   . = 0x100000000000;

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <set>
+
+#include "ring/supervisor/commands/command.hpp"
+
+namespace entomb {
+
+// The further commands of a sandbox, from the moment that it is open. It keeps one runner ready for the next command,
+// passes init's reports on, and notices when the sandbox is idle. It does not own the commands.
+class OpenSandbox {
+ public:
+  static constexpr size_t most_running = 64;
+  static constexpr size_t most_waiting = 1000;
+
+  // How many commands a sandbox of this age may have had. A command's memory cgroup stays in the kernel for as long as
+  // any file that it wrote, so their number is bounded. The bound grows, so that polling never uses it up.
+  static uint32_t most_commands(Duration age);
+
+  OpenSandbox(JobServices& services, InitLink& init, Duration idle, std::function<void()> on_idle);
+  OpenSandbox(const OpenSandbox&) = delete;
+
+  [[nodiscard]] Result<> check_room() const;
+  // `on_finished` is the command's, as in Command::Owner.
+  void add(Command& command, std::function<void()> on_finished);
+  void take_report(const wire::Report& report, PassedFds& fds);
+  // While it is held back, its commands wait.
+  void hold_back(bool held);
+  // `on_idle` is then called as soon as no command is left.
+  void close_when_idle();
+  // From now on, a command that does not end by itself has been cut short.
+  void note_closing();
+  // Whether closing has ended a command or a put, which may have left a file half-written.
+  [[nodiscard]] bool has_cut_short() const { return has_cut_short_; }
+  // A command whose background processes still ran at the close. Empty if there was none.
+  [[nodiscard]] const std::string& left_running() const { return left_running_; }
+  // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
+  void end_commands(bool vanished);
+  // Adds the background processes that were killed at a limit since the last result.
+  void tell_of_background(JobResult& result);
+
+ private:
+  // A command that has ended and left background processes.
+  struct Lingering {
+    std::string id;
+    std::string description;
+  };
+
+  static constexpr Duration spare_delay = std::chrono::milliseconds(3);
+
+  void give_out_runners();
+  void ask_for_spare();
+  void take_ready(const wire::Report& report, PassedFds& fds);
+  void take_end_of_unused_runner(const wire::Report& report);
+  void note_lingering(uint32_t number, Command& command);
+  void forget_lingering(uint32_t number);
+  void note_background_kill(const wire::Report& report);
+  void forget(Command& command);
+  void watch_for_idleness();
+
+  Loop& loop_;
+  BackgroundIndex& background_;
+  InitLink& init_;
+  Duration idle_;
+  std::function<void()> on_idle_;
+
+  std::list<Command*> waiting_;
+  std::map<uint32_t, Command*> running_;  // By their runners' numbers, as are the next three.
+  std::set<uint32_t> preparing_;
+  std::map<uint32_t, Runner> ready_;
+  std::map<uint32_t, Lingering> lingering_;
+  std::map<std::string, const char*> background_kills_;  // Each warning, once, with its limit.
+  uint32_t last_number_ = wire::main_command;
+  bool wants_spare_ = true;
+  Clock::time_point opened_ = Clock::now();
+  Clock::time_point last_end_;
+  bool is_rushed_ = false;  // The newest command came right after the end of another.
+  bool held_back_ = false;
+  std::string left_running_;
+  bool is_closing_ = false;
+  bool has_cut_short_ = false;
+  bool ended_ = false;
+  Pending idle_timer_;
+  Pending next_turn_;
+  Pending spare_timer_;
+};
+
+}  // namespace entomb

@@ -38,6 +38,16 @@ void drain_some(Fd& pipe) {
 Command::Command(Sandbox& sandbox, uint32_t number, Cgroup group, Handover& handover)
     : sandbox_(sandbox), number_(number), group_(std::move(group)), handover_(handover) {}
 
+void Command::enter(Phase next) {
+  require(next > phase_);
+  phase_ = next;
+  if (next == Phase::closed || next == Phase::exited) ended_ns_ = now_ns();
+}
+
+void Command::close_if_open() {
+  if (is_open()) enter(Phase::closed);
+}
+
 Try<> Command::fork_runner() {
   ENTOMB_LET(earlier_ooms_, sandbox_.cgroups.count_own_ooms(group_));
   std::array<int, 2> ends{};
@@ -72,28 +82,32 @@ Try<> Command::let_runner_go_on() {
 }
 
 void Command::ask_for_events(Events events, int64_t now) const {
-  const auto unless_paused = [&](const Fd& pipe) { return now < drain_at_ ? -1 : pipe.get(); };
-  const std::array fds{before_exec_.get(),         group_.oom_alarm(), unless_paused(drained_[0]),
-                       unless_paused(drained_[1]), listener_.get(),    is_witnessed() ? sandbox_.resolver.get() : -1};
-  std::ranges::transform(fds, events.begin(), [](int fd) { return pollfd{fd, POLLIN, 0}; });
+  const auto ask = [&](Event event, int fd) { events[event] = {fd, POLLIN, 0}; };
+  const bool is_paused = now < drain_at_;
+  ask(runner_socket, before_exec_.get());
+  ask(oom_alarm, group_.oom_alarm());
+  ask(drained_out, is_paused ? -1 : drained_[0].get());
+  ask(drained_err, is_paused ? -1 : drained_[1].get());
+  ask(call_listener, listener_.get());
+  ask(resolver, is_witnessed() ? sandbox_.resolver.get() : -1);
 }
 
 Try<> Command::take_events(Events events) {
-  if (events[0].revents != 0) ENTOMB_TRY(hear_runner());
-  if (events[1].revents != 0) {
+  if (events[runner_socket].revents != 0) ENTOMB_TRY(hear_runner());
+  if (events[oom_alarm].revents != 0) {
     ENTOMB_TRY(group_.oom_count());
-    // In an open sandbox, the command whose process is killed answers for it.
-    if (!is_open_) oom_expected_until_ = now_ns() + second;
+    if (answers_for_memory()) oom_expected_until_ = now_ns() + second;
   }
   for (size_t i = 0; i < drained_.size(); ++i) {
-    if (events[2 + i].revents == 0) continue;
+    if (events[drained_out + i].revents == 0) continue;
     drain_some(drained_[i]);
     drain_at_ = now_ns() + drain_pause;
   }
-  if ((events[4].revents & POLLIN) != 0)
-    answer_call(listener_, handover_.is_pinned, is_witnessed() && !reported_ ? &clues_ : nullptr);
-  if ((events[4].revents & POLLHUP) != 0) listener_.reset();  // No process has that filter any more.
-  if (events[5].revents != 0) refuse_lookup(sandbox_.resolver, clues_);
+  if ((events[call_listener].revents & POLLIN) != 0)
+    answer_call(listener_, handover_.is_pinned, is_witnessed() && !has_reported() ? &clues_ : nullptr);
+  // The listener hangs up when no process has its filter any more.
+  if ((events[call_listener].revents & POLLHUP) != 0) listener_.reset();
+  if (events[resolver].revents != 0) refuse_lookup(sandbox_.resolver, clues_);
   return success();
 }
 
@@ -161,14 +175,14 @@ Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
   process_ = 0;
   const bool start_was_noted = !std::exchange(before_exec_, {});
   if (handover_.spec.action == Action::open && status == 0 && report_.unprompted) {
-    is_open_ = true;
+    enter(Phase::open);
     oom_expected_until_ = 0;
     ENTOMB_TRY(sandbox_.cgroups.begin_nesting(handover_.spec.pids));
     return note_start();
   }
   if (!start_was_noted) ENTOMB_TRY(note_start());
   report_.status = status;
-  ended_ns_ = now_ns();
+  enter(Phase::exited);
   return success();
 }
 
@@ -178,25 +192,25 @@ Try<> Command::signal(int signal) const {
 
 void Command::note_sandbox_stop() {
   if (!has_exited()) report_.unprompted = false;
-  terminating_ = true;
+  stop_ = std::max(stop_, Stop::terminated);
 }
 
 Try<> Command::stop(int with) {
-  if (reported_) return success();  // The instruction crossed the report, and what is left is in the background.
+  if (has_reported()) return success();  // The instruction crossed the report, and what is left is in the background.
   note_sandbox_stop();
   if (with == SIGKILL) return kill();
-  if (is_open()) ended_ns_ = now_ns();
+  close_if_open();
   // Only stopped processes need SIGCONT, so it waits to see if any is left.
   resume_at_ = now_ns() + std::min(handover_.spec.grace_ns / 4, second / 4);
   return signal(SIGTERM);
 }
 
 Try<> Command::kill() {
-  if (is_open()) ended_ns_ = now_ns();
-  if (killed_ || is_empty_) return success();
+  close_if_open();
+  if (was_killed() || phase_ == Phase::empty) return success();
   // Killing a further command refuses its forks, which is no limit of its own.
   if (!is_main()) ENTOMB_TRY(count_refused_forks());
-  killed_ = true;
+  stop_ = Stop::killed;
   if (!is_main()) settle_at_ = now_ns() + millisecond;
   presumed_dead_at_ = now_ns() + longest_death;
   return signal(SIGKILL);
@@ -205,13 +219,13 @@ Try<> Command::kill() {
 void Command::drain_output(Fd out, Fd err) { drained_ = {std::move(out), std::move(err)}; }
 
 int64_t Command::next_check(int64_t now) const {
-  if (is_empty_) return settle_at_;
+  if (phase_ == Phase::empty) return settle_at_;
   return std::min({check_cpu_at_, resume_at_, backstop_, settle_at_,
                    now < oom_expected_until_ ? now + millisecond : never, now < drain_at_ ? drain_at_ : never});
 }
 
 Try<> Command::check_limits() {
-  if (is_empty_) return success();
+  if (phase_ == Phase::empty) return success();
   const int64_t now = now_ns();
   if (now >= check_cpu_at_) ENTOMB_TRY(check_cpu(now));
   if (now >= resume_at_) {
@@ -238,27 +252,27 @@ Try<> Command::check_cpu(int64_t now) {
   const auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(pause / 16)));
   check_cpu_at_ = left < 0 ? never : (now + pause) / step * step;
   if (left >= 0) return success();
-  if (reported_ && !killed_) ENTOMB_TRY(send({.kind = ReportKind::killed_in_background, .over_cpu = true}));
+  if (has_reported() && !was_killed()) ENTOMB_TRY(send({.kind = ReportKind::killed_in_background, .over_cpu = true}));
   return kill();
 }
 
 Try<> Command::check_memory() {
   const uint64_t earlier_kills = oom_kills_;
   ENTOMB_LET(oom_kills_, group_.oom_kills());
-  if (killed_ || oom_kills_ == earlier_kills) return success();
+  if (was_killed() || oom_kills_ == earlier_kills) return success();
   // Background processes have no verdict to share, and may be a server whose child was the victim. So the rest go on.
-  if (reported_) return send({.kind = ReportKind::killed_in_background, .out_of_memory = true});
+  if (has_reported()) return send({.kind = ReportKind::killed_in_background, .out_of_memory = true});
   return handover_.spec.outlives_oom_kill ? success() : kill();
 }
 
 Try<bool> Command::settle() {
   require(!is_main());
-  if (is_empty_ && now_ns() < settle_at_) return false;
-  settle_at_ = never;
-  if (!is_empty_) {
+  if (phase_ != Phase::empty) {
+    settle_at_ = never;
     ENTOMB_TRY(settle_processes());
     return false;
   }
+  if (now_ns() < settle_at_) return false;
   if (!sandbox_.cgroups.remove_child(number_)) {
     settle_at_ = now_ns() + 10 * millisecond;
     return false;
@@ -271,22 +285,24 @@ Try<> Command::settle_processes() {
   ENTOMB_TRY(check_memory());
   const bool is_presumed_dead = now_ns() >= presumed_dead_at_;
   if (is_presumed_dead && !has_exited()) ENTOMB_TRY(note_death(process_, SIGKILL, {}));
-  if (!has_exited() && !killed_) return success();
+  if (!has_exited() && !was_killed()) return success();
 
   ENTOMB_LET(const uint64_t processes, sandbox_.cgroups.count_processes(number_));
-  const bool is_being_stopped = terminating_ || killed_;
-  if (!reported_ && has_exited() && (processes == 0 || !is_being_stopped || is_presumed_dead)) {
-    report_.lingers = processes > 0 && !is_being_stopped;
+  if (phase_ == Phase::exited && (processes == 0 || !is_being_stopped() || is_presumed_dead)) {
+    report_.lingers = processes > 0 && !is_being_stopped();
     backstop_ = never;
     if (report_.lingers) ENTOMB_TRY(sandbox_.cgroups.kill_singly_on_oom(number_));
     ENTOMB_TRY(report_end());
   }
-  is_empty_ = reported_ && processes == 0;
-  if (killed_ && processes > 0) ENTOMB_TRY(signal(SIGKILL));
+  if (has_reported() && processes == 0) {
+    enter(Phase::empty);
+    // Removing the cgroups at once would compete with the delivery of the result.
+    settle_at_ = now_ns() + millisecond;
+    return success();
+  }
+  if (was_killed() && processes > 0) ENTOMB_TRY(signal(SIGKILL));
   // Init hears only of its own children's deaths, and the last process to go may be another's.
-  if (is_being_stopped) settle_at_ = now_ns() + (is_presumed_dead ? second : 10 * millisecond);
-  // Removing the cgroups at once would compete with the delivery of the result.
-  if (is_empty_) settle_at_ = now_ns() + millisecond;
+  if (is_being_stopped()) settle_at_ = now_ns() + (is_presumed_dead ? second : 10 * millisecond);
   return success();
 }
 
@@ -307,7 +323,7 @@ Try<> Command::account_for_memory() {
   if (is_main()) {
     ENTOMB_LET(oom_kills_, group_.oom_kills());
   }
-  if (oom_kills_ == 0 || is_open_) return success();
+  if (oom_kills_ == 0 || !answers_for_memory()) return success();
   ENTOMB_LET(const int64_t ooms, sandbox_.cgroups.count_own_ooms(group_));
   report_.out_of_memory = ooms > earlier_ooms_;
   report_.starved = !report_.out_of_memory;
@@ -332,8 +348,7 @@ Try<> Command::account_for_time() {
 }
 
 Try<> Command::report_end() {
-  require(has_exited() && !reported_);
-  reported_ = true;
+  require(has_exited() && !has_reported());
   report_.took_spec = handover_.took_spec;
   report_.failure = handover_.failure;
   report_.failed_path = handover_.failed_path;
@@ -342,12 +357,13 @@ Try<> Command::report_end() {
     ENTOMB_TRY(send({.kind = ReportKind::clue, .clue = clue, .failed_path = text}));
   clues_.clear();
   ENTOMB_TRY(account_for_memory());
-  if (is_main() || !killed_) ENTOMB_TRY(count_refused_forks());
+  if (is_main() || !was_killed()) ENTOMB_TRY(count_refused_forks());
   if (has_started()) ENTOMB_TRY(account_for_time());
   if (struct statfs space{}; ::fstatfs(sandbox_.workspace.get(), &space) == 0) {
     report_.workspace_full = space.f_bfree == 0;
     report_.files_full = space.f_ffree == 0;
   }
+  enter(Phase::reported);
   if (!handover_.spec.keep_files) return send(report_);
   // Both are mount points, which the job cannot have moved. It may have closed them to their owner.
   std::array fds{::openat(sandbox_.self.get(), "ns/mnt", O_RDONLY | O_CLOEXEC), -1, -1};

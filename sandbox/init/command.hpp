@@ -15,7 +15,8 @@ namespace entomb::launcher {
 // A failure of any method but fork_runner() means that init can no longer do that, and must exit.
 class Command {
  public:
-  static constexpr size_t event_count = 6;
+  // The places of its fds among those that init polls.
+  enum Event : size_t { runner_socket, oom_alarm, drained_out, drained_err, call_listener, resolver, event_count };
   using Events = std::span<pollfd, event_count>;
 
   // `handover` must be in memory that the runner will share.
@@ -53,14 +54,31 @@ class Command {
   Cgroup give_back_group() && { return std::move(group_); }
 
   [[nodiscard]] uint32_t number() const { return number_; }
-  [[nodiscard]] bool is_open() const { return is_open_ && !has_exited(); }
-  [[nodiscard]] bool has_exited() const { return ended_ns_ != 0; }
-  [[nodiscard]] bool has_reported() const { return reported_; }
-  [[nodiscard]] bool is_terminating() const { return terminating_; }
-  [[nodiscard]] bool was_killed() const { return killed_; }
+  [[nodiscard]] bool is_open() const { return phase_ == Phase::open; }
+  [[nodiscard]] bool has_exited() const { return phase_ > Phase::open; }
+  [[nodiscard]] bool has_reported() const { return phase_ >= Phase::reported; }
+  [[nodiscard]] bool is_being_stopped() const { return stop_ != Stop::none; }
+  [[nodiscard]] bool was_killed() const { return stop_ == Stop::killed; }
   [[nodiscard]] bool wants_settling(int64_t now) const { return now >= settle_at_; }
 
  private:
+  // A command only moves forward through these. The main command of an open sandbox takes `open` and `closed` in place
+  // of `exited`.
+  enum class Phase {
+    running,   // Its first process lives, as the runner or as the program.
+    open,      // It has staged the inputs, and lasts without a process.
+    closed,    // It was open, and has been told to stop.
+    exited,    // Its first process is dead.
+    reported,  // The supervisor has its end. Any process that is left is in the background.
+    empty,     // Only its cgroups are left, and some of those may be gone.
+  };
+  // How far stopping it has gone, which can begin in any phase.
+  enum class Stop { none, terminated, killed };
+
+  void enter(Phase next);
+  void close_if_open();
+  // In an open sandbox, the further command whose process is killed for memory answers for it.
+  [[nodiscard]] bool answers_for_memory() const { return phase_ != Phase::open && phase_ != Phase::closed; }
   [[nodiscard]] bool is_main() const { return number_ == wire::main_command; }
   [[nodiscard]] bool is_witnessed() const {
     return listener_ && has_started() && handover_.spec.action == wire::CommandSpec::Action::execute;
@@ -92,11 +110,8 @@ class Command {
   ClueBook clues_;
   std::array<Fd, 2> drained_;
   wire::Report report_{.unprompted = true};
-  bool is_open_ = false;  // It is the main command of an open sandbox, and has staged the inputs.
-  bool terminating_ = false;
-  bool killed_ = false;
-  bool reported_ = false;
-  bool is_empty_ = false;  // Only its cgroups are left, and some of those may be gone.
+  Phase phase_ = Phase::running;
+  Stop stop_ = Stop::none;
   int64_t ended_ns_ = 0;
 
   // Of the processes that init has reaped for it.

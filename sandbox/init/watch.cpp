@@ -24,7 +24,7 @@ std::span<std::optional<Command>> Watch::places() const {
 Try<> Watch::run() {
   while (!main_.has_exited() || has_children_) {
     // After SIGTERM the command's children get the rest of the grace period. Otherwise they end with it.
-    if (main_.has_exited() && !main_.is_terminating()) ENTOMB_TRY(main_.kill());
+    if (main_.has_exited() && !main_.is_being_stopped()) ENTOMB_TRY(main_.kill());
     if (main_.was_killed()) note_sandbox_stop();
     ENTOMB_TRY(main_.was_killed() ? reap(0) : take_turn());
   }

@@ -5,6 +5,8 @@
 #include <netinet/in.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
+
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -65,10 +67,9 @@ Try<> send_sockets(int control) {
   const Fd v6(::socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const std::array both{v4.get(), v6.get()};
   const wire::Report report{.kind = wire::Report::Kind::sockets};
-  return check(Step::resources, send_message(control, &report, sizeof report,
-                                             std::span(both).first(!v4  ? 0
-                                                                   : v6 ? 2
-                                                                        : 1)));
+  // The supervisor tells them apart by their places, so the second cannot come without the first.
+  const std::span made(both.begin(), std::ranges::find(both, -1));
+  return check(Step::resources, send_message(control, &report, sizeof report, made));
 }
 
 }  // namespace entomb::launcher

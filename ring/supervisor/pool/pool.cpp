@@ -149,18 +149,44 @@ void Pool::restock() {
   });
   for (auto shelf = shelves_.begin(); shelf != shelves_.end(); ++shelf) renew_returned(shelf);
   while (builds_ < sizes_.builds) {
-    // Jobs that wait come before spares, and the longest waiting first.
-    const auto urgency = [has_room = has_room_for_spare()](const Shelf& shelf) {
-      const size_t have = shelf.stock();
-      const size_t wanted = shelf.waiters.size() + (has_room ? shelf.spares : 0);
-      const int level = shelf.pause || have >= wanted ? 0 : have < shelf.waiters.size() ? 2 : 1;
-      return std::tuple(level, -static_cast<int>(shelf.building.size()), -shelf.last_use.time_since_epoch());
-    };
-    const auto next = std::max_element(shelves_.begin(), shelves_.end(),
-                                       [&](auto& a, auto& b) { return urgency(a.second) < urgency(b.second); });
-    if (next == shelves_.end() || std::get<0>(urgency(next->second)) == 0) return;
+    const auto next = most_urgent();
+    if (next == shelves_.end()) break;
     build(next);
   }
+  check_invariants();
+}
+
+Pool::Urgency Pool::Shelf::urgency(bool has_room_for_spare) const {
+  if (pause) return Urgency::none;
+  if (stock() < waiters.size()) return Urgency::waiter;
+  if (has_room_for_spare && stock() < waiters.size() + spares) return Urgency::spare;
+  return Urgency::none;
+}
+
+// Among equally urgent shelves, it picks the one with the fewest builds under way, and then the one that was used
+// longest ago. Returns the end if none needs a sandbox.
+Pool::Shelves::iterator Pool::most_urgent() {
+  const bool has_room = has_room_for_spare();
+  const auto rank = [has_room](const Shelves::value_type& entry) {
+    const Shelf& shelf = entry.second;
+    return std::tuple(shelf.urgency(has_room), -std::ssize(shelf.building), -shelf.last_use.time_since_epoch());
+  };
+  const auto first = std::ranges::max_element(shelves_, {}, rank);
+  return first == shelves_.end() || first->second.urgency(has_room) == Urgency::none ? shelves_.end() : first;
+}
+
+void Pool::check_invariants() const {
+  size_t new_inits = 0;
+  for (const auto& [spec, shelf] : shelves_) {
+    require(shelf.waiters.empty() || shelf.ready.empty(), "a job waits beside a sandbox that is ready");
+    require(shelf.spares <= sizes_.spares, "a shelf wants more spares than one spec may have");
+    require(shelf.spares == 0 || !spec.is_single_use(), "a spare is wanted for a spec that only one job can have");
+    for (const Watched& entry : shelf.building) {
+      require(spec.resident || !entry.sandbox.has_served, "an init that is not resident builds a second sandbox");
+      if (!entry.sandbox.has_served) ++new_inits;
+    }
+  }
+  require(new_inits == builds_ && builds_ <= sizes_.builds, "the count of the launcher's orders is wrong");
 }
 
 // Jobs come and go in bursts, so up to twice the spares are kept. Otherwise inits would leave and be replaced all the
@@ -221,6 +247,7 @@ void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
 }
 
 void Pool::shelve(Shelves::iterator shelf, BuiltSandbox sandbox) {
+  require(sandbox.init && sandbox.control, "a sandbox without an init is put in stock");
   auto& [building, ready, returned, waiters, spares, failures, last_use, pause] = shelf->second;
   failures = 0;
   if (!waiters.empty()) {

@@ -46,6 +46,8 @@ class Pool {
     uint64_t number;
     Receiver receiver;
   };
+  // For whom a shelf needs another sandbox built, from the least pressing to the most.
+  enum class Urgency { none, spare, waiter };
   struct Shelf {
     std::list<Watched> building;
     std::list<Watched> ready;
@@ -57,6 +59,7 @@ class Pool {
     Pending pause;  // While it runs, nothing is built.
 
     [[nodiscard]] size_t stock() const { return ready.size() + building.size(); }
+    [[nodiscard]] Urgency urgency(bool has_room_for_spare) const;
   };
   using Shelves = std::map<SandboxSpec, Shelf>;
 
@@ -65,6 +68,8 @@ class Pool {
   std::optional<BuiltSandbox> borrow(SandboxSpec spec);
   void restock_soon();
   void restock();
+  Shelves::iterator most_urgent();
+  void check_invariants() const;
   void renew_returned(Shelves::iterator shelf);
   void build(Shelves::iterator shelf);
   void await_ready(Shelves::iterator shelf, BuiltSandbox sandbox);
@@ -82,7 +87,7 @@ class Pool {
   Departures departures_;
   Shelves shelves_;
   uint64_t epoch_ = 0;
-  size_t builds_ = 0;
+  size_t builds_ = 0;  // Of the sandboxes that are being built, those that have a new init.
   uint64_t waiter_count_ = 0;
   Pending restock_;
   Pending next_epoch_;

@@ -88,6 +88,12 @@ struct Denial {
   std::string fix;  // Begins with a flag that would allow it, or else says why there is none.
 };
 
+// A way to start or run faster that a job could not have.
+struct MissedSpeedup {
+  std::string name;
+  std::string reason;
+};
+
 struct JobResult {
   std::string id;
   std::string key;
@@ -110,7 +116,8 @@ struct JobResult {
   std::vector<Skipped> skipped;
   std::vector<NetworkUse> network;
   std::optional<std::vector<Denial>> denied;  // With `explain`. The likeliest cause of a failure comes first.
-  std::string image;                          // The digest of the stored image that it ran on.
+  std::optional<std::vector<MissedSpeedup>> missed_speedups;  // With `explain`.
+  std::string image;                                          // The digest of the stored image that it ran on.
   // In nanoseconds since 1970. Both are 0 if the command never ran.
   int64_t started_ns = 0;
   int64_t ended_ns = 0;

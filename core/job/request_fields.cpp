@@ -4,6 +4,7 @@
 #include <boost/pfr/tuple_size.hpp>
 
 #include "core/base/format.hpp"
+#include "core/job/field_schemas.hpp"
 #include "core/job/field_types.hpp"
 #include "core/job/image_ref.hpp"
 
@@ -50,6 +51,7 @@ template <auto pointer>
 constexpr RequestField::Member member(void (*visit_paths)(Request&, const PathVisitor&) = nullptr) {
   return {.read = [](const Field& field, Request& request) { field_types::read(field, value_in(request, pointer)); },
           .write = [](const Request& request) { return field_types::write(value_in(request, pointer)); },
+          .schema = [] { return field_types::schema(value_in(default_request(), pointer)); },
           .is_default =
               [](const Request& request) {
                 return field_types::is_default(value_in(request, pointer), value_in(default_request(), pointer));

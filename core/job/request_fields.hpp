@@ -70,6 +70,7 @@ struct RequestField {
   struct Member {
     void (*read)(const Field&, Request&);
     json::value (*write)(const Request&);
+    json::object (*schema)();
     bool (*is_default)(const Request&);
     // Lists are joined and maps merged. Any other value is replaced.
     void (*put_over)(const Request& upper, Request& lower);

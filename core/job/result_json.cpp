@@ -103,6 +103,11 @@ json::object outline_of(const JobResult& result) {
     for (const auto& [kind, what, count, fix] : *result.denied)
       denied.push_back(json::object{{"kind", kind}, {"what", what}, {"count", count}, {"fix", fix}});
   }
+  if (result.missed_speedups) {
+    json::array& missed = object["missed_speedups"].emplace_array();
+    for (const auto& [name, reason] : *result.missed_speedups)
+      missed.push_back(json::object{{"name", name}, {"reason", reason}});
+  }
   if (result.partner) {
     object["ended_first"] = result.ended_first;
     object["partner"].emplace_object();

@@ -89,6 +89,10 @@ Result<JobResult> read_result(const json::value& document) {
     item["fetch"].read(use.fetch);
   }
   if (const Field denied = root["denied"]) result.denied = read_denials(denied);
+  if (const Field missed = root["missed_speedups"]) {
+    std::vector<MissedSpeedup>& list = result.missed_speedups.emplace();
+    for (const Field& item : missed.items()) list.push_back({item["name"].text(), item["reason"].text()});
+  }
   if (error) return make_error(ErrorCode::invalid_result, "{}", error->message);
   if (const Field partner = root["partner"]) {
     ENTOMB_LET(JobResult nested, read_result(partner.value()));

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include "cli/environment.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 
@@ -14,10 +15,9 @@ size_t usable_cores() {
 }
 
 std::string default_state() {
-  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state == '/')
-    return std::string(state) + "/entomb";
-  const char* home = std::getenv("HOME");
-  return home != nullptr && *home == '/' ? std::string(home) + "/.local/state/entomb" : "";
+  if (const auto state = variable("XDG_STATE_HOME"); state && state->starts_with('/')) return *state + "/entomb";
+  if (const auto home = variable("HOME"); home && home->starts_with('/')) return *home + "/.local/state/entomb";
+  return "";
 }
 
 }  // namespace

@@ -11,8 +11,6 @@
 namespace entomb::cli {
 namespace {
 
-constexpr std::string_view state_names[] = {"queued", "running", "open", "done", "expired", "unfinished"};
-
 Result<std::vector<std::string>> read_choices(const Arguments& arguments, std::string_view flag,
                                               std::span<const std::string_view> known) {
   std::vector<std::string> chosen = split(join(arguments.all(flag), ","), ',');
@@ -36,7 +34,7 @@ struct JobFilter {
     JobFilter filter{.principal = arguments.last("--principal"),
                      .labels = arguments.all("--label"),
                      .only_failed = arguments.has("--failed")};
-    ENTOMB_LET(filter.states, read_choices(arguments, "--status", state_names));
+    ENTOMB_LET(filter.states, read_choices(arguments, "--status", job_state_names));
     ENTOMB_LET(filter.verdicts, read_choices(arguments, "--verdict", verdict_names));
     ENTOMB_TRY(read_flag(arguments, "--since", parse_moment, filter.since_ns));
     return filter;

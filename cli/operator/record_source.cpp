@@ -62,7 +62,7 @@ class StoredRecords final : public RecordSource {
   Result<json::value> observe(const std::string& id, bool) override {
     ENTOMB_LET(const auto job, records_.find(as_, id));
     if (!job) return unknown_job(id);
-    if (job->state != "done") return json::value(to_json(as_known(*job)));
+    if (job->state != JobState::done) return json::value(to_json(as_known(*job)));
     std::string text;
     for (size_t part = 0; part < job->result_parts;) {
       ENTOMB_LET(const size_t count, records_.read_result(*job, part, text));
@@ -90,7 +90,7 @@ class StoredRecords final : public RecordSource {
  private:
   // The records do not say whether a job has started, or whether its supervisor still lives.
   static JobRecord as_known(JobRecord job) {
-    if (job.state == "queued") job.state = "unfinished";
+    if (job.state == JobState::queued) job.state = JobState::unfinished;
     return job;
   }
 

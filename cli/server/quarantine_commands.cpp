@@ -5,6 +5,7 @@
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
 #include "core/store/adopt.hpp"
+#include "core/store/job_state.hpp"
 #include "core/store/records.hpp"
 #include "core/text/text.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 Result<size_t> adopt_from_server(const Arguments& arguments, const Destination& to) {
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(const json::value job, session.client->call("observe", {{"id", arguments.operands[0]}}));
-  if (cell(job, "state") != "done")
+  if (cell(job, "state") != name_of(JobState::done))
     return make_error(ErrorCode::not_found, "the job is {}, and has no files", cell(job, "state"));
   ENTOMB_LET(JobResult result, read_result(job));
   if (result.artifacts.empty()) return make_error(ErrorCode::not_found, "the job collected no files");

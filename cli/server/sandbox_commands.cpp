@@ -8,6 +8,7 @@
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
+#include "core/store/job_state.hpp"
 #include "core/store/piece_sender.hpp"
 #include "core/store/piece_writer.hpp"
 #include "core/text/terminal_filter.hpp"
@@ -63,7 +64,7 @@ Result<int> open_command(const Arguments& arguments) {
   ENTOMB_LET(json::object request, given.for_server(-1));
   ENTOMB_LET(const json::value sandbox,
              session.client->call("open", {{"request", std::move(request)}, {"detach", true}}));
-  const bool is_open = cell(sandbox, "state") == "open";
+  const bool is_open = cell(sandbox, "state") == name_of(JobState::open);
   if (arguments.has("--json") || is_open)
     ENTOMB_TRY(print(arguments.has("--json") ? json_line(sandbox) : cell(sandbox, "id") + "\n"));
   if (is_open) return 0;

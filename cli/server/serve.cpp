@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "cli/commands.hpp"
+#include "cli/environment.hpp"
 #include "cli/option_flags.hpp"
 #include "core/base/format.hpp"
 #include "ring/loop/signals.hpp"
@@ -15,11 +16,11 @@ namespace {
 
 // sd_notify(3), without libsystemd, which does not link statically.
 void notify_systemd(std::string_view state) {
-  const char* const name = std::getenv("NOTIFY_SOCKET");
+  const auto name = variable("NOTIFY_SOCKET");
+  if (!name) return;
   sockaddr_un address{.sun_family = AF_UNIX};
-  const size_t size = name != nullptr ? std::string_view(name).copy(address.sun_path, sizeof address.sun_path) : 0;
-  if (size == 0) return;
-  if (name[0] == '@') address.sun_path[0] = '\0';
+  const size_t size = name->copy(address.sun_path, sizeof address.sun_path);
+  if (name->starts_with('@')) address.sun_path[0] = '\0';
   const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   ::sendto(socket.get(), state.data(), state.size(), MSG_DONTWAIT, reinterpret_cast<const sockaddr*>(&address),
            static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + size));

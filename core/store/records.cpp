@@ -29,6 +29,12 @@ std::map<std::string, std::string> labels_in(const std::string& text) {
   return labels;
 }
 
+// Only a damaged row has another name. It counts as expired, so that its key does not run again.
+JobState state_named(std::string_view name) {
+  const auto* const found = std::ranges::find(job_state_names, name);
+  return found == std::end(job_state_names) ? JobState::expired : static_cast<JobState>(found - job_state_names);
+}
+
 // From all columns of `jobs`.
 JobRecord job_in(const Database::Row& row) {
   return {.id = row.text(0),
@@ -41,7 +47,7 @@ JobRecord job_in(const Database::Row& row) {
           .labels = labels_in(row.text(18)),
           .caller = {row.number(7), row.number(8), row.text(9)},
           .submitted_ns = row.number(10),
-          .state = row.text(11),
+          .state = state_named(row.text(11)),
           .verdict = row.text(12),
           .ending = {if_set(row.number(19)), if_set(row.number(20)), if_set(row.number(21))},
           .result_bytes = static_cast<uint64_t>(row.number(14)),

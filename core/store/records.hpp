@@ -6,6 +6,7 @@
 
 #include "core/job/split_result.hpp"
 #include "core/store/audit_event.hpp"
+#include "core/store/job_state.hpp"
 
 namespace entomb {
 
@@ -28,7 +29,7 @@ struct JobRecord {
   std::map<std::string, std::string> labels;  // Likewise, those that fit.
   Caller caller;
   int64_t submitted_ns = 0;
-  std::string state = "queued";  // Then running or open, done, and expired once only the key is kept.
+  JobState state = JobState::queued;
   std::string verdict;
   JobEnding ending;
   uint64_t result_bytes = 0;

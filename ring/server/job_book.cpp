@@ -120,7 +120,7 @@ void JobBook::launch(Submission submission, JobHooks hooks, Live& live) {
   };
   hooks.on_start = [this, &live] {
     const bool is_sandbox = live.kind == RequestKind::sandbox;
-    live.record.state = is_sandbox ? "open" : "running";
+    live.record.state = is_sandbox ? JobState::open : JobState::running;
     trail_->note(event_for(live.record, is_sandbox ? "opened" : "started", live.record.caller));
     for (const Watcher& watcher : live.watchers) {
       if (watcher.on_start && !watcher.owner.expired()) watcher.on_start(live.record);
@@ -143,7 +143,7 @@ void JobBook::take_result(Live& live, JobResult result) {
   events.emplace_back(event_for(live.record, "ended", live.record.caller, ending_of(result))).verdict =
       name_of(result.verdict);
   JobRecord ended = live.record;
-  ended.state = "done";
+  ended.state = JobState::done;
   ended.verdict = name_of(result.verdict);
   ended.ending = {result.exit_code, result.signal};
   if (result.started_ns != 0) ended.ending.wall_ns = result.usage.wall.count();
@@ -222,7 +222,7 @@ void JobBook::watch(const JobRecord& job, Watcher watcher) {
     return watchers.push_back(std::move(watcher));
   }
   if (!watcher.on_end) return;
-  if (job.state == "done") return watcher.on_end(job);
+  if (job.state == JobState::done) return watcher.on_end(job);
   watcher.on_end(result_expired(job));
 }
 
@@ -264,7 +264,7 @@ void JobBook::list(const JobQuery& query, const std::string& lane,
     for (JobRecord& job : jobs.value()) {
       job = current(std::move(job));
       if (const auto ending = ended.find(job.id); ending != ended.end()) {
-        job.state = "done";
+        job.state = JobState::done;
         std::tie(job.verdict, job.ending) = ending->second;
       }
     }

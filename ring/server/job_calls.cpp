@@ -61,7 +61,7 @@ void JobCalls::answer_submission(const CallPtr& call, const Message::Params& par
 void JobCalls::write_stdin(const CallPtr& call, const JobRecord& job, std::string bytes, bool is_end) {
   call->park();
   const auto written = [call](bool taken) { call->answer(json_text(json::object{{"taken", taken}})); };
-  if (job.state == "done") return written(false);
+  if (job.state == JobState::done) return written(false);
   if (const auto queued = supervisor_.write_stdin(job.id, std::move(bytes), is_end, written); !queued)
     call->fail(queued.error());
 }
@@ -86,7 +86,7 @@ void JobCalls::answer_with_result(Call& call, const JobRecord& job, bool with_st
 }
 
 void JobCalls::observe(const CallPtr& call, const JobRecord& job) {
-  if (job.state == "done") return answer_with_result(*call, job, true);
+  if (job.state == JobState::done) return answer_with_result(*call, job, true);
   call->answer(json_text(to_json(job)));
 }
 

@@ -63,7 +63,7 @@ void Methods::find_job(const CallPtr& call, const Params& params, const Authorit
   book_.find(authority.principal(), params->id, params->key,
              [this, call, authority, params, needs_no_record](Result<JobRecord> job) {
                if (!job && job.error().is(ErrorCode::not_found) && params->key.empty() && needs_no_record)
-                 job = JobRecord{.id = params->id, .principal = authority.principal(), .state = "done"};
+                 job = JobRecord{.id = params->id, .principal = authority.principal(), .state = JobState::done};
                job ? on_job(call, params, authority, job.value()) : call->fail(job.error());
              });
 }
@@ -119,7 +119,7 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
     case Method::logs:
       return jobs_.logs(call, job, params->follow);
     case Method::cancel:
-      if (job.state == "done" && supervisor_.has_background(job.id))
+      if (job.state == JobState::done && supervisor_.has_background(job.id))
         book_.trail().note(event_for(job, "cancelled", call->caller, "its background processes"));
       book_.cancel(job.id, call->caller);
       [[fallthrough]];
@@ -143,10 +143,10 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
 
 void Methods::on_files(const CallPtr& call, const Message::Params& params, const Authority& authority,
                        const JobRecord& job) {
-  if (params.method == Method::discard && (job.state == "done" || job.state == "expired"))
-    return files_.discard(call, job);
-  if (job.state != "done")
-    return call->fail(make_error(ErrorCode::not_found, "the job {} is {}, and has no files", job.id, job.state));
+  if (params.method == Method::discard && has_ended(job.state)) return files_.discard(call, job);
+  if (job.state != JobState::done)
+    return call->fail(
+        make_error(ErrorCode::not_found, "the job {} is {}, and has no files", job.id, name_of(job.state)));
   if (params.method == Method::read) return files_.read(call, authority, job, params.artifact, params.offset);
   require(params.method == Method::adopt, "a method has no handler");
   files_.adopt(call, authority, job);

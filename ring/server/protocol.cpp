@@ -81,7 +81,7 @@ json::object output_piece(const std::string& job, Stream stream, std::string_vie
 json::object to_json(const JobRecord& job) {
   const auto& [exit_code, signal, wall_ns] = job.ending;
   return {{"id", job.id},
-          {"state", job.state},
+          {"state", name_of(job.state)},
           {"principal", or_null(job.principal)},
           {"key", or_null(job.key)},
           {"request_digest", job.request_digest},

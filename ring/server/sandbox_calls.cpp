@@ -81,7 +81,7 @@ void SandboxCalls::open(const CallPtr& call, const Authority& authority, const P
 
 // One that ends first is answered with its result, which says why.
 void SandboxCalls::answer_once_open(const CallPtr& call, const Intake::Accepted& accepted) {
-  if (accepted.job.state == "open") return call->answer(json_text(summary_of(accepted.job, accepted.is_new)));
+  if (accepted.job.state == JobState::open) return call->answer(json_text(summary_of(accepted.job, accepted.is_new)));
   const auto unanswered = std::make_shared<CallPtr>(call);
   JobBook::Watcher watcher{call->connection()};
   watcher.on_start = [unanswered, is_new = accepted.is_new](const JobRecord& job) {
@@ -95,8 +95,8 @@ void SandboxCalls::answer_once_open(const CallPtr& call, const Intake::Accepted&
 
 Result<std::shared_ptr<const OpenedSandbox>> SandboxCalls::find_open(const JobRecord& job) const {
   const auto found = sandboxes_.find(job.id);
-  if (found != sandboxes_.end() && job.state == "open") return found->second.opened;
-  if (job.state == "done" || job.state == "expired")
+  if (found != sandboxes_.end() && job.state == JobState::open) return found->second.opened;
+  if (has_ended(job.state))
     return make_error(ErrorCode::sandbox_closed, "{} is not open: it has ended as {}", job.id, job.verdict);
   if (found != sandboxes_.end()) return make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open yet", job.id);
   return make_error(ErrorCode::not_found, "{} is a job or a command, and not an open sandbox", job.id);

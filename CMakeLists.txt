@@ -58,14 +58,14 @@ target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${NETTLE_LIBRARY
 
 add_library(entomb_sandbox STATIC)
 add_unit(entomb_sandbox sandbox/supervisor/cgroups sandbox/supervisor/spawn sandbox/supervisor/probes
-         sandbox/supervisor/specs sandbox/supervisor/reports sandbox/git sandbox/warm sandbox/image)
+         sandbox/supervisor/specs sandbox/supervisor/reports sandbox/helper sandbox/git sandbox/warm sandbox/image)
 target_link_libraries(entomb_sandbox PUBLIC entomb_core)
 set(launcher_file ${PROJECT_BINARY_DIR}/sandbox/entomb-launcher)
 add_dependencies(entomb_sandbox entomb-launcher)
 set_source_files_properties(sandbox/supervisor/spawn/launcher_binary.cpp PROPERTIES OBJECT_DEPENDS ${launcher_file}
                             COMPILE_DEFINITIONS ENTOMB_LAUNCHER_FILE="${launcher_file}")
 target_include_directories(entomb_sandbox SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sandbox)
-foreach(helper git image)
+foreach(helper helper git image)
   file(READ sandbox/${helper}/${helper}.sh text)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sandbox/${helper}/${helper}.sh)
   file(CONFIGURE OUTPUT generated/${helper}_script.inc CONTENT "R\"script(@text@)script\"" @ONLY)

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <tuple>
 #include <utility>
 
 namespace entomb {
@@ -21,6 +23,12 @@ class [[nodiscard]] Ticket {
     return *this;
   }
   ~Ticket() { reset(); }
+
+  // For work that lasts as long as these things do, such as further tickets or whatever owns those.
+  template <class... Things>
+  static Ticket keeping_alive(Things... things) {
+    return Ticket([kept = std::make_shared<std::tuple<Things...>>(std::move(things)...)] {});
+  }
 
   void reset() {
     hurry_ = {};

@@ -4,14 +4,9 @@
 # The source is mounted read-only: $COMMON (objects and refs), $OWN (HEAD and the index), $TREE (its work tree, if any)
 # and $ALTERNATES. Git never opens it as a repository, only through a view that has its objects and refs but none of
 # its config and hooks. Or else the source is at $URL, on the server $ORIGIN, and stdin may hold a credential.
-# Lines that begin with "warning: " reach the user.
+# The functions answer, warn and fail are those of ../helper/helper.sh.
 set -euo pipefail
 export GIT_CONFIG_NOSYSTEM=1 GIT_NO_REPLACE_OBJECTS=1
-
-fail() {
-  echo "$*" >&2
-  exit 1
-}
 
 # view VIEW COMMON OWN. Sets $format, and $git_dir to the folder by which git is to open the view.
 view() {
@@ -91,7 +86,7 @@ use_server() {
 
 is_commit_id() { [[ $1 =~ ^[[:xdigit:]]{40}([[:xdigit:]]{24})?$ ]]; }
 
-# further_ref REF: prints a refspec that gives the checkout REF. $ids has the source's refs by their full names. A server
+# further_ref REF: answers with a refspec that gives the checkout REF. $ids has the source's refs by their full names. A server
 # or a bare repository has no origin, so there origin/NAME is its own branch.
 further_ref() {
   local ref=$1 name id=''
@@ -101,8 +96,8 @@ further_ref() {
   done
   [[ $id || $ref != origin/* ]] || id=${ids[refs/heads/${ref#origin/}]:-}
   if is_commit_id "$ref"; then id=${ref,,} name=refs/commits/${ref,,}; fi
-  [[ $id ]] || fail "it has no branch or tag '$ref'; of a further commit, give the whole id"
-  echo "further $id:$name"
+  [[ $id ]] || fail "it has no branch or tag '$ref'" "of a further commit, give the whole id"
+  answer further "$id:$name"
 }
 
 resolve_on_server() {
@@ -114,7 +109,7 @@ resolve_on_server() {
       'ref: '*) ;;
       *) ids[$name]=$id ;;
     esac
-    [[ $name != refs/tags/* ]] || echo "tag $id $name"
+    [[ $name != refs/tags/* ]] || answer tag "$id $name"
   done </tmp/refs
   # In the order of gitrevisions(7).
   for name in "$ref" "refs/$ref" "refs/tags/$ref" "refs/heads/$ref"; do
@@ -126,13 +121,15 @@ resolve_on_server() {
   [[ $name != HEAD ]] || name=$head
   [[ -z $commit || $name != refs/heads/* ]] || branch=$name
   if is_commit_id "$ref"; then commit=${ref,,} wanted=${ref,,} branch=; fi
-  [[ $commit || $ref != HEAD ]] || fail "it is empty, or has no default branch; name one with --ref"
-  [[ $commit ]] || fail "it has no branch or tag '$ref'; of a commit on a server, give the whole id"
-  printf 'commit %s\nwanted %s\nbranch %s\n' "$commit" "$wanted" "$branch"
-  [[ $URL == https:* || -z ${GIT_CONFIG_COUNT:-} ]] || echo "warning: over http:// the credential travels in the clear"
+  [[ $commit || $ref != HEAD ]] || fail "it is empty, or has no default branch" "name one with --ref"
+  [[ $commit ]] || fail "it has no branch or tag '$ref'" "of a commit on a server, give the whole id"
+  answer commit "$commit"
+  answer wanted "$wanted"
+  answer branch "$branch"
+  [[ $URL == https:* || -z ${GIT_CONFIG_COUNT:-} ]] || warn "over http:// the credential travels in the clear"
 }
 
-# resolve REF FURTHER_REF...: prints the commit, its branch if REF names one, the tags, and the further refs.
+# resolve REF FURTHER_REF...: answers with the commit, its branch if REF names one, the tags, and the further refs.
 resolve() {
   local -A ids
   local ref id name
@@ -159,12 +156,14 @@ resolve_locally() {
   is_commit_id "$commit" || fail "it has no branch, tag or commit '$ref'"
   [[ $commit == "$ref" ]] || branch=$(git rev-parse --quiet --verify --symbolic-full-name --end-of-options "$ref") || true
   [[ $branch == refs/heads/* ]] || branch=
-  printf 'commit %s\nwanted %s\nbranch %s\n' "$commit" "$commit" "$branch"
+  answer commit "$commit"
+  answer wanted "$commit"
+  answer branch "$branch"
   git for-each-ref --format='tag %(objectname) %(refname)' refs/tags
   # Who names a commit by its id does not expect the work tree.
   [[ $TREE && ($branch || $commit != "$ref"*) ]] || return 0
   if [[ $commit == "$(git rev-parse --quiet --verify HEAD)" ]] && has_uncommitted_changes; then
-    echo "warning: the repository has uncommitted changes that the job does not see; --input . takes a work tree as it is"
+    warn "the repository has uncommitted changes that the job does not see; --input . takes a work tree as it is"
   fi
 }
 
@@ -193,15 +192,15 @@ fetch() {
   if ! fetch_objects "$folder" "$source" "$depth" "${refspecs[@]}"; then
     lacks_objects "$source" "$commit" || exit 1
     ! lacks_objects "$source" --max-count=1 "$commit" ||
-      fail "it is damaged, or a partial clone that lacks files of commit $commit; check that out in it once, or give its URL"
+      fail "it is damaged, or a partial clone that lacks files of commit $commit" "check that out in it once, or give its URL"
     fetch_objects "$folder" "$source" 1 "${refspecs[@]}"
-    echo "warning: the repository is a partial clone that lacks older files, so the job gets no history"
+    warn "the repository is a partial clone that lacks older files, so the job gets no history"
   fi
   "${git[@]}" checkout --quiet --detach "$commit"
   if [[ $branch ]]; then "${git[@]}" symbolic-ref HEAD "$branch"; else "${git[@]}" update-ref -d refs/entomb; fi
 
   if "${git[@]}" grep --quiet 'filter=lfs' -- ':(glob)**/.gitattributes'; then
-    echo "warning: the repository uses Git LFS, and the job sees its pointer files; --input . takes a work tree as it is"
+    warn "the repository uses Git LFS, and the job sees its pointer files; --input . takes a work tree as it is"
   fi
   [[ -f $folder/.gitmodules ]] || return 0
   if [[ $submodules && ${URL:-} ]]; then
@@ -212,7 +211,7 @@ fetch() {
   elif [[ $submodules ]]; then
     fetch_submodules "$folder" "$common" "$own" "$tree"
   else
-    echo "warning: the repository's submodules are empty folders; pass --submodules to check them out"
+    warn "the repository's submodules are empty folders; pass --submodules to check them out"
   fi
 }
 
@@ -228,7 +227,7 @@ fetch_submodules() {
     for clone in "$own/modules/$name" "$common/modules/$name" ${tree:+"$tree/$path/.git"} ''; do
       [[ ! -d $clone/objects ]] || break
     done
-    [[ $clone ]] || fail "it has no clone of its submodule '$path'; run: git submodule update --init --recursive"
+    [[ $clone ]] || fail "it has no clone of its submodule '$path'" "run: git submodule update --init --recursive"
     git -C "$folder" config "submodule.$name.active" true
     fetch "$folder/$path" "$clone" "$clone" "${tree:+$tree/$path}" "$commit" "$commit" ''
   done
@@ -272,7 +271,7 @@ add_files() {
     for folder in "${folders[@]}"; do printf '100644 %s\t%sentomb-placeholder\0' "$empty" "$folder"; done |
       git update-index -z --index-info
   done
-  git add --all --ignore-errors -- . "$@" || echo "warning: the patch lacks some files that git could not read"
+  git add --all --ignore-errors -- . "$@" || warn "the patch lacks some files that git could not read"
 }
 
 # diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do

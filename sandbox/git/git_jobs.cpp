@@ -6,11 +6,14 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/helper/answer.hpp"
+#include "sandbox/helper/helper_key.hpp"
+#include "sandbox/helper/script_job.hpp"
 
 namespace entomb {
 namespace {
 
-constexpr const char* script =
+constexpr const char* git_script =
 #include "git_script.inc"
     ;
 
@@ -18,16 +21,8 @@ constexpr const char* script =
 std::string inside(const std::string& host_path) { return host_path.empty() ? "" : "/source" + host_path; }
 
 HelperJob git_job(const Request& parent, const HelperLimits& limits, std::vector<std::string> arguments) {
-  arguments.insert(arguments.begin(), {"bash", "-c", script, "git.sh"});
-  return {{.argv = std::move(arguments),
-           .limits = {.wall = limits.wall,
-                      .memory = limits.memory,
-                      .pids = limits.pids,
-                      .output = mebibytes(16),
-                      .grace = {},
-                      .cores = limits.cores},
-           .waive = parent.waive,
-           .principal = parent.principal}};
+  arguments.insert(arguments.begin(), "git.sh");
+  return script_job(parent, limits, git_script, std::move(arguments));
 }
 
 void mount_source(HelperJob& job, const GitSource& source) {
@@ -57,33 +52,47 @@ void give_origin(HelperJob& job, const Request& parent, const GitOrigin& origin)
   mount_source(job, std::get<GitSource>(origin));
 }
 
-std::string explain_failure(const JobResult& result, const Credential& credential) {
+Error git_error(std::string_view cause, std::string_view fix = {}) {
+  return make_error(ErrorCode::repo_failed, "{}", cause).with_fix(fix);
+}
+
+// For a failure that the script has not explained.
+Error explain_gits_words(const JobResult& result, const Credential& credential) {
   const std::string said = credential.conceal_in(result.err.kept);
-  const auto lines = split(said, '\n');
   const auto says = [&](const char* words) { return said.find(words) != std::string::npos; };
-  if (result.hit("traffic")) return "it is larger than limits.traffic; raise that, or pass --depth 1";
+  if (says("could not read Username"))
+    return git_error("the server wants a credential, or has no such repository", "see --repo-credential");
+  if (says("Authentication failed"))
+    return git_error("the server refused the credential", "its file must hold only USER:SECRET, or a token");
+  if (says("unadvertised object") || says("not our ref")) {
+    return git_error("the server does not give out that commit by its id, or its ref has just moved",
+                     "name a branch or a tag");
+  }
+  const auto lines = split(said, '\n');
+  if (lines.empty()) return git_error(formatted("git ended as {}", name_of(result.verdict)));
+  const bool is_full = says("No space left") || says("unable to write") || says("failed to write") ||
+                       result.hit("workspace") || result.hit("files");
+  return git_error(as_message(lines.back()),
+                   is_full ? "raise limits.workspace or limits.files, or take less history with --depth 1" : "");
+}
+
+// A limit or the proxy comes first, since whatever the script then says is only a consequence.
+Error explain_failure(const JobResult& result, const HelperAnswer& answer, const Credential& credential) {
+  if (result.hit("traffic")) return git_error("it is larger than limits.traffic", "raise that, or pass --depth 1");
   for (const char* limit : {"memory", "pids", "wall"}) {
-    if (result.hit(limit))
-      return formatted("git reached its own {0} limit; pass --depth 1, or raise max_git.{0} in a server's policy",
-                       limit);
+    if (!result.hit(limit)) continue;
+    return git_error(formatted("git reached its own {} limit", limit),
+                     formatted("pass --depth 1, or raise max_git.{} in a server's policy", limit));
   }
   for (const NetworkUse& use : result.network) {
     if (use.reason.empty()) continue;
-    return printable(credential.conceal_in(
-        formatted("the fetch {} {}: {}{}", use.allowed ? "failed to reach" : "may not reach", use.target, use.reason,
-                  use.unlisted_address ? "; name that address with --repo-address" : "")));
+    const std::string cause =
+        formatted("the fetch {} {}: {}", use.allowed ? "failed to reach" : "may not reach", use.target, use.reason);
+    return git_error(printable(credential.conceal_in(cause)),
+                     use.unlisted_address ? "name that address with --repo-address" : "");
   }
-  if (says("could not read Username"))
-    return "the server wants a credential, or has no such repository; see --repo-credential";
-  if (says("Authentication failed"))
-    return "the server refused the credential; its file must hold only USER:SECRET, or a token";
-  if (says("unadvertised object") || says("not our ref"))
-    return "the server does not give out that commit by its id, or its ref has just moved; name a branch or a tag";
-  if (lines.empty()) return formatted("git ended as {}", name_of(result.verdict));
-  const bool full = says("No space left") || says("unable to write") || says("failed to write") ||
-                    result.hit("workspace") || result.hit("files");
-  return printable(lines.back().substr(0, 500)) +
-         (full ? "; raise limits.workspace or limits.files, or take less history with --depth 1" : "");
+  if (const auto& error = answer.error()) return error->with_code(ErrorCode::repo_failed);
+  return explain_gits_words(result, credential);
 }
 
 }  // namespace
@@ -127,32 +136,34 @@ HelperJob diff_job(const Request& parent, const HelperLimits& limits, const std:
   return job;
 }
 
-std::string identity_of(const GitOrigin& origin) {
-  const auto* remote = std::get_if<GitRemote>(&origin);
-  if (remote == nullptr) return digest_of(std::get<GitSource>(origin).common);
-  return digest_of(formatted("{}\n{}\n{}\n{}", remote->url.text(), join(remote->network.allow, " "),
-                             remote->credential.user, remote->credential.secret));
+std::string checkout_key(const Request& parent, const HelperLimits& limits, GitOrigin origin,
+                         const GitAnswer& resolved) {
+  // Only submodules are read from a work tree. Without them, all work trees of a repository give the same checkout.
+  if (auto* source = std::get_if<GitSource>(&origin); source != nullptr && !parent.repo->submodules) {
+    source->own = source->common;
+    source->tree.clear();
+  }
+  HelperJob job = checkout_job(parent, limits, origin, resolved);
+  // These say only for whom it runs, and where.
+  job.request.principal.clear();
+  job.request.limits.cores.clear();
+  // Every job that gets this far has waived what the host lacks. Only a scratch folder can lack more.
+  if (parent.scratch.empty()) job.request.waive.clear();
+  return key_of(job, {resolved.tags});
 }
 
 Result<GitAnswer> read_answer(const JobResult& result, const GitOrigin& origin) {
   if (result.error) return *result.error;
   const auto* remote = std::get_if<GitRemote>(&origin);
-  if (!result.succeeded())
-    return make_error(ErrorCode::repo_failed, "{}",
-                      explain_failure(result, remote != nullptr ? remote->credential : Credential()));
-  GitAnswer answer;
-  for (const std::string& line : split(result.out.kept, '\n')) {
-    const std::string word = line.substr(0, line.find(' '));
-    const std::string rest = line.substr(std::min(word.size() + 1, line.size()));
-    if (word == "commit") answer.commit = printable(rest);
-    if (word == "wanted") answer.wanted = printable(rest);
-    if (word == "branch") answer.branch = rest;
-    if (word == "further") answer.further.push_back(rest);
-    if (word == "tag") answer.tags += rest;
-    if (word == "warning:") answer.warnings.push_back(printable(rest));
-  }
-  answer.tags = digest_of(answer.tags + join(answer.further, " "));
-  return answer;
+  const Credential credential = remote != nullptr ? remote->credential : Credential();
+  const HelperAnswer answer(result.out, credential);
+  if (!result.succeeded()) return explain_failure(result, answer, credential);
+  return GitAnswer{.commit = printable(answer.value("commit")),
+                   .wanted = printable(answer.value("wanted")),
+                   .branch = answer.value("branch"),
+                   .tags = digest_of(join(answer.values("tag"), "\n")),
+                   .further = answer.values("further"),
+                   .warnings = answer.warnings()};
 }
 
 }  // namespace entomb

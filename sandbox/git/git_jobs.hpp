@@ -17,7 +17,7 @@ struct GitAnswer {
   std::string commit;
   std::string wanted;  // What to ask the source for: the commit, or the tag that a server offers in its place.
   std::string branch;  // "refs/heads/NAME", or empty.
-  std::string tags;    // A digest of them all, and of the further refs.
+  std::string tags;    // A digest of them all.
   std::vector<std::string> further;  // Refspecs.
   std::vector<std::string> warnings;
 };
@@ -30,8 +30,10 @@ HelperJob checkout_job(const Request& parent, const HelperLimits& limits, const 
 HelperJob diff_job(const Request& parent, const HelperLimits& limits, const std::string& commit,
                    std::shared_ptr<const SandboxFiles> base, std::shared_ptr<const SandboxFiles> changed);
 
-// Equal for two checkout jobs only if they read the same repository with the same rights.
-std::string identity_of(const GitOrigin& origin);
+// Equal for two checkout jobs only if they make the same files, from the same repository and with the same rights.
+// Principals share a checkout, so each must have resolved the ref with its own access.
+std::string checkout_key(const Request& parent, const HelperLimits& limits, GitOrigin origin,
+                         const GitAnswer& resolved);
 
 Result<GitAnswer> read_answer(const JobResult& result, const GitOrigin& origin = {});
 

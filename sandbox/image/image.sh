@@ -1,17 +1,13 @@
 # shellcheck shell=bash disable=SC2153
-# Entomb's work on images and caches. It runs as a job: image.sh fetch|store. It answers in lines of "WORD VALUE".
+# Entomb's work on images and caches. It runs as a job: image.sh fetch|store.
+# The functions answer, warn and fail are those of ../helper/helper.sh.
 set -euo pipefail
 export LC_ALL=C
-
-fail() {
-  echo "$*" >&2
-  exit 1
-}
 
 # Unpacks $SOURCE into /workspace/root, unless its digest is among the $KNOWN ones. A registry's image is $REPOSITORY
 # with a tag, and stdin has its credentials. This job can write only to its own capped workspace.
 fetch() {
-  hash skopeo umoci 2>/dev/null || fail "it takes skopeo and umoci under /usr; install both"
+  hash skopeo umoci 2>/dev/null || fail "it takes skopeo and umoci under /usr" "install both"
   cat >/tmp/auth.json
   local access=(--authfile /tmp/auth.json "--tls-verify=$VERIFY") digest platform config folder
   if [[ $SOURCE == docker-archive:* ]] && gzip --test /source 2>/dev/null; then
@@ -21,7 +17,7 @@ fetch() {
   skopeo inspect "${access[@]}" --raw "$SOURCE" >/tmp/manifest
   digest=sha256:$(sha256sum </tmp/manifest | cut -c-64)
   [[ $SOURCE != docker://*@* || ${SOURCE##*@} == "$digest" ]] || fail "the registry has sent another image, $digest"
-  echo "digest $digest"
+  answer digest "$digest"
   [[ $KNOWN != *$digest* ]] || return 0
   [[ -z $REPOSITORY ]] || SOURCE=$REPOSITORY@$digest # The tag may move meanwhile.
 
@@ -32,7 +28,7 @@ fetch() {
     --dest-compress-format gzip --dest-compress-level 1 "$SOURCE" oci:/tmp/layout:image >&2
   config=$(skopeo inspect --config oci:/tmp/layout:image | base64 -w0)
   folder=$(skopeo inspect --config --format '{{.Config.WorkingDir}}' oci:/tmp/layout:image)
-  echo "config $config"
+  answer config "$config"
   echo "Unpacking" >&2
   umoci --log error raw unpack --rootless --image /tmp/layout:image /workspace/root
   # A builder may only have named it.
@@ -107,20 +103,19 @@ store() {
   [[ ! -s /tmp/given ]] || rewritten >/tmp/rewritten
   local input
   if [[ -s /tmp/rewritten ]] && IFS= read -r -d '' input </tmp/rewritten; then
-    fail "the job has rewritten its input ${input//$'\n'/?} there; leave that out of the inputs"
+    fail "the job has rewritten its input $input there" "leave that out of the inputs"
   fi
   [[ -z $BASE || ! -s /tmp/touched ]] || deletions >/tmp/deleted
   not_given </tmp/touched >/tmp/changed
   if [[ $IF_CHANGED && ! -s /tmp/changed && ! -s /tmp/deleted ]]; then
-    echo unchanged
+    answer unchanged
     return
   fi
-  trap '[[ ! -e /tmp/too_large ]] || echo too_large' EXIT
+  trap '[[ ! -e /tmp/too_large ]] || answer too_large' EXIT
   fill | sha256sum >/tmp/digest
   sed 's/ .*//; s/^/digest sha256:/' /tmp/digest
   du --summarize --block-size=1 "$NEW" | sed 's/\t.*//; s/^/bytes /'
-  [[ ! -s /tmp/unreadable ]] ||
-    echo "warning left out what the job's user cannot read, such as $(head -1 /tmp/unreadable)"
+  [[ ! -s /tmp/unreadable ]] || warn "left out what the job's user cannot read, such as $(head -1 /tmp/unreadable)"
 }
 
 "$1"

@@ -9,6 +9,8 @@
 #include "core/text/fields.hpp"
 #include "core/text/text.hpp"
 #include "sandbox/git/git_jobs.hpp"
+#include "sandbox/helper/answer.hpp"
+#include "sandbox/helper/script_job.hpp"
 
 namespace entomb {
 namespace {
@@ -27,15 +29,7 @@ constexpr uint64_t most_image_files = 4'000'000;
 constexpr size_t longest_image_env = size_t{64} << 10;
 
 HelperJob image_job(const Request& parent, const HelperLimits& limits, const char* task) {
-  return {{.argv = {"bash", "-c", image_script, "image.sh", task},
-           .limits = {.wall = limits.wall,
-                      .memory = limits.memory,
-                      .pids = limits.pids,
-                      .output = mebibytes(8),
-                      .grace = {},
-                      .cores = limits.cores},
-           .waive = parent.waive,
-           .principal = parent.principal}};
+  return script_job(parent, limits, image_script, {"image.sh", task});
 }
 
 // Go's programs pass a proxy by for "localhost" and for loopback addresses, but not for this spelling.
@@ -65,22 +59,12 @@ void connect_to_registry(HelperJob& job, const Request& parent, ImageRef image, 
   request.standard_input = Bytes{json_text(json::object{{"auths", json::object{{host, login}}}})};
 }
 
-using Answers = std::map<std::string, std::string>;
-
-Answers answers_of(const JobResult& helper) {
-  Answers answers;
-  for (const std::string& line : split(helper.out.kept, '\n')) {
-    const std::string word = line.substr(0, line.find(' '));
-    answers.emplace(word, line.substr(std::min(word.size() + 1, line.size())));
-  }
-  return answers;
-}
-
-Error last_words_of(const JobResult& helper, const Credential& credential = {}) {
+Error last_words_of(const JobResult& helper, const HelperAnswer& answer, const Credential& credential = {}) {
   if (helper.error) return *helper.error;
   for (const char* limit : {"memory", "pids", "wall"}) {
     if (helper.hit(limit)) return make_error(ErrorCode::system, "Entomb's helper reached its own {} limit", limit);
   }
+  if (const auto& error = answer.error()) return *error;
   const auto lines = split(credential.conceal_in(helper.err.kept), '\n');
   if (lines.empty()) return make_error(ErrorCode::system, "Entomb's helper ended as {}", name_of(helper.verdict));
   // tar ends with a line that only says that it has failed.
@@ -91,10 +75,10 @@ Error last_words_of(const JobResult& helper, const Credential& credential = {}) 
     // That much of skopeo's message only repeats the helper's own name for the image.
     if (const size_t cause = said.find("\\\": "); cause != std::string::npos) said.remove_prefix(cause + 4);
   }
-  return make_error(ErrorCode::system, "{}", printable(said.substr(0, 700)));
+  return make_error(ErrorCode::system, "{}", as_message(said));
 }
 
-Error explain_fetch(const JobResult& helper, const Credential& credential, Size room) {
+Error explain_fetch(const JobResult& helper, const HelperAnswer& answer, const Credential& credential, Size room) {
   const auto says = [&](const char* words) { return helper.err.kept.find(words) != std::string::npos; };
   if (helper.hit("traffic"))
     return make_error(ErrorCode::system, "it is larger than limits.traffic").with_fix("raise that");
@@ -109,7 +93,7 @@ Error explain_fetch(const JobResult& helper, const Credential& credential, Size 
                       printable(credential.conceal_in(use.target)), printable(credential.conceal_in(use.reason)))
         .with_fix(use.unlisted_address ? "name that address with --image-address" : "");
   }
-  const Error error = last_words_of(helper, credential);
+  const Error error = last_words_of(helper, answer, credential);
   const bool wants_login = says("authentication required") || says("unauthorized");
   return wants_login ? error.with_fix("give a file with USER:SECRET as --image-credential") : error;
 }
@@ -180,12 +164,13 @@ HelperJob fetch_job(const Request& parent, const HelperLimits& limits, const Fet
 }
 
 Result<FetchedImage> read_fetched(const JobResult& helper, const Credential& credential, Size room) {
-  if (!helper.succeeded()) return explain_fetch(helper, credential, room);
-  Answers answers = answers_of(helper);
-  FetchedImage image{answers["digest"]};
-  if (!is_digest(image.digest)) return make_error(ErrorCode::system, "its configuration is too large");
-  if (answers.contains("config")) {
-    ENTOMB_LET(image.defaults, read_image_config(answers["config"]));
+  const HelperAnswer answer(helper.out, credential);
+  if (!helper.succeeded()) return explain_fetch(helper, answer, credential, room);
+  FetchedImage image{answer.value("digest")};
+  if (!is_digest(image.digest) || helper.out.bytes > helper.out.kept.size())
+    return make_error(ErrorCode::system, "its configuration is too large");
+  if (answer.has("config")) {
+    ENTOMB_LET(image.defaults, read_image_config(answer.value("config")));
   }
   return image;
 }
@@ -232,16 +217,14 @@ HelperJob store_job(const Request& parent, const HelperLimits& limits, const Tre
 }
 
 Result<FilledTree> read_filled(const JobResult& helper, Size most) {
-  Answers answers = answers_of(helper);
-  const auto bytes = parse_count(answers["bytes"]);
-  if (answers.contains("too_large") || (bytes && bytes.value() > most.bytes))
+  const HelperAnswer answer(helper.out);
+  const auto bytes = parse_count(answer.value("bytes"));
+  if (answer.has("too_large") || (bytes && bytes.value() > most.bytes))
     return make_error(ErrorCode::store_full, "it is larger than {}", to_string(most));
-  if (!helper.succeeded()) return last_words_of(helper);
-  if (answers.contains("unchanged")) return FilledTree{.is_unchanged = true};
-  if (!bytes || !is_digest(answers["digest"])) return last_words_of(helper);
-  FilledTree filled{.digest = answers["digest"], .size = Size{bytes.value()}};
-  if (answers.contains("warning")) filled.warnings.push_back(printable(answers["warning"]));
-  return filled;
+  if (!helper.succeeded()) return last_words_of(helper, answer);
+  if (answer.has("unchanged")) return FilledTree{.is_unchanged = true};
+  if (!bytes || !is_digest(answer.value("digest"))) return last_words_of(helper, answer);
+  return FilledTree{.digest = answer.value("digest"), .size = Size{bytes.value()}, .warnings = answer.warnings()};
 }
 
 }  // namespace entomb

@@ -5,10 +5,11 @@
 
 #include <algorithm>
 
-#include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/helper/answer.hpp"
+#include "sandbox/helper/helper_key.hpp"
 
 asm(".pushsection .rodata\n"
     "entomb_thaw_begin: .incbin \"" ENTOMB_THAW_FILE
@@ -26,9 +27,6 @@ constexpr std::pair<std::string_view, std::string_view> freezer_files[] = {
 };
 
 constexpr std::string_view tools_folder = "~/.entomb";
-// As in freezer/__main__.py.
-constexpr int status_of_refusal = 3;
-constexpr int status_of_lasting_cold = 4;
 
 std::string_view thaw_code() { return {entomb_thaw_begin, entomb_thaw_end}; }
 
@@ -77,6 +75,13 @@ std::vector<std::string> unseen_targets(const std::vector<SandboxSpec::Attachmen
   return targets;
 }
 
+// In one order and one spelling, so that requests which differ only in those share a template.
+std::vector<Mount> normalised_mounts(std::vector<Mount> mounts) {
+  for (Mount& mount : mounts) mount.to = target_of(mount);
+  std::ranges::sort(mounts, {}, &Mount::to);
+  return mounts;
+}
+
 // The helper runs code of the principal's choice. Its `stack` and `cores` are the job's, which are within them already.
 void lower_to_ceilings(Limits& limits, const Limits& ceilings) {
   limits.wall = std::min(limits.wall, ceilings.wall);
@@ -98,29 +103,7 @@ std::string why_request_is_cold(const Request& request) {
   return words ? "" : words.error();
 }
 
-// libc reads the size of the stack as it starts, and numerical libraries count the cores.
-std::string template_key(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments) {
-  const Request& request = *command.request;
-  std::string key;
-  const auto add = [&](std::string_view text) { key.append(text).push_back('\0'); };
-  add(request.principal);
-  add(request.user);
-  add(command.working_folder());
-  add(modules_of(request));
-  add(formatted("{} {} {}", request.limits.stack.bytes, request.limits.stack_ceiling().value_or(Size()).bytes,
-                request.waive.size()));
-  for (const unsigned core : request.limits.cores) key += formatted("{},", core);
-  for (const std::string& word : interpreter_of(request)) add("word " + word);
-  for (const auto& [name, value] : command.environment()) add(formatted("variable {}={}", name, value));
-  for (const SandboxSpec::Attachment& mount : attachments) {
-    if (template_gets(mount))
-      add(formatted("mount {} {} {} {} {}", static_cast<int>(mount.kind), mount.from, mount.device, mount.inode,
-                    mount.to));
-  }
-  for (const std::string& target : unseen_targets(attachments)) add("unseen " + target);
-  return digest_of(key);
-}
-
+// It has the job's stack and cores, since libc reads the one as it starts, and numerical libraries count the other.
 HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
                        Size most_bytes, const std::optional<Limits>& ceilings) {
   const Request& request = *command.request;
@@ -128,8 +111,8 @@ HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec
   Request helper{.argv = {request.argv[0], "-IB", job_path(tools_folder) + "/freezer", command.working_folder(),
                           modules_of(request)},
                  .env = command.environment(),
-                 .mounts = request.mounts,
-                 .overlays = request.overlays,
+                 .mounts = normalised_mounts(request.mounts),
+                 .overlays = normalised_mounts(request.overlays),
                  .limits = {.wall = std::chrono::minutes(1),
                             .memory = Size{2 * room.bytes},
                             .stack = request.limits.stack,
@@ -146,17 +129,29 @@ HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec
   std::ranges::move(unseen_targets(attachments), std::back_inserter(helper.argv));
   helper.argv.emplace_back("--");
   std::ranges::move(interpreter_of(request), std::back_inserter(helper.argv));
-  const auto add_input = [&](std::string path, std::string_view content) {
-    helper.inputs.push_back({Bytes{std::string(content)}, std::move(path)});
-  };
-  for (const auto& [path, text] : freezer_files) add_input(formatted("{}/{}", tools_folder, path), text);
-  add_input(formatted("{}/thaw", tools_folder), thaw_code());
   HelperJob job{.request = std::move(helper), .seal_home = true};
   for (const SandboxSpec::Attachment& mount : attachments) {
     if (mount.kind == wire::Mount::Kind::image)
       job.attachments = {{mount.field, mount.from, "/", mount.kind, mount.use}};
   }
   return job;
+}
+
+// A path may come to mean another folder. The job has opened each of these with its own access.
+std::string template_key(const HelperJob& job, const std::vector<SandboxSpec::Attachment>& attachments) {
+  std::vector<std::string> sources;
+  for (const SandboxSpec::Attachment& mount : attachments) {
+    if (template_gets(mount)) sources.push_back(formatted("{} {}", mount.device, mount.inode));
+  }
+  return key_of(job, sources);
+}
+
+void add_freezer(HelperJob& job) {
+  const auto add_input = [&](std::string_view path, std::string_view content) {
+    job.request.inputs.push_back({Bytes{std::string(content)}, formatted("{}/{}", tools_folder, path)});
+  };
+  for (const auto& [path, text] : freezer_files) add_input(path, text);
+  add_input("thaw", thaw_code());
 }
 
 Result<TemplateOutcome> read_template_outcome(const JobResult& helper) {
@@ -170,13 +165,15 @@ Result<TemplateOutcome> read_template_outcome(const JobResult& helper) {
     return TemplateOutcome{"the modules print as they are imported", true};
   }
   if (helper.error) return TemplateOutcome{"its template could not start: " + helper.error->message};
+  const HelperAnswer answer(helper.out);
+  if (const auto& error = answer.error(); error && helper.verdict == Verdict::exited) {
+    if (answer.value("outcome") == "refused") return error->with_code(ErrorCode::warm_failed).with_field("warm.python");
+    if (answer.value("outcome") == "cold") return TemplateOutcome{error->message, true};
+  }
   const auto lines = split(helper.err.kept, '\n');
   if (helper.verdict != Verdict::exited || lines.empty())
     return TemplateOutcome{formatted("its template ended as {}", name_of(helper.verdict))};
-  const std::string said = printable(lines.back().substr(0, 500));
-  if (helper.exit_code == status_of_refusal)
-    return make_error(ErrorCode::warm_failed, "{}", said).with_field("warm.python");
-  return TemplateOutcome{said, helper.exit_code == status_of_lasting_cold};
+  return TemplateOutcome{as_message(lines.back())};
 }
 
 // A job that brought its own interpreter might keep the fd, and could reopen it for writing if its mount allowed that.

@@ -17,10 +17,13 @@ struct WarmStart {
 // Empty unless the request can be seen, by itself, to need a cold start.
 std::string why_request_is_cold(const Request& request);
 
-// These two are for any other request. `attachments` are those of its sandbox.
-std::string template_key(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments);
+// For any other request. `attachments` are those of its sandbox. The helper lacks the freezer's files, which are the
+// same for all, and too large to copy and hash for each job that only looks a template up.
 HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
                        Size most_bytes, const std::optional<Limits>& ceilings);
+std::string template_key(const HelperJob& job, const std::vector<SandboxSpec::Attachment>& attachments);
+// Makes that helper ready to run.
+void add_freezer(HelperJob& job);
 
 struct TemplateOutcome {
   std::string why_cold;     // Empty if the helper has made a dump.

@@ -17,6 +17,8 @@
 #include "core/text/words.hpp"
 #include "ring/server/message.hpp"
 #include "ring/server/protocol.hpp"
+#include "sandbox/git/git_jobs.hpp"
+#include "sandbox/helper/answer.hpp"
 #include "sandbox/image/image_jobs.hpp"
 #include "sandbox/supervisor/reports/denials.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
@@ -156,7 +158,7 @@ void fuzz_clues(std::string_view bytes) {
             "a denial is not safe to show");
 }
 
-// A reference; and what a helper printed after it had read a hostile image or module.
+// A reference; and what a helper printed after it had read a hostile repository, image or module.
 void fuzz_image(std::string_view text) {
   if (const ImageRef image = ImageRef::parse(text); passed(image.check())) {
     require(ImageRef::parse(image.text()).text() == image.text(), "a reference has two spellings");
@@ -164,10 +166,16 @@ void fuzz_image(std::string_view text) {
     passed(check_stored_name("name", image.usual_name()));
   }
   const Output printed{std::string(text), text.size()};
+  for (const Output& output : {printed, Output{printed.kept, text.size() + 1, text.size() / 2}}) {
+    const HelperAnswer answer(output);
+    const std::string messages = join(answer.warnings(), " ") + answer.error().value_or(Error()).message;
+    require(printable(messages) == messages, "a helper's message is not safe to show");
+  }
   const std::string with_config = "digest sha256:" + std::string(64, '0') + "\nconfig " + to_base64(text);
   passed(read_fetched({.verdict = Verdict::exited, .exit_code = 0, .out = {with_config}}, {}, {}));
-  for (const int code : {0, 1, 3}) {
+  for (const int code : {0, 1}) {
     const JobResult helper{.verdict = Verdict::exited, .exit_code = code, .out = printed, .err = printed};
+    passed(read_answer(helper));
     passed(read_fetched(helper, {}, {}));
     passed(read_filled(helper, mebibytes(1)));
     passed(read_template_outcome(helper));

@@ -35,8 +35,7 @@ class KeptTemplates : public ::testing::Test, public Helpers {
     result.exit_code = 0;
     const auto files = std::make_shared<const SandboxFiles>(
         SandboxFiles{.workspace = folder_with_dump(false), .home = folder_with_dump(is_sealed_)});
-    const auto timer = std::make_shared<Pending>(loop_->after({}, [=] { receiver(result, files); }));
-    return Ticket([timer] {});
+    return Ticket::keeping_alive(loop_->after({}, [=] { receiver(result, files); }));
   }
 
   // Returns whether that took a helper.

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <map>
-
 #include "ring/loop/workers.hpp"
 #include "ring/supervisor/helpers/fair_cache.hpp"
 #include "ring/supervisor/helpers/helpers.hpp"
+#include "ring/supervisor/helpers/single_flight.hpp"
 #include "ring/supervisor/pool/launcher_link.hpp"
 #include "sandbox/git/git_jobs.hpp"
 
@@ -37,32 +36,31 @@ class Checkouts {
   }
 
  private:
-  struct Flight;
-  struct Waiter {
+  // One job's way to its checkout. Only the job's ticket keeps it alive, and with it the step that is under way.
+  struct Errand {
     std::shared_ptr<const Request> request;
     Permit permit;
     Receiver receiver;
     GitOrigin origin;
     GitAnswer resolved;
+    std::vector<NetworkUse> network;
     Ticket step;
-    std::shared_ptr<Flight> flight;
+  };
+  struct Fetched {
+    Result<Checkout> checkout;
     std::vector<NetworkUse> network;
   };
-  // One fetch, and those who wait for it.
-  struct Flight {
-    std::vector<std::weak_ptr<Waiter>> waiters;
-    Ticket helper;
-  };
+  using Fetches = SingleFlight<Fetched>;
 
-  void resolve(const std::shared_ptr<Waiter>& waiter);
-  void fetch(const std::shared_ptr<Waiter>& waiter);
-  void fetched(const std::string& key, Result<Checkout> checkout, const JobResult& helper);
-  static void deliver(const Waiter& waiter, Result<Checkout> checkout);
+  void resolve(Errand& errand);
+  void find_or_fetch(Errand& errand);
+  Ticket fetch(const Errand& first, const std::string& key, Fetches::Flight& flight);
+  static void deliver(Errand& errand, Result<Checkout> checkout);
 
   Workers& workers_;
   const LauncherLink& launcher_;
   Helpers& helpers_;
-  std::map<std::string, std::weak_ptr<Flight>> flights_;
+  Fetches fetches_;
   FairCache<Checkout> cache_;
   uint64_t cached_under_ = 0;  // The generation of the launcher that fetched them.
 };

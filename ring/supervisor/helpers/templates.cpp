@@ -17,7 +17,8 @@ Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSp
     receiver(WarmStart{.why_cold = std::move(why_cold)});
     return {};
   }
-  const std::string key = template_key(command, attachments);
+  HelperJob job = template_job(command, attachments, cache_.capacity(), permit.ceilings);
+  const std::string key = template_key(job, attachments);
   ++requests_;
   if (Kept* kept = cache_.find(key)) {
     kept->last_use = requests_;
@@ -27,24 +28,21 @@ Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSp
     return {};
   }
 
-  std::erase_if(makings_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<Making> making = makings_.contains(key) ? makings_.at(key).lock() : nullptr;
-  if (!making) {
-    why_cold = why_not_worth_making(key, command.request->principal);
-    if (!why_cold.empty()) {
-      receiver(WarmStart{.why_cold = std::move(why_cold)});
-      return {};
-    }
-    makings_[key] = making = std::make_shared<Making>();
-    making->step = helpers_.start(template_job(command, attachments, cache_.capacity(), permit.ceilings), permit.access,
-                                  [this, key](const JobResult& helper, std::shared_ptr<const SandboxFiles> files) {
-                                    take_helpers_end(key, helper, std::move(files));
-                                  });
+  const std::string& principal = command.request->principal;
+  if (!makings_.is_under_way(key)) why_cold = why_not_worth_making(key, principal);
+  if (!why_cold.empty()) {
+    receiver(WarmStart{.why_cold = std::move(why_cold)});
+    return {};
   }
-  auto waiter = std::make_shared<Receiver>(std::move(receiver));
-  making->waiters.push_back(waiter);
-  // Only the tickets keep the making alive, and with it the step that is under way.
-  return Ticket([making, waiter] {});
+  return makings_.join(key, {std::move(receiver)}, [&](Makings::Flight& flight) {
+    auto making = std::make_unique<Making>(Making{key, principal, flight});
+    const auto take = [this, &making = *making](const JobResult& helper, std::shared_ptr<const SandboxFiles> files) {
+      take_helpers_end(making, helper, std::move(files));
+    };
+    add_freezer(job);
+    making->step = helpers_.start(std::move(job), permit.access, take);
+    return Ticket::keeping_alive(std::move(making));
+  });
 }
 
 Templates::Demand& Templates::demand_for(const std::string& key, const std::string& principal) {
@@ -80,13 +78,11 @@ std::string Templates::why_not_worth_making(const std::string& key, const std::s
   return {};
 }
 
-void Templates::take_helpers_end(const std::string& key, const JobResult& helper,
-                                 std::shared_ptr<const SandboxFiles> files) {
+void Templates::take_helpers_end(Making& making, const JobResult& helper, std::shared_ptr<const SandboxFiles> files) {
   const Result<TemplateOutcome> outcome = read_template_outcome(helper);
-  if (!outcome) return finish(key, helper.principal, outcome.error(), bounds_.retry);
+  if (!outcome) return finish(making, outcome.error(), bounds_.retry);
   if (const auto& [why_cold, is_lasting] = outcome.value(); !why_cold.empty()) {
-    return finish(key, helper.principal, WarmStart{.why_cold = why_cold},
-                  is_lasting ? bounds_.lasting_retry : bounds_.retry);
+    return finish(making, WarmStart{.why_cold = why_cold}, is_lasting ? bounds_.lasting_retry : bounds_.retry);
   }
 
   // The dump keeps all of the helper's files in memory.
@@ -95,21 +91,17 @@ void Templates::take_helpers_end(const std::string& key, const JobResult& helper
     if (!dump) return std::pair(WarmStart{.why_cold = dump.error().message}, Size());
     return std::pair(WarmStart{workers.share(std::move(dump.value()))}, files->memory().value_or(unlimited_size));
   };
-  const auto take = [this, key, principal = helper.principal](const std::pair<WarmStart, Size>& opened) {
-    finish(key, principal, opened.first, opened.first.dump ? bounds_.idle : bounds_.retry, opened.second);
+  const auto take = [this, &making](const std::pair<WarmStart, Size>& opened) {
+    finish(making, opened.first, opened.first.dump ? bounds_.idle : bounds_.retry, opened.second);
   };
-  const std::shared_ptr<Making> making = makings_.at(key).lock();
-  making->step = workers_.start_if(true, std::move(open), take, helper.principal);
+  making.step = workers_.start_if(true, std::move(open), take, making.principal);
 }
 
-void Templates::finish(const std::string& key, const std::string& principal, const Result<WarmStart>& outcome,
-                       Duration life, Size size) {
-  const std::shared_ptr<Making> making = makings_.extract(key).mapped().lock();
-  demand_for(key, principal).size = size;
-  cache_.add(key, principal, {outcome, expire(key, life), requests_, making->waiters.size()}, size);
-  for (const std::weak_ptr<Receiver>& weak : making->waiters) {
-    if (const auto waiter = weak.lock()) (*waiter)(outcome);
-  }
+void Templates::finish(const Making& making, const Result<WarmStart>& outcome, Duration life, Size size) {
+  const std::string& key = making.key;
+  demand_for(key, making.principal).size = size;
+  cache_.add(key, making.principal, {outcome, expire(key, life), requests_, making.flight.waiters()}, size);
+  making.flight.finish(outcome);
 }
 
 void Templates::forget(const std::shared_ptr<const Fd>& dump) {

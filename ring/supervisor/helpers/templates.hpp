@@ -4,6 +4,7 @@
 #include "ring/loop/workers.hpp"
 #include "ring/supervisor/helpers/fair_cache.hpp"
 #include "ring/supervisor/helpers/helpers.hpp"
+#include "ring/supervisor/helpers/single_flight.hpp"
 #include "sandbox/warm/template_job.hpp"
 
 namespace entomb {
@@ -54,18 +55,20 @@ class Templates {
     unsigned wasted = 0;  // Its templates in a row that went before they had paid for their making.
     Size size;            // Of its last template.
   };
-  // One template in the making, and those who wait for it.
+  using Makings = SingleFlight<Result<WarmStart>>;
+  // One template in the making. Only its flight keeps it alive, and with it the step that is under way.
   struct Making {
-    std::vector<std::weak_ptr<Receiver>> waiters;
+    std::string key;
+    std::string principal;
+    Makings::Flight& flight;
     Ticket step;
   };
 
   Demand& demand_for(const std::string& key, const std::string& principal);
   [[nodiscard]] Size likely_size(const Demand& demand, const std::string& principal) const;
   std::string why_not_worth_making(const std::string& key, const std::string& principal);
-  void take_helpers_end(const std::string& key, const JobResult& helper, std::shared_ptr<const SandboxFiles> files);
-  void finish(const std::string& key, const std::string& principal, const Result<WarmStart>& outcome, Duration life,
-              Size size = {});
+  void take_helpers_end(Making& making, const JobResult& helper, std::shared_ptr<const SandboxFiles> files);
+  void finish(const Making& making, const Result<WarmStart>& outcome, Duration life, Size size = {});
   Pending expire(const std::string& key, Duration delay);
   void drop(const std::string& key);
 
@@ -73,7 +76,7 @@ class Templates {
   Workers& workers_;
   Helpers& helpers_;
   Bounds bounds_;
-  std::map<std::string, std::weak_ptr<Making>> makings_;
+  Makings makings_;
   FairCache<Kept> cache_;
   FairCache<Demand> demands_{unlimited_size, 256};
   uint64_t requests_ = 0;

@@ -2,7 +2,7 @@
 
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
-#include "core/text/text.hpp"
+#include "sandbox/helper/helper_key.hpp"
 #include "sandbox/image/job_trees.hpp"
 
 namespace entomb {
@@ -23,100 +23,109 @@ struct Draft {
 
 }  // namespace
 
-Ticket Trees::wait_for(const std::shared_ptr<Task>& task, Receiver receiver) {
-  auto waiter = std::make_shared<Receiver>(std::move(receiver));
-  task->waiters.push_back(waiter);
-  return Ticket([task, waiter] {});
-}
-
-// A receiver may destroy the task.
-void Trees::finish(Task& task, const Result<Stored>& outcome) {
-  task.is_finished = true;
-  for (const std::weak_ptr<Receiver>& weak : std::exchange(task.waiters, {})) {
-    if (const auto waiter = weak.lock()) (*waiter)(outcome);
-  }
-}
+// The receiver may drop its ticket, and with that the task.
+void Trees::finish(Task& task, Result<Stored> outcome) { std::exchange(task.receiver, {})(std::move(outcome)); }
 
 template <class Work, class Then>
 void Trees::on_worker(Task& task, Work work, Then then) {
   task.step = workers_.start_if(
       true, [work = std::move(work)](const std::stop_token&) mutable { return work(); },
       [&task, then = std::move(then)](auto outcome) {
-        outcome ? then(std::move(outcome.value())) : finish(task, outcome.error());
+        if (!outcome) return finish(task, outcome.error());
+        then(std::move(outcome.value()));
       },
       task.client.request->principal);
 }
 
 Ticket Trees::keep(Client client, TreeRecipe recipe, Receiver receiver) {
-  const auto task = std::make_shared<Task>(Task{std::move(client), std::move(recipe)});
+  auto task = std::make_unique<Task>(Task{std::move(client), std::move(recipe), std::move(receiver)});
   begin(*task);
-  return wait_for(task, std::move(receiver));
+  return Ticket::keeping_alive(std::move(task));
 }
 
+// Each client opens the source and the credential with its own access, before it may join another's pull.
 Ticket Trees::pull(Client client, const std::string& name, Receiver receiver) {
-  const Request& request = *client.request;
-  // All that could make one job's pull fail where another's would not.
-  const std::string key =
-      formatted("{} {} {} {} {} {} {} {} {} {} {}", request.principal.size(), request.principal, request.verb, name,
-                request.image, request.image_credential, join(request.image_addresses, ","),
-                join(request.network.allow, ","), request.scratch, request.waive.size(), request.limits.traffic.bytes);
-  std::erase_if(pulls_, [](const auto& entry) { return entry.second.expired() || entry.second.lock()->is_finished; });
-  std::shared_ptr<Task> task = pulls_[key].lock();
-  if (!task) {
-    TreeRecipe recipe{.name = {request.principal, TreeStore::Kind::image, name}, .most = share_of(client.permit)};
-    pulls_[key] = task = std::make_shared<Task>(Task{std::move(client), std::move(recipe)});
-    prepare_pull(*task);
-  }
-  return wait_for(task, std::move(receiver));
-}
-
-void Trees::prepare_pull(Task& task) {
+  TreeRecipe recipe{.name = {client.request->principal, TreeStore::Kind::image, name}, .most = share_of(client.permit)};
+  auto task = std::make_unique<Task>(Task{std::move(client), std::move(recipe), std::move(receiver)});
   using Found = std::pair<TreeStore::Origin, FetchAccess>;
-  const auto find = [request = task.client.request, access = task.client.permit.access,
+  const auto find = [request = task->client.request, access = task->client.permit.access,
                      &store = store_]() -> Result<Found> {
     ENTOMB_LET(TreeStore::Origin origin, origin_of(*request, access));
     ENTOMB_LET(FetchAccess fetch_access, find_fetch_access(*request, access, store));
     return Found(std::move(origin), std::move(fetch_access));
   };
-  on_worker(task, find, [this, &task](Found found) {
+  on_worker(*task, find, [this, &task = *task](Found found) {
     task.recipe.origin = std::move(found.first);
     const std::string& image = task.client.request->image;
-    if (ImageRef::parse(image).kind != ImageRef::Kind::folder) return fetch(task, found.second);
+    if (ImageRef::parse(image).kind != ImageRef::Kind::folder) return join_pull(task, found.second);
     task.recipe.folder = {.field = "image", .from = image, .use = HostAccess::Use::image};
     begin(task);
   });
+  return Ticket::keeping_alive(std::move(task));
 }
 
 // The helper has room for layers as large as the image, but no more memory than half of what all jobs have.
-void Trees::fetch(Task& task, const FetchAccess& access) {
+Size Trees::room_to_unpack(const Task& task) const {
+  const Size with_layers{2 * std::min(task.recipe.most.bytes, UINT64_MAX / 8)};
+  if (!task.client.request->scratch.empty()) return with_layers;
+  return std::min({with_layers, task.client.permit.helpers.pull_memory, Size{job_memory_.bytes / 2}});
+}
+
+std::string Trees::pull_key(const Task& task, FetchAccess access) const {
   const Request& request = *task.client.request;
-  const uint64_t most = std::min(task.recipe.most.bytes, UINT64_MAX / 8);
-  const Size memory = std::min(task.client.permit.helpers.pull_memory, Size{job_memory_.bytes / 2});
-  const Size room{request.scratch.empty() ? std::min(2 * most, memory.bytes) : 2 * most};
-  HelperJob job = fetch_job(request, task.client.permit.helpers, access, room);
-  task.known = access.known;
-  job.on_progress = task.client.on_progress;
-  const auto take = [this, &task, room, credential = access.credential](const JobResult& helper,
-                                                                        std::shared_ptr<const SandboxFiles> files) {
-    if (task.client.on_fetch) task.client.on_fetch(helper.network);
-    on_worker(
-        task, [helper, credential, room] { return read_fetched(helper, credential, room); },
-        [this, &task, files = std::move(files)](const FetchedImage& image) { take_fetched(task, image, files); });
+  const TreeRecipe& recipe = task.recipe;
+  // The known images change whenever another pull ends. Which of them a client may use follows from its principal,
+  // which is in the helper's request, and from its verb.
+  access.known.clear();
+  return key_of(
+      fetch_job(request, task.client.permit.helpers, access, room_to_unpack(task)),
+      {request.verb, recipe.name.text, recipe.origin.source, recipe.origin.stamp, std::to_string(recipe.most.bytes)});
+}
+
+void Trees::join_pull(Task& task, const FetchAccess& access) {
+  const auto take = [&task](const Result<Stored>& outcome) { finish(task, outcome); };
+  const auto pass_on = [on_progress = task.client.on_progress, on_fetch = task.client.on_fetch](const News& news) {
+    const auto* printed = std::get_if<std::string_view>(&news);
+    if (printed != nullptr && on_progress) on_progress(*printed);
+    if (printed == nullptr && on_fetch) on_fetch(std::get<std::vector<NetworkUse>>(news));
   };
-  task.step = helpers_.start(std::move(job), task.client.permit.access, take);
+  task.step = pulls_.join(pull_key(task, access), {take, pass_on},
+                          [&](Pulls::Flight& flight) { return fetch(task, access, flight); });
+}
+
+// The pull may outlast the client that begins it, so it has a task of its own.
+Ticket Trees::fetch(const Task& first, const FetchAccess& access, Pulls::Flight& flight) {
+  const Client client{first.client.request, first.client.permit};
+  auto task = std::make_unique<Task>(
+      Task{client, first.recipe, [&flight](const Result<Stored>& outcome) { flight.finish(outcome); }});
+  const Size room = room_to_unpack(first);
+  HelperJob job = fetch_job(*client.request, client.permit.helpers, access, room);
+  job.on_progress = [&flight](std::string_view bytes) { flight.tell(bytes); };
+  const auto take = [this, &task = *task, &flight, room, access](const JobResult& helper,
+                                                                 std::shared_ptr<const SandboxFiles> files) {
+    const auto read = [helper, credential = access.credential, room] { return read_fetched(helper, credential, room); };
+    on_worker(task, read, [this, &task, files = std::move(files), known = access.known](const FetchedImage& image) {
+      if (image.defaults) return take_fetched(task, image, files);
+      name_known(task, image.digest, known.contains(image.digest) ? known.at(image.digest) : "");
+    });
+    flight.tell(helper.network);  // This comes last, since a client that hears it may end the pull.
+  };
+  task->step = helpers_.start(std::move(job), client.permit.access, take);
+  return Ticket::keeping_alive(std::move(task));
 }
 
 void Trees::take_fetched(Task& task, const FetchedImage& image, std::shared_ptr<const SandboxFiles> files) {
-  TreeRecipe& recipe = task.recipe;
-  recipe.digest = image.digest;
-  if (image.defaults && !files) return finish(task, make_error(ErrorCode::system, "cannot reach its files"));
-  if (image.defaults) {
-    recipe.defaults = *image.defaults;
-    recipe.folder = {.field = "image", .from = "/workspace/root", .owner = std::move(files)};
-    return begin(task);
-  }
-  const auto add_name = [&store = store_, name = recipe.name, origin = recipe.origin, digest = image.digest,
-                         known_as = task.known[image.digest]]() -> Result<Stored> {
+  if (!files) return finish(task, make_error(ErrorCode::system, "cannot reach its files"));
+  task.recipe.digest = image.digest;
+  task.recipe.defaults = image.defaults.value_or(CommandDefaults());
+  task.recipe.folder = {.field = "image", .from = "/workspace/root", .owner = std::move(files)};
+  begin(task);
+}
+
+// The store has the image already, under another name.
+void Trees::name_known(Task& task, const std::string& digest, const std::string& known_as) {
+  const auto add_name = [&store = store_, name = task.recipe.name, origin = task.recipe.origin, digest,
+                         known_as]() -> Result<Stored> {
     ENTOMB_LET(TreeStore::Held known, store.find({name.principal, name.kind, known_as}));
     if (!known || known->digest != digest)
       return make_error(ErrorCode::system, "it was removed from the store meanwhile").with_fix("try again");
@@ -142,7 +151,8 @@ void Trees::fill(Task& task, const std::shared_ptr<Tree>& draft) {
   const auto take = [this, &task, weak = std::weak_ptr(draft)](const JobResult& helper, const auto&) {
     Result<FilledTree> filled = read_filled(helper, task.recipe.most);
     if (!filled) return finish(task, filled.error());
-    filled.value().is_unchanged ? finish(task, Stored()) : commit(task, weak.lock(), std::move(filled.value()));
+    if (filled.value().is_unchanged) return finish(task, Stored());
+    commit(task, weak.lock(), std::move(filled.value()));
   };
   task.step = helpers_.start(std::move(job), task.client.permit.access, take);
 }

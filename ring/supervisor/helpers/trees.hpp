@@ -2,6 +2,7 @@
 
 #include "ring/loop/workers.hpp"
 #include "ring/supervisor/helpers/helpers.hpp"
+#include "ring/supervisor/helpers/single_flight.hpp"
 #include "sandbox/image/image_jobs.hpp"
 
 namespace entomb {
@@ -14,7 +15,7 @@ class Trees {
     std::vector<std::string> warnings;
   };
   using Receiver = std::function<void(Result<Stored>)>;
-  // The request that the work is for.
+  // The request that the work is for. Its callbacks are never called once the ticket has been dropped.
   struct Client {
     std::shared_ptr<const Request> request;
     Permit permit;
@@ -37,26 +38,29 @@ class Trees {
   }
 
  private:
-  // One tree on its way into the store. Only its waiters' tickets keep it alive, and with it the step that is under
-  // way.
+  // What a fetch has just printed, or what it has asked of the network by its end.
+  using News = std::variant<std::string_view, std::vector<NetworkUse>>;
+  using Pulls = SingleFlight<Result<Stored>, News>;
+
+  // One tree on its way into the store. Only a ticket keeps it alive, and with it the step that is under way.
   struct Task {
     Client client;
     TreeRecipe recipe;
-    std::vector<std::weak_ptr<Receiver>> waiters;
-    std::map<std::string, std::string> known;  // As in FetchAccess.
-    bool is_finished = false;
+    Receiver receiver;
     Ticket step;
   };
 
-  static Ticket wait_for(const std::shared_ptr<Task>& task, Receiver receiver);
-  static void finish(Task& task, const Result<Stored>& outcome);
+  static void finish(Task& task, Result<Stored> outcome);
   // `then` is given what `work` returns, unless that is an error.
   template <class Work, class Then>
   void on_worker(Task& task, Work work, Then then);
 
-  void prepare_pull(Task& task);
-  void fetch(Task& task, const FetchAccess& access);
+  [[nodiscard]] Size room_to_unpack(const Task& task) const;
+  [[nodiscard]] std::string pull_key(const Task& task, FetchAccess access) const;
+  void join_pull(Task& task, const FetchAccess& access);
+  Ticket fetch(const Task& first, const FetchAccess& access, Pulls::Flight& flight);
   void take_fetched(Task& task, const FetchedImage& image, std::shared_ptr<const SandboxFiles> files);
+  void name_known(Task& task, const std::string& digest, const std::string& known_as);
   void begin(Task& task);
   void fill(Task& task, const std::shared_ptr<Tree>& draft);
   void commit(Task& task, std::shared_ptr<Tree> draft, FilledTree filled);
@@ -65,7 +69,7 @@ class Trees {
   Helpers& helpers_;
   TreeStore& store_;
   Size job_memory_;
-  std::map<std::string, std::weak_ptr<Task>> pulls_;
+  Pulls pulls_;
 };
 
 }  // namespace entomb

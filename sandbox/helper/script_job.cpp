@@ -1,0 +1,26 @@
+#include "sandbox/helper/script_job.hpp"
+
+namespace entomb {
+namespace {
+
+constexpr const char* common_script =
+#include "helper_script.inc"
+    ;
+
+}  // namespace
+
+HelperJob script_job(const Request& parent, const HelperLimits& limits, std::string_view script,
+                     std::vector<std::string> arguments) {
+  arguments.insert(arguments.begin(), {"bash", "-c", std::string(common_script).append(script)});
+  return {{.argv = std::move(arguments),
+           .limits = {.wall = limits.wall,
+                      .memory = limits.memory,
+                      .pids = limits.pids,
+                      .output = mebibytes(16),
+                      .grace = {},
+                      .cores = limits.cores},
+           .waive = parent.waive,
+           .principal = parent.principal}};
+}
+
+}  // namespace entomb

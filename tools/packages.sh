@@ -22,7 +22,7 @@ vm_packages=(qemu-system-x86 busybox-static cpio)
 guest_packages=(mmdebstrap python3-yaml)
 arm64_packages=(mmdebstrap g++-aarch64-linux-gnu qemu-user-static qemu-system-arm)
 lint_packages=("clang-format-$clang" "clang-tidy-$clang" shellcheck)
-bench_packages=(bubblewrap runc)
+bench_packages=(bubblewrap runc podman crun)
 
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi

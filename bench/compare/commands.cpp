@@ -2,14 +2,9 @@
 #include <thread>
 
 #include "bench/compare/compare.hpp"
-#include "ring/embed/engine.hpp"
 
 namespace entomb::bench {
 namespace {
-
-void run_true(Engine& engine, const std::string& sandbox) {
-  if (!engine.exec(sandbox, {.argv = {"/usr/bin/true"}}).succeeded()) give_up("a command failed");
-}
 
 // The two sides take turns of 20 commands.
 void command_row(const std::string& measure, Duration pause) {
@@ -28,24 +23,34 @@ void command_row(const std::string& measure, Duration pause) {
   median_row(measure, samples[0], samples[1], "bare spawn");
 }
 
-void idle_sandboxes_row() {
-  constexpr int count = 1000;
-  const auto engine = must(Engine::create({.output_memory = gibibytes(8)}));
-  std::this_thread::sleep_for(3s);
-  const double before = host_memory_in_use();
-  for (int i = 0; i < count; ++i) run_true(*engine, must(engine->open()));
-  std::this_thread::sleep_for(3s);
-  row("1,000 idle open sandboxes that have each run a command: the machine's memory, each",
-      formatted("{:.0f} KiB", (host_memory_in_use() - before) / count), "", "");
+void time_verdicts(Rig& rig, Samples& times) {
+  const Request hog{.argv = {"/usr/bin/tail", "/dev/zero"}, .limits = {.memory = mebibytes(16)}};
+  for (int job = 0; job < 20; ++job) times.time([&] { rig.run(hog, Verdict::memory_limit); });
 }
 
 }  // namespace
 
+void run_true(Engine& engine, const std::string& sandbox) {
+  if (!engine.exec(sandbox, {.argv = {"/usr/bin/true"}}).succeeded()) give_up("a command failed");
+}
+
 void compare_commands() {
-  set_open_files();
   command_row("a command in an open sandbox, from C++: median", 10ms);
   command_row("the same, back to back", {});
-  idle_sandboxes_row();
+}
+
+void compare_crowd() {
+  Rig rig({});
+  Samples alone;
+  Samples in_crowd;
+  for (int round = 0; round < 3; ++round) {
+    time_verdicts(rig, alone);
+    const auto engine = must(Engine::create({.output_memory = gibibytes(8)}));
+    for (int i = 0; i < 400; ++i) run_true(*engine, must(engine->open()));
+    rig.idle(1s);
+    time_verdicts(rig, in_crowd);
+  }
+  median_row("a job that passes its 16 MiB, beside 400 idle open sandboxes: median", in_crowd, alone, "beside none");
 }
 
 }  // namespace entomb::bench

@@ -4,8 +4,9 @@
 
 #include "bench/rig.hpp"
 #include "core/base/format.hpp"
+#include "ring/embed/engine.hpp"
 
-// Entomb beside a bare spawn and bubblewrap. Each group prints rows of one Markdown table.
+// Entomb beside a bare spawn, bubblewrap, runc and podman. Each group prints rows of one Markdown table.
 namespace entomb::bench {
 
 using namespace std::chrono_literals;
@@ -18,6 +19,8 @@ void compare_latency();
 void compare_throughput();
 void compare_serial_parts();
 void compare_commands();
+void compare_agents();
+void compare_crowd();
 void compare_images();
 void compare_warm();
 void compare_partners();
@@ -29,8 +32,14 @@ void plot_concurrency();
 
 void row(const std::string& measure, const std::string& entomb, const std::string& other, const std::string& ratio);
 void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name);
+// Each side is given a number of jobs to run. They take four turns each, and a turn includes its start and its
+// clean-up.
+void rate_row(const std::string& measure, const std::function<void(size_t)>& entomb, const std::string& name,
+              const std::function<void(size_t)>& other);
 // Each after a pause of 10 ms.
 std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()>>& actions);
+// Runs `true` in an open sandbox.
+void run_true(Engine& engine, const std::string& sandbox);
 // In KiB.
 double host_memory_in_use();
 // In seconds: that of the living processes whose names begin so.
@@ -42,6 +51,8 @@ Argv under_bubblewrap(const Argv& command, const Argv& more_flags = {});
 // Keeps `at_once` running until `count` have run.
 void spawn_many(const Argv& argv, size_t count, size_t at_once);
 void shell(const std::string& script);
+// Runs `action` while `entomb serve` listens on the file "socket" in the work folder.
+void with_server(const std::string& state, const std::function<void()>& action);
 
 // A folder that any user can read, removed at the end.
 const std::string& work_folder();

@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <csignal>
 #include <iostream>
 
 #include "bench/compare/compare.hpp"
@@ -15,6 +16,21 @@ void row(const std::string& measure, const std::string& entomb, const std::strin
 void median_row(const std::string& measure, const Samples& entomb, const Samples& other, const std::string& name) {
   row(measure, milliseconds(entomb.percentile(50)), name + " " + milliseconds(other.percentile(50)),
       times(entomb.percentile(50) / other.percentile(50)));
+}
+
+void rate_row(const std::string& measure, const std::function<void(size_t)>& entomb, const std::string& name,
+              const std::function<void(size_t)>& other) {
+  const size_t turn = is_brief ? 100 : 2500;
+  const auto count = static_cast<double>(4 * turn);
+  Samples unused;
+  double ours = 0;
+  double theirs = 0;
+  for (int round = 0; round < 4; ++round) {
+    ours += unused.time([&] { entomb(turn); });
+    theirs += unused.time([&] { other(turn); });
+  }
+  row(measure, formatted("{:.0f}/s", count / ours), formatted("{} {:.0f}/s", name, count / theirs),
+      times(theirs / ours));
 }
 
 std::vector<Samples> take_turns(Rig& rig, const std::vector<std::function<void()>>& actions) {
@@ -58,6 +74,15 @@ void shell(const std::string& script) {
   reap(spawn({"/bin/bash", "-ec", "cd " + work_folder() + "; export PATH=/usr/bin; " + script}));
 }
 
+void with_server(const std::string& state, const std::function<void()>& action) {
+  const pid_t server = spawn(
+      {ENTOMB_PROGRAM, "serve", "-j", "16", "--socket", work_folder() + "/socket", "--state", state}, "/dev/null");
+  shell("for i in {1..500}; do [ -S socket ] || sleep .01; done");
+  action();
+  ::kill(server, SIGTERM);
+  reap(server);
+}
+
 const std::string& work_folder() {
   static const std::string folder = [] {
     std::string name = "/var/tmp/entomb-bench-XXXXXX";
@@ -72,14 +97,15 @@ const std::string& work_folder() {
 
 int main(int argc, char** argv) {
   namespace bench = entomb::bench;
-  // `scale` comes last, since it leaves the kernel slower at making memory cgroups.
+  // The groups that keep many sandboxes alive come last, since they leave the kernel slower at making memory cgroups.
   const std::pair<std::string, void (*)()> groups[] = {
       {"latency", bench::compare_latency},     {"throughput", bench::compare_throughput},
       {"serial", bench::compare_serial_parts}, {"open", bench::compare_commands},
-      {"limits", bench::compare_limits},       {"checkout", bench::compare_checkout},
+      {"agents", bench::compare_agents},       {"checkout", bench::compare_checkout},
       {"download", bench::compare_download},   {"plot", bench::plot_concurrency},
       {"images", bench::compare_images},       {"warm", bench::compare_warm},
-      {"partners", bench::compare_partners},   {"scale", bench::compare_scale}};
+      {"partners", bench::compare_partners},   {"crowd", bench::compare_crowd},
+      {"limits", bench::compare_limits},       {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {

@@ -39,6 +39,18 @@ std::vector<pid_t> spawn_sleepers(const Argv& argv, size_t count) {
   return pids;
 }
 
+void idle_sandboxes_row() {
+  constexpr int count = 1000;
+  set_open_files();
+  const auto engine = must(Engine::create({.output_memory = gibibytes(8)}));
+  std::this_thread::sleep_for(3s);
+  const double before = host_memory_in_use();
+  for (int i = 0; i < count; ++i) run_true(*engine, must(engine->open()));
+  std::this_thread::sleep_for(3s);
+  row("1,000 idle open sandboxes that have each run a command: the machine's memory, each",
+      formatted("{:.0f} KiB", (host_memory_in_use() - before) / count), "", "");
+}
+
 void idle_rows() {
   constexpr size_t count = 3000;
   std::this_thread::sleep_for(3s);
@@ -139,6 +151,7 @@ double cpu_time_of(std::string_view prefix) {
 }
 
 void compare_scale() {
+  idle_sandboxes_row();
   idle_rows();
   cancel_row();
   ending_rows();

@@ -1,6 +1,5 @@
 // Latency and throughput. The contestants take turns, so that a drift in the machine's speed falls on all.
 
-#include <csignal>
 #include <fstream>
 
 #include "bench/compare/compare.hpp"
@@ -15,22 +14,6 @@ double thread_cpu_time() {
   timespec time{};
   ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-}
-
-// Four turns each. A turn of Entomb's includes its start and its clean-up.
-void rate_row(const std::string& measure, const std::function<void(size_t)>& entomb, const std::string& name,
-              const std::function<void(size_t)>& other) {
-  const size_t turn = is_brief ? 100 : 2500;
-  const auto count = static_cast<double>(4 * turn);
-  Samples unused;
-  double ours = 0;
-  double theirs = 0;
-  for (int round = 0; round < 4; ++round) {
-    ours += unused.time([&] { entomb(turn); });
-    theirs += unused.time([&] { other(turn); });
-  }
-  row(measure, formatted("{:.0f}/s", count / ours), formatted("{} {:.0f}/s", name, count / theirs),
-      times(theirs / ours));
 }
 
 void run_batch(size_t count, bool keyed, Argv flags) {
@@ -134,14 +117,11 @@ void compare_throughput() {
       [&](size_t count) { spawn_many(under_bubblewrap({"/opt/job"}, {"--ro-bind", program, "/opt/job"}), count, 16); });
 
   const std::string socket = work_folder() + "/socket";
-  const pid_t server = spawn(
-      {ENTOMB_PROGRAM, "serve", "-j", "16", "--socket", socket, "--state", work_folder() + "/state"}, "/dev/null");
-  shell("for i in {1..500}; do [ -S socket ] || sleep .01; done");
-  rate_row(
-      "the same through `serve`, with keys and durable records",
-      [&](size_t count) { run_batch(count, true, {"--socket", socket, "-j", "64"}); }, "`batch`", batch);
-  ::kill(server, SIGTERM);
-  reap(server);
+  with_server(work_folder() + "/state", [&] {
+    rate_row(
+        "the same through `serve`, with keys and durable records",
+        [&](size_t count) { run_batch(count, true, {"--socket", socket, "-j", "64"}); }, "`batch`", batch);
+  });
 }
 
 }  // namespace entomb::bench

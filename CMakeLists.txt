@@ -88,8 +88,9 @@ file(CONFIGURE OUTPUT generated/freezer_files.inc CONTENT "@freezer_files@" @ONL
 target_include_directories(entomb_sandbox PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 add_library(entomb_ring STATIC)
-add_unit(entomb_ring ring/loop ring/proxy ring/supervisor ring/supervisor/commands ring/supervisor/sandboxes
-         ring/supervisor/pool ring/supervisor/helpers ring/supervisor/partner ring/embed)
+set(supervisor_parts commands harvest helpers partner pool prepare sandboxes steps)
+list(TRANSFORM supervisor_parts PREPEND ring/supervisor/)
+add_unit(entomb_ring ring/loop ring/proxy ring/supervisor ${supervisor_parts} ring/embed)
 add_unit(entomb_ring ring/server)
 target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY} ${CARES_LIBRARY})
 

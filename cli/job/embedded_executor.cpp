@@ -39,8 +39,6 @@ class EmbeddedExecutor final : public Executor {
       return make_error(ErrorCode::invalid_request, "verb: needs a server, whose policy defines it");
     if (!request.key.empty() && !lock_)
       return make_error(ErrorCode::invalid_request, "key: needs a server (--socket) or an explicit --state");
-    if (standard_input && request.partner)
-      return invalid_field("stdin", "partners have each other as stdin and stdout");
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
     // A key promises the same job for the same input, so that must be known beforehand.
     Request whole = request;

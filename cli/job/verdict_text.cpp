@@ -109,6 +109,8 @@ std::vector<std::string> explain(const JobResult& result, const Limits& limits, 
   }
   if (unreached > most_listed) lines.push_back(formatted("did not reach {} more", unreached - most_listed));
   if (result.denied) list_denials(*result.denied, lines);
+  for (const auto& [name, reason] : result.missed_speedups.value_or(std::vector<MissedSpeedup>()))
+    lines.push_back(printable(formatted("missed the speed-up {}: {}", name, reason)));
   if (auto verdict = explain_verdict(result, limits, limits_are_known)) lines.push_back(std::move(*verdict));
   if (result.error && result.verdict < Verdict::refused) lines.push_back(result.error->message);
   if (result.partner) {

@@ -1,89 +1,71 @@
 #pragma once
 
+#include <cstddef>
 #include <vector>
 
 namespace entomb {
 
-// One sandbox's life as a pure state machine, for a job and an open sandbox alike. It takes one step at a time, and
-// beginning a step or finishing withdraws the step before. The verdict is that of the sandbox's main command, so
-// whatever ends the sandbox early does so by ending that command.
+// One sandbox's life as a pure state machine, for a job and an open sandbox alike. It knows its steps only by their
+// numbers, and takes them one at a time. Whatever it does next withdraws the step before.
+//
+// The verdict is that of the sandbox's main command, so whatever ends the sandbox early does so by ending that command.
+// The steps that prepare are then left out. Those that await and harvest always take their turn.
 class SandboxLifecycle {
  public:
-  enum class Phase {
-    queued,
-    checking_out,
-    finding_sources,
-    warming,
-    building,
-    open,
-    awaiting_partner,
-    diffing,
-    storing,
-    publishing,
-    done
-  };
+  enum class Phase { queued, preparing, running, awaiting, harvesting, done };
 
-  // The steps that the request calls for.
-  struct Needs {
-    bool checkout = false;
-    bool diff = false;
-    bool storing = false;  // It has files to collect, or a scratch folder to remove.
-    bool warm_start = false;
-    bool publishing = false;  // It may save an image, or change a cache.
-    bool partner = false;
-    bool operator==(const Needs&) const = default;
+  // How many steps each phase has. They are numbered from 0, through all three.
+  struct Steps {
+    size_t prepare = 0;
+    size_t await = 0;  // For other processes to end.
+    size_t harvest = 0;
+    bool operator==(const Steps&) const = default;
   };
 
   enum class Event {
     admitted,
     step_done,
     cancel_requested,
-    // The main command has ended, so every process is dead.
-    ended_after_running,
-    ended_without_files,  // It never ran, or its init died.
+    main_ended,  // So every process of the sandbox is dead.
     timer_expired,
   };
 
   enum class Action {
-    check_out,
-    find_sources,
-    warm_up,
-    build,
+    begin_step,
     run_main,
     cancel_main,
-    await_partner,
-    diff,
-    store,
-    publish,
-    arm_wrap_up_timer,  // A cancel leaves the collecting that is under way a moment to finish.
+    arm_wrap_up_timer,  // A cancel leaves the harvest that is under way a moment to finish.
     hurry_step,         // The step is to end soon, with what it has. `step_done` still follows.
     finish,
   };
   using Actions = std::vector<Action>;
 
-  explicit SandboxLifecycle(Needs needs) : needs_(needs) {}
+  explicit SandboxLifecycle(Steps steps = {0, 0, 0}) : steps_(steps) {}
 
   [[nodiscard]] Actions on(Event event);
 
   [[nodiscard]] Phase phase() const { return phase_; }
+  // The one that `begin_step` and `hurry_step` mean.
+  [[nodiscard]] size_t step() const { return step_; }
   // Whatever the verdict is.
   [[nodiscard]] bool was_cancelled() const { return cancelled_; }
-  [[nodiscard]] bool gave_up_diff() const { return gave_up_diff_; }
+  // Whether a cancel has found it harvesting.
+  [[nodiscard]] bool is_wrapping_up() const { return haste_ != Haste::none; }
   bool operator==(const SandboxLifecycle&) const = default;
 
  private:
-  Actions take_next_step();
-  Actions take_end(bool has_files);
-  Actions collect();
+  enum class Haste { none, timer_armed, out_of_time };
+
+  Actions prepare_from(size_t step);
+  Actions wind_up_from(size_t step);
   Actions cancel();
   Actions enter(Phase phase, Action action);
 
-  Needs needs_;
+  Steps steps_;
   Phase phase_ = Phase::queued;
-  bool has_files_ = false;
+  size_t step_ = 0;
   bool cancelled_ = false;
-  bool wrapping_up_ = false;
-  bool gave_up_diff_ = false;
+  Haste haste_ = Haste::none;
 };
 
 }  // namespace entomb

@@ -6,7 +6,7 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
-#include "core/job/request_fields.hpp"
+#include "core/job/plan.hpp"
 #include "core/net/remote_url.hpp"
 #include "core/text/text.hpp"
 
@@ -163,9 +163,7 @@ Result<> check_image(const Request& request) {
   ENTOMB_TRY(check_string("image_credential", request.image_credential, PATH_MAX - 64));
   ENTOMB_TRY(check_addresses("image_addresses", request.image_addresses));
   ENTOMB_TRY(demand(request.user.empty() || request.user == "job" || request.is_root(), "user", "must be root or job"));
-  if (request.save.empty()) return success();
-  ENTOMB_TRY(demand(!request.image.empty(), "save", "needs an image to start from; the host's /usr cannot be saved"));
-  return check_stored_name("save", request.save);
+  return request.save.empty() ? success() : check_stored_name("save", request.save);
 }
 
 Result<> check_remote(const Repo& repo) {
@@ -224,7 +222,6 @@ Result<> check_files(const Request& request) {
   ENTOMB_TRY(demand(request.preload.size() <= max_mounts, "preload", formatted("more than {} paths", max_mounts)));
   for (const std::string& path : request.preload) ENTOMB_TRY(check_path("preload", path));
   ENTOMB_TRY(check_string("scratch", request.scratch, PATH_MAX - 64));
-  ENTOMB_TRY(demand(!request.diff || request.repo, "diff", "needs a repo to compare with"));
   ENTOMB_TRY(check_patterns("collect", request.collect));
   for (size_t i = 0; i < request.collect.size(); ++i) {
     const auto names = path_parts(request.collect[i]);
@@ -235,46 +232,15 @@ Result<> check_files(const Request& request) {
   return success();
 }
 
-Result<> check_stdout_artifact(const Request& request) {
-  const std::string& name = request.stdout_artifact;
-  if (name.empty()) return success();
+Result<> check_stdout_artifact(const std::string& name) {
   ENTOMB_TRY(check_string("stdout_artifact", name, NAME_MAX));
-  ENTOMB_TRY(demand(name.find('/') == std::string::npos && name != "." && name != ".." && name != "~",
-                    "stdout_artifact", "must be a file's name, without a folder"));
-  ENTOMB_TRY(demand(!request.diff || name != patch_name, "stdout_artifact", "is the name of the diff"));
-  return demand(!request.discards("stdout"), "stdout_artifact", "stdout cannot be both stored and discarded");
+  return demand(name.find('/') == std::string::npos && name != "." && name != ".." && name != "~", "stdout_artifact",
+                "must be a file's name, without a folder");
 }
 
-Result<> check_terminal(const Request& request) {
-  if (!request.terminal) return success();
-  ENTOMB_TRY(demand(request.terminal->is_valid(), "terminal",
-                    formatted("its rows and columns must be from 1 to {}", TerminalSize::most)));
-  ENTOMB_TRY(demand(!request.standard_input, "stdin", "a terminal takes only what is streamed to it, as with -i"));
-  return demand(request.stdout_artifact.empty(), "stdout_artifact", "cannot be had with a terminal");
-}
-
-// For each of the two partners.
-Result<> check_joined_streams(const Request& request) {
-  constexpr const char* problem = "partners have each other as stdin and stdout";
-  ENTOMB_TRY(demand(!request.standard_input, "stdin", problem));
-  ENTOMB_TRY(demand(request.stdout_artifact.empty(), "stdout_artifact", problem));
-  ENTOMB_TRY(demand(!request.terminal, "terminal", problem));
-  return demand(!request.discards("stdout"), "discard", problem);
-}
-
-Result<> check_as_partner(const Request& partner, const Request& job) {
-  for (const char* path : {"partner", "transcript", "key", "diff"})
-    ENTOMB_TRY(demand(request_field(path).member.is_default(partner), path, "only the job itself may have it"));
-  ENTOMB_TRY(demand(partner.principal.empty() || partner.principal == job.principal, "principal", "must be the job's"));
-  ENTOMB_TRY(check_joined_streams(partner));
-  return validate(partner);
-}
-
-Result<> check_partner(const Request& request) {
-  if (!request.partner) return demand(!request.transcript, "transcript", "needs a partner");
-  ENTOMB_TRY(check_joined_streams(request));
-  const Result<> checked = check_as_partner(*request.partner, request);
-  return checked ? checked : as_partners(checked.error());
+Result<> check_terminal(const TerminalSize& size) {
+  return demand(size.is_valid(), "terminal",
+                formatted("its rows and columns must be from 1 to {}", TerminalSize::most));
 }
 
 Result<> check_limits(const Limits& limits) {
@@ -284,19 +250,15 @@ Result<> check_limits(const Limits& limits) {
   return success();
 }
 
-}  // namespace
-
-Result<> validate(const Request& request) { return validate(request, RequestKind::job); }
-
-Result<> validate(const Request& request, RequestKind kind) {
+// Judges each field by itself. Whether the fields go together is for lower() to say.
+Result<> check_values(const Request& request, RequestKind kind) {
   if (kind != RequestKind::sandbox) ENTOMB_TRY(check_argv(request));
   ENTOMB_TRY(check_command(request, kind));
   if (request.standard_input) ENTOMB_TRY(check_source("stdin", *request.standard_input));
   ENTOMB_TRY(check_inputs(request));
   ENTOMB_TRY(check_files(request));
-  ENTOMB_TRY(check_stdout_artifact(request));
-  ENTOMB_TRY(check_terminal(request));
-  ENTOMB_TRY(check_partner(request));
+  ENTOMB_TRY(check_stdout_artifact(request.stdout_artifact));
+  if (request.terminal) ENTOMB_TRY(check_terminal(*request.terminal));
   ENTOMB_TRY(check_network(request.network));
   ENTOMB_TRY(check_warm(request.warm));
   ENTOMB_TRY(check_image(request));
@@ -308,6 +270,20 @@ Result<> validate(const Request& request, RequestKind kind) {
     ENTOMB_TRY(check_name("labels", name));
     ENTOMB_TRY(check_name("labels." + printable(name), value));
   }
+  return success();
+}
+
+}  // namespace
+
+Result<> validate(const Request& request) { return validate(request, RequestKind::job); }
+
+Result<> validate(const Request& request, RequestKind kind) {
+  ENTOMB_TRY(check_values(request, kind));
+  if (request.partner) {
+    const Result<> checked = check_values(*request.partner, RequestKind::job);
+    if (!checked) return as_partners(checked.error());
+  }
+  ENTOMB_TRY(lower(request, {kind}));
   return success();
 }
 

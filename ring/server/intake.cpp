@@ -40,20 +40,11 @@ size_t inherited_bytes(const Intake::Incoming& incoming) {
   return bytes;
 }
 
-Result<> check_interactive(const Message::Params& params) {
-  if (!params.interactive) return success();
-  if (params.request.has("stdin")) return invalid_field("stdin", "an interactive job gets its stdin from write");
-  if (params.request.has("partner")) return invalid_field("stdin", "partners have each other as stdin and stdout");
-  if (params.request.has("key"))
-    return invalid_field("key", "promises the same stdin, so the job cannot be interactive");
-  return success();
-}
-
 // A policy judges stdin that is streamed as it does any other.
 Result<Authority::Approved> approve(const Authority& authority, const Intake::Incoming& incoming) {
   const Message::Params& params = *incoming.params;
-  ENTOMB_TRY(check_interactive(params));
   if (!params.interactive) return authority.approve(params.request, incoming.kind, incoming.sandbox.get());
+  if (params.request.has("stdin")) return invalid_field("stdin", "an interactive job gets its stdin from write");
   GivenRequest with_stdin = params.request;
   with_stdin.mark(request_field("stdin"));
   return authority.approve(with_stdin, incoming.kind, incoming.sandbox.get());
@@ -102,6 +93,7 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
   const auto make = [&]() -> Result<Submission> {
     ENTOMB_LET(auto approved, approve(authority, incoming));
     ENTOMB_TRY(validate(approved.request, incoming.kind));
+    if (params.interactive) ENTOMB_TRY(lower(approved.request, {.kind = incoming.kind, .streams_stdin = true}));
     ENTOMB_TRY(check_paths(approved));
     Submission submission{.identity = result_for(approved.request),
                           .kind = incoming.kind,

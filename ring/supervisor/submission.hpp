@@ -7,7 +7,7 @@
 #include "core/job/file_piece.hpp"
 #include "core/job/job_result.hpp"
 #include "core/job/permit.hpp"
-#include "core/job/request_fields.hpp"
+#include "core/job/plan.hpp"
 #include "core/store/tree_store.hpp"
 #include "ring/supervisor/job_queue.hpp"
 #include "sandbox/supervisor/specs/command_spec.hpp"
@@ -19,15 +19,12 @@ namespace entomb {
 struct Submission {
   static Result<Submission> make(Request request, std::string_view digest_secret, RequestKind kind = RequestKind::job);
 
-  // A path can turn out to be a FIFO, or a file too large to copy.
-  [[nodiscard]] bool may_need_pipe() const {
-    return standard_input || interactive ||
-           (request->standard_input && !std::holds_alternative<Bytes>(*request->standard_input));
-  }
+  [[nodiscard]] Circumstances circumstances() const { return {kind, role, standard_input || interactive}; }
 
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.
   RequestKind kind = RequestKind::job;
+  Plan::Role role = Plan::Role::job;
   std::string sandbox;             // Of a command: the id of the open sandbox that it is to run in.
   Fd standard_input;               // If open, read in place of the request's stdin.
   bool interactive = false;        // Its stdin comes through Supervisor::write_stdin().
@@ -49,7 +46,7 @@ struct JobHooks {
   std::function<void()> on_start;
   // As it leaves its queue. An error refuses it; otherwise the hook may replace the permit that it was given.
   std::function<Result<>(Permit&)> on_admission;
-  // Just before on_result, if the command ran.
+  // Of a helper, or of a partner that has `collect`, if its command ran. It must not call the supervisor.
   std::function<void(std::shared_ptr<const SandboxFiles>)> on_files;
   // The first time that a target is allowed, or denied.
   std::function<void(const NetworkUse&)> on_target;

@@ -13,6 +13,13 @@ Result<> outcome_of_transfer(const JobResult& result) {
   return make_error(ErrorCode::transfer_failed, "the transfer ended as {}", name_of(result.verdict));
 }
 
+// A submission that is refused still needs a plan, to get its result in the usual way.
+std::pair<Plan, Result<>> plan_for(const Submission& submission) {
+  Result<Plan> plan = lower(*submission.request, submission.circumstances());
+  if (plan) return {std::move(plan.value()), success()};
+  return {Plan{submission.kind, submission.role}, plan.error()};
+}
+
 }  // namespace
 
 // Members go in the order that ends every process before the workers, who may be writing to one, are joined.
@@ -25,7 +32,7 @@ Supervisor::Entry& Supervisor::add(const std::string& id) {
   return entry->second;
 }
 
-Supervisor::Entry& Supervisor::add_sandbox(Submission submission, JobHooks hooks) {
+Supervisor::Entry& Supervisor::add_sandbox(Submission submission, Plan plan, JobHooks hooks) {
   const std::string id = submission.identity.id;
   Entry& entry = add(id);
   const auto on_open = [this, &entry] {
@@ -37,7 +44,7 @@ Supervisor::Entry& Supervisor::add_sandbox(Submission submission, JobHooks hooks
     note_start(entry);
     if (tell) tell();
   };
-  entry.sandbox = std::make_unique<Sandbox>(*services_, std::move(submission), std::move(hooks),
+  entry.sandbox = std::make_unique<Sandbox>(*services_, std::move(submission), std::move(plan), std::move(hooks),
                                             Sandbox::Listener{on_open, [this, id] { finished(id); }});
   return entry;
 }
@@ -64,8 +71,9 @@ Result<> Supervisor::check_needs(const Entry& entry, const Request& request) con
 void Supervisor::submit(Submission submission, JobHooks hooks) {
   if (submission.kind == RequestKind::command) return add_command(std::move(submission), std::move(hooks), {});
   const Share share = submission.share;
-  const Budget needs = Budget::needed_by(*submission.request, submission.kind, submission.may_need_pipe());
-  Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
+  auto [plan, allowed] = plan_for(submission);
+  const Budget needs = Budget::needed_by(*submission.request, plan);
+  Entry& entry = add_sandbox(std::move(submission), std::move(plan), std::move(hooks));
   Sandbox& sandbox = *entry.sandbox;
   entry.needs = needs;
   entry.share = share.name;
@@ -75,8 +83,8 @@ void Supervisor::submit(Submission submission, JobHooks hooks) {
     fds_of_open_sandboxes_ += needs.fds;
     if (closing_when_idle_) sandbox.close_when_idle();
   }
-  if (const auto fits = check_needs(entry, sandbox.main().request()); !fits)
-    return sandbox.main().fail(Verdict::refused, fits.error());
+  if (allowed) allowed = check_needs(entry, sandbox.main().request());
+  if (!allowed) return sandbox.main().fail(Verdict::refused, allowed.error());
   admit();
 }
 
@@ -106,18 +114,21 @@ void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec 
   const std::string sandbox_id = submission.sandbox;
   Entry& entry = add(id);
   entry.sandbox_of_command = sandbox_id;
-  entry.needs = Budget::needed_by(*submission.request, RequestKind::command, submission.may_need_pipe());
+  auto [plan, allowed] = plan_for(submission);
+  entry.needs = Budget::needed_by(*submission.request, plan);
   hooks.on_admission = [this, &entry, ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
     if (ask) ENTOMB_TRY(ask(permit));
     return admit_command(entry, permit);
   };
-  entry.command = std::make_unique<Command>(*services_, std::move(submission), std::move(hooks), std::move(spec));
+  entry.command = std::make_unique<Command>(*services_, submission, std::move(plan), std::move(hooks), std::move(spec));
   Command& command = *entry.command;
   const auto on_finished = [this, id] { finished(id); };
-  if (Sandbox* sandbox = find_sandbox(sandbox_id)) return sandbox->run(command, on_finished);
+  Sandbox* const sandbox = find_sandbox(sandbox_id);
+  if (sandbox == nullptr)
+    allowed = make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", quote(sandbox_id));
+  if (allowed) return sandbox->run(command, on_finished);
   command.set_owner({.on_finished = on_finished});
-  command.fail(Verdict::refused,
-               make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", quote(sandbox_id)));
+  command.fail(Verdict::refused, allowed.error());
 }
 
 std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec,
@@ -174,6 +185,7 @@ Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
     std::shared_ptr<const SandboxFiles> files;
   };
   Submission submission{.identity = result_for(job.request),
+                        .role = Plan::Role::helper,
                         .permit = {std::move(access)},
                         .attachments = std::move(job.attachments),
                         .seal_home = job.seal_home};
@@ -202,9 +214,10 @@ Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
 }
 
 void Supervisor::start_unqueued(Submission submission, JobHooks hooks) {
-  Entry& entry = add_sandbox(std::move(submission), std::move(hooks));
+  auto [plan, allowed] = plan_for(submission);
+  Entry& entry = add_sandbox(std::move(submission), std::move(plan), std::move(hooks));
   entry.is_helper = true;
-  entry.sandbox->admit();
+  allowed ? entry.sandbox->admit() : entry.sandbox->main().fail(Verdict::refused, allowed.error());
 }
 
 Sandbox* Supervisor::find_sandbox(const std::string& id) {
@@ -321,6 +334,7 @@ void Supervisor::finished(const std::string& id) {
     --open_sandboxes_;
     fds_of_open_sandboxes_ -= entry.needs.fds;
   }
+  require(entries_.empty() ? free_ == whole_ : whole_.covers(free_), "the budget has lost count");
   deliver_soon();
 }
 
@@ -333,7 +347,7 @@ void Supervisor::deliver() {
   for (int count = 0; count < 64 && !finished_.empty(); ++count) {
     const Entry entry = std::move(finished_.front());
     finished_.pop_front();
-    entry.sandbox ? entry.sandbox->deliver() : entry.command->deliver();
+    (entry.sandbox ? entry.sandbox->main() : *entry.command).deliver();
   }
   if (!finished_.empty()) deliver_soon();
   admit();

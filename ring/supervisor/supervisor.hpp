@@ -98,7 +98,7 @@ class Supervisor final : Helpers {
   Ticket start(HelperJob job, HostAccess access, Receiver receiver) override;
   void start_unqueued(Submission submission, JobHooks hooks) override;
   Entry& add(const std::string& id);
-  Entry& add_sandbox(Submission submission, JobHooks hooks);
+  Entry& add_sandbox(Submission submission, Plan plan, JobHooks hooks);
   void add_command(Submission submission, JobHooks hooks, CommandSpec spec);
   std::string transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec, JobHooks hooks);
   [[nodiscard]] Result<> check_needs(const Entry& entry, const Request& request) const;

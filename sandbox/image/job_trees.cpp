@@ -42,12 +42,6 @@ Result<TreeStore::Held> find_named(const Request& request, TreeStore& store, con
       .with_fix("entomb image pull stores one; a folder is written ./NAME, and a registry's image docker://NAME");
 }
 
-Result<TreeStore::Held> find_pulled(const Request& request, TreeStore& store, const HostAccess& access) {
-  ENTOMB_LET(const TreeStore::Origin origin, origin_of(request, access));
-  ENTOMB_LET(TreeStore::Held own, store.find_pulled(request.principal, origin));
-  return own || request.principal.empty() ? own : store.find_pulled("", origin);
-}
-
 // A checkout or a mount takes the place of what the image has there.
 bool starts_in_images_workspace(const Request& request, const std::string& folder) {
   if (request.repo || has_mounted_workspace(request)) return false;
@@ -58,12 +52,10 @@ bool starts_in_images_workspace(const Request& request, const std::string& folde
 Result<> add_image(const Request& request, TreeStore& store, const HostAccess& access, JobTrees& trees) {
   const ImageRef::Kind kind = ImageRef::parse(request.image).kind;
   if (kind == ImageRef::Kind::folder) ENTOMB_TRY(origin_of(request, access));
-  if (kind != ImageRef::Kind::folder && !trees.image) {
-    ENTOMB_LET(trees.image, kind == ImageRef::Kind::stored ? find_named(request, store, access)
-                                                           : find_pulled(request, store, access));
-    trees.needs_pull = !trees.image;
-    if (trees.needs_pull) return success();
+  if (kind == ImageRef::Kind::stored) {
+    ENTOMB_LET(trees.image, find_named(request, store, access));
   }
+  require(trees.image || kind == ImageRef::Kind::folder, "an image has not been pulled");
   const std::string& root = trees.image ? trees.image->root : request.image;
   const auto use = trees.image ? std::nullopt : std::optional(HostAccess::Use::image);
   trees.attachments.push_back({"image", root, "/", wire::Mount::Kind::image, use});
@@ -102,11 +94,6 @@ bool has_mounted_workspace(const Request& request) {
          std::ranges::any_of(request.caches, is_cached);
 }
 
-bool may_publish(const Request& request, RequestKind kind) {
-  return !request.save.empty() || (kind == RequestKind::sandbox && !request.image.empty()) ||
-         !std::ranges::all_of(request.caches, &Cache::read_only);
-}
-
 TreeStore::Name stored_name_of(const Cache& cache, const Request& request) {
   return {request.principal, TreeStore::Kind::cache, request.verb.empty() ? cache.name : "verb/" + cache.name};
 }
@@ -133,12 +120,17 @@ Result<TreeStore::Origin> origin_of(const Request& request, const HostAccess& ac
                                                     status.st_ctim.tv_nsec)};
 }
 
+Result<TreeStore::Held> find_pulled(const Request& request, TreeStore& store, const HostAccess& access) {
+  ENTOMB_LET(const TreeStore::Origin origin, origin_of(request, access));
+  ENTOMB_LET(TreeStore::Held own, store.find_pulled(request.principal, origin));
+  return own || request.principal.empty() ? own : store.find_pulled("", origin);
+}
+
 Result<JobTrees> find_trees(const Request& request, TreeStore& store, const HostAccess& access,
                             TreeStore::Held pulled) {
   JobTrees trees{.image = std::move(pulled)};
   if (!request.image.empty())
     ENTOMB_TRY(in_field("image", ErrorCode::image_failed, add_image(request, store, access, trees)));
-  if (trees.needs_pull) return trees;
   for (size_t i = 0; i < request.caches.size(); ++i)
     ENTOMB_TRY(in_field(cache_field(i), ErrorCode::mount_failed, add_cache(request, i, store, trees)));
   if (!request.image.empty() || request.is_root())

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "core/job/request_fields.hpp"
 #include "core/store/tree_store.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
@@ -8,7 +10,6 @@ namespace entomb {
 
 // What one sandbox has from the store of images and caches.
 struct JobTrees {
-  bool needs_pull = false;              // If so, the rest is empty.
   TreeStore::Held image;                // Null for a folder, which is used in place.
   std::vector<TreeStore::Held> caches;  // As in the request. Null for one that is not there yet.
   std::vector<SandboxSpec::Attachment> attachments;
@@ -17,10 +18,13 @@ struct JobTrees {
 
 inline bool uses_trees(const Request& request) { return !request.image.empty() || !request.caches.empty(); }
 
-// Whether it may be saved, or change a cache. An open sandbox can be told to save as it is closed.
-bool may_publish(const Request& request, RequestKind kind);
+inline bool has_writable_cache(const Request& request) {
+  return !std::ranges::all_of(request.caches, &Cache::read_only);
+}
 
-// It blocks if the request uses_trees(). `pulled` is its image, if that has just been pulled.
+// Blocks. For an image that is neither a stored name nor a folder. Null if it has yet to be pulled.
+Result<TreeStore::Held> find_pulled(const Request& request, TreeStore& store, const HostAccess& access);
+// It blocks if the request uses_trees(). `pulled` is its image, if that is one that is pulled.
 Result<JobTrees> find_trees(const Request& request, TreeStore& store, const HostAccess& access, TreeStore::Held pulled);
 
 // Whether a mount, an overlay or a cache is at /workspace itself.

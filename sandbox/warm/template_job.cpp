@@ -7,6 +7,7 @@
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/job/python_argv.hpp"
 #include "core/text/text.hpp"
 #include "sandbox/helper/answer.hpp"
 #include "sandbox/helper/helper_key.hpp"
@@ -29,26 +30,6 @@ constexpr std::pair<std::string_view, std::string_view> freezer_files[] = {
 constexpr std::string_view tools_folder = "~/.entomb";
 
 std::string_view thaw_code() { return {entomb_thaw_begin, entomb_thaw_end}; }
-
-// The number of words in argv that are the interpreter and its options. The error says why it cannot start warm.
-Result<size_t, std::string> count_interpreter_words(const std::vector<std::string>& argv) {
-  if (!argv[0].substr(argv[0].rfind('/') + 1).starts_with("python")) return quote(argv[0]) + " is not python";
-  for (size_t i = 1; i < argv.size(); ++i) {
-    const std::string& word = argv[i];
-    const bool has_next = i + 1 < argv.size();
-    if (word.empty()) break;
-    if (!word.starts_with('-') || ((word == "-c" || word == "-m") && has_next)) return i;
-    if (word == "-W" || word == "-X") {
-      ++i;
-    } else if (word == "-") {
-      break;
-    } else if (!word.starts_with("-W") && !word.starts_with("-X") &&
-               word.find_first_not_of("bBOPqRsu", 1) != std::string::npos) {
-      return formatted("the option {} rules out a warm start", quote(word));
-    }
-  }
-  return std::string("its argv has no FILE, -c or -m");
-}
 
 std::vector<std::string> interpreter_of(const Request& request) {
   const auto count = static_cast<ptrdiff_t>(count_interpreter_words(request.argv).value());
@@ -94,14 +75,7 @@ void lower_to_ceilings(Limits& limits, const Limits& ceilings) {
 
 }  // namespace
 
-std::string why_request_is_cold(const Request& request) {
-  if (thaw_code().empty()) return "a warm start needs an x86-64 processor";
-  if (!request.discard.empty()) return "its template's streams are pipes, so it cannot discard one";
-  if (request.terminal) return "its template's streams are pipes, so it cannot have a terminal";
-  if (request.explain) return "explain must see every import";
-  const auto words = count_interpreter_words(request.argv);
-  return words ? "" : words.error();
-}
+bool can_thaw() { return !thaw_code().empty(); }
 
 // It has the job's stack and cores, since libc reads the one as it starts, and numerical libraries count the other.
 HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,

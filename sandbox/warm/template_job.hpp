@@ -14,11 +14,11 @@ struct WarmStart {
   std::string why_cold;  // If there is no dump.
 };
 
-// Empty unless the request can be seen, by itself, to need a cold start.
-std::string why_request_is_cold(const Request& request);
+// Whether this processor has the code that starts a job from a dump.
+bool can_thaw();
 
-// For any other request. `attachments` are those of its sandbox. The helper lacks the freezer's files, which are the
-// same for all, and too large to copy and hash for each job that only looks a template up.
+// For a request whose plan is to start warm. `attachments` are those of its sandbox. The helper lacks the freezer's
+// files, which are the same for all, and too large to copy and hash for each job that only looks a template up.
 HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
                        Size most_bytes, const std::optional<Limits>& ceilings);
 std::string template_key(const HelperJob& job, const std::vector<SandboxSpec::Attachment>& attachments);

@@ -6,66 +6,80 @@ namespace entomb {
 namespace {
 
 using SandboxEvent = SandboxLifecycle::Event;
-using Step = SandboxLifecycle::Action;
+using SandboxAction = SandboxLifecycle::Action;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-SandboxLifecycle opened(SandboxLifecycle::Needs needs) {
-  SandboxLifecycle machine(needs);
+SandboxLifecycle running(SandboxLifecycle::Steps steps) {
+  SandboxLifecycle machine(steps);
   (void)machine.on(SandboxEvent::admitted);
-  while (machine.phase() != SandboxLifecycle::Phase::open) (void)machine.on(SandboxEvent::step_done);
+  while (machine.phase() != SandboxLifecycle::Phase::running) (void)machine.on(SandboxEvent::step_done);
   return machine;
 }
 
-// Follows every order of events until it changes nothing. `taken` has the steps so far.
-void explore_steps(const SandboxLifecycle& machine, const std::vector<Step>& taken, size_t& ends) {
-  const auto has = [&](Step step) { return std::ranges::count(taken, step) > 0; };
-  EXPECT_TRUE(std::ranges::is_sorted(taken) && std::ranges::adjacent_find(taken) == taken.end())
-      << "a step out of order";
-  EXPECT_TRUE(has(Step::run_main) || !(has(Step::diff) || has(Step::publish))) << "files of a sandbox that never ran";
-  EXPECT_TRUE(has(Step::run_main) || has(Step::await_partner) || !has(Step::store)) << "files, though neither side ran";
-  EXPECT_EQ(has(Step::finish), machine.phase() == SandboxLifecycle::Phase::done);
-  ends += has(Step::finish) ? 1 : 0;
+struct StepsSoFar {
+  size_t prepared = 0;
+  size_t wound_up = 0;
+  bool has_run = false;
+  bool has_finished = false;
+};
+
+void note_action(SandboxAction action, size_t step, SandboxLifecycle::Steps steps, StepsSoFar& so_far) {
+  EXPECT_FALSE(so_far.has_finished) << "an action after the result";
+  if (action == SandboxAction::begin_step && step < steps.prepare) {
+    EXPECT_EQ(step, so_far.prepared++);
+    EXPECT_EQ(so_far.wound_up, 0U) << "it prepares after its end";
+  } else if (action == SandboxAction::begin_step) {
+    EXPECT_EQ(step, steps.prepare + so_far.wound_up++);
+  } else if (action == SandboxAction::run_main) {
+    EXPECT_EQ(so_far.prepared, steps.prepare) << "it runs unprepared";
+    EXPECT_FALSE(std::exchange(so_far.has_run, true));
+  } else if (action == SandboxAction::hurry_step) {
+    EXPECT_GE(step, steps.prepare + steps.await) << "only a harvest can be cut short";
+  } else if (action == SandboxAction::finish) {
+    EXPECT_EQ(so_far.wound_up, steps.await + steps.harvest) << "a step had no turn";
+    so_far.has_finished = true;
+  }
+}
+
+// Follows every order of events until it changes nothing. Returns how many orders lead to a result.
+size_t explore_steps(const SandboxLifecycle& machine, SandboxLifecycle::Steps steps, const StepsSoFar& so_far) {
+  EXPECT_EQ(so_far.has_finished, machine.phase() == SandboxLifecycle::Phase::done);
+  size_t ends = so_far.has_finished ? 1 : 0;
   for (int event = 0; event <= static_cast<int>(SandboxEvent::timer_expired); ++event) {
     SandboxLifecycle next = machine;
-    std::vector<Step> more = taken;
-    for (const Step step : next.on(static_cast<SandboxEvent>(event))) {
-      EXPECT_FALSE(has(Step::finish)) << "an action after the result";
-      if (step != Step::cancel_main && step != Step::arm_wrap_up_timer && step != Step::hurry_step)
-        more.push_back(step);
-    }
-    if (next != machine) explore_steps(next, more, ends);
+    StepsSoFar further = so_far;
+    for (const SandboxAction action : next.on(static_cast<SandboxEvent>(event)))
+      note_action(action, next.step(), steps, further);
+    if (next != machine) ends += explore_steps(next, steps, further);
   }
+  return ends;
 }
 
 TEST(SandboxLifecycle, StepsComeOnceAndInOrderWhateverHappens) {
-  for (const SandboxLifecycle::Needs needs : {SandboxLifecycle::Needs{},
-                                              {true, false, true},
-                                              {true, true, true, true, true},
-                                              {.publishing = true},
-                                              {.storing = true, .partner = true}}) {
-    size_t ends = 0;
-    explore_steps(SandboxLifecycle(needs), {}, ends);
-    EXPECT_GT(ends, 0U);
-  }
+  for (const SandboxLifecycle::Steps steps : {SandboxLifecycle::Steps{}, {3, 0, 0}, {0, 0, 1}, {2, 1, 3}})
+    EXPECT_GT(explore_steps(SandboxLifecycle(steps), steps, {}), 0U);
 }
 
-TEST(SandboxLifecycle, CancelHurriesTheCollectingThatIsUnderWay) {
-  SandboxLifecycle machine = opened({.storing = true});
-  EXPECT_THAT(machine.on(SandboxEvent::ended_after_running), ElementsAre(Step::store));
-  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(Step::arm_wrap_up_timer));
+TEST(SandboxLifecycle, CancelHurriesTheHarvestThatIsUnderWayAndAllThatFollows) {
+  SandboxLifecycle machine = running({.prepare = 1, .harvest = 2});
+  EXPECT_THAT(machine.on(SandboxEvent::main_ended), ElementsAre(SandboxAction::begin_step));
+  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::arm_wrap_up_timer));
   EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), IsEmpty());
-  EXPECT_THAT(machine.on(SandboxEvent::timer_expired), ElementsAre(Step::hurry_step));
-  EXPECT_THAT(machine.on(SandboxEvent::step_done), ElementsAre(Step::finish));
+  EXPECT_THAT(machine.on(SandboxEvent::timer_expired), ElementsAre(SandboxAction::hurry_step));
+  EXPECT_THAT(machine.on(SandboxEvent::step_done), ElementsAre(SandboxAction::begin_step, SandboxAction::hurry_step));
+  EXPECT_THAT(machine.on(SandboxEvent::step_done), ElementsAre(SandboxAction::finish));
 }
 
-TEST(SandboxLifecycle, FilesOfACancelledJobAreCollectedUntilItIsCancelledAgain) {
-  SandboxLifecycle machine = opened({true, true, true});
-  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(Step::cancel_main));
-  EXPECT_THAT(machine.on(SandboxEvent::ended_after_running), ElementsAre(Step::diff));
-  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(Step::arm_wrap_up_timer));
-  EXPECT_THAT(machine.on(SandboxEvent::timer_expired), ElementsAre(Step::store, Step::hurry_step));
-  EXPECT_TRUE(machine.gave_up_diff());
+TEST(SandboxLifecycle, FilesOfACancelledJobAreHarvestedUntilItIsCancelledAgain) {
+  SandboxLifecycle machine = running({1, 1, 1});
+  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::cancel_main));
+  EXPECT_THAT(machine.on(SandboxEvent::main_ended), ElementsAre(SandboxAction::begin_step));
+  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::cancel_main));
+  EXPECT_THAT(machine.on(SandboxEvent::step_done), ElementsAre(SandboxAction::begin_step));
+  EXPECT_FALSE(machine.is_wrapping_up());
+  EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::arm_wrap_up_timer));
+  EXPECT_TRUE(machine.is_wrapping_up());
 }
 
 }  // namespace

@@ -11,8 +11,9 @@
 
 namespace entomb {
 
-Command::Command(JobServices& services, Submission submission, JobHooks hooks, CommandSpec spec)
+Command::Command(JobServices& services, Submission& submission, Plan plan, JobHooks hooks, CommandSpec spec)
     : services_(services),
+      plan_(std::move(plan)),
       spec_(std::move(spec)),
       hooks_(std::move(hooks)),
       permit_(std::move(submission.permit)),
@@ -24,11 +25,17 @@ Command::Command(JobServices& services, Submission submission, JobHooks hooks, C
       interactive_(submission.interactive) {
   spec_.request = std::move(submission.request);
   spec_.partner_ends = std::move(submission.partner_ends);
+  spec_.seal_home = submission.seal_home;
+  spec_.stdout_to_null = plan_.out == Plan::Stdout::null;
+  spec_.stderr_to_null = plan_.err == Plan::Stderr::null;
+  if (plan_.kind == RequestKind::sandbox) spec_.action = CommandSpec::Action::open;
+  if (request().explain) result_.missed_speedups = plan_.missed;
   // A stdin file counts in the memory of all jobs.
   if (const auto total = services.launcher.memory_bound().total) limit_stdin_file(*total);
   Fd& own = submission.standard_input;
-  if (request().terminal) stdin_.type_the_end();
-  if (struct stat status{}; own && !request().terminal && ::fstat(own.get(), &status) == 0 && S_ISREG(status.st_mode)) {
+  if (plan_.has_terminal()) stdin_.type_the_end();
+  if (struct stat status{};
+      own && !plan_.has_terminal() && ::fstat(own.get(), &status) == 0 && S_ISREG(status.st_mode)) {
     const off_t offset = ::lseek(own.get(), 0, SEEK_CUR);
     spec_.own_stdin = {std::make_shared<const Fd>(std::move(own)), offset};
   } else if (own || interactive_) {
@@ -37,9 +44,11 @@ Command::Command(JobServices& services, Submission submission, JobHooks hooks, C
   }
 }
 
-void Command::keep_within(const Limits& sandbox) {
-  spec_.most_memory = sandbox.memory;
-  limit_stdin_file(sandbox.memory);
+void Command::run_beside(Command& main) {
+  spec_.most_memory = main.request().limits.memory;
+  limit_stdin_file(spec_.most_memory);
+  spec_.defaults = main.spec_.defaults;
+  result_.image = main.result_.image;
 }
 
 void Command::start_from(WarmStart start) {
@@ -112,7 +121,7 @@ void Command::send_spec() {
         return Outcome(std::move(sent), std::move(socket));
       },
       [this](Outcome outcome) { take_sent(std::move(outcome.first)); }, request().principal);
-  if (!request().stdout_artifact.empty()) {
+  if (plan_.out == Plan::Stdout::artifact) {
     spooler_ = std::make_unique<StdoutSpooler>(services_.loop, services_.workers, services_.store, request(),
                                                [this] { handle(CommandLifecycle::OutputOverflowed{}); });
     spooler_->start(std::move(runner_.out));
@@ -177,7 +186,7 @@ void Command::take_terminal(Fd master) {
 }
 
 Result<> Command::resize(TerminalSize size) {
-  if (!request().terminal) return make_error(ErrorCode::invalid_request, "the job has no terminal");
+  if (!plan_.has_terminal()) return make_error(ErrorCode::invalid_request, "the job has no terminal");
   new_size_ = size;
   const winsize window{.ws_row = static_cast<uint16_t>(size.rows), .ws_col = static_cast<uint16_t>(size.columns)};
   if (terminal_ && ::ioctl(terminal_.get(), TIOCSWINSZ, &window) < 0) return os_error("cannot resize its terminal");
@@ -248,7 +257,7 @@ void Command::finish() {
 void Command::deliver() {
   require(phase() == CommandLifecycle::Phase::done, "a result before the end");
   stdin_.refuse_the_rest();
-  if (!request().transcript) result_.out = std::move(streams_[0].capture).finish();
+  if (plan_.out != Plan::Stdout::transcribed_partner) result_.out = std::move(streams_[0].capture).finish();
   result_.err = std::move(streams_[1].capture).finish();
   if (result_.verdict == Verdict::wall_limit && !result_.hit("idle")) result_.limits_hit.emplace_back("wall");
   hint_at_full_workspace(request(), result_);

@@ -27,13 +27,18 @@ class Command {
     std::function<void()> on_finished;  // It holds nothing any more. It must not be destroyed from there.
   };
 
-  // `spec` supplies what the submission does not say.
-  Command(JobServices& services, Submission submission, JobHooks hooks, CommandSpec spec = {});
+  // Takes from `submission` all but a helper's attachments. `spec` supplies what the submission does not say.
+  Command(JobServices& services, Submission& submission, Plan plan, JobHooks hooks, CommandSpec spec = {});
   Command(const Command&) = delete;
 
   void set_owner(Owner owner) { owner_ = std::move(owner); }
-  // For a further command.
-  void keep_within(const Limits& sandbox);
+  // For a further command, which takes its defaults and its bounds from its sandbox's main one.
+  void run_beside(Command& main);
+  // These five are for a main command.
+  void keep_at_end(bool files, bool layers) {
+    std::tie(spec_.keep_files, spec_.keep_layers) = std::pair(files, layers);
+  }
+  void note_given_files_in(std::shared_ptr<GivenFiles> given) { spec_.given_files = std::move(given); }
   void set_defaults(std::shared_ptr<const CommandDefaults> defaults) { spec_.defaults = std::move(defaults); }
   void join(std::shared_ptr<const PartnerEnds> ends) { spec_.partner_ends = std::move(ends); }
   void start_from(WarmStart start);
@@ -65,6 +70,7 @@ class Command {
 
   [[nodiscard]] const CommandSpec& spec() const { return spec_; }
   [[nodiscard]] const Request& request() const { return *spec_.request; }
+  [[nodiscard]] const Plan& plan() const { return plan_; }
   [[nodiscard]] const Permit& permit() const { return permit_; }
   [[nodiscard]] const JobHooks& hooks() const { return hooks_; }
   [[nodiscard]] FileAccess file_access(std::stop_token stop = {}) const;
@@ -96,6 +102,7 @@ class Command {
   void finish();
 
   JobServices& services_;
+  Plan plan_;
   CommandSpec spec_;
   JobHooks hooks_;
   Owner owner_;

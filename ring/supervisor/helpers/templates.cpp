@@ -12,9 +12,8 @@ bool has_dump(const Result<WarmStart>& outcome) { return outcome && outcome.valu
 
 Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSpec::Attachment>& attachments,
                          const Permit& permit, Receiver receiver) {
-  std::string why_cold = bounds_.most_entries == 0 ? "reuse is turned off" : why_request_is_cold(*command.request);
-  if (!why_cold.empty()) {
-    receiver(WarmStart{.why_cold = std::move(why_cold)});
+  if (bounds_.most_entries == 0 || !can_thaw()) {
+    receiver(WarmStart{.why_cold = can_thaw() ? "reuse is turned off" : "a warm start needs an x86-64 processor"});
     return {};
   }
   HelperJob job = template_job(command, attachments, cache_.capacity(), permit.ceilings);
@@ -29,7 +28,7 @@ Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSp
   }
 
   const std::string& principal = command.request->principal;
-  if (!makings_.is_under_way(key)) why_cold = why_not_worth_making(key, principal);
+  std::string why_cold = makings_.is_under_way(key) ? "" : why_not_worth_making(key, principal);
   if (!why_cold.empty()) {
     receiver(WarmStart{.why_cold = std::move(why_cold)});
     return {};

@@ -67,7 +67,7 @@ Result<> Partnership::connect(Fd& writer, Fd& reader, Transcript::Speaker speake
 
 Result<> Partnership::start() {
   const Request& request = job_.request();
-  if (request.transcript) transcript_.emplace(request.limits.kept_output());
+  if (job_.plan().out == Plan::Stdout::transcribed_partner) transcript_.emplace(request.limits.kept_output());
   std::array<int, 2> gate{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate.data()) < 0)
     return os_error("cannot join the partners");
@@ -77,7 +77,7 @@ Result<> Partnership::start() {
   ENTOMB_TRY(connect(theirs.out, ours.in, Transcript::Speaker::partner));
   job_.join(std::make_shared<const PartnerEnds>(std::move(ours)));
 
-  Submission partner{.request = partner_of(request), .permit = job_.permit()};
+  Submission partner{.request = partner_of(request), .role = Plan::Role::partner, .permit = job_.permit()};
   partner.identity = result_for(*partner.request);
   partner.permit.access = partner.permit.partner_access.value_or(partner.permit.access);
   partner.partner_ends = std::make_shared<const PartnerEnds>(std::move(theirs));
@@ -86,8 +86,7 @@ Result<> Partnership::start() {
   JobHooks hooks{.on_target = job_.hooks().on_target, .on_progress = job_.hooks().on_progress};
   hooks.may_store = job_.hooks().may_store;
   hooks.on_death = [this](Clock::time_point time) { partner_ended_at_ = time; };
-  if (!request.partner->collect.empty())
-    hooks.on_files = [this](std::shared_ptr<const SandboxFiles> files) { files_ = std::move(files); };
+  hooks.on_files = [this](std::shared_ptr<const SandboxFiles> files) { files_ = std::move(files); };
   hooks.on_result = [this](JobResult result) {
     result_ = std::make_shared<JobResult>(std::move(result));
     if (done_) conclude();

@@ -27,16 +27,18 @@ struct CommandSpec {
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_dump;
   std::shared_ptr<const PartnerEnds> partner_ends;
-  // Only with `keep_layers`. send() adds to it, and has done so before the command can start, or a sandbox is open.
+  // Only with a writable cache. send() adds to it, and has done so before the command can start, or a sandbox is open.
   std::shared_ptr<GivenFiles> given_files;
   bool is_streamed = false;        // The supervisor has a source of its own for a stdin pipe.
   StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);
   Size most_memory = unlimited_size;  // A further command cannot have more than its sandbox.
-  bool confined = false;              // See wire::CommandSpec.
-  bool keep_files = false;            // Init is to hand over the sandbox's files at the end.
-  bool keep_layers = false;           // See wire::CommandSpec.
-  bool seal_home = false;             // See wire::CommandSpec.
+  bool stdout_to_null = false;
+  bool stderr_to_null = false;
+  bool confined = false;     // See wire::CommandSpec.
+  bool keep_files = false;   // Init is to hand over the sandbox's files at the end.
+  bool keep_layers = false;  // See wire::CommandSpec.
+  bool seal_home = false;    // See wire::CommandSpec.
 
   // What its command starts with.
   [[nodiscard]] std::map<std::string, std::string> environment() const;

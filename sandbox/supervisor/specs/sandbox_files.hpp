@@ -10,6 +10,8 @@ namespace entomb {
 
 // A closed sandbox's files. They last as long as this does, and destroying it can block.
 struct SandboxFiles {
+  static constexpr size_t most_fds = 5;  // With a scratch folder.
+
   // What they hold of it. Unset if they are on disk.
   [[nodiscard]] std::optional<Size> memory() const;
 

@@ -28,6 +28,17 @@ bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all
 
 }  // namespace
 
+SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attachment> attachments) {
+  return {.open = plan.kind == RequestKind::sandbox,
+          .piped_stdin = plan.has_stdin_pipe(),
+          .as_root = plan.identity == Plan::Identity::pretended_root,
+          .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
+          .pinned = !request.limits.cores.empty(),
+          .proxied = plan.network == Plan::Network::rules,
+          .explained = request.explain,
+          .attachments = std::move(attachments)};
+}
+
 bool is_in_writable_folder(std::string_view path) {
   constexpr std::string_view writable[] = {workspace_path, home_path, "/tmp", "/dev/shm"};
   return std::ranges::any_of(writable, [&](std::string_view folder) { return is_within(path, folder); });

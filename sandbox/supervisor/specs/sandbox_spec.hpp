@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/job/host_access.hpp"
-#include "core/job/request.hpp"
+#include "core/job/plan.hpp"
 #include "sandbox/supervisor/specs/sandbox_files.hpp"
 #include "sandbox/wire/launcher.hpp"
 
@@ -39,10 +39,11 @@ struct SandboxSpec {
 
   // Whether it holds something that only one job may use, or that should not be kept.
   [[nodiscard]] bool is_single_use() const;
-  // Root could read the figures of the cgroups that a resident init keeps.
-  [[nodiscard]] bool can_be_resident() const { return !open && !as_root && !proxied && !explained && !is_single_use(); }
   auto operator<=>(const SandboxSpec&) const = default;
 };
+
+// All of a spec that is known without looking at the host. `attachments` are a helper's own.
+SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<SandboxSpec::Attachment> attachments);
 
 // Whether the normalised path lies in one of the folders that every job can write to.
 bool is_in_writable_folder(std::string_view path);

@@ -80,11 +80,6 @@ bool has_host_sources(const Request& request) {
 
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity) {
-  spec.as_root = request.is_root();
-  spec.plain_targets = !request.image.empty() || !request.caches.empty();
-  spec.pinned = !request.limits.cores.empty();
-  spec.proxied = !request.network.allow.empty();
-  spec.explained = request.explain;
   Sources sources{std::move(spec)};
   if (!request.scratch.empty()) {
     ENTOMB_LET(Scratch scratch,
@@ -96,7 +91,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
   Fd image;
   for (Attachment& attachment : attachments) {
     ENTOMB_LET(Fd source, in_field(attachment.field, ErrorCode::mount_failed,
-                                   look_up(attachment, request.is_root(), file_access.access, identity)));
+                                   look_up(attachment, sources.spec.as_root, file_access.access, identity)));
     if (attachment.kind == MountKind::image) image = std::move(source);
   }
   if (image || sources.spec.plain_targets) ENTOMB_TRY(make_targets_plain(image, attachments));

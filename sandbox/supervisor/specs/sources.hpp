@@ -15,8 +15,7 @@ struct Sources {
 // Whether find_sources() touches the host, and so can block.
 bool has_host_sources(const Request& request);
 
-// `spec` brings what the request does not say: whether it is open, a piped stdin, and the attachments of a helper or of
-// an image and caches.
+// `spec` is from spec_for(), with the attachments of an image and of caches added.
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity);
 

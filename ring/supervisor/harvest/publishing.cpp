@@ -1,0 +1,25 @@
+#include "ring/supervisor/harvest/publishing.hpp"
+
+#include "core/base/format.hpp"
+
+namespace entomb {
+
+Result<> may_store(const StepContext& context, TreeStore::Kind kind, const std::string& name) {
+  if (context.open && context.open->has_cut_short()) {
+    return make_error(ErrorCode::save_failed, "closing cut a command short, which may have left a file half-written")
+        .with_fix("wait for the commands, or cancel them, before you close");
+  }
+  const JobHooks& hooks = context.main.hooks();
+  return hooks.may_store ? hooks.may_store(context.main.request(), kind, name) : success();
+}
+
+// They get SIGTERM and the grace period, as when a machine shuts down. Refusing would leave no way to save a sandbox
+// that has started a service.
+void tell_of_stopped_services(const StepContext& context, std::string_view stored) {
+  if (!context.open || context.open->left_running().empty()) return;
+  context.main.result().warnings.push_back(
+      formatted("{} has the files as they were once the background processes of {} had been stopped", stored,
+                context.open->left_running()));
+}
+
+}  // namespace entomb

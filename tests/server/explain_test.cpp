@@ -41,6 +41,17 @@ TEST_P(Explained, RealCauseComesFirstAndItsFixWorks) {
   EXPECT_THAT(entomb(run_words(script, {"--explain"})).err, HasSubstr("entomb: denied path " + file + ": --mount"));
 }
 
+TEST_P(Explained, SaysWhichSpeedupsTheJobMissed) {
+  const Words warm_with_no_output{"--warm-python", "json", "--discard", "stdout"};
+  EXPECT_EQ(job("true", warm_with_no_output)["/missed_speedups"], "(absent)");
+  EXPECT_EQ(job("true", {"--explain"})["/missed_speedups"], "[]");
+  Words flags = warm_with_no_output;
+  flags.emplace_back("--explain");
+  EXPECT_EQ(job("true", flags)["/missed_speedups/0/name"], "warm_start");
+  EXPECT_THAT(entomb(run_words("true", flags)).err,
+              HasSubstr("missed the speed-up warm_start: its template's streams are pipes, so it cannot discard one"));
+}
+
 TEST_P(Explained, EachKindHasItsFlagOrItsReason) {
   const auto first = [&](const std::string& script, Words flags = {}) {
     flags.emplace_back("--explain");

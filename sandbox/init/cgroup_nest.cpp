@@ -38,8 +38,11 @@ Try<> CgroupNest::make_first_job_group(Cgroup& group) const {
   return make_job_group(group);
 }
 
-Try<> CgroupNest::renew_job_group(Cgroup& group) const {
+Try<> CgroupNest::renew_job_group(Cgroup& group) {
   if (renewed_folder() < 0) return success();
+  ENTOMB_LET(const bool is_kept, kept_.pass_on(hierarchies_, renewed_folder(), job_group, group));
+  if (is_kept) return success();
+  kept_ = {};
   ENTOMB_TRY(
       once_group_is_empty([&] { return check(Step::cgroup, ::unlinkat(renewed_folder(), job_group, AT_REMOVEDIR)); }));
   return make_job_group(group);

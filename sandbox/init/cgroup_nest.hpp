@@ -1,12 +1,12 @@
 #pragma once
 
-#include "sandbox/system/cgroup.hpp"
+#include "sandbox/init/kept_group.hpp"
 
 namespace entomb::launcher {
 
 // What init knows of the cgroups above and beneath its main command's. Each further command of an open sandbox has a
-// group beneath the sandbox's, which is named by its number. A resident init's jobs each get a new group beneath one
-// that stays.
+// group beneath the sandbox's, which is named by its number. A resident init's jobs have a group that can be replaced,
+// beneath one that stays.
 class CgroupNest {
  public:
   explicit CgroupNest(const wire::Hierarchies& hierarchies) : hierarchies_(hierarchies) {}
@@ -17,12 +17,12 @@ class CgroupNest {
   // leads out.
   void give_folder(size_t hierarchy, Fd mount) { folders_[hierarchy] = std::move(mount); }
 
-  // For a resident init: the hierarchy in which each job gets a new group, or -1. A memory group keeps its last job's
-  // page cache, so its figures never start clean.
+  // For a resident init: the hierarchy in which a job may need a new group, or -1. A memory group can keep its last
+  // job's page cache, and then its figures do not start clean.
   [[nodiscard]] int renewed_hierarchy() const { return hierarchies_.unified ? 0 : hierarchies_.memory; }
-  // In the launcher, for its first job, and then in init. They open the new group as `group`.
+  // In the launcher, for its first job, and then in init. They leave `group` open, and as good as new.
   Try<> make_first_job_group(Cgroup& group) const;
-  Try<> renew_job_group(Cgroup& group) const;
+  Try<> renew_job_group(Cgroup& group);
 
   // Once the sandbox's own group holds no process.
   Try<> begin_nesting(uint64_t most_processes);
@@ -61,6 +61,7 @@ class CgroupNest {
 
   const wire::Hierarchies& hierarchies_;
   std::array<Fd, wire::max_hierarchies> folders_;
+  KeptGroup kept_;
   Fd outer_alarm_;  // These four on v1.
   Fd sandbox_processes_;
   uint64_t most_processes_ = 0;

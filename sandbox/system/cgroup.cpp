@@ -34,17 +34,17 @@ Try<> Cgroup::open_memory_v1(int folder, bool limit_swap) {
   if (limit_swap) {
     ENTOMB_LET(swap_limit_, open_in(folder, "memory.memsw.limit_in_bytes", O_WRONLY));
   }
-  ENTOMB_LET(peak_, open_in(folder, "memory.max_usage_in_bytes", O_RDONLY));
+  ENTOMB_LET(peak_, open_in(folder, "memory.max_usage_in_bytes", O_RDWR));
   ENTOMB_LET(memory_events_, open_in(folder, "memory.oom_control", O_RDONLY));
   ENTOMB_LET(oom_alarm_, make_oom_alarm(folder, memory_events_));
   oom_rings_ = 0;
   return success();
 }
 
-Try<> Cgroup::open_memory_v2(int folder, bool limit_swap) {
+Try<> Cgroup::open_memory_v2(int folder, const wire::Hierarchies& hierarchies) {
   ENTOMB_LET(memory_limit_, open_in(folder, "memory.max", O_WRONLY));
-  if (limit_swap) ENTOMB_TRY(write_file(Step::cgroup, folder, "memory.swap.max", "0"));
-  ENTOMB_LET(peak_, open_in(folder, "memory.peak", O_RDONLY));
+  if (hierarchies.limit_swap) ENTOMB_TRY(write_file(Step::cgroup, folder, "memory.swap.max", "0"));
+  ENTOMB_LET(peak_, open_in(folder, "memory.peak", hierarchies.can_keep_memory_group ? O_RDWR : O_RDONLY));
   ENTOMB_LET(memory_events_, open_in(folder, "memory.events", O_RDONLY));
   ENTOMB_LET(oom_group_, open_in(folder, "memory.oom.group", O_WRONLY));
   return write_text(Step::cgroup, oom_group_.get(), "1");
@@ -54,7 +54,7 @@ Try<> Cgroup::open(const wire::Hierarchies& hierarchies, size_t index, int folde
   v2_ = hierarchies.unified;
   const auto serves = [index](int hierarchy) { return hierarchy == static_cast<int>(index); };
   if (serves(hierarchies.memory))
-    ENTOMB_TRY(v2_ ? open_memory_v2(folder, hierarchies.limit_swap) : open_memory_v1(folder, hierarchies.limit_swap));
+    ENTOMB_TRY(v2_ ? open_memory_v2(folder, hierarchies) : open_memory_v1(folder, hierarchies.limit_swap));
   if (serves(hierarchies.pids)) {
     ENTOMB_LET(pids_limit_, open_in(folder, "pids.max", O_WRONLY));
     ENTOMB_LET(pids_events_, open_in(folder, "pids.events", O_RDONLY));
@@ -103,6 +103,22 @@ void Cgroup::close_controls() {
   swap_limit_.reset();
   oom_group_.reset();
   pids_limit_.reset();
+}
+
+Try<> Cgroup::start_over() {
+  // The next runner must not wait under the last job's limit. On v1 that of memory and swap may never be the lower one.
+  if (swap_limit_) ENTOMB_TRY(write_text(Step::cgroup, swap_limit_.get(), "-1"));
+  ENTOMB_TRY(write_text(Step::cgroup, memory_limit_.get(), v2_ ? "max" : "-1"));
+  if (oom_group_) ENTOMB_TRY(write_text(Step::cgroup, oom_group_.get(), "1"));
+  // On v2 this resets only what is read through the same fd.
+  return write_text(Step::cgroup, peak_.get(), "0");
+}
+
+Try<bool> Cgroup::has_memory_events() const {
+  ENTOMB_LET(const uint64_t kills, oom_kills());
+  if (!v2_ || kills > 0) return kills > 0;
+  ENTOMB_LET(const uint64_t times_at_limit, read_number(memory_events_.get(), "\nmax "));
+  return times_at_limit > 0;
 }
 
 Try<int64_t> Cgroup::cpu_ns() const {

@@ -21,6 +21,8 @@ class Cgroup {
   // These close the files that lead into the group, and those that can change it.
   void close_entrances();
   void close_controls();
+  // In a resident init that keeps the memory group. It undoes the last job's settings, and resets the peak.
+  Try<> start_over();
 
   [[nodiscard]] bool counts_cpu() const { return static_cast<bool>(cpu_usage_); }
   [[nodiscard]] Try<int64_t> cpu_ns() const;
@@ -28,6 +30,8 @@ class Cgroup {
   [[nodiscard]] Try<uint64_t> refused_forks() const { return read_number(pids_events_.get(), "max "); }
   // Processes that the OOM killer took, whichever limit it acted for.
   [[nodiscard]] Try<uint64_t> oom_kills() const { return read_number(memory_events_.get(), "oom_kill "); }
+  // Whether a process was killed for memory, or on v2, whether the limit was met at all.
+  [[nodiscard]] Try<bool> has_memory_events() const;
   // How often memory has run out: on v2 at this group's limit, and on v1 at that or any limit above it.
   Try<int64_t> oom_count();
   // v1 kills one process on OOM, not the group, so init must finish the work. This eventfd rings just before a kill,
@@ -41,7 +45,7 @@ class Cgroup {
 
  private:
   Try<> open_memory_v1(int folder, bool limit_swap);
-  Try<> open_memory_v2(int folder, bool limit_swap);
+  Try<> open_memory_v2(int folder, const wire::Hierarchies& hierarchies);
 
   Fd unified_;
   std::array<Fd, wire::max_hierarchies> tasks_;

@@ -26,6 +26,16 @@ size_t count_v1_views(const wire::Hierarchies& hierarchies, const wire::BuildOrd
       std::ranges::count_if(hierarchies.views, [](const auto& view) { return view[0] != '\0'; }));
 }
 
+// On v2 these go on counting while a resident init keeps its group, and a job would take them for its own. They are
+// covered for its first job too, so that a job finds the same whatever ran before it.
+Try<> cover_running_totals() {
+  for (const char* name : {"memory.peak", "pids.peak", "cpu.stat"}) {
+    if (::mount("/dev/null", Text("/sys/fs/cgroup/", name).c_str(), nullptr, MS_BIND, nullptr) < 0 && errno != ENOENT)
+      return Failure{Step::root, errno};
+  }
+  return success();
+}
+
 }  // namespace
 
 Try<> make_places_for_cgroups() {
@@ -44,7 +54,10 @@ Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOr
   // Without a group of its own, a job would see the supervisor's.
   if (hierarchies.memory < 0) return success();
   constexpr unsigned long flags = MS_RDONLY | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-  if (hierarchies.unified) return check(Step::root, ::mount("cgroup2", "/sys/fs/cgroup", "cgroup2", flags, nullptr));
+  if (hierarchies.unified) {
+    ENTOMB_TRY(check(Step::root, ::mount("cgroup2", "/sys/fs/cgroup", "cgroup2", flags, nullptr)));
+    return order.resident && hierarchies.can_keep_memory_group ? cover_running_totals() : success();
+  }
   const size_t count = has_hidden_views ? 1 : count_v1_views(hierarchies, order);
   for (size_t i = 0; i < count; ++i)
     ENTOMB_TRY(

@@ -27,6 +27,8 @@ struct Identity {
 struct Hierarchies {
   bool unified = false;  // cgroup v2.
   bool limit_swap = false;
+  // A resident init may use one memory group for many jobs: its peak can be reset, and on v1 it counts only memory.
+  bool can_keep_memory_group = false;
   // Which of the folders serves each purpose, or -1.
   int memory = -1;
   int pids = -1;

@@ -23,6 +23,19 @@ fetch_kernel() (
   mv unpacked/boot/vmlinuz-* kernel
 )
 
+# Debian 13's kernel, in place of the one of this host's release.
+use_newer_kernel() {
+  work=$root/build/$lane
+  tree=$work/initramfs
+  kernel=$work/kernel
+  [[ ! -f $kernel ]] || return 0
+  echo "$lane: unpacking Debian 13's kernel into $work" >&2
+  rm -rf "$work" && mkdir -p "$work/unpacked"
+  as_root mmdebstrap --quiet --variant=extract --include=linux-image-amd64 trixie - |
+    tar -x -C "$work/unpacked" --wildcards './boot/vmlinuz-*' '*/kernel/fs/*' '*/kernel/net/9p/*' '*/kernel/drivers/virtio/*'
+  mv "$work"/unpacked/boot/vmlinuz-* "$kernel"
+}
+
 # begin_initramfs INIT MODULE...: makes $tree, for x86-64.
 begin_initramfs() {
   if [[ $(uname -m) != x86_64 ]] || ! grep -qx ID=debian /etc/os-release; then

@@ -41,6 +41,17 @@ void check_swap(Cgroups::Claim& claim, const char* swap_file) {
                                        .with_fix("turn it off, as root: swapoff -a");
 }
 
+bool can_keep_memory_group(const Cgroups::Claim& claim) {
+  const wire::Hierarchies& hierarchies = claim.hierarchies;
+  if (hierarchies.memory < 0) return false;
+  // A job can read all of v1's memory hierarchy, and so the totals of any controller that shares it.
+  if (!hierarchies.unified)
+    return hierarchies.memory != hierarchies.pids && hierarchies.memory != hierarchies.cpu_usage;
+  // This file is writable from Linux 6.12 on.
+  struct stat peak{};
+  return ::fstatat(claim.folders[0].get(), "memory.peak", &peak, 0) == 0 && (peak.st_mode & S_IWUSR) != 0;
+}
+
 void bound_memory(Cgroups::Claim& claim, std::optional<Size> total) {
   if (claim.hierarchies.memory < 0) return;
   const auto bound =
@@ -158,6 +169,7 @@ Cgroups::Claim Cgroups::claim() {
   } else {
     claim_v2(name, claim);
   }
+  claim.hierarchies.can_keep_memory_group = can_keep_memory_group(claim);
   bound_memory(claim, total_memory_);
   return claim;
 }

@@ -10,12 +10,12 @@ extern const StepKind check_host, start_partner, check_out, pull_image, find_sou
     open_proxy;
 extern const StepKind await_partner, diff, collect, hand_over, save_image, publish_caches, release_files;
 
-constexpr std::array prepare{&check_host, &start_partner, &check_out, &pull_image, &find_sources,
-                             &warm_up,    &watch_caches,  &build,     &open_proxy};
-constexpr std::array await{&await_partner};
+inline constexpr std::array prepare{&check_host, &start_partner, &check_out, &pull_image, &find_sources,
+                                    &warm_up,    &watch_caches,  &build,     &open_proxy};
+inline constexpr std::array await{&await_partner};
 // Publishing removes what an image or a cache was before, and with that a part of the job's files. So it comes after
 // all that reads them.
-constexpr std::array harvest{&diff, &collect, &hand_over, &save_image, &publish_caches, &release_files};
+inline constexpr std::array harvest{&diff, &collect, &hand_over, &save_image, &publish_caches, &release_files};
 }  // namespace steps
 
 // The steps of one sandbox, in their order.

@@ -20,7 +20,7 @@ json::array verbs_of(const Grants& grants, const Policy& policy) {
 json::object limits_of(const Grants& grants) {
   json::object limits;
   for (const RequestField& field : request_fields()) {
-    if (field.bound != RequestField::Bound::ceiling) continue;
+    if (!field.is_limit()) continue;
     const RequestKind kind = field.belongs_to(RequestKind::job) ? RequestKind::job : RequestKind::sandbox;
     limits[field.name()] = field.member.text(ceilings_of(grants, kind));
   }
@@ -31,8 +31,6 @@ json::object limits_of(const Grants& grants) {
 json::object grants_as_json(const Grants& grants, const Policy& policy) {
   std::vector<std::string> images = grants.images;
   images.insert(images.end(), grants.image_paths.begin(), grants.image_paths.end());
-  json::array waived;
-  for (const Control control : grants.waive) waived.emplace_back(name_of(control));
   const auto share = [](std::optional<Size> size) { return size ? to_string(*size) : "half of the store"; };
   return {{"uid", grants.uid ? json::value(*grants.uid) : json::value()},
           {"acts_for", json::value_from(grants.acts_for)},
@@ -49,7 +47,7 @@ json::object grants_as_json(const Grants& grants, const Policy& policy) {
           {"caches", json::value_from(grants.caches)},
           {"warm", json::value_from(grants.warm)},
           {"partner", grants.partner},
-          {"waive", std::move(waived)},
+          {"waive", json::value_from(grants.waive)},
           {"audit", grants.audit},
           {"max_jobs", grants.max_jobs == Grants().max_jobs ? json::value("no limit") : json::value(grants.max_jobs)},
           {"max_queued", grants.max_queued},

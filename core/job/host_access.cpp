@@ -32,9 +32,7 @@ Result<Fd> HostAccess::open(Use use, const std::string& path, int flags) const {
   const int cause = errno;
   // Outside the grants, a missing file must look like any other.
   std::error_code ignored;
-  if (!guard_(use, found ? path_of(found) : std::filesystem::weakly_canonical(path, ignored).string())) {
-    return make_error(ErrorCode::denied, "{} is outside what the policy grants", quote(path));
-  }
+  ENTOMB_TRY(guard_(use, found ? path_of(found) : std::filesystem::weakly_canonical(path, ignored).string(), path));
   Fd file(found ? ::open(link_to(found).c_str(), flags | O_CLOEXEC | O_NOCTTY) : -1);
   if (!file) return os_error("cannot open " + quote(path), found ? errno : cause);
   return file;

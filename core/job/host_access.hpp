@@ -13,16 +13,18 @@ namespace entomb {
 class HostAccess {
  public:
   enum class Use { input, mount, scratch, repo, credential, image, preload, stored_image };
-  // Is given a path without links, or for a stored image one of its names. Must be safe to call from any thread.
-  using Guard = std::function<bool(Use, const std::string& path)>;
+  // Judges `reached`, which is a path without links, or for a stored image one of its names. Its error may repeat only
+  // `named`, which is how that was asked for. Must be safe to call from any thread.
+  using Guard = std::function<Result<>(Use, const std::string& reached, const std::string& named)>;
 
   HostAccess() = default;
   explicit HostAccess(Guard guard) : guard_(std::move(guard)) {}
 
   [[nodiscard]] Result<Fd> open(Use use, const std::string& path, int flags) const;
-  [[nodiscard]] bool grants_stored_image(const std::string& name) const {
-    return !guard_ || guard_(Use::stored_image, name);
+  [[nodiscard]] Result<> check_stored_image(const std::string& name) const {
+    return guard_ ? guard_(Use::stored_image, name, name) : success();
   }
+  [[nodiscard]] bool grants_stored_image(const std::string& name) const { return check_stored_image(name).has_value(); }
 
  private:
   Guard guard_;

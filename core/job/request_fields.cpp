@@ -6,13 +6,9 @@
 #include "core/base/format.hpp"
 #include "core/job/field_schemas.hpp"
 #include "core/job/field_types.hpp"
-#include "core/job/image_ref.hpp"
 
 namespace entomb {
 namespace {
-
-using Use = HostAccess::Use;
-using PathVisitor = RequestField::PathVisitor;
 
 // A member of the request itself, or of one of its parts. Writing to a member of the repo brings the repo into being.
 template <class T>
@@ -48,17 +44,17 @@ const T& value_in(const Request& request, T Part::* member) {
 }
 
 template <auto pointer>
-constexpr RequestField::Member member(void (*visit_paths)(Request&, const PathVisitor&) = nullptr) {
-  return {.read = [](const Field& field, Request& request) { field_types::read(field, value_in(request, pointer)); },
-          .write = [](const Request& request) { return field_types::write(value_in(request, pointer)); },
-          .schema = [] { return field_types::schema(value_in(default_request(), pointer)); },
-          .is_default =
-              [](const Request& request) {
-                return field_types::is_default(value_in(request, pointer), value_in(default_request(), pointer));
-              },
-          .put_over = [](const Request& upper,
-                         Request& lower) { field_types::put_over(value_in(upper, pointer), value_in(lower, pointer)); },
-          .visit_paths = visit_paths};
+constexpr RequestField::Member member() {
+  return {
+      .read = [](const Field& field, Request& request) { field_types::read(field, value_in(request, pointer)); },
+      .write = [](const Request& request) { return field_types::write(value_in(request, pointer)); },
+      .schema = [] { return field_types::schema(value_in(default_request(), pointer)); },
+      .is_default =
+          [](const Request& request) {
+            return field_types::is_default(value_in(request, pointer), value_in(default_request(), pointer));
+          },
+      .put_over = [](const Request& upper,
+                     Request& lower) { field_types::put_over(value_in(upper, pointer), value_in(lower, pointer)); }};
 }
 
 template <auto pointer>
@@ -82,52 +78,11 @@ void read_url(const Field& field, Request& request) {
   field_types::read_repo_url(field, value_in(request, &Repo::url));
 }
 
-void visit_source(Source& source, const PathVisitor& visit) {
-  if (auto* host = std::get_if<HostPath>(&source)) visit(Use::input, host->path);
-}
-void stdin_path(Request& request, const PathVisitor& visit) {
-  if (request.standard_input) visit_source(*request.standard_input, visit);
-}
-void input_paths(Request& request, const PathVisitor& visit) {
-  for (Input& input : request.inputs) visit_source(input.source, visit);
-}
-template <auto mounts>
-void mount_paths(Request& request, const PathVisitor& visit) {
-  for (Mount& mount : request.*mounts) visit(Use::mount, mount.from);
-}
-void preload_paths(Request& request, const PathVisitor& visit) {
-  for (std::string& path : request.preload) visit(Use::preload, path);
-}
-void scratch_path(Request& request, const PathVisitor& visit) { visit(Use::scratch, request.scratch); }
-void repo_path(Request& request, const PathVisitor& visit) {
-  if (request.repo && !is_remote(request.repo->url)) visit(Use::repo, request.repo->url);
-}
-void credential_path(Request& request, const PathVisitor& visit) {
-  if (request.repo) visit(Use::credential, request.repo->credential);
-}
-
-void image_path(Request& request, const PathVisitor& visit) {
-  ImageRef image = ImageRef::parse(request.image);
-  if (!image.is_on_host() || !image.check()) return;
-  visit(Use::image, image.place);
-  request.image = image.text();
-}
-void image_credential_path(Request& request, const PathVisitor& visit) {
-  visit(Use::credential, request.image_credential);
-}
-
-void partner_paths(Request& request, const PathVisitor& visit) {
-  if (!request.partner) return;
-  Request partner = *request.partner;
-  visit_host_paths(partner, visit);
-  request.partner = std::make_shared<const Request>(std::move(partner));
-}
-
 namespace table {
 
+using namespace field_needs;
 using enum RequestField::Scope;
 using enum RequestField::WithVerb;
-using enum RequestField::Bound;
 using enum RequestField::Digest;
 using enum RequestField::Flag::Syntax;
 using L = const Limits&;
@@ -136,51 +91,51 @@ constexpr const char* above_zero = "must be above zero";
 
 // clang-format off
 constexpr RequestField rows[] = {
-  {"argv", member<&Request::argv>(), command, verb, own_grant, unless_default,
+  {"argv", member<&Request::argv>(), command, verb, needs(own_argv), unless_default,
    {nullptr, nullptr, special, nullptr}},
-  {"verb", member<&Request::verb>(), any, caller, own_grant, unless_default,
+  {"verb", member<&Request::verb>(), any, caller, needs(named_verb), unless_default,
    {"--verb", "NAME", single, "Run this verb of the server's policy, in place of ARGV"}},
-  {"params", member<&Request::params>(), command, caller, harmless, unless_default,
+  {"params", member<&Request::params>(), command, caller, no_grant, unless_default,
    {"--param", "NAME=VALUE", pairs, "One of the verb's parameters"}},
-  {"env", member<&Request::env>(), inherited, verb_or_accepted, harmless, concealed,
+  {"env", member<&Request::env>(), inherited, verb_or_accepted, verbs_secret, concealed,
    {"--env", "NAME[=VALUE]", pairs, "Set a variable; NAME alone passes yours"}},
-  {"cwd", member<&Request::cwd>(), inherited, verb_or_accepted, harmless, unless_default,
+  {"cwd", member<&Request::cwd>(), inherited, verb_or_accepted, no_grant, unless_default,
    {"--cwd", "DIR", single, "Start in this folder of the workspace"}},
-  {"stdin", member<&Request::standard_input>(stdin_path), command, caller_if_accepted, host_paths, concealed,
+  {"stdin", member<&Request::standard_input>(), command, caller_if_accepted, needs(stdin_path), concealed,
    {"--stdin", "FILE|-", special, "Standard input (default: none)"}},
-  {"inputs", member<&Request::inputs>(input_paths), sandbox, caller_if_accepted, host_paths, unless_default,
+  {"inputs", member<&Request::inputs>(), sandbox, caller_if_accepted, needs(input_paths), unless_default,
    {"--input", "PATH[:TO]", special, "Copy a file or a folder into the workspace"}},
-  {"exclude", member<&Request::exclude>(), sandbox, caller_if_accepted, harmless, unless_default,
+  {"exclude", member<&Request::exclude>(), sandbox, caller_if_accepted, no_grant, unless_default,
    {"--exclude", "GLOB", list, "Leave these out of input folders"}},
-  {"mounts", member<&Request::mounts>(mount_paths<&Request::mounts>), sandbox, verb, host_paths, unless_default,
+  {"mounts", member<&Request::mounts>(), sandbox, verb, needs(mount_paths), unless_default,
    {"--mount", "FROM[:TO]", special, "Show a host file or folder, read-only"}},
-  {"overlays", member<&Request::overlays>(mount_paths<&Request::overlays>), sandbox, verb, host_paths, unless_default,
+  {"overlays", member<&Request::overlays>(), sandbox, verb, needs(overlay_paths), unless_default,
    {"--overlay", "FROM[:TO]", special, "Show a host folder, writable; the writes stay in the job"}},
 
-  {"repo.url", read_by(member<&Repo::url>(repo_path), read_url), sandbox, caller, own_grant, always,
+  {"repo.url", read_by(member<&Repo::url>(), read_url), sandbox, caller, needs(remote_repo, repo_path), always,
    {"--repo", "PATH|URL", single, "Check this git repository out into the workspace"}},
-  {"repo.ref", member<&Repo::ref>(), sandbox, caller, harmless, always,
+  {"repo.ref", member<&Repo::ref>(), sandbox, caller, no_grant, always,
    {"--ref", "REF", single, "Its branch, tag or commit (HEAD)"}},
-  {"repo.depth", member<&Repo::depth>(), sandbox, caller, harmless, always,
+  {"repo.depth", member<&Repo::depth>(), sandbox, caller, no_grant, always,
    {"--depth", "COUNT", single, "Commits of history (all)"}},
-  {"repo.submodules", member<&Repo::submodules>(), sandbox, caller, own_grant, always,
+  {"repo.submodules", member<&Repo::submodules>(), sandbox, caller, needs(whole_repo_host), always,
    {"--submodules", nullptr, on, "Check its submodules out too"}},
-  {"repo.overlay", member<&Repo::overlay>(), sandbox, caller, harmless, always,
+  {"repo.overlay", member<&Repo::overlay>(), sandbox, caller, no_grant, always,
    {"--repo-overlay", nullptr, on, "Overlay the checkout instead of copying it; folders then cannot be renamed"}},
-  {"repo.credential", member<&Repo::credential>(credential_path), sandbox, caller, host_paths, unless_default,
+  {"repo.credential", member<&Repo::credential>(), sandbox, caller, needs(repo_credential_path), unless_default,
    {"--repo-credential", "FILE", single, "Holds USER:SECRET or a token, for the fetch alone"}},
-  {"repo.addresses", member<&Repo::addresses>(), sandbox, caller, own_grant, unless_default,
+  {"repo.addresses", member<&Repo::addresses>(), sandbox, caller, needs(repo_addresses), unless_default,
    {"--repo-address", "IP", list, "A private address that the fetch may find its host at"}},
-  {"repo.refs", member<&Repo::refs>(), sandbox, caller, harmless, unless_default,
+  {"repo.refs", member<&Repo::refs>(), sandbox, caller, no_grant, unless_default,
    {"--with-ref", "REF", list, "A further branch, tag or commit for the checkout to know, such as origin/main"}},
 
-  {"scratch", member<&Request::scratch>(scratch_path), sandbox, verb, host_paths, unless_default,
+  {"scratch", member<&Request::scratch>(), sandbox, verb, needs(scratch_path), unless_default,
    {"--scratch", "DIR", single, "Put the workspace on disk, in a folder beneath DIR"}},
-  {"collect", member<&Request::collect>(), sandbox, verb_or_accepted, harmless, unless_default,
+  {"collect", member<&Request::collect>(), sandbox, verb_or_accepted, no_grant, unless_default,
    {"--collect", "GLOB", list, "Quarantine these files at the end; '~/...' is the job's home"}},
-  {"diff", member<&Request::diff>(), sandbox, verb_or_accepted, harmless, unless_default,
+  {"diff", member<&Request::diff>(), sandbox, verb_or_accepted, no_grant, unless_default,
    {"--diff", nullptr, on, "Quarantine the changes to the checkout, as changes.patch"}},
-  {"network.allow", member<&Network::allow>(), sandbox, verb_or_accepted, own_grant, unless_default,
+  {"network.allow", member<&Network::allow>(), sandbox, verb_or_accepted, needs(each_rule), unless_default,
    {"--allow", "HOST:PORT", comma_list, "Let the job reach this through a proxy; *.NAME:PORT is all beneath NAME"}},
 
   {"limits.wall", limit_member<&Limits::wall>(), inherited, verb_or_accepted, ceiling, always,
@@ -192,8 +147,8 @@ constexpr RequestField rows[] = {
   {"limits.pids", limit_member<&Limits::pids>(), inherited, verb_or_accepted, ceiling, always,
    {"--pids", "COUNT", single, "Processes and threads"},
    {[](L limits) { return limits.pids >= 1 && limits.pids <= 1 << 22; }, "must be from 1 to 4194304"}},
-  {"limits.stack", read_by(limit_member<&Limits::stack>(), read_stack_limit), inherited, verb_or_accepted, ceiling,
-   always,
+  {"limits.stack", read_by(limit_member<&Limits::stack>(), read_stack_limit), inherited, verb_or_accepted,
+   command_ceiling, always,
    {"--stack", "SIZE", single, "Each process's main stack, or unlimited; the job may raise only the default"},
    {[](L limits) { return limits.stack >= kibibytes(64); }, "must be at least 64KiB; a bare number is bytes"}},
   {"limits.workspace", limit_member<&Limits::workspace>(), sandbox, verb_or_accepted, ceiling, always,
@@ -202,22 +157,22 @@ constexpr RequestField rows[] = {
   {"limits.files", limit_member<&Limits::files>(), sandbox, verb_or_accepted, ceiling, always,
    {"--files", "COUNT", single, "Files and folders that it can make"},
    {[](L limits) { return limits.files >= 1 && limits.files <= 1 << 30; }, "must be from 1 to 1073741824"}},
-  {"limits.on_output_limit", limit_member<&Limits::on_output_limit>(), inherited, verb_or_accepted, ceiling, always,
-   {"--on-output-limit", "ACTION", single, "truncate or kill"}},
-  {"limits.on_memory_limit", limit_member<&Limits::on_memory_limit>(), inherited, verb_or_accepted, ceiling,
+  {"limits.on_output_limit", limit_member<&Limits::on_output_limit>(), inherited, verb_or_accepted, command_ceiling,
+   always, {"--on-output-limit", "ACTION", single, "truncate or kill"}},
+  {"limits.on_memory_limit", limit_member<&Limits::on_memory_limit>(), inherited, verb_or_accepted, command_ceiling,
    unless_default, {"--on-memory-limit", "ACTION", single, "kill the whole tree, or kill_process for the largest alone"}},
   {"limits.artifacts", limit_member<&Limits::artifacts>(), sandbox, verb_or_accepted, ceiling, always,
    {"--artifacts", "SIZE", single, "Bytes collected"}},
   {"limits.artifact_files", limit_member<&Limits::artifact_files>(), sandbox, verb_or_accepted, ceiling, always,
    {"--artifact-files", "COUNT", single, "Files collected"},
    {[](L limits) { return limits.artifact_files <= 100'000; }, "must be at most 100000"}},
-  {"limits.grace", limit_member<&Limits::grace>(), inherited, verb_or_accepted, ceiling, always,
+  {"limits.grace", limit_member<&Limits::grace>(), inherited, verb_or_accepted, command_ceiling, always,
    {"--grace", "TIME", single, "Between SIGTERM and SIGKILL"},
    {[](L limits) { return limits.grace >= Duration(); }, "is negative"}},
-  {"limits.cpu", limit_member<&Limits::cpu>(), inherited, verb_or_accepted, ceiling, unless_default,
+  {"limits.cpu", limit_member<&Limits::cpu>(), inherited, verb_or_accepted, command_ceiling, unless_default,
    {"--cpu", "TIME", single, "CPU time of the whole tree, with its unit"},
    {[](L limits) { return !limits.cpu || *limits.cpu > Duration(); }, above_zero}},
-  {"limits.output", limit_member<&Limits::output>(), inherited, verb_or_accepted, ceiling, unless_default,
+  {"limits.output", limit_member<&Limits::output>(), inherited, verb_or_accepted, command_ceiling, unless_default,
    {"--output", "SIZE", single, "Bytes kept of each stream, half head and half tail"},
    {[](L limits) { return limits.kept_output() <= mebibytes(512); },
     "must be at most 512MiB; write larger output to a file"}},
@@ -234,42 +189,43 @@ constexpr RequestField rows[] = {
    {"--idle", "TIME", single, "Close the sandbox once no command has run for this long"},
    {[](L limits) { return limits.idle > Duration(); }, above_zero}},
 
-  {"waive", member<&Request::waive>(), sandbox, verb, own_grant, unless_default,
+  {"waive", member<&Request::waive>(), sandbox, verb, needs(each_waiver), unless_default,
    {"--waive", "CONTROL", comma_list, "Run even if the host cannot enforce memory, pids, cpu, workspace or files"}},
-  {"key", member<&Request::key>(), sandbox, caller, harmless, unless_default,
+  {"key", member<&Request::key>(), sandbox, caller, no_grant, unless_default,
    {"--key", "KEY", single, "Run at most once under this key; needs --socket or --state"}},
-  {"principal", member<&Request::principal>(), any, caller, own_grant, unless_default,
+  // It chooses whose grants apply, so Authority::of() has judged it before any other field.
+  {"principal", member<&Request::principal>(), any, caller, no_grant, unless_default,
    {nullptr, nullptr, special, nullptr}},
-  {"labels", member<&Request::labels>(), any, caller, harmless, unless_default,
+  {"labels", member<&Request::labels>(), any, caller, no_grant, unless_default,
    {"--label", "KEY=VALUE", pairs, "Carried into the result"}},
-  {"explain", member<&Request::explain>(), sandbox, verb_or_accepted, harmless, unless_default,
+  {"explain", member<&Request::explain>(), sandbox, verb_or_accepted, no_grant, unless_default,
    {"--explain", nullptr, on, "List the paths, calls and connections that the sandbox kept from the job"}},
-  {"warm.python", member<&Warm::python>(), job, verb_or_accepted, own_grant, unless_default,
+  {"warm.python", member<&Warm::python>(), job, verb_or_accepted, needs(each_module), unless_default,
    {"--warm-python", "MODULES", comma_list, "Start Python with these modules already imported"}},
 
-  {"image", member<&Request::image>(image_path), sandbox, verb, own_grant, unless_default,
+  {"image", member<&Request::image>(), sandbox, verb, needs(named_image, image_path), unless_default,
    {"--image", "REF", single, "The root: a stored name, ./FOLDER, oci:PATH:TAG, docker-archive:FILE or docker://NAME"}},
-  {"image_credential", member<&Request::image_credential>(image_credential_path), sandbox, verb, host_paths,
+  {"image_credential", member<&Request::image_credential>(), sandbox, verb, needs(image_credential_path),
    unless_default, {"--image-credential", "FILE", single, "Holds USER:SECRET, for the pull alone"}},
-  {"image_addresses", member<&Request::image_addresses>(), sandbox, verb, own_grant, unless_default,
-   {"--image-address", "IP", list, "A private address that the pull may find its registry at"}},
-  {"user", member<&Request::user>(), sandbox, verb, own_grant, unless_default,
+  {"image_addresses", member<&Request::image_addresses>(), sandbox, verb, needs_at_first(registry_addresses),
+   unless_default, {"--image-address", "IP", list, "A private address that the pull may find its registry at"}},
+  {"user", member<&Request::user>(), sandbox, verb, needs(root_user), unless_default,
    {"--user", "root", single, "Be uid 0 inside; an image's root is then writable"}},
-  {"save", member<&Request::save>(), sandbox, caller_if_accepted, own_grant, unless_default,
+  {"save", member<&Request::save>(), sandbox, caller_if_accepted, needs(saved_name), unless_default,
    {"--save", "NAME", single, "If the job exits 0, store its root and workspace as an image"}},
-  {"caches", member<&Request::caches>(), sandbox, verb, own_grant, unless_default,
+  {"caches", member<&Request::caches>(), sandbox, verb, needs(each_cache), unless_default,
    {"--cache", "NAME:PATH[:ro]", special, "A folder that lasts from job to job"}},
-  {"discard", member<&Request::discard>(), command, verb_or_accepted, harmless, unless_default,
+  {"discard", member<&Request::discard>(), command, verb_or_accepted, no_grant, unless_default,
    {"--discard", "STREAMS", comma_list, "Send stdout, stderr or both to /dev/null"}},
-  {"stdout_artifact", member<&Request::stdout_artifact>(), job, verb_or_accepted, harmless, unless_default,
+  {"stdout_artifact", member<&Request::stdout_artifact>(), job, verb_or_accepted, no_grant, unless_default,
    {"--stdout-artifact", "NAME", single, "Store stdout in quarantine under this name, up to --artifacts"}},
-  {"partner", member<&Request::partner>(partner_paths), job, caller_if_accepted, own_grant, concealed,
+  {"partner", member<&Request::partner>(), job, caller_if_accepted, needs(a_partner), concealed,
    {"--partner", "FILE", special, "The request of a second job; each one's stdout is the other's stdin"}},
-  {"transcript", member<&Request::transcript>(), job, verb_or_accepted, harmless, unless_default,
+  {"transcript", member<&Request::transcript>(), job, verb_or_accepted, no_grant, unless_default,
    {"--transcript", nullptr, on, "Keep what the job and its partner say, as the job's stdout"}},
-  {"terminal", member<&Request::terminal>(), command, verb_or_accepted, harmless, unless_default,
+  {"terminal", member<&Request::terminal>(), command, verb_or_accepted, no_grant, unless_default,
    {"-t,--terminal", nullptr, special, "Give the command a terminal; with -i, Ctrl-] three times ends it"}},
-  {"preload", member<&Request::preload>(preload_paths), sandbox, verb, host_paths, unless_default,
+  {"preload", member<&Request::preload>(), sandbox, verb, needs(preload_paths), unless_default,
    {"--preload", "PATH", list, "Read a host file or folder into the page cache first, outside the job's memory"}},
 };
 // clang-format on
@@ -279,6 +235,9 @@ using boost::pfr::tuple_size_v;
 static_assert(std::size(rows) == tuple_size_v<Request> - 4 + tuple_size_v<Repo> + tuple_size_v<Network> +
                                      tuple_size_v<Warm> + tuple_size_v<Limits> - 1,
               "each member of a request needs a row");
+static_assert(std::ranges::all_of(rows,
+                                  [](const RequestField& row) { return row.is_limit() == (row.top() == "limits"); }),
+              "each limit needs a ceiling, and nothing else can have one");
 static_assert(std::size(rows) <= decltype(GivenRequest::given)().size());
 
 }  // namespace table
@@ -300,6 +259,13 @@ bool RequestField::belongs_to(RequestKind kind) const {
   if (scope == Scope::command) return kind != RequestKind::sandbox;
   if (scope == Scope::job) return kind == RequestKind::job;
   return scope != Scope::open_sandbox || kind == RequestKind::sandbox;
+}
+
+void RequestField::visit_paths(Request& request, const PathVisitor& visit) const {
+  if (needs.visit_paths == nullptr) return;
+  needs.visit_paths(request, [&](HostAccess::Use use, std::string& host_path) {
+    if (!host_path.empty()) visit(use, host_path);
+  });
 }
 
 GivenRequest GivenRequest::from(Request request) {
@@ -340,13 +306,30 @@ Error as_partners(const Error& error) {
   return renamed;
 }
 
-void visit_host_paths(Request& request, const RequestField::PathVisitor& visit) {
-  const PathVisitor unless_empty = [&](Use use, std::string& path) {
-    if (!path.empty()) visit(use, path);
-  };
+Result<std::vector<Need>> needs_of(const Request& request) {
+  std::vector<Need> all;
   for (const RequestField& field : request_fields()) {
-    if (field.member.visit_paths != nullptr) field.member.visit_paths(request, unless_empty);
+    if (field.member.is_default(request)) continue;
+    if (field.needs.list_grants != nullptr) {
+      ENTOMB_LET(std::vector<Need> listed, field.needs.list_grants(request));
+      for (Need& need : listed) all.push_back({need.grant, std::move(need.value), field.path});
+    }
+    if (field.needs.visit_paths == nullptr) continue;
+    // A visit may write to the field, so it gets a copy.
+    Request copy;
+    field.member.put_over(request, copy);
+    field.visit_paths(
+        copy, [&](HostAccess::Use use, const std::string& path) { all.push_back({grant_for(use), path, field.path}); });
   }
+  return all;
+}
+
+void visit_host_paths(Request& request, const PathVisitor& visit) {
+  for (const RequestField& field : request_fields()) field.visit_paths(request, visit);
+  if (!request.partner) return;
+  Request partner = *request.partner;
+  visit_host_paths(partner, visit);
+  request.partner = std::make_shared<const Request>(std::move(partner));
 }
 
 // A command cannot change the sandbox's limits, waivers and network, but its variables and its result depend on them.

@@ -3,7 +3,7 @@
 #include <bitset>
 #include <span>
 
-#include "core/job/host_access.hpp"
+#include "core/job/field_needs.hpp"
 #include "core/job/request.hpp"
 #include "core/text/fields.hpp"
 
@@ -33,14 +33,6 @@ struct RequestField {
     verb,
   };
 
-  // What keeps a principal within its grants.
-  enum class Bound {
-    harmless,    // The field has effects only inside the sandbox, or on its records.
-    host_paths,  // Each path that it names must be granted.
-    own_grant,   // The policy has a grant of the field's name, and its host paths must be granted too.
-    ceiling,     // The policy's `max`.
-  };
-
   // Its place in the canonical form, from which the digest is made. A field that is added after a release must be
   // `unless_default`, or the keys that are on record would conflict.
   enum class Digest {
@@ -64,8 +56,6 @@ struct RequestField {
     const char* help;
   };
 
-  using PathVisitor = std::function<void(HostAccess::Use, std::string& path)>;
-
   // What follows from the member's type.
   struct Member {
     void (*read)(const Field&, Request&);
@@ -74,7 +64,6 @@ struct RequestField {
     bool (*is_default)(const Request&);
     // Lists are joined and maps merged. Any other value is replaced.
     void (*put_over)(const Request& upper, Request& lower);
-    void (*visit_paths)(Request&, const PathVisitor&);  // Null if it names no host path.
     // These two are null unless the field is a limit.
     bool (*is_under)(const Request&, const Request& ceilings);
     std::string (*text)(const Request&);
@@ -87,13 +76,13 @@ struct RequestField {
   };
 
   // No column but the last has a default, so a row that leaves one out does not compile.
-  constexpr RequestField(std::string_view path, Member member, Scope scope, WithVerb with_verb, Bound bound,
+  constexpr RequestField(std::string_view path, Member member, Scope scope, WithVerb with_verb, FieldNeeds needs,
                          Digest digest, Flag flag, Range range = {nullptr, nullptr})
       : path(path),
         member(member),
         scope(scope),
         with_verb(with_verb),
-        bound(bound),
+        needs(needs),
         digest(digest),
         flag(flag),
         range(range) {}
@@ -102,13 +91,16 @@ struct RequestField {
   [[nodiscard]] constexpr std::string_view top() const { return path.substr(0, path.find('.')); }
   [[nodiscard]] constexpr std::string_view name() const { return path.substr(path.find('.') + 1); }
   [[nodiscard]] constexpr bool is_nested() const { return top() != path; }
+  [[nodiscard]] constexpr bool is_limit() const { return needs.ceiling != FieldNeeds::Ceiling::none; }
   [[nodiscard]] bool belongs_to(RequestKind kind) const;
+  // The paths in this field that name something on the host. An empty one names nothing, and is left out.
+  void visit_paths(Request& request, const PathVisitor& visit) const;
 
   std::string_view path;
   Member member;
   Scope scope;
   WithVerb with_verb;
-  Bound bound;
+  FieldNeeds needs;
   Digest digest;
   Flag flag;
   Range range;
@@ -143,8 +135,12 @@ struct GivenRequest {
 // validate(), for any kind of request.
 Result<> validate(const Request& request, RequestKind kind);
 
-// The paths that name something on the host. An empty one names nothing, and is left out.
-void visit_host_paths(Request& request, const RequestField::PathVisitor& visit);
+// The grants that a principal needs for these fields, in the order of the table. A partner's own fields are left out,
+// and so are the ceilings. It fails if a value is too malformed to judge.
+Result<std::vector<Need>> needs_of(const Request& request);
+
+// The host paths in all fields, and in those of the partner.
+void visit_host_paths(Request& request, const PathVisitor& visit);
 
 // Makes an error about a partner's request into one about the job's.
 Error as_partners(const Error& error);

@@ -128,7 +128,7 @@ json::object to_json(const Request& request) {
 json::object to_json(const GivenRequest& given) {
   json::object object = write_fields(given.request, [&](const RequestField& field) {
     if (field.path == "repo.url") return true;  // An empty one is a mistake, which the server must see.
-    return field.bound == RequestField::Bound::ceiling ? given.has(field) : !field.member.is_default(given.request);
+    return field.is_limit() ? given.has(field) : !field.member.is_default(given.request);
   });
   if (given.request.partner) object["partner"] = to_json(given.partner());
   return object;

@@ -1,267 +1,46 @@
 #include "core/policy/authority.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
-#include "core/base/digest.hpp"
-#include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
 #include "core/policy/ceilings.hpp"
-#include "core/policy/image_grants.hpp"
-#include "core/policy/network_grants.hpp"
+#include "core/policy/path_grants.hpp"
+#include "core/policy/remote_access.hpp"
 #include "core/policy/verbs.hpp"
-#include "core/text/glob.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
 namespace {
 
-using Use = HostAccess::Use;
-
-bool is_under(const std::vector<std::string>& roots, const std::string& path) {
-  const auto names = path_parts(path);
-  return path.starts_with('/') && std::ranges::any_of(roots, [&](const std::string& root) {
-           return Glob(root).match(names) == Glob::Match::yes;
-         });
-}
-
-std::string real_path(const std::string& path) {
-  std::error_code error;
-  return std::filesystem::weakly_canonical(path, error);
-}
-
-// An image that a job has pulled is named after its source, so it takes the grant of that source. No glob grants a
-// digest, since it would then grant every image.
-bool grants_stored_name(const std::string& name, const Grants& grants) {
-  const ImageRef image = ImageRef::parse(name);
-  if (image.is_on_host()) return is_under(grants.image_paths, real_path(image.place));
-  return is_digest(name) ? std::ranges::count(grants.images, name) > 0 : grants_image(image, grants);
-}
-
-Result<> check_absolute(Request request) {
-  bool absolute = true;
-  visit_host_paths(request, [&](Use, const std::string& path) { absolute &= path.starts_with('/'); });
-  if (absolute) return success();
-  return make_error(ErrorCode::invalid_request, "a server takes only absolute host paths");
-}
-
 // As it was when the sandbox was opened.
 const Verb* verb_of(const OpenedSandbox& sandbox) {
-  return sandbox.verb.empty() ? nullptr : &sandbox.policy->verbs.at(sandbox.verb);
-}
-
-// What a verb names is the operator's choice, and needs no grant.
-struct VerbsPlaces {
-  std::set<std::string> mounts;
-  std::string scratch;
-  std::string image;       // As the verb writes it.
-  std::string image_path;  // Only of an image on the host.
-};
-
-VerbsPlaces places_of_verb(const Request& request) {
-  if (request.verb.empty()) return {};
-  VerbsPlaces places{.image = request.image};
-  for (const auto* mounts : {&request.mounts, &request.overlays}) {
-    for (const Mount& mount : *mounts) places.mounts.insert(real_path(mount.from));
-  }
-  for (const std::string& path : request.preload) places.mounts.insert(real_path(path));
-  if (!request.scratch.empty()) places.scratch = real_path(request.scratch);
-  if (const ImageRef image = ImageRef::parse(request.image); image.is_on_host())
-    places.image_path = real_path(image.place);
-  return places;
-}
-
-// `credentials` are the policy's, and need no grant either.
-HostAccess access_for(std::shared_ptr<const Policy> policy, const Grants* grants, const Request& request,
-                      std::vector<std::string> credentials) {
-  if (!request.verb.empty() && !request.image_credential.empty()) credentials.push_back(request.image_credential);
-  return HostAccess([policy = std::move(policy), grants, verb = places_of_verb(request), credentials](
-                        Use use, const std::string& path) {
-    switch (use) {
-      case Use::input:
-        return is_under(grants->inputs, path);
-      case Use::credential:
-        return is_under(grants->inputs, path) ||
-               std::ranges::any_of(credentials, [&](const std::string& own) { return real_path(own) == path; });
-      case Use::mount:
-        return is_under(grants->mounts, path) || verb.mounts.contains(path);
-      case Use::preload:  // Any job can read /usr.
-        return is_under(grants->mounts, path) || verb.mounts.contains(path) || is_within(path, "/usr");
-      case Use::scratch:
-        return is_under(grants->scratch, path) || (!verb.scratch.empty() && is_within(path, verb.scratch));
-      case Use::repo:
-        return is_under(grants->repos, path);
-      case Use::image:
-        return is_under(grants->image_paths, path) || (!verb.image_path.empty() && is_within(path, verb.image_path));
-      case Use::stored_image:
-        return path == verb.image || grants_stored_name(path, *grants);
-    }
-    return false;
-  });
-}
-
-Result<> check_own_paths(Request& request, const HostAccess& access) {
-  Result<> outcome = success();
-  visit_host_paths(request, [&](Use use, const std::string& path) {
-    if (!outcome) return;
-    if (const auto opened = access.open(use, path, O_PATH); !opened && opened.error().is(ErrorCode::denied))
-      outcome = opened.error();
-  });
-  return outcome;
-}
-
-constexpr std::string_view guest_policy = R"(
-[principals."*"]
-argv = true
-partner = true
-root = true
-warm = ["*"]
-images = ["*"]
-save = ["*"]
-caches = ["*"]
-max_open = 64
-max = { output = "16MiB", stack = "unlimited" }
-)";
-
-const std::shared_ptr<const Policy>& guests() {
-  static const auto policy = std::make_shared<const Policy>(parse_policy(guest_policy).value());
-  return policy;
-}
-
-// Not even a path that needs no grant, such as a `preload` under /usr.
-Result<> check_no_host_paths(Request request) {
-  std::string named;
-  visit_host_paths(request, [&](Use, const std::string& path) { named = path; });
-  if (named.empty()) return success();
-  return make_error(ErrorCode::denied, "{} is a path of the host, and a guest may name none", quote(named));
+  return sandbox.verb.empty() ? nullptr : &sandbox.used.opener().verb(sandbox.verb);
 }
 
 }  // namespace
 
 Result<Authority> Authority::of_guest(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
   if (policy || uid != ::geteuid()) return of(std::move(policy), uid, as);
-  return Authority(guests(), as.empty() ? "guest" : as, &guests()->principals.at("*"));
+  return Authority(Principal::guest(as.empty() ? "guest" : as));
 }
 
 Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as) {
   if (!policy) {
-    if (uid == ::geteuid()) return Authority(nullptr, as, nullptr);
+    if (uid == ::geteuid()) return Authority(Principal::unrestricted(as));
     return make_error(ErrorCode::denied, "uid {} may not use this server, which has no --policy", uid);
   }
   const auto name = policy->name_of(uid);
-  if (!name) return make_error(ErrorCode::denied, "the policy has no principal with uid {}", uid);
-  const std::string principal = as.empty() ? *name : as;
-  const Grants* grants = policy->grants_of(principal);
-  if (principal != *name && !matches_any(policy->principals.at(*name).acts_for, principal)) {
-    return make_error(ErrorCode::denied, "{} may not act for {}", quote(*name), quote(principal));
+  if (!name) {
+    return make_error(ErrorCode::denied, "the policy has no principal with uid {}", uid)
+        .with_fix(advise_setting({"an entry of its own", "uid"}, std::to_string(uid)));
   }
-  if (grants == nullptr) return make_error(ErrorCode::denied, "the policy grants {} nothing", quote(principal));
-  return Authority(std::move(policy), principal, grants);
-}
-
-Result<> Authority::may_run(const std::string& verb) const {
-  if (verb.empty() && grants_ != nullptr && !grants_->argv)
-    return make_error(ErrorCode::denied, "{} may run only verbs, not its own argv", quote(principal_));
-  if (verb.empty() || (grants_ != nullptr && policy_->verbs.contains(verb) && matches_any(grants_->verbs, verb)))
-    return success();
-  return make_error(ErrorCode::denied, "the policy grants {} no verb {}", quote(principal_), quote(verb));
-}
-
-Result<> Authority::may_adopt(const std::string& verb, const std::string& repo) const {
-  if (grants_ == nullptr) return success();
-  ENTOMB_TRY(may_run(verb));
-  if (!repo.empty() && is_remote(repo)) return check_url_grants({repo}, *grants_);
-  if (repo.empty() || is_under(grants_->repos, real_path(repo))) return success();
-  return make_error(ErrorCode::denied, "{} is outside what the policy grants", quote(repo));
-}
-
-Result<> Authority::may_open(const GivenRequest& asked) const {
-  const std::string& verb = asked.request.verb;
-  if (grants_ != nullptr && grants_->max_open == 0)
-    return make_error(ErrorCode::denied, "{} may not open sandboxes", quote(principal_))
-        .with_fix("the policy's max_open grants that");
-  if (grants_ == nullptr || grants_->argv || !verb.empty()) return may_run(verb);
-  // Variables and files would let it choose what a verb runs.
-  Verb no_verb;
-  no_verb.accepts = {"limits"};
-  return check_accepted(asked, no_verb, "a sandbox for verbs only");
-}
-
-Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& verb) const {
-  ENTOMB_TRY(may_still_use(sandbox));
-  ENTOMB_TRY(may_run(verb));
-  if (verb.empty() && !sandbox.verb.empty())
-    return make_error(ErrorCode::denied, "a sandbox that was opened with a verb runs only verbs");
-  if (verb.empty()) return success();
-  return check_verb_fits(verb, policy_->verbs.at(verb), verb_of(sandbox));
-}
-
-OpenedSandbox Authority::note_opening(const Request& asked, const Request& approved) const {
-  return {approved.verb, defaults_for_commands(approved), policy_, UsedGrants(asked, approved.limits),
-          !approved.image.empty()};
-}
-
-Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
-  if (grants_ == nullptr || policy_ == sandbox.policy) return success();
-  if (!sandbox.policy) return make_error(ErrorCode::denied, "a guest may use only sandboxes that a guest has opened");
-  if (!sandbox.verb.empty()) ENTOMB_TRY(may_run(sandbox.verb));
-  const bool verb_is_kept =
-      sandbox.verb.empty() || check_verb_fits(sandbox.verb, policy_->verbs.at(sandbox.verb), verb_of(sandbox));
-  if (verb_is_kept && sandbox.used.are_kept(*sandbox.policy->grants_of(principal_), *grants_)) return success();
-  return make_error(ErrorCode::denied, "the policy has taken back something that this sandbox was opened with")
-      .with_fix("close it, and open another");
-}
-
-Result<> Authority::may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const {
-  ENTOMB_TRY(may_still_use(sandbox));
-  if (grants_ == nullptr || (sandbox.verb.empty() ? grants_->argv : accepts(policy_->verbs.at(sandbox.verb), accepted)))
-    return success();
-  return make_error(ErrorCode::denied, "this sandbox runs only verbs, and was not opened with one that accepts {}",
-                    accepted);
-}
-
-Result<> Authority::may_save(const OpenedSandbox& sandbox, const std::string& name) const {
-  ENTOMB_TRY(check_stored_name("save", name));
-  if (!sandbox.has_image) return invalid_field("save", "the sandbox was opened without an image");
-  ENTOMB_TRY(may_transfer(sandbox, "save"));
-  return grants_ != nullptr ? check_save_grant(name, *grants_) : success();
-}
-
-Result<> Authority::may_still_save(const Request& approved, const std::string& name) const {
-  ENTOMB_TRY(may_run(approved.verb));
-  if (grants_ == nullptr) return success();
-  if (!approved.verb.empty() && !accepts(policy_->verbs.at(approved.verb), "save"))
-    return make_error(ErrorCode::denied, "the verb {} no longer accepts save", quote(approved.verb));
-  return check_save_grant(name, *grants_);
-}
-
-Result<> Authority::may_still_replace_cache(const Request& approved, const std::string& name) const {
-  ENTOMB_TRY(may_run(approved.verb));
-  if (grants_ == nullptr) return success();
-  if (approved.verb.empty()) return check_cache_grant(name, *grants_);
-  const auto is_it = [&](const Cache& cache) { return cache.name == name && !cache.read_only; };
-  if (std::ranges::any_of(policy_->verbs.at(approved.verb).fields.request.caches, is_it)) return success();
-  return make_error(ErrorCode::denied, "the verb {} may no longer write to it", quote(approved.verb));
-}
-
-Result<> Authority::check_own_grants(const Request& request) const {
-  for (const Control control : request.waive) {
-    if (!grants_->waive.contains(control))
-      return make_error(ErrorCode::denied, "{} may not waive {}", quote(principal_), name_of(control));
-  }
-  for (const std::string& module : request.warm.python) {
-    if (!matches_any(grants_->warm, module)) {
-      return make_error(ErrorCode::denied, "{} may not start warm with {}", quote(principal_), quote(module))
-          .with_fix("the policy's warm grants that");
-    }
-  }
-  if (request.partner && !grants_->partner) {
-    return make_error(ErrorCode::denied, "{} may not give a job a partner", quote(principal_))
-        .with_fix("the policy's partner grants that");
-  }
-  ENTOMB_TRY(check_image_grants(request, *grants_));
-  return check_network_grants(request, *grants_);
+  ENTOMB_LET(Principal caller, Principal::in(policy, *name));
+  if (as.empty() || as == *name) return Authority(std::move(caller));
+  // This comes first, so that only a caller that may act for a name learns whether the policy has it.
+  ENTOMB_TRY(caller.demand({Grant::acts_for, as, "principal"}));
+  ENTOMB_LET(Principal named, Principal::in(std::move(policy), as));
+  return Authority(std::move(named));
 }
 
 // A partner is judged as a job of its own.
@@ -285,36 +64,123 @@ Result<Authority::Approved> Authority::approve_alone(const GivenRequest& asked, 
   ENTOMB_TRY(asked.check_scope(kind));
   if (!verb.empty() && !asked.request.argv.empty())
     return make_error(ErrorCode::denied, "a request has a verb or an argv, not both");
-  ENTOMB_TRY(kind == RequestKind::sandbox ? may_open(asked)
-             : sandbox != nullptr         ? may_run_in(*sandbox, verb)
-                                          : may_run(verb));
-  ENTOMB_TRY(check_absolute(asked.request));
-  if (policy_ && policy_ == guests()) ENTOMB_TRY(check_no_host_paths(asked.request));
-  if (grants_ != nullptr) ENTOMB_TRY(check_own_grants(asked.request));
+  if (kind == RequestKind::sandbox) ENTOMB_TRY(principal_.demand({Grant::open}));
+  if (!verb.empty()) ENTOMB_TRY(may_run(verb));
+  if (sandbox != nullptr) ENTOMB_TRY(may_run_in(*sandbox, verb));
+  // The verb comes before the other grants, so that no denial advises a grant that the verb would not let be used.
+  ENTOMB_LET(const GivenRequest whole, verb.empty() ? asked : apply_verb(principal_, asked, kind));
+  ENTOMB_LET(std::vector<Need> needs, needs_of(asked.request));
+  for (const Need& need : needs) ENTOMB_TRY(check_without_opening(need));
+  if (kind == RequestKind::sandbox) ENTOMB_TRY(may_shape_sandbox(asked));
 
-  ENTOMB_LET(const GivenRequest whole, verb.empty() ? asked : apply_verb(asked, kind, policy_->verbs.at(verb)));
   Request defaults = sandbox != nullptr ? sandbox->defaults : Request();
   if (kind == RequestKind::sandbox) defaults.limits.wall = usual_sandbox_wall;
   Request request = whole.over(std::move(defaults));
-  request.principal = principal_;
-  if (grants_ == nullptr) return Approved{std::move(request), HostAccess([](Use, const std::string&) { return true; })};
-
-  ENTOMB_TRY(apply_ceilings(asked, kind, *grants_, request));
+  request.principal = principal_.name();
   std::vector<std::string> credentials;
-  if (request.repo && add_remote_access(*request.repo, *policy_)) credentials.push_back(request.repo->credential);
-  if (add_registry_access(request, *policy_)) credentials.push_back(request.image_credential);
-  HostAccess access = access_for(policy_, grants_, request, std::move(credentials));
-  return Approved{std::move(request), std::move(access)};
+  if (grants() != nullptr) {
+    ENTOMB_TRY(apply_ceilings(asked, kind, principal_, request));
+    credentials = add_remote_access(request, *principal_.policy());
+  }
+  HostAccess access = access_for(principal_, request, std::move(credentials));
+  return Approved{std::move(request), std::move(needs), std::move(access)};
+}
+
+// The access that comes with an approval judges a path each time that it is opened.
+Result<> Authority::check_without_opening(const Need& need) const {
+  if (!is_for_path(need.grant)) return principal_.demand(need);
+  if (!need.value.starts_with('/')) return invalid_field(need.field, "a server takes only absolute host paths");
+  // A guest may not even name a path that needs no grant, such as a `preload` under /usr.
+  if (principal_.is_guest()) return principal_.denial(need);
+  return success();
+}
+
+Result<> Authority::may_run(const std::string& verb) const {
+  return principal_.demand(verb.empty() ? Need{Grant::argv, "", "argv"} : Need{Grant::verb, verb, "verb"});
+}
+
+// Variables and files in a sandbox would let the caller choose what a verb runs there, which is as good as an argv.
+Result<> Authority::may_shape_sandbox(const GivenRequest& asked) const {
+  if (!asked.request.verb.empty()) return success();
+  for (const RequestField& field : request_fields()) {
+    if (!asked.has(field) || field.with_verb == RequestField::WithVerb::caller || field.is_limit()) continue;
+    if (field.path == "env" && asked.request.env.empty()) continue;
+    return principal_.demand({Grant::argv, "", field.path});
+  }
+  return success();
+}
+
+Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& verb) const {
+  ENTOMB_TRY(may_still_use(sandbox));
+  if (!verb.empty()) return check_verb_fits(principal_, verb, verb_of(sandbox));
+  if (sandbox.verb.empty()) return success();
+  return make_error(ErrorCode::denied, "{} opened this sandbox with a verb, so it runs only verbs", quote(principal()))
+      .with_field("argv");
+}
+
+OpenedSandbox Authority::note_opening(const Approved& approved) const {
+  const Request& request = approved.request;
+  return {request.verb, defaults_for_commands(request), UsedGrants(principal_, approved.needs, request.limits),
+          !request.image.empty()};
+}
+
+Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
+  const Principal& opener = sandbox.used.opener();
+  if (grants() == nullptr || principal_.policy() == opener.policy()) return success();
+  if (!opener.policy()) return make_error(ErrorCode::denied, "a guest may use only sandboxes that a guest has opened");
+  ENTOMB_TRY(sandbox.used.check_kept(principal_));
+  if (sandbox.verb.empty()) return success();
+  const Result<> fit = check_verb_fits(principal_, sandbox.verb, verb_of(sandbox));
+  if (fit) return success();
+  return taken_back(principal_, fit.error().field, formatted("undo the change to the verb {}", quote(sandbox.verb)));
+}
+
+Result<> Authority::may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const {
+  ENTOMB_TRY(may_still_use(sandbox));
+  if (sandbox.verb.empty()) return principal_.demand({Grant::argv, "", accepted});
+  return check_accepts(principal_, sandbox.verb, accepted, accepted);
+}
+
+Result<> Authority::may_save(const OpenedSandbox& sandbox, const std::string& name) const {
+  ENTOMB_TRY(check_stored_name("save", name));
+  if (!sandbox.has_image) return invalid_field("save", "the sandbox was opened without an image");
+  ENTOMB_TRY(may_transfer(sandbox, "save"));
+  return principal_.demand({Grant::save, name, "save"});
+}
+
+Result<> Authority::may_still_save(const Request& approved, const std::string& name) const {
+  ENTOMB_TRY(may_run(approved.verb));
+  if (!approved.verb.empty()) ENTOMB_TRY(check_accepts(principal_, approved.verb, "save", "save"));
+  return principal_.demand({Grant::save, name, "save"});
+}
+
+Result<> Authority::may_still_replace_cache(const Request& approved, const std::string& name) const {
+  ENTOMB_TRY(may_run(approved.verb));
+  if (approved.verb.empty()) return principal_.demand({Grant::cache, name, "caches"});
+  const auto is_it = [&](const Cache& cache) { return cache.name == name && !cache.read_only; };
+  if (std::ranges::any_of(principal_.verb(approved.verb).fields.request.caches, is_it)) return success();
+  return make_error(ErrorCode::denied, "the verb {}, which {} ran, may no longer write to it", quote(approved.verb),
+                    quote(principal()))
+      .with_field("caches");
+}
+
+Result<> Authority::may_adopt(const std::string& verb, const std::string& repo) const {
+  if (grants() == nullptr) return success();
+  ENTOMB_TRY(may_run(verb));
+  ENTOMB_LET(const std::vector<Need> needs, needs_of({.repo = Repo{repo}}));
+  for (const Need& need : needs) {
+    const std::string reached = is_for_path(need.grant) ? without_links(need.value) : need.value;
+    if (!principal_.has(need.grant, reached)) return principal_.denial(need);
+  }
+  return success();
 }
 
 Result<> check_paths(Authority::Approved& approved) {
-  const auto partner = std::exchange(approved.request.partner, {});
-  Result<> of_job = check_own_paths(approved.request, approved.access);
-  approved.request.partner = partner;
-  if (!of_job || !partner) return of_job;
-  Request copy = *partner;
-  const Result<> of_partner = check_own_paths(copy, approved.partner_access.value_or(approved.access));
-  return of_partner ? of_partner : as_partners(of_partner.error());
+  ENTOMB_TRY(check_own_paths(approved.request, approved.access));
+  if (!approved.request.partner) return success();
+  Request partner = *approved.request.partner;
+  const Result<> checked = check_own_paths(partner, approved.partner_access.value_or(approved.access));
+  return checked ? checked : as_partners(checked.error());
 }
 
 }  // namespace entomb

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "core/job/host_access.hpp"
 #include "core/policy/used_grants.hpp"
 
@@ -10,17 +8,18 @@ namespace entomb {
 // What the policy needs to know of an open sandbox, to judge what is asked of it.
 struct OpenedSandbox {
   std::string verb;
-  Request defaults;                      // See defaults_for_commands().
-  std::shared_ptr<const Policy> policy;  // That which let it be opened.
+  Request defaults;  // See defaults_for_commands().
   UsedGrants used;
   bool has_image = false;
 };
 
-// What one caller may do, as one principal, under one version of the policy. Safe to use from any thread.
+// What one caller may do, as one principal, under one version of the policy. The request's table says what a call
+// needs, and Principal judges each need. Safe to use from any thread.
 class Authority {
  public:
   struct Approved {
-    Request request;  // With its verb filled in, and its limits under the ceilings.
+    Request request;          // With its verb filled in, and its limits under the ceilings.
+    std::vector<Need> needs;  // Of the caller's own fields.
     HostAccess access;
     std::optional<HostAccess> partner_access;
   };
@@ -34,7 +33,7 @@ class Authority {
   [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,
                                          const OpenedSandbox* sandbox = nullptr) const;
   // For a sandbox that it has approved.
-  [[nodiscard]] OpenedSandbox note_opening(const Request& asked, const Request& approved) const;
+  [[nodiscard]] OpenedSandbox note_opening(const Approved& approved) const;
   // Whether it may put or get files. Where only verbs run, the sandbox's verb must accept "inputs" or "collect".
   [[nodiscard]] Result<> may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const;
   // As it closes the sandbox.
@@ -47,23 +46,20 @@ class Authority {
   // Whether it may still have the files of a job that it ran.
   [[nodiscard]] Result<> may_adopt(const std::string& verb, const std::string& repo) const;
 
-  [[nodiscard]] const std::string& principal() const { return principal_; }
+  [[nodiscard]] const std::string& principal() const { return principal_.name(); }
   // Null without a policy.
-  [[nodiscard]] const Grants* grants() const { return grants_; }
+  [[nodiscard]] const Grants* grants() const { return principal_.grants(); }
 
  private:
-  Authority(std::shared_ptr<const Policy> policy, std::string principal, const Grants* grants)
-      : policy_(std::move(policy)), principal_(std::move(principal)), grants_(grants) {}
+  explicit Authority(Principal principal) : principal_(std::move(principal)) {}
   [[nodiscard]] Result<Approved> approve_alone(const GivenRequest& asked, RequestKind kind,
                                                const OpenedSandbox* sandbox) const;
+  [[nodiscard]] Result<> check_without_opening(const Need& need) const;
   [[nodiscard]] Result<> may_run(const std::string& verb) const;
-  [[nodiscard]] Result<> may_open(const GivenRequest& asked) const;
+  [[nodiscard]] Result<> may_shape_sandbox(const GivenRequest& asked) const;
   [[nodiscard]] Result<> may_run_in(const OpenedSandbox& sandbox, const std::string& verb) const;
-  [[nodiscard]] Result<> check_own_grants(const Request& request) const;
 
-  std::shared_ptr<const Policy> policy_;
-  std::string principal_;
-  const Grants* grants_;
+  Principal principal_;
 };
 
 // Blocks. Fails only if a path that the request names is outside the grants; a missing one is the job's own trouble.

@@ -1,6 +1,7 @@
 #include "core/policy/ceilings.hpp"
 
 #include "core/base/format.hpp"
+#include "core/text/text.hpp"
 
 namespace entomb {
 
@@ -12,21 +13,33 @@ Request ceilings_of(const Grants& grants, RequestKind kind) {
   return highest;
 }
 
-Result<> apply_ceilings(const GivenRequest& asked, RequestKind kind, const Grants& grants, Request& request) {
+Result<> apply_ceilings(const GivenRequest& asked, RequestKind kind, const Principal& principal, Request& request) {
+  const Grants& grants = *principal.grants();
   const Request highest = ceilings_of(grants, kind);
   request.limits.output = request.limits.kept_output();
   for (const RequestField& field : request_fields()) {
-    if (field.bound != RequestField::Bound::ceiling || !field.belongs_to(kind)) continue;
+    if (!field.is_limit() || !field.belongs_to(kind)) continue;
     if (field.member.is_under(request, highest)) continue;
     if (asked.has(field)) {
-      return make_error(ErrorCode::denied, "the policy allows at most {}", field.member.text(highest))
-          .with_field(field.path);
+      // Inspect's adapter reads the ceiling from the first words.
+      return make_error(ErrorCode::denied, "the policy allows at most {} for {}", field.member.text(highest),
+                        quote(principal.name()))
+          .with_field(field.path)
+          .with_fix(advise_ceiling(principal, field, request));
     }
     if (grants.max.has(field)) field.member.put_over(highest, request);
   }
   if (grants.max.has("limits.stack") && !request.limits.stack_ceiling() && highest.limits.stack != unlimited_size)
     request.limits.hard_stack = highest.limits.stack;
   return success();
+}
+
+std::string advise_ceiling(const Principal& principal, const RequestField& field, const Request& request) {
+  // A count or a list of cores reads the same in JSON and in TOML. Any other limit is clearer as text, with its unit.
+  const json::value written = field.member.write(request);
+  const std::string text = field.member.text(request);
+  const bool is_bare = written.is_array() || json_text(written) == text;
+  return advise_member(principal.place_of("max"), field.name(), is_bare ? json_text(written) : '"' + text + '"');
 }
 
 }  // namespace entomb

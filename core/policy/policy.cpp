@@ -23,9 +23,8 @@ void check_url(const Field& field, const std::string& url) {
 
 std::string read_root(const Field& item) {
   if (!item.text().starts_with('/')) item.fail("must be an absolute path");
-  std::error_code unreadable;
-  const std::string real = std::filesystem::weakly_canonical(item.text(), unreadable);
-  return unreadable ? item.text() : real;
+  const std::string real = without_links(item.text());
+  return real.empty() ? item.text() : real;
 }
 
 void read_roots(const Field& field, std::vector<std::string>& roots, bool with_urls = false) {
@@ -43,12 +42,23 @@ void check_registry(const Field& field, const std::string& text) {
     field.fail("must be docker://HOST/NAME or the start of that, without a tag");
 }
 
+void read_network(const Field& field, Grants& grants) {
+  field.read(grants.network);
+  for (const Field& item : field.items()) {
+    if (const auto rule = Rule::parse(item.text()); !rule) item.fail(rule.error().message);
+  }
+  grants.network_rules = AllowList(grants.network);
+}
+
 void read_images(const Field& field, Grants& grants) {
   for (const Field& item : field.items()) {
     const ImageRef::Kind kind = ImageRef::parse(item.text()).kind;
     if (kind == ImageRef::Kind::registry) check_registry(item, item.text());
-    const bool is_path = kind != ImageRef::Kind::registry && kind != ImageRef::Kind::stored;
-    is_path ? grants.image_paths.push_back(read_root(item)) : grants.images.push_back(item.text());
+    if (kind == ImageRef::Kind::registry || kind == ImageRef::Kind::stored) {
+      grants.images.push_back(item.text());
+    } else {
+      grants.image_paths.push_back(read_root(item));
+    }
   }
 }
 
@@ -140,6 +150,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
                "max_git", "max_stored", "max_events", "audit",  "warm",     "images",     "root",
                "save",    "caches",     "max_images", "partner"});
   Grants grants;
+  for (const auto& [key, value] : field.members()) grants.written_keys.insert(key);
   field["uid"].read(grants.uid);
   if (grants.uid && policy.name_of(*grants.uid)) field["uid"].fail("another principal has this uid");
   field["acts_for"].read(grants.acts_for);
@@ -154,10 +165,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   read_roots(field["inputs"], grants.inputs);
   read_roots(field["mounts"], grants.mounts);
   read_roots(field["scratch"], grants.scratch);
-  field["network"].read(grants.network);
-  for (const Field& item : field["network"].items()) {
-    if (const auto rule = Rule::parse(item.text()); !rule) item.fail(rule.error().message);
-  }
+  read_network(field["network"], grants);
   field["warm"].read(grants.warm);
   read_images(field["images"], grants);
   field["root"].read(grants.root);
@@ -165,7 +173,10 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field["save"].read(grants.save);
   field["caches"].read(grants.caches);
   field["max_images"].read(grants.max_images);
-  if (const Field waive = field["waive"]) grants.waive = read_fields(field, {{"waive", waive.value()}}).request.waive;
+  if (const Field waive = field["waive"]) {
+    const GivenRequest waiving = read_fields(field, {{"waive", waive.value()}});
+    for (const Control control : waiving.request.waive) grants.waive.emplace_back(name_of(control));
+  }
   if (const Field max = field["max"]) {
     grants.max = read_fields(max, {{"limits", max.value()}}, "limits");
     const Limits& ceilings = grants.max.request.limits;
@@ -218,6 +229,11 @@ bool matches_any(const std::vector<std::string>& globs, const std::string& name)
   return name.find('\0') == std::string::npos && std::ranges::any_of(globs, [&](const std::string& glob) {
            return ::fnmatch(glob.c_str(), name.c_str(), 0) == 0;
          });
+}
+
+std::string without_links(const std::string& path) {
+  std::error_code unreadable;
+  return std::filesystem::weakly_canonical(path, unreadable);
 }
 
 const Grants* Policy::grants_of(const std::string& principal) const {

@@ -7,6 +7,7 @@
 
 #include "core/job/permit.hpp"
 #include "core/job/request_fields.hpp"
+#include "core/net/target.hpp"
 
 namespace entomb {
 
@@ -33,16 +34,17 @@ struct Grants {
   std::vector<std::string> mounts;
   std::vector<std::string> scratch;
   std::vector<std::string> network;
-  std::vector<std::string> warm;         // Globs of the Python modules that it may have preloaded.
-  std::vector<std::string> images;       // Globs of stored names, and docker:// references.
-  std::vector<std::string> image_paths;  // The entries of `images` in the file that are paths.
+  AllowList network_rules = AllowList(network);  // The same, parsed.
+  std::vector<std::string> warm;                 // Globs of the Python modules that it may have preloaded.
+  std::vector<std::string> images;               // Globs of stored names, and docker:// references.
+  std::vector<std::string> image_paths;          // The entries of `images` in the file that are paths.
   bool root = false;
   bool partner = false;  // Its jobs may have one, and so take twice its ceilings.
   // Globs of the names that it may give.
   std::vector<std::string> save;
   std::vector<std::string> caches;
-  std::set<Control> waive;
-  GivenRequest max;  // A limit that is not given here may not be raised above its default.
+  std::vector<std::string> waive;  // Names of controls.
+  GivenRequest max;                // A limit that is not given here may not be raised above its default.
   HelperLimits git;
   std::optional<Size> max_stored;    // Of the quarantine. Unset: half of it.
   std::optional<Size> max_images;    // Likewise, of the store of images and caches.
@@ -51,6 +53,8 @@ struct Grants {
   uint64_t max_queued = 1000;
   uint64_t max_open = 0;  // Open sandboxes.
   bool audit = false;     // May read every principal's audit events.
+  // The keys that its entry has in the file, so that a denial can say whether to add a line or to change one.
+  std::set<std::string, std::less<>> written_keys;
 };
 
 // What the operator adds to a fetch from a URL.
@@ -81,5 +85,8 @@ Result<Policy> load_policy(const std::string& path);
 std::string_view accepted_as(const RequestField& field);
 
 bool matches_any(const std::vector<std::string>& globs, const std::string& name);
+
+// The path as grants hold it. This blocks. It is empty, and so matches no grant, if a folder cannot be searched.
+std::string without_links(const std::string& path);
 
 }  // namespace entomb

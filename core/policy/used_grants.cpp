@@ -2,84 +2,79 @@
 
 #include <algorithm>
 
-#include "core/job/image_ref.hpp"
+#include "core/base/format.hpp"
 #include "core/policy/ceilings.hpp"
+#include "core/text/text.hpp"
 
 namespace entomb {
 namespace {
 
-std::vector<std::string> Grants::* list_that_grants(HostAccess::Use use) {
-  using enum HostAccess::Use;
-  switch (use) {
-    case input:
-    case credential:
-      return &Grants::inputs;
-    case mount:
-    case preload:
-      return &Grants::mounts;
-    case scratch:
-      return &Grants::scratch;
-    case repo:
-      return &Grants::repos;
-    case image:
-      return &Grants::image_paths;
-    case stored_image:
-      break;
-  }
-  return &Grants::images;
+// Which items of a list a sandbox has used is not known, since links, submodules and digests lead to further ones. So
+// it uses them all. Only a verb and a waiver lead nowhere else.
+bool uses_whole_list(Grant grant) {
+  return Principal::list_for(grant) != nullptr && grant != Grant::verb && grant != Grant::waiver;
 }
 
 // A path is granted with all beneath it.
-bool covers(const std::set<std::string>& entries, std::string entry) {
-  while (!entries.contains(entry)) {
-    if (!entry.starts_with('/') || entry == "/") return false;
-    entry.resize(std::max<size_t>(entry.rfind('/'), 1));
+bool covers(const std::set<std::string>& items, std::string item) {
+  while (!items.contains(item)) {
+    if (!item.starts_with('/') || item == "/") return false;
+    item.resize(std::max<size_t>(item.rfind('/'), 1));
   }
   return true;
 }
 
-// The other limits are each command's own, and are lowered as it starts.
-bool covers_whole_sandbox(const RequestField& field) {
-  if (field.bound != RequestField::Bound::ceiling) return false;
-  const std::string_view name = field.name();
-  return field.scope != RequestField::Scope::inherited || name == "wall" || name == "memory" || name == "pids";
-}
-
-// A verb's limit may be above a ceiling that the policy does not set, so only a change counts.
-bool has_come_above_a_ceiling(const Limits& limits, const Grants& earlier, const Grants& now) {
-  const Request sandbox{.limits = limits};
-  const Request earlier_ceilings = ceilings_of(earlier, RequestKind::sandbox);
-  const Request ceilings = ceilings_of(now, RequestKind::sandbox);
-  return std::ranges::any_of(request_fields(), [&](const RequestField& field) {
-    if (!covers_whole_sandbox(field) || field.member.is_under(sandbox, ceilings)) return false;
-    return now.max.has(field) || field.member.is_under(sandbox, earlier_ceilings);
-  });
-}
-
 }  // namespace
 
-UsedGrants::UsedGrants(Request asked, Limits limits)
-    : waivers_(asked.waive), root_(asked.is_root()), limits_(std::move(limits)) {
-  visit_host_paths(asked, [this](HostAccess::Use kind, const std::string&) { use(list_that_grants(kind)); });
-  if (asked.repo) use(&Grants::repos);
-  if (!asked.image.empty() && !ImageRef::parse(asked.image).is_on_host()) use(&Grants::images);
-  if (!asked.caches.empty()) use(&Grants::caches);
-  if (!asked.save.empty()) use(&Grants::save);
-  const bool names_addresses = !asked.image_addresses.empty() || (asked.repo && !asked.repo->addresses.empty());
-  if (!asked.network.allow.empty() || names_addresses) use(&Grants::network);
+// The field is the sandbox's, and not one of the call that is refused, so it does not lead the message.
+Error taken_back(const Principal& principal, std::string_view field, std::string_view advice) {
+  const std::string what = field.empty() ? "" : formatted("'s {}", field);
+  return make_error(ErrorCode::denied, "the policy has taken back what {} used for this sandbox{}",
+                    quote(principal.name()), what)
+      .with_fix(formatted("close it and open another, or {}", advice));
 }
 
-void UsedGrants::use(List list) {
-  if (std::ranges::count(lists_, list) == 0) lists_.push_back(list);
+UsedGrants::UsedGrants(Principal opener, const std::vector<Need>& needs, Limits limits)
+    : opener_(std::move(opener)), needs_{{Grant::open}}, limits_(std::move(limits)) {
+  for (const Need& need : needs) {
+    const bool is_noted = uses_whole_list(need.grant) && std::ranges::count(needs_, need.grant, &Need::grant) > 0;
+    if (!is_noted) needs_.push_back(need);
+  }
 }
 
-bool UsedGrants::are_kept(const Grants& earlier, const Grants& now) const {
-  const auto is_kept = [&](List list) {
-    const std::set<std::string> entries((now.*list).begin(), (now.*list).end());
-    return std::ranges::all_of(earlier.*list, [&](const std::string& entry) { return covers(entries, entry); });
-  };
-  return now.max_open > 0 && (now.root || !root_) && std::ranges::includes(now.waive, waivers_) &&
-         std::ranges::all_of(lists_, is_kept) && !has_come_above_a_ceiling(limits_, earlier, now);
+Result<> UsedGrants::check_kept(const Principal& now) const {
+  require(opener_.grants() != nullptr && now.grants() != nullptr, "only a policy takes grants back");
+  for (const Need& need : needs_) {
+    if (uses_whole_list(need.grant)) {
+      ENTOMB_TRY(check_list_kept(need, now));
+    } else if (!now.has(need.grant, need.value)) {
+      return taken_back(now, need.field, now.advice_on(need));
+    }
+  }
+  return check_ceilings_kept(now);
+}
+
+Result<> UsedGrants::check_list_kept(const Need& need, const Principal& now) const {
+  const Principal::List list = Principal::list_for(need.grant);
+  const std::vector<std::string>& listed = now.grants()->*list;
+  const std::set<std::string> items(listed.begin(), listed.end());
+  for (const std::string& item : opener_.grants()->*list) {
+    if (!covers(items, item)) return taken_back(now, need.field, now.advice_on_item(need.grant, item));
+  }
+  return success();
+}
+
+Result<> UsedGrants::check_ceilings_kept(const Principal& now) const {
+  const Request sandbox{.limits = limits_};
+  const Request earlier_ceilings = ceilings_of(*opener_.grants(), RequestKind::sandbox);
+  const Request ceilings = ceilings_of(*now.grants(), RequestKind::sandbox);
+  for (const RequestField& field : request_fields()) {
+    if (field.needs.ceiling != FieldNeeds::Ceiling::whole_sandbox || field.member.is_under(sandbox, ceilings)) continue;
+    // A verb's limit may be above a ceiling that the policy does not set, so then only a change counts.
+    if (now.grants()->max.has(field) || field.member.is_under(sandbox, earlier_ceilings))
+      return taken_back(now, field.path, advise_ceiling(now, field, sandbox));
+  }
+  return success();
 }
 
 }  // namespace entomb

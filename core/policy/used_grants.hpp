@@ -1,27 +1,30 @@
 #pragma once
 
-#include "core/policy/policy.hpp"
+#include "core/policy/principal.hpp"
 
 namespace entomb {
 
 // The grants from which an open sandbox has taken something, so that a reload can tell whether it takes one back.
 class UsedGrants {
  public:
-  // `asked` is the caller's own request: what a verb adds needs no grant. `limits` are those that the sandbox got.
-  UsedGrants(Request asked, Limits limits);
+  // `needs` are the caller's own: what a verb adds needs no grant. `limits` are those that the sandbox got.
+  UsedGrants(Principal opener, const std::vector<Need>& needs, Limits limits);
 
-  // Which entry of a list the sandbox needed is not known, so it needs them all.
-  [[nodiscard]] bool are_kept(const Grants& earlier, const Grants& now) const;
+  // Fails if `now`, the same principal under a later policy, has lost any of them.
+  [[nodiscard]] Result<> check_kept(const Principal& now) const;
+  // Under the policy that let the sandbox be opened.
+  [[nodiscard]] const Principal& opener() const { return opener_; }
 
  private:
-  using List = std::vector<std::string> Grants::*;
+  [[nodiscard]] Result<> check_list_kept(const Need& need, const Principal& now) const;
+  [[nodiscard]] Result<> check_ceilings_kept(const Principal& now) const;
 
-  void use(List list);
-
-  std::vector<List> lists_;
-  std::set<Control> waivers_;
-  bool root_;
+  Principal opener_;
+  std::vector<Need> needs_;  // Of those that use a whole list, only the first for each grant.
   Limits limits_;
 };
+
+// For a principal whose open sandbox has something that the policy no longer gives it. `field` may be empty.
+Error taken_back(const Principal& principal, std::string_view field, std::string_view advice);
 
 }  // namespace entomb

@@ -20,12 +20,12 @@ Permit permit_for(const Authority& authority, const Authority::Approved& approve
   return permit;
 }
 
-// A verb's own paths are resolved too.
+// A verb's own paths are resolved too, and a partner may have paths or a verb.
 bool checking_can_block(const Message::Params& params) {
   const auto names_host_paths = [&](const RequestField& field) {
-    return field.member.visit_paths != nullptr && params.request.has(field);
+    return field.needs.visit_paths != nullptr && params.request.has(field);
   };
-  return params.size > size_t{16} << 10 || params.request.has("verb") ||
+  return params.size > size_t{16} << 10 || params.request.has("verb") || params.request.has("partner") ||
          std::ranges::any_of(request_fields(), names_host_paths);
 }
 
@@ -90,11 +90,14 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
   Request as_submitted = params.request.request;
   as_submitted.principal = authority.principal();
   const std::string digest = request_digest(as_submitted, secret);
+  std::shared_ptr<const OpenedSandbox> opened;
   const auto make = [&]() -> Result<Submission> {
     ENTOMB_LET(auto approved, approve(authority, incoming));
     ENTOMB_TRY(validate(approved.request, incoming.kind));
     if (params.interactive) ENTOMB_TRY(lower(approved.request, {.kind = incoming.kind, .streams_stdin = true}));
     ENTOMB_TRY(check_paths(approved));
+    if (incoming.kind == RequestKind::sandbox)
+      opened = std::make_shared<const OpenedSandbox>(authority.note_opening(approved));
     Submission submission{.identity = result_for(approved.request),
                           .kind = incoming.kind,
                           .sandbox = incoming.sandbox_id,
@@ -108,12 +111,8 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
     if (const Grants* grants = authority.grants()) submission.share.most_running = grants->max_jobs;
     return submission;
   };
-  Checked checked{make(), digest};
-  if (checked.submission && incoming.kind == RequestKind::sandbox) {
-    checked.opened = std::make_shared<const OpenedSandbox>(
-        authority.note_opening(as_submitted, *checked.submission.value().request));
-  }
-  return checked;
+  Result<Submission> submission = make();
+  return {std::move(submission), digest, std::move(opened)};
 }
 
 Result<> Intake::check_again(const Caller& caller, const Incoming& incoming, const Request& approved,

@@ -36,8 +36,8 @@ Result<TreeStore::Held> find_named(const Request& request, TreeStore& store, con
     if (is_granted) return image;
     is_withheld = true;
   }
-  if (is_withheld)
-    return make_error(ErrorCode::denied, "the policy grants no name of the image {}", quote(request.image));
+  // The denial is about the digest, since the image's names are not for the caller to learn.
+  if (is_withheld) ENTOMB_TRY(in_field("image", ErrorCode::denied, access.check_stored_image(request.image)));
   return make_error(ErrorCode::image_failed, "there is no image {} in the store", quote(request.image))
       .with_fix("entomb image pull stores one; a folder is written ./NAME, and a registry's image docker://NAME");
 }

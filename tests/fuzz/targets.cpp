@@ -152,7 +152,8 @@ void fuzz_clues(std::string_view bytes) {
   const auto report = read_report({reinterpret_cast<const char*>(&sent), sizeof sent});
   if (!report) return;
   const JobResult result{.err = {std::string(bytes), bytes.size()}};
-  const HostAccess nothing([](HostAccess::Use, const std::string&) { return false; });
+  const HostAccess nothing(
+      [](HostAccess::Use, const std::string&, const std::string&) -> Result<> { return Error{"denied"}; });
   for (const Denial& denial : rank_denials({{report->clue, report->failed_path}}, {.argv = {"true"}}, result, nothing))
     require(printable(denial.what) == denial.what && printable(denial.fix) == denial.fix,
             "a denial is not safe to show");

@@ -110,7 +110,7 @@ addresses = ["10.9.8.7"])")},
                           {"--repo", "https://example.org/private/app", "--submodules"},
                           {"--repo", "https://other.example.org/app", "--repo-credential", "credential"},
                           {"--repo", "https://other.example.org/app", "--repo-address", "127.0.0.1"}}) {
-    EXPECT_THAT(submit("true", flags), HasSubstr("outside what the policy grants")) << flags.back();
+    EXPECT_THAT(submit("true", flags), HasSubstr("its entry in the policy")) << flags.back();
   }
   EXPECT_THAT(submit("true", {"--repo", "https://example.org/private/app/../b"}), HasSubstr("no '..'"));
 }

@@ -242,12 +242,11 @@ max.traffic = "1MiB")")},
         in_world());
   for (const char* rule :
        {"a.example.org:80", "*.example.org:80", "b.a.example.org:81", "127.0.0.1:80", "example.org:80"}) {
-    EXPECT_THAT(submit("true", {"--allow", rule}), HasSubstr("outside what the policy grants")) << rule;
+    EXPECT_THAT(submit("true", {"--allow", rule}), HasSubstr("may not reach")) << rule;
   }
   EXPECT_THAT(submit("true", {"--allow", "b.a.example.org:80", "--traffic", "2M"}), HasSubstr("at most 1MiB"));
   EXPECT_EQ(client({"run", "--verb", "get"}).out, "hello\n");
-  EXPECT_THAT(client({"run", "--verb", "get", "--allow", "b.a.example.org:80"}).err,
-              HasSubstr("not accept the caller's network"));
+  EXPECT_THAT(client({"run", "--verb", "get", "--allow", "b.a.example.org:80"}).err, HasSubstr("not accept 'network'"));
   const std::string id = submit("curl -s {c.b,c.b,x}.a.example.org/hello", {"--allow", "*.B.a.example.org.:80"});
   EXPECT_EQ(wait(id)["/network/0/connections"], "2");
   EXPECT_EQ(trail({"--job", id}), "submitted started network_allowed network_denied ended");

@@ -151,7 +151,7 @@ TEST_P(Granted, ReloadIsCheckedAtStartAndAtAdoption) {
   await_log("reloaded");
   client({"cancel", running, "--as", "team-a"}, bot);
   EXPECT_EQ(Document(client({"wait", queued, "--as", "team-a"}, bot).out).ending(), "refused denied");
-  EXPECT_THAT(client({"adopt", done, "--as", "team-a", "--to", "after"}, bot).err, HasSubstr("no verb 'greet'"));
+  EXPECT_THAT(client({"adopt", done, "--as", "team-a", "--to", "after"}, bot).err, HasSubstr("verb named 'greet'"));
   EXPECT_EQ(outside("ls before after").out, "after:\n\nbefore:\nout\n");
 }
 
@@ -160,7 +160,7 @@ TEST_P(Granted, ServerUnderNohupReloadsToo) {
   serve({"--policy", path("policy.toml")}, {.prepare = [] { ::signal(SIGHUP, SIG_IGN); }});
   reload(policy(R"(["nap"])"));
   await_log("reloaded");
-  EXPECT_THAT(client({"submit", "--as", "team-a", "--verb", "greet"}, bot).err, HasSubstr("no verb 'greet'"));
+  EXPECT_THAT(client({"submit", "--as", "team-a", "--verb", "greet"}, bot).err, HasSubstr("verb named 'greet'"));
 }
 
 SERVER_SUITE(WithoutAPolicy, ordinary_user);

@@ -97,7 +97,7 @@ TEST_P(Partners, PolicyJudgesEachAndACancelEndsBoth) {
   EXPECT_THAT(submit("true", with("true")), HasSubstr("may not give a job a partner"));
   const Words judge{"--as", "judge"};
   EXPECT_THAT(submit("true", with("true", R"("limits": {"pids": 1024})", judge)), HasSubstr("partner.limits.pids"));
-  EXPECT_THAT(submit("true", with("true", R"("inputs": [{"path": "/etc/passwd"}])", judge)), HasSubstr("outside what"));
+  EXPECT_THAT(submit("true", with("true", R"("inputs": [{"path": "/etc/passwd"}])", judge)), HasSubstr("may not read"));
 
   const std::string id = submit("exec sleep 999", with("seq 5000 >&2; exec sleep 999", {}, judge));
   ASSERT_TRUE(eventually([&] { return sleepers() == 2; }));
@@ -153,7 +153,7 @@ uid = )" + std::to_string(user()))});
     return Document(client({"run", "--json", "--partner", partner, "--", "echo", "exit 7"}).out);
   };
   EXPECT_EQ(feed("open")["/partner/exit_code"], "7");
-  EXPECT_THAT(feed("closed").message(), HasSubstr("does not accept the caller's stdin"));
+  EXPECT_THAT(feed("closed").message(), HasSubstr("does not accept 'stdin'"));
 }
 
 }  // namespace entomb::test

@@ -54,7 +54,7 @@ TEST_P(SandboxGrants, PolicyGrantsCountsAndBoundsThem) {
   EXPECT_THAT(open(), HasSubstr("may not open sandboxes"));
   caller = agent;
   EXPECT_THAT(open({"--idle", "21m"}), HasSubstr("limits.idle: the policy allows at most 20m"));
-  EXPECT_THAT(open({"--mount", "tool"}), HasSubstr("outside what the policy grants"));
+  EXPECT_THAT(open({"--mount", "tool"}), HasSubstr("may not mount"));
   const std::string first = open({"--key", "first"});
   EXPECT_THAT(open(), SizeIs(20));
   EXPECT_THAT(open(), HasSubstr("may hold 2 open at once"));
@@ -71,15 +71,15 @@ TEST_P(SandboxGrants, PolicyGrantsCountsAndBoundsThem) {
 
 TEST_P(SandboxGrants, PrincipalWithOnlyVerbsRunsOnlyVerbs) {
   caller = bot;
-  EXPECT_THAT(open({"--env", "ENV=x"}), HasSubstr("does not accept the caller's env"));
+  EXPECT_THAT(open({"--env", "ENV=x"}), HasSubstr("env: 'bot' may not run its own argv"));
   open();
   EXPECT_EQ(on_box({"exec", "--verb", "count"}).out, "1\n");
   EXPECT_EQ(on_box({"exec", "--verb", "count"}).out, "2\n");
   EXPECT_EQ(exec("true").ending(), "refused denied");
-  EXPECT_THAT(on_box({"exec", "--verb", "count", "-i"}).err, HasSubstr("does not accept the caller's stdin"));
+  EXPECT_THAT(on_box({"exec", "--verb", "count", "-i"}).err, HasSubstr("does not accept 'stdin'"));
   EXPECT_THAT(on_box({"exec", "--verb", "tool"}).err, HasSubstr("differ in their mounts"));
   for (const Words& words : {Words{"put", "policy.toml"}, {"get", "log"}})
-    EXPECT_THAT(on_box(words).err, HasSubstr("runs only verbs")) << words[0];
+    EXPECT_THAT(on_box(words).err, HasSubstr("only verbs")) << words[0];
 
   open({"--verb", "tool"});
   EXPECT_EQ(on_box({"exec", "--verb", "tool"}).out, "word\n");
@@ -93,7 +93,7 @@ TEST_P(SandboxGrants, NoCommandBorrowsAnotherVerbsPrivileges) {
   open({"--verb", "secret"});
   EXPECT_THAT(on_box({"exec", "--verb", "count"}).err, HasSubstr("differ in their env"));
   open({"--verb", "feed"});
-  EXPECT_THAT(on_box({"exec", "--verb", "count"}).err, HasSubstr("does not accept the caller's inputs"));
+  EXPECT_THAT(on_box({"exec", "--verb", "count"}).err, HasSubstr("does not accept 'inputs'"));
 }
 
 TEST_P(SandboxGrants, TransfersInAVerbsSandboxReachOnlyWhatInputsAndCollectDo) {

@@ -109,7 +109,7 @@ TEST(Policy, GuestNamesNoHostPathThoughAnyOtherMayPreloadUsr) {
   for (const json::object& request : {preloading, {{"argv", json::array{"true"}}, {"partner", preloading}}}) {
     const auto denied = guest.approve(given(request));
     ASSERT_FALSE(denied);
-    EXPECT_THAT(denied.error().message, ::testing::HasSubstr("a guest may name none"));
+    EXPECT_THAT(denied.error().message, ::testing::HasSubstr("'guest' may not preload"));
   }
 }
 

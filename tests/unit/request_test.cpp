@@ -127,8 +127,6 @@ TEST(Fields, PythonAndTheManualHaveEveryRowOfTheTable) {
     const auto is_in_manual = [&](const std::string& word) { return manual.find(word) != std::string::npos; };
     EXPECT_TRUE(is_in_manual(formatted("`{}`", field.name())) || is_in_manual(formatted("\"{}\"", field.name())))
         << "not in docs";
-    EXPECT_TRUE(field.bound != RequestField::Bound::host_paths || field.member.visit_paths != nullptr);
-    EXPECT_EQ(field.bound == RequestField::Bound::ceiling, field.top() == "limits");
   }
 }
 

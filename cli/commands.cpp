@@ -354,6 +354,14 @@ const std::vector<Command>& commands() {
        "  entomb policy check policy.toml\n  entomb policy check policy.toml --as team-a\n\n"
        "Exit status: 0; 1 if it grants that principal nothing; 125 if a server would refuse the file.",
        policy_check_command},
+      {"schema",
+       "Print the JSON Schema of a request or of a result",
+       one_or_two,
+       "request|result [KIND]",
+       {},
+       "  entomb schema request > request.schema.json\n  entomb schema result | jq '.properties | keys'\n\n"
+       "With a KIND (job, sandbox or command), it has only the fields that this kind of request may have.",
+       schema_command},
       {"completions",
        "Print the script that completes entomb's commands and flags in a shell",
        one,

@@ -59,6 +59,7 @@ Result<int> cancel_command(const Arguments& arguments);
 Result<int> stats_command(const Arguments& arguments);
 Result<int> audit_command(const Arguments& arguments);
 Result<int> policy_check_command(const Arguments& arguments);
+Result<int> schema_command(const Arguments& arguments);
 Result<int> completions_command(const Arguments& arguments);
 Result<int> adopt_command(const Arguments& arguments);
 Result<int> discard_command(const Arguments& arguments);

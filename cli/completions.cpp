@@ -6,6 +6,7 @@
 #include "cli/commands.hpp"
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
+#include "core/job/request_schema.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::cli {
@@ -52,6 +53,10 @@ std::string complete(std::vector<std::string> words) {
   if (words.empty() && begun.starts_with('-')) candidates = {"--help", "--manual", "--version"};
   if (words == std::vector<std::string>{"completions"}) {
     for (const auto& [shell, script] : scripts) candidates.emplace(shell);
+  }
+  if (words == std::vector<std::string>{"schema"}) candidates = {"request", "result"};
+  if (words == std::vector<std::string>{"schema", "request"}) {
+    for (const std::string_view kind : request_kind_names) candidates.emplace(kind);
   }
   for (const Command& command : commands()) {
     const std::vector<std::string> name = split(command.name, ' ');

@@ -14,4 +14,7 @@ json::object outline_of(const JobResult& result);
 Result<JobResult> read_result(const json::value& document);
 Result<JobResult> parse_result(std::string_view text);
 
+// The JSON Schema of what to_json() writes.
+json::object result_schema();
+
 }  // namespace entomb

@@ -186,7 +186,7 @@ Table<JobResult> table_of() {
       {"verdict", stored<&R::verdict>(), always, "How the job ended"},
       {"exit_code", stored<&R::exit_code>(), or_null, "If the command exited"},
       {"signal", named_signal, or_null, "The one that ended the command, such as SIGABRT"},
-      {"error", stored<&R::error>(), or_null, "If Entomb could not do its part; even a job that exited may have one"},
+      {"error", stored<&R::error>(), or_null, "Why Entomb could not do its part; even a job that exited may have one"},
       {"stdout", stored<&R::out>(), always, "Standard output"},
       {"stderr", stored<&R::err>(), always, "Standard error"},
       {"usage", stored<&R::usage>(), always, "The time and the memory that the job took"},

@@ -79,6 +79,7 @@ struct Type {
     for (const Row<T>& row : table.rows) {
       json::object field = row.member.schema();
       if (row.presence == Presence::or_null) field = json_schema::nullable(std::move(field));
+      if (row.presence == Presence::added_later) field["x-added-later"] = true;
       const bool is_required = row.presence == Presence::always || row.presence == Presence::or_null;
       const auto add = is_required ? json_schema::add_required : json_schema::add_property;
       add(object, row.name, json_schema::described(std::move(field), row.help));

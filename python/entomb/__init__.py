@@ -18,8 +18,10 @@ from ._blocking_sandbox import open as open  # Not in __all__, where it would hi
 from ._errors import EntombError, SupervisorError
 from ._job import Job
 from ._output import Chunk, Output
-from ._request import Cache, Input, Limits, Mount, Network, Repo, Request, Terminal, Warm
-from ._result import Artifact, Denial, Failure, Result, Skipped, Traffic, Usage
+from ._request import Request
+from ._request_types import Cache, Input, Limits, Mount, Network, Repo, Terminal, Warm
+from ._result import Result
+from ._result_types import Artifact, Denial, Failure, MissedSpeedup, Skipped, Traffic, Usage
 from ._sandbox import Sandbox
 from ._supervisor import Supervisor
 
@@ -34,6 +36,7 @@ __all__ = [
     "Input",
     "Job",
     "Limits",
+    "MissedSpeedup",
     "Mount",
     "Network",
     "Output",

@@ -3,10 +3,11 @@
 from contextlib import closing
 from typing import Unpack
 
+from ._aliases import HostPath
 from ._errors import EntombError
 from ._following import OnOutput
 from ._loop_thread import LoopThread
-from ._request import Fields, HostPath, RequestLike
+from ._request_types import Fields, RequestLike
 from ._result import Result, in_state
 from ._supervisor import Supervisor
 

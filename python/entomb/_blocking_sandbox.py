@@ -5,13 +5,14 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self, Unpack
 
+from ._aliases import HostPath
 from ._blocking import adopt_at_once
 from ._errors import EntombError, SupervisorError
 from ._following import OnOutput
 from ._job import Job, JobLike
 from ._loop_thread import LoopThread
 from ._output import Chunk
-from ._request import Fields, HostPath, RequestLike
+from ._request_types import Fields, RequestLike
 from ._result import Result
 from ._sandbox import Sandbox
 from ._supervisor import Supervisor

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ._aliases import HostPath
 from ._errors import EntombError
-from ._request import HostPath
-from ._result import Artifact
+from ._result_types import Artifact
 from ._waiting import outlast
 
 # Both give some of an artifact's bytes, from an offset on.

@@ -6,12 +6,12 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import suppress
 
+from ._aliases import StdinStream
 from ._connection import Call, Connection
 from ._errors import EntombError, SupervisorError
 from ._job import address_of, read_job
 from ._json import Document
 from ._output import Chunk, Position
-from ._request import StdinStream
 from ._result import Result
 from ._stdin import send_all
 from ._waiting import outlast

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
+from ._aliases import HostPath
 from ._errors import EntombError
 from ._files import folder_beneath
 from ._json import Document, get_bytes, get_path, put_bytes, put_path
-from ._request import HostPath
 
 # As JSON, text can take six times its size. A batch of under twice this still fits a message.
 _BATCH_BYTES = 1 << 20

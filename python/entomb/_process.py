@@ -14,7 +14,7 @@ from ._fork import Owner
 from ._waiting import outlast
 
 # The package has its own copy, since no rule finds the scripts folder of every way to install.
-_PROGRAM = Path(__file__).absolute().with_name("entomb")
+PROGRAM = Path(__file__).absolute().with_name("entomb")
 
 
 class PrivateServer:
@@ -25,7 +25,7 @@ class PrivateServer:
         try:
             # In a session of its own, so that Ctrl-C reaches only its owner.
             self._process = subprocess.Popen(
-                [str(_PROGRAM), "serve", "--private", *flags],
+                [str(PROGRAM), "serve", "--private", *flags],
                 stdin=its_end.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -33,7 +33,7 @@ class PrivateServer:
                 start_new_session=True,
             )
         except OSError as error:
-            raise SupervisorError("no_supervisor", f"cannot start {_PROGRAM}: {error.strerror}") from None
+            raise SupervisorError("no_supervisor", f"cannot start {PROGRAM}: {error.strerror}") from None
 
     async def wait(self) -> str:
         """Waits until it has exited, even if cancelled, and returns what it complained of."""

@@ -4,121 +4,19 @@ import base64
 import secrets
 import signal
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal, Self, TypeVar
+from dataclasses import dataclass, fields, is_dataclass, replace
+from functools import cache
+from typing import Any, Self
 
 from ._errors import EntombError
-from ._json import Document
+from ._json import Document, get_path
 from ._output import Output, read_output, write_output
-
-Verdict = Literal[
-    "exited",
-    "signaled",
-    "wall_limit",
-    "cpu_limit",
-    "memory_limit",
-    "output_limit",
-    "cancelled",
-    "refused",
-    "start_failed",
-    "lost",
-]
-ArtifactState = Literal["quarantined", "adopted", "discarded"]
+from ._result_types import Artifact, ArtifactState, Failure, ResultFields, Skipped, Verdict
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
-    code: str
-    message: str
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    wall_ns: int = 0
-    user_ns: int = 0
-    system_ns: int = 0
-    peak_memory_bytes: int = 0
-    queue_ns: int = 0
-    setup_ns: int = 0
-    max_rss_bytes: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Artifact:
-    """A file in quarantine. The job chose its `path`; one that is not UTF-8 is escaped, and exact in `raw_path`."""
-
-    id: str
-    path: str
-    size: int
-    digest: str
-    executable: bool
-    media_type: str
-    state: ArtifactState
-    raw_path: bytes = field(repr=False)
-    job: str = field(repr=False)
-    principal: str | None = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Skipped:
-    path: str
-    reason: str
-    raw_path: bytes = field(repr=False)
-
-
-@dataclass(frozen=True, slots=True)
-class Traffic:
-    """What the job did, or tried to do, with one network target."""
-
-    target: str
-    allowed: bool
-    connections: int = 0
-    sent: int = 0
-    received: int = 0
-    reason: str | None = None
-    fetch: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Denial:
-    """Something that the sandbox kept from the job. `fix` is a flag that would allow it, or why there is none."""
-
-    kind: Literal["path", "call", "network"]
-    what: str
-    count: int
-    fix: str
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Result:
+class Result(ResultFields):
     """The result JSON, field for field."""
-
-    id: str
-    verdict: Verdict
-    exit_code: int | None = None
-    signal: str | None = None
-    error: Failure | None = None
-    stdout: Output = field(default_factory=Output)
-    stderr: Output = field(default_factory=Output)
-    usage: Usage = field(default_factory=Usage)
-    key: str | None = None
-    principal: str | None = None
-    labels: Mapping[str, str] = field(default_factory=dict)
-    request_digest: str | None = None
-    limits_hit: tuple[str, ...] = ()
-    enforced: tuple[str, ...] = ()
-    waived: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
-    commit: str | None = None
-    artifacts: tuple[Artifact, ...] = ()
-    skipped: tuple[Skipped, ...] = ()
-    network: tuple[Traffic, ...] = ()
-    denied: tuple[Denial, ...] | None = None
-    image: str | None = None
-    started_ns: int | None = None
-    ended_ns: int | None = None
-    partner: "Result | None" = None
-    ended_first: Literal["job", "partner"] | None = None
 
     @property
     def ok(self) -> bool:
@@ -134,33 +32,12 @@ class Result:
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> Self:
         owner = {"job": document["id"], "principal": document.get("principal")}
-        error = document.get("error")
-        denied = document.get("denied")
-        return _read(
-            cls,
-            document,
-            error=_read(Failure, error) if error else None,
-            stdout=read_output(document["stdout"]),
-            stderr=read_output(document["stderr"]),
-            usage=_read(Usage, document["usage"]),
-            artifacts=tuple(_read_file(Artifact, {**item, **owner}) for item in document.get("artifacts", ())),
-            skipped=tuple(_read_file(Skipped, item) for item in document.get("skipped", ())),
-            network=tuple(_read(Traffic, item) for item in document.get("network", ())),
-            denied=None if denied is None else tuple(_read(Denial, item) for item in denied),
-            partner=cls.from_json(document["partner"]) if document.get("partner") else None,
-            **{name: tuple(document.get(name, ())) for name in ("limits_hit", "enforced", "waived", "warnings")},
-        )
+        arguments = _arguments(cls, document, owner)
+        arguments["partner"] = cls.from_json(document["partner"]) if document.get("partner") else None
+        return cls(**arguments)
 
     def to_json(self) -> dict[str, Any]:
-        document = {
-            "version": 1,
-            **_write(replace(self, partner=None)),
-            "partner": self.partner and self.partner.to_json(),
-        }
-        for name in ("denied", "image", "started_ns", "ended_ns", "partner", "ended_first"):
-            if document[name] is None:
-                del document[name]
-        return document
+        return {"version": 1} | _write_object(self)
 
 
 def without_a_job(request: Mapping[str, Any], verdict: Verdict, error: EntombError | None = None) -> Result:
@@ -184,32 +61,52 @@ def in_state(result: Result, state: ArtifactState) -> Result:
     return replace(result, artifacts=tuple(replace(artifact, state=state) for artifact in result.artifacts))
 
 
-_Part = TypeVar("_Part", bound=Result | Failure | Usage | Artifact | Skipped | Traffic | Denial)
+@cache
+def _types_of_fields(kind: Any) -> dict[str, Any]:
+    return {field.name: field.metadata.get("type") for field in fields(kind)}
 
 
-def _read(kind: type[_Part], document: Mapping[str, Any], **converted: Any) -> _Part:
-    known: Document = {name: document[name] for name in kind.__dataclass_fields__ if name in document}
-    return kind(**known | converted)
+def _arguments(kind: Any, document: Mapping[str, Any], owner: Document) -> Document:
+    """For one of the classes in _result_types.py. Each Artifact also gets the `owner` of its result."""
+    arguments = {}
+    for name, part in _types_of_fields(kind).items():
+        if name not in document:
+            continue
+        value = document[name]
+        if isinstance(value, list | tuple):
+            value = tuple(_read(part, item, owner) for item in value) if part else tuple(value)
+        elif part and value is not None:
+            value = _read(part, value, owner)
+        arguments[name] = value
+    return arguments
 
 
-def _read_file(kind: type[_Part], document: Mapping[str, Any]) -> _Part:
-    exact = document.get("path_base64")
-    return _read(kind, document, raw_path=base64.b64decode(exact) if exact else document["path"].encode())
+def _read(kind: Any, document: Mapping[str, Any], owner: Document) -> object:
+    if kind is Output:
+        return read_output(document)
+    if kind in (Artifact, Skipped):
+        document = {**document, **owner, "raw_path": get_path(document)}
+    return kind(**_arguments(kind, document, owner))
 
 
-def _write(value: object) -> Any:
+def _write(value: object) -> object:
     match value:
         case Output():
             return write_output(value)
+        case Result():
+            return value.to_json()
         case tuple():
             return [_write(item) for item in value]
-        case Artifact() | Skipped():
-            entry: Document = {n: getattr(value, n) for n, f in value.__dataclass_fields__.items() if f.repr}
-            if value.raw_path != value.path.encode():
-                entry["path_base64"] = base64.b64encode(value.raw_path).decode()
-            return entry
-        case Traffic():
-            return {name: item for name, item in asdict(value).items() if item is not None}
-        case Result() | Failure() | Usage() | Denial():
-            return {name: _write(getattr(value, name)) for name in value.__dataclass_fields__}
-    return value
+        case Artifact() | Skipped() if value.raw_path != value.path.encode():
+            return _write_object(value) | {"path_base64": base64.b64encode(value.raw_path).decode()}
+    return _write_object(value) if is_dataclass(value) else value
+
+
+def _write_object(part: Any) -> Document:
+    """The fields that only Python has are those that repr() leaves out."""
+    document = {}
+    for field in fields(part):
+        value = getattr(part, field.name)
+        if field.repr and not (value is None and field.metadata.get("optional")):
+            document[field.name] = _write(value)
+    return document

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Gener
 from pathlib import Path
 from typing import Any, Unpack
 
+from ._aliases import HostPath
 from ._connection import Connection
 from ._errors import EntombError, SupervisorError
 from ._following import OnOutput, follow, run_tied, submit, wait_for
@@ -14,7 +15,8 @@ from ._job import Job, JobLike, address_of, read_job
 from ._json import Document, get_bytes, put_path
 from ._output import Chunk
 from ._pieces import PieceWriter, in_batches, pieces_of_bytes, pieces_of_path
-from ._request import Fields, HostPath, RequestLike, as_document, split_stream
+from ._request import as_document, split_stream
+from ._request_types import Fields, RequestLike
 from ._result import Result, without_a_job
 from ._stdin import send
 from ._waiting import outlast

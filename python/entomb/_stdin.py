@@ -7,9 +7,9 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable
 from concurrent.futures import Future
 from functools import partial
 
+from ._aliases import StdinStream
 from ._connection import Connection
 from ._json import Document, put_bytes
-from ._request import StdinStream
 
 _PIECE_BYTES = 128 << 10
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Self, Unpack
 
+from ._aliases import HostPath
 from ._connection import Connection
 from ._errors import SupervisorError
 from ._files import off_loop, verified, write_files_off_loop
@@ -14,8 +15,10 @@ from ._job import Job, JobLike, address_of, as_job, read_job, result_of
 from ._json import Document, get_bytes
 from ._output import Chunk
 from ._process import PrivateServer
-from ._request import Fields, HostPath, RequestLike, as_document, split_stream
-from ._result import Artifact, Result, without_a_job
+from ._request import as_document, split_stream
+from ._request_types import Fields, RequestLike
+from ._result import Result, without_a_job
+from ._result_types import Artifact
 from ._sandbox import Opening, Sandbox
 from ._stdin import send
 from ._window import Window

@@ -13,8 +13,10 @@ from urllib.parse import quote
 from pydantic_graph import Step
 from pydantic_graph.id_types import NodeID
 
+from ._aliases import HostPath
 from ._job import Job
-from ._request import HostPath, RequestLike, as_document
+from ._request import as_document
+from ._request_types import RequestLike
 from ._result import Result, in_state
 
 __all__ = ["Adopted", "Deps", "Executor", "Run", "adopt_step", "command_step", "step_key"]

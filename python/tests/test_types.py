@@ -12,7 +12,8 @@ import pytest
 
 import entomb
 from entomb import Input, Limits, Mount, Network, Repo, Request, Result, Warm
-from entomb._request import Fields, as_document
+from entomb._request import as_document
+from entomb._request_types import Fields
 from support import PROGRAM, make_repository, sh
 
 

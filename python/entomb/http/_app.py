@@ -6,7 +6,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.types import ASGIApp
 
 from .. import EntombError, Supervisor, SupervisorError
-from . import _jobs, _run_code, _sandboxes
+from . import _jobs, _openapi, _run_code, _sandboxes
 from ._attempt import Workshop
 from ._gate import Gate
 from ._replies import error_response
@@ -36,8 +36,9 @@ def make_app(
         first = error.errors()[0]
         return error_response(EntombError("invalid_request", f"{first['loc'][-1]}: {first['msg']}"))
 
-    # The gate checks tokens, so the routes know nothing of them.
     description = app.openapi()
+    description["components"]["schemas"] |= _openapi.schemas()
+    # The gate checks tokens, so the routes know nothing of them.
     description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
     description["security"] = [{"token": []}]
     return Gate(app, supervisor, tokens)

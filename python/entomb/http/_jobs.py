@@ -3,7 +3,6 @@
 import hashlib
 import json
 from contextlib import aclosing
-from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import JSONResponse
@@ -12,6 +11,7 @@ from .. import EntombError
 from .._following import follow, run_tied, submit
 from .._json import Document, get_bytes, put_bytes
 from ._caller import Caller
+from ._openapi import GIVES_RESULT, takes_request
 from ._replies import Streamed, Write
 from ._strict import exact_path, refuse_unknown
 
@@ -20,12 +20,6 @@ router = APIRouter(tags=["jobs"], dependencies=[Depends(refuse_unknown)])
 _STREAM_BYTES = 8 << 20  # As far as a reader may fall behind.
 _PIECE_BYTES = 4 << 20  # A piece of a file, in all its forms.
 _LINES = "application/x-ndjson"
-
-
-def takes_request(example: Document) -> dict[str, Any]:
-    """For the OpenAPI page. The supervisor reads the body itself, and knows every field."""
-    content = {"application/json": {"schema": {"type": "object"}, "example": example}}
-    return {"requestBody": {"description": "A request: see docs/jobs.md.", "required": True, "content": content}}
 
 
 async def request_text(request: Request) -> str:
@@ -63,7 +57,11 @@ async def start(request: Request, wait: bool, stream: bool, sandbox: str | None 
     return Streamed(produce, _LINES) if stream else JSONResponse(await submit_it(), 202)
 
 
-@router.post("/jobs", openapi_extra=takes_request({"argv": ["echo", "hi"], "limits": {"wall": "10s"}}))
+@router.post(
+    "/jobs",
+    responses=GIVES_RESULT,
+    openapi_extra=takes_request("job", {"argv": ["echo", "hi"], "limits": {"wall": "10s"}}),
+)
 async def run_job(request: Request, wait: bool = True, stream: bool = False) -> Response:
     """Runs a job, and gives its result. Hanging up cancels it.
 
@@ -82,7 +80,7 @@ async def observe_job(request: Request, job: str, wait: bool = False) -> Respons
     return caller.reply(await caller.call("observe", id=job))
 
 
-@router.delete("/jobs/{job}")
+@router.delete("/jobs/{job}", responses=GIVES_RESULT)
 async def cancel_job(request: Request, job: str) -> Response:
     """Ends the job, and gives its result. For a command that has ended, it starts killing what that left behind."""
     caller = Caller.of(request)

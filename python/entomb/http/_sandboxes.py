@@ -13,7 +13,8 @@ from .._pieces import in_batches, pieces_of_bytes
 from .._sandbox import get_pieces
 from ._caller import Caller
 from ._gate import MOST_FILE_BYTES
-from ._jobs import request_text, start, takes_request
+from ._jobs import request_text, start
+from ._openapi import GIVES_RESULT, takes_request
 from ._replies import OPAQUE
 from ._strict import exact_path, refuse_unknown
 
@@ -22,7 +23,9 @@ router = APIRouter(prefix="/sandboxes", tags=["open sandboxes"], dependencies=[D
 _TAKES_BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": {"format": "binary"}}}}}
 
 
-@router.post("", status_code=201, openapi_extra=takes_request({"limits": {"memory": "1GiB"}, "collect": ["out/**"]}))
+@router.post(
+    "", status_code=201, openapi_extra=takes_request("sandbox", {"limits": {"memory": "1GiB"}, "collect": ["out/**"]})
+)
 async def open_sandbox(request: Request) -> Response:
     """Opens a sandbox, and gives its summary. It lasts until it is closed or idle, or the gateway ends."""
     caller = Caller.of(request)
@@ -34,7 +37,9 @@ async def open_sandbox(request: Request) -> Response:
     raise EntombError(error["code"], error["message"])
 
 
-@router.post("/{sandbox}/commands", openapi_extra=takes_request({"argv": ["ls", "-l"]}))
+@router.post(
+    "/{sandbox}/commands", responses=GIVES_RESULT, openapi_extra=takes_request("command", {"argv": ["ls", "-l"]})
+)
 async def run_command(request: Request, sandbox: str, wait: bool = True, stream: bool = False) -> Response:
     """As `POST /jobs`, in the sandbox."""
     return await start(request, wait, stream, sandbox)
@@ -67,7 +72,7 @@ async def read_file(request: Request, sandbox: str, path: str) -> Response:
     return Response(memoryview(data), headers=OPAQUE, media_type="application/octet-stream")
 
 
-@router.delete("/{sandbox}")
+@router.delete("/{sandbox}", responses=GIVES_RESULT)
 async def close_sandbox(
     request: Request, sandbox: str, save: Annotated[str | None, Query(min_length=1)] = None
 ) -> Response:

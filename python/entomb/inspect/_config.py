@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from .. import Network, Request
 from .._request import absolute_image
+from .._request_types import Fields
 
 # Inspect takes the first of these that lies beside a task. Docker's are here so that they are refused, not overlooked.
 CONFIG_FILES = ["entomb.toml", "compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
@@ -56,12 +57,5 @@ class EntombConfig(BaseModel, frozen=True, extra="forbid"):
 
     def request(self) -> dict[str, object]:
         """Without the limits."""
-        return Request(
-            image=self.image,
-            user=self.user,
-            cwd=self.cwd,
-            env=self.env,
-            mounts=self.mounts,
-            network=Network(self.allow) if self.allow else None,
-            principal=self.principal,
-        ).to_json()
+        fields = {name: value for name, value in self if name in Fields.__annotations__ and name != "limits"}
+        return Request(**fields, network=Network(self.allow) if self.allow else None).to_json()

@@ -8,12 +8,15 @@ from typing import Any, Self
 
 import ray
 
+from .._aliases import HostPath
 from .._errors import EntombError, SupervisorError
 from .._files import verified, write_files
 from .._fork import Owner
 from .._json import Document
-from .._request import HostPath, RequestLike, as_document
-from .._result import Artifact, Result, without_a_job
+from .._request import as_document
+from .._request_types import RequestLike
+from .._result import Result, without_a_job
+from .._result_types import Artifact
 from ._cluster import Cluster, Member, no_nodes
 from ._node import GONE, Import, holder_lost, unwrap
 

@@ -14,7 +14,8 @@ import ray.exceptions
 from .._errors import EntombError, SupervisorError
 from .._files import Reader, off_loop, verified
 from .._json import Document
-from .._result import Artifact, Result, without_a_job
+from .._result import Result, without_a_job
+from .._result_types import Artifact
 from .._supervisor import Supervisor
 
 Actor = Any  # A handle to a Node.

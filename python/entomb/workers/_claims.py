@@ -16,7 +16,8 @@ from saq.queue.postgres import PostgresQueue
 from .._errors import EntombError
 from .._job import State
 from .._json import Document, encode
-from .._result import Artifact, ArtifactState, Result, Verdict, in_state, without_a_job
+from .._result import Result, in_state, without_a_job
+from .._result_types import Artifact, ArtifactState, Verdict
 
 FUNCTION = "entomb"
 _KEY_LIFE = 30 * 86400  # Seconds beyond the files' own.

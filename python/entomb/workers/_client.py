@@ -3,12 +3,15 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Self, Unpack
 
+from .._aliases import HostPath
 from .._errors import EntombError
 from .._files import off_loop, verified, write_files_off_loop
 from .._fork import Owner
 from .._job import Job, as_job, result_of
-from .._request import Fields, HostPath, RequestLike, as_document
-from .._result import Artifact, Result
+from .._request import as_document
+from .._request_types import Fields, RequestLike
+from .._result import Result
+from .._result_types import Artifact
 from ._claims import Claims, Record
 from ._database import open_queue
 

@@ -13,7 +13,8 @@ import psycopg
 
 from .._errors import EntombError, SupervisorError
 from .._json import Document
-from .._result import Failure, Result
+from .._result import Result
+from .._result_types import Failure
 from .._supervisor import Supervisor
 from .._waiting import cancelling, outlast
 from ._claims import Claims, Record

@@ -10,8 +10,8 @@ import psycopg
 import saq
 from saq.types import Context
 
+from .._aliases import HostPath
 from .._json import Document
-from .._request import HostPath
 from .._supervisor import Supervisor
 from .._waiting import cancelling
 from ._claims import FUNCTION, Claims

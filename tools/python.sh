@@ -57,6 +57,12 @@ python_format() {
   "$venv/bin/ruff" format --quiet "$root"
 }
 
+python_generate() {
+  python_environment
+  "$venv/bin/python" "$root/tools/python_types.py" "$root/build/entomb"
+  python_format
+}
+
 python_bench() {
   python_package
   "$venv/bin/python" "$root/python/bench/commands.py"

@@ -43,7 +43,7 @@ class Supervisor:
         self._path: str | None = None
         self._server: PrivateServer | None = None
         self._opened: Connection | None = None
-        self._windows: dict[str | None, Window] = {}  # By principal, since one's backlog must not hold up another.
+        self._windows: dict[str, Window] = {}  # By principal, since one's backlog must not hold up another.
         self._window_size = 0
         self._owner = Owner()
         self._reconnecting = asyncio.Lock()
@@ -85,7 +85,7 @@ class Supervisor:
         all of the output as it comes, whatever `limits.output` keeps.
         """
         document, stdin = split_stream(request, fields)
-        principal = document.get("principal")
+        principal = str(document.get("principal") or "")  # The server refuses one that is no string.
         connection = await self._connection()
         while True:
             window = self._windows.setdefault(principal, Window(self._window_size))

@@ -137,26 +137,27 @@ struct Type<std::map<std::string, std::string>> {
   static json::object schema() { return json_schema::map_of_strings(); }
 };
 
-// An enum, by its names in order.
-template <class Enum, const auto& names>
-struct NamedType {
-  static json::string write(Enum value, Extent) { return {names[static_cast<size_t>(value)]}; }
+// An enum's schema is titled, and its names are in the order of its values.
+struct EnumNames {
+  std::string_view title;
+  std::span<const std::string_view> names;
+};
+inline EnumNames names_for(Verdict) { return {"Verdict", verdict_names}; }
+inline EnumNames names_for(ArtifactState) { return {"ArtifactState", artifact_state_names}; }
+
+template <class Enum>
+  requires std::is_enum_v<Enum>
+struct Type<Enum> {
+  static json::string write(Enum value, Extent) { return {names_for(value).names[static_cast<size_t>(value)]}; }
   static void read(const Field& field, Enum& value) {
-    const auto* found = std::ranges::find(names, field.text());
-    if (found == std::end(names)) return field.fail("is unknown to this release");
-    value = static_cast<Enum>(found - std::begin(names));
+    const auto names = names_for(value).names;
+    const auto found = std::ranges::find(names, field.text());
+    if (found == names.end()) return field.fail("is unknown to this release");
+    value = static_cast<Enum>(found - names.begin());
   }
-};
-
-template <>
-struct Type<Verdict> : NamedType<Verdict, verdict_names> {
-  static json::object schema() { return json_schema::titled("Verdict", json_schema::one_of(verdict_names)); }
-};
-
-template <>
-struct Type<ArtifactState> : NamedType<ArtifactState, artifact_state_names> {
   static json::object schema() {
-    return json_schema::titled("ArtifactState", json_schema::one_of(artifact_state_names));
+    const auto [title, names] = names_for(Enum());
+    return json_schema::titled(title, json_schema::one_of(names));
   }
 };
 

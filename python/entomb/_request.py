@@ -54,12 +54,16 @@ _Whole = (str, bytes, bytearray, os.PathLike, Artifact)
 def _object(part: Any, left_out: Container[str] = ()) -> Document:
     """One of the classes in _request_types.py, without the fields that are None or empty."""
     document = {}
+    declared = part.__dataclass_fields__
     for name, value in vars(part).items():
         if value is None or name in left_out:
             continue
-        field = part.__dataclass_fields__[name]
+        field = declared[name]
+        is_list = field.default == ()
+        if is_list and value is field.default:
+            continue
         write = _WRITERS.get(field.metadata.get("type"), _plain)
-        written = _each(name, value, write) if field.default == () else write(value)
+        written = _each(name, value, write) if is_list else write(value)
         if written is not None:
             document[field.metadata.get("name", name)] = written
     return document

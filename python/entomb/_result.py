@@ -73,7 +73,7 @@ def _arguments(kind: Any, document: Mapping[str, Any], owner: Document) -> Docum
         if name not in document:
             continue
         value = document[name]
-        if isinstance(value, list | tuple):
+        if isinstance(value, (list, tuple)):
             value = tuple(_read(part, item, owner) for item in value) if part else tuple(value)
         elif part and value is not None:
             value = _read(part, value, owner)

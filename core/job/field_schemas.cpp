@@ -28,7 +28,7 @@ json::object amount_schema(std::string_view title, json::array examples) {
 }
 
 json::object with_strings(std::initializer_list<std::string_view> names) {
-  json::object form{{"properties", json::object()}};
+  json::object form{{"type", "object"}, {"properties", json::object()}};
   for (const std::string_view name : names) add_required(form, name, of_type("string"));
   return form;
 }

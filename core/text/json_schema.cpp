@@ -27,6 +27,7 @@ json::object nullable(json::object schema) {
   if (type->is_string()) *type = json::array(1, *type);
   type->get_array().emplace_back("null");
   if (json::value* const names = schema.if_contains("enum")) names->get_array().emplace_back(nullptr);
+  if (json::value* const forms = schema.if_contains("oneOf")) forms->get_array().emplace_back(of_type("null"));
   return schema;
 }
 

@@ -43,7 +43,7 @@ def variations(of):
     yield from VALUES
     if "items" in of:
         yield from ([item] for item in variations(of["items"]))
-    sources = [name for form in of.get("oneOf", ()) for name in form["required"]]
+    sources = [name for form in of.get("oneOf", ()) for name in form.get("required", ())]
     for name, inner in of.get("properties", {}).items():
         needed = dict.fromkeys(of.get("required", ()), "x") | ({"text": "x"} if sources and name not in sources else {})
         yield from (needed | {name: value} for value in variations(inner))

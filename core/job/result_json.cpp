@@ -49,11 +49,10 @@ constexpr Row<Output>::Member kept_bytes{
     string_schema};
 
 // A cut may be at 0, so it is `dropped` that says whether there is one.
-constexpr Row<Output>::Member place_of_cut{
-    [](const Output& output, const Place& place, Presence) {
-      if (output.dropped() > 0) put(output.head, place, always);
-    },
-    stored<&Output::head>().read, Type<uint64_t>::schema};
+constexpr Row<Output>::Member place_of_cut{[](const Output& output, const Place& place, Presence) {
+                                             if (output.dropped() > 0) put(output.head, place, always);
+                                           },
+                                           stored<&Output::head>().read, Type<uint64_t>::schema};
 
 constexpr Row<JobResult>::Member named_signal{
     [](const JobResult& result, const Place& place, Presence presence) {
@@ -213,13 +212,18 @@ Table<JobResult> table_of() {
 
 namespace entomb {
 
-
 template <class T>
 using ResultType = result_types::Type<T>;
 
-json::object to_json(const JobResult& result) { return ResultType<JobResult>::write(result, result_types::Extent::whole); }
-json::object outline_of(const JobResult& result) { return ResultType<JobResult>::write(result, result_types::Extent::outline); }
-json::object to_json(const Artifact& artifact) { return ResultType<Artifact>::write(artifact, result_types::Extent::whole); }
+json::object to_json(const JobResult& result) {
+  return ResultType<JobResult>::write(result, result_types::Extent::whole);
+}
+json::object outline_of(const JobResult& result) {
+  return ResultType<JobResult>::write(result, result_types::Extent::outline);
+}
+json::object to_json(const Artifact& artifact) {
+  return ResultType<Artifact>::write(artifact, result_types::Extent::whole);
+}
 
 json::array to_json(const std::vector<Artifact>& artifacts) {
   return ResultType<std::vector<Artifact>>::write(artifacts, result_types::Extent::whole);

@@ -128,10 +128,24 @@ extern "C" int next() { return ++state; })");
   compile("device", R"(#include <random>
 extern "C" int next() { static std::mt19937 engine(std::random_device{}()); return engine(); })");
   const std::string load = "import ctypes; own = ctypes.CDLL('/opt/lib/libdevice.so')";
-  expect_cold(load + "; own.next()", "own.next()", "std::random_device");
+  expect_cold(load + "; own.next()", "own.next()", "takes random numbers");
   const auto unused = draw(load, "own.next()");
   EXPECT_EQ(count_different_words(unused), 3U);
   EXPECT_EQ(unused.at(0)["/warnings"], "[]");
+}
+
+TEST_P(WarmGenerators, NativeSeedsFromTheClockOrTheProcessorMeanAColdStart) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"timespec now; clock_gettime(CLOCK_MONOTONIC, &now); value = now.tv_nsec", "libseed.so reads the clock"},
+      {"value = time(nullptr) + (long)&value", "libseed.so reads the clock"},
+      {"value = __builtin_ia32_rdtsc()", "libseed.so reads the processor's clock"},
+      {R"(asm volatile("rdrand %0" : "=r"(value)))", "libseed.so takes random numbers"}};
+  for (const auto& [statements, reason] : cases) {
+    compile("seed", "#include <ctime>\nstatic long draw() { long value; " + statements + R"(; return value; }
+static long* seed = new long(draw());
+extern "C" int next() { return *seed; })");
+    expect_cold("import ctypes; own = ctypes.CDLL('/opt/lib/libseed.so')", "own.next()", reason);
+  }
 }
 
 }  // namespace entomb::test

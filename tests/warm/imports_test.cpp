@@ -117,13 +117,42 @@ TEST_P(WarmImports, ModuleThatUsesOrChangesWhatIsTheJobs) {
   }
 }
 
-TEST_P(WarmImports, VariableThatTheProgramSetsForANativeLibrary) {
-  const auto results = batch(
-      python_line({"python3", "-c", "import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\nimport numpy; print(1)"}) +
-          python_line({"python3", "-c", "import numpy, os; os.environ['LATE'] = '1'; print(1)"}),
-      {"--warm-python", "numpy"});
-  expect_cold(results.at(0), "1\n", "give it in env");
-  expect_warm(results.at(1), "1\n");
+TEST_P(WarmImports, ChangeThatTheJobMakesBeforeANativeLibrarysImport) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"import os; os.environ['OPENBLAS_NUM_THREADS'] = '1'\nimport numpy; print(1)", "1"},
+      {"import sys; sys.modules['ctypes'] = None; import numpy; print(numpy.ctypeslib.ctypes)", "None"},
+      {"import os as o\ndef late():\n  import numpy\no.putenv = None\ntry: late()\nexcept TypeError: print(2)", "2"},
+      {"import os as o; o.fspath = str; import numpy; print(numpy.compat.os_fspath.__name__)", "str"},
+      {"exec(input()); import numpy; print(numpy.ctypeslib.ctypes)", "None"}};
+  std::string lines;
+  for (const auto& [program, out] : cases)
+    lines += python_line({"python3", "-c", program}, R"("stdin": {"text": "import sys; sys.modules['ctypes'] = None"})");
+  lines += python_line({"python3", "-c", "import own.guard, numpy; print(numpy.ctypeslib.ctypes)"},
+                       R"("inputs": [{"to": "own/guard.py", "text": "import sys; sys.modules['ctypes'] = None"}])");
+  lines += python_line({"python3", "-c", "import numpy, os; os.environ['LATE'] = '1'; os.getcwd = None; print(1)"});
+  const auto results = batch(lines, {"-j", "2", "--warm-python", "numpy"});
+  ASSERT_THAT(results, SizeIs(std::size(cases) + 2));
+  for (size_t i = 0; i < std::size(cases); ++i) expect_cold(results[i], cases[i].second + "\n", "loaded library");
+  expect_cold(results[std::size(cases)], "None\n", "loaded library");
+  expect_warm(results.back(), "1\n");
+}
+
+// Only here can a job neither start cold nor import the module again.
+TEST_P(WarmImports, ChangeThatALibraryMakesBeforeANativeOnesImport) {
+  write("lib/native.cpp", "#include <cstdlib>\nstatic bool is_set = std::getenv(\"WORD\");\n"
+                          "extern \"C\" int word() { return is_set; }");
+  ASSERT_EQ(outside("g++ -shared -fPIC lib/native.cpp -o lib/libnative.so").err, "");
+  write("lib/probe.py", "import ctypes; word = ctypes.CDLL('/opt/lib/libnative.so').word()");
+  write("lib/setter.py", "import os, sys; os.environ[sys.argv[1]] = '1'");
+  const auto results =
+      batch(python_line({"python3", "-c", std::string("import setter; ") + print_word, "OTHER"}) +
+                python_line({"python3", "-c", std::string("import os; os.environ['WORD'] = '1'; ") + print_word}) +
+                python_line({"python3", "-c", std::string("import setter; ") + print_word, "WORD"}),
+            with_library({}, "probe"));
+  expect_warm(results.at(0), "0\n");
+  expect_cold(results.at(1), "1\n", "loaded library");
+  EXPECT_EQ(results.at(2).out() + results.at(2).ending(), "exited 125");
+  EXPECT_THAT(results.at(2).err(), StartsWith("entomb: probe is loaded already"));
 }
 
 }  // namespace entomb::test

@@ -41,7 +41,7 @@ struct SameAsCold : SystemTest {
       lines += python_line({python, "."}, fields + R"(, "cwd": "app", "env": {"PYTHONPATH": "lib:/opt"})");
     }
     EXPECT_GT(count, 15U);
-    const auto warm = compare(lines, flags, "typing,unittest.mock,json,random");
+    const auto warm = compare(lines, flags, "typing,unittest.mock,json,random,multiprocessing");
     ASSERT_THAT(warm, Not(IsEmpty()));
     EXPECT_THAT(warm[0].out(), StartsWith("['app/__main__.py', 'é', '', '-c'] ['/workspace/app', ")) << warm[0];
   }
@@ -116,20 +116,53 @@ show())",
   EXPECT_EQ(warm.at(0).out(), "1000 SIG_IGN\n5000 SIG_DFL\n");
 }
 
-TEST_P(SameAsCold, ModuleKeepsWhatTheProgramHasReplaced) {
+TEST_P(SameAsCold, ModuleSeesWhatTheProgramHasChanged) {
+  write("lib/base.py", "size, names = 1, ['old']\nclass Shape:\n  def area(self): return 'old'");
   write("lib/reader.py", "from sys import stdin");
   write("lib/clock.py", "import time\ndef now(read=time.time): return read()");
-  write("lib/other.py", "import sys, time");
+  write("lib/sized.py", "import base; twice = getattr(base, 'size') * 2");
+  write("lib/named.py", "import base; last = base.names[-1]");
+  write("lib/shaped.py", "import base; area = base.Shape().area()");
+  write("lib/starred.py", "from base import *");
+  write("lib/other.py", "import base, sys");
   const auto warm = compare(python_line({"python3", "-c", R"(
-import io, sys, time
-sys.stdin, time.time = io.StringIO("own"), lambda: 5
-import reader, clock
+import base, io, sys, time
+sys.stdin, time.time, base.size, base.Shape.area = io.StringIO("own"), lambda: 5, 2, lambda _: "new"
+base.names.append("new")
+import reader, clock, sized, named, shaped, starred
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
 import other
-print(reader.stdin.read(), clock.now(), '/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
-                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "reader,clock,other");
-  EXPECT_EQ(warm.at(0).out(), "own 5 False\n");
+print(reader.stdin.read(), clock.now(), sized.twice, named.last, shaped.area, starred.size)
+print('/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"},
+                            "reader,clock,sized,named,shaped,starred,other");
+  EXPECT_EQ(warm.at(0).out(), "own 5 4 new new 2\nFalse\n");
+}
+
+TEST_P(SameAsCold, ModulesPatchesAndExitFunctionsComeWithItsImport) {
+  write("lib/base.py", "table, names, marks = {}, [], set()\nclass Shape:\n  def area(self): return 'old'");
+  write("lib/before.py", "import base; area = base.Shape().area()");
+  write("lib/patcher.py", R"(import atexit, base, os
+os.cpu_count = lambda: 99
+base.Shape.area, base.added = lambda _: "new", 1
+base.table["key"] = 1; base.names.append("name"); base.marks.add("mark")
+atexit.register(print, "patcher ends")
+os.register_at_fork(after_in_child=lambda: os.write(1, b"forked")))");
+  write("lib/after.py", "import base; area = base.Shape().area()");
+  std::string lines;
+  for (const char* imports : {"", "import patcher", "import after; print(after.area)",
+                              "import patcher, before, after; print(before.area, after.area)",
+                              "import patcher; del sys.modules['patcher']; import patcher",
+                              "base.Shape.area = None; import patcher", "import patcher; os.fork() or os._exit(0); os.wait()", "atexit.register(print, 1); import patcher"}) {
+    lines += python_line({"python3", "-c",
+                          formatted("import atexit, base, os, sys\n{}\nprint(os.cpu_count() == 99, base.Shape().area(), "
+                                    "hasattr(base, 'added'), base.table, base.names, base.marks)",
+                                    imports)});
+  }
+  const auto warm = compare(lines, {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "before,patcher,after");
+  EXPECT_EQ(warm.at(0).out(), "False old False {} [] set()\n");
+  EXPECT_EQ(warm.at(1).out(), "True new True {'key': 1} ['name'] {'mark'}\npatcher ends\n");
 }
 
 // glibc 2.42 puts one below each thread's stack. Before Linux 6.13 the call fails, and it falls back as this does.
@@ -162,20 +195,22 @@ np.zeros(3)[5])"}),
   EXPECT_THAT(warm.at(0).out(), StartsWith("300.0 "));
 }
 
-// It could not be imported a second time.
-TEST_P(SameAsCold, NativeLibraryIsKeptAfterHarmlessChangesToTheModules) {
-  const auto warm = compare(python_line({"python3", "-c", R"(
-import sys, textwrap
+// It could not be imported a second time. The changes are a library's, since a job's own would make it start cold.
+TEST_P(SameAsCold, NativeLibraryIsKeptAfterHarmlessChanges) {
+  write("lib/harmless.py", R"(import os, sys, textwrap
 del sys.modules["textwrap"]
 import textwrap
 sys.modules["cython_runtime"] = type(sys)("cython_runtime")
 sys.modules["pickle5"] = None
+os.environ["UNREAD"], os.killpg = "1", None)");
+  const auto warm = compare(python_line({"python3", "-c", R"(
+import harmless, sys
 open("main.py", "w").close(); sys.path.insert(0, "main.py")
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
 import numpy
 print(numpy.arange(4).sum(), '/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
-                            {}, "numpy");
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "numpy");
   EXPECT_EQ(warm.at(0).out(), "6 False\n");
 }
 

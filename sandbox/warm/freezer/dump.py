@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from regions import PAGE, Region, guard_pages, read_regions, used_runs
+from rehearsal import rehearse
 from sources import Sources, is_in_every_job
 from tracee import REGISTER_LAYOUT, Tracee
 
@@ -126,8 +127,8 @@ class DumpWriter:
 
     def layout(self) -> bytes:
         """A prctl_mm_map, without the places of the arguments and the environment."""
-        stat = ["", "", "", *Path(f"/proc/{self.fork.pid}/stat").read_text("latin-1").rpartition(")")[2].split()]
-        code_data_and_heap = [int(stat[number]) for number in (26, 27, 45, 46, 47)]  # As proc(5) numbers them.
+        stat = self.fork.stat()
+        code_data_and_heap = [int(stat[number]) for number in (26, 27, 45, 46, 47)]
         start_stack = int(stat[28])
         vector = Path(f"/proc/{self.fork.pid}/auxv").read_bytes()
         heap_end = self.fork.call(BRK, 0)
@@ -148,7 +149,9 @@ class DumpWriter:
         return self.place_list(stamps)
 
 
-def write_dump(path: Path, thaw: bytes, fork: Tracee, program: str, sources: Sources, began_ns: int) -> None:
+def write_dump(
+    path: Path, thaw: bytes, fork: Tracee, program: str, words: list[str], sources: Sources, began_ns: int
+) -> None:
     with path.open("wb") as file:
         writer = DumpWriter(file, fork)
         registers = writer.registers
@@ -176,6 +179,8 @@ def write_dump(path: Path, thaw: bytes, fork: Tracee, program: str, sources: Sou
             writer.stamps(sources.missing, began_ns),
             writer.place_list(writer.calls),
         ]
+        # This comes last, since it uses the fork up.
+        plan.append(writer.place_list([struct.pack("2Q", run.start, run.stop) for run in rehearse(fork, words)]))
         head = thaw.ljust(PLAN_OFFSET, b"\0") + b"".join(plan).ljust(PLAN_SIZE, b"\0") + writer.tables
         if len(head) > HEAD_SIZE:
             raise OSError("the interpreter has too many files or mappings")

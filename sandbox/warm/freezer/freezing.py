@@ -71,8 +71,8 @@ def freeze(cwd: str, modules: str, unseen: list[str], words: list[str]) -> None:
         check_process_settings(interpreter.pid)
         check_unseen(observer, unseen)
         sources = find_sources(observer, search_path)
-        observer.random_device.remove_traps(fork)
-        write_dump(DUMP, (TOOLS / "thaw").read_bytes(), fork, program, sources, began_ns)
+        interpreter.traps.remove(fork)
+        write_dump(DUMP, (TOOLS / "thaw").read_bytes(), fork, program, words, sources, began_ns)
 
     # A module has seeded a generator itself. Only an import in another second shows whether that was with a constant.
     if own_states:

@@ -11,10 +11,11 @@ from typing import Any
 from failures import ColdError, RefusedError
 from observer import Observer, install_filter
 from tracee import EVENT_FORK, EVENT_SECCOMP, EVENT_STOP, EVENTS_OF_BIRTH, SYSCALL_STOP, WAIT_FOR_ANY, Tracee
+from traps import Traps, trap_the_counter
 
 TOOLS = Path(__file__).parent.parent
 # As in ../hook/entomb_template.py.
-REPORT, DRAWS = TOOLS / "report", TOOLS / "draws"
+REPORT, DRAWS, VARIABLES = TOOLS / "report", TOOLS / "draws", TOOLS / "variables"
 
 
 def hooked_environment() -> dict[bytes, bytes]:
@@ -37,6 +38,7 @@ def start_traced(program: str, argv: list[str]) -> int:
             os.setsid()
             os.read(awaited, 1)
             install_filter()
+            trap_the_counter()
             os.execve(program, argv, environment)
         except OSError as error:
             REPORT.write_bytes(marshal.dumps(("cold", f"cannot watch the interpreter: {error.strerror}")))
@@ -52,7 +54,8 @@ class Interpreter:
         REPORT.unlink(missing_ok=True)
         placeholder = "raise SystemExit('entomb: the hook did not run')"
         self.pid = start_traced(program, [*words, "-c", placeholder, modules, str(len(words))])
-        self.observer = Observer(self.pid, DRAWS)
+        self.traps = Traps(self.pid, VARIABLES)
+        self.observer = Observer(self.pid, DRAWS, self.traps)
         self._tasks = {self.pid}  # Its threads and processes, once their parents have told of them.
         self._early: set[int] = set()  # Those that stopped at their birth before that. They wait.
 
@@ -101,8 +104,7 @@ class Interpreter:
         elif os.WSTOPSIG(status) == SYSCALL_STOP:
             self.observer.see_result(tracee)
         elif event != EVENT_STOP:
-            passed_signal = os.WSTOPSIG(status)
-            self.observer.see_signal(tracee, passed_signal)
+            passed_signal = self.traps.see_signal(tracee, os.WSTOPSIG(status))
         tracee.resume(passed_signal, stop_at_calls=self.observer.wants_result(task))
 
     @staticmethod

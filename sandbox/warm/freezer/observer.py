@@ -7,13 +7,12 @@ import ctypes
 import errno
 import mmap
 import os
-import signal
 import struct
 from pathlib import Path
 
 from failures import ColdError
-from random_device import RandomDevice
 from tracee import Tracee, libc
+from traps import Traps
 
 READ, OPEN, CLOSE, MMAP, GETPID, GETDENTS, OPENAT, FSTATAT, SECCOMP, GETRANDOM = 0, 2, 3, 9, 39, 217, 257, 262, 317, 318
 # For each call, the argument that is a path. If it is not the first, the one before is the fd of a folder.
@@ -63,13 +62,13 @@ def is_bytecode_cache(path: str) -> bool:
 
 
 class Observer:
-    def __init__(self, pid: int, draws: Path) -> None:
+    def __init__(self, pid: int, draws: Path, traps: Traps) -> None:
         """Each draw of entropy becomes a line of `draws`, for the hook to explain."""
         self.looked_at: dict[str, None] = {}
         self.listed: set[str] = set()
         self.written: set[str] = set()
         self.draw_count = 0
-        self.random_device = RandomDevice()
+        self._traps = traps
         self._pid = pid
         self._draws = draws
         self._awaited: set[int] = set()  # The tasks whose present call has a result of interest.
@@ -89,6 +88,8 @@ class Observer:
             if tracee.path_of(0) == os.readlink("/proc/self/fd/0") and is_interpreter:
                 raise ColdError("a module reads stdin as it is imported")
         elif number == GETDENTS:
+            if not self.listed:
+                self._traps.set_in_libc(tracee)  # It is loaded by now, and no module is yet.
             self.listed.add(tracee.path_of(arguments[0]))
         elif number == GETRANDOM:
             # Before it lists a folder, Python has only seeded its hashes. Each new program's malloc takes 8 bytes.
@@ -132,15 +133,11 @@ class Observer:
         if number == GETRANDOM and result > 0 and self.listed:
             self._note_draw(tracee.read(arguments[0], result))
         elif number == MMAP and result > 0 and arguments[2] & mmap.PROT_EXEC and not arguments[3] & mmap.MAP_ANONYMOUS:
-            self.random_device.see_code(tracee, tracee.path_of(arguments[4]), result, arguments[1], arguments[5])
+            self._traps.see_code(tracee, tracee.path_of(arguments[4]), result, arguments[1], arguments[5])
         elif number == READ and result > 0 and tracee.path_of(arguments[0]) in RANDOM_FILES:
             self._note_draw(tracee.read(arguments[1], result))
         elif number == CLOSE and not any(map(RANDOM_FILES.__contains__, tracee.open_paths())):
             self._readers.discard(tracee.pid)
-
-    def see_signal(self, tracee: Tracee, number: int) -> None:
-        if number == signal.SIGTRAP and self.random_device.was_called(tracee):
-            raise ColdError("importing the modules takes random numbers from std::random_device")
 
     def _note_draw(self, draw: bytes) -> None:
         self.draw_count += 1

@@ -5,12 +5,14 @@ import ctypes
 import os
 import signal
 import struct
+from pathlib import Path
 
 CONT, SINGLESTEP, GETREGS, SETREGS, GETFPREGS, SYSCALL = 7, 9, 12, 13, 14, 24
-GETEVENTMSG, SEIZE, GETSIGMASK, GET_RSEQ_CONFIGURATION = 0x4201, 0x4206, 0x420A, 0x420F
-EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_SECCOMP, EVENT_STOP = 1, 2, 3, 7, 128
+SETOPTIONS, GETEVENTMSG, SEIZE, GETSIGMASK, GET_RSEQ_CONFIGURATION = 0x4200, 0x4201, 0x4206, 0x420A, 0x420F
+EVENT_FORK, EVENT_VFORK, EVENT_CLONE, EVENT_EXIT, EVENT_SECCOMP, EVENT_STOP = 1, 2, 3, 6, 7, 128
 EVENTS_OF_BIRTH = (EVENT_FORK, EVENT_VFORK, EVENT_CLONE)
 OPTION_MARK_SYSCALLS, SYSCALL_STOP = 1, signal.SIGTRAP | 0x80
+OPTIONS = OPTION_MARK_SYSCALLS | sum(1 << event for event in (*EVENTS_OF_BIRTH, EVENT_SECCOMP))
 WAIT_FOR_ANY = 0x40000000
 SYSCALL_INSTRUCTION_SIZE = 2
 LONGEST_PATH = 4096
@@ -40,7 +42,10 @@ class Tracee:
 
     def seize(self) -> None:
         """Its threads and processes will be traced too."""
-        self._request(SEIZE, 0, OPTION_MARK_SYSCALLS | sum(1 << event for event in (*EVENTS_OF_BIRTH, EVENT_SECCOMP)))
+        self._request(SEIZE, 0, OPTIONS)
+
+    def stop_before_end(self) -> None:
+        self._request(SETOPTIONS, 0, OPTIONS | 1 << EVENT_EXIT)
 
     def resume(self, passed_signal: int = 0, *, stop_at_calls: bool = False) -> None:
         self._request(SYSCALL if stop_at_calls else CONT, 0, passed_signal)
@@ -50,6 +55,11 @@ class Tracee:
         if not os.WIFSTOPPED(status):
             raise OSError("the interpreter has died")
         return status
+
+    def step(self) -> int:
+        """Returns the signal that it then stops with. Any other than SIGTRAP has come before the instruction."""
+        self._request(SINGLESTEP, 0, 0)
+        return os.WSTOPSIG(self.await_stop())
 
     def newborn(self) -> int:
         """The thread or process whose birth it is stopped at."""
@@ -63,6 +73,10 @@ class Tracee:
         with contextlib.suppress(FileNotFoundError):
             return os.readlink(f"/proc/{self.pid}/cwd" if fd is None else f"/proc/{self.pid}/fd/{fd}")
         return ""
+
+    def stat(self) -> list[str]:
+        """The fields of /proc/PID/stat from the third on, as proc(5) numbers them."""
+        return ["", "", "", *Path(f"/proc/{self.pid}/stat").read_text("latin-1").rpartition(")")[2].split()]
 
     def open_paths(self) -> list[str]:
         return [self.path_of(int(fd)) for fd in os.listdir(f"/proc/{self.pid}/fd")]
@@ -92,7 +106,7 @@ class Tracee:
 
     def answer_call(self, result: int) -> None:
         """Skips the system call that it is about to make."""
-        self._set_registers(self.registers() | {"orig_rax": -1 % 2**64, "rax": result % 2**64})
+        self.set_registers(self.registers() | {"orig_rax": -1 % 2**64, "rax": result % 2**64})
 
     def registers(self) -> dict[str, int]:
         return dict(zip(REGISTERS, REGISTER_LAYOUT.unpack(self._fetch(GETREGS, REGISTER_LAYOUT.size))))
@@ -110,19 +124,18 @@ class Tracee:
     def call(self, number: int, *arguments: int) -> int:
         """Has the process make a system call, with the instruction that it forked by."""
         saved = self.registers()
-        self._set_registers(
+        self.set_registers(
             saved
             | {"rax": number, "rip": saved["rip"] - SYSCALL_INSTRUCTION_SIZE}
             | dict(zip(ARGUMENT_REGISTERS, arguments))
         )
-        self._request(SINGLESTEP, 0, 0)
-        if os.WSTOPSIG(self.await_stop()) != signal.SIGTRAP:
+        if self.step() != signal.SIGTRAP:
             raise OSError("the fork got a signal")
         result = self.registers()["rax"]
-        self._set_registers(saved)
+        self.set_registers(saved)
         return result
 
-    def _set_registers(self, registers: dict[str, int]) -> None:
+    def set_registers(self, registers: dict[str, int]) -> None:
         self._request(SETREGS, 0, REGISTER_LAYOUT.pack(*registers.values()))
 
     def _open_memory(self) -> int:

@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import _warnings
-import builtins
+import atexit
 import os
 import sys
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
-    from collections.abc import Iterator, MutableMapping
+    from collections.abc import Callable, Iterator
     from typing import Any, Union
 
-    Change = Union["ListChange", "ItemChange", "ValueChange"]
+    from entomb_contents import Patch
+
+    Change = Union["SettingsListChange", "VariableChange", "ValueChange", "Registration", Patch]
 
 LISTS = ((sys, "path"), (sys, "meta_path"), (sys, "path_hooks"), (_warnings, "filters"))
-MAPPINGS: tuple[MutableMapping[Any, Any], ...] = (os.environb, vars(sys), vars(builtins))
 ABSENT = object()
 
 
 class ListChange:
     """A job's list has other items too, such as the program's folder, so only the difference is repeated."""
 
-    def __init__(self, owner: object, name: str, before: list[Any], after: list[Any]) -> None:
-        self._owner, self._name = owner, name
+    def __init__(self, before: list[Any], after: list[Any]) -> None:
         self._removed: list[Any] = []
         self._inserted: list[tuple[int, Any]] = []
         kept = list(before)
@@ -33,7 +33,7 @@ class ListChange:
                 kept.remove(item)
                 self._removed.append(item)
         for index, item in enumerate(after):
-            if kept and item == kept[0]:
+            if item in kept[:1]:
                 del kept[0]
                 continue
             self._inserted.append((index if kept else sys.maxsize, item))
@@ -41,25 +41,47 @@ class ListChange:
                 kept.remove(item)
                 self._removed.append(item)
 
-    def apply(self) -> None:
-        # Within catch_warnings, a copy of the filters is in use.
-        owner = sys.modules.get("warnings", _warnings) if self._owner is _warnings else self._owner
-        items = getattr(owner, self._name)
+    def apply_to(self, items: list[Any]) -> None:
         for item in filter(items.__contains__, self._removed):
             items.remove(item)
         for index, item in self._inserted:
             items.insert(index, item)
 
 
-class ItemChange:
-    def __init__(self, mapping: MutableMapping[Any, Any], key: object, value: object) -> None:
-        self.mapping, self.key, self._value = mapping, key, value
+class SettingsListChange(ListChange):
+    def __init__(self, owner: object, name: str, before: list[Any], after: list[Any]) -> None:
+        super().__init__(before, after)
+        self._owner, self._name = owner, name
 
     def apply(self) -> None:
-        if self._value is ABSENT:
-            self.mapping.pop(self.key, None)
+        # Within catch_warnings, a copy of the filters is in use.
+        owner = sys.modules.get("warnings", _warnings) if self._owner is _warnings else self._owner
+        self.apply_to(getattr(owner, self._name))
+
+
+class VariableChange:
+    def __init__(self, name: bytes, value: bytes | None) -> None:
+        self.name, self._value = name, value
+
+    def apply(self) -> None:
+        if self._value is None:
+            os.environb.pop(self.name, None)
         else:
-            self.mapping[self.key] = self._value
+            os.environb[self.name] = self._value
+
+
+class Registration:
+    """A call such as atexit.register, which waits for the job's own import."""
+
+    exit_functions = 0  # How many the job has got in this way.
+
+    def __init__(self, call: Callable[..., object], arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
+        self._call, self._arguments, self._keywords = call, arguments, keywords
+
+    def apply(self) -> None:
+        before = atexit._ncallbacks()
+        self._call(*self._arguments, **self._keywords)
+        Registration.exit_functions += atexit._ncallbacks() - before
 
 
 class Limit:
@@ -105,20 +127,16 @@ class Settings:
 
     def __init__(self) -> None:
         self._lists = [list(getattr(owner, name)) for owner, name in LISTS]
-        self._mappings = [dict(getattr(mapping, "_data", mapping)) for mapping in MAPPINGS]  # Unseen by Recorder.
-        for owner, name in LISTS:
-            if owner is sys:
-                del self._mappings[1][name]
+        self._variables = dict(os.environb._data)  # type: ignore[attr-defined]  # Unseen by Recorder.
         self._values = [value.get() for value in VALUES]
 
     def changes_to(self, later: Settings) -> Iterator[Change]:
         for (owner, name), old_items, new_items in zip(LISTS, self._lists, later._lists):
             if old_items != new_items:
-                yield ListChange(owner, name, old_items, new_items)
-        for mapping, old, new in zip(MAPPINGS, self._mappings, later._mappings):
-            for key in old | new:
-                if old.get(key, ABSENT) is not new.get(key, ABSENT):
-                    yield ItemChange(mapping, key, new.get(key, ABSENT))
+                yield SettingsListChange(owner, name, old_items, new_items)
+        for variable in self._variables | later._variables:
+            if self._variables.get(variable) != later._variables.get(variable):
+                yield VariableChange(variable, later._variables.get(variable))
         for value, before, after in zip(VALUES, self._values, later._values):
             if before != after:
                 yield ValueChange(value, before, after)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 
+from entomb_fingerprint import BYTES
+
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -17,6 +19,10 @@ api.mmap.restype = ctypes.c_void_p
 
 def assemble(*parts: str | bytes) -> bytes:
     return b"".join(bytes.fromhex(part) if isinstance(part, str) else part for part in parts)
+
+
+def write(address: int, code: bytes) -> None:
+    BYTES[address : address + len(code)] = code
 
 
 class Detour:
@@ -47,18 +53,16 @@ class Detour:
             (ctypes.cast(api.Py_IsInitialized, ctypes.c_void_p), self._returns[0]),
             (ctypes.cast(finalizing, ctypes.c_void_p), assemble("6a01 58 c3")),  # push $1; pop %rax; ret
         ]
-        addresses = [entry.value or 0 for entry in (self._entry, *(entry for entry, _ in self._answers))]
-        first_page = min(addresses) // PAGE * PAGE
-        self._pages = ctypes.c_void_p(first_page), ctypes.c_size_t(max(addresses) + JUMP_SIZE - first_page)
-        self._protect = api.mprotect
 
     def open(self) -> None:
-        """For a job. In the template, it would take all of Python's code into the dump."""
-        if self._protect(*self._pages, READ_WRITE_EXECUTE) == 0:
-            ctypes.memmove(self._entry, self._jump, JUMP_SIZE)
+        """It opens single pages, since the dump takes the whole of a mapping that has been changed."""
+        entries = [entry.value or 0 for entry in (self._entry, *(entry for entry, _ in self._answers))]
+        spans = [(entry // PAGE * PAGE, entry % PAGE + JUMP_SIZE) for entry in entries]
+        if all(api.mprotect(ctypes.c_void_p(page), size, READ_WRITE_EXECUTE) == 0 for page, size in spans):
+            write(self._entry.value or 0, self._jump)
 
     def _ask(self) -> None:
         status = self._instead()
         if status is not None:
             for entry, code in [*self._answers, (self._entry, self._returns[status])]:
-                ctypes.memmove(entry, code, len(code))
+                write(entry.value or 0, code)

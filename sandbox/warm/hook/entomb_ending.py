@@ -11,6 +11,7 @@ import gc
 import sys
 from os import listdir
 
+from entomb_changes import Registration
 from entomb_detour import Detour
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
@@ -86,7 +87,7 @@ class Ending:
 
     def _finish_briefly(self) -> int | None:
         """Takes the first steps of Py_FinalizeEx. If the rest would change nothing, returns what that would."""
-        if _thread._count() > 0 or atexit._ncallbacks() != self._exit_function_count:
+        if _thread._count() > 0 or atexit._ncallbacks() != self._exit_function_count + Registration.exit_functions:
             return None  # The job's own code would run with this frame beneath it.
         atexit.unregister(self._hide_modules)
         try:

@@ -206,9 +206,6 @@ class Entropy:
         states = [each.state() for each in seeded if type(each.generator) is not system]
         self.own_states = sorted(map(repr, [*states, *state_of_libc()]))
 
-        # Each fork reseeds this one, unasked.
-        self._fresh = [each for each in self._fresh if each.generator is not member("random", "_inst")]
-
     def renew(self) -> None:
         """For a job."""
         for generator in self._fresh:

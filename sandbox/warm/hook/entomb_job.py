@@ -6,9 +6,9 @@ import os
 import sys
 import time
 
-from entomb_modules import is_native_library
 from entomb_program import Program
 from entomb_recorder import attributes_of
+from entomb_text import END_OF_ARCHIVE, may_change_an_import
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 NOTE_FD = 4
 FAILED, SETS_VARIABLES, SHADOWED = 4, 5, 6
 
-END_OF_ARCHIVE = b"PK\x05\x06"
+TOOLS = os.path.dirname(os.path.dirname(__file__))
+PIECE_SIZE = 1 << 16
 
 
 def reopen_stdin() -> None:
@@ -31,27 +32,32 @@ def reopen_stdin() -> None:
     type(text).__init__(text, buffer, text.encoding, text.errors, "\n", text.line_buffering, text.write_through)
 
 
-def text_of(words: list[bytes]) -> bytes:
-    if words[0] == b"-c":
-        return words[1]
-    if not os.path.isfile(words[0]):
-        return b""
-    with open(words[0], "rb", buffering=0) as file:
-        return file.readall()
+def read_arguments() -> list[bytes]:
+    fd = os.open("/proc/self/cmdline", os.O_RDONLY)
+    text = b""
+    while piece := os.read(fd, PIECE_SIZE):
+        text += piece
+    os.close(fd)
+    return text.split(b"\0")[:-1]
 
 
-def sets_variable_before_import(text: bytes) -> bool:
-    """A guess from the program's text, which errs towards yes."""
-    before = text.rpartition(b"import")[0]
-    uses = [rest.partition(b"\n")[0] for rest in before.split(b"environ")[1:]]
-    return b"putenv" in before or any(sign in use for use in uses for sign in (b"=", b"setdefault", b"update", b"pop"))
+def device_of_stdin() -> int:
+    """0 unless it is a device."""
+    return os.fstat(0).st_rdev
 
 
-def first_folder_of(program: str) -> str:
-    """What Python will put at the head of sys.path."""
+def look_at(program: str) -> tuple[str, bool]:
+    """Returns what Python will put at the head of sys.path, and whether the program is a file but no zip archive."""
     if program in ("-c", "-m"):
-        return os.getcwd()
-    return program if os.path.isdir(program) else os.path.dirname(os.path.realpath(program))
+        return os.getcwd(), False
+    if not os.path.isfile(program):
+        return program if os.path.isdir(program) else os.path.dirname(os.path.realpath(program)), False
+    fd = os.open(program, os.O_RDONLY)
+    real_path = os.readlink(f"/proc/self/fd/{fd}")  # It costs less than realpath.
+    size = os.fstat(fd).st_size
+    is_plain = size <= PIECE_SIZE and END_OF_ARCHIVE not in os.read(fd, size)
+    os.close(fd)
+    return real_path.rpartition("/")[0] or "/", is_plain
 
 
 class JobStart:
@@ -59,40 +65,45 @@ class JobStart:
         """`word_count` is that of the interpreter and its options."""
         self._word_count = word_count
         self._program = Program()
+        self.has_native_library = False
+        self._stdin_device = device_of_stdin()
         self._executable = os.readlink("/proc/self/exe")
 
     def note_modules(self, search: Search, entropy: Entropy) -> None:
         self._search, self._entropy = search, entropy
-        self._has_native_library = any(map(is_native_library, sys.modules.values()))
         self._threading = sys.modules.get("threading")
         self._logging = attributes_of(sys.modules.get("logging"))
 
+    def practise(self) -> None:
+        """Whatever Python caches at a first use would otherwise cost each job pages."""
+        for _ in range(10):
+            read_arguments()
+            look_at(__file__)
+            self._is_shadowed(TOOLS)
+
     def take_over(self) -> None:
-        with open("/proc/self/cmdline", "rb", buffering=0) as file:
-            argv = file.readall().split(b"\0")[:-1]
+        argv = read_arguments()
         try:
             words = argv[self._word_count :]
-            if reason := self._reason_to_start_cold(words):
-                self._start_cold(argv, reason)
-            self._program.replace(words)
+            folder, is_plain_file = look_at(os.fsdecode(words[0]))
+            if self._is_shadowed(folder):
+                self._start_cold(argv, SHADOWED)
+            if self.has_native_library and may_change_an_import(words, folder):
+                self._start_cold(argv, SETS_VARIABLES)
+            path = self._program.replace(words)
+            if is_plain_file:
+                sys.path_importer_cache[path] = None  # Python would find that out by trying each of its hooks.
             if hasattr(sys, "orig_argv"):
                 sys.orig_argv[:] = map(os.fsdecode, argv)
-            reopen_stdin()
+            if not self._stdin_device or device_of_stdin() != self._stdin_device:
+                reopen_stdin()
             self._renew_identity()
         except Exception:
             self._start_cold(argv, FAILED)
         os.close(NOTE_FD)
 
-    def _reason_to_start_cold(self, words: list[bytes]) -> int | None:
-        path = [first_folder_of(os.fsdecode(words[0])), *sys.path]
-        if self._search.could_differ(path, self._search.names) or self._search.has_new_settings():
-            return SHADOWED
-        if not self._has_native_library:
-            return None
-        text = text_of(words)
-        if END_OF_ARCHIVE in text:
-            return SHADOWED
-        return SETS_VARIABLES if sets_variable_before_import(text) else None
+    def _is_shadowed(self, folder: str) -> bool:
+        return self._search.could_differ([folder, *sys.path], self._search.names) or self._search.has_new_settings()
 
     def _renew_identity(self) -> None:
         self._entropy.renew()

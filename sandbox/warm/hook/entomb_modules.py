@@ -5,22 +5,35 @@ from __future__ import annotations
 import _imp
 import os
 import sys
+from os import _exit, write  # A program may take them away from os.
 
-from entomb_changes import ItemChange, ValueChange
-from entomb_keeping import Keepable
+from entomb_changes import ValueChange, VariableChange
 from entomb_recorder import attributes_of, bootstrap
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
+    from typing import NoReturn
+
     from entomb_changes import Change
     from entomb_recorder import Recorder, Step
     from entomb_search import Search
 
 
+TOO_LATE = (
+    "entomb: {} is loaded already and cannot be imported again, but the job has changed what its import depends on;"
+    " run this job without `warm`\n"
+)
+
+
 def is_native_library(module: object) -> bool:
-    """Such a module may fail if it is imported a second time, and it reads variables unseen."""
     file = attributes_of(module).get("__file__")
     return isinstance(file, str) and file.endswith(".so") and "/lib-dynload/" not in file
+
+
+def end_job(message: str) -> NoReturn:
+    """An exception will not do, since the program could catch it and go on to give another answer than a cold one."""
+    write(2, message.encode())
+    _exit(125)
 
 
 class Import:
@@ -32,7 +45,6 @@ class Import:
         self.needs = {name}  # Those, and the imported modules that they ask for.
         self.variables: list[bytes] = []
         self.changes: list[Change] = []
-        self.relies_on: list[Keepable | ValueChange] = []
         # Without recursion, since the program may have little room left for that.
         stack = [(name, iter(steps.get(name, ())))]
         while stack:
@@ -46,11 +58,6 @@ class Import:
                         break
                 elif isinstance(step, bytes):
                     self.variables.append(step)
-                elif isinstance(step, Keepable):
-                    self.relies_on.append(step)
-                elif isinstance(step, ValueChange):
-                    self.relies_on.append(step)
-                    self.changes.append(step)
                 else:
                     self.changes.append(step)
             else:
@@ -64,7 +71,12 @@ class HiddenModules:
         all_names = {step for steps in recorder.steps.values() for step in steps if isinstance(step, str)}
         names = {name: name for name in "\0".join({*all_names, *recorder.steps, *sys.modules}).split("\0")}
         self._modules = {names[name]: module for name, module in sys.modules.items() if name != "__main__"}
-        self._can_import_again = not any(map(is_native_library, self._modules.values()))
+        # A second import would find these loaded, with whatever they took from the first.
+        self.natives = {name for name, module in self._modules.items() if is_native_library(module)}
+        self.natives |= recorder.native_readers & self._modules.keys()
+        self.natives -= recorder.started_with
+        self._outdated: set[str] = set()  # Those of them that an import has wanted in another state.
+        self._watch = recorder.contents
         self._finders = list(sys.meta_path)
         self._variables = dict(os.environb)
         self._steps = self._steps_worth_keeping(recorder, names)
@@ -75,6 +87,7 @@ class HiddenModules:
         # place is on no list that a program reads, and in no traceback.
         self._real_lock = bootstrap._ModuleLockManager
         bootstrap._ModuleLockManager = self._lock
+        self._watch.settle(recorder.words)
 
     def names(self) -> list[str]:
         return list(self._modules)
@@ -91,6 +104,7 @@ class HiddenModules:
             if id(module) not in in_sight and str(attributes.get("__file__")).endswith(".py"):
                 attributes.update(dict.fromkeys(attributes.keys() - {"__builtins__"}))
         sys.unraisablehook = own_hook
+        self._watch.release()
         for holder in self._modules, self._steps, self._bindings:
             holder.clear()
 
@@ -99,7 +113,7 @@ class HiddenModules:
         # A variable that a module sets has no one value to compare with.
         needless: set[object] = {"__main__"}
         for steps in recorder.steps.values():
-            needless.update(step.key for step in steps if isinstance(step, ItemChange) and step.mapping is os.environb)
+            needless.update(step.name for step in steps if isinstance(step, VariableChange))
         return {
             names[name]: [
                 names[step] if isinstance(step, str) else step for step in dict.fromkeys(steps) if step not in needless
@@ -142,7 +156,10 @@ class HiddenModules:
         if name not in self._steps:
             return  # Another thread was first.
         planned = Import(name, self._steps)
-        if self._could_differ(planned):
+        if not self._outdated.isdisjoint(planned.loads) or self._could_differ(planned):
+            self._outdated.update(self.natives.intersection(planned.loads))
+            if name in self._outdated and self._would_be_found_again(name):
+                end_job(TOO_LATE.format(name))
             self._steps.pop(name, None)
             return
         for change in planned.changes:
@@ -155,15 +172,31 @@ class HiddenModules:
         new = [loaded for loaded in planned.loads if loaded in self._modules and loaded not in sys.modules]
         sys.modules.update({loaded: self._modules[loaded] for loaded in new})
 
+    def _would_be_found_again(self, name: str) -> bool:
+        package_path = attributes_of(sys.modules.get(name.rpartition(".")[0])).get("__path__")
+        spec = bootstrap._find_spec(name, package_path)
+        return spec is not None and spec.origin == attributes_of(self._modules[name]).get("__file__")
+
     def _could_differ(self, planned: Import) -> bool:
         loads = set(planned.loads)
         others = [name for name in planned.needs - loads if sys.modules.get(name) is not self._modules.get(name)]
         return (
             any(self._is_replaced(name, loads) for name in [*others, *(sys.modules.keys() & loads)])
             or any(os.environb.get(name) != self._variables.get(name) for name in planned.variables)
-            or (self._can_import_again and any(thing.is_replaced() for thing in planned.relies_on))
+            or self._state_could_differ(planned)
             or self._search.could_differ(sys.path, loads)
             or (sys.meta_path != self._finders and self._finders_could_differ(planned.loads))
+        )
+
+    def _state_could_differ(self, planned: Import) -> bool:
+        # Beside a native library, a second import is unsafe even for Python code, which may register things with it.
+        # A job whose text sets any attribute has started cold, so this leaves a library's own record keeping aside.
+        if self.natives:
+            return self._watch.misses_new_function(planned.loads)
+        return (
+            any(change.is_replaced() for change in planned.changes if isinstance(change, ValueChange))
+            or self._watch.misses_programs_change(planned.loads)
+            or self._watch.has_other_patches(planned.loads, planned.changes)
         )
 
     def _is_replaced(self, name: str, loads: set[str]) -> bool:
@@ -177,7 +210,7 @@ class HiddenModules:
             return False  # Nothing imports it. Any module from Cython makes such ones, for example.
         # A native library cannot be imported again, so it keeps its own copy of a module that the program has renewed.
         is_renewed = present is None or attributes_of(present).get("__file__") == attributes_of(own).get("__file__")
-        return not (is_renewed and any(is_native_library(self._modules.get(loaded)) for loaded in loads))
+        return not is_renewed or self.natives.isdisjoint(loads)
 
     def _finders_could_differ(self, names: list[str]) -> bool:
         if any(finder not in sys.meta_path for finder in self._finders):

@@ -14,6 +14,12 @@ decode = api.Py_DecodeLocale
 decode.restype = ctypes.c_void_p
 
 
+def absolute(path: bytes) -> bytes:
+    if path == b"." and sys.hexversion >= 0x030B0000:
+        return os.getcwdb()
+    return path if path.startswith(b"/") else os.getcwdb() + b"/" + path
+
+
 class Program:
     """The members of the interpreter's PyConfig that name its program.
 
@@ -44,16 +50,19 @@ class Program:
             self._what_to_run = (ctypes.c_void_p * 3).from_address(find(places, PLACEHOLDER))
             self._first_argument = ctypes.c_void_p.from_address(find([follow(place) for place in places], "-c"))
 
-    def replace(self, words: list[bytes]) -> None:
-        """`words` follow the interpreter's options: `-c CODE`, `-m MODULE` or `FILE`, and then the arguments."""
+    def replace(self, words: list[bytes]) -> str:
+        """`words` follow the interpreter's options: `-c CODE`, `-m MODULE` or `FILE`, and then the arguments.
+
+        Returns the file's path as Python has it, if there is one."""
+        path = b""
         if words[0] == b"-c":
             what = [decode(words.pop(1) + b"\n", None), None, None]
         elif words[0] == b"-m":
             what = [None, decode(words.pop(1), None), None]
-        elif words[0] == b"." and sys.hexversion >= 0x030B0000:
-            what = [None, None, decode(os.getcwdb(), None)]
         else:
-            what = [None, None, decode(os.path.join(os.getcwdb(), words[0]), None)]
+            path = absolute(words[0])
+            what = [None, None, decode(path, None)]
         self._what_to_run[:] = what
         self._first_argument.value = decode(words[0], None)  # sys.path[0] follows from it.
         sys.argv[:] = map(os.fsdecode, words)
+        return os.fsdecode(path)

@@ -59,11 +59,14 @@ class Search:
             for folder in self._path
             if is_writable(folder) and not os.path.isfile(folder)
         }
-        for folder in self._listings:
-            sys.path_importer_cache.pop(folder, None)
         # Python reads the first as it starts, and these libraries look for the others.
         has_read_metadata = "pkg_resources" in sys.modules or "importlib.metadata" in sys.modules
         self._setting_endings = (".pth", ".dist-info", ".egg-info") if has_read_metadata else (".pth",)
+
+    def forget_listings(self) -> None:
+        """Python's own, of the folders that a job may fill."""
+        for folder in self._listings:
+            sys.path_importer_cache.pop(folder, None)
 
     def has_new_settings(self) -> bool:
         return any(

@@ -12,19 +12,21 @@ import time
 
 from entomb_ending import Ending
 from entomb_generators import Entropy
-from entomb_holes import fill_holes
+from entomb_holes import fill_heap, fill_pools
 from entomb_job import JobStart
 from entomb_modules import HiddenModules
 from entomb_recorder import Recorder, attributes_of
 from entomb_search import Search
+from entomb_watch import Watch
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
+    from types import FrameType
     from typing import Any, NoReturn
 
 HOOK = os.path.dirname(__file__)
 # As in ../freezer/interpreter.py.
-REPORT, DRAWS = f"{HOOK}/../report", f"{HOOK}/../draws"
+REPORT, DRAWS, VARIABLES = f"{HOOK}/../report", f"{HOOK}/../draws", f"{HOOK}/../variables"
 CUSTOMIZATIONS = ["sitecustomize", "usercustomize"] if site.ENABLE_USER_SITE else ["sitecustomize"]
 CLOCKS = (time.time, time.time_ns, time.monotonic, time.monotonic_ns)
 
@@ -117,8 +119,8 @@ def check_shared_settings() -> None:
             give_up("cold", "a module changes the context of decimal as it is imported")
 
 
-def preload_and_fork(recorder: Recorder) -> None:
-    """Returns only in a job."""
+def preload(recorder: Recorder) -> None:
+    """The fork follows once Python has finished with site.py, so that no job has to do the rest of that."""
     modules, word_count = sys.argv[1:]
     clocks_at_start = [clock() for clock in CLOCKS]
     try:
@@ -127,7 +129,7 @@ def preload_and_fork(recorder: Recorder) -> None:
         start = JobStart(int(word_count))
         entropy = Entropy(DRAWS)
         watched_arguments = watch_arguments()
-        recorder.watch_settings(entropy.follow)
+        recorder.watch(Watch(), VARIABLES, entropy.follow)
         customizations = import_customizations()
         import_modules(modules.split(","))
         sys.stdout.flush()
@@ -141,10 +143,12 @@ def preload_and_fork(recorder: Recorder) -> None:
             give_up("cold", f"importing {entropy.culprit} takes random numbers that are then used or replaced")
         check_kept_values(entropy.seeds, clocks_at_start)
         check_shared_settings()
+        recorder.take_back()
         search = Search({*sys.modules, *recorder.steps} - {"__main__"})
         start.note_modules(search, entropy)
-        fill_holes()
+        fill_pools()
         hidden = HiddenModules(recorder, search)
+        start.has_native_library = bool(hidden.natives)
         recorder.forget()
         for name in customizations:
             __import__(name)  # They are in sight from the start.
@@ -152,10 +156,25 @@ def preload_and_fork(recorder: Recorder) -> None:
     except Exception as error:
         give_up("cold", f"{type(error).__name__}: {error}")
 
+    def see_event(frame: FrameType, event: str, _: object) -> None:
+        if event == "return" and frame.f_back is None:
+            sys.setprofile(None)
+            search.forget_listings()
+            recorder.contents.accept()
+            fork(start, ending, hidden)
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(see_event))  # Otherwise each job would free all that it refers to.
+    sys.setprofile(see_event)
+
+
+def fork(start: JobStart, ending: Ending, hidden: HiddenModules) -> None:
+    """Returns only in a job."""
+    ending.detour.open()
+    start.practise()
     gc.collect()  # It also empties Python's lists of free objects.
     ending.freeze_objects(hidden.names(), hidden.release)
-    fill_holes()
+    fill_heap()
+    fill_pools()
     if os.fork() != 0:
         os._exit(0)
     start.take_over()
-    ending.detour.open()

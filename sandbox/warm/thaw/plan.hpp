@@ -57,6 +57,7 @@ struct Plan {
   List<Stamp> files;
   List<Stamp> missing;  // Where the template looked in vain, and a job could have a file of its own.
   List<Call> calls;     // They restore the memory and the signal actions.
+  List<Range> busy_pages;  // Those that nearly every job changes.
 };
 
 }  // namespace entomb::thaw

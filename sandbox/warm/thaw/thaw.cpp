@@ -23,6 +23,7 @@ constexpr uintptr_t own_stack_top = own_stack + (size_t{16} << 10);
 constexpr uintptr_t end_of_memory = 0x7fff'ffff'f000;
 constexpr uintptr_t page_size = 4096;
 constexpr long arch_set_fs = 0x1002;
+constexpr long populate_write = 23;  // MADV_POPULATE_WRITE.
 
 template <class T>
 T* at(uintptr_t address) {
@@ -164,6 +165,8 @@ bool replace_memory(const Start& start, uintptr_t own_end) {
   }
   const bool is_closed = call(SYS_close, dump_fd) == 0 && call(SYS_close_range, note_fd + 1, ~0U) == 0;
   if (!is_replaced || !is_closed) start_cold(start, ColdStart::failed);
+  // This only saves faults, so a failure does not matter.
+  for (const Range& range : plan().busy_pages) call(SYS_madvise, range.start, range.end - range.start, populate_write);
   return_from_fork();
 }
 

@@ -1,0 +1,155 @@
+"""Notices changes to what a module holds: its attributes, its classes, and their dicts, lists and sets.
+
+They may be another module's patches, which a job repeats, or a program's, which a preloaded module has not seen.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import sys
+from _operator import is_
+
+from entomb_changes import ABSENT, ListChange
+from entomb_fingerprint import TELLING_WORDS, Fingerprint
+from entomb_recorder import attributes_of
+
+TYPE_CHECKING = False  # Importing typing for this would load it into every template.
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+HEAP_TYPE = 1 << 9
+# Python's own records. Settings looks after those of them that a module may change.
+UNWATCHED = {
+    "sys": ("argv", "orig_argv", "modules", "path", "meta_path", "path_hooks"),
+    "warnings": ("filters", "_filters_version"),
+    "_frozen_importlib": ("_module_locks", "_blocking_on"),
+}
+
+api = ctypes.PyDLL(None)
+
+
+class Table:
+    """A dict, with the items that it is expected to have."""
+
+    def __init__(self, live: Any, name: str = "", owner: object = None, unwatched: tuple[str, ...] = ()) -> None:
+        """It has either the `name` of the attribute that holds it, or an `owner` whose attributes it holds."""
+        self.live, self.name, self._owner, self._unwatched = live, name, owner, unwatched
+        self.accept()
+
+    def accept(self) -> None:
+        self.expected = self.live.copy()
+
+    def put(self, key: object, value: object) -> None:
+        for items in self.live, self.expected:
+            if value is ABSENT:
+                items.pop(key, None)
+            else:
+                items[key] = value
+        if isinstance(self._owner, type):
+            api.PyType_Modified(ctypes.py_object(self._owner))
+
+    def differences(self) -> Iterator[Any]:
+        old, new = self.expected, self.live.copy()
+        if len(old) == len(new) and all(map(is_, old, new)) and all(map(is_, old.values(), new.values())):
+            return
+        for key in old | new:
+            before, after = old.get(key, ABSENT), new.get(key, ABSENT)
+            if before is not after and (self.name or not self._is_bookkeeping(key, after)):
+                yield Patch(self, key, before, after)
+
+    def _is_bookkeeping(self, key: object, value: object) -> bool:
+        """Such as a package's new submodule, which HiddenModules puts in its place."""
+        if key in self._unwatched or key in ("__warningregistry__", "__slotnames__", "__annotations__"):
+            return True
+        return value is sys.modules.get(f"{attributes_of(self._owner).get('__name__')}.{key}", sys.modules)
+
+
+class Collection(Table):
+    """A list or a set."""
+
+    def differences(self) -> Iterator[Any]:
+        if len(self.live) != len(self.expected) or set(map(id, self.live)) != set(map(id, self.expected)):
+            yield CollectionPatch(self)
+
+
+class Patch:
+    def __init__(self, table: Table, key: object, before: object, after: object) -> None:
+        self.table, self.key, self.before, self.after = table, key, before, after
+        self.name = table.name or str(key)  # The word by which code would reach it.
+        self.is_applied = False
+
+    def is_to_attribute(self) -> bool:
+        """Apart from those that only describe a module, such as the __name__ that importlib gives to its parts."""
+        return not self.table.name and (callable(self.after) or not self.name.startswith("__"))
+
+    def apply(self) -> None:
+        self.table.put(self.key, self.after)
+        self.is_applied = True
+
+    def undo(self) -> None:
+        self.table.put(self.key, self.before)
+
+
+class CollectionPatch(Patch):
+    def __init__(self, table: Collection) -> None:
+        super().__init__(table, object(), table.expected.copy(), table.live.copy())
+
+    def apply(self) -> None:
+        for items in self.table.live, self.table.expected:
+            self._turn(items, self.before, self.after)
+
+    def undo(self) -> None:
+        self._turn(self.table.live, self.after, self.before)
+
+    @staticmethod
+    def _turn(items: Any, before: Any, after: Any) -> None:
+        if type(items) is list:
+            ListChange(before, after).apply_to(items)
+        else:
+            items -= before - after
+            items |= after - before
+
+
+class Contents:
+    """The tables of one module."""
+
+    def __init__(self, name: str, module: object, taken: set[int]) -> None:
+        """`taken` are the addresses of the containers that are some module's already. It adds its own."""
+        self._tables: list[Table] = []
+        self._add_attributes(module, attributes_of(module), UNWATCHED.get(name, ()), taken)
+        for value in list(attributes_of(module).values()):
+            if issubclass(type(value), type) and type.__dict__["__flags__"].__get__(value) & HEAP_TYPE:
+                (attributes,) = gc.get_referents(type.__dict__["__dict__"].__get__(value))
+                self._add_attributes(value, attributes, (), taken)
+        self._take_fingerprint()
+
+    def _add_attributes(self, owner: object, attributes: Any, unwatched: tuple[str, ...], taken: set[int]) -> None:
+        if id(attributes) in taken or type(attributes) is not dict:
+            return
+        taken.add(id(attributes))
+        self._tables.append(Table(attributes, owner=owner, unwatched=unwatched))
+        for name, value in list(attributes.items()):
+            if type(value) not in TELLING_WORDS or id(value) in taken or type(name) is not str:
+                continue
+            if name not in unwatched and not name.startswith("__") and "cache" not in name.lower():
+                taken.add(id(value))
+                self._tables.append((Table if type(value) is dict else Collection)(value, name))
+
+    def _take_fingerprint(self) -> None:
+        self._fingerprint = Fingerprint([table.live for table in self._tables])
+
+    def differences(self) -> list[Patch]:
+        if self._fingerprint.matches():
+            return []
+        found = [patch for table in self._tables for patch in table.differences()]
+        if not found:
+            self._take_fingerprint()
+        return found
+
+    def accept(self) -> None:
+        """What it holds now is expected from here on."""
+        for table in self._tables:
+            table.accept()
+        self._take_fingerprint()

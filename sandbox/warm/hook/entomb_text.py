@@ -1,0 +1,88 @@
+"""Guesses from a job's text whether it changes what an import depends on, and errs towards yes.
+
+A native library cannot be imported a second time, so such a job must start cold before it has done anything.
+"""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False  # Importing typing for this would load it into every template.
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+MOST_ENTRIES, MOST_BYTES = 4096, 1 << 20  # Of the program's folder, and of the Python files there.
+END_OF_ARCHIVE = b"PK\x05\x06"
+SIGNS = (b"putenv", b"sys.modules", b"meta_path", b"setattr(", b"delattr(", b"__builtins__", b"redirect_std")
+SIGNS_OF_MOCKS = (b"patch(", b"patch.", b"patch_all", b"load_dotenv")
+CHANGES_OF_VARIABLES = (b"=", b"setdefault", b"update", b"pop", b"clear")
+BETWEEN_NAMES = bytes.maketrans(b";:,()[]{}", b"         ")
+
+
+def sets_variable(text: bytes) -> bool:
+    uses = [rest.partition(b"\n")[0] for rest in text.split(b"environ")[1:]]
+    return any(change in use for use in uses for change in CHANGES_OF_VARIABLES)
+
+
+def sets_imported_attribute(text: bytes) -> bool:
+    """As in `os.getcwd = None` or `del os.getcwd`."""
+    statements = [each.translate(BETWEEN_NAMES).split() for each in text.replace(b";", b"\n").splitlines()]
+    imported = {word.partition(b".")[0] for words in statements if b"import" in words for word in words}
+    targets = [word for words in statements if b"del" in words for word in words]
+    for before in text.replace(b"==", b"").split(b"=")[:-1]:
+        targets += before.rpartition(b"\n")[2].translate(BETWEEN_NAMES).split()[-1:]
+    return any(b"." in target and target.partition(b".")[0] in imported for target in targets)
+
+
+def changes_something(text: bytes) -> bool:
+    return any(sign in text for sign in SIGNS + SIGNS_OF_MOCKS) or sets_variable(text) or sets_imported_attribute(text)
+
+
+def before_last_import(text: bytes) -> bytes:
+    """An import that is indented, or that a function makes, could come at any time."""
+    lines = [line for line in text.splitlines() if b"import" in line]
+    if any(line[:1].isspace() or b"import_" in line or b":" in line.partition(b"import")[0] for line in lines):
+        return text
+    return text.rpartition(b"import")[0]
+
+
+def read(path: str | bytes) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def entries_within(top: str) -> Iterator[os.DirEntry[str]]:
+    """Those of the folder, and of each folder below it that could be a package."""
+    folders = [top] if os.path.isdir(top) else []
+    while folders:
+        with os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                yield entry
+                if entry.name.isidentifier() and entry.is_dir():
+                    folders.append(entry.path)
+
+
+def own_modules_change_something(folder: str, program: str) -> bool:
+    size = 0
+    for count, entry in enumerate(entries_within(folder)):
+        if count == MOST_ENTRIES:
+            return True
+        if not entry.name.endswith(".py") or entry.path == program or not entry.is_file():
+            continue
+        size += entry.stat().st_size
+        if size > MOST_BYTES or changes_something(read(entry.path)):
+            return True
+    return False
+
+
+def may_change_an_import(words: list[bytes], folder: str) -> bool:
+    """`words` are `-c CODE`, `-m MODULE` or `FILE`, and `folder` is where the job's own modules would be."""
+    program = os.path.realpath(os.fsdecode(words[0]))
+    if words[0] == b"-c":
+        text = words[1]
+    else:
+        text = read(program) if os.path.isfile(program) else b""
+    hides_text = END_OF_ARCHIVE in text or b"exec(" in text
+    if hides_text or own_modules_change_something(folder, program):
+        return True
+    return changes_something(before_last_import(text))

@@ -1,0 +1,93 @@
+"""Follows who has patched what, and tells whether a preloaded module has seen the patches that a job has."""
+
+from __future__ import annotations
+
+import sys
+
+from entomb_changes import LISTS
+from entomb_contents import Contents
+
+TYPE_CHECKING = False  # Importing typing for this would load it into every template.
+if TYPE_CHECKING:
+    from collections.abc import Container, Iterable, Iterator
+
+    from entomb_contents import Patch
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._modules: dict[str, Contents] = {}
+        self._taken = {id(getattr(owner, name)) for owner, name in LISTS} | {id(sys.modules)}
+        self._patches: list[Patch] = []  # Those that modules have made.
+        self._seen: dict[str, int] = {}  # By module, how many there were at the end of its import.
+
+    def add(self, name: str) -> None:
+        self._modules[name] = Contents(name, sys.modules[name], self._taken)
+
+    def take_patches(self, running: str) -> list[Patch]:
+        """Returns those since the last call, which the code of the module `running` has made."""
+        count = len(self._patches)
+        for contents in self._modules.values():
+            if found := contents.differences():
+                self._patches += found
+                contents.accept()
+        self._seen[running] = len(self._patches)
+        return self._patches[count:]
+
+    def undo_patches(self) -> set[Patch]:
+        """Returns those that a later one has taken back, as catch_warnings does around an import."""
+        first = {(patch.table, patch.key): patch.before for patch in reversed(self._patches)}
+        last = {(patch.table, patch.key): patch.after for patch in self._patches}
+        passing = {patch for patch in self._patches if first[patch.table, patch.key] is last[patch.table, patch.key]}
+        for patch in reversed(self._patches):
+            patch.undo()
+        self._lasting = [
+            (index, patch)
+            for index, patch in enumerate(self._patches)
+            if patch not in passing and patch.is_to_attribute()
+        ]
+        return passing
+
+    def settle(self, words: dict[str, set[str]]) -> None:
+        """For when the modules are as a job will find them. `words` are those that each one's import has used."""
+        # One string for each module, since a job would touch every word of a set to free or search it.
+        self._words = {name: f" {' '.join(used)} " for name, used in words.items()}
+        self.accept()
+
+    def accept(self) -> None:
+        for contents in self._modules.values():
+            contents.accept()
+
+    def release(self) -> None:
+        """For the teardown, since the copies would keep the modules' objects alive."""
+        for holder in self._modules, self._patches, self._lasting:
+            holder.clear()
+
+    def misses_programs_change(self, loads: list[str]) -> bool:
+        """Whether the program has changed something that the imports of these modules have used."""
+        return any(self._users(patch, loads) for _, patch in self._programs_changes())
+
+    def misses_new_function(self, loads: list[str]) -> bool:
+        """Likewise, for functions and classes only. Those of `warnings` are replaced by each catch_warnings."""
+        return any(
+            module != "warnings" and patch.is_to_attribute() and callable(patch.before) and self._users(patch, loads)
+            for module, patch in self._programs_changes()
+        )
+
+    def has_other_patches(self, loads: list[str], coming: Container[object]) -> bool:
+        """Whether these modules have seen another module's patch that the job lacks, or the other way round."""
+        for index, patch in self._lasting:
+            for user in self._users(patch, loads):
+                has_seen = index < self._seen.get(user, 0)
+                if has_seen != patch.is_applied and not (has_seen and patch in coming):
+                    return True
+        return False
+
+    def _programs_changes(self) -> Iterator[tuple[str, Patch]]:
+        for name in self._modules.keys() & sys.modules.keys():
+            for patch in self._modules[name].differences():
+                yield name, patch
+
+    def _users(self, patch: Patch, names: Iterable[str]) -> list[str]:
+        word = f" {patch.name} "
+        return [name for name in names if word in self._words.get(name, "")]

@@ -168,8 +168,8 @@ std::string_view describe(wire::ColdStart reason) {
       return "the job has an interpreter of its own";
     case wire::ColdStart::files_changed:
       return "its template's files have changed";
-    case wire::ColdStart::sets_variables:
-      return "the program may set a variable before an import, too late for a loaded library; give it in env";
+    case wire::ColdStart::changes_imports:
+      return "the job may change a variable or a module before an import, too late for a loaded library";
     case wire::ColdStart::shadowed:
       return "one of the job's own files could take the place of a loaded module, or change an import";
     case wire::ColdStart::none:

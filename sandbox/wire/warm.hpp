@@ -13,6 +13,6 @@ constexpr uintptr_t dump_address = 0x1000'0000'0000;
 constexpr size_t dump_head_size = size_t{4} << 20;
 
 // Why a command that was given a dump started cold after all.
-enum class ColdStart : uint8_t { none, untraceable, other_program, files_changed, failed, sets_variables, shadowed };
+enum class ColdStart : uint8_t { none, untraceable, other_program, files_changed, failed, changes_imports, shadowed };
 
 }  // namespace entomb::wire

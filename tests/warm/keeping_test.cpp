@@ -112,6 +112,14 @@ TEST_F(KeptTemplates, ExpireWhenIdle) {
   EXPECT_TRUE(obtain(templates, "", "a"));
 }
 
+TEST_F(KeptTemplates, ExpireWhenOldThoughInUse) {
+  Templates templates(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .oldest = 1ms});
+  EXPECT_TRUE(obtain(templates, "", "a"));
+  EXPECT_FALSE(obtain(templates, "", "a"));
+  pause(2ms);
+  EXPECT_TRUE(obtain(templates, "", "a"));
+}
+
 TEST_F(KeptTemplates, WritableDumpIsNotUsedAndIsTriedAgain) {
   is_sealed_ = false;
   Templates patient(*loop_, *workers_, *this, {.capacity = mebibytes(1), .most_entries = 3, .retry = 1h});

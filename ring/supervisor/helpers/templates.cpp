@@ -99,7 +99,8 @@ void Templates::take_helpers_end(Making& making, const JobResult& helper, std::s
 void Templates::finish(const Making& making, const Result<WarmStart>& outcome, Duration life, Size size) {
   const std::string& key = making.key;
   demand_for(key, making.principal).size = size;
-  cache_.add(key, making.principal, {outcome, expire(key, life), requests_, making.flight.waiters()}, size);
+  Kept kept{outcome, expire(key, life), expire(key, bounds_.oldest), requests_, making.flight.waiters()};
+  cache_.add(key, making.principal, std::move(kept), size);
   making.flight.finish(outcome);
 }
 

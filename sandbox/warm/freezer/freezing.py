@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from failures import ColdError, RefusedError
 from dump import write_dump
+from failures import ColdError, RefusedError
 from interpreter import TOOLS, Interpreter
 from sources import check_unseen, find_sources
 

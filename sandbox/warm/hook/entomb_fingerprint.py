@@ -15,7 +15,7 @@ WORD, KEYS_HEADER_SIZE, WRITABLE = 8, 32, 0x200
 HAS_VERSIONS = sys.hexversion < 0x030E0000
 # The words of each container that tell of a change. They are its counts, and then its pointer to the items if those
 # must be compared too. A set counts the items that it has ever had.
-TELLING_WORDS = {list: (2, 3), dict: (3,) if HAS_VERSIONS else (2, 4), set: (2, 3)}
+TELLING_WORDS: dict[type, tuple[int, ...]] = {list: (2, 3), dict: (3,) if HAS_VERSIONS else (2, 4), set: (2, 3)}
 
 api = ctypes.PyDLL(None)
 api.PyMemoryView_FromMemory.restype = ctypes.py_object

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # As in ../thaw/plan.hpp and sandbox/wire/warm.hpp.
 NOTE_FD = 4
-FAILED, SETS_VARIABLES, SHADOWED = 4, 5, 6
+FAILED, CHANGES_IMPORTS, SHADOWED = 4, 5, 6
 
 TOOLS = os.path.dirname(os.path.dirname(__file__))
 PIECE_SIZE = 1 << 16
@@ -89,7 +89,7 @@ class JobStart:
             if self._is_shadowed(folder):
                 self._start_cold(argv, SHADOWED)
             if self.has_native_library and may_change_an_import(words, folder):
-                self._start_cold(argv, SETS_VARIABLES)
+                self._start_cold(argv, CHANGES_IMPORTS)
             path = self._program.replace(words)
             if is_plain_file:
                 sys.path_importer_cache[path] = None  # Python would find that out by trying each of its hooks.

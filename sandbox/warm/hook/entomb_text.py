@@ -46,7 +46,7 @@ def before_last_import(text: bytes) -> bytes:
     return text.rpartition(b"import")[0]
 
 
-def read(path: str | bytes) -> bytes:
+def read(path: str) -> bytes:
     with open(path, "rb", buffering=0) as file:
         return file.readall()
 
@@ -78,10 +78,11 @@ def own_modules_change_something(folder: str, program: str) -> bool:
 def may_change_an_import(words: list[bytes], folder: str) -> bool:
     """`words` are `-c CODE`, `-m MODULE` or `FILE`, and `folder` is where the job's own modules would be."""
     program = os.path.realpath(os.fsdecode(words[0]))
+    text = b""
     if words[0] == b"-c":
         text = words[1]
-    else:
-        text = read(program) if os.path.isfile(program) else b""
+    elif os.path.isfile(program):
+        text = read(program)
     hides_text = END_OF_ARCHIVE in text or b"exec(" in text
     if hides_text or own_modules_change_something(folder, program):
         return True

@@ -117,27 +117,31 @@ show())",
 }
 
 TEST_P(SameAsCold, ModuleSeesWhatTheProgramHasChanged) {
-  write("lib/base.py", "size, names = 1, ['old']\nclass Shape:\n  def area(self): return 'old'");
+  write("lib/base.py", R"(size, names = 1, ["old"]
+class Shape:
+  def area(self): return "old"
+unit = Shape(); unit.color = "old")");
   write("lib/reader.py", "from sys import stdin");
   write("lib/clock.py", "import time\ndef now(read=time.time): return read()");
   write("lib/sized.py", "import base; twice = getattr(base, 'size') * 2");
   write("lib/named.py", "import base; last = base.names[-1]");
   write("lib/shaped.py", "import base; area = base.Shape().area()");
+  write("lib/colored.py", "import base; color = base.unit.color");
   write("lib/starred.py", "from base import *");
   write("lib/other.py", "import base, sys");
   const auto warm = compare(python_line({"python3", "-c", R"(
 import base, io, sys, time
 sys.stdin, time.time, base.size, base.Shape.area = io.StringIO("own"), lambda: 5, 2, lambda _: "new"
-base.names.append("new")
-import reader, clock, sized, named, shaped, starred
+base.names.append("new"); base.unit.color = "new"
+import reader, clock, sized, named, shaped, colored, starred
 opened = []
 sys.addaudithook(lambda event, details: event == "open" and opened.append(details[0]))
 import other
-print(reader.stdin.read(), clock.now(), sized.twice, named.last, shaped.area, starred.size)
+print(reader.stdin.read(), clock.now(), sized.twice, named.last, shaped.area, colored.color, starred.size)
 print('/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
                             {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"},
-                            "reader,clock,sized,named,shaped,starred,other");
-  EXPECT_EQ(warm.at(0).out(), "own 5 4 new new 2\nFalse\n");
+                            "reader,clock,sized,named,shaped,colored,starred,other");
+  EXPECT_EQ(warm.at(0).out(), "own 5 4 new new new 2\nFalse\n");
 }
 
 TEST_P(SameAsCold, ModulesPatchesAndExitFunctionsComeWithItsImport) {

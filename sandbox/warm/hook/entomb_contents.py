@@ -1,4 +1,4 @@
-"""Notices changes to what a module holds: its attributes, its classes, and their dicts, lists and sets.
+"""Notices changes to what a module holds: its attributes, those of its classes and objects, and its containers.
 
 They may be another module's patches, which a job repeats, or a program's, which a preloaded module has not seen.
 """
@@ -28,6 +28,11 @@ UNWATCHED = {
 }
 
 api = ctypes.PyDLL(None)
+
+
+def is_plain_object(value: object) -> bool:
+    """Functions and modules have attributes too, and reading them from a function would give it a dict."""
+    return not issubclass(type(value), (type(sys), type(is_plain_object))) and bool(attributes_of(value))
 
 
 class Table:
@@ -84,6 +89,14 @@ class Patch:
         """Apart from those that only describe a module, such as the __name__ that importlib gives to its parts."""
         return not self.table.name and (callable(self.after) or not self.name.startswith("__"))
 
+    def meets_rival(self) -> bool:
+        """Whether it fills an empty place that the job has filled otherwise, as with a thing made at its first use."""
+        present = self.table.live.get(self.key) if self.before is None else None
+        try:
+            return present is not None and present is not self.after and bool(present != self.after)
+        except Exception:
+            return True
+
     def apply(self) -> None:
         self.table.put(self.key, self.after)
         self.is_applied = True
@@ -120,22 +133,32 @@ class Contents:
         self._tables: list[Table] = []
         self._add_attributes(module, attributes_of(module), UNWATCHED.get(name, ()), taken)
         for value in list(attributes_of(module).values()):
-            if issubclass(type(value), type) and type.__dict__["__flags__"].__get__(value) & HEAP_TYPE:
-                (attributes,) = gc.get_referents(type.__dict__["__dict__"].__get__(value))
-                self._add_attributes(value, attributes, (), taken)
+            if issubclass(type(value), type):
+                self._add_class(value, taken)
+            elif is_plain_object(value):
+                self._add_table(Table, attributes_of(value), taken, owner=value)
         self._take_fingerprint()
 
+    def _add_table(self, kind: type[Table], live: Any, taken: set[int], **details: Any) -> bool:
+        if id(live) in taken or type(live) not in TELLING_WORDS:
+            return False
+        taken.add(id(live))
+        self._tables.append(kind(live, **details))
+        return True
+
+    def _add_class(self, owner: type, taken: set[int]) -> None:
+        # This way asks no metaclass. Python lets nobody change the classes that are not on its heap.
+        if vars(type)["__flags__"].__get__(owner) & HEAP_TYPE:
+            (attributes,) = gc.get_referents(vars(type)["__dict__"].__get__(owner))
+            self._add_attributes(owner, attributes, (), taken)
+
     def _add_attributes(self, owner: object, attributes: Any, unwatched: tuple[str, ...], taken: set[int]) -> None:
-        if id(attributes) in taken or type(attributes) is not dict:
+        """With the containers among them."""
+        if not self._add_table(Table, attributes, taken, owner=owner, unwatched=unwatched):
             return
-        taken.add(id(attributes))
-        self._tables.append(Table(attributes, owner=owner, unwatched=unwatched))
         for name, value in list(attributes.items()):
-            if type(value) not in TELLING_WORDS or id(value) in taken or type(name) is not str:
-                continue
-            if name not in unwatched and not name.startswith("__") and "cache" not in name.lower():
-                taken.add(id(value))
-                self._tables.append((Table if type(value) is dict else Collection)(value, name))
+            if type(name) is str and name not in unwatched and name[:2] != "__" and "cache" not in name.lower():
+                self._add_table(Table if type(value) is dict else Collection, value, taken, name=name)
 
     def _take_fingerprint(self) -> None:
         self._fingerprint = Fingerprint([table.live for table in self._tables])

@@ -11,8 +11,9 @@ if TYPE_CHECKING:
     from typing import Any
 
 WORD, KEYS_HEADER_SIZE, WRITABLE = 8, 32, 0x200
-# Until 3.14, each change gives a dict a new version number.
-HAS_VERSIONS = sys.hexversion < 0x030E0000
+# Until 3.13, each change gives a dict a new version number. From then on, an object may keep its dict's values apart.
+HAS_VERSIONS = sys.hexversion < 0x030D0000
+VALUES_WORD = 5
 # The words of each container that tell of a change. They are its counts, and then its pointer to the items if those
 # must be compared too. A set counts the items that it has ever had.
 TELLING_WORDS: dict[type, tuple[int, ...]] = {list: (2, 3), dict: (3,) if HAS_VERSIONS else (2, 4), set: (2, 3)}
@@ -29,6 +30,8 @@ def items_of(container: Any) -> slice | None:
     start = WORDS[id(container) // WORD + TELLING_WORDS[type(container)][-1]]
     if type(container) is list:
         return slice(start, start + WORD * len(container))
+    if values := WORDS[id(container) // WORD + VALUES_WORD]:
+        return slice(values, values + WORD * (1 + BYTES[values]))  # They begin with their count.
     return slice(start + KEYS_HEADER_SIZE, start + container.__sizeof__() - dict.__basicsize__)
 
 

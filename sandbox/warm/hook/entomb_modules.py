@@ -8,6 +8,7 @@ import sys
 from os import _exit, write  # A program may take them away from os.
 
 from entomb_changes import ValueChange, VariableChange
+from entomb_contents import Patch
 from entomb_recorder import attributes_of, bootstrap
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
@@ -190,9 +191,10 @@ class HiddenModules:
 
     def _state_could_differ(self, planned: Import) -> bool:
         # Beside a native library, a second import is unsafe even for Python code, which may register things with it.
-        # A job whose text sets any attribute has started cold, so this leaves a library's own record keeping aside.
+        # A job whose text sets an attribute has started cold, so other changes are the libraries' own records.
         if self.natives:
-            return self._watch.misses_new_function(planned.loads)
+            patches = [change for change in planned.changes if isinstance(change, Patch)]
+            return self._watch.misses_new_function(planned.loads) or any(patch.meets_rival() for patch in patches)
         return (
             any(change.is_replaced() for change in planned.changes if isinstance(change, ValueChange))
             or self._watch.misses_programs_change(planned.loads)

@@ -126,7 +126,8 @@ TEST_P(WarmImports, ChangeThatTheJobMakesBeforeANativeLibrarysImport) {
       {"exec(input()); import numpy; print(numpy.ctypeslib.ctypes)", "None"}};
   std::string lines;
   for (const auto& [program, out] : cases)
-    lines += python_line({"python3", "-c", program}, R"("stdin": {"text": "import sys; sys.modules['ctypes'] = None"})");
+    lines +=
+        python_line({"python3", "-c", program}, R"("stdin": {"text": "import sys; sys.modules['ctypes'] = None"})");
   lines += python_line({"python3", "-c", "import own.guard, numpy; print(numpy.ctypeslib.ctypes)"},
                        R"("inputs": [{"to": "own/guard.py", "text": "import sys; sys.modules['ctypes'] = None"}])");
   lines += python_line({"python3", "-c", "import numpy, os; os.environ['LATE'] = '1'; os.getcwd = None; print(1)"});
@@ -139,8 +140,9 @@ TEST_P(WarmImports, ChangeThatTheJobMakesBeforeANativeLibrarysImport) {
 
 // Only here can a job neither start cold nor import the module again.
 TEST_P(WarmImports, ChangeThatALibraryMakesBeforeANativeOnesImport) {
-  write("lib/native.cpp", "#include <cstdlib>\nstatic bool is_set = std::getenv(\"WORD\");\n"
-                          "extern \"C\" int word() { return is_set; }");
+  write("lib/native.cpp",
+        "#include <cstdlib>\nstatic bool is_set = std::getenv(\"WORD\");\n"
+        "extern \"C\" int word() { return is_set; }");
   ASSERT_EQ(outside("g++ -shared -fPIC lib/native.cpp -o lib/libnative.so").err, "");
   write("lib/probe.py", "import ctypes; word = ctypes.CDLL('/opt/lib/libnative.so').word()");
   write("lib/setter.py", "import os, sys; os.environ[sys.argv[1]] = '1'");

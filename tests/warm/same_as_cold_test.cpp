@@ -127,10 +127,14 @@ unit = Shape(); unit.color = "old")");
   write("lib/named.py", "import base; last = base.names[-1]");
   write("lib/shaped.py", "import base; area = base.Shape().area()");
   write("lib/colored.py", "import base; color = base.unit.color");
+  write("lib/aged.py", "import warnings; warnings.warn('aged', DeprecationWarning)");
   write("lib/starred.py", "from base import *");
   write("lib/other.py", "import base, sys");
   const auto warm = compare(python_line({"python3", "-c", R"(
-import base, io, sys, time
+import base, io, sys, time, warnings
+warnings.simplefilter("error")
+try: import aged
+except DeprecationWarning as error: print(error)
 sys.stdin, time.time, base.size, base.Shape.area = io.StringIO("own"), lambda: 5, 2, lambda _: "new"
 base.names.append("new"); base.unit.color = "new"
 import reader, clock, sized, named, shaped, colored, starred
@@ -140,8 +144,8 @@ import other
 print(reader.stdin.read(), clock.now(), sized.twice, named.last, shaped.area, colored.color, starred.size)
 print('/dump' in open('/proc/self/maps').read() and len(opened) > 1))"}),
                             {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"},
-                            "reader,clock,sized,named,shaped,colored,starred,other");
-  EXPECT_EQ(warm.at(0).out(), "own 5 4 new new new 2\nFalse\n");
+                            "reader,clock,sized,named,shaped,colored,aged,starred,other");
+  EXPECT_EQ(warm.at(0).out(), "aged\nown 5 4 new new new 2\nFalse\n");
 }
 
 TEST_P(SameAsCold, ModulesPatchesAndExitFunctionsComeWithItsImport) {
@@ -155,14 +159,16 @@ atexit.register(print, "patcher ends")
 os.register_at_fork(after_in_child=lambda: os.write(1, b"forked")))");
   write("lib/after.py", "import base; area = base.Shape().area()");
   std::string lines;
-  for (const char* imports : {"", "import patcher", "import after; print(after.area)",
-                              "import patcher, before, after; print(before.area, after.area)",
-                              "import patcher; del sys.modules['patcher']; import patcher",
-                              "base.Shape.area = None; import patcher", "import patcher; os.fork() or os._exit(0); os.wait()", "atexit.register(print, 1); import patcher"}) {
-    lines += python_line({"python3", "-c",
-                          formatted("import atexit, base, os, sys\n{}\nprint(os.cpu_count() == 99, base.Shape().area(), "
-                                    "hasattr(base, 'added'), base.table, base.names, base.marks)",
-                                    imports)});
+  for (const char* imports :
+       {"", "import patcher", "import after; print(after.area)",
+        "import patcher, before, after; print(before.area, after.area)",
+        "import patcher; del sys.modules['patcher']; import patcher", "base.Shape.area = None; import patcher",
+        "import patcher; os.fork() or os._exit(0); os.wait()", "atexit.register(print, 1); import patcher"}) {
+    lines +=
+        python_line({"python3", "-c",
+                     formatted("import atexit, base, os, sys\n{}\nprint(os.cpu_count() == 99, base.Shape().area(), "
+                               "hasattr(base, 'added'), base.table, base.names, base.marks)",
+                               imports)});
   }
   const auto warm = compare(lines, {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "before,patcher,after");
   EXPECT_EQ(warm.at(0).out(), "False old False {} [] set()\n");

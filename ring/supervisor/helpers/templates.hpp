@@ -17,7 +17,7 @@ class Templates {
     Size capacity;
     size_t most_entries = 0;  // With 0, every job starts cold.
     Duration idle = std::chrono::minutes(2);
-    Duration oldest = std::chrono::minutes(10);  // A template's jobs share its hash seed and its addresses.
+    Duration oldest = std::chrono::minutes(10);         // A template's jobs share its hash seed and its addresses.
     Duration retry = std::chrono::seconds(5);           // Until then, a failure is the answer to the same request.
     Duration lasting_retry = std::chrono::minutes(10);  // Likewise, for one that another try would only repeat.
   };
@@ -45,8 +45,8 @@ class Templates {
  private:
   struct Kept {
     Result<WarmStart> outcome;
-    Pending expiry;      // Each use puts it off.
-    Pending retirement;  // No use does.
+    Pending expiry;         // Each use puts it off.
+    Pending retirement;     // No use does.
     uint64_t last_use = 0;  // As a count of all requests.
     uint64_t uses = 0;
   };

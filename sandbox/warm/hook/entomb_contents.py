@@ -28,11 +28,17 @@ UNWATCHED = {
 }
 
 api = ctypes.PyDLL(None)
+api.PyObject_GenericGetDict.restype = ctypes.py_object
 
 
-def is_plain_object(value: object) -> bool:
-    """Functions and modules have attributes too, and reading them from a function would give it a dict."""
-    return not issubclass(type(value), (type(sys), type(is_plain_object))) and bool(attributes_of(value))
+def attributes_of_object(value: object) -> Any:
+    """It runs none of the object's code, as reading __dict__ may. None stands for no attributes of interest."""
+    if issubclass(type(value), (type(sys), type(attributes_of_object))):
+        return None
+    try:
+        return api.PyObject_GenericGetDict(ctypes.py_object(value), None) or None
+    except AttributeError:
+        return None
 
 
 class Table:
@@ -68,7 +74,7 @@ class Table:
         """Such as a package's new submodule, which HiddenModules puts in its place."""
         if key in self._unwatched or key in ("__warningregistry__", "__slotnames__", "__annotations__"):
             return True
-        return value is sys.modules.get(f"{attributes_of(self._owner).get('__name__')}.{key}", sys.modules)
+        return value is sys.modules.get(f"{self.live.get('__name__')}.{key}", sys.modules)
 
 
 class Collection(Table):
@@ -135,8 +141,8 @@ class Contents:
         for value in list(attributes_of(module).values()):
             if issubclass(type(value), type):
                 self._add_class(value, taken)
-            elif is_plain_object(value):
-                self._add_table(Table, attributes_of(value), taken, owner=value)
+            else:
+                self._add_table(Table, attributes_of_object(value), taken, owner=value)
         self._take_fingerprint()
 
     def _add_table(self, kind: type[Table], live: Any, taken: set[int], **details: Any) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import _imp
+import _warnings
 import os
 import sys
 from os import _exit, write  # A program may take them away from os.
@@ -78,6 +79,7 @@ class HiddenModules:
         self.natives -= recorder.started_with
         self._outdated: set[str] = set()  # Those of them that an import has wanted in another state.
         self._watch = recorder.contents
+        self._filters = list(_warnings.filters)
         self._finders = list(sys.meta_path)
         self._variables = dict(os.environb)
         self._steps = self._steps_worth_keeping(recorder, names)
@@ -199,7 +201,12 @@ class HiddenModules:
             any(change.is_replaced() for change in planned.changes if isinstance(change, ValueChange))
             or self._watch.misses_programs_change(planned.loads)
             or self._watch.has_other_patches(planned.loads, planned.changes)
+            or (self._shows_more_warnings() and bool(self._watch.users("warn", planned.loads)))
         )
+
+    def _shows_more_warnings(self) -> bool:
+        filters = attributes_of(sys.modules.get("warnings")).get("filters", ())
+        return any(rule[0] != "ignore" and rule not in self._filters for rule in filters)
 
     def _is_replaced(self, name: str, loads: set[str]) -> bool:
         """Whether it matters to an import of `loads` that sys.modules has another thing under this name."""

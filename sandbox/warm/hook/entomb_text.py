@@ -15,6 +15,7 @@ MOST_ENTRIES, MOST_BYTES = 4096, 1 << 20  # Of the program's folder, and of the 
 END_OF_ARCHIVE = b"PK\x05\x06"
 SIGNS = (b"putenv", b"sys.modules", b"meta_path", b"setattr(", b"delattr(", b"__builtins__", b"redirect_std")
 SIGNS_OF_MOCKS = (b"patch(", b"patch.", b"patch_all", b"load_dotenv")
+SIGNS_OF_STRICT_WARNINGS = (b"filter('error", b'filter("error', b"warnings('error", b'warnings("error')
 CHANGES_OF_VARIABLES = (b"=", b"setdefault", b"update", b"pop", b"clear")
 BETWEEN_NAMES = bytes.maketrans(b";:,()[]{}", b"         ")
 
@@ -35,7 +36,8 @@ def sets_imported_attribute(text: bytes) -> bool:
 
 
 def changes_something(text: bytes) -> bool:
-    return any(sign in text for sign in SIGNS + SIGNS_OF_MOCKS) or sets_variable(text) or sets_imported_attribute(text)
+    signs = SIGNS + SIGNS_OF_MOCKS + SIGNS_OF_STRICT_WARNINGS
+    return any(sign in text for sign in signs) or sets_variable(text) or sets_imported_attribute(text)
 
 
 def before_last_import(text: bytes) -> bytes:

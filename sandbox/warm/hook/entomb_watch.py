@@ -9,7 +9,7 @@ from entomb_contents import Contents
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterable, Iterator
+    from collections.abc import Container, Iterator
 
     from entomb_contents import Patch
 
@@ -65,29 +65,32 @@ class Watch:
 
     def misses_programs_change(self, loads: list[str]) -> bool:
         """Whether the program has changed something that the imports of these modules have used."""
-        return any(self._users(patch, loads) for _, patch in self._programs_changes())
+        return any(self.users(patch.name, loads) for _, patch in self._programs_changes())
 
     def misses_new_function(self, loads: list[str]) -> bool:
         """Likewise, for functions and classes only. Those of `warnings` are replaced by each catch_warnings."""
         return any(
-            module != "warnings" and patch.is_to_attribute() and callable(patch.before) and self._users(patch, loads)
+            module != "warnings"
+            and patch.is_to_attribute()
+            and callable(patch.before)
+            and self.users(patch.name, loads)
             for module, patch in self._programs_changes()
         )
 
     def has_other_patches(self, loads: list[str], coming: Container[object]) -> bool:
         """Whether these modules have seen another module's patch that the job lacks, or the other way round."""
         for index, patch in self._lasting:
-            for user in self._users(patch, loads):
+            for user in self.users(patch.name, loads):
                 has_seen = index < self._seen.get(user, 0)
                 if has_seen != patch.is_applied and not (has_seen and patch in coming):
                     return True
         return False
 
+    def users(self, word: str, loads: list[str]) -> list[str]:
+        """Those of the modules whose import has used the word."""
+        return [name for name in loads if f" {word} " in self._words.get(name, "")]
+
     def _programs_changes(self) -> Iterator[tuple[str, Patch]]:
         for name in self._modules.keys() & sys.modules.keys():
             for patch in self._modules[name].differences():
                 yield name, patch
-
-    def _users(self, patch: Patch, names: Iterable[str]) -> list[str]:
-        word = f" {patch.name} "
-        return [name for name in names if word in self._words.get(name, "")]

@@ -55,8 +55,8 @@ struct Plan {
   uintptr_t vdso;
   List<Range> kernel_pages;  // The vDSO and its data. libc holds their addresses, so they must move back there.
   List<Stamp> files;
-  List<Stamp> missing;  // Where the template looked in vain, and a job could have a file of its own.
-  List<Call> calls;     // They restore the memory and the signal actions.
+  List<Stamp> missing;     // Where the template looked in vain, and a job could have a file of its own.
+  List<Call> calls;        // They restore the memory and the signal actions.
   List<Range> busy_pages;  // Those that nearly every job changes.
 };
 

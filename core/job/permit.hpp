@@ -2,6 +2,7 @@
 
 #include "core/job/host_access.hpp"
 #include "core/job/request.hpp"
+#include "core/job/share.hpp"
 
 namespace entomb {
 
@@ -22,6 +23,8 @@ struct HelperLimits {
 struct Permit {
   HostAccess access;
   HelperLimits helpers;
+  // Whom its helpers queue as. The supervisor unsets it for as long as the job holds a place, which they then use.
+  std::optional<Share> helpers_queue_as = Share();
   // Under a policy, the highest limits that its principal may ask for. They bound a helper that runs code of the
   // principal's choice, as the maker of a warm template does.
   std::optional<Limits> ceilings;

@@ -79,6 +79,10 @@ uint64_t MemoryGuard::mark() const {
   return total - std::min(std::clamp(total / 16, mebibytes(16).bytes, mebibytes(512).bytes), total / 4);
 }
 
+Size MemoryGuard::room() const {
+  return launcher_.memory_bound().gauge ? Size{mark() - std::min(held_, mark())} : unlimited_size;
+}
+
 void MemoryGuard::wake() {
   if (!launcher_.memory_bound().gauge) return;
   may_have_grown_ = true;

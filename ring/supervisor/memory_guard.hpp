@@ -40,6 +40,8 @@ class MemoryGuard {
 
   // Something is about to run. The guard then watches for as long as its owner is busy.
   void wake();
+  // What was free below the mark at the last check. Unlimited if there is no limit.
+  [[nodiscard]] Size room() const;
 
   // The sandboxes that must go for `whole` to come down to `mark`, the largest first.
   static std::vector<Victim> choose_victims(uint64_t mark, MemoryUse whole, const std::map<uint64_t, MemoryUse>& groups,

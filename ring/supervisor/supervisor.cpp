@@ -13,14 +13,13 @@ Result<> outcome_of_transfer(const JobResult& result) {
   return make_error(ErrorCode::transfer_failed, "the transfer ended as {}", name_of(result.verdict));
 }
 
-// A submission that is refused still needs a plan, to get its result in the usual way.
-std::pair<Plan, Result<>> plan_for(const Submission& submission) {
+}  // namespace
+
+std::pair<Plan, Result<>> Supervisor::plan_for(const Submission& submission) {
   Result<Plan> plan = lower(*submission.request, submission.circumstances());
   if (plan) return {std::move(plan.value()), success()};
   return {Plan{submission.kind, submission.role}, plan.error()};
 }
-
-}  // namespace
 
 // Members go in the order that ends every process before the workers, who may be writing to one, are joined.
 Supervisor::~Supervisor() { closing_ = true; }
@@ -35,10 +34,16 @@ Supervisor::Entry& Supervisor::add(const std::string& id) {
 Supervisor::Entry& Supervisor::add_sandbox(Submission submission, Plan plan, JobHooks hooks) {
   const std::string id = submission.identity.id;
   Entry& entry = add(id);
-  const auto on_open = [this, &entry] {
+  const auto on_open = [this, &entry, share = submission.share] {
+    entry.sandbox->main().queue_helpers_as(share);
     entry.sandbox->hold_back(queue_.is_held_back(entry.share));
     leave_queue(entry);
     deliver_soon();
+  };
+  hooks.on_admission = [ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
+    if (ask) ENTOMB_TRY(ask(permit));
+    permit.helpers_queue_as.reset();  // They use the place that it has just been given.
+    return success();
   };
   hooks.on_start = [this, &entry, tell = std::move(hooks.on_start)] {
     note_start(entry);
@@ -179,47 +184,6 @@ std::string Supervisor::get(const std::string& sandbox, const std::string& path,
                   {.action = CommandSpec::Action::get, .confined = reach == Reach::own_files}, std::move(hooks));
 }
 
-Ticket Supervisor::start(HelperJob job, HostAccess access, Receiver receiver) {
-  struct Helper {
-    Receiver receiver;
-    std::shared_ptr<const SandboxFiles> files;
-  };
-  Submission submission{.identity = result_for(job.request),
-                        .role = Plan::Role::helper,
-                        .permit = {std::move(access)},
-                        .attachments = std::move(job.attachments),
-                        .seal_home = job.seal_home};
-  submission.request = std::make_shared<const Request>(std::move(job.request));
-  const std::string id = submission.identity.id;
-  const auto helper = std::make_shared<Helper>(std::move(receiver));
-  JobHooks hooks;
-  hooks.on_files = [weak = std::weak_ptr(helper)](std::shared_ptr<const SandboxFiles> files) {
-    if (const auto alive = weak.lock()) alive->files = std::move(files);
-  };
-  if (job.on_progress) {
-    hooks.on_output = [weak = std::weak_ptr(helper), tell = std::move(job.on_progress)](Stream stream,
-                                                                                        std::string_view bytes) {
-      if (stream == Stream::err && !weak.expired()) tell(bytes);
-    };
-  }
-  hooks.on_result = [this, weak = std::weak_ptr(helper), in_use = std::move(job.in_use)](const JobResult& result) {
-    if (count_helper_) count_helper_(result);
-    if (const auto alive = weak.lock()) alive->receiver(result, std::move(alive->files));
-  };
-  start_unqueued(std::move(submission), std::move(hooks));
-  // Only the ticket keeps the receiver alive.
-  return Ticket([this, helper, id] {
-    if (!closing_) cancel(id);
-  });
-}
-
-void Supervisor::start_unqueued(Submission submission, JobHooks hooks) {
-  auto [plan, allowed] = plan_for(submission);
-  Entry& entry = add_sandbox(std::move(submission), std::move(plan), std::move(hooks));
-  entry.is_helper = true;
-  allowed ? entry.sandbox->admit() : entry.sandbox->main().fail(Verdict::refused, allowed.error());
-}
-
 Sandbox* Supervisor::find_sandbox(const std::string& id) {
   const auto found = entries_.find(id);
   return found == entries_.end() ? nullptr : found->second.sandbox.get();
@@ -297,9 +261,18 @@ void Supervisor::hold_back(const std::string& share, bool held) {
 }
 
 void Supervisor::admit() {
-  while (Entry* const* next = queue_.next()) {
+  JobQueue<Entry*>::Room room;
+  while (free_.jobs > 0) {
+    room.for_helpers = has_memory_for_helper();
+    Entry* const* next = queue_.next(room);
+    if (next == nullptr) return;
     Entry& entry = **next;
-    if (!free_.covers(entry.needs)) return;
+    if (!free_.covers(entry.needs)) {
+      // No job may pass this one. Helpers must, since the sandboxes that they close may hold what it lacks.
+      require(!entry.is_helper, "a helper needs more than a place");
+      room.for_jobs = false;
+      continue;
+    }
     queue_.start(entry.place.value());
     entry.taken = entry.needs;
     free_.take(entry.taken);

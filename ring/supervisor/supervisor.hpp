@@ -26,7 +26,8 @@ class Supervisor final : Helpers {
   ~Supervisor();
 
   // A job, an open sandbox or a command for one. Exactly one result follows, in a later turn of the loop. A sandbox
-  // takes one of the places for jobs only until it is open, and its commands take none.
+  // takes one of the places for jobs only until it is open, and its commands take none. The helpers that work for it
+  // after that queue for places of their own.
   void submit(Submission submission, JobHooks hooks);
   // These run as commands of an open sandbox, and return the id that the calls below take. `done` is called once, in a
   // later turn of the loop. The paths must have been checked.
@@ -86,7 +87,7 @@ class Supervisor final : Helpers {
     std::string share;
     Budget needs;
     Budget taken;
-    std::optional<JobQueue<Entry*>::Place> place;  // Only while a job or a sandbox waits for a place, or holds one.
+    std::optional<JobQueue<Entry*>::Place> place;  // Only while it waits for a place, or holds one.
     bool is_helper = false;
   };
 
@@ -95,8 +96,8 @@ class Supervisor final : Helpers {
         store_(store),
         tree_store_(store, {identity.uid, identity.gid}),
         launcher_(loop, identity, std::move(starter)) {}
-  Ticket start(HelperJob job, HostAccess access, Receiver receiver) override;
-  void start_unqueued(Submission submission, JobHooks hooks) override;
+  // A submission that is refused still needs a plan, to get its result in the usual way.
+  static std::pair<Plan, Result<>> plan_for(const Submission& submission);
   Entry& add(const std::string& id);
   Entry& add_sandbox(Submission submission, Plan plan, JobHooks hooks);
   void add_command(Submission submission, JobHooks hooks, CommandSpec spec);
@@ -111,6 +112,13 @@ class Supervisor final : Helpers {
   void finished(const std::string& id);
   void deliver_soon();
   void deliver();
+
+  // For helpers and partners: supervisor_helpers.cpp.
+  Ticket start(HelperJob job, const Permit& permit, Receiver receiver) override;
+  void start_unqueued(Submission submission, JobHooks hooks) override;
+  void queue_helper(Submission submission, JobHooks hooks, const Share& share);
+  Entry* add_helper(Submission submission, JobHooks hooks);
+  [[nodiscard]] bool has_memory_for_helper() const;
 
   // For the memory guard: supervisor_memory.cpp.
   void guard_memory();

@@ -42,6 +42,7 @@ class Command {
   void set_defaults(std::shared_ptr<const CommandDefaults> defaults) { spec_.defaults = std::move(defaults); }
   void join(std::shared_ptr<const PartnerEnds> ends) { spec_.partner_ends = std::move(ends); }
   void start_from(WarmStart start);
+  void queue_helpers_as(Share share) { permit_.helpers_queue_as = std::move(share); }
   // Starts the clock for getting it to `exec`.
   void begin() { handle(CommandLifecycle::Admitted{}); }
   // Asks the hook whether it may still run, and refuses it if not. It asks only once.

@@ -29,8 +29,8 @@ class Diff final : public Step {
     };
     const Command& main = context_.main;
     work_ = services().helpers.start(
-        diff_job(request(), main.permit().helpers, result().commit, main.checkout, context_.files),
-        main.permit().access, take);
+        diff_job(request(), main.permit().helpers, result().commit, main.checkout, context_.files), main.permit(),
+        take);
   }
 
   void cut_short() override {

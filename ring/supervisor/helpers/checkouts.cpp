@@ -53,8 +53,7 @@ void Checkouts::resolve(Errand& errand) {
     errand.resolved = std::move(answer.value());
     find_or_fetch(errand);
   };
-  errand.step =
-      helpers_.start(resolve_job(*errand.request, errand.permit.helpers, errand.origin), errand.permit.access, take);
+  errand.step = helpers_.start(resolve_job(*errand.request, errand.permit.helpers, errand.origin), errand.permit, take);
 }
 
 void Checkouts::find_or_fetch(Errand& errand) {
@@ -81,8 +80,8 @@ Ticket Checkouts::fetch(const Errand& first, const std::string& key, Fetches::Fl
     if (const auto size = checkout.files->memory()) cache_.add(key, helper.principal, checkout, *size);
     flight.finish({checkout, helper.network});
   };
-  return helpers_.start(checkout_job(*first.request, first.permit.helpers, first.origin, first.resolved),
-                        first.permit.access, take);
+  return helpers_.start(checkout_job(*first.request, first.permit.helpers, first.origin, first.resolved), first.permit,
+                        take);
 }
 
 void Checkouts::deliver(Errand& errand, Result<Checkout> checkout) {

@@ -10,14 +10,16 @@
 
 namespace entomb {
 
-// Runs Entomb's own jobs. They do not queue: each works for a job that already has a place.
+// Runs Entomb's own jobs. A helper uses the place of the job that it works for. If that holds none, as an open sandbox
+// does not, the helper queues for one. A job that holds a place must never wait for a helper that queues.
 class Helpers {
  public:
   // Has the helper's files if its command ran. Called in a later turn of the loop.
   using Receiver = std::function<void(const JobResult&, std::shared_ptr<const SandboxFiles>)>;
 
-  [[nodiscard]] virtual Ticket start(HelperJob job, HostAccess access, Receiver receiver) = 0;
-  // For a partner, which works for a job too, but has hooks and a permit as any job has.
+  // `permit` is that of the job that it works for.
+  virtual Ticket start(HelperJob job, const Permit& permit, Receiver receiver) = 0;
+  // For a partner, which uses its job's place too, but has hooks and a permit as any job has.
   virtual void start_unqueued(Submission submission, JobHooks hooks) = 0;
   virtual void cancel(const std::string& id) = 0;
 

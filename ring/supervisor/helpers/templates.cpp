@@ -39,7 +39,7 @@ Ticket Templates::obtain(const CommandSpec& command, const std::vector<SandboxSp
       take_helpers_end(making, helper, std::move(files));
     };
     add_freezer(job);
-    making->step = helpers_.start(std::move(job), permit.access, take);
+    making->step = helpers_.start(std::move(job), permit, take);
     return Ticket::keeping_alive(std::move(making));
   });
 }

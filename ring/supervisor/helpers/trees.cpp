@@ -77,9 +77,11 @@ std::string Trees::pull_key(const Task& task, FetchAccess access) const {
   // The known images change whenever another pull ends. Which of them a client may use follows from its principal,
   // which is in the helper's request, and from its verb.
   access.known.clear();
-  return key_of(
-      fetch_job(request, task.client.permit.helpers, access, room_to_unpack(task)),
-      {request.verb, recipe.name.text, recipe.origin.source, recipe.origin.stamp, std::to_string(recipe.most.bytes)});
+  // Where all clients hold places, the pull goes on in another's once the first has left. It never waits for one.
+  const char* const place = task.client.permit.helpers_queue_as ? "queued" : "placed";
+  return key_of(fetch_job(request, task.client.permit.helpers, access, room_to_unpack(task)),
+                {place, request.verb, recipe.name.text, recipe.origin.source, recipe.origin.stamp,
+                 std::to_string(recipe.most.bytes)});
 }
 
 void Trees::join_pull(Task& task, const FetchAccess& access) {
@@ -110,7 +112,7 @@ Ticket Trees::fetch(const Task& first, const FetchAccess& access, Pulls::Flight&
     });
     flight.tell(helper.network);  // This comes last, since a client that hears it may end the pull.
   };
-  task->step = helpers_.start(std::move(job), client.permit.access, take);
+  task->step = helpers_.start(std::move(job), client.permit, take);
   return Ticket::keeping_alive(std::move(task));
 }
 
@@ -154,7 +156,7 @@ void Trees::fill(Task& task, const std::shared_ptr<Tree>& draft) {
     if (filled.value().is_unchanged) return finish(task, Stored());
     commit(task, weak.lock(), std::move(filled.value()));
   };
-  task.step = helpers_.start(std::move(job), task.client.permit.access, take);
+  task.step = helpers_.start(std::move(job), task.client.permit, take);
 }
 
 void Trees::commit(Task& task, std::shared_ptr<Tree> draft, FilledTree filled) {

@@ -92,7 +92,6 @@ std::string_view why_no_spare(const Request& request, const Plan& plan) {
 
 std::string_view why_no_resident_init(const Request& request, const Plan& plan) {
   if (plan.role == Plan::Role::helper) return "a helper may hold credentials";
-  if (plan.identity != Plan::Identity::job) return "root could read the figures of the cgroups that init keeps";
   if (plan.network != Plan::Network::none) return "a job with a network gets a network namespace of its own";
   return why_no_spare(request, plan);
 }

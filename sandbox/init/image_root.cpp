@@ -64,13 +64,15 @@ Try<> take_along(const char* path) {
 
 }  // namespace
 
-Try<> enter_image_root(const wire::BuildOrder& order, const Fd& image, std::string_view layers) {
+Try<> prepare_image_root(const wire::BuildOrder& order, const Fd& image) {
   ENTOMB_TRY(check(Step::root, ::mount("tmpfs", "/mnt", "tmpfs", MS_NOSUID | MS_NODEV, "mode=700")));
   for (const char* path : {"/mnt/top", "/mnt/image", "/mnt/root"}) ENTOMB_TRY(make_path(Step::root, path, true));
   ENTOMB_TRY(attach(Step::overlay, image.get(), "/mnt/image"));
   ENTOMB_TRY(check(Step::root, ::chdir("/mnt/top")));
-  ENTOMB_TRY(fill_top_layer(order, image));
+  return fill_top_layer(order, image);
+}
 
+Try<> enter_image_root(std::string_view layers) {
   constexpr std::string_view lower = "/mnt/top:/mnt/image";
   if (layers.empty()) {
     ENTOMB_TRY(mount_read_only_overlay(lower, "/mnt/root"));

@@ -5,8 +5,11 @@
 
 namespace entomb::launcher {
 
-// Leaves the launcher's root for an overlay of `image`, and takes /dev, /proc and /sys along. With `layers`, which are
-// beneath /tmp and as mount_overlay() wants them, the new root is writable, and /tmp comes along too.
-Try<> enter_image_root(const wire::BuildOrder& order, const Fd& image, std::string_view layers);
+// Puts `image` into the launcher's root, with a layer of Entomb's own files to go above it.
+Try<> prepare_image_root(const wire::BuildOrder& order, const Fd& image);
+
+// Leaves the launcher's root for an overlay of those two, and takes /dev, /proc and /sys along. With `layers`, which
+// are beneath /tmp and as mount_overlay() wants them, the new root is writable, and /tmp comes along too.
+Try<> enter_image_root(std::string_view layers);
 
 }  // namespace entomb::launcher

@@ -65,13 +65,14 @@ Try<> settle_in(Sandbox& sandbox) {
   ENTOMB_TRY(close_launcher_fds(sandbox));
   ::prctl(PR_SET_NAME, "entomb-init");
   ENTOMB_TRY(check(Step::resources, ::signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : 0));
+  // The files under /proc/net go to uid 0 if that is mapped by then, and a network whose files a job owns cannot stay.
+  if (!sandbox.has_network) ENTOMB_TRY(make_network());
   ENTOMB_TRY(map_own_ids(sandbox.uid, sandbox.gid, sandbox.order.as_root ? 0 : wire::job_id));
   ENTOMB_TRY(empty_bounding_set(sandbox.order.as_root));
   ENTOMB_LET(sandbox.self, open_file(Step::proc, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(volunteer_for_oom(sandbox.self));
   ENTOMB_TRY(mount_own_proc());
   ENTOMB_TRY(sandbox.quotas.limit_namespace());
-  if (!sandbox.has_network) ENTOMB_TRY(make_network());
   if (sandbox.order.proxied) {
     ENTOMB_LET(sandbox.proxy, listen_for_proxy());
   }
@@ -82,7 +83,7 @@ Try<> settle_in(Sandbox& sandbox) {
   struct stat root{};
   ENTOMB_TRY(check(Step::root, ::stat("/", &root)));
   sandbox.own_device = root.st_dev;
-  return enter_root(sandbox.order, sandbox.sources);
+  return prepare_root(sandbox.order, sandbox.sources);
 }
 
 // Returns whether the main command's end has been reported.
@@ -120,7 +121,7 @@ Try<> run_init(Sandbox& sandbox) {
   ENTOMB_LET(Handover* const handovers, share_handovers(sandbox.order.open));
   ENTOMB_LET(const Fd deaths, watch_for_deaths());
   Residence residence(sandbox);
-  if (sandbox.order.resident) ENTOMB_TRY(residence.begin());
+  ENTOMB_TRY(sandbox.order.resident ? residence.begin() : enter_writable_root(sandbox.order, sandbox.sources));
   for (;;) {
     ENTOMB_LET(const bool has_ended, run_sandbox(sandbox, handovers, deaths));
     if (!has_ended || !sandbox.order.resident || !is_told_to_renew(sandbox.control)) return success();

@@ -148,21 +148,31 @@ Try<> protect_kernel_settings() {
   return attach(Step::proc, settings.get(), "/proc/sys");
 }
 
-Try<> enter_root(const wire::BuildOrder& order, MountSources& sources) {
+Try<> prepare_root(const wire::BuildOrder& order, MountSources& sources) {
   if (order.image < 0) return success();
   const auto index = static_cast<uint32_t>(order.image);
   const Fd image = std::move(sources[index]);
-  if (!has_writable_root(order)) return for_item(index, enter_image_root(order, image, {}));
+  ENTOMB_TRY(for_item(index, prepare_image_root(order, image)));
+  return has_writable_root(order) ? success() : for_item(index, enter_image_root({}));
+}
+
+Try<> enter_writable_root(const wire::BuildOrder& order, const MountSources& sources) {
+  if (!has_writable_root(order)) return success();
+  const auto index = static_cast<uint32_t>(order.image);
   ENTOMB_TRY(mount_workspace_system(order, sources));
   ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
   ENTOMB_LET(const Text layers, make_layers(index));
-  return for_item(index, enter_image_root(order, image, Text("/tmp/", layers.view()).view()));
+  return for_item(index, enter_image_root(Text("/tmp/", layers.view()).view()));
 }
 
 // Any remount drops a file system's unused directory entries. Without a flag for access times, it keeps those.
 Try<> refresh_proc() {
   constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC;
-  return check(Step::proc, ::mount(nullptr, "/proc", nullptr, flags, nullptr));
+  ENTOMB_TRY(check(Step::proc, ::mount(nullptr, "/proc", nullptr, flags, nullptr)));
+  // The kernel never drops these two, and any job may touch them.
+  for (const char* link : {"/proc/self", "/proc/thread-self"})
+    ENTOMB_TRY(check(Step::proc, ::utimensat(AT_FDCWD, link, nullptr, AT_SYMLINK_NOFOLLOW)));
+  return success();
 }
 
 Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {

@@ -20,8 +20,10 @@ Try<> fetch_sources(const wire::BuildOrder& order, MountSources& sources);
 Try<> mount_own_proc();
 // The kernel lets uid 0 change the settings of its own namespaces, with no capability.
 Try<> protect_kernel_settings();
-// If the order has an image, that takes the place of the launcher's root.
-Try<> enter_root(const wire::BuildOrder& order, MountSources& sources);
+// If the order has an image, that takes the place of the launcher's root. A read-only one does so at once. Root may
+// write to its image, so each of its jobs enters an overlay of its own, before the runner is forked.
+Try<> prepare_root(const wire::BuildOrder& order, MountSources& sources);
+Try<> enter_writable_root(const wire::BuildOrder& order, const MountSources& sources);
 // Makes /proc forget what has been looked up in it, since each file there is dated by its first lookup.
 Try<> refresh_proc();
 

@@ -1,5 +1,7 @@
 #include "sandbox/init/network_state.hpp"
 
+#include <sys/stat.h>
+
 #include <cstring>
 
 namespace entomb::launcher {
@@ -59,7 +61,13 @@ bool NetworkState::looks_new() {
     expected.remove_prefix(piece.size());
     return true;
   };
-  return !expected.empty() && read_state(matches) && expected.empty();
+  return !expected.empty() && read_state(matches) && expected.empty() && !belongs_to_job();
+}
+
+// The owner of the files under /proc/net could leave a message in their modes. Init has the job's uid.
+bool NetworkState::belongs_to_job() const {
+  struct stat file{};
+  return ::fstat(files_[0].get(), &file) < 0 || file.st_uid == ::geteuid();
 }
 
 bool NetworkState::has_no_socket() {

@@ -29,6 +29,7 @@ class NetworkState {
   // Hands `take` the state piece by piece, while it returns true. Returns whether it took all.
   template <class Take>
   bool read_state(const Take& take);
+  [[nodiscard]] bool belongs_to_job() const;
 
   int self_;
   std::array<Fd, names.size()> files_;

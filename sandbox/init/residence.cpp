@@ -52,6 +52,7 @@ Try<> Residence::renew() {
 
 Try<> Residence::copy_mounts(int more_namespaces) {
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWNS | more_namespaces)));
+  ENTOMB_TRY(enter_writable_root(sandbox_.order, sandbox_.sources));
   return fetch_sources(sandbox_.order, sandbox_.sources);
 }
 

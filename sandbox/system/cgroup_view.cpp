@@ -13,6 +13,8 @@ namespace {
 // Only a runner can enter this folder, while it still has its capabilities, and a job that is root.
 constexpr const char* closed_folder = "/sys/fs/.closed";
 constexpr const char* kept_namespace = "/sys/fs/.closed/namespace";
+// Another such folder, but empty. It covers the first for a root whose init is resident.
+constexpr const char* closed_folders_cover = "/sys/fs/.closed/cover";
 
 // The JVM trusts none of v1 unless it finds the CPU's hierarchies mounted too. It need not read them, and no job of a
 // resident init may, since its groups have counted other jobs' use.
@@ -24,6 +26,10 @@ size_t count_v1_views(const wire::Hierarchies& hierarchies, const wire::BuildOrd
   if (hierarchies.memory < 0 || order.covers_cgroups) return 0;
   return static_cast<size_t>(
       std::ranges::count_if(hierarchies.views, [](const auto& view) { return view[0] != '\0'; }));
+}
+
+bool hides_views_from_root(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order) {
+  return order.as_root && order.resident && !hierarchies.unified && count_v1_views(hierarchies, order) > 1;
 }
 
 // On v2 these go on counting while a resident init keeps its group, and a job would take them for its own. They are
@@ -40,7 +46,8 @@ Try<> cover_running_totals() {
 
 Try<> make_places_for_cgroups() {
   const auto relative = [](const char* path) { return path + 1; };
-  ENTOMB_TRY(check(Step::root, ::mkdir(relative(closed_folder), 0)));
+  for (const char* folder : {closed_folder, closed_folders_cover})
+    ENTOMB_TRY(check(Step::root, ::mkdir(relative(folder), 0)));
   for (size_t i = 0; i < wire::max_hierarchies; ++i)
     ENTOMB_TRY(check(Step::root, ::mkdir(relative(place_of_view(i).c_str()), 0755)));
   return check(Step::root, ::mknod(relative(kept_namespace), S_IFREG, 0));
@@ -62,11 +69,13 @@ Try<> make_cgroup_view(const wire::Hierarchies& hierarchies, const wire::BuildOr
   for (size_t i = 0; i < count; ++i)
     ENTOMB_TRY(
         check(Step::root, ::mount("cgroup", place_of_view(i).c_str(), "cgroup", flags, hierarchies.views[i].data())));
-  return success();
+  if (!hides_views_from_root(hierarchies, order)) return success();
+  return check(Step::root, ::mount(closed_folders_cover, closed_folder, nullptr, MS_BIND, nullptr));
 }
 
 Try<> carry_hidden_views(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order, int clean_mounts) {
   const size_t count = count_v1_views(hierarchies, order);
+  if (hides_views_from_root(hierarchies, order)) ENTOMB_TRY(check(Step::root, ::umount2(closed_folder, MNT_DETACH)));
   std::array<Fd, wire::max_hierarchies> views;
   for (size_t i = 1; i < count; ++i) {
     ENTOMB_LET(views[i], copy_mount(Step::root, place_of_view(i).c_str(), MOUNT_ATTR_RDONLY));

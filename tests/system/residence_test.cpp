@@ -6,10 +6,11 @@
 #include <thread>
 
 #include "tests/hosts/staged.hpp"
+#include "tests/image/image_test.hpp"
 
 namespace entomb::test {
 
-struct Residence : SystemTest {
+struct Residence : WithImages<SystemTest> {
   static constexpr size_t job_count = 8;
 
   // Each job prints what `look` finds, and then runs `litter`. Returns the distinct things that they printed.
@@ -91,6 +92,25 @@ TEST_P(Residence, NoTraceOfLookupsInProc) {
                  skipping(SYS_mount, {{3, SCMP_CMP_EQ, MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC, 0}}));
 }
 
+TEST_P(Residence, NoTraceOfTouchingTheLinksInProc) {
+  const std::string look = "stat -c %y /proc/self /proc/thread-self";
+  // Each job prints the times that it finds, and then those that it leaves.
+  const std::string litter = "sleep 0.02; touch -h /proc/self /proc/thread-self; " + look + "; sleep 0.02";
+  const auto count_passed_on = [&](const Launch& launch) {
+    std::set<std::string> left;
+    size_t count = 0;
+    for (const Document& result : run_in_turn(request_line(look + "; " + litter), launch)) {
+      const std::string out = result.out();
+      const size_t line = out.size() / 4;
+      count += left.count(out.substr(0, line)) + left.count(out.substr(line, line));
+      left.insert({out.substr(2 * line, line), out.substr(3 * line)});
+    }
+    return count;
+  };
+  EXPECT_EQ(count_passed_on({}), 0U);
+  EXPECT_GT(count_passed_on(skipping(SYS_utimensat)), 0U) << "the control found nothing";
+}
+
 TEST_P(Residence, CpuClockOfInitIsClosed) {
   const std::string read_clock = call(SYS_clock_gettime, "(~1 << 3) | 2, $time = \"x\" x 16");
   expect_cleaned(perl("print " + read_clock), "true", "-1", skipping(SYS_seccomp));
@@ -160,6 +180,34 @@ TEST_P(Residence, InitLeavesAfterAJobThatLeftSharedMemoryQueuesOrSockets) {
       EXPECT_EQ(count_inits(results), job_count) << litter;
     }
   }
+}
+
+TEST_P(Residence, RootFindsNothingOfTheRootBeforeIt) {
+  add_image("plain");
+  write("data/file", "mounted\n");
+  // Each init writes the image's /etc/hosts once, so that file's time names the init.
+  const std::string look = R"(ls /mark /etc/mark /root/mark /tmp/mark; grep -h . /etc/passwd /opt/data/file
+      stat -c %a /usr /proc/net/dev; find /sys/fs/.closed -name 'cpu*' | wc -l)";
+  const std::string litter = R"(touch /mark /etc/mark /root/mark /tmp/mark; rm /etc/passwd; chmod 700 /usr
+      chmod 400 /proc/net/dev; true)";
+  const auto line = [](const std::string& script) {
+    return formatted(R"({{"argv": ["sh", "-c", {}], "image": "plain", "user": "root"}})"
+                     "\n",
+                     as_json(script));
+  };
+  const Words flags{"--state", "state", "--mount", "data:/opt/data"};
+  const std::string clean = "root:x:0:0::/root:/bin/sh\nmounted\n755\n444\n0\n";
+  const std::string plain_job = line("stat -c %y /etc/hosts; " + look + "; " + litter);
+  // After such a job init makes another network namespace, and root owns the files of that one.
+  const std::string network_job = line("stat -c %y /etc/hosts; " + look + "; nc 127.0.0.1 9; " + litter);
+  std::set<std::string> inits;
+  for (const Document& result : run_in_turn(network_job + plain_job + plain_job, {}, flags)) {
+    const size_t end_of_name = result.out().find('\n') + 1;
+    inits.insert(result.out().substr(0, end_of_name));
+    EXPECT_EQ(result.out().substr(end_of_name), clean) << result;
+  }
+  EXPECT_LT(inits.size(), job_count) << "too few inits served again";
+  EXPECT_THAT(on("plain", litter + "; " + look, {"--user", "root"}).out(), HasSubstr("/tmp/mark\n700\n"));
 }
 
 TEST_P(Residence, NoInitPassesToAnotherPrincipal) {

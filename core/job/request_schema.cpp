@@ -41,7 +41,7 @@ std::string description_of(const RequestField& field) {
 json::object type_of(const RequestField& field) {
   json::object type = field.member.schema();
   json::object& single = type.contains("items") ? type["items"].get_object() : type;
-  if (field.member.visit_paths != nullptr && single == json_schema::of_type("string"))
+  if (field.needs.visit_paths != nullptr && single == json_schema::of_type("string"))
     single["title"] = looked_up(own_titles, field.path, "HostPath");
   return type;
 }

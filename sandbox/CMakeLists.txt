@@ -4,7 +4,7 @@ add_custom_command(OUTPUT filters.hpp COMMAND compile_filters filters.hpp DEPEND
 
 # One small program holds the keeper, the launcher, init and the runner, since each is a fork of the one before.
 add_executable(entomb-launcher filters.hpp)
-add_unit(entomb-launcher system keeper launcher init init/witness runner)
+add_unit(entomb-launcher system keeper launcher init init/shutdown init/witness runner)
 target_include_directories(entomb-launcher SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(entomb-launcher PRIVATE Boost::headers)
 

@@ -52,11 +52,20 @@ deletions() {
   comm -z -23 /tmp/before /tmp/after | paths | comm -z -23 - /tmp/covered
 }
 
-# The given files that no longer have the time that they were given with.
-rewritten() {
-  sed -zn '/^t/p' /tmp/given | cut -z -d' ' -f2- | sort -z >/tmp/timed
-  find "$CHANGES" -type f -printf 't%T@ %P\0' | sort -z | not_given | cut -z -d' ' -f2- | sort -z |
-    comm -z -12 - /tmp/timed
+# Turns each tINODE/SIZE/STATE/PATH into two entries of KEY/PATH. A moved file has kept its inode, or else, if mv had
+# to copy its folder, its size and its name.
+keys() { sed -zE 's|^t([^/]*)/([^/]*)/[^/]*/((.*/)?(.*))|\1/\3\x00\2 \5/\3|' | sort -z -t/ -k1,1; }
+
+# The given files that are not as they were given, though not simply gone.
+rewritten_or_moved() {
+  (cd "$CHANGES" && find . -type f,l -exec stat --printf 't%i:%.9W/%s/%h:%.9Y/%n\0' {} +) |
+    sed -z 's|/\./|/|' | sort -z >/tmp/stamps
+  not_given </tmp/stamps >/tmp/own
+  sed -zn '/^t/p' /tmp/given | comm -z -23 - /tmp/stamps >/tmp/missing
+  comm -z -12 <(cut -z -d/ -f4- /tmp/missing | sort -z) <(cut -z -d/ -f4- /tmp/own | sort -z)
+  join -z -t/ <(keys </tmp/missing) <(keys </tmp/own | cut -z -d/ -f1 | uniq -z) | cut -z -d/ -f2-
+  # A mount point cannot be removed.
+  sed -zn 's/^m//p' /tmp/given | while IFS= read -r -d '' path; do [[ -e $MERGED/$path ]] || printf '%s\0' "$path"; done
 }
 
 # copy FROM TO: files, folders and links, without other mounts. tar replaces a file and never writes into one, so what
@@ -96,14 +105,14 @@ fill() {
 # workspace or, with $ADD_TO_WORKSPACE, on top of that. Any of those may be empty. Stdin lists what is not to be taken.
 # Past $MOST bytes it says too_large.
 store() {
-  sort -z >/tmp/given
+  sort -zu >/tmp/given
   touch /tmp/touched /tmp/deleted
   [[ -z $MERGED ]] || list "$CHANGES" >/tmp/touched
   # Such a file may not be stored, and without it the job's other files would be a mixture of old and new.
-  [[ ! -s /tmp/given ]] || rewritten >/tmp/rewritten
+  [[ ! -s /tmp/given ]] || rewritten_or_moved >/tmp/rewritten
   local input
   if [[ -s /tmp/rewritten ]] && IFS= read -r -d '' input </tmp/rewritten; then
-    fail "the job has rewritten its input $input there" "leave that out of the inputs"
+    fail "the job has rewritten or moved its input $input there" "leave that out of the inputs"
   fi
   [[ -z $BASE || ! -s /tmp/touched ]] || deletions >/tmp/deleted
   not_given </tmp/touched >/tmp/changed

@@ -70,9 +70,12 @@ Result<> add_cache(const Request& request, size_t index, TreeStore& store, JobTr
   ENTOMB_LET(const TreeStore::Held tree, store.find(stored_name_of(cache, request)));
   ENTOMB_LET(std::string folder, tree ? tree->root : store.empty_folder());
   trees.caches.push_back(tree);
-  trees.attachments.push_back({cache_field(index), std::move(folder), target_of(cache, request),
-                               cache.read_only ? wire::Mount::Kind::read_only : wire::Mount::Kind::overlay,
-                               std::nullopt});
+  trees.attachments.push_back({.field = cache_field(index),
+                               .from = std::move(folder),
+                               .to = target_of(cache, request),
+                               .kind = cache.read_only ? wire::Mount::Kind::read_only : wire::Mount::Kind::overlay,
+                               .use = std::nullopt,
+                               .writable_cache = cache.read_only ? "" : cache.name});
   return success();
 }
 

@@ -54,6 +54,10 @@ class Command {
   Cgroup give_back_group() && { return std::move(group_); }
 
   [[nodiscard]] uint32_t number() const { return number_; }
+  [[nodiscard]] const wire::CommandSpec& spec() const { return handover_.spec; }
+  [[nodiscard]] bool has_exited_zero() const { return phase_ == Phase::exited && report_.status == 0; }
+  // Whether its program has been executed, and that or a background process may still live.
+  [[nodiscard]] bool may_have_processes() const { return has_started() && phase_ != Phase::empty; }
   [[nodiscard]] bool is_open() const { return phase_ == Phase::open; }
   [[nodiscard]] bool has_exited() const { return phase_ > Phase::open; }
   [[nodiscard]] bool has_reported() const { return phase_ >= Phase::reported; }

@@ -92,11 +92,13 @@ Try<bool> run_sandbox(Sandbox& sandbox, Handover* handovers, const Fd& deaths) {
   Command main(sandbox, wire::main_command, std::move(sandbox.main_group), handovers[0] = {});
   ENTOMB_TRY(main.fork_runner());
   ENTOMB_LET(sandbox.workspace, mount_sandbox(sandbox.order, sandbox.sources));
+  Shutdown shutdown(sandbox, main);
+  ENTOMB_TRY(shutdown.find_caches());
   ENTOMB_TRY(main.let_runner_go_on());
 
   // A command may run from here on, so a failure is not reported: a report would say that every process is dead.
   // Init's exit kills them all, and the sandbox is then lost.
-  const bool has_ended = static_cast<bool>(Watch(sandbox, main, handovers + 1, deaths.get()).run());
+  const bool has_ended = static_cast<bool>(Watch(sandbox, main, shutdown, handovers + 1, deaths.get()).run());
   sandbox.main_group = std::move(main).give_back_group();
   return has_ended;
 }

@@ -184,6 +184,10 @@ Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {
   return workspace;
 }
 
+Text written_in(int overlay) {
+  return overlay < 0 ? Text("workspace") : Text(layers_folder, "/", static_cast<uint64_t>(overlay), "/upper");
+}
+
 Try<> show_layers() {
   return check(Step::overlay, ::mount(layers_folder, wire::kept_layers, nullptr, MS_BIND | MS_REC, nullptr));
 }

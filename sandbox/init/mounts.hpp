@@ -30,6 +30,10 @@ Try<> refresh_proc();
 // Adds what else is the sandbox's own to its copy of the root. Returns the root of the workspace's file system.
 Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources);
 
+// The folder that has what a job wrote to an overlay, or with -1 to a workspace that is none. The path starts from the
+// root of the workspace's file system.
+Text written_in(int overlay);
+
 // At wire::kept_layers, once every process is dead.
 Try<> show_layers();
 

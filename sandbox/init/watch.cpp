@@ -23,13 +23,19 @@ std::span<std::optional<Command>> Watch::places() const {
 
 Try<> Watch::run() {
   while (!main_.has_exited() || has_children_) {
-    // After SIGTERM the command's children get the rest of the grace period. Otherwise they end with it.
-    if (main_.has_exited() && !main_.is_being_stopped()) ENTOMB_TRY(main_.kill());
+    // After SIGTERM the command's children get the rest of the grace period.
+    if (main_.has_exited() && !main_.is_being_stopped()) ENTOMB_TRY(stop_what_main_has_left());
     if (main_.was_killed()) note_sandbox_stop();
     ENTOMB_TRY(main_.was_killed() ? reap(0) : take_turn());
   }
   ENTOMB_TRY(settle_commands(true));
+  ENTOMB_TRY(shutdown_.report());
   return main_.report_end();
+}
+
+Try<> Watch::stop_what_main_has_left() {
+  if (main_.has_exited_zero() && main_.spec().keep_layers) ENTOMB_TRY(shutdown_.begin(main_.spec().saves_image));
+  return shutdown_.has_begun() ? success() : main_.kill();
 }
 
 Try<> Watch::take_turn() {
@@ -48,7 +54,7 @@ Try<> Watch::take_turn() {
   pollfd& died = events[0] = {deaths_, POLLIN, 0};
   pollfd& instructed = events[1] = {sandbox_.control, POLLIN, 0};
   const int64_t now = now_ns();
-  int64_t wake = never;
+  int64_t wake = shutdown_.next_check();
   for (size_t i = 0; i < count; ++i) {
     commands[i]->ask_for_events(events_of(i), now);
     wake = std::min(wake, commands[i]->next_check(now));
@@ -65,6 +71,8 @@ Try<> Watch::take_turn() {
   }
   for (size_t i = 0; i < count; ++i) ENTOMB_TRY(commands[i]->check_limits());
   ENTOMB_TRY(settle_commands(died.revents != 0));
+  ENTOMB_TRY(shutdown_.go_on());
+  if (main_.is_being_stopped()) note_sandbox_stop();
   return instructed.revents != 0 ? obey() : success();
 }
 
@@ -81,6 +89,7 @@ Try<> Watch::reap(int flags) {
       note_suspension(child, WSTOPSIG(status));
       continue;
     }
+    shutdown_.note_death(child, status);
     ENTOMB_TRY(main_.note_death(child, status, usage));
     for (std::optional<Command>& place : places()) {
       if (place) ENTOMB_TRY(place->note_death(child, status, usage));
@@ -124,11 +133,7 @@ Try<> Watch::obey() {
     return Failure{Step::resources, EPIPE};
   const auto [kind, number] = instruction;
   if (kind == Kind::make_sockets) return send_sockets(sandbox_.control);
-  const int signal = kind == Kind::kill ? SIGKILL : SIGTERM;
-  if (number == wire::main_command) {
-    note_sandbox_stop();
-    return main_.stop(signal);
-  }
+  if (number == wire::main_command) return obey_for_all(kind);
   if (kind == Kind::prepare) {
     if (const auto prepared = prepare(number); !prepared) report_failure(sandbox_.control, prepared.error(), number);
     return success();
@@ -137,9 +142,23 @@ Try<> Watch::obey() {
       places(), [&](const auto& command) { return command && command->number() == instruction.command; });
   if (place == places().end()) return success();  // Nothing is left of it.
   if (kind == Kind::kill_background) return (*place)->kill();
-  if (kind != Kind::drain) return (*place)->stop(signal);
+  if (kind != Kind::drain) return (*place)->stop(kind == Kind::kill ? SIGKILL : SIGTERM);
   (*place)->drain_output(std::move(fds[0]), std::move(fds[1]));
   return success();
+}
+
+Try<> Watch::obey_for_all(wire::Instruction::Kind kind) {
+  using Kind = wire::Instruction::Kind;
+  if (kind == Kind::prepare_to_store || kind == Kind::prepare_to_save) {
+    const auto is_alive = [](const auto& place) { return place && place->may_have_processes(); };
+    return std::ranges::any_of(places(), is_alive) ? shutdown_.begin(kind == Kind::prepare_to_save) : success();
+  }
+  if (shutdown_.has_begun()) {
+    if (kind == Kind::kill) shutdown_.hurry();
+    return success();
+  }
+  note_sandbox_stop();
+  return main_.stop(kind == Kind::kill ? SIGKILL : SIGTERM);
 }
 
 Try<> Watch::prepare(uint32_t number) {

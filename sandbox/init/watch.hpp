@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "sandbox/init/command.hpp"
+#include "sandbox/init/shutdown/shutdown.hpp"
 
 namespace entomb::launcher {
 
@@ -11,8 +12,8 @@ namespace entomb::launcher {
 class Watch {
  public:
   // `handovers` has room for wire::max_commands, in memory that runners will share. `deaths` is a signalfd for SIGCHLD.
-  Watch(Sandbox& sandbox, Command& main, Handover* handovers, int deaths)
-      : sandbox_(sandbox), main_(main), handovers_(handovers), deaths_(deaths) {}
+  Watch(Sandbox& sandbox, Command& main, Shutdown& shutdown, Handover* handovers, int deaths)
+      : sandbox_(sandbox), main_(main), shutdown_(shutdown), handovers_(handovers), deaths_(deaths) {}
 
   // On a failure, as when the supervisor has left, processes may still live.
   Try<> run();
@@ -23,6 +24,8 @@ class Watch {
   Try<> reap(int flags);
   void note_suspension(pid_t child, int signal) const;
   Try<> obey();
+  Try<> obey_for_all(wire::Instruction::Kind kind);
+  Try<> stop_what_main_has_left();
   Try<> prepare(uint32_t number);
   Try<> settle_commands(bool after_death);
   void note_sandbox_stop();
@@ -31,6 +34,7 @@ class Watch {
 
   Sandbox& sandbox_;
   Command& main_;
+  Shutdown& shutdown_;
   Handover* handovers_;
   int deaths_;
   size_t used_places_ = 0;

@@ -198,6 +198,14 @@ Try<> arrange_streams(const Runner& runner, RunnerStream& stream) {
   return spec.has_partner ? join_partner(stream) : success();
 }
 
+Try<> write_given_files(const Runner& runner, RunnerStream& stream) {
+  const wire::CommandSpec& spec = runner.handover.spec;
+  GivenLog given(spec.notes_given ? stream.take_fd() : Fd());
+  ENTOMB_TRY(runner.command == wire::main_command ? given.begin(runner.order) : given.resume());
+  ENTOMB_TRY(stage_inputs(stream, given));
+  return spec.action == wire::CommandSpec::Action::put ? put_pieces(stream, spec, given) : success();
+}
+
 // Returns the socket on which the command is about to come.
 Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(runner.group.join());
@@ -224,8 +232,7 @@ Try<> follow_spec(Runner& runner) {
   ENTOMB_TRY(apply_limits(runner, spec));
   ENTOMB_LET(const Program program, read_program(stream, spec));
   if (spec.standard_input == wire::Stdin::file) ENTOMB_TRY(stage_stdin(stream, runner.stdin_file, spec.stdin_bytes));
-  ENTOMB_TRY(stage_inputs(stream));
-  if (spec.action == put) ENTOMB_TRY(put_pieces(stream, spec));
+  ENTOMB_TRY(write_given_files(runner, stream));
   ENTOMB_TRY(set_umask(022));
   ENTOMB_TRY(runner.order.as_root ? load_filter(filters::pretending) : set_capabilities(0));
   if (spec.action == execute) {

@@ -22,9 +22,10 @@ int create_anew(const char* name, Create create) {
   return status < 0 && errno == EEXIST && ::unlink(name) == 0 ? create() : status;
 }
 
-Try<> enter(const char* name) {
+Try<> enter(const char* name, const GivenLog& given) {
   if (::mkdir(name, 0755) < 0 && errno != EEXIST) return Failure{Step::inputs, errno};
   ENTOMB_LET(const Fd folder, open_file(Step::inputs, AT_FDCWD, name, O_PATH | O_DIRECTORY | O_NOFOLLOW));
+  ENTOMB_TRY(given.note_folder(AT_FDCWD, name));
   return check(Step::inputs, ::fchdir(folder.get()));
 }
 
@@ -36,36 +37,38 @@ Try<> leave(const wire::Entry& entry) {
   return check(Step::inputs, ::chdir(".."));
 }
 
-Try<> stage_file(RunnerStream& stream, const wire::Entry& entry, const char* name) {
+Try<> stage_file(RunnerStream& stream, const wire::Entry& entry, const char* name, const GivenLog& given) {
   const auto create = [&] { return ::open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, entry.mode & 0777); };
   ENTOMB_LET(const Fd file, own(Step::inputs, create_anew(name, create)));
   ENTOMB_TRY(stream.copy_to(file.get(), entry.size));
-  return check(Step::inputs, ::futimens(file.get(), times_of(entry).data()));
+  ENTOMB_TRY(check(Step::inputs, ::futimens(file.get(), times_of(entry).data())));
+  return given.note_file(AT_FDCWD, name, file);
 }
 
-Try<> stage_link(RunnerStream& stream, const wire::Entry& entry, const char* name) {
+Try<> stage_link(RunnerStream& stream, const wire::Entry& entry, const char* name, const GivenLog& given) {
   std::array<char, PATH_MAX> target;
   if (entry.size >= target.size()) return Failure{Step::inputs, ENAMETOOLONG};
   ENTOMB_TRY(stream.read(target.data(), entry.size));
   target[entry.size] = '\0';
   ENTOMB_TRY(check(Step::inputs, create_anew(name, [&] { return ::symlink(target.data(), name); })));
-  return check(Step::inputs, ::utimensat(AT_FDCWD, name, times_of(entry).data(), AT_SYMLINK_NOFOLLOW));
+  ENTOMB_TRY(check(Step::inputs, ::utimensat(AT_FDCWD, name, times_of(entry).data(), AT_SYMLINK_NOFOLLOW)));
+  return given.note_link(AT_FDCWD, name);
 }
 
-Try<> stage(RunnerStream& stream, const wire::Entry& entry) {
+Try<> stage(RunnerStream& stream, const wire::Entry& entry, const GivenLog& given) {
   std::array<char, NAME_MAX + 1> name;
   if (entry.name_size >= name.size()) return Failure{Step::inputs, ENAMETOOLONG};
   ENTOMB_TRY(stream.read(name.data(), entry.name_size));
   name[entry.name_size] = '\0';
   switch (entry.kind) {
     case EntryKind::enter:
-      return enter(name.data());
+      return enter(name.data(), given);
     case EntryKind::leave:
       return leave(entry);
     case EntryKind::file:
-      return stage_file(stream, entry, name.data());
+      return stage_file(stream, entry, name.data(), given);
     case EntryKind::link:
-      return stage_link(stream, entry, name.data());
+      return stage_link(stream, entry, name.data(), given);
     case EntryKind::jump:
       return check(Step::inputs, ::chdir(name.data()));
     case EntryKind::go:
@@ -109,11 +112,11 @@ Try<> RunnerStream::copy_to(int file, uint64_t size) {
   return success();
 }
 
-Try<> stage_inputs(RunnerStream& stream) {
+Try<> stage_inputs(RunnerStream& stream, const GivenLog& given) {
   for (wire::Entry entry;;) {
     ENTOMB_TRY(stream.read(&entry, sizeof entry));
     if (entry.kind == EntryKind::go) return success();
-    if (const auto staged = stage(stream, entry); !staged)
+    if (const auto staged = stage(stream, entry, given); !staged)
       return Failure{Step::inputs, staged.error().error, entry.input};
   }
 }

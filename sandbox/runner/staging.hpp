@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sandbox/runner/given_log.hpp"
 #include "sandbox/system/system.hpp"
 #include "sandbox/wire/message.hpp"
 #include "sandbox/wire/runner.hpp"
@@ -27,6 +28,6 @@ class RunnerStream {
 
 // Creates the stream's entries beneath the current folder. The runner does it so that the pages are charged to the job.
 // No link is ever followed.
-Try<> stage_inputs(RunnerStream& stream);
+Try<> stage_inputs(RunnerStream& stream, const GivenLog& given);
 
 }  // namespace entomb::launcher

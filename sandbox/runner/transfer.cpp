@@ -30,17 +30,18 @@ Try<mode_t> clear_place(const Paths::Place& place) {
   return S_ISREG(present.st_mode) ? present.st_mode : mode_t{0644};
 }
 
-Try<> put_folder(const Paths& paths, const Paths::Place& place) {
-  ENTOMB_TRY(paths.make_folder(place));
+Try<> put_folder(const Paths& paths, const Paths::Place& place, const GivenLog& given) {
+  ENTOMB_TRY(paths.make_folder(place, given));
   ENTOMB_TRY(paths.open(place.folder.get(), place.name, O_PATH | O_DIRECTORY));
   return success();
 }
 
-Try<> put_link(RunnerStream& stream, const wire::Piece& piece, const Paths::Place& place) {
+Try<> put_link(RunnerStream& stream, const wire::Piece& piece, const Paths::Place& place, const GivenLog& given) {
   WholePath target;
   ENTOMB_TRY(read_path(stream, piece.size, target));
   ENTOMB_TRY(clear_place(place));
-  return check(Step::put, ::symlinkat(target.data(), place.folder.get(), place.name));
+  ENTOMB_TRY(check(Step::put, ::symlinkat(target.data(), place.folder.get(), place.name)));
+  return given.note_link(place.folder.get(), place.name);
 }
 
 Try<Fd> open_for_piece(const Paths& paths, const wire::Piece& piece, const Paths::Place& place) {
@@ -55,16 +56,20 @@ Try<Fd> open_for_piece(const Paths& paths, const wire::Piece& piece, const Paths
   return file;
 }
 
-Try<> put_piece(const Paths& paths, RunnerStream& stream) {
+Try<> put_piece(const Paths& paths, RunnerStream& stream, const GivenLog& given) {
   wire::Piece piece;
   WholePath path;
   ENTOMB_TRY(stream.read(&piece, sizeof piece));
   ENTOMB_TRY(read_path(stream, piece.path_size, path));
-  ENTOMB_LET(const Paths::Place place, paths.find_place(path.data(), piece.offset == 0));
-  if (piece.kind == PieceKind::folder) return put_folder(paths, place);
-  if (piece.kind == PieceKind::link) return put_link(stream, piece, place);
+  ENTOMB_LET(const Paths::Place place, paths.find_place(path.data(), piece.offset == 0 ? &given : nullptr));
+  if (piece.kind == PieceKind::folder) return put_folder(paths, place, given);
+  if (piece.kind == PieceKind::link) return put_link(stream, piece, place, given);
   ENTOMB_LET(const Fd file, open_for_piece(paths, piece, place));
-  return stream.copy_to(file.get(), piece.size);
+  ENTOMB_TRY(given.note_unwritten_file(place.folder.get(), place.name, file));
+  // What a failed put leaves is a given file too.
+  const Try<> copied = stream.copy_to(file.get(), piece.size);
+  ENTOMB_TRY(given.note_file(place.folder.get(), place.name, file));
+  return copied;
 }
 
 // Untouched until it is needed.
@@ -76,7 +81,7 @@ class PiecePrinter {
       : paths_(Step::get, spec.confined), bytes_left_(spec.most_bytes), files_left_(spec.most_files) {}
 
   Try<> print_path(char* path) {
-    ENTOMB_LET(const Paths::Place place, paths_.find_place(path, false));
+    ENTOMB_LET(const Paths::Place place, paths_.find_place(path));
     return print_path(place.folder.get(), place.name, 0, 0);
   }
 
@@ -155,10 +160,11 @@ class PiecePrinter {
 
 }  // namespace
 
-Try<> put_pieces(RunnerStream& stream, const wire::CommandSpec& spec) {
+Try<> put_pieces(RunnerStream& stream, const wire::CommandSpec& spec, const GivenLog& given) {
   const Paths paths(Step::put, spec.confined);
   for (uint64_t i = 0; i < spec.piece_count; ++i) {
-    if (const auto put = put_piece(paths, stream); !put) return for_item(i, Failure{Step::put, put.error().error});
+    if (const auto put = put_piece(paths, stream, given); !put)
+      return for_item(i, Failure{Step::put, put.error().error});
   }
   return success();
 }

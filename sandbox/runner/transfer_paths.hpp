@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "sandbox/runner/given_log.hpp"
 #include "sandbox/system/system.hpp"
 
 namespace entomb::launcher {
@@ -42,11 +43,12 @@ class Paths {
   };
 
   // Opens the folder that holds the last name of `path`, which must be absolute and have no "..". It cuts `path` up.
-  Try<Place> find_place(char* path, bool make_folders) const {
+  // With `given`, it makes the folders that are missing, and notes them there.
+  Try<Place> find_place(char* path, const GivenLog* given = nullptr) const {
     ENTOMB_LET(Place place, find_start(path));
     while (char* const slash = std::strchr(path + (place.name - path), '/')) {
       *slash = '\0';
-      if (make_folders) ENTOMB_TRY(make_folder(place));
+      if (given != nullptr) ENTOMB_TRY(make_folder(place, *given));
       ENTOMB_LET(place.folder, open(place.folder.get(), place.name, O_PATH | O_DIRECTORY));
       place.name = slash + 1;
     }
@@ -54,9 +56,9 @@ class Paths {
     return place;
   }
 
-  [[nodiscard]] Try<> make_folder(const Place& place) const {
-    if (::mkdirat(place.folder.get(), place.name, 0755) < 0 && errno != EEXIST) return Failure{step_, errno};
-    return success();
+  [[nodiscard]] Try<> make_folder(const Place& place, const GivenLog& given) const {
+    if (::mkdirat(place.folder.get(), place.name, 0755) == 0) return given.note_folder(place.folder.get(), place.name);
+    return errno == EEXIST ? success() : Try<>(Failure{step_, errno});
   }
 
  private:

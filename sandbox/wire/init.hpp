@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sandbox/wire/launcher.hpp"
 #include "sandbox/wire/warm.hpp"
 #include "sandbox/wire/wire.hpp"
 
@@ -23,6 +24,9 @@ struct Instruction {
     make_sockets,     // For the proxy, which then reaches the sandbox's own loopback through them.
     renew,            // To a resident init whose job has ended. It answers with `ready`, or fails and exits.
     drain,  // Carries the output pipes of a command that has ended, which its background processes still write to.
+    // One of these comes before an open sandbox is stopped, if its caches are to be stored, or its image too.
+    prepare_to_store,
+    prepare_to_save,
   };
   Kind kind = Kind::kill;
   uint32_t command = main_command;
@@ -52,6 +56,16 @@ struct Clue {
   uint64_t last_seen = 0;  // Larger for a later one.
 };
 
+// A tree that is not to be stored, since stopping the background processes may have cut a writer short.
+struct Unfinished {
+  // For the first two, the report's `failed_path` names a file, or is empty.
+  enum class Cause : uint32_t { open_file, changing, unknown };
+  static constexpr uint32_t image = max_mounts;
+
+  Cause cause = Cause::unknown;
+  uint32_t tree = image;  // A cache has the number of its mount.
+};
+
 struct Report {
   enum class Kind : uint8_t {
     // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. An init's first one has
@@ -63,8 +77,9 @@ struct Report {
     ended,
     killed_in_background,  // Of what a command had left behind: one process for memory, or all at its CPU limit.
     background_gone,       // Nothing is left of a command whose end was reported with `lingers`.
-    sockets,  // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
-    clue,     // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
+    sockets,     // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
+    unfinished,  // Before the main command's `ended`, at most once for each tree.
+    clue,        // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
   };
   Kind kind = Kind::ended;
   bool unprompted = false;     // It ended before any instruction to stop it, or its sandbox, arrived.
@@ -89,6 +104,7 @@ struct Report {
   uint64_t max_rss = 0;
   uint64_t disk_reads = 0;  // In blocks of 512 bytes.
   Clue clue;
+  Unfinished unfinished;
   FailedPath failed_path{};
 };
 

@@ -59,6 +59,7 @@ struct Mount {
   Kind kind = Kind::read_only;
   Origin origin = Origin::host;
   bool folder = false;
+  bool is_writable_cache = false;
   // Its mount point must be part of the read-only root: the launcher's, or that which init makes of an image.
   bool in_root = false;
   bool in_image = false;

@@ -5,8 +5,8 @@
 #include "sandbox/wire/wire.hpp"
 
 // A runner's socket is a stream: a CommandSpec, its strings, the bytes of a stdin file, Entry records up to one of kind
-// `go`, and Piece records. Its first bytes carry the fds of PartnerEnds, if it has a partner, and then the dump for a
-// warm start.
+// `go`, and Piece records. Its first bytes carry these fds, as far as it needs them: the log of given files, those of
+// PartnerEnds, and the dump for a warm start.
 namespace entomb::wire {
 
 enum class Stdin : uint32_t { none, file, pipe };
@@ -24,6 +24,8 @@ struct CommandSpec {
   bool keep_files = false;
   bool seal_home = false;    // With `keep_files`, the home is handed over read-only.
   bool keep_layers = false;  // With `keep_files`, they are left at wire::kept_layers.
+  bool saves_image = false;  // With `keep_layers`, if it exits 0.
+  bool notes_given = false;  // See given.hpp.
   bool stdout_to_null = false;
   bool stderr_to_null = false;
   bool is_warm = false;

@@ -107,11 +107,57 @@ TEST_P(Caches, HoldNoInputAndNoMountPoint) {
   EXPECT_EQ(stored({"cache", "ls", "--json"}).out.substr(0, 90), digest) << "a job that wrote nothing has replaced it";
 
   EXPECT_THAT(job("cd ~/.c; echo more >>a/token; touch a/lost", given)["/warnings/0"],
-              StartsWith("the cache 'c' stays as it was: the job has rewritten its input a/token there"));
+              StartsWith("the cache 'c' stays as it was: the job has rewritten or moved its input a/token there"));
   EXPECT_EQ(job("cd ~/.c; touch a/own", given)["/warnings"], "[]");
   EXPECT_EQ(listing(), "./a ./a/own ./link ./old\n1\n1\n");
   EXPECT_EQ(job("cd ~/.c; rm -r a; mkdir a", given)["/warnings"], "[]");
   EXPECT_EQ(listing(), "./a ./link ./old\n1\n1\n");
+}
+
+TEST_P(Caches, InputThatIsRewrittenOrMovedLeavesTheCacheAsItWas) {
+  write("token", "secret\n");
+  ASSERT_EQ(job("mkdir /workspace/c/old", with_cache({}, "c:c")).ending(), "exited 0");
+  const auto warnings = [&](const std::string& script, Words flags = {}) {
+    flags.insert(flags.end(), {"--input", "token:c/new/token", "--input", "token:c/old/token"});
+    return job("cd c; " + script + "; echo 1 >own", with_cache(flags, "c:c"))["/warnings"];
+  };
+  // The cache has `old` already, so mv has to copy that folder.
+  for (const char* script : {"mv new/token x; echo >>x", "mv new x", "mv old x", "sed -i s/s/S/ new/token",
+                             "ln new/token x", "ln -sf x new/token"})
+    EXPECT_THAT(warnings(script), HasSubstr("stays as it was: the job has rewritten or moved its input")) << script;
+  EXPECT_THAT(warnings("mv b x", {"--mount", "token:c/b/mounted"}), HasSubstr("moved its input b/mounted there"));
+  EXPECT_EQ(look(), "\n");
+
+  // On a disk, `own` can get the inode that the token had.
+  const Words on_disk{"--scratch", ".", "--waive", "workspace,files"};
+  EXPECT_EQ(warnings("chmod 600 old/token; sleep 0.02; rm new/token", on_disk), "[]");
+  EXPECT_EQ(look(), "own:1\n");
+}
+
+TEST_P(Caches, InlineInputIsLikeAnyOther) {
+  const auto warnings = [&](const std::string& script) {
+    const std::string line = request_line(script, R"("inputs": [{"text": "secret\n", "to": "c/token"}])");
+    return batch(line, with_cache({}, "c:c")).at(0)["/warnings"];
+  };
+  EXPECT_THAT(warnings("echo public >c/token"), HasSubstr("the job has rewritten or moved its input token there"));
+  EXPECT_EQ(warnings("echo 1 >c/own"), "[]");
+  EXPECT_EQ(look(), "own:1\n");
+}
+
+TEST_P(Caches, InputOfAnyNameAndAgeIsRecognised) {
+  outside(R"sh(mkdir odd; cd odd; touch -- - "$(printf 'a\nb')" ' c '; touch -d @-1.25 d; ln -s d e; mkdir f)sh");
+  EXPECT_EQ(job("echo 1 >c/own", with_cache({"--input", "odd:c"}, "c:c"))["/warnings"], "[]");
+  EXPECT_EQ(job("ls -A c", with_cache({}, "c:c")).out(), "own\n");
+}
+
+TEST_P(Caches, WriterThatAJobLeavesBehindSpoilsOnlyItsOwnCache) {
+  const Words both = with_cache({"--cache", "d:/opt/d"});
+  const Document result =
+      job("echo 1 >/opt/d/f; mkfifo p; (echo half; echo >p; exec sleep 999) >/opt/c/f & read <p", both);
+  EXPECT_EQ(result.ending() + result["/warnings"],
+            R"(exited 0["the cache 'c' stays as it was: a background process was stopped while it had '/opt/c/f' open )"
+            R"(for writing; wait for such processes, or have them exit 0 on SIGTERM"])");
+  EXPECT_EQ(job("grep -r . /opt/c /opt/d", both).out(), "/opt/d/f:1\n");
 }
 
 TEST_P(Caches, HoldNoFileOfTheCheckout) {

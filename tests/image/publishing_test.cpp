@@ -49,8 +49,91 @@ TEST_P(Publishing, NothingIsStoredIfClosingCutsACommandShort) {
   open_with_cache({"--save", "ready"});
   in_box("echo whole >/c/f; sleep 999 &");
   client({"cancel", std::string(trim(in_box("sleep 999", {"--detach"}).out))});
-  EXPECT_THAT(close()["/warnings/0"], HasSubstr("background processes of 'sh -c echo whole >/c/f; sleep 999 &'"));
+  EXPECT_EQ(close()["/warnings"], "[]");
   EXPECT_EQ(on("ready", "cat /c/f", {"--cache", "c:/c"}).out(), "whole\n");
+}
+
+TEST_P(Publishing, NothingIsStoredThatABackgroundProcessHadOpen) {
+  serve();
+  open_with_cache({"--save", "ready", "--user", "root"});
+  in_box("mkfifo /tmp/p; cat <>/tmp/p >/c/f & echo half >/tmp/p; until [ -s /c/f ]; do :; done");
+  Document result = close();
+  EXPECT_THAT(result["/warnings/0"], HasSubstr("stopped while it had '/c/f' open for writing")) << result;
+  EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/");
+
+  // One fails on SIGTERM. The other begins to write only then, and is killed.
+  for (const char* writer : {"trap 'exit 1' TERM; exec 3>/f", "trap 'exec 3>f' TERM"}) {
+    open_with_cache({"--save", "other", "--user", "root"});
+    in_box(
+        formatted("echo 1 >/c/g; mkfifo /tmp/p; ({}; echo >/tmp/p; while :; do sleep 1; done) & read </tmp/p", writer));
+    result = close();
+    EXPECT_EQ(result["/error/code"], "save_failed") << writer << result;
+    EXPECT_THAT(result.message(), HasSubstr("/f' open for writing"));
+  }
+  EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/c");
+}
+
+TEST_P(Publishing, NothingIsStoredThatBackgroundProcessesStillChange) {
+  serve();
+  open_with_cache({"--save", "ready"});
+  // No file is open for long enough to give it away.
+  in_box("while :; do i=$((i + 1)); ln -s x $i; cp /etc/passwd /c/$i; usleep 10000; done &");
+  const Document result = close();
+  EXPECT_THAT(result.message(), HasSubstr("were stopped while they were still changing files")) << result;
+  EXPECT_THAT(result["/warnings/0"], StartsWith("the cache 'c' stays as it was: "));
+  EXPECT_EQ(names("image") + "/" + names("cache"), "base/");
+}
+
+TEST_P(Publishing, DaemonsThatAreIdleOrEndCleanlyStandInTheWayOfNothing) {
+  serve();
+  open_with_cache({"--save", "ready"});
+  const auto start_daemon = [&](const std::string& setup, const std::string& work) {
+    constexpr const char* script =
+        "rm -f /tmp/p; mkfifo /tmp/p; ({}; echo >/tmp/p; while :; do {}; done) & read </tmp/p";
+    ASSERT_EQ(in_box(formatted(script, setup, work)).status, 0);
+  };
+  start_daemon("exec >log", "echo talk; usleep 10000");
+  start_daemon("exec >/c/said 2>&1", "echo talk; usleep 10000");
+  start_daemon("exec 3<>/c/state.db", "sleep 999");
+  start_daemon("exec 3>/c/f; echo begun >&3; trap 'echo ended >&3; exit 0' TERM", "sleep 999");
+  Document result = close();
+  EXPECT_EQ(result["/warnings"], "[]") << result;
+  EXPECT_EQ(on("ready", "cat /c/f; uniq log", {"--cache", "c:/c"}).out(), "begun\nended\ntalk\n");
+
+  open_with_cache();
+  start_daemon("trap 'echo ended >/c/f; exit 0' TERM", "echo busy >/c/f; usleep 10000");
+  EXPECT_EQ(close()["/warnings"], "[]");
+  EXPECT_EQ(on("base", "cat /c/f", {"--cache", "c:/c"}).out(), "ended\n");
+}
+
+TEST_P(Publishing, DrainStoresNoCacheThatABackgroundProcessHadOpen) {
+  serve();
+  open_with_cache();
+  in_box("exec 3>/c/f; sleep 999 &");
+  server().signal(SIGTERM);
+  EXPECT_TRUE(eventually([&] { return server_group().processes().empty(); }));
+  stop(true);
+  EXPECT_THAT(Document(stored({"show", box}).out)["/warnings/0"], HasSubstr("'/c/f' open for writing"));
+  EXPECT_EQ(names("cache"), "");
+}
+
+TEST_P(Publishing, PutIsRecognisedWhereverItsPathLeads) {
+  write("token", "secret\n");
+  serve();
+  const auto open_and_put = [&] {
+    open({"--image", "base", "--cache", "c:a/c"});
+    in_box("mv a b; ln -s b/c alias; ln -s /workspace b/c/out");
+    for (const char* put : {"token:alias/x", "token:b/c/d/y", "token:b/c/out/z"})
+      EXPECT_EQ(on_box({"put", put}).status, 0);
+  };
+  open_and_put();
+  in_box("echo public >alias/x");
+  EXPECT_THAT(close()["/warnings/0"], HasSubstr("the job has rewritten or moved its input x there"));
+
+  open_and_put();
+  EXPECT_EQ(in_box("cat alias/x alias/d/y z").out, "secret\nsecret\nsecret\n");
+  EXPECT_EQ(close()["/warnings"], "[]");
+  EXPECT_EQ(on("base", "ls /c", {"--cache", "c:/c"}).out(), "out\n");
 }
 
 TEST_P(Publishing, WhatIsPutIntoACacheIsNotStored) {

@@ -4,6 +4,7 @@
 #include "core/text/text.hpp"
 #include "ring/supervisor/harvest/publishing.hpp"
 #include "ring/supervisor/steps/lists.hpp"
+#include "sandbox/supervisor/reports/unfinished.hpp"
 
 namespace entomb {
 namespace {
@@ -23,6 +24,8 @@ class PublishCaches final : public Step {
     return has_exited_zero(result()) || (context_.was_drained && result().verdict == Verdict::cancelled);
   }
 
+  void note_report(const wire::Report& report, PassedFds&) override { unfinished_.take(report); }
+
   void begin() override {
     if (!context_.files || !has_ended_well() || context_.lifecycle.is_wrapping_up()) return leave_the_rest();
     publish_next();
@@ -34,20 +37,27 @@ class PublishCaches final : public Step {
     const std::vector<Cache>& caches = request().caches;
     while (next_ < caches.size() && caches[next_].read_only) ++next_;
     if (next_ == caches.size()) return done();
-    const Cache& cache = caches[next_];
-    if (const auto allowed = may_store(context_, TreeStore::Kind::cache, cache.name); !allowed)
-      return take(allowed.error());
+    Result<TreeRecipe> recipe = recipe_for(caches[next_]);
+    if (!recipe) return take(recipe.error());
+    const Command& main = context_.main;
+    work_ = services().trees.keep({main.spec().request, main.permit()}, std::move(recipe.value()),
+                                  [this](const Result<Trees::Stored>& outcome) { take(outcome); });
+  }
+
+  Result<TreeRecipe> recipe_for(const Cache& cache) {
+    const size_t mount = context_.number_of_mount(cache_field(next_));
+    ENTOMB_TRY(may_store(context_, TreeStore::Kind::cache, cache.name));
+    ENTOMB_TRY(unfinished_.check(mount));
     Trees& trees = services().trees;
     const Command& main = context_.main;
-    TreeRecipe recipe{.base = std::move(context_.trees.caches[next_]),
-                      .overlay = context_.number_of_mount(cache_field(next_)),
+    ENTOMB_LET(std::string given, main.spec().given_files->list_for(mount));
+    return TreeRecipe{.base = std::move(context_.trees.caches[next_]),
+                      .overlay = mount,
                       .sandbox = context_.files,
                       .only_if_changed = true,
-                      .left_out = main.spec().given_files->list_for(cache_field(next_)),
+                      .left_out = std::move(given),
                       .name = stored_name_of(cache, request()),
                       .most = std::min(trees.share_of(main.permit()), trees.store().options().largest_cache)};
-    work_ = trees.keep({main.spec().request, main.permit()}, std::move(recipe),
-                       [this](const Result<Trees::Stored>& outcome) { take(outcome); });
   }
 
   void take(const Result<Trees::Stored>& outcome) {
@@ -55,7 +65,6 @@ class PublishCaches final : public Step {
     if (outcome) {
       for (const std::string& warning : outcome.value().warnings)
         result().warnings.push_back(formatted("the cache {}: {}", quote(cache.name), warning));
-      if (outcome.value().tree) tell_of_stopped_services(context_, "the cache " + quote(cache.name));
     } else {
       tell_unchanged(cache, outcome.error().message);
     }
@@ -80,6 +89,7 @@ class PublishCaches final : public Step {
   }
 
   size_t next_ = 0;
+  UnfinishedTrees unfinished_;
 };
 
 }  // namespace

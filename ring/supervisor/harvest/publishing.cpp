@@ -13,13 +13,4 @@ Result<> may_store(const StepContext& context, TreeStore::Kind kind, const std::
   return hooks.may_store ? hooks.may_store(context.main.request(), kind, name) : success();
 }
 
-// They get SIGTERM and the grace period, as when a machine shuts down. Refusing would leave no way to save a sandbox
-// that has started a service.
-void tell_of_stopped_services(const StepContext& context, std::string_view stored) {
-  if (!context.open || context.open->left_running().empty()) return;
-  context.main.result().warnings.push_back(
-      formatted("{} has the files as they were once the background processes of {} had been stopped", stored,
-                context.open->left_running()));
-}
-
 }  // namespace entomb

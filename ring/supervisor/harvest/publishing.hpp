@@ -13,7 +13,5 @@ inline bool has_exited_zero(const JobResult& result) {
 
 // Whether the files are whole, and the principal may still store them under this name.
 Result<> may_store(const StepContext& context, TreeStore::Kind kind, const std::string& name);
-// `stored` is "the image NAME" or "the cache NAME".
-void tell_of_stopped_services(const StepContext& context, std::string_view stored);
 
 }  // namespace entomb

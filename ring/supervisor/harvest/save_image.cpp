@@ -4,6 +4,7 @@
 #include "core/text/text.hpp"
 #include "ring/supervisor/harvest/publishing.hpp"
 #include "ring/supervisor/steps/lists.hpp"
+#include "sandbox/supervisor/reports/unfinished.hpp"
 
 namespace entomb {
 namespace {
@@ -24,6 +25,8 @@ class SaveImage final : public Step {
     return context_.save_at_close.empty() ? request().save : context_.save_at_close;
   }
 
+  void note_report(const wire::Report& report, PassedFds&) override { unfinished_.take(report); }
+
   void begin() override {
     const std::string name = wanted_name();
     const bool should_save = !name.empty() && plan().root != Plan::Root::host && has_exited_zero(result());
@@ -39,6 +42,10 @@ class SaveImage final : public Step {
 
   Result<TreeRecipe> recipe_for(const std::string& name) {
     ENTOMB_TRY(may_store(context_, TreeStore::Kind::image, name));
+    ENTOMB_TRY(unfinished_.check(wire::Unfinished::image));
+    // A second close can bring a name when the background processes are being stopped already.
+    if (context_.open && context_.open->has_unwatched_image())
+      return make_error(ErrorCode::save_failed, "the sandbox had been closed already");
     TreeRecipe recipe{.base = std::move(context_.trees.image),
                       .sandbox = context_.files,
                       .with_workspace = !has_mounted_workspace(request()),
@@ -67,7 +74,6 @@ class SaveImage final : public Step {
     if (const auto saved = in_field("save", ErrorCode::save_failed, std::move(outcome))) {
       std::ranges::copy(saved.value().warnings, std::back_inserter(result().warnings));
       tell_of_overlays(name);
-      tell_of_stopped_services(context_, "the image " + quote(name));
     } else {
       result().error = saved.error();
     }
@@ -98,6 +104,7 @@ class SaveImage final : public Step {
     return "the sandbox had been closed already";
   }
 
+  UnfinishedTrees unfinished_;
   std::string settled_;  // The name that has been saved, or that the result has an error for.
 };
 

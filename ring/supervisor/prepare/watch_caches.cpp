@@ -10,29 +10,25 @@ class WatchCaches final : public Step {
   using Step::Step;
   static std::optional<StepNeeds> needs(const Request& request, const Plan&) {
     if (!has_writable_cache(request)) return std::nullopt;
-    return StepNeeds();
+    return StepNeeds{.held_fds = 1};
   }
 
  private:
   void begin() override {
-    const std::vector<SandboxSpec::Attachment>& attachments = context_.spec.attachments;
-    for (size_t i = 0; i < request().caches.size(); ++i) {
-      const Cache& cache = request().caches[i];
-      if (cache.read_only) continue;
-      const auto mount = std::ranges::find(attachments, cache_field(i), &SandboxSpec::Attachment::field);
-      require(mount != attachments.end(), "a cache has no mount");
-      given_->watch(*mount, cache.name, !request().verb.empty());
-    }
-    for (const SandboxSpec::Attachment& attachment : attachments) given_->add_mount_point(attachment);
+    Result<GivenFiles> given = GivenFiles::watch(request(), context_.spec.attachments);
+    if (!given) return fail(Verdict::start_failed, given.error());
+    given_ = std::make_shared<GivenFiles>(std::move(given.value()));
     context_.main.note_given_files_in(given_);
     done();
   }
 
   Result<> check_command(Command& command) override {
-    return command.spec().pieces ? given_->add_put(*command.spec().pieces) : success();
+    if (!command.spec().pieces) return success();
+    command.note_given_files_in(given_);
+    return given_->check_put(*command.spec().pieces);
   }
 
-  std::shared_ptr<GivenFiles> given_ = std::make_shared<GivenFiles>();
+  std::shared_ptr<GivenFiles> given_;
 };
 
 }  // namespace

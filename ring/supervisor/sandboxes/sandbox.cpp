@@ -115,7 +115,8 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
 
 void Sandbox::close(const std::string& save) {
   if (!save.empty()) context_.save_at_close = save;
-  if (context_.open) context_.open->note_closing();
+  const bool saves = !context_.save_at_close.empty() || !main_.request().save.empty();
+  if (context_.open) context_.open->note_closing({.image = saves, .caches = has_writable_cache(main_.request())});
   main_.has_started() ? main_.stop(Verdict::exited) : cancel();
 }
 
@@ -128,7 +129,7 @@ void Sandbox::note_idle() {
   if (main_.phase() != CommandLifecycle::Phase::running) return;
   was_idle_ = !closing_when_idle_;
   context_.was_drained = closing_when_idle_;
-  context_.open->note_closing();
+  context_.open->note_closing({.caches = context_.was_drained && has_writable_cache(main_.request())});
   main_.stop(was_idle_ ? Verdict::wall_limit : Verdict::cancelled);
 }
 

@@ -37,6 +37,7 @@ std::optional<wire::Report> read_report(std::string_view bytes) {
   // Small enough that adding a limit to one cannot overflow.
   const auto is_time = [](int64_t nanoseconds) { return nanoseconds >= 0 && nanoseconds < INT64_MAX / 2; };
   if (report.kind > Report::Kind::clue || report.clue.kind > wire::Clue::Kind::lookup ||
+      report.unfinished.cause > wire::Unfinished::Cause::unknown || report.unfinished.tree > wire::Unfinished::image ||
       report.cold_start > wire::ColdStart::shadowed || report.failure.step > wire::Step::exec ||
       report.failure.error < 0 ||
       !std::ranges::all_of(std::array{report.started_ns, report.wall_ns, report.user_ns, report.system_ns}, is_time)) {

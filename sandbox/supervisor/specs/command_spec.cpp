@@ -36,6 +36,8 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .keep_files = command.keep_files,
                          .seal_home = command.seal_home,
                          .keep_layers = command.keep_layers,
+                         .saves_image = !request.save.empty(),
+                         .notes_given = command.given_files != nullptr,
                          .stdout_to_null = command.stdout_to_null,
                          .stderr_to_null = command.stderr_to_null,
                          .is_warm = command.warm_dump != nullptr,
@@ -158,7 +160,9 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
         formatted("stdin is a pipe, not a file, because it is larger than {}", to_string(most_stdin_bytes)));
   sent.standard_input = input.take_stream();
   std::vector<int> passed;
-  if (partner_ends) passed = {partner_ends->in.get(), partner_ends->out.get(), partner_ends->gate.get()};
+  if (given_files) passed.push_back(given_files->log());
+  if (partner_ends)
+    passed.insert(passed.end(), {partner_ends->in.get(), partner_ends->out.get(), partner_ends->gate.get()});
   if (warm_dump) passed.push_back(warm_dump->get());
   RunnerWriter writer(socket, std::move(passed));
   const auto send_all = [&]() -> Result<> {

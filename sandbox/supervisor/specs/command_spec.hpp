@@ -27,8 +27,8 @@ struct CommandSpec {
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_dump;
   std::shared_ptr<const PartnerEnds> partner_ends;
-  // Only with a writable cache. send() adds to it, and has done so before the command can start, or a sandbox is open.
-  std::shared_ptr<GivenFiles> given_files;
+  // Only for the main command and the puts of a sandbox that has a writable cache.
+  std::shared_ptr<const GivenFiles> given_files;
   bool is_streamed = false;        // The supervisor has a source of its own for a stdin pipe.
   StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);

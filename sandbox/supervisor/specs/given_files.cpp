@@ -1,61 +1,95 @@
 #include "sandbox/supervisor/specs/given_files.hpp"
 
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/wire/given.hpp"
 
 namespace entomb {
 namespace {
-constexpr Size most_given_paths = mebibytes(32);
+
+void add_listed(std::string& list, char type, std::string_view rest) {
+  list.append(1, type).append(rest).append(1, '\0');
 }
 
-void GivenFiles::watch(const SandboxSpec::Attachment& cache, const std::string& name, bool is_verbs) {
-  caches_.push_back({cache.field, name, cache.to + "/", is_verbs});
-}
-
-void GivenFiles::note(Watched& cache, std::string label, std::string_view path) {
-  const auto [entry, is_new] = cache.entries.insert(std::move(label.append(path.substr(cache.prefix.size()))));
-  if (is_new) bytes_ += entry->size() + 1;
-}
-
-// Init makes the folders that lead to it too.
-void GivenFiles::add_mount_point(const SandboxSpec::Attachment& mount) {
-  for (Watched& cache : caches_) {
-    Type type = mount.folder ? Type::folder : Type::file;
-    for (std::string_view path = mount.to; path.starts_with(cache.prefix); path = path.substr(0, path.rfind('/')))
-      note(cache, {static_cast<char>(std::exchange(type, Type::folder))}, path);
+// Init makes the folders that lead to each too. No mount beside a cache may be reached through a link.
+std::string list_mount_points(const std::string& prefix, const std::vector<SandboxSpec::Attachment>& attachments) {
+  std::string list;
+  for (const SandboxSpec::Attachment& mount : attachments) {
+    if (!mount.to.starts_with(prefix)) continue;
+    std::string_view path = std::string_view(mount.to).substr(prefix.size());
+    add_listed(list, mount.folder ? 'd' : 'f', path);
+    if (!mount.folder) add_listed(list, 'm', path);
+    while (path.find('/') != std::string_view::npos) {
+      path = path.substr(0, path.rfind('/'));
+      add_listed(list, 'd', path);
+    }
   }
+  return list;
 }
 
-Result<> GivenFiles::add_input(Type type, const std::string& path, std::optional<timespec> modified) {
-  for (Watched& cache : caches_) {
-    if (!path.starts_with(cache.prefix)) continue;
-    // It could take the place of a program that the verb runs, which could then write the cache.
-    if (cache.is_verbs)
+// `entry` is from the log, without its mount's number. It may be torn.
+void add_logged(std::string& list, std::string_view entry) {
+  if (entry.empty()) return;
+  const char type = entry.front();
+  std::string_view path = entry.substr(1);
+  if (type != 'd') {
+    add_listed(list, 't', path);
+    constexpr int fields_before_path = 3;
+    for (int i = 0; i < fields_before_path; ++i) path.remove_prefix(path.find('/') + 1);
+  }
+  add_listed(list, type, path);
+}
+
+}  // namespace
+
+Result<GivenFiles> GivenFiles::watch(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments) {
+  GivenFiles given;
+  given.are_verbs_ = !request.verb.empty();
+  given.log_.reset(::memfd_create("given", MFD_CLOEXEC));
+  // Several puts can run at once.
+  if (!given.log_ || ::fcntl(given.log(), F_SETFL, O_APPEND) < 0) return os_error("cannot make a log of its inputs");
+  for (size_t i = 0; i < attachments.size(); ++i) {
+    if (attachments[i].writable_cache.empty()) continue;
+    const std::string prefix = attachments[i].to + "/";
+    given.caches_.push_back({i, attachments[i].writable_cache, prefix, list_mount_points(prefix, attachments)});
+  }
+  return given;
+}
+
+// The file could take the place of a program that the verb runs, which could then write the cache.
+Result<> GivenFiles::check_input(const std::string& path) const {
+  for (const Watched& cache : caches_) {
+    if (are_verbs_ && path.starts_with(cache.prefix))
       return make_error(ErrorCode::denied, "{} lies in the verb's cache {}", quote(path), quote(cache.name));
-    note(cache, {static_cast<char>(type)}, path);
-    // As find(1) prints %T@.
-    if (modified) note(cache, formatted("t{}.{:09}0 ", modified->tv_sec, modified->tv_nsec), path);
-    if (bytes_ <= most_given_paths.bytes) continue;
-    return make_error(ErrorCode::too_large, "too many inputs lie in the cache {}", quote(cache.name))
+  }
+  return success();
+}
+
+Result<> GivenFiles::check_put(const std::vector<FilePiece>& pieces) const {
+  for (const FilePiece& piece : pieces) ENTOMB_TRY(check_input(job_path(piece.path)));
+  return success();
+}
+
+Result<std::string> GivenFiles::list_for(size_t mount) const {
+  const auto cache = std::ranges::find(caches_, mount, &Watched::mount);
+  require(cache != caches_.end(), "a list for a mount that is no writable cache");
+  if (::lseek(log(), 0, SEEK_END) > static_cast<off_t>(wire::longest_given_log)) {
+    return make_error(ErrorCode::too_large, "too many inputs lie in the job's caches")
         .with_fix("leave them out with --exclude");
   }
-  return success();
-}
-
-Result<> GivenFiles::add_put(const std::vector<FilePiece>& pieces) {
-  if (caches_.empty()) return success();
-  for (const FilePiece& piece : pieces) {
-    const Type unless_folder = piece.kind == FilePiece::Kind::link ? Type::link : Type::file;
-    ENTOMB_TRY(add_input(piece.kind == FilePiece::Kind::folder ? Type::folder : unless_folder, job_path(piece.path)));
-  }
-  return success();
-}
-
-std::string GivenFiles::list_for(const std::string& field) const {
-  std::string list;
-  for (const Watched& cache : caches_) {
-    if (cache.field != field) continue;
-    for (const std::string& entry : cache.entries) list.append(entry).push_back('\0');
+  ::lseek(log(), sizeof(wire::CacheDevices), SEEK_SET);
+  ENTOMB_LET(const std::string logged, read_all(log(), "the log of its inputs", wire::longest_given_log));
+  std::string list = cache->mount_points;
+  const std::string number = formatted("{} ", mount);
+  for (std::string_view rest = logged; !rest.empty();) {
+    const std::string_view entry = rest.substr(0, rest.find('\0'));
+    rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+    if (entry.starts_with(number)) add_logged(list, entry.substr(number.size()));
   }
   return list;
 }

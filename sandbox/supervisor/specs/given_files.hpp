@@ -1,43 +1,42 @@
 #pragma once
 
-#include <set>
-
 #include "core/job/file_piece.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
 // What Entomb itself puts into a sandbox's writable caches: inputs, puts, files of the checkout, and the places of
-// mounts. A cache is to hold only what jobs wrote, so none of these is stored with it.
+// mounts. A cache is to hold only what jobs wrote, so none of these is stored with it. The runners note the files as
+// they write them, in a log that this holds.
 class GivenFiles {
  public:
-  enum class Type : char { file = 'f', folder = 'd', link = 'l' };  // As find(1) prints them.
+  static Result<GivenFiles> watch(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments);
 
-  // The cache lies at `cache.to`. A verb's cache is one that the caller may not write to.
-  void watch(const SandboxSpec::Attachment& cache, const std::string& name, bool is_verbs);
-  void add_mount_point(const SandboxSpec::Attachment& mount);
-  // `path` is absolute and normalised. Fails if it lies in a verb's cache, or if too many lie in caches. By a file's
-  // `modified` time, the helper can tell whether the job has rewritten it.
-  Result<> add_input(Type type, const std::string& path, std::optional<timespec> modified = {});
-  Result<> add_put(const std::vector<FilePiece>& pieces);
+  // For the runner of the main command, and that of each put. See wire/given.hpp.
+  [[nodiscard]] int log() const { return log_.get(); }
 
-  // For the cache whose attachment has this field: each type and relative path, and for a file with a time also "t",
-  // that time, a space and the path. Every entry ends in NUL.
-  [[nodiscard]] std::string list_for(const std::string& field) const;
+  // These fail for a place in a verb's cache. `path` is absolute and normalised. It can be judged as it is written,
+  // since neither an input nor a put in a verb's sandbox follows a link.
+  [[nodiscard]] Result<> check_input(const std::string& path) const;
+  [[nodiscard]] Result<> check_put(const std::vector<FilePiece>& pieces) const;
+
+  // Once the sandbox has ended, for the cache that is this mount. Every entry ends in NUL, and is one of these:
+  //   fPATH, dPATH, lPATH               a file, folder or link that is not to be stored
+  //   tINODE:BIRTH/SIZE/STATE/PATH      such a file or link, as it was given
+  //   mPATH                             such a file, on which something was mounted
+  [[nodiscard]] Result<std::string> list_for(size_t mount) const;
 
  private:
   struct Watched {
-    std::string field;
+    size_t mount;
     std::string name;
-    std::string prefix;  // Its path, and a slash.
-    bool is_verbs = false;
-    std::set<std::string> entries;
+    std::string prefix;        // Its path, and a slash.
+    std::string mount_points;  // As list_for() gives them.
   };
 
-  void note(Watched& cache, std::string label, std::string_view path);
-
+  Fd log_;
   std::vector<Watched> caches_;
-  uint64_t bytes_ = 0;
+  bool are_verbs_ = false;  // Then the caller may not write to them.
 };
 
 }  // namespace entomb

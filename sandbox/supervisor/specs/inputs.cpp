@@ -124,16 +124,13 @@ Result<> InputSender::send_link(const WalkEntry& entry) {
   return writer_.write({target.data(), static_cast<size_t>(status.st_size)});
 }
 
-Result<> InputSender::note_given(EntryKind kind, const struct stat* status, std::string_view name) {
-  using Type = GivenFiles::Type;
+Result<> InputSender::check_place(EntryKind kind, std::string_view name) {
   switch (kind) {
     case EntryKind::enter:
-      return given_->add_input(Type::folder, folder_.append("/").append(name));
+      return given_->check_input(folder_.append("/").append(name));
     case EntryKind::file:
-      return given_->add_input(Type::file, formatted("{}/{}", folder_, name),
-                               status->st_mtim.tv_nsec == UTIME_NOW ? std::nullopt : std::optional(status->st_mtim));
     case EntryKind::link:
-      return given_->add_input(Type::link, formatted("{}/{}", folder_, name));
+      return given_->check_input(formatted("{}/{}", folder_, name));
     case EntryKind::leave:
       folder_.resize(folder_.rfind('/'));
       break;
@@ -147,7 +144,7 @@ Result<> InputSender::note_given(EntryKind kind, const struct stat* status, std:
 }
 
 Result<> InputSender::send_entry(EntryKind kind, const struct stat* status, std::string_view name) {
-  if (given_ != nullptr) ENTOMB_TRY(note_given(kind, status, name));
+  if (given_ != nullptr) ENTOMB_TRY(check_place(kind, name));
   wire::Entry entry{.kind = kind, .input = index_};
   if (status != nullptr) {
     entry.mode = status->st_mode;

@@ -20,10 +20,10 @@ constexpr size_t most_generated_bytes = size_t{16} << 20;
 // holds an fd of the host, and a digest covers exactly the bytes that were staged.
 class InputSender : Walker {
  public:
-  // `index` comes back in a failure. Entries that are left out are noted in `warnings`, and the others in `given`,
-  // unless that is null.
+  // `index` comes back in a failure. Entries that are left out are noted in `warnings`. The others are checked with
+  // `given`, unless that is null.
   InputSender(RunnerWriter& writer, const FileAccess& file_access, uint32_t index, std::vector<std::string>& warnings,
-              GivenFiles* given)
+              const GivenFiles* given)
       : writer_(writer), file_access_(file_access), index_(index), warnings_(warnings), given_(given) {}
 
   Result<> send(const Input& input, const std::vector<std::string>& exclude);
@@ -38,7 +38,7 @@ class InputSender : Walker {
   Result<> send_file(const Fd& file, const std::string& name, const Input* input);
   Result<> send_link(const WalkEntry& entry);
   Result<> send_entry(wire::Entry::Kind kind, const struct stat* status, std::string_view name = {});
-  Result<> note_given(wire::Entry::Kind kind, const struct stat* status, std::string_view name);
+  Result<> check_place(wire::Entry::Kind kind, std::string_view name);
 
   Result<bool> visit(const WalkEntry& entry) override;
   Result<> leave(const WalkEntry& entry) override;
@@ -47,7 +47,7 @@ class InputSender : Walker {
   const FileAccess& file_access_;
   uint32_t index_;
   std::vector<std::string>& warnings_;
-  GivenFiles* given_;
+  const GivenFiles* given_;
   std::string folder_{workspace_path};  // The runner's current one. It is followed only for `given_`.
   std::vector<Glob> exclude_;
 };

@@ -82,9 +82,10 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
     if (origin != host)
       fds.emplace_back(
           ::fcntl((origin == detached ? *attachment.detached : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
-    order.mounts.at(order.mount_count++) = {attachment.device,       attachment.inode, add_text(attachment.from),
-                                            add_text(attachment.to), attachment.kind,  origin,
-                                            attachment.folder,       in_root,          in_image};
+    order.mounts.at(order.mount_count++) = {
+        attachment.device, attachment.inode, add_text(attachment.from), add_text(attachment.to),
+        attachment.kind,   origin,           attachment.folder,         !attachment.writable_cache.empty(),
+        in_root,           in_image};
     order.covers_cgroups |= attachment.to == "/sys" || is_within(attachment.to, "/sys/fs");
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }

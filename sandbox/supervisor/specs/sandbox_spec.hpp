@@ -23,6 +23,7 @@ struct SandboxSpec {
     bool folder = true;
     uint64_t device = 0;
     uint64_t inode = 0;
+    std::string writable_cache;  // Its name, if it is one.
     auto operator<=>(const Attachment&) const = default;
   };
 

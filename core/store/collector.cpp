@@ -94,6 +94,17 @@ void Collector::collect(int root, const std::vector<std::string>& patterns, std:
   }
 }
 
+void Collector::with_room_for(Size bytes, uint64_t files, const std::function<void()>& collecting) {
+  const uint64_t bytes_held_back = bytes_left_ - std::min(bytes_left_, bytes.bytes);
+  const uint64_t files_left = most_files_ - artifacts_.size();
+  const uint64_t files_held_back = files_left - std::min(files_left, files);
+  bytes_left_ -= bytes_held_back;
+  most_files_ -= files_held_back;
+  collecting();
+  bytes_left_ += bytes_held_back;
+  most_files_ += files_held_back;
+}
+
 Result<Glob::Match> Collector::match(const WalkEntry& entry) {
   auto best = Glob::Match::no;
   for (Pattern& pattern : patterns_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "core/base/walk.hpp"
@@ -26,6 +27,8 @@ class Collector : Walker {
   void take_spool(Spool& spool, const std::string& name);
   // Collects what matches `patterns` beneath the folder `root`. `prefix`, such as "~/", goes before paths and patterns.
   void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
+  // Calls `collecting`, which may take no more than this, nor more than is left of the collector's own limits.
+  void with_room_for(Size bytes, uint64_t files, const std::function<void()>& collecting);
   // Nothing at or beneath this path is collected from now on.
   void reserve(std::string path) { paths_.insert(std::move(path)); }
   // Sets the result's `artifacts` and `skipped`, and its `error` if Entomb could not do its part.

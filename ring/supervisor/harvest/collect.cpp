@@ -22,6 +22,15 @@ void collect_files(const Request& request, const SandboxFiles& files, const std:
   collector.collect(files.home.get(), in_home, prefix + "~/");
 }
 
+// A partner that leaves one of these limits at its default has all the room that its job has.
+void collect_partners_files(const Request& partner, const SandboxFiles& files, Collector& collector) {
+  const Limits usual;
+  const Limits& own = partner.limits;
+  collector.with_room_for(own.artifacts == usual.artifacts ? unlimited_size : own.artifacts,
+                          own.artifact_files == usual.artifact_files ? UINT64_MAX : own.artifact_files,
+                          [&] { collect_files(partner, files, formatted("{}/", partner_folder), collector); });
+}
+
 class Collect final : public Step {
  public:
   using Step::Step;
@@ -46,7 +55,7 @@ class Collect final : public Step {
       Collector collector(store, request->limits, share, patience);
       if (spool) collector.take_spool(*spool, request->stdout_artifact);
       // The partner's come first, so that the job can neither crowd them out nor forge them.
-      if (of_partner) collect_files(*request->partner, *of_partner, formatted("{}/", partner_folder), collector);
+      if (of_partner) collect_partners_files(*request->partner, *of_partner, collector);
       if (request->partner) collector.reserve(std::string(partner_folder));
       if (patch) collector.collect(patch->workspace.get(), {std::string(patch_name)}, "");
       if (files) collect_files(*request, *files, "", collector);

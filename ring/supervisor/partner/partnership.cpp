@@ -46,7 +46,9 @@ void put_down_to_cancel(JobResult& job) {
 // A job may well exit 0 after reading an end of file. That must not pass for a success if its partner never ran.
 void tell_of_partners_error(JobResult& job) {
   const JobResult& partner = *job.partner;
-  if (!partner.error || failed_for_its_partner(partner) || job.error || job.verdict == Verdict::cancelled) return;
+  if (!partner.error || failed_for_its_partner(partner) || job.verdict == Verdict::cancelled) return;
+  // A job that waited for its partner in vain knows only that, and not the cause.
+  if (job.error && !failed_for_its_partner(job)) return;
   job.error = as_partners(partner.error.value()).with_code(ErrorCode::partner_failed);
 }
 

@@ -1,12 +1,18 @@
 #include "tests/simulation/world.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <utility>
+
+#include "core/base/fd.hpp"
 
 namespace entomb::simulation {
 namespace {
@@ -88,5 +94,29 @@ extern "C" ssize_t send(int socket, const void* bytes, size_t size, int flags) {
 
 extern "C" ssize_t recvmsg(int socket, msghdr* message, int flags) {
   return fails_with(ENOMEM) ? -1 : ::syscall(SYS_recvmsg, socket, message, flags);
+}
+
+// No connection leaves the program. The socket becomes one end of a pair, and the server has already had its say.
+extern "C" int connect(int socket, const sockaddr* address, socklen_t size) {
+  using entomb::simulation::servers_greeting;
+  if (address->sa_family == AF_UNIX) return static_cast<int>(::syscall(SYS_connect, socket, address, size));
+  std::array<int, 2> ends{};
+  if (fails_with(ECONNREFUSED) || ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) < 0) return -1;
+  const entomb::Fd client(ends[0]);
+  const entomb::Fd server(ends[1]);
+  if (::write(server.get(), servers_greeting.data(), servers_greeting.size()) < 0) return -1;
+  return ::dup3(client.get(), socket, O_CLOEXEC) < 0 ? -1 : 0;
+}
+
+// Each sandbox's files take 1 MiB, whatever else the host has there. A file that nobody may write to stands for one on
+// a read-only mount, as a template's dump must be.
+extern "C" int fstatvfs(int fd, struct statvfs* mount) noexcept {
+  struct stat status{};
+  if (::fstat(fd, &status) < 0) return -1;
+  *mount = {};
+  mount->f_frsize = 4096;
+  mount->f_blocks = 256;
+  if ((status.st_mode & 0222) == 0) mount->f_flag = ST_RDONLY;
+  return 0;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -12,6 +12,9 @@ namespace entomb::simulation {
 
 using namespace std::chrono_literals;
 
+// What every server says to a connection, before it closes that.
+constexpr std::string_view servers_greeting = "hello from afar";
+
 // Virtual time, chance, and all that happens outside the supervisor. File descriptors are real; the clock, the entropy
 // and the outcome of some calls come from here, so a seed gives the same run every time.
 class World {

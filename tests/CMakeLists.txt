@@ -7,7 +7,7 @@ add_compile_options(-O0 -Wno-conversion)
 add_executable(entomb_tests)
 add_unit(entomb_tests unit)
 add_unit(entomb_tests support system warm image)
-add_unit(entomb_tests server network release soak)
+add_unit(entomb_tests server network release soak combinations)
 target_link_libraries(entomb_tests PRIVATE entomb_ring GTest::gmock_main ${SECCOMP_LIBRARY})
 target_include_directories(entomb_tests SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sandbox)
 target_compile_definitions(entomb_tests PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>"

@@ -23,7 +23,6 @@ PUBLIC, PUBLIC_V6, PRIVATE = "203.0.113.7", "2001:db8::7", "10.9.8.7"
 SECRET = "s3cr3t:with $odd `bytes`"
 ZONE = {
     "six.example.org": [PUBLIC_V6],
-    "private.example.org": [PRIVATE],
     "mixed.example.org": [PRIVATE, PUBLIC],
     "mapped.example.org": ["::ffff:" + PRIVATE],
     "spare.example.org": ["203.0.113.8", PUBLIC],
@@ -48,7 +47,8 @@ class Names(socketserver.BaseRequestHandler):
         if name == "silent.example.org":
             return
         known = name.endswith("example.org") and name != "missing.example.org"
-        texts = [next(REBINDING)] if name == "rebinding.example.org" and kind == 1 else ZONE.get(name, [PUBLIC])
+        usual = [PRIVATE if name.startswith("private") else PUBLIC]
+        texts = [next(REBINDING)] if name == "rebinding.example.org" and kind == 1 else ZONE.get(name, usual)
         addresses = [ipaddress.ip_address(text).packed for text in texts if known and (":" in text) == (kind == 28)]
         answer = query[:2] + struct.pack("!5H", 0x8180 if known else 0x8183, 1, len(addresses), 0, 0)
         records = (struct.pack("!3HIH", 0xC00C, kind, 1, 0, len(address)) + address for address in addresses)

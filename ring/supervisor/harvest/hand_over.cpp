@@ -16,16 +16,19 @@ class HandOver final : public Step {
   }
 
  private:
-  // Some of the files may lie in an image or a cache, which the store removes once it is replaced and nobody holds it.
-  struct FilesWithTrees {
+  // Some of the files may lie beneath an overlay: in an image, a cache or a checkout on disk. Each of those can be
+  // removed once nobody holds it.
+  struct FilesWithSources {
     std::shared_ptr<const SandboxFiles> files;
     JobTrees trees;
+    std::shared_ptr<const SandboxFiles> checkout;
   };
 
   void begin() override {
     if (context_.files) {
-      const auto both = std::make_shared<const FilesWithTrees>(FilesWithTrees{context_.files, context_.trees});
-      context_.main.hooks().on_files({both, both->files.get()});
+      const auto all = std::make_shared<const FilesWithSources>(
+          FilesWithSources{context_.files, context_.trees, context_.main.checkout});
+      context_.main.hooks().on_files({all, all->files.get()});
     }
     done();
   }

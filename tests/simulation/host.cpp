@@ -63,7 +63,9 @@ class Init : Actor {
     when_readable(control_, [this] { obey(); });
     if (instruction.kind == Instruction::Kind::renew) return renew();
     if (has_ended_ || instruction.kind == Instruction::Kind::drain ||
-        instruction.kind == Instruction::Kind::kill_background)
+        instruction.kind == Instruction::Kind::kill_background ||
+        instruction.kind == Instruction::Kind::prepare_to_store ||
+        instruction.kind == Instruction::Kind::prepare_to_save)
       return;
     if (instruction.kind == Instruction::Kind::prepare)
       return stopping_ ? void() : fork(instruction.command).get_ready(-1, true);

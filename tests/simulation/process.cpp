@@ -99,14 +99,16 @@ void Process::take_spec() {
   took_spec_ = true;
   std::memcpy(static_cast<void*>(&spec_), bytes.data(), sizeof spec_);
   require(sizeof spec_ + spec_.string_bytes <= static_cast<size_t>(size), "a spec has arrived in pieces");
-  require(fds.size() == (spec_.has_partner ? 3U : 0U) + (spec_.is_warm ? 1U : 0U), "a spec has the wrong fds");
+  const size_t partners_first = spec_.notes_given ? 1 : 0;  // The log of given files comes before its ends.
+  require(fds.size() == partners_first + (spec_.has_partner ? 3U : 0U) + (spec_.is_warm ? 1U : 0U),
+          "a spec has the wrong fds");
   is_open_ = spec_.action == wire::CommandSpec::Action::open;
   if (is_open_) return start(out_, "");
   const Program program = program_in(spec_, &bytes[sizeof spec_]);
   if (!spec_.has_partner) return execute(program);
-  in_ = std::move(fds[0]);
-  out_ = std::move(fds[1]);
-  gate_ = std::move(fds[2]);
+  in_ = std::move(fds[partners_first]);
+  out_ = std::move(fds[partners_first + 1]);
+  gate_ = std::move(fds[partners_first + 2]);
   meet_partner(program);
 }
 

@@ -34,7 +34,7 @@ class Command {
   void set_owner(Owner owner) { owner_ = std::move(owner); }
   // For a further command, which takes its defaults and its bounds from its sandbox's main one.
   void run_beside(Command& main);
-  // These five are for a main command.
+  // These are for the steps of its sandbox.
   void keep_at_end(bool files, bool layers) {
     std::tie(spec_.keep_files, spec_.keep_layers) = std::pair(files, layers);
   }

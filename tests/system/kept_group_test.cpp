@@ -6,6 +6,7 @@
 
 #include <set>
 
+#include "core/base/format.hpp"
 #include "tests/support/system_test.hpp"
 
 namespace entomb::test {
@@ -81,13 +82,15 @@ TEST_P(KeptGroup, PeaksAndCpuTimeAreEachJobsOwn) {
 }
 
 TEST_P(KeptGroup, EachJobHasItsOwnLimitAndVerdict) {
-  const auto filling = [](int mebibytes, int limit) {
-    return line("cat memory.max memory.limit_in_bytes 2>&-; dd if=/dev/zero of=/dev/null count=1 bs=" +
-                    std::to_string(mebibytes) + "M",
-                R"("limits": {"memory": ")" + std::to_string(limit) + R"(MiB"})");
+  const auto filling = [](int mebibytes, int limit, const char* on_limit) {
+    return line(formatted("cat memory.max memory.limit_in_bytes 2>&-\n"
+                          "dd if=/dev/zero of=/dev/null count=1 bs={}M || (sleep 5; echo survived)",
+                          mebibytes),
+                formatted(R"("limits": {{"memory": "{}MiB", "on_memory_limit": "{}"}})", limit, on_limit));
   };
   const std::string expected[] = {"exited 0 16777216\n", "exited 0 67108864\n", "memory_limit 33554432\n"};
-  const auto results = run_rounds(filling(8, 16) + filling(56, 64) + filling(33, 32), 5);
+  const auto results =
+      run_rounds(filling(8, 16, "kill_process") + filling(56, 64, "kill_process") + filling(33, 32, "kill"), 5);
   EXPECT_EQ(has_kept_a_group(results), can_reset_peak());
   std::set<std::string> at_their_limit;
   for (size_t i = 0; i < results.size(); ++i) {
@@ -102,9 +105,8 @@ TEST_P(KeptGroup, IsReplacedIfItStillHoldsMemory) {
   outside("mkdir data; truncate -s 2M data/{0..9}");
   std::string lines;
   for (int i = 0; i < 10; ++i) {
-    const std::string map_all = "syscall " + std::to_string(SYS_mmap) + ", 0, 2 << 20, 1, " +
-                                std::to_string(MAP_SHARED | MAP_POPULATE) + ", 0, 0";
-    lines += line("perl -e '" + map_all + "' </opt/data/" + std::to_string(i));
+    lines += line(formatted("perl -e 'syscall {}, 0, 2 << 20, {}, {}, 0, 0' </opt/data/{}", SYS_mmap, PROT_READ,
+                            MAP_SHARED | MAP_POPULATE, i));
   }
   EXPECT_FALSE(has_kept_a_group(run_rounds(lines, 1, {"--mount", "data:/opt/data"})));
   // The same jobs now find the pages in the cache.

@@ -10,7 +10,7 @@ using SandboxAction = SandboxLifecycle::Action;
 using ::testing::ElementsAre;
 using ::testing::IsEmpty;
 
-SandboxLifecycle running(SandboxLifecycle::Steps steps) {
+SandboxLifecycle with_main_running(SandboxLifecycle::Steps steps) {
   SandboxLifecycle machine(steps);
   (void)machine.on(SandboxEvent::admitted);
   while (machine.phase() != SandboxLifecycle::Phase::running) (void)machine.on(SandboxEvent::step_done);
@@ -62,7 +62,7 @@ TEST(SandboxLifecycle, StepsComeOnceAndInOrderWhateverHappens) {
 }
 
 TEST(SandboxLifecycle, CancelHurriesTheHarvestThatIsUnderWayAndAllThatFollows) {
-  SandboxLifecycle machine = running({.prepare = 1, .harvest = 2});
+  SandboxLifecycle machine = with_main_running({.prepare = 1, .harvest = 2});
   EXPECT_THAT(machine.on(SandboxEvent::main_ended), ElementsAre(SandboxAction::begin_step));
   EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::arm_wrap_up_timer));
   EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), IsEmpty());
@@ -72,7 +72,7 @@ TEST(SandboxLifecycle, CancelHurriesTheHarvestThatIsUnderWayAndAllThatFollows) {
 }
 
 TEST(SandboxLifecycle, FilesOfACancelledJobAreHarvestedUntilItIsCancelledAgain) {
-  SandboxLifecycle machine = running({1, 1, 1});
+  SandboxLifecycle machine = with_main_running({1, 1, 1});
   EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::cancel_main));
   EXPECT_THAT(machine.on(SandboxEvent::main_ended), ElementsAre(SandboxAction::begin_step));
   EXPECT_THAT(machine.on(SandboxEvent::cancel_requested), ElementsAre(SandboxAction::cancel_main));

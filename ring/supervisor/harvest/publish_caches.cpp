@@ -21,7 +21,13 @@ class PublishCaches final : public Step {
   // A drain ends a sandbox between two commands, so its caches are as whole as after a close. Its image is not saved,
   // since its work may be only half done.
   [[nodiscard]] bool has_ended_well() const {
-    return has_exited_zero(result()) || (context_.was_drained && result().verdict == Verdict::cancelled);
+    return has_exited_zero(result()) || (context_.closing == Closing::drain && result().verdict == Verdict::cancelled);
+  }
+
+  // Init watches the caches while it stops the background processes. It ignores this if it is watching already.
+  void note_closing() override {
+    if (context_.closing != Closing::idle)
+      context_.init.send(wire::Instruction::Kind::prepare_to_store, wire::main_command);
   }
 
   void note_report(const wire::Report& report, PassedFds&) override { unfinished_.take(report); }

@@ -25,6 +25,15 @@ class SaveImage final : public Step {
     return context_.save_at_close.empty() ? request().save : context_.save_at_close;
   }
 
+  // Init watches the image, and any caches, while it stops the background processes.
+  void note_closing() override {
+    if (context_.closing == Closing::asked && !wanted_name().empty()) {
+      context_.init.send(wire::Instruction::Kind::prepare_to_save, wire::main_command);
+    } else {
+      were_writers_unwatched_ = context_.open->has_processes();
+    }
+  }
+
   void note_report(const wire::Report& report, PassedFds&) override { unfinished_.take(report); }
 
   void begin() override {
@@ -44,8 +53,7 @@ class SaveImage final : public Step {
     ENTOMB_TRY(may_store(context_, TreeStore::Kind::image, name));
     ENTOMB_TRY(unfinished_.check(wire::Unfinished::image));
     // A second close can bring a name when the background processes are being stopped already.
-    if (context_.open && context_.open->has_unwatched_image())
-      return make_error(ErrorCode::save_failed, "the sandbox had been closed already");
+    if (were_writers_unwatched_) return make_error(ErrorCode::save_failed, "the sandbox had been closed already");
     TreeRecipe recipe{.base = std::move(context_.trees.image),
                       .sandbox = context_.files,
                       .with_workspace = !has_mounted_workspace(request()),
@@ -105,6 +113,7 @@ class SaveImage final : public Step {
   }
 
   UnfinishedTrees unfinished_;
+  bool were_writers_unwatched_ = false;
   std::string settled_;  // The name that has been saved, or that the result has an error for.
 };
 

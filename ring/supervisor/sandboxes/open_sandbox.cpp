@@ -164,14 +164,6 @@ void OpenSandbox::close_when_idle() {
   watch_for_idleness();
 }
 
-void OpenSandbox::note_closing(Stored stored) {
-  using Kind = wire::Instruction::Kind;
-  if (std::exchange(is_closing_, true) || ended_) return;
-  has_unwatched_image_ = !stored.image && !(lingering_.empty() && running_.empty());
-  if (stored.image || stored.caches)
-    init_.send(stored.image ? Kind::prepare_to_save : Kind::prepare_to_store, wire::main_command);
-}
-
 void OpenSandbox::end_commands(bool vanished) {
   ended_ = true;
   idle_timer_.reset();

@@ -15,11 +15,6 @@ class OpenSandbox {
   static constexpr size_t most_running = 64;
   static constexpr size_t most_waiting = 1000;
 
-  struct Stored {
-    bool image = false;
-    bool caches = false;
-  };
-
   // How many commands a sandbox of this age may have had. A command's memory cgroup stays in the kernel for as long as
   // any file that it wrote, so their number is bounded. The bound grows, so that polling never uses it up.
   static uint32_t most_commands(Duration age);
@@ -35,13 +30,12 @@ class OpenSandbox {
   void hold_back(bool held);
   // `on_idle` is then called as soon as no command is left.
   void close_when_idle();
-  // From now on, a command that does not end by itself has been cut short. Init is told to watch what is to be
-  // stored while it stops the background processes. Only the first call counts.
-  void note_closing(Stored stored);
+  // From now on, a command that does not end by itself has been cut short.
+  void note_closing() { is_closing_ = true; }
   // Whether closing has ended a command or a put, which may have left a file half-written.
   [[nodiscard]] bool has_cut_short() const { return has_cut_short_; }
-  // Whether background processes were stopped while no image was to be saved.
-  [[nodiscard]] bool has_unwatched_image() const { return has_unwatched_image_; }
+  // Of commands, or in the background.
+  [[nodiscard]] bool has_processes() const { return !running_.empty() || !lingering_.empty(); }
   // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
   void end_commands(bool vanished);
   // Adds the background processes that were killed at a limit since the last result.
@@ -84,7 +78,6 @@ class OpenSandbox {
   Clock::time_point last_end_;
   bool is_rushed_ = false;  // The newest command came right after the end of another.
   bool held_back_ = false;
-  bool has_unwatched_image_ = false;
   bool is_closing_ = false;
   bool has_cut_short_ = false;
   bool ended_ = false;

@@ -115,8 +115,7 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
 
 void Sandbox::close(const std::string& save) {
   if (!save.empty()) context_.save_at_close = save;
-  const bool saves = !context_.save_at_close.empty() || !main_.request().save.empty();
-  if (context_.open) context_.open->note_closing({.image = saves, .caches = has_writable_cache(main_.request())});
+  begin_closing(Closing::asked);
   main_.has_started() ? main_.stop(Verdict::exited) : cancel();
 }
 
@@ -127,10 +126,15 @@ void Sandbox::close_when_idle() {
 
 void Sandbox::note_idle() {
   if (main_.phase() != CommandLifecycle::Phase::running) return;
-  was_idle_ = !closing_when_idle_;
-  context_.was_drained = closing_when_idle_;
-  context_.open->note_closing({.caches = context_.was_drained && has_writable_cache(main_.request())});
-  main_.stop(was_idle_ ? Verdict::wall_limit : Verdict::cancelled);
+  begin_closing(closing_when_idle_ ? Closing::drain : Closing::idle);
+  main_.stop(closing_when_idle_ ? Verdict::cancelled : Verdict::wall_limit);
+}
+
+void Sandbox::begin_closing(Closing reason) {
+  if (!context_.open || has_last_report_ || context_.closing != Closing::not_yet) return;
+  context_.closing = reason;
+  context_.open->note_closing();
+  for (const auto& step : steps_) step->note_closing();
 }
 
 void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
@@ -163,7 +167,8 @@ void Sandbox::note_main_finished() {
   JobResult& result = main_.result();
   for (const auto& step : steps_) step->note_main_ended();
   if (context_.open) context_.open->tell_of_background(result);
-  if (was_idle_ && result.verdict == Verdict::wall_limit) result.limits_hit.emplace_back("idle");
+  if (context_.closing == Closing::idle && result.verdict == Verdict::wall_limit)
+    result.limits_hit.emplace_back("idle");
   handle(SandboxLifecycle::Event::main_ended);
 }
 

@@ -45,6 +45,7 @@ class Sandbox {
   void take_last_report(const wire::Report& report, PassedFds& fds);
   void note_open();
   void note_idle();
+  void begin_closing(Closing reason);
   void note_vanished();
   void note_main_finished();
 
@@ -60,7 +61,6 @@ class Sandbox {
   bool has_last_report_ = false;
   bool can_be_renewed_ = false;
   bool closing_when_idle_ = false;
-  bool was_idle_ = false;
 };
 
 }  // namespace entomb

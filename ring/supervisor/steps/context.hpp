@@ -7,6 +7,9 @@
 
 namespace entomb {
 
+// Why an open sandbox is being closed.
+enum class Closing { not_yet, asked, idle, drain };
+
 // What the steps of one sandbox hand to each other. The sandbox owns it, and so owns the job's files until the last
 // step releases them. What only one step needs is a member of that step.
 struct StepContext {
@@ -26,9 +29,9 @@ struct StepContext {
   std::unique_ptr<Partnership> partnership;
 
   // Of an open sandbox.
-  std::unique_ptr<OpenSandbox> open;  // Null until it is open.
-  std::string save_at_close;          // The name that it was closed with.
-  bool was_drained = false;
+  std::unique_ptr<OpenSandbox> open;   // Null until it is open.
+  std::string save_at_close;           // The name that it was closed with.
+  Closing closing = Closing::not_yet;  // The first reason stands.
 
   // For the steps that harvest.
   bool has_run = false;  // Init has reported the end of a main command that had started.

@@ -43,6 +43,7 @@ class Step {
   // Every step is told of these, whether or not it has had its turn.
   virtual void note_report(const wire::Report& /*of_main_command*/, PassedFds& /*fds*/) {}
   virtual void note_cancel() {}
+  virtual void note_closing() {}  // Of an open sandbox, just before its processes are stopped.
   virtual void note_main_ended() {}
   virtual void note_finish() {}
   // An error refuses this further command of an open sandbox.

@@ -267,12 +267,17 @@ TEST(Simulation, EveryJobGetsExactlyOneRightVerdictAndNothingStaysInFlight) {
   const auto open_before = count_open_fds();
   std::set<std::string> reached;
   const uint64_t first = test::first_seed();
-  for (uint64_t seed = first; seed < first + test::scaled(30, 3'000) && !HasFailure(); ++seed) {
+  const auto is_complete = ::testing::IsSupersetOf(all_that_must_happen());
+  // Some events are rare, so it goes on for a while if one has not happened yet.
+  const auto needs_more = [&](uint64_t runs) {
+    return runs < test::scaled(30, 3'000) || (runs < 300 && !::testing::Value(reached, is_complete));
+  };
+  for (uint64_t seed = first; needs_more(seed - first) && !HasFailure(); ++seed) {
     SCOPED_TRACE(formatted("ENTOMB_SEED={}", seed));
     Play(seed, std::array{0.0, 0.002, 0.03}[seed % 3], reached).run();
     EXPECT_EQ(count_open_fds(), open_before);
   }
-  EXPECT_THAT(reached, ::testing::IsSupersetOf(all_that_must_happen()));
+  EXPECT_THAT(reached, is_complete);
 }
 
 TEST(Simulation, SeedRepeatsItsRun) {

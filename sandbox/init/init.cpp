@@ -128,7 +128,7 @@ Try<> run_init(Sandbox& sandbox) {
     ENTOMB_LET(const bool has_ended, run_sandbox(sandbox, handovers, deaths));
     if (!has_ended || !sandbox.order.resident || !is_told_to_renew(sandbox.control)) return success();
     forget_deaths(deaths);
-    ENTOMB_TRY(residence.renew());
+    ENTOMB_TRY(residence.renew(cgroup_limits_of(handovers[0].spec)));
     sandbox.is_renewed = true;
   }
 }

@@ -3,12 +3,19 @@
 #include <sys/mount.h>
 #include <sys/shm.h>
 
+#include <algorithm>
+
 #include "sandbox/system/cgroup_view.hpp"
 #include "sandbox/system/folder.hpp"
 #include "sandbox/system/network.hpp"
 
 namespace entomb::launcher {
 namespace {
+
+// Jobs that follow each other usually have the same limits. But the next runner must have room to get ready.
+Cgroup::Limits likely_after(Cgroup::Limits last) {
+  return {std::max(last.memory, uint64_t{16} << 20), std::max<uint64_t>(last.pids, 1)};
+}
 
 // The kernel frees an IPC namespace some time after its last user has left. Until then its message queues and locked
 // segments count in the quotas of the user namespace, which the next job would share.
@@ -32,7 +39,7 @@ Try<> Residence::begin() {
   return copy_mounts(0);
 }
 
-Try<> Residence::renew() {
+Try<> Residence::renew(Cgroup::Limits of_last_job) {
   require(static_cast<bool>(clean_mounts_));
   if (!network_.has_no_socket()) return Failure{Step::renewal, EBUSY};
   ENTOMB_TRY(check_ipc_is_empty());
@@ -47,6 +54,7 @@ Try<> Residence::renew() {
   ENTOMB_TRY(refresh_proc());
   ENTOMB_TRY(copy_mounts(CLONE_NEWIPC));
   ENTOMB_TRY(sandbox_.cgroups.renew_job_group(sandbox_.main_group));
+  ENTOMB_TRY(sandbox_.main_group.set_likely_limits(likely_after(of_last_job)));
   return sandbox_.pids.start_over();
 }
 

@@ -14,7 +14,7 @@ class Residence {
   // Before the first job's mounts. It puts aside a mount namespace that no job has seen, and moves init into a copy.
   Try<> begin();
   // Once the last job's processes are dead. It leaves init as begin() did. On a failure init must exit.
-  Try<> renew();
+  Try<> renew(Cgroup::Limits of_last_job);
 
  private:
   Try<> copy_mounts(int more_namespaces);

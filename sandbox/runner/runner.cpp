@@ -88,7 +88,7 @@ Try<Fd> report_ready(Runner& runner) {
 Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
   const bool has_own_caps = runner.command == wire::main_command && spec.workspace != runner.order.workspace;
   if (has_own_caps) ENTOMB_TRY(ask_init(runner, RunnerRequest::cap_workspace));
-  ENTOMB_TRY(runner.group.set_limits(std::min(spec.memory, UINT64_MAX / 2) + spec.memory_for_stdin(), spec.pids));
+  ENTOMB_TRY(runner.group.set_limits(cgroup_limits_of(spec)));
   if (spec.outlives_oom_kill) ENTOMB_TRY(runner.group.kill_singly_on_oom());
   runner.group.close_controls();
   if (has_own_caps) ENTOMB_TRY(await_mounts(runner));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "sandbox/system/cgroup.hpp"
 #include "sandbox/system/quotas.hpp"
 #include "sandbox/wire/runner.hpp"
@@ -28,6 +30,10 @@ struct Handover {
   int64_t user_ns;
   int64_t system_ns;
 };
+
+constexpr Cgroup::Limits cgroup_limits_of(const wire::CommandSpec& spec) {
+  return {std::min(spec.memory, UINT64_MAX / 2) + spec.memory_for_stdin(), spec.pids};
+}
 
 // What a runner asks of init, on the socket between them.
 enum class RunnerRequest : char {

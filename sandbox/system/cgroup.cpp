@@ -88,13 +88,22 @@ void Cgroup::close_entrances() {
   tasks_ = {};
 }
 
-Try<> Cgroup::set_limits(uint64_t memory, uint64_t pids) {
-  // v1's second limit covers memory plus swap, so making it equal leaves no swap.
-  if (memory_limit_) ENTOMB_TRY(write_text(Step::limits, memory_limit_.get(), Text(memory).view()));
-  if (swap_limit_) ENTOMB_TRY(write_text(Step::limits, swap_limit_.get(), Text(memory).view()));
-  if (pids_limit_) ENTOMB_TRY(write_text(Step::limits, pids_limit_.get(), Text(pids).view()));
+Try<> Cgroup::write_limits(Limits limits) const {
+  // v1's second limit covers memory plus swap, so making it equal leaves no swap. It may never be the lower of the two,
+  // so where there can be an earlier limit, it is lifted first.
+  if (swap_limit_ && likely_limits_) ENTOMB_TRY(write_text(Step::limits, swap_limit_.get(), "-1"));
+  if (memory_limit_) ENTOMB_TRY(write_text(Step::limits, memory_limit_.get(), Text(limits.memory).view()));
+  if (swap_limit_) ENTOMB_TRY(write_text(Step::limits, swap_limit_.get(), Text(limits.memory).view()));
+  if (pids_limit_) ENTOMB_TRY(write_text(Step::limits, pids_limit_.get(), Text(limits.pids).view()));
   return success();
 }
+
+Try<> Cgroup::set_likely_limits(Limits limits) {
+  likely_limits_ = limits;
+  return write_limits(limits);
+}
+
+Try<> Cgroup::set_limits(Limits limits) const { return limits == likely_limits_ ? success() : write_limits(limits); }
 
 Try<> Cgroup::kill_singly_on_oom() { return oom_group_ ? write_text(Step::limits, oom_group_.get(), "0") : success(); }
 
@@ -106,9 +115,6 @@ void Cgroup::close_controls() {
 }
 
 Try<> Cgroup::start_over() {
-  // The next runner must not wait under the last job's limit. On v1 that of memory and swap may never be the lower one.
-  if (swap_limit_) ENTOMB_TRY(write_text(Step::cgroup, swap_limit_.get(), "-1"));
-  ENTOMB_TRY(write_text(Step::cgroup, memory_limit_.get(), v2_ ? "max" : "-1"));
   if (oom_group_) ENTOMB_TRY(write_text(Step::cgroup, oom_group_.get(), "1"));
   // On v2 this resets only what is read through the same fd.
   return write_text(Step::cgroup, peak_.get(), "0");

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sandbox/system/system.hpp"
 #include "sandbox/wire/launcher.hpp"
 
@@ -9,19 +11,28 @@ namespace entomb::launcher {
 // closed, and reads as 0.
 class Cgroup {
  public:
+  struct Limits {
+    uint64_t memory;
+    uint64_t pids;
+    bool operator==(const Limits&) const = default;
+  };
+
   // Opens the files of `folder`, which is the group in the hierarchy with this index.
   Try<> open(const wire::Hierarchies& hierarchies, size_t index, int folder);
 
   // In init. Returns 0 in the runner, which must then call join().
   Try<pid_t> fork_runner();
+  // In a resident init, before each fork. It writes limits that the next command is likely to want, which takes that
+  // work out of the command's start.
+  Try<> set_likely_limits(Limits limits);
   // In the runner.
   Try<> join();
-  Try<> set_limits(uint64_t memory, uint64_t pids);
+  Try<> set_limits(Limits limits) const;
   Try<> kill_singly_on_oom();
   // These close the files that lead into the group, and those that can change it.
   void close_entrances();
   void close_controls();
-  // In a resident init that keeps the memory group. It undoes the last job's settings, and resets the peak.
+  // In a resident init that keeps the memory group. It undoes kill_singly_on_oom(), and resets the peak.
   Try<> start_over();
 
   [[nodiscard]] bool counts_cpu() const { return static_cast<bool>(cpu_usage_); }
@@ -44,6 +55,7 @@ class Cgroup {
   [[nodiscard]] std::array<int, 5> runner_fds() const;
 
  private:
+  [[nodiscard]] Try<> write_limits(Limits limits) const;
   Try<> open_memory_v1(int folder, bool limit_swap);
   Try<> open_memory_v2(int folder, const wire::Hierarchies& hierarchies);
 
@@ -58,6 +70,7 @@ class Cgroup {
   Fd pids_events_;
   Fd cpu_usage_;
   Fd oom_alarm_;
+  std::optional<Limits> likely_limits_;
   int64_t oom_rings_ = 0;
   bool v2_ = false;
 };

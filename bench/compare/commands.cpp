@@ -23,9 +23,17 @@ void command_row(const std::string& measure, Duration pause) {
   median_row(measure, samples[0], samples[1], "bare spawn");
 }
 
-void time_verdicts(Rig& rig, Samples& times) {
-  const Request hog{.argv = {"/usr/bin/tail", "/dev/zero"}, .limits = {.memory = mebibytes(16)}};
-  for (int job = 0; job < 20; ++job) times.time([&] { rig.run(hog, Verdict::memory_limit); });
+// The hog's own limit is out of reach, so it meets the one that it shares with the idle sandboxes.
+void time_hogs_beside(int idle_sandboxes, Samples& times) {
+  const auto engine = must(Engine::create({.output_memory = gibibytes(8), .total_memory = mebibytes(320)}));
+  for (int i = 0; i < idle_sandboxes; ++i) run_true(*engine, must(engine->open()));
+  std::this_thread::sleep_for(2s);
+  const Request hog{.argv = {"dd", "if=/dev/zero", "of=/dev/null", "bs=1G"}, .limits = {.memory = gibibytes(2)}};
+  for (int job = 0; job < 3; ++job) {
+    times.time([&] {
+      if (engine->run(hog).verdict != Verdict::lost) give_up("a hog was not killed at the total");
+    });
+  }
 }
 
 }  // namespace
@@ -40,17 +48,14 @@ void compare_commands() {
 }
 
 void compare_crowd() {
-  Rig rig({});
+  set_open_files();
   Samples alone;
   Samples in_crowd;
   for (int round = 0; round < 3; ++round) {
-    time_verdicts(rig, alone);
-    const auto engine = must(Engine::create({.output_memory = gibibytes(8)}));
-    for (int i = 0; i < 400; ++i) run_true(*engine, must(engine->open()));
-    rig.idle(1s);
-    time_verdicts(rig, in_crowd);
+    time_hogs_beside(0, alone);
+    time_hogs_beside(400, in_crowd);
   }
-  median_row("a job that passes its 16 MiB, beside 400 idle open sandboxes: median", in_crowd, alone, "beside none");
+  median_row("a job that runs out of a total of 320 MiB, beside 400 idle open sandboxes", in_crowd, alone, "beside none");
 }
 
 }  // namespace entomb::bench

@@ -55,7 +55,8 @@ void compare_crowd() {
     time_hogs_beside(0, alone);
     time_hogs_beside(400, in_crowd);
   }
-  median_row("a job that runs out of a total of 320 MiB, beside 400 idle open sandboxes", in_crowd, alone, "beside none");
+  median_row("a job that runs out of a total of 320 MiB, beside 400 idle open sandboxes", in_crowd, alone,
+             "beside none");
 }
 
 }  // namespace entomb::bench

@@ -94,6 +94,10 @@ Try<> CgroupNest::make_child(uint32_t command, Cgroup& child) const {
   return success();
 }
 
+Try<bool> CgroupNest::pass_child_on(uint32_t command, Cgroup& child, KeptGroup& kept) const {
+  return kept.pass_on(hierarchies_, renewed_folder(), Text(command).c_str(), child);
+}
+
 bool CgroupNest::remove_child(uint32_t command) const {
   bool busy = false;
   for (size_t i = 0; i < folders_.size(); ++i) {

@@ -5,8 +5,8 @@
 namespace entomb::launcher {
 
 // What init knows of the cgroups above and beneath its main command's. Each further command of an open sandbox has a
-// group beneath the sandbox's, which is named by its number. A resident init's jobs have a group that can be replaced,
-// beneath one that stays.
+// group beneath the sandbox's, which is named by the number of the first command that had it. A resident init's jobs
+// have a group that can be replaced, beneath one that stays.
 class CgroupNest {
  public:
   explicit CgroupNest(const wire::Hierarchies& hierarchies) : hierarchies_(hierarchies) {}
@@ -29,6 +29,8 @@ class CgroupNest {
   // On v1 a runner moves into its group, which the kernel allows even past the limit on processes.
   [[nodiscard]] Try<> check_room_for_runner() const;
   Try<> make_child(uint32_t command, Cgroup& child) const;
+  // Once it is empty. On true, it is ready for another command.
+  Try<bool> pass_child_on(uint32_t command, Cgroup& child, KeptGroup& kept) const;
   // False if the kernel does not let go of it yet.
   [[nodiscard]] bool remove_child(uint32_t command) const;
   [[nodiscard]] Try<> kill_singly_on_oom(uint32_t command) const;

@@ -26,6 +26,8 @@ using ReportKind = wire::Report::Kind;
 constexpr int64_t drain_pause = 5 * millisecond;
 // A tracer can keep a process that was killed from being reaped, though that will never run again.
 constexpr int64_t longest_death = 2 * second;
+// How long an empty group that can serve again waits for that.
+constexpr int64_t wait_for_next_command = 10 * millisecond;
 
 void drain_some(Fd& pipe) {
   std::array<char, 32768> bytes;
@@ -37,6 +39,12 @@ void drain_some(Fd& pipe) {
 
 Command::Command(Sandbox& sandbox, uint32_t number, Cgroup group, Handover& handover)
     : sandbox_(sandbox), number_(number), group_(std::move(group)), handover_(handover) {}
+
+Command::Command(Sandbox& sandbox, uint32_t number, OwnGroup group, Handover& handover)
+    : Command(sandbox, number, std::move(group.files), handover) {
+  group_name_ = group.name;
+  kept_group_ = std::move(group.kept);
+}
 
 void Command::enter(Phase next) {
   require(next > phase_);
@@ -69,10 +77,14 @@ Try<> Command::fork_runner() {
                 sandbox_.own_device};
   ENTOMB_LET(process_, group_.fork_runner());
   if (process_ == 0) become_runner(runner);
-  if (sandbox_.order.resident) return success();
+  if (is_main() && !sandbox_.order.resident) give_up_reuse();
+  return success();
+}
+
+void Command::give_up_reuse() {
   group_.close_entrances();
   group_.close_controls();
-  return success();
+  kept_group_ = {};
 }
 
 // A runner that is dead already is reported when it is reaped.
@@ -187,7 +199,7 @@ Try<> Command::note_death(pid_t process, int status, const rusage& usage) {
 }
 
 Try<> Command::signal(int signal) const {
-  return is_main() ? sandbox_.pids.signal_all(signal) : sandbox_.cgroups.signal_child(number_, signal);
+  return is_main() ? sandbox_.pids.signal_all(signal) : sandbox_.cgroups.signal_child(group_name_, signal);
 }
 
 void Command::note_sandbox_stop() {
@@ -273,12 +285,22 @@ Try<bool> Command::settle() {
     return false;
   }
   if (now_ns() < settle_at_) return false;
-  if (!sandbox_.cgroups.remove_child(number_)) {
+  give_up_reuse();
+  if (!sandbox_.cgroups.remove_child(group_name_)) {
     settle_at_ = now_ns() + 10 * millisecond;
     return false;
   }
   if (report_.lingers) ENTOMB_TRY(send({.kind = ReportKind::background_gone}));
   return true;
+}
+
+std::optional<Command::OwnGroup> Command::pass_group_on() {
+  if (phase_ != Phase::empty || !group_.can_be_entered()) return std::nullopt;
+  const Try<bool> is_ready = sandbox_.cgroups.pass_child_on(group_name_, group_, kept_group_);
+  if (is_ready && is_ready.value() && group_.set_likely_limits(cgroup_limits_of(handover_.spec)))
+    return OwnGroup{group_name_, std::move(group_), std::move(kept_group_)};
+  give_up_reuse();
+  return std::nullopt;
 }
 
 Try<> Command::settle_processes() {
@@ -287,17 +309,19 @@ Try<> Command::settle_processes() {
   if (is_presumed_dead && !has_exited()) ENTOMB_TRY(note_death(process_, SIGKILL, {}));
   if (!has_exited() && !was_killed()) return success();
 
-  ENTOMB_LET(const uint64_t processes, sandbox_.cgroups.count_processes(number_));
+  ENTOMB_LET(const uint64_t processes, sandbox_.cgroups.count_processes(group_name_));
   if (phase_ == Phase::exited && (processes == 0 || !is_being_stopped() || is_presumed_dead)) {
     report_.lingers = processes > 0 && !is_being_stopped();
     backstop_ = never;
-    if (report_.lingers) ENTOMB_TRY(sandbox_.cgroups.kill_singly_on_oom(number_));
+    if (report_.lingers) ENTOMB_TRY(sandbox_.cgroups.kill_singly_on_oom(group_name_));
     ENTOMB_TRY(report_end());
+    // Killing a command closes its group to forks, and the count of refused forks cannot be reset.
+    if (!has_started() || is_being_stopped() || report_.lingers || report_.pids_hit) give_up_reuse();
   }
   if (has_reported() && processes == 0) {
     enter(Phase::empty);
     // Removing the cgroups at once would compete with the delivery of the result.
-    settle_at_ = now_ns() + millisecond;
+    settle_at_ = now_ns() + (group_.can_be_entered() ? wait_for_next_command : millisecond);
     return success();
   }
   if (was_killed() && processes > 0) ENTOMB_TRY(signal(SIGKILL));

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/resource.h>
 
+#include <optional>
+
 #include "sandbox/init/sandbox.hpp"
 #include "sandbox/init/witness/clue_book.hpp"
 #include "sandbox/runner/runner.hpp"
@@ -19,8 +21,16 @@ class Command {
   enum Event : size_t { runner_socket, oom_alarm, drained_out, drained_err, call_listener, resolver, event_count };
   using Events = std::span<pollfd, event_count>;
 
+  // A further command's cgroups, which can pass from one command to the next.
+  struct OwnGroup {
+    uint32_t name = 0;
+    Cgroup files;
+    KeptGroup kept;
+  };
+
   // `handover` must be in memory that the runner will share.
   Command(Sandbox& sandbox, uint32_t number, Cgroup group, Handover& handover);
+  Command(Sandbox& sandbox, uint32_t number, OwnGroup group, Handover& handover);
   Try<> fork_runner();
   // The runner waits for this, so that it can be forked before the mounts are in place.
   Try<> let_runner_go_on();
@@ -48,6 +58,10 @@ class Command {
   // For a further command, after any death. Reports its end when that is due, and returns whether nothing is left of
   // it.
   Try<bool> settle();
+  // For a further command of which only its cgroups are left, if they can serve another. Then nothing is left of it.
+  std::optional<OwnGroup> pass_group_on();
+  // Closes the files that only a group which is to serve again needs.
+  void give_up_reuse();
   // For the main command, once init has no child left.
   Try<> report_end();
   // For the main command of a resident init, which keeps the files of the groups that stay.
@@ -104,6 +118,8 @@ class Command {
   Sandbox& sandbox_;
   uint32_t number_;
   Cgroup group_;
+  uint32_t group_name_ = 0;  // These two for a further command.
+  KeptGroup kept_group_;
   Handover& handover_;
   pid_t process_ = 0;
   Fd before_exec_;  // The runner's end closes when it executes the command, or dies.

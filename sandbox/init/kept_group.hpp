@@ -5,7 +5,8 @@
 namespace entomb::launcher {
 
 // Lets a resident init's memory group serve the next job too, since making and removing one costs about as much as a
-// short job. An object stands for one group, and opens its files once that has served a job.
+// short job. An open sandbox's commands pass theirs on in the same way. An object stands for one group, and opens its
+// files once that has served a job.
 class KeptGroup {
  public:
   // Once the last job's processes and mounts are gone. `path` is the group's folder in `parent`. On false, the group

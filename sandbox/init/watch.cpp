@@ -134,8 +134,9 @@ Try<> Watch::obey() {
   const auto [kind, number] = instruction;
   if (kind == Kind::make_sockets) return send_sockets(sandbox_.control);
   if (number == wire::main_command) return obey_for_all(kind);
-  if (kind == Kind::prepare) {
-    if (const auto prepared = prepare(number); !prepared) report_failure(sandbox_.control, prepared.error(), number);
+  if (kind == Kind::prepare || kind == Kind::prepare_in_used_group) {
+    const Try<> prepared = prepare(number, kind == Kind::prepare_in_used_group);
+    if (!prepared) report_failure(sandbox_.control, prepared.error(), number);
     return success();
   }
   const auto place = std::ranges::find_if(
@@ -161,8 +162,21 @@ Try<> Watch::obey_for_all(wire::Instruction::Kind kind) {
   return main_.stop(kind == Kind::kill ? SIGKILL : SIGTERM);
 }
 
-Try<> Watch::prepare(uint32_t number) {
+std::optional<Command::OwnGroup> Watch::take_used_group() {
+  for (std::optional<Command>& place : places()) {
+    if (!place) continue;
+    if (std::optional<Command::OwnGroup> group = place->pass_group_on()) {
+      place.reset();
+      return group;
+    }
+  }
+  return std::nullopt;
+}
+
+Try<> Watch::prepare(uint32_t number, bool in_used_group) {
   if (!main_.is_open()) return success();  // The main command's end answers for this one too.
+  Command::OwnGroup group = (in_used_group ? take_used_group() : std::nullopt).value_or(Command::OwnGroup{number});
+  const uint32_t group_name = group.name;
   const auto index =
       static_cast<size_t>(std::ranges::find_if(places(), [](const auto& place) { return !place; }) - places().begin());
   if (index == wire::max_commands) return Failure{Step::commands};
@@ -174,16 +188,17 @@ Try<> Watch::prepare(uint32_t number) {
   std::optional<Command>& place = places()[index];
   const auto start = [&]() -> Try<> {
     ENTOMB_TRY(sandbox_.cgroups.check_room_for_runner());
-    Cgroup group;
-    ENTOMB_TRY(sandbox_.cgroups.make_child(number, group));
+    const bool is_new = group_name == number;
+    if (is_new) ENTOMB_TRY(sandbox_.cgroups.make_child(number, group.files));
     return place.emplace(sandbox_, number, std::move(group), handovers_[index] = {}).fork_runner();
   };
   if (const auto started = start(); !started) {
     place.reset();
-    (void)sandbox_.cgroups.remove_child(number);
+    (void)sandbox_.cgroups.remove_child(group_name);
     return started;
   }
   has_children_ = true;
+  if (!in_used_group) place->give_up_reuse();
   return place->let_runner_go_on();
 }
 

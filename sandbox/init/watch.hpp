@@ -26,7 +26,8 @@ class Watch {
   Try<> obey();
   Try<> obey_for_all(wire::Instruction::Kind kind);
   Try<> stop_what_main_has_left();
-  Try<> prepare(uint32_t number);
+  Try<> prepare(uint32_t number, bool in_used_group);
+  std::optional<Command::OwnGroup> take_used_group();
   Try<> settle_commands(bool after_death);
   void note_sandbox_stop();
   // The places of the further commands, some of which may be empty.

@@ -22,8 +22,8 @@ class Cgroup {
 
   // In init. Returns 0 in the runner, which must then call join().
   Try<pid_t> fork_runner();
-  // In a resident init, before each fork. It writes limits that the next command is likely to want, which takes that
-  // work out of the command's start.
+  // In init, before it forks into a used group. It writes limits that the next command is likely to want, which takes
+  // that work out of the command's start.
   Try<> set_likely_limits(Limits limits);
   // In the runner.
   Try<> join();
@@ -32,9 +32,10 @@ class Cgroup {
   // These close the files that lead into the group, and those that can change it.
   void close_entrances();
   void close_controls();
-  // In a resident init that keeps the memory group. It undoes kill_singly_on_oom(), and resets the peak.
+  // In an init that keeps the memory group. It undoes kill_singly_on_oom(), and resets the peak.
   Try<> start_over();
 
+  [[nodiscard]] bool can_be_entered() const { return unified_ || tasks_[0]; }
   [[nodiscard]] bool counts_cpu() const { return static_cast<bool>(cpu_usage_); }
   [[nodiscard]] Try<int64_t> cpu_ns() const;
   [[nodiscard]] Try<uint64_t> peak_memory() const { return read_number(peak_.get()); }

@@ -17,7 +17,8 @@ constexpr size_t max_commands = 256;
 
 struct Instruction {
   enum class Kind : uint32_t {
-    prepare,  // Forks a runner for the command.
+    prepare,                // Forks a runner for the command, in cgroups that serve only that one.
+    prepare_in_used_group,  // The same, in those of a command that has just ended if they are as good as new.
     terminate,
     kill,
     kill_background,  // What a command that has ended left behind.

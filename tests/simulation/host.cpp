@@ -67,7 +67,7 @@ class Init : Actor {
         instruction.kind == Instruction::Kind::prepare_to_store ||
         instruction.kind == Instruction::Kind::prepare_to_save)
       return;
-    if (instruction.kind == Instruction::Kind::prepare)
+    if (instruction.kind == Instruction::Kind::prepare || instruction.kind == Instruction::Kind::prepare_in_used_group)
       return stopping_ ? void() : fork(instruction.command).get_ready(-1, true);
     const bool is_for_all = instruction.command == wire::main_command;
     stopping_ |= is_for_all;

@@ -30,6 +30,10 @@ Result<> OpenSandbox::check_room() const {
 void OpenSandbox::add(Command& command, std::function<void()> on_finished) {
   require(!ended_, "a command for a sandbox that has ended");
   idle_timer_.reset();
+  spare_expiry_.reset();
+  // A used group can still hold small files of earlier commands. They count against the sandbox's limit in any case,
+  // but must not count against a lower one.
+  if (command.request().limits.memory.get() < command.spec().most_memory) needs_new_groups_ = true;
   is_rushed_ = Clock::now() - last_end_ < spare_delay;
   const auto on_waiting = [this, &command] {
     std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; });
@@ -44,6 +48,7 @@ void OpenSandbox::add(Command& command, std::function<void()> on_finished) {
 }
 
 void OpenSandbox::give_out_runners() {
+  if (needs_new_groups_) dismiss_runners_in_used_groups();
   while (!waiting_.empty() && !ready_.empty() && running_.size() < most_running && !held_back_) {
     Command& command = *waiting_.front();
     waiting_.pop_front();
@@ -51,16 +56,35 @@ void OpenSandbox::give_out_runners() {
     auto runner = ready_.extract(ready_.begin());
     running_[runner.key()] = &command;
     command.assign(std::move(runner.mapped()));
+    if (is_rushed_) wants_spare_ = true;  // Then it is ready by the time that even a short command has ended.
   }
   const size_t wanted =
       std::max<size_t>(std::min(waiting_.size(), most_running - running_.size()), wants_spare_ ? 1 : 0);
   wants_spare_ = false;
   // The commands that they were for were refused or cancelled. A runner exits when its socket closes.
   while (ready_.size() > std::max<size_t>(wanted, 1)) ready_.erase(ready_.begin());
-  while (ready_.size() + preparing_.size() < wanted) {
-    preparing_.insert(++last_number_);
-    init_.send(wire::Instruction::Kind::prepare, last_number_);
-  }
+  while (ready_.size() + preparing_.size() + dismissed_.size() < wanted) ask_for_runner();
+}
+
+// Making and removing a command's cgroups takes longer than a short command runs.
+void OpenSandbox::ask_for_runner() {
+  using Kind = wire::Instruction::Kind;
+  const bool is_first = last_number_ == wire::main_command;
+  preparing_.insert(++last_number_);
+  if (needs_new_groups_) return init_.send(Kind::prepare, last_number_);
+  if (!is_first) last_in_used_group_ = last_number_;
+  init_.send(Kind::prepare_in_used_group, last_number_);
+}
+
+void OpenSandbox::dismiss_runners_in_used_groups() {
+  while (!ready_.empty() && ready_.begin()->first <= last_in_used_group_)
+    dismissed_.insert(ready_.extract(ready_.begin()).key());
+}
+
+// When memory runs out for all jobs together, the kernel visits each memory cgroup hundreds of times, and the spare's
+// is one of an idle sandbox's two. But beside background processes it stays, or they could take the last free pid.
+void OpenSandbox::drop_spare() {
+  if (lingering_.empty()) ready_.clear();
 }
 
 void OpenSandbox::take_report(const wire::Report& report, PassedFds& fds) {
@@ -106,6 +130,7 @@ void OpenSandbox::take_ready(const wire::Report& report, PassedFds& fds) {
 void OpenSandbox::take_end_of_unused_runner(const wire::Report& report) {
   if (report.kind != wire::Report::Kind::ended) return;
   ready_.erase(report.command);
+  dismissed_.erase(report.command);
   if (preparing_.erase(report.command) > 0 && !waiting_.empty()) waiting_.front()->take_report(report);
   give_out_runners();
 }
@@ -151,7 +176,9 @@ void OpenSandbox::forget(Command& command) {
 }
 
 void OpenSandbox::watch_for_idleness() {
-  if (waiting_.empty() && running_.empty()) idle_timer_ = loop_.after(idle_, on_idle_);
+  if (!waiting_.empty() || !running_.empty()) return;
+  idle_timer_ = loop_.after(idle_, on_idle_);
+  spare_expiry_ = loop_.after(spare_lifetime, [this] { drop_spare(); });
 }
 
 void OpenSandbox::hold_back(bool held) {
@@ -169,6 +196,7 @@ void OpenSandbox::end_commands(bool vanished) {
   idle_timer_.reset();
   next_turn_.reset();
   spare_timer_.reset();
+  spare_expiry_.reset();
   ready_.clear();
   while (!lingering_.empty()) forget_lingering(lingering_.begin()->first);
   for (const auto& [number, command] : std::map(running_)) command->note_vanished();

@@ -9,7 +9,8 @@
 namespace entomb {
 
 // The further commands of a sandbox, from the moment that it is open. It keeps one runner ready for the next command,
-// passes init's reports on, and notices when the sandbox is idle. It does not own the commands.
+// while one is likely to come. It passes init's reports on, and notices when the sandbox is idle. It does not own the
+// commands.
 class OpenSandbox {
  public:
   static constexpr size_t most_running = 64;
@@ -49,9 +50,13 @@ class OpenSandbox {
   };
 
   static constexpr Duration spare_delay = std::chrono::milliseconds(3);
+  static constexpr Duration spare_lifetime = std::chrono::seconds(1);  // In an idle sandbox.
 
   void give_out_runners();
+  void ask_for_runner();
   void ask_for_spare();
+  void dismiss_runners_in_used_groups();
+  void drop_spare();
   void take_ready(const wire::Report& report, PassedFds& fds);
   void take_end_of_unused_runner(const wire::Report& report);
   void note_lingering(uint32_t number, Command& command);
@@ -67,12 +72,15 @@ class OpenSandbox {
   std::function<void()> on_idle_;
 
   std::list<Command*> waiting_;
-  std::map<uint32_t, Command*> running_;  // By their runners' numbers, as are the next three.
+  std::map<uint32_t, Command*> running_;  // By their runners' numbers, as are the next four.
   std::set<uint32_t> preparing_;
   std::map<uint32_t, Runner> ready_;
+  std::set<uint32_t> dismissed_;  // Until they have exited, they count against the limit on processes.
   std::map<uint32_t, Lingering> lingering_;
   std::map<std::string, const char*> background_kills_;  // Each warning, once, with its limit.
   uint32_t last_number_ = wire::main_command;
+  uint32_t last_in_used_group_ = wire::main_command;  // Each later runner has new cgroups.
+  bool needs_new_groups_ = false;
   bool wants_spare_ = true;
   Clock::time_point opened_ = Clock::now();
   Clock::time_point last_end_;
@@ -84,6 +92,7 @@ class OpenSandbox {
   Pending idle_timer_;
   Pending next_turn_;
   Pending spare_timer_;
+  Pending spare_expiry_;
 };
 
 }  // namespace entomb

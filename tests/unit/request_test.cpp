@@ -111,19 +111,13 @@ TEST(Request, InputLandsUnderItsBaseName) {
   }
 }
 
-TEST(Fields, PythonAndTheManualHaveEveryRowOfTheTable) {
-  const auto text_of = [](const std::string& name) { return read_file(ENTOMB_SOURCE_DIR "/" + name).value(); };
-  const std::string python = text_of("python/entomb/_request.py");
+// Python's classes are generated from the table, and python/tests/test_schema.py checks that they are current.
+TEST(Fields, TheManualHasEveryRowOfTheTable) {
   std::string manual;
   for (const char* page : {"jobs", "files", "network", "server", "warm"})
-    manual += text_of(formatted("docs/{}.md", page));
-  const std::map<std::string_view, const char*> classes{
-      {"limits", "Limits"}, {"repo", "Repo"}, {"network", "Network"}, {"warm", "Warm"}};
+    manual += read_file(formatted(ENTOMB_SOURCE_DIR "/docs/{}.md", page)).value();
   for (const RequestField& field : request_fields()) {
     SCOPED_TRACE(field.path);
-    const size_t start = python.find(formatted("class {}:", field.is_nested() ? classes.at(field.top()) : "Request"));
-    const std::string members = python.substr(start, python.find("\n\n\n", start) - start);
-    EXPECT_TRUE(members.find(formatted("\n    {}: ", field.name())) != std::string::npos) << "not in Python";
     const auto is_in_manual = [&](const std::string& word) { return manual.find(word) != std::string::npos; };
     EXPECT_TRUE(is_in_manual(formatted("`{}`", field.name())) || is_in_manual(formatted("\"{}\"", field.name())))
         << "not in docs";

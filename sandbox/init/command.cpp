@@ -27,7 +27,7 @@ constexpr int64_t drain_pause = 5 * millisecond;
 // A tracer can keep a process that was killed from being reaped, though that will never run again.
 constexpr int64_t longest_death = 2 * second;
 // How long an empty group that can serve again waits for that.
-constexpr int64_t wait_for_next_command = 10 * millisecond;
+constexpr int64_t wait_for_next_command = 100 * millisecond;
 
 void drain_some(Fd& pipe) {
   std::array<char, 32768> bytes;

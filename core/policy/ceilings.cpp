@@ -37,6 +37,8 @@ Result<> apply_ceilings(const GivenRequest& asked, RequestKind kind, const Princ
 std::string advise_ceiling(const Principal& principal, const RequestField& field, const Request& request) {
   // A count or a list of cores reads the same in JSON and in TOML. Any other limit is clearer as text, with its unit.
   const json::value written = field.member.write(request);
+  if (written.is_null() || written == json::array())
+    return formatted("remove `{}` from `max` in {}", field.name(), principal.place_of("max").table);
   const std::string text = field.member.text(request);
   const bool is_bare = written.is_array() || json_text(written) == text;
   return advise_member(principal.place_of("max"), field.name(), is_bare ? json_text(written) : '"' + text + '"');

@@ -202,6 +202,8 @@ Error Principal::denial(const Need& need) const {
 
 std::string Principal::advice_on(const Need& need) const {
   const GrantTerms terms = terms_of(need.grant);
+  // Said of every verb, so that the advice does not tell which verbs there are.
+  if (need.grant == Grant::verb) return advice_on_item(need.grant, item_for(need)) + ", which must define that verb";
   if (terms.list != nullptr) return advice_on_item(need.grant, item_for(need));
   return advise_setting(place_of(terms.key), terms.setting);
 }

@@ -24,6 +24,14 @@ bool covers(const std::set<std::string>& items, std::string item) {
   return true;
 }
 
+// Whether the principal is granted all that this item of an earlier policy granted, by a wider item.
+bool has_wider_item(const Principal& now, Grant grant, const std::set<std::string>& items, const std::string& item) {
+  // Rules are compared as rules. Of other globs, only "*" is sure to cover another.
+  const bool is_glob = grant != Grant::network && literal_glob(item) != item;
+  if (is_glob && !items.contains("*")) return false;
+  return now.has(grant == Grant::image ? Grant::stored_image : grant, item);
+}
+
 }  // namespace
 
 // The field is the sandbox's, and not one of the call that is refused, so it does not lead the message.
@@ -59,7 +67,8 @@ Result<> UsedGrants::check_list_kept(const Need& need, const Principal& now) con
   const std::vector<std::string>& listed = now.grants()->*list;
   const std::set<std::string> items(listed.begin(), listed.end());
   for (const std::string& item : opener_.grants()->*list) {
-    if (!covers(items, item)) return taken_back(now, need.field, now.advice_on_item(need.grant, item));
+    if (!covers(items, item) && !has_wider_item(now, need.grant, items, item))
+      return taken_back(now, need.field, now.advice_on_item(need.grant, item));
   }
   return success();
 }

@@ -54,12 +54,16 @@ std::vector<MemoryGuard::Victim> MemoryGuard::choose_victims(uint64_t mark, Memo
   std::vector<Candidate> candidates;
   uint64_t most_in_processes = 0;
   for (const auto& [number, use] : groups) {
-    if (const auto holder = holders.find(number); holder != holders.end()) {
+    const auto holder = holders.find(number);
+    if (holder == holders.end()) {
+      count_as_freed(use.files(), use.processes);  // It is being killed, or its files are being collected.
+    } else if (!holder->second.waiting_files) {
       candidates.push_back({{holder->second.id, Size{use.files() + holder->second.checkout}}, use.processes});
       most_in_processes = std::max(most_in_processes, use.processes);
-    } else {
-      count_as_freed(use.files(), use.processes);  // It is being killed, or its files are being collected.
     }
+  }
+  for (const auto& [number, holder] : holders) {
+    if (holder.waiting_files) candidates.push_back({{holder.id, holder.waiting_files.value_or(Size())}, 0});
   }
   std::ranges::sort(candidates, std::greater(), [](const Candidate& candidate) { return candidate.victim.files; });
 

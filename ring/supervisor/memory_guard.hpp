@@ -14,11 +14,12 @@ namespace entomb {
 // leave a quarter of the memory to processes: then there may be no kill at all, or one that costs only a command.
 class MemoryGuard {
  public:
-  // A sandbox that runs, and that nothing has told to stop.
+  // A sandbox that runs, and that nothing has told to stop; or one that has ended, but whose files wait for a helper.
   struct Holder {
     std::string id;
     bool is_job = false;
     uint64_t checkout = 0;  // Its share of the checkout that it keeps alive, which is in no sandbox's cgroup.
+    std::optional<Size> waiting_files;  // Of one that has ended. Its cgroups may be gone by then.
   };
   using Holders = std::map<uint64_t, Holder>;  // By the number of its cgroups.
 

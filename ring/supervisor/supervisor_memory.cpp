@@ -30,8 +30,17 @@ void Supervisor::guard_memory() {
 MemoryGuard::Holders Supervisor::memory_holders() const {
   MemoryGuard::Holders holders;
   std::map<const SandboxFiles*, std::vector<uint64_t>> users_of_checkouts;
+  // While a helper from the queue runs, closed sandboxes are giving up their files one after another.
+  const bool helpers_are_stalled =
+      queue_.running_helpers() == 0 &&
+      std::ranges::any_of(entries_, [](const auto& entry) { return entry.second.is_helper && entry.second.place; });
   for (const auto& [id, entry] : entries_) {
-    if (!entry.sandbox || !runs_unstopped(*entry.sandbox)) continue;
+    if (!entry.sandbox) continue;
+    if (helpers_are_stalled && !entry.sandbox->is_job()) {
+      if (const auto files = entry.sandbox->memory_in_harvest())
+        holders[entry.sandbox->group()] = {.id = id, .waiting_files = files};
+    }
+    if (!runs_unstopped(*entry.sandbox)) continue;
     holders[entry.sandbox->group()] = {id, entry.sandbox->is_job()};
     if (const auto& checkout = entry.sandbox->main().checkout)
       users_of_checkouts[checkout.get()].push_back(entry.sandbox->group());
@@ -45,7 +54,9 @@ MemoryGuard::Holders Supervisor::memory_holders() const {
 
 void Supervisor::lose(const std::string& id, const Error& why) {
   Sandbox* const sandbox = find_sandbox(id);
-  if (sandbox == nullptr || !runs_unstopped(*sandbox)) return;
+  if (sandbox == nullptr) return;
+  if (!sandbox->is_job() && sandbox->memory_in_harvest()) return sandbox->lose_harvest(why);
+  if (!runs_unstopped(*sandbox)) return;
   // They are listed first, because a command that has no process yet leaves `entries_` as soon as it fails.
   std::vector<Command*> commands{&sandbox->main()};
   for (const auto& [command_id, entry] : entries_) {

@@ -277,7 +277,7 @@ add_files() {
 # diff COMMIT PATHSPEC...: writes the changes from /base to /changed. The job's own .git plays no part, and neither do
 # its files' times.
 diff() {
-  local commit=$1 base
+  local commit=$1 base left_out
   shift
   git init --quiet --bare --template= --object-format="$(git -C /base rev-parse --show-object-format)" /tmp/diff
   echo /base/.git/objects >/tmp/diff/objects/info/alternates
@@ -286,6 +286,10 @@ diff() {
   git read-tree "$commit"
   flatten_submodules
   base=$(git write-tree)
+  for left_out in "${@#:(exclude,literal)}"; do
+    [[ -z $(git --literal-pathspecs ls-files -- "$left_out") ]] ||
+      warn "the patch leaves out the commit's files in $left_out, since a mount or a cache is there"
+  done
   add_files "$@"
   git diff-index --cached --patch --binary --find-renames "$base" >/workspace/changes.patch
 }

@@ -73,6 +73,21 @@ TEST_P(Publishing, NothingIsStoredThatABackgroundProcessHadOpen) {
   EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/c");
 }
 
+TEST_P(Publishing, NothingIsStoredThatABackgroundProcessHadMapped) {
+  serve();
+  const std::string writer = R"(
+import mmap, os, time
+file = os.open("/c/f", os.O_RDWR | os.O_CREAT)
+os.ftruncate(file, 100)
+memory = mmap.mmap(file, 100)
+os.closerange(3, 10)
+memory[0] = 1
+if os.fork() == 0: time.sleep(999))";
+  const Document result(client({"run", "--json", "--cache", "c:/c", "--", "python3", "-c", writer}).out);
+  EXPECT_THAT(result["/warnings/0"], HasSubstr("stopped while it had '/c/f' open for writing")) << result;
+  EXPECT_EQ(names("cache"), "");
+}
+
 TEST_P(Publishing, NothingIsStoredThatBackgroundProcessesStillChange) {
   serve();
   open_with_cache({"--save", "ready"});
@@ -157,6 +172,13 @@ TEST_P(Publishing, DrainStoresTheCachesAndNamesTheImageThatItDoesNot) {
   const Document result(stored({"show", box}).out);
   EXPECT_EQ(result["/verdict"] + result["/warnings"],
             R"(cancelled["'ready' was not saved, since the job did not exit 0"])");
+}
+
+TEST_P(Publishing, CloseThatGivesAnotherNameSaysSo) {
+  serve();
+  open({"--image", "base", "--save", "first"});
+  EXPECT_THAT(on_box({"close", "--save", "second"}).err, HasSubstr("'first' was not saved, since close gave another"));
+  EXPECT_EQ(names("image"), "base second");
 }
 
 TEST_P(Publishing, SandboxThatIsGivenUpNamesItsCache) {

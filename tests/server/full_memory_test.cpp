@@ -1,3 +1,5 @@
+#include <thread>
+
 #include "tests/server/sandbox_test.hpp"
 
 namespace entomb::test {
@@ -32,6 +34,21 @@ TEST_P(FullMemory, SandboxThatHoldsTheMostIsLostAndTheRestGoOn) {
     box = other;
     EXPECT_EQ(exec("test -s f").ending(), "exited 0");
   }
+}
+
+TEST_P(FullMemory, SoIsOneThatWaitsForAPlaceToStoreItsCache) {
+  serve({"--total-memory", "128MiB", "-j", "1"});
+  open({"--cache", "m:/c"});
+  ASSERT_EQ(exec("head -c 90M /dev/zero >/c/f; sleep 999 &").ending(), "exited 0");
+  const std::string job = submit("tail -f /dev/null; head -c 25M /dev/zero >f; exec tail -f /dev/null");
+  ASSERT_TRUE(eventually([&] { return !server_group().named("tail").empty(); }));
+  std::thread closer([&] { close(); });
+  EXPECT_TRUE(eventually([&] { return server_group().named("sleep").empty(); }));
+  for (const pid_t tail : server_group().named("tail")) ::kill(tail, SIGKILL);
+  expect_lost(box);
+  closer.join();
+  client({"cancel", job});
+  EXPECT_EQ(wait(job).ending(), "cancelled");
 }
 
 TEST_P(FullMemory, EmptyFilesCountToo) {

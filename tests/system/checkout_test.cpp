@@ -38,6 +38,15 @@ TEST_P(Repositories, IsCleanWritableAndLeavesTheSourceAlone) {
   EXPECT_EQ(result["/commit"] + "\n", shell("git -C src rev-parse HEAD"));
 }
 
+TEST_P(Repositories, CacheOverTheCommitsFilesHidesNothingInSilence) {
+  EXPECT_THAT(job("echo 3 >dir/f", {"--repo", "src", "--diff", "--cache", "v:dir"})["/warnings"],
+              HasSubstr("the patch leaves out the commit's files in dir"));
+  EXPECT_THAT(job("true", {"--repo", "src", "--repo-overlay", "--cache", "v:dir"}).message(),
+              HasSubstr("the cache 'v' would hide the commit's 'dir'"));
+  const Document elsewhere = job("git status -s", {"--repo", "src", "--repo-overlay", "--diff", "--cache", "w:new"});
+  EXPECT_EQ(elsewhere.ending() + elsewhere.out() + elsewhere["/warnings"], "exited 0[]") << elsewhere;
+}
+
 TEST_P(Repositories, TakesBranchesTagsAndCommits) {
   const std::string first = shell("git -C src rev-parse v1^{commit}").substr(0, 40);
   for (const std::string& ref : {std::string("v1"), first, first.substr(0, 8), std::string("main~1")}) {

@@ -219,6 +219,23 @@ TEST(Grants, ReloadThatTakesALineBackEndsTheUseOfASandbox) {
   }
 }
 
+TEST(Grants, ReloadThatOnlyWidensAGrantTakesNothingBack) {
+  const auto survives = [](const std::string& fields, const std::string& before, const std::string& after) {
+    const Authority opener = EditedPolicy{"argv = true\nmax_open = 1\n" + before + "\n"}.authority();
+    const OpenedSandbox sandbox =
+        opener.note_opening(opener.approve(request_with(fields, RequestKind::sandbox), RequestKind::sandbox).value());
+    return EditedPolicy{"argv = true\nmax_open = 1\n" + after + "\n"}.authority().may_still_use(sandbox).has_value();
+  };
+  const std::string cache = R"("caches": [{"name": "ci-1", "to": "/c"}])";
+  EXPECT_TRUE(survives(cache, "caches = ['ci-1']", "caches = ['ci-*']"));
+  EXPECT_TRUE(survives(cache, "caches = ['ci-*']", "caches = ['*']"));
+  EXPECT_FALSE(survives(cache, "caches = ['ci-*']", "caches = ['ci-?']"));
+  EXPECT_TRUE(survives(R"("image": "mini")", "images = ['mini']", "images = ['*']"));
+  EXPECT_TRUE(survives(R"("inputs": [{"path": "/absent/a"}])", "inputs = ['/absent/a']", "inputs = ['/absent/*']"));
+  const std::string digest = "sha256:" + std::string(64, 'a');
+  EXPECT_FALSE(survives(R"("image": ")" + digest + '"', "images = ['" + digest + "']", "images = ['*']"));
+}
+
 TEST(Grants, ReloadIsHonouredWhenAJobStoresOrItsFilesAreAdopted) {
   EditedPolicy policy{"argv = true\n"};
   EXPECT_EQ(policy.allow([&] { return policy.authority().may_still_save({}, "built"); }), only("save"));
@@ -319,7 +336,8 @@ TEST(Grants, DenialTellsNothingOfLinksVerbsOrOtherPrincipals) {
   for (const char* name : {"v", "absent"}) {
     EXPECT_EQ(
         EditedPolicy().judge(GivenRequest::from({.verb = name})).error().message,
-        formatted("verb: 'team-a' may not run a verb named '{0}'; add `verbs = [\"{0}\"]` to its entry in the policy",
+        formatted("verb: 'team-a' may not run a verb named '{0}'; add `verbs = [\"{0}\"]` to its entry in the policy, "
+                  "which must define that verb",
                   name));
   }
 }

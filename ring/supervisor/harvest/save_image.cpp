@@ -98,12 +98,20 @@ class SaveImage final : public Step {
 
   // Only now is it known which name is wanted, since a second close can come at any time.
   void note_finish() override {
-    if (!context_.main.has_started() || wanted_name() == settled_) return;
-    if (!has_exited_zero(result())) {
-      result().warnings.push_back(formatted("{} was not saved, since the job did not exit 0", quote(wanted_name())));
-    } else if (!result().error) {
+    if (!context_.main.has_started()) return;
+    if (!request().save.empty() && request().save != wanted_name() && request().save != settled_)
+      warn_unsaved(request().save, "close gave another name");
+    if (wanted_name() == settled_) return;
+    if (!has_exited_zero(result())) return warn_unsaved(wanted_name(), "the job did not exit 0");
+    if (result().error) {
+      result().warnings.push_back(formatted("{}: {}", quote(wanted_name()), why_unsaved()));
+    } else {
       result().error = make_error(ErrorCode::save_failed, "{}", why_unsaved()).with_field("save");
     }
+  }
+
+  void warn_unsaved(const std::string& name, std::string_view cause) const {
+    result().warnings.push_back(formatted("{} was not saved, since {}", quote(name), cause));
   }
 
   [[nodiscard]] const char* why_unsaved() const {

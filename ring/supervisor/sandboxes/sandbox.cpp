@@ -68,6 +68,11 @@ void Sandbox::cancel() {
   handle(SandboxLifecycle::Event::cancel_requested);
 }
 
+void Sandbox::lose_harvest(const Error& why) {
+  why_harvest_was_lost_ = why;
+  cancel();
+}
+
 void Sandbox::run_main() {
   withdraw_step();
   BuiltSandbox& built = context_.built;
@@ -176,6 +181,12 @@ void Sandbox::finish() {
   withdraw_step();
   wrap_up_.reset();
   init_.stop();
+  if (why_harvest_was_lost_) {
+    JobResult& result = main_.result();
+    result.verdict = Verdict::lost;
+    result.exit_code.reset();
+    result.error = why_harvest_was_lost_;
+  }
   for (const auto& step : steps_) step->note_finish();
   context_.trees = {};
   Pool& pool = context_.services.pool;

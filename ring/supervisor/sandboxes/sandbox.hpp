@@ -26,6 +26,13 @@ class Sandbox {
     if (context_.open) context_.open->hold_back(held);
   }
 
+  // What its files take, once its main command has ended. Unset if they are on disk, or not there.
+  [[nodiscard]] std::optional<Size> memory_in_harvest() const {
+    return context_.files ? context_.files->memory() : std::nullopt;
+  }
+  // Cuts its harvest short, and makes its verdict `lost`.
+  void lose_harvest(const Error& why);
+
   // Starts a further command, or refuses it.
   void run(Command& command, std::function<void()> on_finished);
   Command& main() { return main_; }
@@ -58,6 +65,7 @@ class Sandbox {
   std::vector<std::unique_ptr<Step>> steps_;
   Step* current_step_ = nullptr;
   Pending wrap_up_;
+  std::optional<Error> why_harvest_was_lost_;
   bool has_last_report_ = false;
   bool can_be_renewed_ = false;
   bool closing_when_idle_ = false;

@@ -7,6 +7,7 @@
 #include <climits>
 #include <csignal>
 
+#include "sandbox/system/extended_status.hpp"
 #include "sandbox/system/folder.hpp"
 
 namespace entomb::launcher {
@@ -101,6 +102,7 @@ Try<> Census::add_process(int folder, pid_t id, const StoredTrees& trees, int64_
   const Try<std::string_view> counts = read_start_of(folder, "io", text);
   process.has_written = !counts || leading_number(text_after(counts.value(), "syscw: ")) != 0;
 
+  ENTOMB_TRY(add_mappings(folder, id, trees, deadline));
   ENTOMB_LET(const Fd fds, open_file(Step::proc, folder, "fdinfo", O_RDONLY | O_DIRECTORY));
   return for_each_name(Step::proc, fds.get(), [&](const char* fd) -> Try<> {
     if (now_ns() > deadline) return Failure{Step::proc, ETIMEDOUT};
@@ -131,6 +133,30 @@ Try<> Census::add_if_written(int folder, pid_t id, const char* fd, const StoredT
                 .path = {}};
   if (is_log(path, file.inode)) return success();
   if (file.fd == STDERR_FILENO && error_log_count_ < error_logs_.size()) error_logs_[error_log_count_++] = file.inode;
+  return add_file(file, path);
+}
+
+// A process can write through a shared mapping after it has closed the file. A link in map_files is writable if
+// its file was opened for writing.
+Try<> Census::add_mappings(int folder, pid_t id, const StoredTrees& trees, int64_t deadline) {
+  const Try<Fd> mappings = open_file(Step::proc, folder, "map_files", O_RDONLY | O_DIRECTORY);
+  if (!mappings) return success();  // It has hidden them, by making itself undumpable.
+  const int links = mappings.value().get();
+  return for_each_name(Step::proc, links, [&](const char* name) -> Try<> {
+    if (now_ns() > deadline) return Failure{Step::proc, ETIMEDOUT};
+    struct stat link{};
+    if (::fstatat(links, name, &link, AT_SYMLINK_NOFOLLOW) < 0 || (link.st_mode & S_IWUSR) == 0) return success();
+    std::array<char, PATH_MAX + 1> target{};
+    if (::readlinkat(links, name, target.data(), PATH_MAX) < 0) return success();
+    const std::string_view path = target.data();
+    const Try<ExtendedStatus> status = examine(Step::proc, AT_FDCWD, target.data());
+    const StoredTrees::Part* const part = status ? trees.find(status.value().mount) : nullptr;
+    if (part == nullptr || is_database(path, O_RDWR) || is_log(path, status.value().inode)) return success();
+    return add_file({.process = id, .fd = no_fd, .tree = part->tree, .inode = status.value().inode, .path = {}}, path);
+  });
+}
+
+Try<> Census::add_file(OpenFile file, std::string_view path) {
   if (file_count_ == most_open_files) return Failure{Step::proc, E2BIG};
   std::copy_n(path.begin(), std::min(path.size(), file.path.size()), file.path.begin());
   listed_files[file_count_++] = file;
@@ -173,9 +199,9 @@ bool Census::was_finished(const OpenFile& file) const {
   require(process != nullptr);
   if (is_log({}, file.inode) || has_ended_cleanly(*process)) return true;
   // It may only have inherited the fd, as the `sleep` of a script does. Then its parent's entry decides.
-  return !process->has_written && std::ranges::any_of(open_files(), [&](const OpenFile& other) {
-    return other.process == process->parent && other.fd == file.fd && other.inode == file.inode;
-  });
+  return file.fd != no_fd && !process->has_written && std::ranges::any_of(open_files(), [&](const OpenFile& other) {
+           return other.process == process->parent && other.fd == file.fd && other.inode == file.inode;
+         });
 }
 
 bool Census::have_all_exited_zero() const {

@@ -12,6 +12,7 @@ class Census {
  public:
   static constexpr size_t most_processes = 4096;
   static constexpr size_t most_open_files = 4096;
+  static constexpr uint32_t no_fd = UINT32_MAX;  // Of a file that is mapped.
 
   struct OpenFile {
     pid_t process;
@@ -46,6 +47,8 @@ class Census {
  private:
   Try<> add_process(int folder, pid_t id, const StoredTrees& trees, int64_t deadline);
   Try<> add_if_written(int folder, pid_t id, const char* fd, const StoredTrees& trees);
+  Try<> add_mappings(int folder, pid_t id, const StoredTrees& trees, int64_t deadline);
+  Try<> add_file(OpenFile file, std::string_view path);
   [[nodiscard]] std::span<Process> processes() const;
   [[nodiscard]] Process* find(pid_t id) const;
   [[nodiscard]] bool has_ended_cleanly(const Process& process) const;

@@ -1,6 +1,8 @@
 #include "sandbox/supervisor/specs/sources.hpp"
 
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 
@@ -71,6 +73,23 @@ void add_attachments(const Request& request, const FileAccess& file_access, Sour
   }
 }
 
+// A checkout is copied into a cache that lies in the workspace. An overlay of it would lie beneath the cache, unseen.
+Result<> check_checkout_is_not_hidden(const Request& request, const SandboxFiles& checkout) {
+  for (const Cache& cache : request.caches) {
+    const std::string target = target_of(cache, request);
+    if (target == workspace_path || !is_within(target, workspace_path)) continue;
+    const std::string place = target.substr(workspace_path.size() + 1);
+    const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    if (Fd(static_cast<int>(::syscall(SYS_openat2, checkout.workspace.get(), place.c_str(), &how, sizeof how)))) {
+      return make_error(ErrorCode::mount_failed, "the cache {} would hide the commit's {}", quote(cache.name),
+                        quote(place))
+          .with_field("repo.overlay")
+          .with_fix("leave out --repo-overlay, or put the cache elsewhere");
+    }
+  }
+  return success();
+}
+
 }  // namespace
 
 bool has_host_sources(const Request& request) {
@@ -80,6 +99,8 @@ bool has_host_sources(const Request& request) {
 
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
                              const JobIdentity& identity) {
+  if (file_access.checkout && request.repo && request.repo->overlay)
+    ENTOMB_TRY(check_checkout_is_not_hidden(request, *file_access.checkout));
   Sources sources{std::move(spec)};
   if (!request.scratch.empty()) {
     ENTOMB_LET(Scratch scratch,

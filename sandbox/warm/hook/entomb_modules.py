@@ -160,7 +160,7 @@ class HiddenModules:
             return  # Another thread was first.
         planned = Import(name, self._steps)
         if not self._outdated.isdisjoint(planned.loads) or self._could_differ(planned):
-            self._outdated.update(self.natives.intersection(planned.loads))
+            self._outdated.update(self._natives_tied_to(name, planned))
             if name in self._outdated and self._would_be_found_again(name):
                 end_job(TOO_LATE.format(name))
             self._steps.pop(name, None)
@@ -175,21 +175,36 @@ class HiddenModules:
         new = [loaded for loaded in planned.loads if loaded in self._modules and loaded not in sys.modules]
         sys.modules.update({loaded: self._modules[loaded] for loaded in new})
 
+    def _natives_tied_to(self, name: str, planned: Import) -> set[str]:
+        """Those that cannot be kept if this module runs again. One of its own package would hold on to the old module.
+        One of another package is judged at its own import, unless this module may have passed a variable on to it."""
+        natives = self.natives.intersection(planned.loads)
+        if self._variables_differ(planned):
+            return natives
+        return {native for native in natives if native.partition(".")[0] == name.partition(".")[0]}
+
     def _would_be_found_again(self, name: str) -> bool:
-        package_path = attributes_of(sys.modules.get(name.rpartition(".")[0])).get("__path__")
+        package = name.rpartition(".")[0]
+        # Python takes a submodule's lock before it imports the package.
+        if package and package not in sys.modules and not self._would_be_found_again(package):
+            return False
+        package_path = attributes_of(sys.modules.get(package, self._modules.get(package))).get("__path__")
         spec = bootstrap._find_spec(name, package_path)
-        return spec is not None and spec.origin == attributes_of(self._modules[name]).get("__file__")
+        return spec is not None and spec.origin == attributes_of(self._modules.get(name)).get("__file__")
 
     def _could_differ(self, planned: Import) -> bool:
         loads = set(planned.loads)
         others = [name for name in planned.needs - loads if sys.modules.get(name) is not self._modules.get(name)]
         return (
             any(self._is_replaced(name, loads) for name in [*others, *(sys.modules.keys() & loads)])
-            or any(os.environb.get(name) != self._variables.get(name) for name in planned.variables)
+            or self._variables_differ(planned)
             or self._state_could_differ(planned)
             or self._search.could_differ(sys.path, loads)
             or (sys.meta_path != self._finders and self._finders_could_differ(planned.loads))
         )
+
+    def _variables_differ(self, planned: Import) -> bool:
+        return any(os.environb.get(name) != self._variables.get(name) for name in planned.variables)
 
     def _state_could_differ(self, planned: Import) -> bool:
         # Beside a native library, a second import is unsafe even for Python code, which may register things with it.

@@ -14,6 +14,15 @@ if TYPE_CHECKING:
     from entomb_contents import Patch
 
 
+def is_harmless(module: str, function: str) -> bool:
+    """Whether an import that has succeeded with the old function gives the same module with its replacement.
+
+    Each catch_warnings replaces those of `warnings`. Backports such as typing_extensions replace the private helpers
+    of `typing`, so that these accept newer forms as well.
+    """
+    return module == "warnings" or (module == "typing" and function[:1] == "_" and function[:2] != "__")
+
+
 class Watch:
     def __init__(self) -> None:
         self._modules: dict[str, Contents] = {}
@@ -68,9 +77,9 @@ class Watch:
         return any(self.users(patch.name, loads) for _, patch in self._programs_changes())
 
     def misses_new_function(self, loads: list[str]) -> bool:
-        """Likewise, for functions and classes only. Those of `warnings` are replaced by each catch_warnings."""
+        """Likewise, for functions and classes only."""
         return any(
-            module != "warnings"
+            not is_harmless(module, patch.name)
             and patch.is_to_attribute()
             and callable(patch.before)
             and self.users(patch.name, loads)

@@ -224,6 +224,56 @@ print(numpy.arange(4).sum(), '/dump' in open('/proc/self/maps').read() and len(o
   EXPECT_EQ(warm.at(0).out(), "6 False\n");
 }
 
+// The backport replaces what typing_extensions does.
+TEST_P(SameAsCold, NativeLibraryIsKeptWhileItsUsersAreImportedAgain) {
+  write("lib/backport.py", R"(import typing
+for name in "_check_generic", "_collect_parameters":
+    if real := getattr(typing, name, None): setattr(typing, name, lambda *given, real=real: real(*given)))");
+  write("lib/patcher.py", "import colorsys; colorsys.rgb_to_yiq = lambda *_: 'new'");
+  write("lib/client.py", "import colorsys, numpy; color = colorsys.rgb_to_yiq(0, 0, 0)");
+  const auto warm = compare(python_line({"python3", "-c", "import backport, numpy.typing; print(numpy.ones(2).sum())"}) +
+                                python_line({"python3", "-c", "import patcher, client; print(client.color)"}),
+                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "numpy.typing,client");
+  EXPECT_EQ(warm.at(0).out() + warm.at(1).out(), "2.0\nnew\n");
+}
+
+TEST_P(SameAsCold, ModulesLoggersComeWithItsImport) {
+  write("lib/talker.py", R"(import logging
+child, log = logging.getLogger("talker.a.b"), logging.getLogger("talker")
+log.addHandler(logging.NullHandler()); log.setLevel(logging.INFO))");
+  write("lib/sharer.py", "import logging; log = logging.getLogger('talker')");
+  std::string lines;
+  for (const char* program :
+       {"logging.getLogger('talker').warning('x')", "logging.config.dictConfig({'version': 1}); import talker",
+        "logging.setLoggerClass(type('Own', (logging.Logger,), {})); import talker",
+        "import sharer; print(sharer.log is logging.getLogger('talker'))", "import sharer, talker",
+        "logging.getLogger('talker.a'); logging.getLogger('talker.c'); import talker",
+        "logging.getLogger('talker').addHandler(logging.StreamHandler()); import talker; talker.child.info('x')"}) {
+    lines += python_line({"python3", "-c", formatted(R"(import logging.config
+{}
+for name, log in sorted(logging.root.manager.loggerDict.items()):
+    if isinstance(log, logging.Logger): print(log, log.parent, log.disabled, log.handlers))",
+                                                     program)});
+  }
+  for (const char* modules : {"talker,sharer", "talker,sharer,numpy"}) {
+    const auto warm = compare(lines, {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, modules);
+    EXPECT_EQ(warm.at(0).err(), "x\n");
+    EXPECT_THAT(warm.at(1).out(), StartsWith("<Logger talker (INFO)> <RootLogger root (WARNING)> False [<NullHandler"));
+  }
+}
+
+TEST_P(SameAsCold, TextThatOnlyResemblesAChange) {
+  const auto warm = compare(python_line({"python3", "-c", R"(
+import os, numpy as np
+def dispatch(x: np.ndarray = None, y: np.ndarray = None):
+    import json  # Not with os.environ.update() or patch().
+a: np.ndarray = np.zeros(1)
+a[np.newaxis] = environment = 1
+print(a, os.environ.get("D") == "1", np.pi!=3))"}),
+                            {}, "numpy");
+  EXPECT_EQ(warm.at(0).out(), "[1.] False True\n");
+}
+
 // These would go wrong on memory that is mapped from a file.
 TEST_P(SameAsCold, PreloadedMemoryCanGrowBeZeroedAndBeShared) {
   write("lib/holder.py", R"(import mmap

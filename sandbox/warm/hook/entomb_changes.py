@@ -14,8 +14,9 @@ if TYPE_CHECKING:
     from typing import Any, Union
 
     from entomb_contents import Patch
+    from entomb_loggers import LoggerChange
 
-    Change = Union["SettingsListChange", "VariableChange", "ValueChange", "Registration", Patch]
+    Change = Union["SettingsListChange", "VariableChange", "ValueChange", "Registration", Patch, LoggerChange]
 
 LISTS = ((sys, "path"), (sys, "meta_path"), (sys, "path_hooks"), (_warnings, "filters"))
 ABSENT = object()

@@ -10,6 +10,7 @@ from os import _exit, write  # A program may take them away from os.
 
 from entomb_changes import ValueChange, VariableChange
 from entomb_contents import Patch
+from entomb_loggers import LoggerChange
 from entomb_recorder import attributes_of, bootstrap
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
@@ -213,7 +214,7 @@ class HiddenModules:
             patches = [change for change in planned.changes if isinstance(change, Patch)]
             return self._watch.misses_new_function(planned.loads) or any(patch.meets_rival() for patch in patches)
         return (
-            any(change.is_replaced() for change in planned.changes if isinstance(change, ValueChange))
+            any(change.is_replaced() for change in planned.changes if isinstance(change, (ValueChange, LoggerChange)))
             or self._watch.misses_programs_change(planned.loads)
             or self._watch.has_other_patches(planned.loads, planned.changes)
             or (self._shows_more_warnings() and bool(self._watch.users("warn", planned.loads)))

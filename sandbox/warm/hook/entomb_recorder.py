@@ -8,6 +8,7 @@ import os
 import sys
 
 from entomb_changes import Registration, Settings
+from entomb_loggers import Loggers
 from entomb_words import Words
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
@@ -71,6 +72,7 @@ class Recorder:
             setattr(module, name, self._deferring(call))
         self._settings, self._first_settings = Settings(), Settings()
         self.contents = contents
+        self._loggers = Loggers(self._note, contents.leave_out)
         self._unwatched = [name for name in sys.modules if name != "__main__"]
         self._variables_log = open(variables_log, "rb")  # noqa: SIM115
         self._variables_log.read()
@@ -92,6 +94,7 @@ class Recorder:
     def take_back(self) -> None:
         """Undoes what the imports have changed."""
         self._first_settings.restore()
+        self._loggers.take_back()
         passing = self.contents.undo_patches()
         for steps in self.steps.values():
             steps[:] = [step for step in steps if step not in passing]
@@ -100,7 +103,7 @@ class Recorder:
         """Otherwise each job would free the records, and copy their pages to do so."""
         for records in self.steps, self.covered, self.started_with, self._known:
             records.clear()
-        del self._first_settings, self._on_progress, self.words
+        del self._first_settings, self._loggers, self._on_progress, self.words
 
     def _deferring(self, call: Callable[..., object]) -> Callable[..., object]:
         def defer(*arguments: Any, **keywords: Any) -> object:
@@ -131,6 +134,7 @@ class Recorder:
             before, self._settings = self._settings, Settings()
             self._note(*before.changes_to(self._settings))
             self._note(*self.contents.take_patches(running))
+            self._loggers.catch_up()
             for line in self._variables_log.readlines():
                 self._note(bytes.fromhex(line.decode()))
                 self.native_readers.add(running)

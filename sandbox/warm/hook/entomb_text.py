@@ -18,6 +18,42 @@ SIGNS_OF_MOCKS = (b"patch(", b"patch.", b"patch_all", b"load_dotenv")
 SIGNS_OF_STRICT_WARNINGS = (b"filter('error", b'filter("error', b"warnings('error", b'warnings("error')
 CHANGES_OF_VARIABLES = (b"=", b"setdefault", b"update", b"pop", b"clear")
 BETWEEN_NAMES = bytes.maketrans(b";:,()[]{}", b"         ")
+COMPARISONS = (b"==", b"!=", b"<=", b">=")
+INNOCENT_WORDS = (b"dispatch", b"environment", b"important")  # Each has a sign within it.
+KEYWORDS_BEFORE_COLON = (b"else", b"try", b"except", b"finally")
+
+
+def without_comment(line: bytes) -> bytes:
+    """It keeps what could be part of a string."""
+    code, _, comment = line.partition(b"#")
+    return line if b"'" in code or b'"' in code or b"'''" in comment or b'"""' in comment else code
+
+
+def without_false_signs(text: bytes) -> bytes:
+    if b"#" in text:
+        text = b"\n".join(map(without_comment, text.splitlines()))
+    for word in INNOCENT_WORDS:
+        text = text.replace(word, word.upper())
+    for comparison in COMPARISONS:
+        text = text.replace(comparison, b" is ")
+    return text
+
+
+def ends_with_annotation(code: bytes, is_in_parentheses: bool) -> bool:
+    """As `def f(x: np.ndarray` does, unlike `if x: os.getcwd`."""
+    name = code.rpartition(b":")[0]
+    if is_in_parentheses:
+        return bool(name)
+    return name.strip().isalnum() and name.strip() not in KEYWORDS_BEFORE_COLON
+
+
+def assigned_names(line: bytes) -> Iterator[bytes]:
+    depth = 0
+    for before in line.split(b"=")[:-1]:
+        depth += before.count(b"(") - before.count(b")")
+        is_item = before.rstrip().endswith(b"]") and not before.lstrip().startswith(b"[")
+        if not is_item and not ends_with_annotation(before, depth > 0):
+            yield from before.rstrip(b"+-*/|& ").translate(BETWEEN_NAMES).split()[-1:]
 
 
 def sets_variable(text: bytes) -> bool:
@@ -27,11 +63,11 @@ def sets_variable(text: bytes) -> bool:
 
 def sets_imported_attribute(text: bytes) -> bool:
     """As in `os.getcwd = None` or `del os.getcwd`."""
-    statements = [each.translate(BETWEEN_NAMES).split() for each in text.replace(b";", b"\n").splitlines()]
+    lines = text.replace(b";", b"\n").splitlines()
+    statements = [line.translate(BETWEEN_NAMES).split() for line in lines]
     imported = {word.partition(b".")[0] for words in statements if b"import" in words for word in words}
     targets = [word for words in statements if b"del" in words for word in words]
-    for before in text.replace(b"==", b"").split(b"=")[:-1]:
-        targets += before.rpartition(b"\n")[2].translate(BETWEEN_NAMES).split()[-1:]
+    targets += [name for line in lines if b"." in line for name in assigned_names(line)]
     return any(b"." in target and target.partition(b".")[0] in imported for target in targets)
 
 
@@ -72,7 +108,7 @@ def own_modules_change_something(folder: str, program: str) -> bool:
         if not entry.name.endswith(".py") or entry.path == program or not entry.is_file():
             continue
         size += entry.stat().st_size
-        if size > MOST_BYTES or changes_something(read(entry.path)):
+        if size > MOST_BYTES or changes_something(without_false_signs(read(entry.path))):
             return True
     return False
 
@@ -88,4 +124,4 @@ def may_change_an_import(words: list[bytes], folder: str) -> bool:
     hides_text = END_OF_ARCHIVE in text or b"exec(" in text
     if hides_text or own_modules_change_something(folder, program):
         return True
-    return changes_something(before_last_import(text))
+    return changes_something(before_last_import(without_false_signs(text)))

@@ -33,6 +33,9 @@ class Watch:
     def add(self, name: str) -> None:
         self._modules[name] = Contents(name, sys.modules[name], self._taken)
 
+    def leave_out(self, container: object) -> None:
+        self._taken.add(id(container))
+
     def take_patches(self, running: str) -> list[Patch]:
         """Returns those since the last call, which the code of the module `running` has made."""
         count = len(self._patches)

@@ -123,7 +123,7 @@ TEST_P(WarmImports, ChangeThatTheJobMakesBeforeANativeLibrarysImport) {
       {"import sys; sys.modules['ctypes'] = None; import numpy; print(numpy.ctypeslib.ctypes)", "None"},
       {"import os as o\ndef late():\n  import numpy\no.putenv = None\ntry: late()\nexcept TypeError: print(2)", "2"},
       {"import os as o; o.fspath = str; import numpy; print(numpy.compat.os_fspath.__name__)", "str"},
-      {"import os\nif '#': os.fspath = str\nimport numpy; print(numpy.compat.os_fspath.__name__)", "str"},
+      {"import os\nif '#(': os.fspath = str\nimport numpy; print(numpy.compat.os_fspath.__name__)", "str"},
       {"exec(input()); import numpy; print(numpy.ctypeslib.ctypes)", "None"}};
   std::string lines;
   for (const auto& [program, out] : cases)
@@ -161,8 +161,8 @@ TEST_P(WarmImports, ChangeThatALibraryMakesBeforeANativeOnesImport) {
 // Python takes the lock of `package.part` before it imports the package.
 TEST_P(WarmImports, NativeLibraryIsNotLoadedTwiceThroughItsPackage) {
   write("lib/patcher.py", "import os; os.fspath = str");
-  const auto results = batch(python_line({"python3", "-c", "import patcher, numpy.core._multiarray_umath"}),
-                             with_library({}, "numpy"));
+  const auto results =
+      batch(python_line({"python3", "-c", "import patcher, numpy.core._multiarray_umath"}), with_library({}, "numpy"));
   EXPECT_EQ(results.at(0).ending(), "exited 125");
   EXPECT_THAT(results.at(0).err(), StartsWith("entomb: numpy.core._multiarray_umath is loaded already"));
 }

@@ -231,9 +231,10 @@ for name in "_check_generic", "_collect_parameters":
     if real := getattr(typing, name, None): setattr(typing, name, lambda *given, real=real: real(*given)))");
   write("lib/patcher.py", "import colorsys; colorsys.rgb_to_yiq = lambda *_: 'new'");
   write("lib/client.py", "import colorsys, numpy; color = colorsys.rgb_to_yiq(0, 0, 0)");
-  const auto warm = compare(python_line({"python3", "-c", "import backport, numpy.typing; print(numpy.ones(2).sum())"}) +
-                                python_line({"python3", "-c", "import patcher, client; print(client.color)"}),
-                            {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "numpy.typing,client");
+  const auto warm =
+      compare(python_line({"python3", "-c", "import backport, numpy.typing; print(numpy.ones(2).sum())"}) +
+                  python_line({"python3", "-c", "import patcher, client; print(client.color)"}),
+              {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, "numpy.typing,client");
   EXPECT_EQ(warm.at(0).out() + warm.at(1).out(), "2.0\nnew\n");
 }
 
@@ -249,11 +250,12 @@ log.addHandler(logging.NullHandler()); log.setLevel(logging.INFO))");
         "import sharer; print(sharer.log is logging.getLogger('talker'))", "import sharer, talker",
         "logging.getLogger('talker.a'); logging.getLogger('talker.c'); import talker",
         "logging.getLogger('talker').addHandler(logging.StreamHandler()); import talker; talker.child.info('x')"}) {
-    lines += python_line({"python3", "-c", formatted(R"(import logging.config
+    lines += python_line({"python3", "-c",
+                          formatted(R"(import logging.config
 {}
 for name, log in sorted(logging.root.manager.loggerDict.items()):
     if isinstance(log, logging.Logger): print(log, log.parent, log.disabled, log.handlers))",
-                                                     program)});
+                                    program)});
   }
   for (const char* modules : {"talker,sharer", "talker,sharer,numpy"}) {
     const auto warm = compare(lines, {"--mount", "lib:/opt/lib", "--env", "PYTHONPATH=/opt/lib"}, modules);

@@ -31,6 +31,7 @@ class LoggerChange:
 
     def __init__(self, logger: Any, before: dict[str, Any], after: dict[str, Any]) -> None:
         self._logger, self._before, self._after = logger, before, after
+        self._logging = sys.modules["logging"]
 
     def is_replaced(self) -> bool:
         present = self._logger.manager.loggerDict.get(self._logger.name)
@@ -54,12 +55,18 @@ class LoggerChange:
         logger, manager = self._logger, self._logger.manager
         present = manager.loggerDict.get(logger.name)
         if present is not None and not is_placeholder(present):
-            logger.__dict__ = vars(present)  # If the job has made its own, the two act as one from here on.
+            self._become(present)  # If the job has made its own, the two act as one from here on.
             return
+        jobs_class = manager.loggerClass or self._logging.getLoggerClass()
+        if type(logger) is self._logging.Logger and jobs_class is not self._logging.Logger:
+            self._become(jobs_class(logger.name))
         manager.loggerDict[logger.name] = logger
         if present is not None:
             manager._fixupChildren(present, logger)
         manager._fixupParents(logger)
+
+    def _become(self, other: object) -> None:
+        self._logger.__class__, self._logger.__dict__ = type(other), vars(other)
 
 
 class Loggers:

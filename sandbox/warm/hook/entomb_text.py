@@ -43,8 +43,8 @@ def ends_with_annotation(code: bytes, is_in_parentheses: bool) -> bool:
     """As `def f(x: np.ndarray` does, unlike `if x: os.getcwd`."""
     name = code.rpartition(b":")[0]
     if is_in_parentheses:
-        return bool(name)
-    return name.strip().isalnum() and name.strip() not in KEYWORDS_BEFORE_COLON
+        name = name.replace(b"(", b",").rpartition(b",")[2]
+    return os.fsdecode(name.strip()).isidentifier() and name.strip() not in KEYWORDS_BEFORE_COLON
 
 
 def assigned_names(line: bytes) -> Iterator[bytes]:

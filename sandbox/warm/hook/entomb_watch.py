@@ -85,7 +85,8 @@ class Watch:
             not is_harmless(module, patch.name)
             and patch.is_to_attribute()
             and callable(patch.before)
-            and self.users(patch.name, loads)
+            # LoggerChange gives new loggers the job's class, so only other uses of that class are missed.
+            and self.users("getLoggerClass" if patch.name == "_loggerClass" else patch.name, loads)
             for module, patch in self._programs_changes()
         )
 

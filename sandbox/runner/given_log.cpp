@@ -90,7 +90,8 @@ Try<> GivenLog::note(int folder, const char* name, const Describe& describe) con
   std::array<char, PATH_MAX + 1> room;
   ENTOMB_LET(const std::string_view path, path_in_mount(place.st_dev, room));
   const Text start(static_cast<uint64_t>(cache - devices_.begin()), " ", description.view());
-  const iovec nul = bytes_of({"", 1});
+  constexpr char zero = '\0';
+  const iovec nul = bytes_of({&zero, 1});
   const std::array parts{nul, bytes_of(start.view()), bytes_of(path), bytes_of(name), nul};
   const ssize_t written = ::writev(file_.get(), parts.data(), parts.size());
   ENTOMB_TRY(check(Step::inputs, written));

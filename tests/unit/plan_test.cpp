@@ -27,7 +27,7 @@ std::vector<std::string> missed_by(Request request) {
   request.explain = true;
   const Plan plan = lower(request, {}).value();
   std::vector<std::string> names;
-  for (const MissedSpeedup& speedup : plan.missed) names.push_back(speedup.name);
+  std::ranges::transform(plan.missed, std::back_inserter(names), &MissedSpeedup::name);
   return names;
 }
 

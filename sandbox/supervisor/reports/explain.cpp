@@ -147,6 +147,8 @@ Error explain_build(const wire::Failure& failure, const SandboxSpec& spec) {
       return error("build the sandbox's file system",
                    failure.error == EINVAL ? "Entomb cannot run in a chroot or from an initramfs" : if_denied);
     case Step::cgroup:
+      if (failure.error == ENOMEM)
+        return error("put the job in a cgroup", "files may have filled the memory of its sandbox, or of all jobs");
       return error("put the job in a cgroup", failure.error == ENOSYS
                                                   ? "use a seccomp profile that allows clone3"
                                                   : "start Entomb in a cgroup that is delegated to its user");

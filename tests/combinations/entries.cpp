@@ -112,7 +112,7 @@ bool Combination::shows_every_effect() const {
 
 std::string Combination::name() const {
   std::vector<std::string> names;
-  for (const Item item : items) names.push_back(item.name());
+  std::ranges::transform(items, std::back_inserter(names), &Item::name);
   return (kind == RequestKind::job ? "a job with " : "a sandbox with ") + join(names, ", ");
 }
 

@@ -221,9 +221,10 @@ class Trial {
 
 std::string try_finale(const Combination& combination, const Line& server, Run::Setting setting) {
   constexpr double most_patience = 64;
-  for (;; setting.patience *= 4) {
+  while (true) {
     Trial trial(combination, server, setting);
     if (!trial.was_cut_short() || setting.patience >= most_patience) return trial.faults();
+    setting.patience *= 4;
   }
 }
 

@@ -262,22 +262,32 @@ std::vector<std::string> all_that_must_happen() {
   return all;
 }
 
-TEST(Simulation, EveryJobGetsExactlyOneRightVerdictAndNothingStaysInFlight) {
+// Plays one seed after another, for as long as `needs_more` is true of the number played.
+void play_seeds(std::set<std::string>& reached, const std::function<bool(uint64_t)>& needs_more) {
   ::signal(SIGPIPE, SIG_IGN);
   const auto open_before = count_open_fds();
-  std::set<std::string> reached;
   const uint64_t first = test::first_seed();
-  const auto is_complete = ::testing::IsSupersetOf(all_that_must_happen());
-  // Some events are rare, so it goes on for a while if one has not happened yet.
-  const auto needs_more = [&](uint64_t runs) {
-    return runs < test::scaled(30, 3'000) || (runs < 300 && !::testing::Value(reached, is_complete));
-  };
-  for (uint64_t seed = first; needs_more(seed - first) && !HasFailure(); ++seed) {
+  for (uint64_t seed = first; needs_more(seed - first) && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(formatted("ENTOMB_SEED={}", seed));
     Play(seed, std::array{0.0, 0.002, 0.03}[seed % 3], reached).run();
     EXPECT_EQ(count_open_fds(), open_before);
   }
+}
+
+TEST(Simulation, EveryJobGetsExactlyOneRightVerdictAndNothingStaysInFlight) {
+  std::set<std::string> reached;
+  const auto is_complete = ::testing::IsSupersetOf(all_that_must_happen());
+  // Some events are rare, so it goes on for a while if one has not happened yet.
+  play_seeds(reached, [&](uint64_t runs) {
+    return runs < test::scaled(30, 3'000) || (runs < 300 && !::testing::Value(reached, is_complete));
+  });
   EXPECT_THAT(reached, is_complete);
+}
+
+// The sanitizers make a seed thirty times as slow, so their lane runs this in place of the test above.
+TEST(Simulation, SoItIsForTheFirstSeeds) {
+  std::set<std::string> reached;
+  play_seeds(reached, [](uint64_t runs) { return runs < 4; });
 }
 
 TEST(Simulation, SeedRepeatsItsRun) {

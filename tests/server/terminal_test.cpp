@@ -120,8 +120,8 @@ TEST_P(Terminals, ProgramHearsWhereTheCursorIs) {
   sit_down();
   write("probe", R"(stty -icanon -echo; printf '\e[7;9H\e[5n\e[6n'; read -d R typed; echo "$1:${typed//$'\e'}")");
   for (const std::string way : {"--state=own", "--socket=sock"}) {
-    enter("clear; ./entomb run " + way + " -it --input probe -- bash probe " + way);
-    expect(way + ":[0n[7;9");
+    enter("clear; ./entomb run " + way + " -it --input probe -- bash probe " + way + "; echo status $?");
+    expect(way + ":[0n[7;9\nstatus 0");  // What is typed before `entomb` has ended goes to the job.
   }
 }
 

@@ -23,11 +23,15 @@ constexpr Flag exec_flags[] = {
     {"--detach", nullptr, "Print the command's id and leave it running, for logs, wait and cancel"},
 };
 
-constexpr Flag put_flags[] = {{"--exclude", "GLOB", "Leave these out of folders"}};
+constexpr Flag put_flags[] = {
+    {"--exclude", "GLOB", "Leave these out of folders"},
+    {"--user", "NAME|UID[:GID]", "Write them as this user (the sandbox's)"},
+};
 
 constexpr Flag get_flags[] = {
     {"--to", "DIR", "Write the file or folder there; with PATH/, what the folder holds"},
     {"--overwrite", nullptr, "Replace files that are in the way"},
+    {"--user", "NAME|UID[:GID]", "Read only what this user can"},
 };
 
 constexpr Flag adopt_at_once_flags[] = {
@@ -59,6 +63,7 @@ constexpr Flag serve_flags[] = {
     {"--socket", "PATH", "Listen there"},
     {"--private", nullptr, "Serve only the socket on standard input, with no records, and die with its owner"},
     {"--policy", "FILE", "Who may do what, in TOML (none: only your own uid is let in)"},
+    {"--single-id", nullptr, "Take no range of ids, so that no sandbox has more users than one"},
     {"--max-queue", "COUNT", "Jobs that may wait (10000)"},
     {"--max-connections", "COUNT", "Clients at once (256)"},
 };
@@ -113,14 +118,13 @@ constexpr Flag store_flags[] = {
 constexpr Flag pull_flags[] = {
     {"--image-credential", "FILE", "Holds USER:SECRET for the registry"},
     {"--image-address", "IP", "A private address that the registry may be at"},
-    {"--wall", "TIME", "For each of fetching and storing it (1h)"},
+    {"--wall", "TIME", "For the download (1h)"},
     {"--traffic", "SIZE", "Bytes to and from the registry (10GiB)"},
-    {"--scratch", "DIR", "Unpack it on disk, in a folder beneath DIR, and not in memory"},
+    {"--scratch", "DIR", "Has no effect, since a pull writes straight to the store"},
     {"--waive", "CONTROL", "Pull even if the host cannot enforce memory, pids, cpu, workspace or files"},
-    {"--as", "PRINCIPAL", "Store it for this principal alone"},
 };
 
-constexpr Flag close_flags[] = {{"--save", "NAME", "Store its root and workspace as an image"}};
+constexpr Flag close_flags[] = {{"--save", "NAME", "First store its files as an image; if that fails, it stays open"}};
 
 constexpr Flag adopt_flags[] = {
     {"--to", "DIR", "Where the files go"},
@@ -227,11 +231,18 @@ const std::vector<Command>& commands() {
        "Unpack an image into the store",
        one_or_two,
        "REF [NAME]",
-       {{"Options", pull_flags}, state, {"Where", std::span(store_flags).subspan(2, 1)}},
+       {{"Options", pull_flags}, memory, client, state, {"Where", std::span(store_flags).subspan(2, 1)}},
        "  entomb image pull docker://example.org/library/debian:12\n  entomb image pull docker-archive:app.tar app\n\n"
        "REF is docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER. NAME defaults to its last part.",
        pull_command},
       {"image ls", "List the stored images", none, "", {json, client, state}, "  entomb image ls", ls_command},
+      {"image inspect", "Print a stored image's configuration, layers and size, as JSON", one, "NAME", {client, state},
+       "  entomb image inspect debian:12 | jq .config.config.Env", inspect_command},
+      {"image export", "Write a stored image as an OCI layout, or as an archive for docker load", two, "NAME TARGET",
+       {client, state},
+       "  entomb image export ready oci:layout:ready\n  entomb image export ready docker-archive:ready.tar", export_command},
+      {"image prune", "Remove the layers that no image, cache or job needs", none, "", {json, client, state},
+       "  entomb image prune", prune_command},
       {"image rm", "Remove stored images", some, "NAME...", {client, state}, "  entomb image rm debian:12", rm_command},
       {"cache ls", "List the caches", none, "", {json, client, state}, "  entomb cache ls", ls_command},
       {"cache rm", "Remove caches", some, "NAME...", {client, state}, "  entomb cache rm go-build", rm_command},
@@ -290,6 +301,10 @@ const std::vector<Command>& commands() {
        {{"Options", get_flags}, client},
        "  entomb get $box report.xml\n  entomb get $box build/docs --to site",
        get_command},
+      {"snapshot", "Store an open sandbox's files as an image, and leave it running", two, "ID NAME", {json, client},
+       "  entomb snapshot $box half-way\n  other=$(entomb open --image half-way)", snapshot_command},
+      {"fork", "Open a copy of an open sandbox, without its processes, and print its id", one, "ID", {json, client},
+       "  copy=$(entomb fork $box)", fork_command},
       {"close",
        "End an open sandbox, collect its files, and print its result",
        one,

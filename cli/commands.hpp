@@ -49,6 +49,8 @@ Result<int> submit_command(const Arguments& arguments);
 Result<int> open_command(const Arguments& arguments);
 Result<int> put_command(const Arguments& arguments);
 Result<int> get_command(const Arguments& arguments);
+Result<int> snapshot_command(const Arguments& arguments);
+Result<int> fork_command(const Arguments& arguments);
 Result<int> close_command(const Arguments& arguments);
 Result<int> exec_command(const Arguments& arguments);
 Result<int> ps_command(const Arguments& arguments);
@@ -65,6 +67,9 @@ Result<int> adopt_command(const Arguments& arguments);
 Result<int> discard_command(const Arguments& arguments);
 Result<int> artifacts_command(const Arguments& arguments);
 Result<int> pull_command(const Arguments& arguments);
+Result<int> inspect_command(const Arguments& arguments);
+Result<int> export_command(const Arguments& arguments);
+Result<int> prune_command(const Arguments& arguments);
 // These two are for images and for caches.
 Result<int> ls_command(const Arguments& arguments);
 Result<int> rm_command(const Arguments& arguments);

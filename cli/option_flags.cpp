@@ -47,6 +47,7 @@ Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
   if (options.total_memory && *options.total_memory < mebibytes(8))
     return make_error(ErrorCode::usage, "--total-memory: must be at least 8MiB; a bare number is bytes");
   options.reuse = !arguments.has("--no-reuse");
+  options.single_id = arguments.has("--single-id");
   ENTOMB_LET(options.store, store_options(arguments));
   return options;
 }

@@ -10,11 +10,11 @@ if [[ $(source /etc/os-release && echo "${VERSION_CODENAME:-}") == bookworm ]]; 
 system_python=$(readlink /usr/bin/python3 || echo python3.11)
 
 build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev nettle-dev
-  libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev)
+  libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev libarchive-dev libzstd-dev zlib1g-dev uidmap)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
   curl ca-certificates openssl libssl-dev python3-pip python3-numpy "lib$system_python-testsuite" iproute2 groff-base
-  skopeo umoci docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less zsh fish)
+  skopeo docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less zsh fish)
 # Some builds of Node.js bring their own npm, and conflict with the package.
 [[ -x /usr/bin/npm ]] || test_packages+=(npm)
 sanitizer_packages=("clang-$clang" "libclang-rt-$clang-dev")
@@ -53,12 +53,13 @@ other_pythons() {
 # debian_image FOLDER: a small Debian as root.tar, and beside it a mirror of the packages that a test installs in it.
 debian_image() {
   [[ ! -d $1 ]] || return 0
-  echo "dev: building a Debian image in $1, for one test" >&2
+  echo "dev: building a Debian image in $1, for a few tests" >&2
   mkdir -p "$1.part/mirror"
   # shellcheck disable=SC2016
   as_root mmdebstrap --quiet --variant=apt --include=passwd --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
     --customize-hook='rm -f "$1"/var/cache/apt/archives/*.deb' \
-    --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends tcc libc6-dev make python3-pip' \
+    --customize-hook='chroot "$1" apt-get -qq install --download-only --no-install-recommends tcc libc6-dev make python3-pip \
+      postgresql openssh-server nginx-light cron sudo acl attr iputils-ping curl' \
     --customize-hook="cp \"\$1\"/var/cache/apt/archives/*.deb '$1.part/mirror'" bookworm - >"$1.part/root.tar"
   (cd "$1.part/mirror" && dpkg-scanpackages . >Packages 2>/dev/null)
   mv "$1.part" "$1"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/format.hpp"
+#include "core/base/id_range.hpp"
 #include "core/text/text.hpp"
 #include "sandbox/supervisor/probes/surroundings.hpp"
 #include "sandbox/wire/wire.hpp"
@@ -67,10 +68,18 @@ void check_image(TrialJobs& jobs) {
              "leave out --user root, or use the host's /usr");
 }
 
+void check_users(TrialJobs& jobs) {
+  const Result<IdRange>& range = IdRange::of_this_user();
+  if (!range) return jobs.findings.missing("users", Lack::from(range.error()));
+  const JobResult result = jobs.run(": >file && chown 65535:65535 file", {.user = "root"});
+  jobs.judge("users", result, formatted("root gave a file to another user; the host's ids for them begin at {}", range.value().first_uid),
+             "use the seccomp.json of this release");
+}
+
 // A pull and a save store their files in the same way as a cache.
 void check_store(TrialJobs& jobs) {
   if (!can_be_tried(jobs.findings, "store", "overlay")) return;
-  const std::string fix = "install bash, tar, find and coreutils under /usr, and use the seccomp.json of this release";
+  const std::string fix = "use the seccomp.json of this release";
   const JobResult result = jobs.run("echo kept >cache/file", {.caches = {{"doctor", "cache"}}});
   if (result.succeeded() && !result.warnings.empty()) jobs.findings.missing("store", {result.warnings.front(), fix});
   jobs.judge("store", result, "a job's cache was stored", fix);
@@ -78,9 +87,8 @@ void check_store(TrialJobs& jobs) {
 
 void check_pull(TrialJobs& jobs) {
   if (!can_be_tried(jobs.findings, "pull", "store")) return;
-  const std::string script =
-      "for tool in skopeo umoci tar; do command -v $tool || { echo no $tool >&2; exit 1; }; done";
-  jobs.judge("pull", jobs.run(script), "a job found skopeo, umoci and tar", "install skopeo, umoci and tar under /usr");
+  jobs.judge("pull", jobs.run("command -v skopeo || { echo no skopeo >&2; exit 1; }"), "a job found skopeo",
+             "install skopeo under /usr");
 }
 
 void check_warm(TrialJobs& jobs) {
@@ -105,6 +113,7 @@ void check_features(TrialJobs& jobs) {
   jobs.judge("explain", jobs.run("ls /", {.explain = true}), "init watched a job's calls",
              "use a seccomp profile that allows user notification");
   check_image(jobs);
+  check_users(jobs);
   check_store(jobs);
   check_pull(jobs);
   check_warm(jobs);

@@ -26,7 +26,8 @@ Findings::Findings() {
                            {"terminal", "-t"},
                            {"explain", "--explain"},
                            {"image", "--image"},
-                           {"store", "storing images and caches"},
+                           {"users", "users other than root, in a sandbox with --user"},
+{"store", "storing images and caches"},
                            {"pull", "image pull"},
                            {"warm", "--warm-python"},
                            {"default_job"}});

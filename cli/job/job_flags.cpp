@@ -7,6 +7,7 @@
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request_json.hpp"
+#include "core/layers/layer_stack.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::cli {
@@ -59,15 +60,18 @@ Result<> add_mounts(const Arguments& arguments, json::object& fields) {
 }
 
 Result<> add_caches(const Arguments& arguments, json::object& fields) {
-  for (std::string_view text : arguments.all("--cache")) {
-    const bool has_mode = std::ranges::count(text, ':') > 1 && (text.ends_with(":ro") || text.ends_with(":rw"));
-    const bool read_only = has_mode && text.ends_with(":ro");
-    if (has_mode) text.remove_suffix(3);
-    const size_t colon = text.find(':');
-    if (std::ranges::count(text, ':') != 1 || text.ends_with(":ro") || text.ends_with(":rw"))
-      return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH or NAME:PATH:ro", quote(text));
-    append(fields["caches"],
-           json::object{{"name", text.substr(0, colon)}, {"to", text.substr(colon + 1)}, {"read_only", read_only}});
+  for (const std::string_view text : arguments.all("--cache")) {
+    const std::string_view mode = text.substr(text.rfind(':') + 1);
+    const bool has_mode = text.find(':') != std::string_view::npos && (mode == "ro" || mode == "rw" || mode == "private");
+    const std::string_view rest = text.substr(0, has_mode ? text.rfind(':') : text.size());
+    if (std::ranges::count(rest, ':') != 1 || rest.starts_with('/'))
+      return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH, NAME:PATH:ro or NAME:PATH:private", quote(text));
+    const auto [owner, name] = split_last_name(rest.substr(0, rest.find(':')));
+    append(fields["caches"], json::object{{"name", name},
+                                          {"to", rest.substr(rest.find(':') + 1)},
+                                          {"read_only", has_mode && mode == "ro"},
+                                          {"private", has_mode && mode == "private"},
+                                          {"from", owner}});
   }
   return success();
 }

@@ -15,7 +15,7 @@ inline std::function<void(std::string_view)> pull_progress(std::function<void(co
     for (const char byte : bytes) {
       if (byte != '\n' && line->size() < longest_line) line->push_back(byte);
       if (byte != '\n') continue;
-      if (line->starts_with("Copying blob") || *line == "Unpacking") show(printable(*line));
+      if (line->starts_with("Copying blob") || *line == "Trying again") show(printable(*line));
       line->clear();
     }
   };

@@ -18,6 +18,7 @@ int exit_status(const JobResult& result) {
     case Verdict::cpu_limit:
     case Verdict::memory_limit:
     case Verdict::output_limit:
+    case Verdict::disk_limit:
       return exit_limit;
     case Verdict::cancelled:
       return exit_cancelled;
@@ -68,6 +69,8 @@ std::optional<std::string> explain_verdict(const JobResult& result, const Limits
     case Verdict::output_limit:
       if (result.hit("artifacts")) return over("--artifacts", to_string(limits.artifacts));
       return over("--output", to_string(limits.kept_output()));
+    case Verdict::disk_limit:
+      return result.hit("files") ? over("--files", std::to_string(limits.files)) : over("--disk", to_string(limits.disk));
     case Verdict::cancelled:
       return std::string(verdict);
     case Verdict::refused:

@@ -1,7 +1,5 @@
 // entomb image and entomb cache.
 
-#include <csignal>
-
 #include "cli/commands.hpp"
 #include "cli/job/executor.hpp"
 #include "cli/job/job_flags.hpp"
@@ -9,11 +7,12 @@
 #include "cli/job/verdict_text.hpp"
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
+#include "cli/server/image_work.hpp"
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
-#include "ring/loop/signals.hpp"
-#include "ring/server/tree_calls.hpp"
+#include "core/job/request_json.hpp"
+#include "sandbox/image/image_json.hpp"
 
 namespace entomb::cli {
 namespace {
@@ -25,10 +24,10 @@ TreeStore::Name stored_name(const Arguments& arguments, const std::string& text 
           is_about_images(arguments) ? TreeStore::Kind::image : TreeStore::Kind::cache, text};
 }
 
-// Listing and removing make no files, so they need no owner for them.
 Result<std::unique_ptr<TreeStore>> open_tree_store(const Arguments& arguments) {
   ENTOMB_LET(StoreOptions options, store_options(arguments));
-  return std::make_unique<TreeStore>(std::move(options), std::pair{::geteuid(), ::getegid()});
+  ENTOMB_LET(const JobIdentity identity, choose_job_identity(false));
+  return std::make_unique<TreeStore>(std::move(options), std::pair{identity.uid, identity.gid});
 }
 
 Result<json::value> list_stored(const Arguments& arguments) {
@@ -43,49 +42,59 @@ Result<json::value> list_stored(const Arguments& arguments) {
 }
 
 // A pull takes its settings in the form of the request that it would be for.
-Result<Trees::Client> read_pull(const Arguments& arguments) {
+Result<TypedRequest> read_pull(const Arguments& arguments) {
   TypedRequest given;
   ENTOMB_LET(given.fields, job_fields(arguments));
   given.fields["image"] = arguments.operands[0];
+  given.fields.erase("scratch");
   ENTOMB_TRY(given.read());
-  ENTOMB_TRY(validate(given.request, RequestKind::sandbox));
-  if (ImageRef::parse(given.request.image).kind == ImageRef::Kind::stored)
-    return make_error(ErrorCode::usage, "{} is no source", quote(given.request.image))
-        .with_fix("write docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER");
-  Permit permit;
-  permit.helpers.wall = given.has("limits.wall") ? given.request.limits.wall.get() : std::chrono::hours(1);
-  return Trees::Client{std::make_shared<const Request>(std::move(given.request)), std::move(permit)};
+  ENTOMB_TRY(check_pull(given.request));
+  return given;
 }
 
 }  // namespace
 
 Result<int> pull_command(const Arguments& arguments) {
-  if (uses_server(arguments)) {
-    return make_error(ErrorCode::usage, "a server pulls what a job names as docker://")
-        .with_fix("to fill its store ahead, give its folder as --state");
-  }
-  ENTOMB_LET(Trees::Client client, read_pull(arguments));
+  ENTOMB_LET(const TypedRequest given, read_pull(arguments));
   const std::string name =
-      arguments.operands.size() > 1 ? arguments.operands[1] : ImageRef::parse(client.request->image).usual_name();
+      arguments.operands.size() > 1 ? arguments.operands[1] : ImageRef::parse(given.request.image).usual_name();
   ENTOMB_TRY(check_stored_name("NAME", name));
-  ENTOMB_LET(SupervisorOptions options, supervisor_options(arguments));
-  options.build_ahead = false;
-  ENTOMB_LET(const auto loop, Loop::create());
-  ENTOMB_LET(const auto supervisor, Supervisor::create(*loop, options));
+  const auto show = pull_progress([](const std::string& line) { say(line); });
+  const auto work = [&](Trees& trees, Trees::Client client, Trees::Receiver done) {
+    return trees.pull(std::move(client), name, std::move(done));
+  };
+  ENTOMB_LET(const std::optional<json::value> image,
+             do_image_work(arguments, {given, name, "pull", {{"request", to_json(given)}, {"name", name}}, work, show}));
+  if (!image) return exit_cancelled;
+  ENTOMB_TRY(tell_of_stored(arguments, *image));
+  return 0;
+}
 
-  bool is_interrupted = false;
-  ENTOMB_LET(const auto signals, Signals::watch_interrupts(*loop, [&](int) { is_interrupted = true; }));
-  client.on_progress = pull_progress([](const std::string& line) { say(line); });
-  std::optional<Result<Trees::Stored>> outcome;
-  Ticket pull =
-      supervisor->trees().pull(std::move(client), name, [&](Result<Trees::Stored> end) { outcome = std::move(end); });
-  loop->run_until([&] { return outcome || is_interrupted; });
-  pull.reset();
-  loop->run_until([&] { return supervisor->is_idle(); });
-  if (!outcome) return exit_cancelled;
-  ENTOMB_LET(const Trees::Stored stored, std::move(*outcome));
-  for (const std::string& warning : stored.warnings) say("warning: " + warning);
-  ENTOMB_TRY(print(formatted("{} {}\n", name, stored.tree->digest)));
+Result<int> inspect_command(const Arguments& arguments) {
+  const std::string& name = arguments.operands[0];
+  json::value image;
+  if (uses_server(arguments)) {
+    ENTOMB_LET(const Session session, Session::open(arguments));
+    ENTOMB_LET(image, session.client->call("inspect_image", {{"name", name}}));
+  } else {
+    ENTOMB_LET(const auto store, open_tree_store(arguments));
+    ENTOMB_LET(image, inspect_image({.principal = stored_name(arguments).principal, .image = name}, *store, {}));
+  }
+  ENTOMB_TRY(print(json_line(image)));
+  return 0;
+}
+
+Result<int> prune_command(const Arguments& arguments) {
+  json::value freed;
+  if (uses_server(arguments)) {
+    ENTOMB_LET(const Session session, Session::open(arguments));
+    ENTOMB_LET(freed, session.client->call("prune_images", {}));
+  } else {
+    ENTOMB_LET(const auto store, open_tree_store(arguments));
+    ENTOMB_LET(const Size size, store->tidy());
+    freed = json::object{{"bytes", size.bytes}};
+  }
+  ENTOMB_TRY(print(arguments.has("--json") ? json_line(freed) : formatted("removed {} bytes\n", cell(freed, "bytes"))));
   return 0;
 }
 

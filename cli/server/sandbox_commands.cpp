@@ -5,6 +5,7 @@
 #include "cli/job/job_flags.hpp"
 #include "cli/job/verdict_text.hpp"
 #include "cli/server/client.hpp"
+#include "cli/server/image_work.hpp"
 #include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/job/result_json.hpp"
@@ -34,6 +35,7 @@ Result<> get_pieces(const Arguments& arguments, const std::function<Result<>(con
   };
   json::object params{{"id", arguments.operands[0]}};
   put_path(params, arguments.operands[1]);
+  if (const auto user = arguments.last("--user")) params["user"] = *user;
   ENTOMB_LET(const std::string text, session.client->encode(std::move(params)));
   session.client->send("get", text, [&](const Result<json::value>& answer) {
     if (!outcome) outcome = answer ? Result<>(success()) : answer.error();
@@ -54,16 +56,7 @@ Result<> print_file(const Arguments& arguments) {
   return print(filter.finish());
 }
 
-}  // namespace
-
-Result<int> open_command(const Arguments& arguments) {
-  TypedRequest given;
-  given.kind = RequestKind::sandbox;
-  ENTOMB_TRY(read_job(arguments, given));
-  ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_LET(json::object request, given.for_server(-1));
-  ENTOMB_LET(const json::value sandbox,
-             session.client->call("open", {{"request", std::move(request)}, {"detach", true}}));
+Result<int> tell_of_opening(const Arguments& arguments, const json::value& sandbox) {
   const bool is_open = cell(sandbox, "state") == name_of(JobState::open);
   if (arguments.has("--json") || is_open)
     ENTOMB_TRY(print(arguments.has("--json") ? json_line(sandbox) : cell(sandbox, "id") + "\n"));
@@ -74,6 +67,19 @@ Result<int> open_command(const Arguments& arguments) {
                     name_of(result.verdict));
 }
 
+}  // namespace
+
+Result<int> open_command(const Arguments& arguments) {
+  TypedRequest given;
+  given.kind = RequestKind::sandbox;
+  ENTOMB_TRY(read_job(arguments, given));
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  ENTOMB_LET(json::object request, given.for_server(-1));
+  ENTOMB_LET(const json::value sandbox,
+             session.client->call("open", {{"request", std::move(request)}, {"detach", true}}));
+  return tell_of_opening(arguments, sandbox);
+}
+
 Result<int> put_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
   const auto put = [&](const std::vector<FilePiece>& pieces) -> Result<> {
@@ -81,6 +87,7 @@ Result<int> put_command(const Arguments& arguments) {
     for (const FilePiece& piece : pieces) files.push_back(to_json(piece));
     json::object params{{"id", arguments.operands[0]}};
     params["files"] = std::move(files);
+    if (const auto user = arguments.last("--user")) params["user"] = *user;
     ENTOMB_TRY(session.client->call("put", std::move(params)));
     return success();
   };
@@ -106,6 +113,19 @@ Result<int> get_command(const Arguments& arguments) {
   say_left_out(writer.left_out(), "a link or a special file");
   ENTOMB_TRY(print(formatted("wrote {} into {}\n", counted(writer.files_written(), "file"), quote(*folder))));
   return 0;
+}
+
+Result<int> snapshot_command(const Arguments& arguments) {
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  ENTOMB_LET(const json::value image, session.client->call("snapshot", {{"id", arguments.operands[0]}, {"name", arguments.operands[1]}}));
+  ENTOMB_TRY(tell_of_stored(arguments, image));
+  return 0;
+}
+
+Result<int> fork_command(const Arguments& arguments) {
+  ENTOMB_LET(const Session session, Session::open(arguments));
+  ENTOMB_LET(const json::value sandbox, session.client->call("fork", {{"id", arguments.operands[0]}, {"detach", true}}));
+  return tell_of_opening(arguments, sandbox);
 }
 
 Result<int> close_command(const Arguments& arguments) {

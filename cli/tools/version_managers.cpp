@@ -14,7 +14,7 @@
 #include "core/base/format.hpp"
 #include "core/job/request.hpp"
 #include "core/text/text.hpp"
-#include "sandbox/supervisor/spawn/child.hpp"
+#include "core/base/child.hpp"
 
 namespace entomb::cli {
 namespace {

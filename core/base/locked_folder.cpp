@@ -8,6 +8,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/file_lock.hpp"
 #include "core/base/files.hpp"
+#include "core/base/id_range.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -29,10 +30,28 @@ Result<> flatten(int top, const std::string& name, std::vector<std::string>& fol
   ENTOMB_LET(const auto children, list_folder(folder.get()));
   for (const std::string& child : children) {
     ENTOMB_LET(const bool is_folder, unlink_or_unlock(folder.get(), child));
-    if (is_folder && ::renameat(folder.get(), child.c_str(), top, folders.emplace_back(random_hex(12)).c_str()) < 0) {
-      return os_error("cannot remove " + quote(child));
-    }
+    if (!is_folder) continue;
+    if (::renameat(folder.get(), child.c_str(), top, folders.emplace_back(random_hex(12)).c_str()) == 0) continue;
+    if (errno != ENOSPC) return os_error("cannot remove " + quote(child));
+    // On a full disk `top` cannot grow.
+    folders.back() = name + "/" + child;
   }
+  return success();
+}
+
+Result<> remove_with_own_rights(int parent, const std::string& name) {
+  ENTOMB_LET(const Fd top, open_at(parent, name, folder_flags));
+  std::vector<std::string> folders;
+  std::vector<std::string> unemptied;
+  ENTOMB_TRY(flatten(top.get(), ".", folders));
+  while (!folders.empty()) {
+    const std::string next = std::move(folders.back());
+    folders.pop_back();
+    ENTOMB_TRY(flatten(top.get(), next, folders));
+    if (::unlinkat(top.get(), next.c_str(), AT_REMOVEDIR) < 0) unemptied.push_back(next);
+  }
+  for (; !unemptied.empty(); unemptied.pop_back()) ::unlinkat(top.get(), unemptied.back().c_str(), AT_REMOVEDIR);
+  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) < 0) return os_error("cannot remove " + quote(name));
   return success();
 }
 
@@ -61,17 +80,7 @@ Result<> sweep_unlocked(int parent, std::string_view prefix,
 }
 
 Result<> remove_folder(int parent, const std::string& name) {
-  ENTOMB_LET(const Fd top, open_at(parent, name, folder_flags));
-  std::vector<std::string> folders;
-  ENTOMB_TRY(flatten(top.get(), ".", folders));
-  while (!folders.empty()) {
-    const std::string next = std::move(folders.back());
-    folders.pop_back();
-    ENTOMB_TRY(flatten(top.get(), next, folders));
-    ::unlinkat(top.get(), next.c_str(), AT_REMOVEDIR);
-  }
-  if (::unlinkat(parent, name.c_str(), AT_REMOVEDIR) < 0) return os_error("cannot remove " + quote(name));
-  return success();
+  return as_owner_if_denied([&] { return remove_with_own_rights(parent, name); });
 }
 
 Result<TemporaryFolder> TemporaryFolder::make(Fd parent, std::string_view prefix) {

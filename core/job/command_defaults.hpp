@@ -11,6 +11,7 @@ namespace entomb {
 struct CommandDefaults {
   std::map<std::string, std::string> env;
   std::string cwd;
+  std::vector<std::string> argv;  // Only for a job.
 };
 
 // Whoever gives inputs or collects files expects to start beside them. So if that has gone wrong, this adds a warning.

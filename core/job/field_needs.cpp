@@ -42,7 +42,7 @@ void visit_source(Source& source, const PathVisitor& visit) {
 Result<Needs> own_argv(const Request&) { return Needs{{Grant::argv}}; }
 Result<Needs> named_verb(const Request& request) { return Needs{{Grant::verb, request.verb}}; }
 Result<Needs> each_module(const Request& request) { return one_for_each(Grant::module, request.warm.python); }
-Result<Needs> root_user(const Request& request) { return request.is_root() ? Needs{{Grant::root}} : Needs(); }
+Result<Needs> root_user(const Request& request) { return request.names_user() ? Needs{{Grant::root}} : Needs(); }
 Result<Needs> saved_name(const Request& request) { return Needs{{Grant::save, request.save}}; }
 // What the partner's own request needs is judged apart, as a job's.
 Result<Needs> a_partner(const Request&) { return Needs{{Grant::partner}}; }
@@ -92,7 +92,9 @@ Result<Needs> registry_addresses(const Request& request) {
 
 Result<Needs> each_cache(const Request& request) {
   Needs needed;
-  for (const Cache& cache : request.caches) needed.push_back({Grant::cache, cache.name});
+  needed.reserve(request.caches.size());
+  for (const Cache& cache : request.caches)
+    needed.push_back(cache.from.empty() ? Need{Grant::cache, cache.name} : Need{Grant::shared_cache, cache.from + "/" + cache.name});
   return needed;
 }
 

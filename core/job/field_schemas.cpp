@@ -106,6 +106,8 @@ json::object schema(const Cache&) {
   add_required(cache, "name", described(of_type("string"), "Its name in the store"));
   add_required(cache, "to", described(of_type("string"), "Where the job sees it; a relative path is in the workspace"));
   add_optional(cache, "read_only", with_default(of_type("boolean"), false), "The job cannot write to it");
+  add_optional(cache, "private", with_default(of_type("boolean"), false), "The job's changes are thrown away");
+  add_optional(cache, "from", of_type("string"), "The principal who shares it; the job's changes are never stored");
   return cache;
 }
 

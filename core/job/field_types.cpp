@@ -57,8 +57,11 @@ void read(const Field& field, std::vector<Mount>& mounts) {
 
 void read(const Field& field, std::vector<Cache>& caches) {
   for (const Field& item : field.items()) {
-    item.allow({"name", "to", "read_only"});
-    item["read_only"].read(caches.emplace_back(Cache{item["name"].text(), item["to"].text()}).read_only);
+    item.allow({"name", "to", "read_only", "private", "from"});
+    Cache& cache = caches.emplace_back(Cache{item["name"].text(), item["to"].text()});
+    item["read_only"].read(cache.read_only);
+    item["private"].read(cache.is_private);
+    item["from"].read(cache.from);
   }
 }
 
@@ -73,7 +76,7 @@ void read(const Field& field, std::vector<unsigned>& cores) {
 void read(const Field& field, std::set<Control>& waivers) {
   for (const Field& item : field.items()) {
     const auto* found = std::ranges::find(control_names, item.text());
-    if (found == std::end(control_names)) return item.fail("only memory, pids, cpu, workspace and files can be waived");
+    if (found == std::end(control_names)) return item.fail("only memory, pids, cpu, workspace, files and users can be waived");
     waivers.insert(static_cast<Control>(found - std::begin(control_names)));
   }
 }
@@ -158,6 +161,8 @@ json::value write(const Mount& mount) {
 json::value write(const Cache& cache) {
   json::object object{{"name", cache.name}, {"to", cache.to}};
   put_unless_empty(object, "read_only", cache.read_only);
+  put_unless_empty(object, "private", cache.is_private);
+  put_unless_empty(object, "from", cache.from);
   return object;
 }
 

@@ -6,6 +6,7 @@
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/job/request_fields.hpp"
 #include "core/text/glob.hpp"
 #include "core/text/text.hpp"
 
@@ -85,6 +86,13 @@ bool ImageRef::is_under(std::string_view pattern) const {
   constexpr std::string_view prefix = "docker://";
   return kind == Kind::registry && pattern.starts_with(prefix) &&
          Glob(pattern.substr(prefix.size())).match(path_parts(place)) == Glob::Match::yes;
+}
+
+Result<> check_pull(const Request& request) {
+  ENTOMB_TRY(validate(request, RequestKind::sandbox));
+  if (ImageRef::parse(request.image).kind != ImageRef::Kind::stored) return success();
+  return make_error(ErrorCode::usage, "{} is no source", quote(request.image))
+      .with_fix("write docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER");
 }
 
 Result<> check_stored_name(std::string_view field, std::string_view name) {

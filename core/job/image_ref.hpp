@@ -3,6 +3,7 @@
 #include <string>
 
 #include "core/base/result.hpp"
+#include "core/job/request.hpp"
 #include "core/net/target.hpp"
 
 namespace entomb {
@@ -29,6 +30,9 @@ struct ImageRef {
   // beneath.
   [[nodiscard]] bool is_under(std::string_view pattern) const;
 };
+
+// For a request that only names an image to be pulled.
+Result<> check_pull(const Request& request);
 
 // For the name of an image or a cache.
 Result<> check_stored_name(std::string_view field, std::string_view name);

@@ -16,13 +16,14 @@ enum class Verdict {
   cpu_limit,
   memory_limit,
   output_limit,
+  disk_limit,
   cancelled,
   refused,
   start_failed,
   lost,
 };
 constexpr std::string_view verdict_names[] = {"exited",       "signaled",  "wall_limit", "cpu_limit",    "memory_limit",
-                                              "output_limit", "cancelled", "refused",    "start_failed", "lost"};
+                                              "output_limit", "disk_limit", "cancelled", "refused",    "start_failed", "lost"};
 constexpr std::string_view name_of(Verdict verdict) { return verdict_names[static_cast<size_t>(verdict)]; }
 
 // Whether a verdict, by its name, says nothing of the command itself, so that its key may be run again.
@@ -56,7 +57,7 @@ constexpr std::string_view artifact_state_names[] = {"quarantined", "adopted", "
 
 struct Artifact {
   std::string id;
-  std::string path;  // Any bytes. Relative to the workspace, or beginning with "~/".
+  std::string path;  // Any bytes. Relative to the workspace, or beginning with "~/" or "/".
   uint64_t size = 0;
   std::string digest;
   bool executable = false;

@@ -20,6 +20,7 @@ enum class Grant {
   module,
   save,
   cache,
+  shared_cache,  // OWNER/NAME.
   image,         // A stored name, a digest or a docker:// reference, as a request gives it.
   stored_image,  // One of the names of an image that a request has named by its digest.
   network,       // A rule.

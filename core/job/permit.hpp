@@ -16,7 +16,6 @@ struct HelperLimits {
   // The least room for a checkout that the job will only overlay, however little the job itself may write.
   Size overlay_bytes = Limits().workspace;
   uint64_t overlay_files = Limits().files;
-  Size pull_memory = unlimited_size;  // The most that the files of an image may take as it is unpacked.
 };
 
 // What a job may take of the host, beside what its request's limits say. A policy narrows it.
@@ -30,10 +29,13 @@ struct Permit {
   std::optional<Limits> ceilings;
   // Of the quarantine, for all jobs of its principal together. Unset: the whole store.
   std::optional<Size> most_stored;
-  std::optional<Size> most_in_images;  // Likewise, of the store of images and caches.
+  // Likewise, of the store of images and caches. Under a policy it is otherwise half of what the others leave.
+  std::optional<Size> most_in_images;
   // Its principal's commands may reserve only half of the supervisor's fds, and of its memory for output.
   bool commands_have_a_share = false;
   std::optional<HostAccess> partner_access;  // Unset: the same as `access`.
+
+  [[nodiscard]] bool is_under_policy() const { return ceilings.has_value(); }
 };
 
 }  // namespace entomb

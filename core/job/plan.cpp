@@ -58,7 +58,14 @@ Plan::Stderr lower_stderr(const Request& request) {
   return request.terminal ? Plan::Stderr::terminal : Plan::Stderr::pipe;
 }
 
-Plan::Root lower_root(const Request& request) {
+Result<Plan::Storage> lower_storage(const Request& request) {
+  if (request.limits.disk == Size()) return request.scratch.empty() ? Plan::Storage::memory : Plan::Storage::scratch;
+  if (!request.scratch.empty()) return invalid_field("scratch", "limits.disk keeps the job's files in the state folder");
+  return Plan::Storage::disk;
+}
+
+Plan::Root lower_root(const Request& request, const Circumstances& circumstances) {
+  if (circumstances.is_fork) return Plan::Root::fork;
   if (request.image.empty()) return Plan::Root::host;
   const ImageRef::Kind kind = ImageRef::parse(request.image).kind;
   if (kind == ImageRef::Kind::folder) return Plan::Root::folder;
@@ -84,7 +91,8 @@ Result<Plan> lower_partner(const Request& job) {
 
 // Each of the next three is empty if the job keeps the speed-up.
 std::string_view why_no_spare(const Request& request, const Plan& plan) {
-  if (plan.storage == Plan::Storage::disk) return "its scratch folder is made for it alone";
+  if (plan.storage != Plan::Storage::memory) return "its folder on disk is made for it alone";
+  if (plan.root == Plan::Root::fork) return "it is a copy of another sandbox";
   if (plan.root == Plan::Root::folder) return "its image is a folder, which may have changed; pull it to store it";
   if (request.repo && request.repo->overlay) return "its checkout is mounted as an overlay";
   return {};
@@ -131,11 +139,13 @@ void choose_speedups(const Request& request, Plan& plan) {
 Result<Plan> lower(const Request& request, const Circumstances& circumstances) {
   Plan plan{.kind = circumstances.kind,
             .role = circumstances.role,
-            .root = lower_root(request),
-            .storage = request.scratch.empty() ? Plan::Storage::memory : Plan::Storage::disk,
-            .identity = request.is_root() ? Plan::Identity::pretended_root : Plan::Identity::job,
+            .root = lower_root(request, circumstances),
             .network = request.network.allow.empty() ? Plan::Network::none : Plan::Network::rules,
             .err = lower_stderr(request)};
+  // A command has its sandbox's limits, but no files of its own.
+  if (plan.kind != RequestKind::command) {
+    ENTOMB_LET(plan.storage, lower_storage(request));
+  }
   ENTOMB_LET(plan.in, lower_stdin(request, circumstances));
   ENTOMB_LET(plan.out, lower_stdout(request, circumstances));
   ENTOMB_TRY(check_prerequisites(request, plan));

@@ -11,9 +11,8 @@ namespace entomb {
 // written down. The code that runs a job asks the plan what to do, and the request only for names and sizes.
 struct Plan {
   enum class Role { job, partner, helper };
-  enum class Root { host, folder, stored_image, pulled_image };
-  enum class Storage { memory, disk };
-  enum class Identity { job, pretended_root };
+  enum class Root { host, folder, stored_image, pulled_image, fork };
+  enum class Storage { memory, scratch, disk };
   enum class Network { none, rules };
   enum class Stdin {
     none,
@@ -34,7 +33,6 @@ struct Plan {
   Role role = Role::job;
   Root root = Root::host;
   Storage storage = Storage::memory;
-  Identity identity = Identity::job;
   Network network = Network::none;
   Stdin in = Stdin::none;
   Stdout out = Stdout::pipe;
@@ -58,6 +56,7 @@ struct Circumstances {
   RequestKind kind = RequestKind::job;
   Plan::Role role = Plan::Role::job;
   bool streams_stdin = false;
+  bool is_fork = false;
 };
 
 // The one place that refuses a pair of features, or gives up a speed-up. It is pure. validate() has judged each value

@@ -6,6 +6,7 @@
 namespace entomb {
 
 Result<size_t, std::string> count_interpreter_words(const std::vector<std::string>& argv) {
+  if (argv.empty()) return std::string("it has no argv of its own");
   if (!argv[0].substr(argv[0].rfind('/') + 1).starts_with("python")) return quote(argv[0]) + " is not python";
   for (size_t i = 1; i < argv.size(); ++i) {
     const std::string& word = argv[i];

@@ -25,9 +25,9 @@ constexpr std::string_view partner_folder = "partner";    // Among a job's artif
 // An open sandbox has this `wall`, unless it asks for another.
 constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
 
-// The limits that a host may be unable to enforce, and that a request may therefore waive.
-enum class Control { memory, pids, cpu, workspace, files };
-constexpr std::string_view control_names[] = {"memory", "pids", "cpu", "workspace", "files"};
+// What a host may be unable to enforce, and a request may therefore waive.
+enum class Control { memory, pids, cpu, workspace, files, users };
+constexpr std::string_view control_names[] = {"memory", "pids", "cpu", "workspace", "files", "users"};
 constexpr std::string_view name_of(Control control) { return control_names[static_cast<size_t>(control)]; }
 
 enum class OnOutputLimit { truncate, kill };
@@ -55,6 +55,7 @@ struct Limits {
   Duration idle = std::chrono::minutes(10);  // How long an open sandbox may go without a command.
   // No field of the JSON. It is set when a policy has a ceiling on `stack`.
   std::optional<Size> hard_stack;
+  Size disk;  // Unless it is 0, the job's files are on disk, and this takes the place of `workspace`.
 
   // How far a job may raise its `stack`. Unset: as far as Entomb itself may.
   [[nodiscard]] std::optional<Size> stack_ceiling() const { return stack.is_given() ? stack.get() : hard_stack; }
@@ -114,6 +115,10 @@ struct Cache {
   std::string name;
   std::string to;  // A relative one is in the workspace.
   bool read_only = false;
+  bool is_private = false;  // It is writable, and the changes are thrown away.
+  std::string from;         // The principal whose cache it is, if that is another.
+
+  [[nodiscard]] bool is_stored() const { return !read_only && !is_private && from.empty(); }
 };
 
 struct TerminalSize {
@@ -150,8 +155,8 @@ struct Request {
   // For a pull from a registry, and not for the job. They are as those of Repo.
   std::string image_credential;
   std::vector<std::string> image_addresses;
-  std::string user;  // "root", or else the job's ordinary user.
-  std::string save;  // The name of the image that the job's root and workspace become.
+  std::string user;  // "job", or NAME or UID with an optional :GROUP or :GID.
+  std::string save;  // The name of the image that the job's files become.
   std::vector<Cache> caches;
   std::vector<std::string> discard;        // Of "stdout" and "stderr", those that go to /dev/null.
   std::string stdout_artifact;             // The name under which stdout goes into quarantine.
@@ -160,7 +165,10 @@ struct Request {
   std::optional<TerminalSize> terminal;    // It is stdin, stdout and stderr, and what it shows is the result's stdout.
   std::vector<std::string> preload;        // Host files and folders that are read into the page cache beforehand.
 
-  [[nodiscard]] bool is_root() const { return user == "root" || user == "0"; }
+  [[nodiscard]] bool is_root() const { return user.starts_with("root:") || user.starts_with("0:") || user == "root" || user == "0"; }
+  // Whether its sandbox is to be a machine, which has a root.
+  [[nodiscard]] bool names_user() const { return !user.empty() && user != "job"; }
+  [[nodiscard]] bool is_on_disk() const { return !scratch.empty() || limits.disk.bytes > 0; }
   [[nodiscard]] bool discards(std::string_view stream) const;
   // Whether it may leave files in quarantine.
   [[nodiscard]] bool has_artifacts() const;
@@ -168,6 +176,8 @@ struct Request {
 
 // Checks all that can be known without looking at the host. The error names the field.
 Result<> validate(const Request& request);
+
+Result<> check_user(std::string_view user);
 
 bool is_remote(std::string_view repository_url);
 // The path that a file:// URL stands for, as git reads it. Any other text stays as it is.

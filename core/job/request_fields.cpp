@@ -188,9 +188,13 @@ constexpr RequestField rows[] = {
   {"limits.idle", limit_member<&Limits::idle>(), open_sandbox, verb_or_accepted, ceiling, unless_default,
    {"--idle", "TIME", single, "Close the sandbox once no command has run for this long"},
    {[](L limits) { return limits.idle > Duration(); }, above_zero}},
+  {"limits.disk", limit_member<&Limits::disk>(), sandbox, verb_or_accepted, ceiling, unless_default,
+   {"--disk", "SIZE", single, "Keep what the job writes on disk and not in memory, up to this size"},
+   {[](L limits) { return limits.disk == Size() || limits.disk >= mebibytes(1); },
+    "must be at least 1MiB; a bare number is bytes"}},
 
   {"waive", member<&Request::waive>(), sandbox, verb, needs(each_waiver), unless_default,
-   {"--waive", "CONTROL", comma_list, "Run even if the host cannot enforce memory, pids, cpu, workspace or files"}},
+   {"--waive", "CONTROL", comma_list, "Run even if the host cannot enforce memory, pids, cpu, workspace, files or users"}},
   {"key", member<&Request::key>(), sandbox, caller, no_grant, unless_default,
    {"--key", "KEY", single, "Run at most once under this key; needs --socket or --state"}},
   // It chooses whose grants apply, so Authority::of() has judged it before any other field.
@@ -209,12 +213,12 @@ constexpr RequestField rows[] = {
    unless_default, {"--image-credential", "FILE", single, "Holds USER:SECRET, for the pull alone"}},
   {"image_addresses", member<&Request::image_addresses>(), sandbox, verb, needs_at_first(registry_addresses),
    unless_default, {"--image-address", "IP", list, "A private address that the pull may find its registry at"}},
-  {"user", member<&Request::user>(), sandbox, verb, needs(root_user), unless_default,
-   {"--user", "root", single, "Be uid 0 inside; an image's root is then writable"}},
+  {"user", member<&Request::user>(), inherited, verb, needs(root_user), unless_default,
+   {"--user", "NAME|UID[:GID]", single, "Be this user of the image; with any but job, the sandbox is a whole machine"}},
   {"save", member<&Request::save>(), sandbox, caller_if_accepted, needs(saved_name), unless_default,
-   {"--save", "NAME", single, "If the job exits 0, store its root and workspace as an image"}},
+   {"--save", "NAME", single, "If the job exits 0, store its files as an image"}},
   {"caches", member<&Request::caches>(), sandbox, verb, needs(each_cache), unless_default,
-   {"--cache", "NAME:PATH[:ro]", special, "A folder that lasts from job to job"}},
+   {"--cache", "[OWNER/]NAME:PATH[:MODE]", special, "A folder that lasts from job to job; MODE is ro or private"}},
   {"discard", member<&Request::discard>(), command, verb_or_accepted, no_grant, unless_default,
    {"--discard", "STREAMS", comma_list, "Send stdout, stderr or both to /dev/null"}},
   {"stdout_artifact", member<&Request::stdout_artifact>(), job, verb_or_accepted, no_grant, unless_default,
@@ -330,6 +334,16 @@ void visit_host_paths(Request& request, const PathVisitor& visit) {
   Request partner = *request.partner;
   visit_host_paths(partner, visit);
   request.partner = std::make_shared<const Request>(std::move(partner));
+}
+
+// Its inputs and its checkout are among the files that it starts with.
+Request as_fork(Request sandbox) {
+  sandbox.inputs.clear();
+  sandbox.key.clear();
+  sandbox.save.clear();
+  if (sandbox.repo) sandbox.repo->overlay = false;
+  for (Cache& cache : sandbox.caches) cache.is_private = !cache.read_only;
+  return sandbox;
 }
 
 // A command cannot change the sandbox's limits, waivers and network, but its variables and its result depend on them.

@@ -145,6 +145,9 @@ void visit_host_paths(Request& request, const PathVisitor& visit);
 // Makes an error about a partner's request into one about the job's.
 Error as_partners(const Error& error);
 
+// The request for a copy of an open sandbox.
+Request as_fork(Request sandbox);
+
 // What the commands of an open sandbox start from.
 Request defaults_for_commands(const Request& sandbox);
 

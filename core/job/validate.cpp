@@ -51,6 +51,7 @@ Result<> check_in_workspace(std::string_view field, std::string_view path) {
 Result<> check_argv(const Request& request) {
   ENTOMB_TRY(demand(request.verb.empty() || !request.argv.empty(), "verb", "needs a server, whose policy defines it"));
   ENTOMB_TRY(demand(request.params.empty() || !request.verb.empty(), "params", "belong to a verb"));
+  if (request.argv.empty() && !request.image.empty()) return success();  // The image may have one.
   ENTOMB_TRY(demand(!request.argv.empty(), "argv", "is required, as a list such as [\"echo\", \"hi\"]"));
   return demand(!request.argv[0].empty(), "argv[0]", "is empty");
 }
@@ -138,7 +139,9 @@ Result<> check_caches(const Request& request, std::set<std::string>& targets) {
   for (size_t i = 0; i < caches.size(); ++i) {
     const std::string field = formatted("caches[{}]", i);
     ENTOMB_TRY(check_stored_name(field + ".name", caches[i].name));
-    ENTOMB_TRY(demand(names.insert(caches[i].name).second, field + ".name", "is given twice"));
+    ENTOMB_TRY(check_name(field + ".from", caches[i].from));
+    ENTOMB_TRY(demand(names.insert(caches[i].from + "/" + caches[i].name).second, field + ".name", "is given twice"));
+    ENTOMB_TRY(demand(!caches[i].read_only || !caches[i].is_private, field + ".private", "a read-only cache has no changes"));
     ENTOMB_TRY(check_target(field + ".to", caches[i].to, target_of(caches[i], request), targets));
   }
   return success();
@@ -162,7 +165,7 @@ Result<> check_image(const Request& request) {
   ENTOMB_TRY(demand(is_pulled || request.image_addresses.empty(), "image_addresses", "needs a docker:// image"));
   ENTOMB_TRY(check_string("image_credential", request.image_credential, PATH_MAX - 64));
   ENTOMB_TRY(check_addresses("image_addresses", request.image_addresses));
-  ENTOMB_TRY(demand(request.user.empty() || request.user == "job" || request.is_root(), "user", "must be root or job"));
+  ENTOMB_TRY(check_user(request.user));
   return request.save.empty() ? success() : check_stored_name("save", request.save);
 }
 
@@ -225,9 +228,7 @@ Result<> check_files(const Request& request) {
   ENTOMB_TRY(check_patterns("collect", request.collect));
   for (size_t i = 0; i < request.collect.size(); ++i) {
     const auto names = path_parts(request.collect[i]);
-    ENTOMB_TRY(demand(!request.collect[i].starts_with('/') && std::count(names.begin(), names.end(), "..") == 0,
-                      formatted("collect[{}]", i),
-                      "must be relative to the workspace, or begin with ~/ (quoted, in a shell), and have no '..'"));
+    ENTOMB_TRY(demand(std::ranges::count(names, "..") == 0, formatted("collect[{}]", i), "must have no '..'"));
   }
   return success();
 }
@@ -274,6 +275,13 @@ Result<> check_values(const Request& request, RequestKind kind) {
 }
 
 }  // namespace
+
+Result<> check_user(std::string_view user) {
+  ENTOMB_TRY(check_name("user", user));
+  const bool has_empty_part = user.starts_with(':') || user.ends_with(':');
+  return demand(std::ranges::count(user, ':') <= 1 && !has_empty_part, "user",
+                "must be NAME or UID, and may go on with :GROUP or :GID");
+}
 
 Result<> validate(const Request& request) { return validate(request, RequestKind::job); }
 

@@ -65,7 +65,8 @@ Result<Authority::Approved> Authority::approve_alone(const GivenRequest& asked, 
   if (!verb.empty() && !asked.request.argv.empty())
     return make_error(ErrorCode::denied, "a request has a verb or an argv, not both");
   if (kind == RequestKind::sandbox) ENTOMB_TRY(principal_.demand({Grant::open}));
-  if (!verb.empty()) ENTOMB_TRY(may_run(verb));
+  // A job without an argv runs its image's.
+  if (!verb.empty() || (kind == RequestKind::job && asked.has("image"))) ENTOMB_TRY(may_run(verb));
   if (sandbox != nullptr) ENTOMB_TRY(may_run_in(*sandbox, verb));
   // The verb comes before the other grants, so that no denial advises a grant that the verb would not let be used.
   ENTOMB_LET(const GivenRequest whole, verb.empty() ? asked : apply_verb(principal_, asked, kind));
@@ -120,8 +121,7 @@ Result<> Authority::may_run_in(const OpenedSandbox& sandbox, const std::string& 
 
 OpenedSandbox Authority::note_opening(const Approved& approved) const {
   const Request& request = approved.request;
-  return {request.verb, defaults_for_commands(request), UsedGrants(principal_, approved.needs, request.limits),
-          !request.image.empty()};
+  return {request.verb, defaults_for_commands(request), UsedGrants(principal_, approved.needs, request.limits)};
 }
 
 Result<> Authority::may_still_use(const OpenedSandbox& sandbox) const {
@@ -141,9 +141,15 @@ Result<> Authority::may_transfer(const OpenedSandbox& sandbox, std::string_view 
   return check_accepts(principal_, sandbox.verb, accepted, accepted);
 }
 
+Result<> Authority::may_transfer_as(const OpenedSandbox& sandbox, const std::string& user) const {
+  ENTOMB_TRY(check_user(user));
+  if (!user.empty() && !sandbox.verb.empty())
+    return make_error(ErrorCode::denied, "only the verb can choose its sandbox's user").with_field("user");
+  return Request{.user = user}.names_user() ? principal_.demand({Grant::root, "", "user"}) : success();
+}
+
 Result<> Authority::may_save(const OpenedSandbox& sandbox, const std::string& name) const {
   ENTOMB_TRY(check_stored_name("save", name));
-  if (!sandbox.has_image) return invalid_field("save", "the sandbox was opened without an image");
   ENTOMB_TRY(may_transfer(sandbox, "save"));
   return principal_.demand({Grant::save, name, "save"});
 }
@@ -157,7 +163,7 @@ Result<> Authority::may_still_save(const Request& approved, const std::string& n
 Result<> Authority::may_still_replace_cache(const Request& approved, const std::string& name) const {
   ENTOMB_TRY(may_run(approved.verb));
   if (approved.verb.empty()) return principal_.demand({Grant::cache, name, "caches"});
-  const auto is_it = [&](const Cache& cache) { return cache.name == name && !cache.read_only; };
+  const auto is_it = [&](const Cache& cache) { return cache.name == name && cache.is_stored(); };
   if (std::ranges::any_of(principal_.verb(approved.verb).fields.request.caches, is_it)) return success();
   return make_error(ErrorCode::denied, "the verb {}, which {} ran, may no longer write to it", quote(approved.verb),
                     quote(principal()))

@@ -10,7 +10,6 @@ struct OpenedSandbox {
   std::string verb;
   Request defaults;  // See defaults_for_commands().
   UsedGrants used;
-  bool has_image = false;
 };
 
 // What one caller may do, as one principal, under one version of the policy. The request's table says what a call
@@ -36,7 +35,9 @@ class Authority {
   [[nodiscard]] OpenedSandbox note_opening(const Approved& approved) const;
   // Whether it may put or get files. Where only verbs run, the sandbox's verb must accept "inputs" or "collect".
   [[nodiscard]] Result<> may_transfer(const OpenedSandbox& sandbox, std::string_view accepted) const;
-  // As it closes the sandbox.
+  // `user` is empty for the usual one.
+  [[nodiscard]] Result<> may_transfer_as(const OpenedSandbox& sandbox, const std::string& user) const;
+  // With a snapshot, or as it closes the sandbox.
   [[nodiscard]] Result<> may_save(const OpenedSandbox& sandbox, const std::string& name) const;
   // The policy may have changed since the sandbox was opened.
   [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;

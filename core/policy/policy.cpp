@@ -148,7 +148,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field.allow({"uid",     "acts_for",   "verbs",      "argv",   "repos",    "inputs",     "mounts",
                "scratch", "network",    "waive",      "max",    "max_jobs", "max_queued", "max_open",
                "max_git", "max_stored", "max_events", "audit",  "warm",     "images",     "root",
-               "save",    "caches",     "max_images", "partner"});
+               "save",    "caches",     "max_images", "partner", "share_caches"});
   Grants grants;
   for (const auto& [key, value] : field.members()) grants.written_keys.insert(key);
   field["uid"].read(grants.uid);
@@ -172,6 +172,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field["partner"].read(grants.partner);
   field["save"].read(grants.save);
   field["caches"].read(grants.caches);
+  for (const auto& [cache, readers] : field["share_caches"].members()) readers.read(grants.share_caches[cache]);
   field["max_images"].read(grants.max_images);
   if (const Field waive = field["waive"]) {
     const GivenRequest waiving = read_fields(field, {{"waive", waive.value()}});
@@ -191,7 +192,6 @@ Grants read_grants(const Field& field, const Policy& policy) {
     grants.git.memory = ceilings.memory;
     grants.git.pids = ceilings.pids;
   }
-  grants.git.pull_memory = grants.git.memory;
   field["max_stored"].read(grants.max_stored);
   field["max_events"].read(grants.max_events);
   field["max_jobs"].read(grants.max_jobs);

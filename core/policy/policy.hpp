@@ -43,11 +43,13 @@ struct Grants {
   // Globs of the names that it may give.
   std::vector<std::string> save;
   std::vector<std::string> caches;
+  // For each glob of its own caches, globs of the principals that may read them.
+  std::map<std::string, std::vector<std::string>> share_caches;
   std::vector<std::string> waive;  // Names of controls.
   GivenRequest max;                // A limit that is not given here may not be raised above its default.
   HelperLimits git;
   std::optional<Size> max_stored;    // Of the quarantine. Unset: half of it.
-  std::optional<Size> max_images;    // Likewise, of the store of images and caches.
+  std::optional<Size> max_images;    // Of the store of images and caches. Unset: half of what the others leave.
   uint64_t max_events = 30'000'000;  // In the audit trail.
   uint64_t max_jobs = UINT32_MAX;
   uint64_t max_queued = 1000;

@@ -23,7 +23,7 @@ images = ["*"]
 save = ["*"]
 caches = ["*"]
 max_open = 64
-max = { output = "16MiB", stack = "unlimited" }
+max = { output = "16MiB", stack = "unlimited", disk = "10GiB" }
 )";
 
 const std::shared_ptr<const Policy>& policy_of_guests() {
@@ -46,7 +46,7 @@ GrantTerms terms_of(Grant grant) {
     case Grant::open:
       return {.key = "max_open", .action = "open sandboxes", .setting = "1"};
     case Grant::root:
-      return {.key = "root", .action = "run as root", .setting = "true"};
+      return {.key = "root", .action = "run as root, or as any other user than job", .setting = "true"};
     case Grant::partner:
       return {.key = "partner", .action = "give a job a partner", .setting = "true"};
     case Grant::acts_for:
@@ -61,6 +61,8 @@ GrantTerms terms_of(Grant grant) {
       return {"save", "save an image as", &Grants::save};
     case Grant::cache:
       return {"caches", "use the cache", &Grants::caches};
+    case Grant::shared_cache:
+      return {.key = "share_caches", .action = "use the cache"};
     case Grant::image:
     case Grant::stored_image:
       return {"images", "run the image", &Grants::images};
@@ -115,6 +117,15 @@ bool grants_stored_name(const Grants& grants, const std::string& name) {
   return is_digest(name) ? std::ranges::count(grants.images, name) > 0 : grants_image(grants, image);
 }
 
+// It is the owner's entry that grants this one.
+bool shares_cache(const Policy& policy, const std::string& reader, const std::string& cache) {
+  const size_t slash = cache.rfind('/');
+  const Grants* const owner = policy.grants_of(cache.substr(0, slash));
+  return owner != nullptr && std::ranges::any_of(owner->share_caches, [&](const auto& shared) {
+           return matches_any({shared.first}, cache.substr(slash + 1)) && matches_any(shared.second, reader);
+         });
+}
+
 // The narrowest item of a list that grants the need.
 std::string item_for(const Need& need) {
   if (need.grant == Grant::network) return need.value;
@@ -165,6 +176,8 @@ bool Principal::has(Grant grant, const std::string& value) const {
     case Grant::save:
     case Grant::cache:
       return matches_any(grants.*list_for(grant), value);
+    case Grant::shared_cache:
+      return shares_cache(*policy_, name_, value);
     case Grant::image:
       return grants_image(grants, ImageRef::parse(value));
     case Grant::stored_image:
@@ -194,7 +207,7 @@ Result<> Principal::demand(const Need& need) const {
 Error Principal::denial(const Need& need) const {
   const GrantTerms terms = terms_of(need.grant);
   const std::string who = name_.empty() ? "the caller" : quote(name_);
-  const std::string what = terms.list != nullptr ? " " + quote(need.value) : "";
+  const std::string what = terms.setting.empty() ? " " + quote(need.value) : "";
   const Error error =
       make_error(ErrorCode::denied, "{} may not {}{}", who, terms.action, what).with_fix(advice_on(need));
   return need.field.empty() ? error : error.with_field(need.field);
@@ -204,6 +217,8 @@ std::string Principal::advice_on(const Need& need) const {
   const GrantTerms terms = terms_of(need.grant);
   // Said of every verb, so that the advice does not tell which verbs there are.
   if (need.grant == Grant::verb) return advice_on_item(need.grant, item_for(need)) + ", which must define that verb";
+  if (need.grant == Grant::shared_cache)
+    return "its owner's entry in the policy must name the cache and this principal, as in `share_caches = { NAME = [\"PRINCIPAL\"] }`";
   if (terms.list != nullptr) return advice_on_item(need.grant, item_for(need));
   return advise_setting(place_of(terms.key), terms.setting);
 }

@@ -26,6 +26,11 @@ Result<> check_field_accepted(const Principal& principal, const RequestField& fi
   if (field.with_verb == RequestField::WithVerb::verb)
     return not_accepted(principal, asked.verb, field.top(), field.path)
         .with_fix(formatted("only {} can set it", verbs_entry));
+  // The verb's image is for its command, and not for its caller.
+  const auto is_absolute = [](const std::string& pattern) { return pattern.starts_with('/'); };
+  if (field.path == "collect" && std::ranges::any_of(asked.collect, is_absolute))
+    return not_accepted(principal, asked.verb, "an absolute path", field.path)
+        .with_fix(formatted("only {} can collect one", verbs_entry));
   if (field.path != "env") return check_accepts(principal, asked.verb, accepted_as(field), field.path);
   for (const auto& [name, value] : asked.env) ENTOMB_TRY(check_accepts(principal, asked.verb, "env." + name, "env"));
   return success();

@@ -25,6 +25,7 @@ Result<Place> find_place(int root, const Artifact& artifact, bool make) {
     return make_error(ErrorCode::adopt_failed, "its name is not allowed");
   }
   if (names[0] == "~") names[0] = "_home";  // A folder named ~ invites rm -r ~.
+  if (artifact.path.starts_with('/')) names.insert(names.begin(), "_root");
   std::string name = std::move(names.back());
   names.pop_back();
   ENTOMB_LET(Fd folder, open_beneath(root, names, make, ErrorCode::adopt_failed));

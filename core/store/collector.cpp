@@ -20,18 +20,14 @@ const char* kind_of(mode_t mode) {
   return S_ISLNK(mode) ? "symlink" : S_ISFIFO(mode) ? "fifo" : S_ISSOCK(mode) ? "socket" : "device";
 }
 
-// A mount shows the host's files, which the supervisor may be able to read where the job could not.
-bool is_read_only_mount(int fd) {
-  struct statvfs mount{};
-  return ::fstatvfs(fd, &mount) < 0 || (mount.f_flag & ST_RDONLY) != 0;
+uint64_t mount_of(int fd) {
+  struct statx status{};
+  ::statx(fd, "", AT_EMPTY_PATH, STATX_MNT_ID, &status);
+  return status.stx_mnt_id;
 }
 
-// The job may have closed an entry to its owner, who may be the supervisor's user. Gives no fd if it stays closed.
-Fd open_entry(const WalkEntry& entry, mode_t needed) {
-  const char* const name = entry.name().c_str();
-  if ((entry.status.st_mode & needed) != needed)
-    ::fchmodat(entry.folder, name, (entry.status.st_mode & 0777) | needed, 0);
-  return Fd(::openat(entry.folder, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+Fd open_entry(const WalkEntry& entry) {
+  return Fd(::openat(entry.folder, entry.name().c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
 }
 
 Error lack_of_room(std::optional<Size> share) {
@@ -63,6 +59,20 @@ bool Collector::is_out_of_patience() const {
   return patience_.stop.stop_requested() || (search_end_ && thread_cpu_time() > *search_end_);
 }
 
+// A read-only mount shows the host's files, which the supervisor may be able to read where the job could not.
+bool Collector::is_of_host(int fd) const {
+  struct statvfs mount{};
+  if (::fstatvfs(fd, &mount) == 0 && (mount.f_flag & ST_RDONLY) == 0) return false;
+  return !root_mount_ || mount_of(fd) != root_mount_;
+}
+
+void Collector::collect_from_root(int root, const std::vector<std::string>& patterns, std::string_view prefix) {
+  if (patterns.empty()) return;
+  root_mount_ = mount_of(root);
+  collect(root, patterns, prefix);
+  root_mount_.reset();
+}
+
 void Collector::take_spool(Spool& spool, const std::string& name) {
   reserve(name);
   if (most_files_ == 0) return skip(name, "too_many");
@@ -83,7 +93,7 @@ void Collector::collect(int root, const std::vector<std::string>& patterns, std:
   prefix_ = prefix;
   patterns_.clear();
   for (const std::string& pattern : patterns) patterns_.push_back({prefix_ + pattern, Glob(pattern)});
-  if (!is_read_only_mount(root)) {
+  if (!is_of_host(root)) {
     auto folder = open_at(root, ".", O_RDONLY | O_DIRECTORY);
     const auto walked = folder ? walk(std::move(folder.value())) : folder.error();
     if (!walked && !error_) error_ = walked.error();
@@ -137,9 +147,10 @@ Result<bool> Collector::visit(const WalkEntry& entry) {
 }
 
 bool Collector::may_enter(const WalkEntry& entry, const std::string& path) {
-  const Fd folder = open_entry(entry, S_IRUSR | S_IXUSR);
-  const bool readable = folder && ::faccessat(folder.get(), ".", X_OK, 0) == 0;
-  if (readable && !is_read_only_mount(folder.get())) return true;
+  const bool is_kernels = root_mount_ && entry.path.size() == 1 && (entry.name() == "proc" || entry.name() == "sys" || entry.name() == "dev");
+  const Fd folder = open_entry(entry);
+  const bool readable = folder && ::faccessat(folder.get(), ".", X_OK, AT_EACCESS) == 0;
+  if (readable && !is_kernels && !is_of_host(folder.get())) return true;
   skip(path, readable ? "mount" : "unreadable");
   return false;
 }
@@ -149,8 +160,8 @@ void Collector::take(const WalkEntry& entry, const std::string& path) {
   if (!S_ISREG(entry.status.st_mode)) return skip(path, kind_of(entry.status.st_mode));
   if (size > bytes_left_) return skip(path, "too_large");
   if (artifacts_.size() >= most_files_) return skip(path, "too_many");
-  const Fd file = open_entry(entry, S_IRUSR);
-  if (!file || is_read_only_mount(file.get())) return skip(path, file ? "mount" : "unreadable");
+  const Fd file = open_entry(entry);
+  if (!file || is_of_host(file.get())) return skip(path, file ? "mount" : "unreadable");
   auto digest = store(file.get(), size);
   if (!digest) {
     if (!error_) error_ = digest.error();

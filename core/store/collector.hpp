@@ -9,7 +9,8 @@
 
 namespace entomb {
 
-// Takes a dead job's files into quarantine. The tree is hostile, but nothing changes it any more.
+// Takes a dead job's files into quarantine. The tree is hostile, but nothing changes it any more. What
+// its user cannot read is skipped, so use it with the rights of the files' owners.
 class Collector : Walker {
  public:
   // What ends the work early.
@@ -27,6 +28,8 @@ class Collector : Walker {
   void take_spool(Spool& spool, const std::string& name);
   // Collects what matches `patterns` beneath the folder `root`. `prefix`, such as "~/", goes before paths and patterns.
   void collect(int root, const std::vector<std::string>& patterns, std::string_view prefix);
+  // The same for the root of the job, which is taken even if it is read-only.
+  void collect_from_root(int root, const std::vector<std::string>& patterns, std::string_view prefix);
   // Calls `collecting`, which may take no more than this, nor more than is left of the collector's own limits.
   void with_room_for(Size bytes, uint64_t files, const std::function<void()>& collecting);
   // Nothing at or beneath this path is collected from now on.
@@ -43,6 +46,7 @@ class Collector : Walker {
 
   Result<bool> visit(const WalkEntry& entry) override;
   [[nodiscard]] bool is_out_of_patience() const;
+  [[nodiscard]] bool is_of_host(int fd) const;
   Result<Glob::Match> match(const WalkEntry& entry);
   bool may_enter(const WalkEntry& entry, const std::string& path);
   void take(const WalkEntry& entry, const std::string& path);
@@ -57,6 +61,7 @@ class Collector : Walker {
   std::optional<Duration> search_end_;  // On the thread's CPU clock.
   std::vector<Pattern> patterns_;
   std::string prefix_;
+  std::optional<uint64_t> root_mount_;  // Only while it collects from there.
   std::optional<Quarantine::Intake> intake_;
   std::set<std::string> paths_;
   std::vector<Artifact> artifacts_;

@@ -1,16 +1,28 @@
 #include "core/store/database.hpp"
 
+#include <fcntl.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
 
 #include <chrono>
 #include <filesystem>
 
+#include "core/base/disk_room.hpp"
 #include "core/base/file_lock.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
+namespace {
+
+constexpr off_t reserve_bytes = 256 << 10;
+
+bool is_nearly_full(const std::string& path) {
+  const struct statvfs disk = DiskRoom::of(path.c_str()).status;
+  return disk.f_bavail * disk.f_frsize < 2 * reserve_bytes;
+}
+
+}  // namespace
 
 int64_t Database::Row::number(int column) const { return sqlite3_column_int64(statement_, column); }
 
@@ -29,12 +41,39 @@ Result<std::unique_ptr<Database>> Database::open(const std::string& path, std::s
   return database;
 }
 
+Result<std::unique_ptr<Database>> Database::open_with_reserve(const std::string& path,
+                                                              std::span<const char* const> migrations,
+                                                              std::mutex* guard) {
+  const std::string reserve = path + ".reserve";
+  auto database = open(path, migrations, guard);
+  if (!database && is_nearly_full(reserve) && ::truncate(reserve.c_str(), 0) == 0) database = open(path, migrations, guard);
+  if (!database) return database;
+  database.value()->reserve_ = reserve;
+  database.value()->restore_reserve();
+  return database;
+}
+
+void Database::restore_reserve() const {
+  struct stat status{};
+  if (reserve_.empty() || (::stat(reserve_.c_str(), &status) == 0 && status.st_size >= reserve_bytes)) return;
+  const Fd file(::open(reserve_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  // Once the database is closed, nothing else needs the room.
+  if (handle_ == nullptr || !is_nearly_full(reserve_)) ::posix_fallocate(file.get(), 0, reserve_bytes);
+}
+
+Result<> Database::transaction_that_frees(const std::function<Result<>()>& body) {
+  Result<> outcome = transaction(body);
+  if (outcome || !is_nearly_full(reserve_) || ::truncate(reserve_.c_str(), 0) < 0) return outcome;
+  return transaction(body);
+}
+
 Database::~Database() {
   // Whoever has the lock has the file open too, so the checkpoint can be left to them.
   if (handle_ != nullptr && !lock_.try_acquire())
     sqlite3_db_config(handle_, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, static_cast<int*>(nullptr));
   for (const auto& [sql, statement] : statements_) sqlite3_finalize(statement);
-  sqlite3_close(handle_);
+  sqlite3_close(std::exchange(handle_, nullptr));
+  restore_reserve();
   lock_.release();
 }
 

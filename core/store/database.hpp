@@ -42,6 +42,10 @@ class Database {
   // process, before its transaction begins, so that no reader waits too.
   static Result<std::unique_ptr<Database>> open(const std::string& path, std::span<const char* const> migrations,
                                                 std::mutex* guard = nullptr);
+  // The same, for a store that must be read and emptied even on a full disk. SQLite needs room for that, so a file
+  // beside the database keeps some in reserve.
+  static Result<std::unique_ptr<Database>> open_with_reserve(const std::string& path,
+                                                             std::span<const char* const> migrations, std::mutex* guard);
   Database(std::string path, WriteLock lock) : path_(std::move(path)), lock_(std::move(lock)) {}
   Database(const Database&) = delete;
   ~Database();
@@ -53,7 +57,11 @@ class Database {
   // Holds the write lock throughout, and rolls back on any error.
   // It fails if the file has been deleted or replaced, which SQLite itself does not notice.
   Result<> transaction(const std::function<Result<>()>& body);
-  // Whether the last transaction found that. Any thread may ask.
+  // If this fails, it gives up the reserve and runs `body` once more.
+  Result<> transaction_that_frees(const std::function<Result<>()>& body);
+  // Takes the reserve back, if there is room to spare.
+  void restore_reserve() const;
+  // Whether the last transaction found the file gone. Any thread may ask.
   [[nodiscard]] bool is_gone() const { return gone_; }
 
  private:
@@ -71,6 +79,7 @@ class Database {
 
   std::string path_;
   WriteLock lock_;
+  std::string reserve_;  // Its path, if there is one.
   std::mutex* guard_ = nullptr;
   std::optional<Inodes> inodes_;  // Of the file and its log, once both exist.
   std::atomic<bool> gone_ = false;

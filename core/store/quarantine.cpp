@@ -90,7 +90,7 @@ Result<std::unique_lock<std::mutex>> Quarantine::connect(bool create) {
   ENTOMB_TRY(make_state_folder(options_.state));
   ENTOMB_LET(folder_, private_folder(AT_FDCWD, path));
   ENTOMB_LET(blobs_, private_folder(folder_.get(), "sha256"));
-  ENTOMB_LET(database_, Database::open(path + "/index.db", quarantine_migrations, &mutex_));
+  ENTOMB_LET(database_, Database::open_with_reserve(path + "/index.db", quarantine_migrations, &mutex_));
   return lock;
 }
 
@@ -338,7 +338,9 @@ Result<> Quarantine::forget(const std::string& job) {
 
 Result<> Quarantine::discard(const std::string& job) {
   ENTOMB_LET(const auto lock, connect(false));
-  return database_->transaction([&] { return drop_files(job); });
+  ENTOMB_TRY(database_->transaction_that_frees([&] { return drop_files(job); }));
+  database_->restore_reserve();
+  return success();
 }
 
 Result<> Quarantine::drop_expired() {

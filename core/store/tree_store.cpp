@@ -1,33 +1,28 @@
-// A tree is a folder and a row. Whoever uses it holds a shared lock on the folder, and its row is deleted only under an
-// exclusive one. A folder without a row is being filled if it is locked, and otherwise is left over.
+// A layer is a folder and a row. Whoever uses a tree holds a shared lock on the folder of its uppermost layer. A row is
+// deleted only under an exclusive lock, and only if no name and no other layer rests on it. Folders come and go only
+// within a transaction, so there a folder without a row is left over.
 
 #include "core/store/tree_store.hpp"
 
+#include <linux/magic.h>
+#include <sys/file.h>
+#include <sys/statfs.h>
+#include <sys/xattr.h>
+
 #include <algorithm>
-#include <boost/json/value_from.hpp>
 #include <thread>
 
-#include "core/base/abandoned_folder.hpp"
-#include "core/base/digest.hpp"
 #include "core/base/file_lock.hpp"
 #include "core/base/format.hpp"
-#include "core/base/locked_folder.hpp"
-#include "core/text/fields.hpp"
+#include "core/base/id_range.hpp"
+#include "core/layers/layer_copy.hpp"
+#include "core/layers/layer_writer.hpp"
+#include "core/store/tree_schema.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
 namespace {
 
-// The tables of trees/index.db. Each step makes the next version, and one that is released never changes.
-constexpr const char* tree_migrations[] = {R"(
-CREATE TABLE trees (id TEXT PRIMARY KEY, principal TEXT NOT NULL, digest TEXT NOT NULL, bytes INTEGER NOT NULL,
-                    env TEXT NOT NULL, cwd TEXT NOT NULL);
-CREATE INDEX trees_by_digest ON trees (principal, digest);
-CREATE TABLE names (principal TEXT NOT NULL, kind INTEGER NOT NULL, name TEXT NOT NULL, tree TEXT NOT NULL,
-                    source TEXT NOT NULL, stamp TEXT NOT NULL, UNIQUE (principal, kind, name));
-CREATE INDEX names_by_tree ON names (tree);
-CREATE INDEX names_by_source ON names (principal, source)
-)"};
 static_assert(static_cast<int>(TreeStore::Kind::cache) == 1);
 
 // The mode is exact, whatever the umask is.
@@ -42,16 +37,13 @@ Result<> make_folder_for(std::pair<uid_t, gid_t> owner, const std::string& path)
   return os_error("cannot give away " + quote(path), errno, ErrorCode::state_failed);
 }
 
-int64_t number_of(TreeStore::Kind kind) { return static_cast<int64_t>(kind); }
+}  // namespace
 
-// As in Docker, an image's tag is "latest" unless it has another.
 std::string_view spelling_of(const TreeStore::Name& name) {
   constexpr std::string_view usual_tag = ":latest";
   const bool has_usual_tag = name.kind == TreeStore::Kind::image && name.text.ends_with(usual_tag);
   return std::string_view(name.text).substr(0, name.text.size() - (has_usual_tag ? usual_tag.size() : 0));
 }
-
-}  // namespace
 
 TreeStore::TreeStore(StoreOptions options, std::pair<uid_t, gid_t> owner)
     : options_(std::move(options)), owner_(owner) {
@@ -64,103 +56,169 @@ Result<std::unique_lock<std::mutex>> TreeStore::connect(bool create) {
   if (database_ || (!create && ::access(path.c_str(), F_OK) < 0 && errno == ENOENT)) return lock;
   ENTOMB_TRY(make_state_folder(options_.state));
   ENTOMB_TRY(make_store_folder(path, 0700));  // This alone keeps other users away from the files.
-  ENTOMB_TRY(make_store_folder(folder_of_trees(), 0755));
-  ENTOMB_LET(trees_, open_at(AT_FDCWD, folder_of_trees(), O_RDONLY | O_DIRECTORY));
-  ENTOMB_LET(database_, Database::open(path + "/index.db", tree_migrations, &mutex_));
+  ENTOMB_TRY(make_store_folder(folder_of_layers(), 0755));
+  ENTOMB_LET(layers_, open_at(AT_FDCWD, folder_of_layers(), O_RDONLY | O_DIRECTORY));
+  ENTOMB_LET(database_, Database::open_with_reserve(path + "/index.db", tree_migrations, &mutex_));
   return lock;
 }
 
-Result<TreeStore::Held> TreeStore::hold(const char* query, Database::Values values) {
+// Returns whether the lowest layer may share files with another tree.
+Result<bool> TreeStore::read_layers(const std::string& top, Tree& tree) {
+  bool is_linked = false;
+  const auto take = [&](const Database::Row& row) {
+    tree.layers.push_back(
+        {row.text(0), row.text(1), Size{static_cast<uint64_t>(row.number(2))}, static_cast<uid_t>(row.number(3))});
+    is_linked = row.number(4) == static_cast<int64_t>(LayerState::linked);
+  };
+  ENTOMB_TRY(
+      database_->run("WITH RECURSIVE chain AS (SELECT * FROM layers WHERE id = ? UNION ALL "
+                     "SELECT layers.* FROM chain JOIN layers ON layers.id = chain.parent) "
+                     "SELECT id, key, bytes, first_uid, state FROM chain",
+                     {top}, take));
+  std::ranges::reverse(tree.layers);
+  tree.folder = folder_of_layers();
+  return is_linked;
+}
+
+// `query` begins with ENTOMB_SELECT_TREE.
+Result<HeldTree> TreeStore::hold(const char* query, Database::Values values) {
   // Each further try means that the tree was being replaced or dropped just then.
   for (const auto deadline = Clock::now() + lock_patience;; std::this_thread::sleep_for(lock_pause)) {
-    ENTOMB_LET(const auto lock, connect(false));
+    ENTOMB_LET(auto lock, connect(false));
     Tree tree;
-    if (database_) ENTOMB_TRY(database_->run(query, values, [&](const Database::Row& row) { tree.id = row.text(0); }));
-    if (tree.id.empty()) return Held();
-    tree.root = formatted("{}/{}/root", folder_of_trees(), tree.id);
-    tree.lock.reset(::openat(trees_.get(), tree.id.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    const int cause = ::flock(tree.lock.get(), LOCK_SH | LOCK_NB) == 0 ? 0 : tree.lock ? errno : ENOENT;
-    std::string env;
-    ENTOMB_TRY(database_->run("SELECT digest, env, cwd FROM trees WHERE id = ?", {tree.id}, [&](const auto& row) {
-      tree.digest = row.text(0);
-      env = row.text(1);
-      tree.defaults.cwd = row.text(2);
-    }));
-    if (env.empty() || cause == EWOULDBLOCK) {
-      if (Clock::now() < deadline && !stuck_.contains(tree.id)) continue;
-      stuck_.insert(tree.id);
+    std::string top;
+    std::string config;
+    const auto take = [&](const Database::Row& row) {
+      std::tie(top, tree.digest, tree.source, tree.stamp) = std::tuple(row.text(0), row.text(1), row.text(2), row.text(3));
+      tree.is_on_host = row.number(4) != 0;
+      config = row.text(5);
+    };
+    if (database_) ENTOMB_TRY(database_->run(query, values, take));
+    if (top.empty()) return HeldTree();
+    tree.lock.reset(::openat(layers_.get(), top.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const int cause = tree.lock && ::flock(tree.lock.get(), LOCK_SH | LOCK_NB) == 0 ? 0 : errno;
+    ENTOMB_LET(const bool is_linked, read_layers(top, tree));
+    if (tree.layers.empty() || cause == EWOULDBLOCK) {
+      if (Clock::now() < deadline && !stuck_.contains(top)) continue;
+      stuck_.insert(top);
       return make_error(ErrorCode::state_failed, "another process keeps it locked");
     }
-    stuck_.erase(tree.id);
-    if (cause != 0)
-      return os_error("cannot open " + quote(tree.root), cause, ErrorCode::state_failed).with_fix("remove its name");
-    ENTOMB_LET(const json::value variables, parse_json(env));
-    std::optional<Error> unused;
-    Field(variables, unused).read(tree.defaults.env);
+    stuck_.erase(top);
+    lock.unlock();
+    if (cause != 0) {
+      return os_error("cannot open " + quote(tree.roots()[0]), cause, ErrorCode::state_failed)
+          .with_fix(cause == ENOENT ? "remove its name" : "");
+    }
+    // If this fails, as on a full disk, the tree still works as it did.
+    if (is_linked) (void)give_own_files(tree);
+    ENTOMB_LET(tree.config, ImageConfig::parse(std::move(config)));
     ::futimens(tree.lock.get(), nullptr);
     return std::make_shared<const Tree>(std::move(tree));
   }
 }
 
-Result<TreeStore::Held> TreeStore::find(const Name& name) {
-  if (name.kind == Kind::image && is_digest(name.text)) {
-    return hold("SELECT id FROM trees JOIN names ON tree = id WHERE trees.principal = ? AND digest = ? AND kind = 0",
-                {name.principal, name.text});
-  }
-  return hold("SELECT tree FROM names WHERE principal = ? AND kind = ? AND name = ?",
-              {name.principal, number_of(name.kind), spelling_of(name)});
+// Version 1 shared files among trees by hard links, and some programs refuse a file that has another link. The copy
+// takes the place of the layer's files in one step, and only while no job has them.
+Result<> TreeStore::give_own_files(const Tree& tree) {
+  const auto keep_others_out = [&] { return tree.layers.size() == 1 && ::flock(tree.lock.get(), LOCK_EX | LOCK_NB) == 0; };
+  const auto let_others_in = [&] { ::flock(tree.lock.get(), LOCK_SH); };
+  const bool is_alone = keep_others_out();
+  let_others_in();
+  if (!is_alone) return success();
+
+  const Layer& layer = tree.layers.front();
+  ENTOMB_LET(const Draft draft, begin());
+  ENTOMB_TRY(as_owner_of_all([&]() -> Result<> {
+    LayerWriter writer(draft.path, {});
+    ENTOMB_TRY(LayerCopy(LayerStack(tree.roots()), LayerStack({}), writer).run());
+    ENTOMB_TRY(writer.finish());
+    return success();
+  }));
+  const bool is_replaced = ::syncfs(draft.folder.fd()) == 0 && keep_others_out() &&
+                           ::renameat2(AT_FDCWD, draft.path.c_str(), tree.lock.get(), "root", RENAME_EXCHANGE) == 0;
+  let_others_in();
+  if (!is_replaced || ::fsync(tree.lock.get()) < 0) return success();
+  ENTOMB_LET(const auto lock, connect(false));
+  return database_->run("UPDATE layers SET state = 0 WHERE id = ?", {layer.id});
 }
 
-Result<TreeStore::Held> TreeStore::find_pulled(const std::string& principal, const Origin& origin) {
-  return hold("SELECT tree FROM names WHERE principal = ? AND source = ? AND stamp = ? ORDER BY rowid DESC LIMIT 1",
+#define ENTOMB_SELECT_TREE "SELECT layer, digest, source, stamp, is_on_host, config FROM named "
+
+Result<HeldTree> TreeStore::find(const Name& name) {
+  if (name.kind == Kind::image && is_digest(name.text))
+    return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND digest = ? AND kind = 0 LIMIT 1", {name.principal, name.text});
+  return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND kind = ? AND name = ?",
+              {name.principal, static_cast<int64_t>(name.kind), spelling_of(name)});
+}
+
+Result<HeldTree> TreeStore::find_pulled(const std::string& principal, const Origin& origin) {
+  return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND source = ? AND stamp = ? ORDER BY rowid DESC LIMIT 1",
               {principal, origin.source, origin.stamp});
 }
 
-int64_t TreeStore::last_use(const std::string& id) const {
+#undef ENTOMB_SELECT_TREE
+
+Result<HeldTree> TreeStore::find_with_layer(const std::string& principal, const std::string& key,
+                                            const std::function<bool(const Listed&)>& may_use) {
+  std::vector<std::pair<std::string, Listed>> images;  // With their owners.
+  {
+    ENTOMB_LET(const auto lock, connect(true));
+    const auto take = [&](const Database::Row& row) { images.emplace_back(row.text(0), Listed{row.text(1), "", row.text(2)}); };
+    ENTOMB_TRY(
+        database_->run("WITH RECURSIVE above AS (SELECT id FROM layers WHERE key = ? UNION ALL "
+                       "SELECT layers.id FROM above JOIN layers ON parent = above.id) "
+                       "SELECT principal, name, source FROM above CROSS JOIN named ON layer = id "
+                       "WHERE kind = 0 AND principal IN (?, '')",
+                       {key, principal}, take));
+  }
+  for (const auto& [owner, image] : images) {
+    ENTOMB_LET(HeldTree tree, may_use(image) ? find({owner, Kind::image, image.name}) : HeldTree());
+    if (tree && std::ranges::count(tree->layers, key, &Layer::key) > 0) return tree;
+  }
+  return HeldTree();
+}
+
+int64_t TreeStore::last_use(const std::string& layer) const {
   struct stat status{};
-  ::fstatat(trees_.get(), id.c_str(), &status, 0);
+  ::fstatat(layers_.get(), layer.c_str(), &status, 0);
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
 Result<std::vector<TreeStore::Listed>> TreeStore::list(const std::string& principal, Kind kind) {
   ENTOMB_LET(const auto lock, connect(false));
   std::vector<Listed> listed;
+  const auto take = [&](const Database::Row& row) {
+    listed.push_back(
+        {row.text(0), row.text(1), row.text(2), Size{static_cast<uint64_t>(row.number(3))}, last_use(row.text(4))});
+  };
   if (!database_) return listed;
-  ENTOMB_TRY(
-      database_->run("SELECT name, digest, source, bytes, id FROM names JOIN trees ON tree = id "
-                     "WHERE names.principal = ? AND kind = ? ORDER BY name",
-                     {principal, number_of(kind)}, [&](const Database::Row& row) {
-                       listed.push_back({row.text(0), row.text(1), row.text(2),
-                                         Size{static_cast<uint64_t>(row.number(3))}, last_use(row.text(4))});
-                     }));
+  ENTOMB_TRY(database_->run(
+      "SELECT name, digest, source, bytes, layer FROM named WHERE principal = ? AND kind = ? ORDER BY name",
+      {principal, static_cast<int64_t>(kind)}, take));
   return listed;
 }
 
-Result<> TreeStore::remove(const Name& name) {
-  int64_t removed = 0;
-  {
-    ENTOMB_LET(const auto lock, connect(false));
-    if (database_) {
-      ENTOMB_LET(removed,
-                 database_->number("DELETE FROM names WHERE principal = ?1 AND kind = ?2 AND (name = ?3 OR tree IN "
-                                   "(SELECT id FROM trees WHERE principal = ?1 AND digest = ?3)) RETURNING 1",
-                                   {name.principal, number_of(name.kind), spelling_of(name)}));
-    }
-  }
-  if (removed > 0) return tidy();
-  return make_error(ErrorCode::not_found, "there is no {} {}", name.kind == Kind::image ? "image" : "cache",
-                    quote(name.text));
+Result<TreeStore::Draft> TreeStore::begin() {
+  ENTOMB_TRY(connect(true));
+  sweep_drafts();
+  ENTOMB_TRY(make_store_folder(folder_of_drafts(), 0755));
+  ENTOMB_LET(Fd drafts, open_at(AT_FDCWD, folder_of_drafts(), O_RDONLY | O_DIRECTORY));
+  // The outer folder stays the supervisor's, whatever is done to the inner one.
+  ENTOMB_LET(TemporaryFolder folder, TemporaryFolder::make(std::move(drafts), "draft."));
+  std::string path = formatted("{}/{}/files", folder_of_drafts(), folder.name());
+  ENTOMB_TRY(make_folder_for(owner_, path));
+  return Draft{std::move(folder), std::move(path)};
 }
 
-Result<Tree> TreeStore::begin() {
-  ENTOMB_TRY(connect(true));
-  ENTOMB_TRY(tidy());
-  Tree tree{.id = random_hex(12)};
-  tree.root = formatted("{}/{}/root", folder_of_trees(), tree.id);
-  ENTOMB_LET(tree.lock, make_locked_folder(trees_.get(), tree.id, 0755));
-  ::fchmod(tree.lock.get(), 0755);
-  ENTOMB_TRY(make_folder_for(owner_, tree.root));
-  return tree;
+Result<bool> TreeStore::can_stack_layers() {
+  ENTOMB_LET(const auto lock, connect(true));
+  if (can_stack_layers_) return *can_stack_layers_;
+  struct statfs system{};
+  ::fstatfs(layers_.get(), &system);
+  // Before Linux 6.6 tmpfs has no such attributes, and NFS makes no whiteouts.
+  const bool has_attributes = ::fgetxattr(layers_.get(), LayerStack::opaque_mark, nullptr, 0) >= 0 || errno == ENODATA;
+  return can_stack_layers_.emplace(has_attributes && system.f_type != OVERLAYFS_SUPER_MAGIC &&
+                                   system.f_type != NFS_SUPER_MAGIC && system.f_type != FUSE_SUPER_MAGIC);
 }
 
 Result<std::string> TreeStore::empty_folder() {
@@ -168,111 +226,6 @@ Result<std::string> TreeStore::empty_folder() {
   std::string path = options_.state + "/trees/empty";
   ENTOMB_TRY(make_folder_for(owner_, path));
   return path;
-}
-
-Result<> TreeStore::put_name(const std::string& id, const Name& name, const Origin& origin) {
-  ENTOMB_LET(
-      const int64_t saved,
-      database_->number("SELECT count(*) FROM names WHERE principal = ? AND kind = 0 AND name = ? AND source = ''",
-                        {name.principal, spelling_of(name)}));
-  if (saved > 0 && !origin.source.empty())
-    return make_error(ErrorCode::image_failed, "a saved image is called {}", quote(name.text))
-        .with_fix("give another name, or remove it first");
-  // What a job has pulled is named after its source, and is not needed beside a later pull of that.
-  ENTOMB_TRY(
-      database_->run("DELETE FROM names WHERE principal = ?1 AND source = ?2 AND ?2 IN (name, name || ':latest')",
-                     {name.principal, origin.source}));
-  ENTOMB_TRY(
-      database_->run("INSERT OR REPLACE INTO names VALUES (?, ?, ?, ?, ?, ?)",
-                     {name.principal, number_of(name.kind), spelling_of(name), id, origin.source, origin.stamp}));
-  ENTOMB_LET(const int64_t count, database_->number("SELECT count(*) FROM names WHERE tree = ?", {id}));
-  if (count <= most_trees) return success();
-  return make_error(ErrorCode::store_full, "the image has {} names already", most_trees);
-}
-
-Result<> TreeStore::commit(const Tree& tree, Size size, const Name& name, const Origin& origin, Size share) {
-  if (::syncfs(tree.lock.get()) < 0) return os_error("cannot write it to the disk", errno, ErrorCode::state_failed);
-  const std::string env = json_text(json::value_from(tree.defaults.env));
-  std::vector<Fd> locks;
-  ENTOMB_LET(const auto lock, connect(true));
-  ENTOMB_TRY(database_->transaction([&]() -> Result<> {
-    ENTOMB_TRY(database_->run(
-        "INSERT INTO trees VALUES (?, ?, ?, ?, ?, ?)",
-        {tree.id, name.principal, tree.digest, static_cast<int64_t>(size.bytes), env, tree.defaults.cwd}));
-    ENTOMB_TRY(put_name(tree.id, name, origin));
-    ENTOMB_TRY(drop_nameless(locks));
-    return make_room(name.principal, share, locks);
-  }));
-  ::flock(tree.lock.get(), LOCK_SH | LOCK_NB);  // It has the exclusive one, so none is in the way.
-  return success();
-}
-
-Result<> TreeStore::add_name(const Tree& tree, const Name& name, const Origin& origin) {
-  ENTOMB_LET(const auto lock, connect(true));
-  return database_->transaction([&] { return put_name(tree.id, name, origin); });
-}
-
-// The lock must be kept until the transaction has ended.
-Result<bool> TreeStore::drop_if_unused(const std::string& id, std::vector<Fd>& locks) {
-  Fd folder = lock_if_abandoned(trees_.get(), id.c_str());
-  if (!folder && ::faccessat(trees_.get(), id.c_str(), F_OK, 0) == 0) return false;
-  locks.push_back(std::move(folder));
-  ENTOMB_TRY(database_->run("DELETE FROM names WHERE tree = ?", {id}));
-  ENTOMB_TRY(database_->run("DELETE FROM trees WHERE id = ?", {id}));
-  return true;
-}
-
-Result<> TreeStore::drop_nameless(std::vector<Fd>& locks) {
-  std::vector<std::string> ids;
-  ENTOMB_TRY(database_->run("SELECT id FROM trees WHERE id NOT IN (SELECT tree FROM names)", {},
-                            [&](const Database::Row& row) { ids.push_back(row.text(0)); }));
-  for (const std::string& id : ids) ENTOMB_TRY(drop_if_unused(id, locks));
-  return success();
-}
-
-Result<> TreeStore::make_room(const std::string& principal, Size share, std::vector<Fd>& locks) {
-  std::vector<std::pair<int64_t, std::string>> by_age;
-  ENTOMB_TRY(database_->run(
-      "SELECT tree FROM names WHERE principal = ? GROUP BY tree HAVING NOT max(kind = 0 AND source = '')", {principal},
-      [&](const Database::Row& row) { by_age.emplace_back(last_use(row.text(0)), row.text(0)); }));
-  std::ranges::sort(by_age);
-  const auto as_number = [](Size size) { return static_cast<int64_t>(std::min<uint64_t>(size.bytes, INT64_MAX)); };
-  for (auto next = by_age.begin();; ++next) {
-    ENTOMB_LET(const int64_t fits,
-               database_->number("SELECT total(bytes) <= ? AND count(*) <= ? AND (SELECT total(bytes) FROM trees) <= ? "
-                                 "FROM trees WHERE principal = ?",
-                                 {as_number(share), most_trees, as_number(options_.image_capacity), principal}));
-    if (fits != 0) return success();
-    if (next == by_age.end()) break;
-    ENTOMB_TRY(drop_if_unused(next->second, locks));
-  }
-  return make_error(ErrorCode::store_full, "there is no room for it beside the images that are saved or in use")
-      .with_fix("remove one with entomb image rm, or raise --image-store or a policy's max_images");
-}
-
-// The files are removed without the mutex, so that no job waits for that.
-Result<> TreeStore::tidy() {
-  std::vector<std::pair<std::string, Fd>> left_over;
-  {
-    ENTOMB_LET(const auto lock, connect(false));
-    if (!database_) return success();
-    std::vector<Fd> locks;
-    ENTOMB_TRY(database_->transaction([&] { return drop_nameless(locks); }));
-    locks.clear();
-    ENTOMB_LET(const auto ids, list_folder(trees_.get()));
-    std::set<std::string> recorded;
-    ENTOMB_TRY(database_->run("SELECT id FROM trees", {}, [&](const auto& row) { recorded.insert(row.text(0)); }));
-    for (const std::string& id : ids) {
-      Fd folder = recorded.contains(id) ? Fd() : lock_if_abandoned(trees_.get(), id.c_str());
-      if (!folder) continue;
-      // Another process may have committed it meanwhile.
-      ENTOMB_LET(const int64_t rows, database_->number("SELECT count(*) FROM trees WHERE id = ?", {id}));
-      if (rows == 0) left_over.emplace_back(id, std::move(folder));
-    }
-  }
-  // What cannot be removed now is left to a later call.
-  for (const auto& [id, folder] : left_over) (void)remove_folder(trees_.get(), id);
-  return success();
 }
 
 }  // namespace entomb

@@ -3,22 +3,14 @@
 #include <mutex>
 #include <set>
 
-#include "core/job/command_defaults.hpp"
+#include "core/base/locked_folder.hpp"
 #include "core/store/database.hpp"
 #include "core/store/store_options.hpp"
+#include "core/store/tree.hpp"
 
 namespace entomb {
 
-// An unpacked image, or one state of a cache. It never changes, and stays for as long as any process holds its lock.
-struct Tree {
-  std::string id;
-  std::string root;  // The host path of its files.
-  Fd lock;
-  std::string digest;
-  CommandDefaults defaults;
-};
-
-// Images and caches, in the state folder. Each tree belongs to one principal.
+// Images and caches, in the state folder. Each is a name, which belongs to one principal, for a list of layers.
 // Several processes can use one store, from any thread. Every call blocks.
 class TreeStore {
  public:
@@ -32,7 +24,7 @@ class TreeStore {
   // Where an image was pulled from. One without a source was saved, and never gives way to another.
   struct Origin {
     std::string source;
-    std::string stamp;  // Changes when a source on the host does.
+    std::string stamp;  // Changes when a source on the host does, and when a cache is made anew.
   };
   struct Listed {
     std::string name;
@@ -41,50 +33,98 @@ class TreeStore {
     Size size;
     int64_t used_ns = 0;
   };
-  using Held = std::shared_ptr<const Tree>;
-  static constexpr int64_t most_trees = 1000;  // Of one principal.
+  // How much a principal may store.
+  struct Share {
+    Size most = unlimited_size;
+    bool leaves_half = false;  // And no more than half of the room that the others leave.
+  };
+  // A folder for a helper or a job to fill. It goes with this, or else with the next tidy() after a crash.
+  struct Draft {
+    TemporaryFolder folder;
+    std::string path;  // Of the folder in it that belongs to the jobs' user.
+  };
+  // A tree that is to be stored.
+  struct Addition {
+    HeldTree base;
+    size_t kept = 0;            // How many of the base's layers it has.
+    std::vector<Layer> layers;  // On top of those, and without ids. They lie in the draft, as 0, 1 and so on.
+    std::string digest;
+    ImageConfig config;
+    bool is_on_host = false;
+    Name name;  // Without a text, the tree lasts only while it is held.
+    Origin origin;
+    // For a cache. It is dropped if the name has come to mean another tree than the base.
+    bool gives_way = false;
+  };
+  static constexpr int64_t most_trees = 10'000;  // Of one principal.
 
   // `owner` is to own the files: the jobs' host user and group.
   TreeStore(StoreOptions options, std::pair<uid_t, gid_t> owner);
 
   // These give null for what is not there. An image's digest counts as its name.
-  Result<Held> find(const Name& name);
-  Result<Held> find_pulled(const std::string& principal, const Origin& origin);
+  Result<HeldTree> find(const Name& name);
+  Result<HeldTree> find_pulled(const std::string& principal, const Origin& origin);
+  // An image of the principal or of the operator that has this layer, and that `may_use` agrees to.
+  Result<HeldTree> find_with_layer(const std::string& principal, const std::string& key,
+                                   const std::function<bool(const Listed&)>& may_use);
   Result<std::vector<Listed>> list(const std::string& principal, Kind kind);
-  // The files go once no job uses them.
-  Result<> remove(const Name& name);
 
-  // An empty tree for a helper to fill. Unless it is committed, tidy() removes it once its lock is free.
-  Result<Tree> begin();
-  // Makes room, within the principal's `share`, by dropping those of its caches and pulled images that have gone unused
-  // for longest.
-  Result<> commit(const Tree& tree, Size size, const Name& name, const Origin& origin, Size share);
-  // Gives a tree that is stored another name.
-  Result<> add_name(const Tree& tree, const Name& name, const Origin& origin);
-  // Removes the trees that have no name and no user.
-  Result<> tidy();
-
+  Result<Draft> begin();
+  // Makes room, within the principal's share, by dropping those of its caches and pulled images that have gone unused
+  // for longest. It gives null if the addition has given way. Follow it with tidy().
+  Result<HeldTree> commit(const Draft& draft, Addition addition, Share share);
+  // Whether the file system can hold whiteouts, and lie beneath two overlays. If not, each tree must be one layer.
+  Result<bool> can_stack_layers();
   // Stands in for a cache that is not there yet.
   Result<std::string> empty_folder();
-  [[nodiscard]] std::string folder_of_trees() const { return options_.state + "/trees/files"; }
+
+  // These work on a full disk. The files go once no job uses them.
+  Result<> remove(const Name& name);
+  // Removes the layers that no name and no job needs, and what a crash has left. Returns the layers' size.
+  Result<Size> tidy();
+  // Only what a crash has left of drafts. It needs no database.
+  void sweep_drafts() const;
+
+  [[nodiscard]] std::string folder_of_drafts() const { return options_.state + "/trees/drafts"; }
   [[nodiscard]] const StoreOptions& options() const { return options_; }
 
  private:
+  // Layers whose rows are being deleted. Each stays locked until the transaction has ended.
+  struct Dropped {
+    std::vector<std::pair<std::string, Fd>> layers;
+    Size size;
+  };
+
+  [[nodiscard]] std::string folder_of_layers() const { return options_.state + "/trees/files"; }
   // Without `create`, a store that does not exist leaves `database_` null.
   Result<std::unique_lock<std::mutex>> connect(bool create);
-  Result<Held> hold(const char* query, Database::Values values);
-  Result<> put_name(const std::string& id, const Name& name, const Origin& origin);
-  Result<bool> drop_if_unused(const std::string& id, std::vector<Fd>& locks);
-  Result<> drop_nameless(std::vector<Fd>& locks);
-  Result<> make_room(const std::string& principal, Size share, std::vector<Fd>& locks);
-  [[nodiscard]] int64_t last_use(const std::string& id) const;
+  Result<HeldTree> hold(const char* query, Database::Values values);
+  Result<bool> read_layers(const std::string& top, Tree& tree);
+  Result<> give_own_files(const Tree& tree);
+  [[nodiscard]] int64_t last_use(const std::string& layer) const;
+
+  // In tree_store_additions.cpp.
+  Result<> flush(const Draft& draft, const Addition& addition);
+  Result<bool> is_still_wanted(const Addition& addition);
+  Result<std::string> add_layer(const std::string& from, const std::string& parent, const Layer& layer, const Name& name);
+  Result<> put_name(const Tree& tree, const Name& name);
+  Result<bool> fits(const std::string& principal, Share share);
+  Result<> make_room(const std::string& principal, Share share, Dropped& dropped);
+
+  // In tree_store_removals.cpp.
+  Result<> drop_unneeded(Dropped& dropped);
+  Result<> move_out_rowless();
 
   StoreOptions options_;
   const std::pair<uid_t, gid_t> owner_;
   std::mutex mutex_;
-  Fd trees_;
-  std::set<std::string> stuck_;  // Trees whose lock was waited for in vain. Further jobs do not wait again.
+  Fd layers_;
+  std::optional<bool> can_stack_layers_;
+  std::set<std::string> stuck_;  // Layers whose lock was waited for in vain. Further jobs do not wait again.
   std::unique_ptr<Database> database_;
 };
+
+// As in Docker, an image's tag is "latest" unless it has another.
+std::string_view spelling_of(const TreeStore::Name& name);
 
 }  // namespace entomb

@@ -40,17 +40,30 @@ class Engine {
   // is duplicated and streamed to the command.
   JobResult exec(const std::string& sandbox, Request command, int standard_input = -1);
   std::string launch(const std::string& sandbox, Request command, int standard_input = -1);
-  // These block. A path in the sandbox may be relative to the workspace, or begin with ~/.
-  Result<> write(const std::string& sandbox, const std::string& path, std::string_view bytes);
+  // These block. A path in the sandbox may be relative to the workspace, or begin with ~/. What is written belongs
+  // to `user`, or else to the sandbox's.
+  Result<> write(const std::string& sandbox, const std::string& path, std::string_view bytes,
+ const std::string& user = {});
   Result<std::string> read(const std::string& sandbox, const std::string& path);
   // These stream a file or a folder, as `entomb put` and `entomb get --to` do, and return the names that were left out.
   Result<std::vector<std::string>> put(const std::string& sandbox, const std::string& host_path,
-                                       const std::optional<std::string>& to = {});
+                                       const std::optional<std::string>& to = {}, const std::string& user = {});
   Result<std::vector<std::string>> get(const std::string& sandbox, const std::string& path,
                                        const std::string& host_folder, bool overwrite = false);
-  // Blocks until nothing is left of it. Its result has the collected files. With a name, it is saved as an image.
+  // These two block while its files are stored, and it goes on. They return the image's digest, and the copy's id.
+  Result<std::string> snapshot(const std::string& sandbox, const std::string& name);
+  Result<std::string> fork(const std::string& sandbox);
+  // Blocks until nothing is left of it. Its result has the collected files. With a name, it is saved as an image first.
+  // If that fails, the result is `refused` and the sandbox stays open.
   JobResult close(const std::string& sandbox);
   JobResult close(const std::string& sandbox, const std::string& save);
+
+  // These block, and are as the commands of `entomb image`. The first takes a request's `image` and its like, and
+  // returns the digest. The second returns JSON, and the third writes an archive to the fd.
+  Result<std::string> pull(Request source, const std::string& name);
+  Result<std::string> inspect_image(const std::string& name, const std::string& principal = {});
+  Result<> export_image(const std::string& name, int fd, const std::string& principal = {});
+  Result<Size> prune_images();
 
  private:
   class Thread;

@@ -11,12 +11,12 @@ namespace {
 
 using Post = std::function<void(std::function<void(Supervisor&)>)>;
 
-PieceSender sender_to(const std::string& sandbox, const Post& post) {
-  return PieceSender([sandbox, post](std::vector<FilePiece> pieces) {
+PieceSender sender_to(const std::string& sandbox, const Post& post, const std::string& user) {
+  return PieceSender([sandbox, post, user](std::vector<FilePiece> pieces) {
     const auto outcome = std::make_shared<std::promise<Result<>>>();
     auto future = outcome->get_future();
     post([&, outcome](Supervisor& supervisor) {
-      supervisor.put(sandbox, std::move(pieces), [outcome](Result<> done) { outcome->set_value(std::move(done)); });
+      supervisor.put(sandbox, std::move(pieces), [outcome](Result<> done) { outcome->set_value(std::move(done)); }, {.user = user});
     });
     return future.get();
   });
@@ -60,7 +60,7 @@ class Download : public std::enable_shared_from_this<Download> {
       const std::lock_guard lock(self->mutex_);
       self->outcome_ = std::move(outcome);
       self->news_.notify_one();
-    });
+    }, {});
   }
 
   std::string id_;  // Only the loop uses it.
@@ -75,6 +75,12 @@ class Download : public std::enable_shared_from_this<Download> {
 Result<std::string> Engine::open(Request request, Duration wall) {
   Request defaults = defaults_for_commands(request);
   request.limits.wall = wall;
+  resolve_paths(request);
+  return thread_->open(std::move(request), std::move(defaults));
+}
+
+Result<std::string> Engine::Thread::open(Request request, Request defaults, std::shared_ptr<const SandboxCopy> origin) {
+  Request of_fork = as_fork(request);
   struct Outcomes {
     std::promise<Result<>> opened;
     std::promise<JobResult> ended;
@@ -93,9 +99,9 @@ Result<std::string> Engine::open(Request request, Duration wall) {
     outcomes->opened.set_value(result.error.value_or(
         make_error(ErrorCode::sandbox_closed, "the sandbox ended as {} before it was open", name_of(result.verdict))));
   };
-  std::string id = thread_->submit(std::move(request), {RequestKind::sandbox}, std::move(hooks));
+  std::string id = submit(std::move(request), {.kind = RequestKind::sandbox, .origin = std::move(origin)}, std::move(hooks));
   ENTOMB_TRY(opened.get());
-  thread_->remember(id, {std::move(defaults), ended.share()});
+  remember(id, {std::move(defaults), ended.share(), std::move(of_fork)});
   return id;
 }
 
@@ -107,15 +113,17 @@ std::string Engine::launch(const std::string& sandbox, Request command, int stan
   return thread_->launch(std::move(command), {RequestKind::command, sandbox, standard_input});
 }
 
-Result<> Engine::write(const std::string& sandbox, const std::string& path, std::string_view bytes) {
-  PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()));
+Result<> Engine::write(const std::string& sandbox, const std::string& path, std::string_view bytes, const std::string& user) {
+  ENTOMB_TRY(check_user(user));
+  PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()), user);
   ENTOMB_TRY(sender.send_bytes(bytes, path));
   return sender.finish();
 }
 
 Result<std::vector<std::string>> Engine::put(const std::string& sandbox, const std::string& host_path,
-                                             const std::optional<std::string>& to) {
-  PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()));
+                                             const std::optional<std::string>& to, const std::string& user) {
+  ENTOMB_TRY(check_user(user));
+  PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()), user);
   ENTOMB_TRY(sender.send_path(host_path, to));
   ENTOMB_TRY(sender.finish());
   return sender.left_out();
@@ -139,6 +147,20 @@ Result<std::vector<std::string>> Engine::get(const std::string& sandbox, const s
   return writer.left_out();
 }
 
+Result<std::string> Engine::snapshot(const std::string& sandbox, const std::string& name) {
+  ENTOMB_TRY(check_stored_name("name", name));
+  const auto take = [&](Supervisor& supervisor, Copied done) { supervisor.snapshot(sandbox, name, std::move(done)); };
+  ENTOMB_LET(const SandboxCopy copy, in_field("save", ErrorCode::save_failed, thread_->await<Result<SandboxCopy>>(take)));
+  return copy.trees.image->digest;
+}
+
+Result<std::string> Engine::fork(const std::string& sandbox) {
+  ENTOMB_LET(const auto known, thread_->find(sandbox));
+  const auto take = [&](Supervisor& supervisor, Copied done) { supervisor.snapshot(sandbox, "", std::move(done)); };
+  ENTOMB_LET(SandboxCopy copy, in_field("fork", ErrorCode::save_failed, thread_->await<Result<SandboxCopy>>(take)));
+  return thread_->open(known->of_fork, known->defaults, std::make_shared<const SandboxCopy>(std::move(copy)));
+}
+
 JobResult Engine::close(const std::string& sandbox) { return close(sandbox, ""); }
 
 JobResult Engine::close(const std::string& sandbox, const std::string& save) {
@@ -146,8 +168,10 @@ JobResult Engine::close(const std::string& sandbox, const std::string& save) {
   if (!known) return refusal({}, known.error());
   if (const auto valid = save.empty() ? success() : check_stored_name("save", save); !valid)
     return refusal({}, valid.error());
-  thread_->post([sandbox, save](Supervisor& supervisor) { supervisor.close(sandbox, save); });
+  const auto closing = thread_->await<Result<>>([&](Supervisor& supervisor, const auto& decided) { supervisor.close(sandbox, save, decided); });
+  if (!closing && !closing.error().is(ErrorCode::sandbox_closed)) return refusal({}, closing.error());
   JobResult result = known.value()->result.get();
+  if (!closing && !result.error) result.error = closing.error();
   thread_->forget(sandbox);
   return result;
 }

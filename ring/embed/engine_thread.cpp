@@ -37,6 +37,7 @@ void Engine::Thread::serve(const SupervisorOptions& options, std::promise<Result
   const auto supervisor = Supervisor::create(*loop.value(), options);
   if (!supervisor) return started.set_value(supervisor.error());
   store_ = &supervisor.value()->store();
+  tree_store_ = &supervisor.value()->trees().store();
   started.set_value(success());
   while (!closing_) {
     const Pending woken = loop.value()->when_readable(wake_.get(), [] {});
@@ -56,6 +57,7 @@ Result<Submission> Engine::Thread::make_submission(Request request, const Where&
   }
   ENTOMB_LET(Submission submission, Submission::make(std::move(given.request), secret_, where.kind));
   submission.sandbox = where.sandbox;
+  submission.origin = where.origin;
   if (where.standard_input < 0) return submission;
   submission.standard_input.reset(::fcntl(where.standard_input, F_DUPFD_CLOEXEC, 3));
   if (!submission.standard_input) return os_error("cannot use it", errno, ErrorCode::input_failed).with_field("stdin");

@@ -7,6 +7,7 @@
 #include "core/store/audit_event.hpp"
 #include "ring/loop/lifeline.hpp"
 #include "ring/loop/line_reader.hpp"
+#include "ring/loop/ticket.hpp"
 #include "ring/loop/writer.hpp"
 #include "ring/server/piece_source.hpp"
 #include "ring/server/turns.hpp"
@@ -81,6 +82,7 @@ class Connection {
 
   std::set<std::string> tied_jobs;      // Cancelled when it closes.
   std::set<std::string> gets;           // So are these.
+  std::map<std::string, Ticket> image_work;  // Its pulls and exports, which end with it too.
   std::set<std::string> streamed_jobs;  // Those of both that wait for it.
   std::set<std::string> owed_for;       // The principals whose results it has been sent since it was last flushed.
   uint64_t cancellations = 0;           // Lets a submission that is under way notice one.

@@ -8,18 +8,6 @@
 namespace entomb {
 namespace {
 
-Permit permit_for(const Authority& authority, const Authority::Approved& approved, const StoreOptions& store) {
-  Permit permit{.access = approved.access, .partner_access = approved.partner_access};
-  if (const Grants* grants = authority.grants()) {
-    permit.helpers = grants->git;
-    permit.ceilings = grants->max.request.limits;
-    permit.commands_have_a_share = true;
-    permit.most_stored = grants->max_stored.value_or(Size{store.capacity.bytes / 2});
-    permit.most_in_images = grants->max_images.value_or(Size{store.image_capacity.bytes / 2});
-  }
-  return permit;
-}
-
 // A verb's own paths are resolved too, and a partner may have paths or a verb.
 bool checking_can_block(const Message::Params& params) {
   const auto names_host_paths = [&](const RequestField& field) {
@@ -43,6 +31,11 @@ size_t inherited_bytes(const Intake::Incoming& incoming) {
 // A policy judges stdin that is streamed as it does any other.
 Result<Authority::Approved> approve(const Authority& authority, const Intake::Incoming& incoming) {
   const Message::Params& params = *incoming.params;
+  if (incoming.origin) {
+    ENTOMB_LET(Authority::Approved approved, authority.approve(params.request, incoming.kind));
+    approved.request = as_fork(std::move(approved.request));
+    return approved;
+  }
   if (!params.interactive) return authority.approve(params.request, incoming.kind, incoming.sandbox.get());
   if (params.request.has("stdin")) return invalid_field("stdin", "an interactive job gets its stdin from write");
   GivenRequest with_stdin = params.request;
@@ -51,6 +44,18 @@ Result<Authority::Approved> approve(const Authority& authority, const Intake::In
 }
 
 }  // namespace
+
+Permit permit_for(const Authority& authority, const Authority::Approved& approved, const StoreOptions& store) {
+  Permit permit{.access = approved.access, .partner_access = approved.partner_access};
+  if (const Grants* grants = authority.grants()) {
+    permit.helpers = grants->git;
+    permit.ceilings = grants->max.request.limits;
+    permit.commands_have_a_share = true;
+    permit.most_stored = grants->max_stored.value_or(Size{store.capacity.bytes / 2});
+    permit.most_in_images = grants->max_images;
+  }
+  return permit;
+}
 
 Result<Authority> Intake::authority_of(const Caller& caller, const Message::Params& params) const {
   const auto uid = static_cast<uint64_t>(caller.uid);
@@ -104,7 +109,8 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
                           .interactive = params.interactive,
                           .retry = params.retry,
                           .permit = permit_for(authority, approved, store),
-                          .share = {authority.principal()}};
+                          .share = {authority.principal()},
+ .origin = incoming.origin};
     // A job and a sandbox that name the same verb are different things, and must not share a key.
     submission.identity.request_digest = incoming.kind == RequestKind::sandbox ? digest_of("open " + digest) : digest;
     submission.request = std::make_shared<const Request>(std::move(approved.request));

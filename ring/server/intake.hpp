@@ -7,6 +7,8 @@
 
 namespace entomb {
 
+Permit permit_for(const Authority& authority, const Authority::Approved& approved, const StoreOptions& store);
+
 // Takes requests in: it authorises each, has it recorded and queued, and authorises it again as it leaves the queue.
 class Intake {
  public:
@@ -16,6 +18,7 @@ class Intake {
     // Of a command.
     std::string sandbox_id;
     std::shared_ptr<const OpenedSandbox> sandbox;
+    std::shared_ptr<const SandboxCopy> origin;  // Of a fork.
   };
   struct Accepted {
     const JobRecord& job;

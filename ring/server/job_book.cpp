@@ -233,15 +233,14 @@ void JobBook::cancel(const std::string& id, const Caller& caller) {
   supervisor_.cancel(id);
 }
 
-Result<> JobBook::close(const std::string& sandbox, const Caller& caller, const std::string& save) {
-  const auto live = live_.find(sandbox);
-  if (live == live_.end()) return success();
-  if (live->second.closed && !save.empty())
-    return make_error(ErrorCode::sandbox_closed, "the sandbox {} is being closed already", sandbox);
-  if (!std::exchange(live->second.closed, true))
-    trail_->note(event_for(live->second.record, "closed", caller, save.empty() ? "" : "to be saved as " + save));
-  supervisor_.close(sandbox, save);
-  return success();
+void JobBook::close(const std::string& sandbox, const Caller& caller, const std::string& save,
+                    std::function<void(Result<>)> decided) {
+  supervisor_.close(sandbox, save, [this, sandbox, caller, save, decided = std::move(decided)](const Result<>& outcome) {
+    const auto live = live_.find(sandbox);
+    if (outcome && live != live_.end() && !std::exchange(live->second.closed, true))
+      trail_->note(event_for(live->second.record, "closed", caller, save.empty() ? "" : "saved as " + save));
+    decided(outcome);
+  });
 }
 
 void JobBook::cancel_all(const Caller& caller) {

@@ -44,8 +44,8 @@ class JobBook {
   // `job` must be what find() or submit() has just given.
   void watch(const JobRecord& job, Watcher watcher);
   void cancel(const std::string& id, const Caller& caller);
-  // Fails if it is to be saved, but is being closed already.
-  Result<> close(const std::string& sandbox, const Caller& caller, const std::string& save = {});
+  // As Supervisor::close().
+  void close(const std::string& sandbox, const Caller& caller, const std::string& save, std::function<void(Result<>)> decided);
   void cancel_all(const Caller& caller);
   // The JSON of a job that is done. The result does not expire while the source lives.
   PieceSource result_of(const JobRecord& job, const std::string& lane = {});

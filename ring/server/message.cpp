@@ -14,7 +14,7 @@ namespace {
 constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",         "logs",   "cancel",
                                              "list",   "read",   "adopt",        "discard",      "stats",  "audit",
                                              "write",  "open",   "exec",         "put",          "get",    "close",
-                                             "images", "caches", "remove_image", "remove_cache", "resize", "abandon"};
+                                             "images", "caches", "remove_image", "remove_cache", "resize", "snapshot", "fork", "pull", "inspect_image", "export_image", "prune_images", "abandon"};
 static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
@@ -95,19 +95,34 @@ void read_own_params(const Field& root, Message::Params& params) {
       params.call = json_text(root["call"].value());
       return;
     case Method::put:
-      allow(root, {"id", "key", "files"});
+      allow(root, {"id", "key", "files", "user"});
       for (const Field& item : root["files"].items()) {
         item.allow({"path", "path_base64", "kind", "mode", "offset", "text", "base64"});
         params.pieces.push_back(read_piece(item));
       }
       return;
     case Method::get:
-      allow(root, {"id", "key", "path", "path_base64", "announce"});
+      allow(root, {"id", "key", "path", "path_base64", "announce", "user"});
       params.path = root.path_bytes();
       return;
     case Method::images:
     case Method::caches:
+    case Method::prune_images:
       return allow(root, {});
+    case Method::snapshot:
+      allow(root, {"id", "key", "name"});
+      params.name = root["name"].text();
+      return;
+    case Method::fork:
+      return allow(root, {"id", "key", "detach", "announce"});
+    case Method::pull:
+      allow(root, {"request", "name"});
+      return read_request_of(root, params);
+    case Method::export_image:
+      allow(root, {"name", "tag"});
+      params.name = root["name"].text();
+      return;
+    case Method::inspect_image:
     case Method::remove_image:
     case Method::remove_cache:
       allow(root, {"name"});
@@ -144,6 +159,8 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
                                    {"key", &params.key},
                                    {"artifact", &params.artifact},
                                    {"name", &params.name},
+ {"user", &params.user},
+ {"tag", &params.tag},
                                    {"job", &params.filter.job}}) {
     root[name].read(*text);
     if (text->size() > longest_param) root[name].fail(formatted("is longer than {} bytes", longest_param));

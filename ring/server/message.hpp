@@ -30,6 +30,12 @@ enum class Method {
   remove_image,
   remove_cache,
   resize,
+  snapshot,
+  fork,
+  pull,
+  inspect_image,
+  export_image,
+  prune_images,
   abandon
 };
 
@@ -42,7 +48,9 @@ struct Message {
     std::string id;
     std::string key;
     std::string artifact;
-    std::string name;  // Of an image or a cache to be removed or saved, or of the jobs to be listed.
+    std::string name;  // Of an image or a cache, or of the jobs to be listed.
+    std::string user;  // Of a put or a get.
+    std::string tag;  // Of an export.
     std::string call;  // The id, as JSON, of the call to be abandoned.
     bool guest = false;
     bool all = false;  // Every principal's jobs.

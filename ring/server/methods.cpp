@@ -3,7 +3,6 @@
 #include "core/base/format.hpp"
 #include "ring/server/listings.hpp"
 #include "ring/server/protocol.hpp"
-#include "ring/server/tree_calls.hpp"
 
 namespace entomb {
 
@@ -38,10 +37,16 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
       return list(call, *params, authority.value().principal());
     case Method::images:
     case Method::caches:
-      return list_trees(supervisor_, call, authority.value(), *params);
+      return trees_.list(call, authority.value(), *params);
     case Method::remove_image:
     case Method::remove_cache:
-      return remove_tree_by_name(supervisor_, book_, call, authority.value(), *params);
+      return trees_.remove(call, authority.value(), *params);
+    case Method::prune_images:
+      return trees_.prune(call, authority.value());
+    case Method::pull:
+    case Method::inspect_image:
+    case Method::export_image:
+      return trees_.use_image(call, authority.value(), params);
     default:
       return find_job(call, params, authority.value());
   }
@@ -134,6 +139,10 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
     case Method::put:
     case Method::get:
       return sandboxes_.transfer(call, authority, job, params);
+    case Method::snapshot:
+      return sandboxes_.snapshot(call, authority, job, params->name);
+    case Method::fork:
+      return sandboxes_.fork(call, authority, job, params);
     case Method::close:
       return sandboxes_.close(call, authority, job, params->name);
     default:

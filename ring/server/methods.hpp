@@ -2,6 +2,7 @@
 
 #include "ring/server/file_calls.hpp"
 #include "ring/server/sandbox_calls.hpp"
+#include "ring/server/tree_calls.hpp"
 
 namespace entomb {
 
@@ -17,6 +18,7 @@ class Methods {
         jobs_(supervisor, book),
         files_(supervisor, book, intake),
         sandboxes_(supervisor, book, intake, jobs_),
+        trees_(supervisor, book, intake),
         stats_(std::move(stats)) {}
 
   void dispatch(const CallPtr& call, const Params& params);
@@ -38,6 +40,7 @@ class Methods {
   JobCalls jobs_;
   FileCalls files_;
   SandboxCalls sandboxes_;
+  TreeCalls trees_;
   std::function<json::object()> stats_;
 };
 

@@ -4,6 +4,7 @@
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "ring/server/protocol.hpp"
+#include "sandbox/image/image_json.hpp"
 
 namespace entomb {
 namespace {
@@ -24,11 +25,6 @@ std::string describe_put(const std::vector<FilePiece>& pieces) {
   if (list.size() <= longest_list) return formatted("{}: {}", counted(bytes, "byte"), list);
   return formatted("{}: {}... ({} in all, {})", counted(bytes, "byte"), printable(list.substr(0, longest_list)),
                    pieces.size(), digest_of(list));
-}
-
-// A verb's mounts and overlays are for its command, and not for its caller.
-Supervisor::Reach reach_in(const OpenedSandbox& sandbox) {
-  return sandbox.verb.empty() ? Supervisor::Reach::anywhere : Supervisor::Reach::own_files;
 }
 
 }  // namespace
@@ -66,17 +62,21 @@ Result<std::shared_ptr<const SandboxCalls::Holding>> SandboxCalls::hold(const Au
 void SandboxCalls::open(const CallPtr& call, const Authority& authority, const Params& params) {
   auto holding = hold(authority, params->request.request.key);
   if (!holding) return intake_.refuse(call, authority.principal(), holding.error());
-  const auto on_accepted = [this, call, params,
-                            holding = std::move(holding.value())](const Intake::Accepted& accepted) {
+  submit(call, authority, params, std::move(holding.value()), nullptr);
+}
+
+void SandboxCalls::submit(const CallPtr& call, const Authority& authority, const Params& params,
+                          std::shared_ptr<const Holding> holding, std::shared_ptr<const SandboxCopy> origin) {
+  const auto on_accepted = [this, call, params, holding = std::move(holding)](const Intake::Accepted& accepted) {
     const std::string& id = accepted.job.id;
     if (accepted.is_new) {
-      sandboxes_[id] = {accepted.opened, holding};
+      sandboxes_[id] = {accepted.opened, holding, params};
       book_.watch(accepted.job, {holdings_, [this, id](const auto&) { sandboxes_.erase(id); }});
     }
     if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));
     answer_once_open(call, accepted);
   };
-  intake_.submit(call, authority, {params, RequestKind::sandbox}, on_accepted);
+  intake_.submit(call, authority, {.params = params, .kind = RequestKind::sandbox, .origin = std::move(origin)}, on_accepted);
 }
 
 // One that ends first is answered with its result, which says why.
@@ -116,13 +116,17 @@ void SandboxCalls::transfer(const CallPtr& call, const Authority& authority, con
   const auto sandbox = find_open(job);
   if (!sandbox) return call->fail(sandbox.error());
   const bool is_put = params->method == Method::put;
-  const auto allowed = authority.may_transfer(*sandbox.value(), is_put ? "inputs" : "collect");
+  Result<> allowed = authority.may_transfer(*sandbox.value(), is_put ? "inputs" : "collect");
+  if (allowed) allowed = authority.may_transfer_as(*sandbox.value(), params->user);
   auto place = allowed ? intake_.take_place(authority, is_put ? params->size : bytes_of_a_get) : allowed.error();
   if (!place) return intake_.refuse(call, job.principal, place.error(), job.request_digest, job.id);
 
-  const Transfer transfer{call, params, job.id, reach_in(*sandbox.value()), std::move(place.value())};
-  const AuditEvent event =
-      event_for(job, is_put ? "put" : "get", call->caller, is_put ? describe_put(params->pieces) : quote(params->path));
+  // A verb's mounts and overlays are for its command, and not for its caller.
+  const Supervisor::Reach reach{.is_confined = !sandbox.value()->verb.empty(), .user = params->user};
+  const Transfer transfer{call, params, job.id, reach, std::move(place.value())};
+  const std::string files = is_put ? describe_put(params->pieces) : quote(params->path);
+  const AuditEvent event = event_for(job, is_put ? "put" : "get", call->caller,
+                                     reach.user.empty() ? files : formatted("as {}, {}", quote(reach.user), files));
   book_.trail().note(event, [this, transfer, is_put](const Result<>& noted) {
     if (!noted) return transfer.call->fail(noted.error());
     transfer.call->park();  // The queue's bounds cover it from here on.
@@ -160,14 +164,54 @@ void SandboxCalls::get(const Transfer& transfer) {
   if (transfer.params->announce) call->notify("accepted", {{"id", *id}});
 }
 
+void SandboxCalls::snapshot(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& name) {
+  const auto sandbox = find_open(job);
+  if (!sandbox) return call->fail(sandbox.error());
+  const Result<> allowed = authority.may_save(*sandbox.value(), name);
+  const auto place = allowed ? intake_.take_place(authority, name.size()) : allowed.error();
+  if (!place) return intake_.refuse(call, job.principal, place.error(), "", job.id);
+  call->park();
+  supervisor_.snapshot(job.id, name, [this, call, job, name, place](Result<SandboxCopy> outcome) {
+    const auto copy = in_field("save", ErrorCode::save_failed, std::move(outcome));
+    if (!copy) return call->fail(copy.error());
+    book_.trail().note(event_for(job, "snapshot", call->caller, "saved as " + name));
+    call->answer(json_text(to_json(name, *copy.value().trees.image, copy.value().warnings)));
+  });
+}
+
+// The copy is a sandbox like any other, which the policy must allow as it is now.
+void SandboxCalls::fork(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params) {
+  const auto sandbox = find_open(job);
+  if (!sandbox) return call->fail(sandbox.error());
+  const Result<> allowed = authority.may_still_use(*sandbox.value());
+  const auto holding = allowed ? hold(authority, "") : allowed.error();
+  const auto place = holding ? intake_.take_place(authority, params->size) : holding.error();
+  if (!place) return intake_.refuse(call, job.principal, place.error(), "", job.id);
+  call->park();
+  const auto opening = std::make_shared<Message::Params>(*params);
+  opening->request = sandboxes_.at(job.id).params->request;
+  opening->request.request.inputs = {};
+  const auto open_copy = [this, call, job, opening, holding, place](Result<SandboxCopy> outcome) {
+    place.value()->leave();
+    auto copy = in_field("fork", ErrorCode::save_failed, std::move(outcome));
+    if (!copy) return call->fail(copy.error());
+    book_.trail().note(event_for(job, "forked", call->caller));
+    const auto now = intake_.authority_of(call->caller, *opening);
+    if (!now) return call->fail(now.error());
+    submit(call, now.value(), opening, holding.value(), std::make_shared<const SandboxCopy>(std::move(copy.value())));
+  };
+  supervisor_.snapshot(job.id, "", open_copy);
+}
+
 void SandboxCalls::close(const CallPtr& call, const Authority& authority, const JobRecord& job,
                          const std::string& save) {
   const auto sandbox = find_open(job);
   if (!sandbox && (sandbox.error().is(ErrorCode::not_found) || !save.empty())) return call->fail(sandbox.error());
   if (const auto allowed = save.empty() ? success() : authority.may_save(*sandbox.value(), save); !allowed)
     return intake_.refuse(call, job.principal, allowed.error(), "", job.id);
-  if (const auto closed = book_.close(job.id, call->caller, save); !closed) return call->fail(closed.error());
-  jobs_.wait(call, job);
+  call->park();
+  book_.close(job.id, call->caller, save,
+              [this, call, job](const Result<>& closing) { closing ? jobs_.wait(call, job) : call->fail(closing.error()); });
 }
 
 }  // namespace entomb

@@ -4,7 +4,7 @@
 
 namespace entomb {
 
-// The calls on open sandboxes: open, exec, put, get and close. A sandbox and each of its commands are jobs in the book,
+// The calls on open sandboxes: open, exec, put, get, snapshot, fork and close. A sandbox and each of its commands are jobs in the book,
 // so the other calls work on them too. Each `job` must be what the book has just given.
 class SandboxCalls {
  public:
@@ -17,6 +17,8 @@ class SandboxCalls {
   void exec(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
   // A put or a get. It begins once the policy has allowed it and the trail has it.
   void transfer(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
+  void snapshot(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& name);
+  void fork(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
   void close(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& save);
 
  private:
@@ -34,9 +36,12 @@ class SandboxCalls {
   struct Known {
     std::shared_ptr<const OpenedSandbox> opened;
     std::shared_ptr<const Holding> holding;
+    Params params;  // Those that it was opened with.
   };
 
   Result<std::shared_ptr<const Holding>> hold(const Authority& authority, const std::string& key);
+  void submit(const CallPtr& call, const Authority& authority, const Params& params,
+              std::shared_ptr<const Holding> holding, std::shared_ptr<const SandboxCopy> origin);
   void answer_once_open(const CallPtr& call, const Intake::Accepted& accepted);
   [[nodiscard]] Result<std::shared_ptr<const OpenedSandbox>> find_open(const JobRecord& job) const;
   void put(const Transfer& transfer);

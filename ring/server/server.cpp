@@ -195,6 +195,7 @@ void Server::closed(uint64_t number) {
   resume_streams(*client);
   for (const std::string& id : client->tied_jobs) book_->cancel(id, client->caller());
   for (const std::string& id : client->gets) supervisor_->cancel(id);
+  client->image_work.clear();
 }
 
 // A client that stalls only slows its own uid or principal down. But those may have other clients, so one that holds

@@ -19,6 +19,8 @@ struct Budget {
 
   // That of its command, and of a sandbox's steps.
   static Budget needed_by(const Request& request, const Plan& plan);
+  // Of those, the fds that an open sandbox keeps once it is open. Its helpers then reserve their own.
+  static size_t fds_while_open(const Request& request, const Plan& plan);
 
   [[nodiscard]] bool covers(const Budget& other) const {
     return jobs >= other.jobs && fds >= other.fds && output_bytes >= other.output_bytes;

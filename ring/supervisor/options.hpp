@@ -23,6 +23,8 @@ struct SupervisorOptions {
   std::optional<Size> total_memory;
   // If false, nothing that has served a job serves another, and no checkout is kept unless `checkout_cache` is set.
   bool reuse = true;
+  // If true, it takes no range of ids, so no sandbox has more users than one. An ordinary user's starts sooner.
+  bool single_id = false;
 };
 
 }  // namespace entomb

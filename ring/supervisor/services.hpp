@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/store/quarantine.hpp"
+#include "ring/supervisor/disk_guard.hpp"
 #include "ring/supervisor/helpers/checkouts.hpp"
 #include "ring/supervisor/helpers/templates.hpp"
 #include "ring/supervisor/helpers/trees.hpp"
@@ -21,6 +22,7 @@ struct JobServices {
   Checkouts& checkouts;
   Templates& templates;
   Trees& trees;
+  DiskGuard& disks;
   Quarantine& store;
   // For each of getting a job started, and collecting its files.
   Duration phase_limit;

@@ -10,6 +10,7 @@
 #include "core/job/plan.hpp"
 #include "core/store/tree_store.hpp"
 #include "ring/supervisor/job_queue.hpp"
+#include "ring/supervisor/sandboxes/sandbox_copy.hpp"
 #include "sandbox/supervisor/specs/command_spec.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
@@ -19,7 +20,7 @@ namespace entomb {
 struct Submission {
   static Result<Submission> make(Request request, std::string_view digest_secret, RequestKind kind = RequestKind::job);
 
-  [[nodiscard]] Circumstances circumstances() const { return {kind, role, standard_input || interactive}; }
+  [[nodiscard]] Circumstances circumstances() const { return {kind, role, standard_input || interactive, origin != nullptr}; }
 
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.
@@ -31,9 +32,12 @@ struct Submission {
   std::vector<std::string> retry;  // If its key has one of these verdicts on record, it is run again.
   Permit permit;
   Share share;
-  // These two are of a helper.
+  std::shared_ptr<const SandboxCopy> origin;  // Of a fork.
+  // These four are of a helper.
   std::vector<SandboxSpec::Attachment> attachments;
   bool seal_home = false;
+  std::shared_ptr<const JobUser> user;
+  std::shared_ptr<const Fd> program;
   std::shared_ptr<const PartnerEnds> partner_ends;  // Of a partner.
 };
 

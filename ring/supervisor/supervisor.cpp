@@ -13,6 +13,10 @@ Result<> outcome_of_transfer(const JobResult& result) {
   return make_error(ErrorCode::transfer_failed, "the transfer ended as {}", name_of(result.verdict));
 }
 
+Error not_open(const std::string& sandbox) {
+  return make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", quote(sandbox));
+}
+
 }  // namespace
 
 std::pair<Plan, Result<>> Supervisor::plan_for(const Submission& submission) {
@@ -38,6 +42,9 @@ Supervisor::Entry& Supervisor::add_sandbox(Submission submission, Plan plan, Job
     entry.sandbox->main().queue_helpers_as(share);
     entry.sandbox->hold_back(queue_.is_held_back(entry.share));
     leave_queue(entry);
+    const Budget only_to_open{.fds = entry.taken.fds - entry.fds_while_open};
+    entry.taken.take(only_to_open);
+    free_.give(only_to_open);
     deliver_soon();
   };
   hooks.on_admission = [ask = std::move(hooks.on_admission)](Permit& permit) -> Result<> {
@@ -85,7 +92,8 @@ void Supervisor::submit(Submission submission, JobHooks hooks) {
   entry.place = queue_.add(share, &entry);
   if (!sandbox.is_job()) {
     ++open_sandboxes_;
-    fds_of_open_sandboxes_ += needs.fds;
+    entry.fds_while_open = Budget::fds_while_open(sandbox.main().request(), sandbox.main().plan());
+    fds_of_open_sandboxes_ += entry.fds_while_open;
     if (closing_when_idle_) sandbox.close_when_idle();
   }
   if (allowed) allowed = check_needs(entry, sandbox.main().request());
@@ -129,17 +137,22 @@ void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec 
   Command& command = *entry.command;
   const auto on_finished = [this, id] { finished(id); };
   Sandbox* const sandbox = find_sandbox(sandbox_id);
-  if (sandbox == nullptr)
-    allowed = make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", quote(sandbox_id));
+  if (sandbox == nullptr) allowed = not_open(sandbox_id);
   if (allowed) return sandbox->run(command, on_finished);
   command.set_owner({.on_finished = on_finished});
   command.fail(Verdict::refused, allowed.error());
 }
 
 std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec,
-                                 JobHooks hooks) {
+                                 const Reach& reach, JobHooks hooks) {
   Request request;
-  if (Sandbox* found = find_sandbox(sandbox)) request = defaults_for_commands(found->main().request());
+  if (Sandbox* found = find_sandbox(sandbox)) {
+    request = defaults_for_commands(found->main().request());
+    const std::shared_ptr<const JobUser>& user = found->main().spec().user;
+    if (spec.action == CommandSpec::Action::get && user && user->ids.may_gain()) request.user = "0:0";
+  }
+  if (!reach.user.empty()) request.user = reach.user;
+  spec.confined = reach.is_confined;
   request.argv = std::move(argv);
   request.env.clear();
   request.explain = false;
@@ -158,16 +171,15 @@ std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::st
   return id;
 }
 
-std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done, Reach reach) {
+std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done, const Reach& reach) {
   const CommandSpec spec{.action = CommandSpec::Action::put,
-                         .pieces = std::make_shared<const std::vector<FilePiece>>(std::move(pieces)),
-                         .confined = reach == Reach::own_files};
-  return transfer(sandbox, {}, spec,
+                         .pieces = std::make_shared<const std::vector<FilePiece>>(std::move(pieces))};
+  return transfer(sandbox, {}, spec, reach,
                   {[done = std::move(done)](const JobResult& result) { done(outcome_of_transfer(result)); }});
 }
 
 std::string Supervisor::get(const std::string& sandbox, const std::string& path,
-                            std::function<void(FilePiece)> on_piece, Transferred done, Reach reach) {
+                            std::function<void(FilePiece)> on_piece, Transferred done, const Reach& reach) {
   struct Reading {
     PieceReader reader;
     Result<> outcome = success();
@@ -181,7 +193,7 @@ std::string Supervisor::get(const std::string& sandbox, const std::string& path,
     done(reading->outcome ? outcome_of_transfer(result) : reading->outcome);
   };
   return transfer(sandbox, {job_path(path)},
-                  {.action = CommandSpec::Action::get, .confined = reach == Reach::own_files}, std::move(hooks));
+                  {.action = CommandSpec::Action::get}, reach, std::move(hooks));
 }
 
 Sandbox* Supervisor::find_sandbox(const std::string& id) {
@@ -210,8 +222,20 @@ void Supervisor::cancel_all() {
   for (Sandbox* sandbox : sandboxes) sandbox->cancel();
 }
 
-void Supervisor::close(const std::string& sandbox, const std::string& save) {
-  if (Sandbox* found = find_sandbox(sandbox); found != nullptr && !found->is_job()) found->close(save);
+void Supervisor::snapshot(const std::string& sandbox, const std::string& name, Copied done) {
+  Sandbox* const found = find_sandbox(sandbox);
+  if (found == nullptr) return done(not_open(sandbox));
+  using Kind = Snapshots::Order::Kind;
+  found->store({name.empty() ? Kind::fork : Kind::snapshot, name, std::move(done)});
+}
+
+void Supervisor::close(const std::string& sandbox, const std::string& save, const std::function<void(Result<>)>& decided) {
+  const auto tell = [decided](Result<> outcome) {
+    if (decided) decided(std::move(outcome));
+  };
+  Sandbox* const found = find_sandbox(sandbox);
+  if (found != nullptr && !found->is_job()) return found->close(save, tell);
+  tell(save.empty() ? Result<>(success()) : not_open(sandbox));
 }
 
 void Supervisor::close_all_when_idle() {
@@ -269,14 +293,14 @@ void Supervisor::admit() {
     Entry& entry = **next;
     if (!free_.covers(entry.needs)) {
       // No job may pass this one. Helpers must, since the sandboxes that they close may hold what it lacks.
-      require(!entry.is_helper, "a helper needs more than a place");
+      if (entry.is_helper) return;
       room.for_jobs = false;
       continue;
     }
     queue_.start(entry.place.value());
     entry.taken = entry.needs;
     free_.take(entry.taken);
-    entry.sandbox->admit();
+    entry.sandbox ? entry.sandbox->admit() : std::exchange(entry.on_place, {})();
   }
 }
 
@@ -305,7 +329,7 @@ void Supervisor::finished(const std::string& id) {
   }
   if (entry.sandbox && !entry.sandbox->is_job()) {
     --open_sandboxes_;
-    fds_of_open_sandboxes_ -= entry.needs.fds;
+    fds_of_open_sandboxes_ -= entry.fds_while_open;
   }
   require(entries_.empty() ? free_ == whole_ : whole_.covers(free_), "the budget has lost count");
   deliver_soon();

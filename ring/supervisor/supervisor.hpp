@@ -32,19 +32,25 @@ class Supervisor final : Helpers {
   // These run as commands of an open sandbox, and return the id that the calls below take. `done` is called once, in a
   // later turn of the loop. The paths must have been checked.
   using Transferred = std::function<void(Result<>)>;
-  enum class Reach { anywhere, own_files };  // The second is as far as inputs and `collect` reach.
-  std::string put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done,
-                  Reach reach = Reach::anywhere);
+  struct Reach {
+    bool is_confined = false;  // It goes only as far as inputs and `collect` do.
+    std::string user;          // If it is empty, a put is the sandbox's user, and a get may read any file.
+  };
+  std::string put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done, const Reach& reach);
   std::string get(const std::string& sandbox, const std::string& path, std::function<void(FilePiece)> on_piece,
-                  Transferred done, Reach reach = Reach::anywhere);
+                  Transferred done, const Reach& reach);
+  // Stores an open sandbox's files as an image, whose name must have been checked. Without a name, the copy is for a
+  // fork: a sandbox that is submitted with it as its `origin`. `done` may be called at once.
+  void snapshot(const std::string& sandbox, const std::string& name, Copied done);
 
   // For a command that has ended, this kills its background processes.
   void cancel(const std::string& id) override;
   [[nodiscard]] bool has_background(const std::string& id) const { return services_->background.contains(id); }
   // These do nothing to what has finished.
   void cancel_all();
-  // With a name, which must have been checked, the sandbox is saved as an image.
-  void close(const std::string& sandbox, const std::string& save = {});
+  // If it has a name to be saved as, which must have been checked, that is done first. `decided` is told whether the
+  // sandbox is now closing. After an error it is still open, unless the code is `sandbox_closed`.
+  void close(const std::string& sandbox, const std::string& save = {}, const std::function<void(Result<>)>& decided = {});
   // Cancels each open sandbox as soon as no command is left in it.
   void close_all_when_idle();
   // `written` is called once, unless this fails. It may be called at once.
@@ -79,19 +85,21 @@ class Supervisor final : Helpers {
   [[nodiscard]] bool is_idle() const { return entries_.empty() && finished_.empty(); }
 
  private:
-  // Has either a sandbox, or a further command of one.
+  // Has a sandbox, or a further command of one, or else only wants a place.
   struct Entry {
     std::unique_ptr<Sandbox> sandbox;
     std::unique_ptr<Command> command;
+    std::function<void()> on_place;
     std::string sandbox_of_command;
     std::string share;
     Budget needs;
     Budget taken;
+    size_t fds_while_open = 0;
     std::optional<JobQueue<Entry*>::Place> place;  // Only while it waits for a place, or holds one.
     bool is_helper = false;
   };
 
-  Supervisor(Loop& loop, JobIdentity identity, const StoreOptions& store, LauncherStarter starter)
+  Supervisor(Loop& loop, const JobIdentity& identity, const StoreOptions& store, LauncherStarter starter)
       : loop_(loop),
         store_(store),
         tree_store_(store, {identity.uid, identity.gid}),
@@ -101,7 +109,7 @@ class Supervisor final : Helpers {
   Entry& add(const std::string& id);
   Entry& add_sandbox(Submission submission, Plan plan, JobHooks hooks);
   void add_command(Submission submission, JobHooks hooks, CommandSpec spec);
-  std::string transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec, JobHooks hooks);
+  std::string transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec, const Reach& reach, JobHooks hooks);
   [[nodiscard]] Result<> check_needs(const Entry& entry, const Request& request) const;
   Sandbox* find_sandbox(const std::string& id);
   Command* find_command(const std::string& id);
@@ -115,8 +123,10 @@ class Supervisor final : Helpers {
 
   // For helpers and partners: supervisor_helpers.cpp.
   Ticket start(HelperJob job, const Permit& permit, Receiver receiver) override;
+  Ticket take_place(const Share& share, std::function<void()> on_place) override;
   void start_unqueued(Submission submission, JobHooks hooks) override;
   void queue_helper(Submission submission, JobHooks hooks, const Share& share);
+  void wait_for_place(Entry& entry, const Share& share, size_t fds);
   Entry* add_helper(Submission submission, JobHooks hooks);
   [[nodiscard]] bool has_memory_for_helper() const;
 
@@ -134,6 +144,7 @@ class Supervisor final : Helpers {
   std::optional<Checkouts> checkouts_;
   std::optional<Templates> templates_;
   std::optional<Trees> trees_;
+  std::optional<DiskGuard> disk_guard_;
   std::optional<JobServices> services_;
   std::optional<MemoryGuard> memory_guard_;
   Budget whole_;

@@ -13,7 +13,10 @@ Submission submission_of(HelperJob& job, const HostAccess& access) {
                         .role = Plan::Role::helper,
                         .permit = {access},
                         .attachments = std::move(job.attachments),
-                        .seal_home = job.seal_home};
+                        .seal_home = job.seal_home,
+                        .user = std::move(job.user),
+                        .program = std::move(job.program)};
+  if (!job.id.empty()) submission.identity.id = std::move(job.id);
   submission.request = std::make_shared<const Request>(std::move(job.request));
   return submission;
 }
@@ -24,18 +27,18 @@ Ticket Supervisor::start(HelperJob job, const Permit& permit, Receiver receiver)
   // Only the ticket keeps this alive, so nothing is called once that has been dropped.
   struct Caller {
     Receiver receiver;
-    std::function<void(std::string_view)> on_progress;
+    std::function<void(Stream, std::string_view)> on_output;
     std::shared_ptr<const SandboxFiles> files;
   };
-  const auto caller = std::make_shared<Caller>(Caller{std::move(receiver), std::move(job.on_progress)});
+  const auto caller = std::make_shared<Caller>(Caller{std::move(receiver), std::move(job.on_output)});
   const std::weak_ptr weak(caller);
   JobHooks hooks;
   hooks.on_files = [weak](std::shared_ptr<const SandboxFiles> files) {
     if (const auto alive = weak.lock()) alive->files = std::move(files);
   };
-  if (caller->on_progress) {
+  if (caller->on_output) {
     hooks.on_output = [weak](Stream stream, std::string_view bytes) {
-      if (const auto alive = weak.lock(); alive && stream == Stream::err) alive->on_progress(bytes);
+      if (const auto alive = weak.lock()) alive->on_output(stream, bytes);
     };
   }
   hooks.on_result = [this, weak, in_use = std::move(job.in_use)](const JobResult& result) {
@@ -56,16 +59,32 @@ Ticket Supervisor::start(HelperJob job, const Permit& permit, Receiver receiver)
 }
 
 void Supervisor::start_unqueued(Submission submission, JobHooks hooks) {
-  require(running() > queue_.running_helpers(), "a helper is to use a job's place, but no job holds one");
+  require(running() > 0, "a helper is to use another's place, but nobody holds one");
   if (Entry* entry = add_helper(std::move(submission), std::move(hooks))) entry->sandbox->admit();
 }
 
-// It needs only a place. The sandbox that it works for has reserved its file descriptors.
 void Supervisor::queue_helper(Submission submission, JobHooks hooks, const Share& share) {
   Entry* const entry = add_helper(std::move(submission), std::move(hooks));
   if (entry == nullptr) return;
-  entry->needs = {.jobs = 1};
-  entry->place = queue_.add_helper(share, entry);
+  const Command& main = entry->sandbox->main();
+  wait_for_place(*entry, share, std::max(Budget::needed_by(main.request(), main.plan()).fds, fds_for_helper));
+}
+
+Ticket Supervisor::take_place(const Share& share, std::function<void()> on_place) {
+  const auto entry = std::make_shared<Entry>(Entry{.on_place = std::move(on_place), .is_helper = true});
+  wait_for_place(*entry, share, fds_for_helper);
+  return Ticket([this, entry] {
+    if (closing_) return;
+    leave_queue(*entry);
+    free_.give(entry->taken);
+    deliver_soon();
+  });
+}
+
+// Open sandboxes leave a quarter of the fds to others, and may be waiting for this helper. So it asks for no more.
+void Supervisor::wait_for_place(Entry& entry, const Share& share, size_t fds) {
+  entry.needs = {.jobs = 1, .fds = std::min(fds, whole_.fds / 4)};
+  entry.place = queue_.add_helper(share, &entry);
   deliver_soon();  // Admitting at once could start other jobs in the middle of the caller's step.
 }
 

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <thread>
 
 #include "core/base/files.hpp"
@@ -39,7 +40,7 @@ uint64_t host_memory() { return static_cast<uint64_t>(::sysconf(_SC_PHYS_PAGES) 
 }  // namespace
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options, Fd lock) {
-  ENTOMB_LET(const JobIdentity identity, choose_job_identity());
+  ENTOMB_LET(const JobIdentity identity, choose_job_identity(!options.single_id));
   return create(loop, options, Platform{identity, launcher_processes(identity, std::move(lock), options.total_memory)});
 }
 
@@ -87,9 +88,19 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   Helpers& helpers = *self;
   self->checkouts_.emplace(*self->workers_, self->launcher_, helpers, cache, checkouts);
   self->templates_.emplace(loop, *self->workers_, helpers, Templates::Bounds{Size{job_memory.bytes / 8}, templates});
-  self->trees_.emplace(*self->workers_, helpers, self->tree_store_, job_memory);
+  self->trees_.emplace(*self->workers_, helpers, self->tree_store_, platform.identity);
+  const std::string drafts = self->tree_store_.folder_of_drafts();
+  self->disk_guard_.emplace(loop, *self->workers_, drafts);
+  // A crash may have left jobs' files there.
+  if (std::error_code absent; !std::filesystem::is_empty(drafts, absent) && !absent) {
+    const auto sweep = [&store = self->tree_store_] {
+      store.sweep_drafts();
+      return true;
+    };
+    self->workers_->run(sweep, [](bool) {});
+  }
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
-                                      *self->templates_, *self->trees_, self->store_, options.phase_limit});
+                                      *self->templates_, *self->trees_, *self->disk_guard_, self->store_, options.phase_limit});
   self->guard_memory();
   return self;
 }

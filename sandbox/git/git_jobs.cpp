@@ -78,6 +78,7 @@ Error explain_gits_words(const JobResult& result, const Credential& credential) 
 
 // A limit or the proxy comes first, since whatever the script then says is only a consequence.
 Error explain_failure(const JobResult& result, const HelperAnswer& answer, const Credential& credential) {
+  if (result.hit("disk")) return git_error("it is larger than limits.disk", "raise that, or pass --depth 1");
   if (result.hit("traffic")) return git_error("it is larger than limits.traffic", "raise that, or pass --depth 1");
   for (const char* limit : {"memory", "pids", "wall"}) {
     if (!result.hit(limit)) continue;
@@ -129,6 +130,8 @@ HelperJob diff_job(const Request& parent, const HelperLimits& limits, const std:
   for (const Mount& mount : parent.overlays) leave_out(target_of(mount));
   for (const Cache& cache : parent.caches) leave_out(target_of(cache, parent));
   HelperJob job = git_job(parent, limits, std::move(arguments));
+  job.request.user = "root";  // The job's files may have any owner and mode.
+  job.request.waive.erase(Control::users);
   give_room(job, parent, parent.limits.workspace, parent.limits.files);
   job.attachments = {
       {.field = "diff", .from = std::string(workspace_path), .to = "/base", .owner = std::move(base)},

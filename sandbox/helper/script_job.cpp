@@ -12,7 +12,11 @@ constexpr const char* common_script =
 HelperJob script_job(const Request& parent, const HelperLimits& limits, std::string_view script,
                      std::vector<std::string> arguments) {
   arguments.insert(arguments.begin(), {"bash", "-c", std::string(common_script).append(script)});
-  return {{.argv = std::move(arguments),
+  return helper_for(parent, limits, std::move(arguments));
+}
+
+HelperJob helper_for(const Request& parent, const HelperLimits& limits, std::vector<std::string> argv) {
+  return {{.argv = std::move(argv),
            .limits = {.wall = limits.wall,
                       .memory = limits.memory,
                       .pids = limits.pids,

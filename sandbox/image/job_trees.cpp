@@ -3,13 +3,13 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/image_ref.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/image/layer_jobs.hpp"
 
 namespace entomb {
 namespace {
@@ -24,12 +24,14 @@ Result<bool> is_digest_granted(const std::string& digest, const std::string& own
   });
 }
 
+}  // namespace
+
 // The operator's images have no principal, and serve all. A verb's name means only those, or its caller could save
 // another in their place.
-Result<TreeStore::Held> find_named(const Request& request, TreeStore& store, const HostAccess& access) {
+Result<HeldTree> find_named(const Request& request, TreeStore& store, const HostAccess& access) {
   bool is_withheld = false;
   for (const std::string& owner : {request.verb.empty() ? request.principal : "", std::string()}) {
-    ENTOMB_LET(TreeStore::Held image, store.find({owner, TreeStore::Kind::image, request.image}));
+    ENTOMB_LET(HeldTree image, store.find({owner, TreeStore::Kind::image, request.image}));
     if (!image) continue;
     if (!is_digest(request.image)) return image;
     ENTOMB_LET(const bool is_granted, is_digest_granted(request.image, owner, store, access));
@@ -42,63 +44,8 @@ Result<TreeStore::Held> find_named(const Request& request, TreeStore& store, con
       .with_fix("entomb image pull stores one; a folder is written ./NAME, and a registry's image docker://NAME");
 }
 
-// A checkout or a mount takes the place of what the image has there.
-bool starts_in_images_workspace(const Request& request, const std::string& folder) {
-  if (request.repo || has_mounted_workspace(request)) return false;
-  std::error_code absent;
-  return is_directory(std::filesystem::symlink_status(folder, absent)) && !std::filesystem::is_empty(folder, absent);
-}
-
-Result<> add_image(const Request& request, TreeStore& store, const HostAccess& access, JobTrees& trees) {
-  const ImageRef::Kind kind = ImageRef::parse(request.image).kind;
-  if (kind == ImageRef::Kind::folder) ENTOMB_TRY(origin_of(request, access));
-  if (kind == ImageRef::Kind::stored) {
-    ENTOMB_LET(trees.image, find_named(request, store, access));
-  }
-  require(trees.image || kind == ImageRef::Kind::folder, "an image has not been pulled");
-  const std::string& root = trees.image ? trees.image->root : request.image;
-  const auto use = trees.image ? std::nullopt : std::optional(HostAccess::Use::image);
-  trees.attachments.push_back({"image", root, "/", wire::Mount::Kind::image, use});
-  const std::string workspace(workspace_path);
-  if (starts_in_images_workspace(request, root + workspace))
-    trees.attachments.push_back({"image's workspace", root + workspace, workspace, wire::Mount::Kind::overlay, use});
-  return success();
-}
-
-Result<> add_cache(const Request& request, size_t index, TreeStore& store, JobTrees& trees) {
-  const Cache& cache = request.caches[index];
-  ENTOMB_LET(const TreeStore::Held tree, store.find(stored_name_of(cache, request)));
-  ENTOMB_LET(std::string folder, tree ? tree->root : store.empty_folder());
-  trees.caches.push_back(tree);
-  trees.attachments.push_back({.field = cache_field(index),
-                               .from = std::move(folder),
-                               .to = target_of(cache, request),
-                               .kind = cache.read_only ? wire::Mount::Kind::read_only : wire::Mount::Kind::overlay,
-                               .use = std::nullopt,
-                               .writable_cache = cache.read_only ? "" : cache.name});
-  return success();
-}
-
-CommandDefaults defaults_of(const Request& request, const TreeStore::Held& image) {
-  CommandDefaults defaults = image ? image->defaults : CommandDefaults();
-  if (request.repo) defaults.cwd.clear();
-  defaults.env.emplace("PATH", search_path_with_sbin);
-  if (request.is_root()) defaults.env.emplace("USER", "root");
-  if (request.is_root() && !request.image.empty()) defaults.env.emplace("HOME", "/root");
-  return defaults;
-}
-
-}  // namespace
-
-bool has_mounted_workspace(const Request& request) {
-  const auto is_there = [](const Mount& mount) { return target_of(mount) == workspace_path; };
-  const auto is_cached = [&](const Cache& cache) { return target_of(cache, request) == workspace_path; };
-  return std::ranges::any_of(request.mounts, is_there) || std::ranges::any_of(request.overlays, is_there) ||
-         std::ranges::any_of(request.caches, is_cached);
-}
-
 TreeStore::Name stored_name_of(const Cache& cache, const Request& request) {
-  return {request.principal, TreeStore::Kind::cache, request.verb.empty() ? cache.name : "verb/" + cache.name};
+  return {cache.from.empty() ? request.principal : cache.from, TreeStore::Kind::cache, request.verb.empty() ? cache.name : "verb/" + cache.name};
 }
 
 std::string cache_field(size_t index) { return formatted("caches[{}]", index); }
@@ -123,22 +70,78 @@ Result<TreeStore::Origin> origin_of(const Request& request, const HostAccess& ac
                                                     status.st_ctim.tv_nsec)};
 }
 
-Result<TreeStore::Held> find_pulled(const Request& request, TreeStore& store, const HostAccess& access) {
+Result<HeldTree> find_pulled(const Request& request, TreeStore& store, const HostAccess& access) {
   ENTOMB_LET(const TreeStore::Origin origin, origin_of(request, access));
-  ENTOMB_LET(TreeStore::Held own, store.find_pulled(request.principal, origin));
+  ENTOMB_LET(HeldTree own, store.find_pulled(request.principal, origin));
   return own || request.principal.empty() ? own : store.find_pulled("", origin);
 }
 
-Result<JobTrees> find_trees(const Request& request, TreeStore& store, const HostAccess& access,
-                            TreeStore::Held pulled) {
-  JobTrees trees{.image = std::move(pulled)};
-  if (!request.image.empty())
-    ENTOMB_TRY(in_field("image", ErrorCode::image_failed, add_image(request, store, access, trees)));
-  for (size_t i = 0; i < request.caches.size(); ++i)
-    ENTOMB_TRY(in_field(cache_field(i), ErrorCode::mount_failed, add_cache(request, i, store, trees)));
-  if (!request.image.empty() || request.is_root())
-    trees.defaults = std::make_shared<const CommandDefaults>(defaults_of(request, trees.image));
-  return trees;
+Result<> find_trees(const Request& request, TreeStore& store, const HostAccess& access, JobTrees& trees) {
+  if (!trees.image && ImageRef::parse(request.image).kind == ImageRef::Kind::folder) {
+    ENTOMB_TRY(in_field("image", ErrorCode::image_failed, origin_of(request, access)));
+  } else if (!trees.image && !request.image.empty()) {
+    ENTOMB_LET(trees.image, in_field("image", ErrorCode::image_failed, find_named(request, store, access)));
+  }
+  for (size_t i = trees.caches.size(); i < request.caches.size(); ++i) {
+    const TreeStore::Name name = stored_name_of(request.caches[i], request);
+    ENTOMB_LET(trees.caches.emplace_back(), in_field(cache_field(i), ErrorCode::mount_failed, store.find(name)));
+  }
+  return success();
+}
+
+Result<> add_attachments(const Request& request, const JobTrees& trees, TreeStore& store, SandboxSpec& spec) {
+  using Kind = wire::Mount::Kind;
+  if (trees.image) {
+    SandboxSpec::Attachment& image = spec.attachments.emplace_back(attachment_of(*trees.image, "image", "/"));
+    image.kind = Kind::image;
+    image.is_on_host = trees.image->is_on_host;
+  } else if (!request.image.empty()) {
+    spec.attachments.push_back({"image", request.image, "/", Kind::image, HostAccess::Use::image});
+  }
+  for (size_t i = 0; i < request.caches.size(); ++i) {
+    const Cache& cache = request.caches[i];
+    SandboxSpec::Attachment mount{.field = cache_field(i), .to = target_of(cache, request), .use = std::nullopt};
+    if (trees.caches[i]) {
+      mount = attachment_of(*trees.caches[i], mount.field, mount.to);
+    } else {
+      ENTOMB_LET(mount.from, in_field(mount.field, ErrorCode::mount_failed, store.empty_folder()));
+    }
+    mount.kind = cache.read_only ? Kind::read_only : Kind::overlay;
+    mount.is_cache = true;
+    if (cache.is_stored()) mount.writable_cache = cache.name;
+    spec.attachments.push_back(std::move(mount));
+  }
+  return success();
+}
+
+Result<LayerStack> open_image(const SandboxSpec& spec, const HostAccess& access, Fd& folder) {
+  const auto image = std::ranges::find(spec.attachments, wire::Mount::Kind::image, &SandboxSpec::Attachment::kind);
+  if (image == spec.attachments.end() || image->is_on_host) return LayerStack({});
+  if (image->use) {
+    ENTOMB_LET(folder, access.open(*image->use, image->from, O_PATH));
+    return LayerStack({formatted("/proc/self/fd/{}", folder.get())});
+  }
+  std::vector<std::string> roots = split(image->layers, ':');
+  for (std::string& root : roots) root.insert(0, image->from + "/");
+  return LayerStack(roots.empty() ? std::vector{image->from} : std::move(roots));
+}
+
+Result<> check_owners(const JobTrees& trees, const wire::Users& users, const JobIdentity& identity) {
+  const auto has_other_range = [&](const Layer& layer) { return layer.first_uid != 0 && layer.first_uid != identity.first_uid; };
+  if (users.is_job() || !trees.image || std::ranges::none_of(trees.image->layers, has_other_range)) return success();
+  return make_error(ErrorCode::image_failed, "it was stored with a range of ids that Entomb does not have now")
+      .with_field("image")
+      .with_fix("give Entomb that range again, or pull it anew");
+}
+
+std::shared_ptr<const CommandDefaults> defaults_of(const Request& request, const JobTrees& trees) {
+  const bool has_image_root = trees.image ? !trees.image->is_on_host : !request.image.empty();
+  if (!has_image_root && !request.is_root()) return nullptr;
+  CommandDefaults defaults;
+  if (trees.image) defaults = {trees.image->config.env, trees.image->config.cwd, trees.image->config.argv};
+  if (request.repo) defaults.cwd.clear();
+  defaults.env.emplace("PATH", search_path_with_sbin);
+  return std::make_shared<const CommandDefaults>(std::move(defaults));
 }
 
 }  // namespace entomb

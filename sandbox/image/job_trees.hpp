@@ -2,33 +2,38 @@
 
 #include <algorithm>
 
+#include "core/job/command_defaults.hpp"
 #include "core/job/request_fields.hpp"
+#include "core/layers/layer_stack.hpp"
 #include "core/store/tree_store.hpp"
+#include "sandbox/supervisor/spawn/identity.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
 // What one sandbox has from the store of images and caches.
 struct JobTrees {
-  TreeStore::Held image;                // Null for a folder, which is used in place.
-  std::vector<TreeStore::Held> caches;  // As in the request. Null for one that is not there yet.
-  std::vector<SandboxSpec::Attachment> attachments;
-  std::shared_ptr<const CommandDefaults> defaults;  // Null if there are none.
+  HeldTree image;                // Null for a folder, which is used in place.
+  std::vector<HeldTree> caches;  // As in the request. Null for one that is not there yet.
 };
 
 inline bool uses_trees(const Request& request) { return !request.image.empty() || !request.caches.empty(); }
 
-inline bool has_writable_cache(const Request& request) {
-  return !std::ranges::all_of(request.caches, &Cache::read_only);
-}
+inline bool has_writable_cache(const Request& request) { return std::ranges::any_of(request.caches, &Cache::is_stored); }
 
-// Blocks. For an image that is neither a stored name nor a folder. Null if it has yet to be pulled.
-Result<TreeStore::Held> find_pulled(const Request& request, TreeStore& store, const HostAccess& access);
-// It blocks if the request uses_trees(). `pulled` is its image, if that is one that is pulled.
-Result<JobTrees> find_trees(const Request& request, TreeStore& store, const HostAccess& access, TreeStore::Held pulled);
-
-// Whether a mount, an overlay or a cache is at /workspace itself.
-bool has_mounted_workspace(const Request& request);
+// These block. The first is for an image that is neither a stored name nor a folder, and gives null if it has yet to be
+// pulled.
+Result<HeldTree> find_pulled(const Request& request, TreeStore& store, const HostAccess& access);
+Result<HeldTree> find_named(const Request& request, TreeStore& store, const HostAccess& access);
+// Adds those that `trees` lacks. It blocks if the request uses_trees().
+Result<> find_trees(const Request& request, TreeStore& store, const HostAccess& access, JobTrees& trees);
+Result<> add_attachments(const Request& request, const JobTrees& trees, TreeStore& store, SandboxSpec& spec);
+// The spec's image, which has no layers if the root is the host's. A folder of the host is read through `folder`.
+Result<LayerStack> open_image(const SandboxSpec& spec, const HostAccess& access, Fd& folder);
+// Fails if the sandbox's users would not own the files that they owned when those were stored.
+Result<> check_owners(const JobTrees& trees, const wire::Users& users, const JobIdentity& identity);
+// Null if there are none.
+std::shared_ptr<const CommandDefaults> defaults_of(const Request& request, const JobTrees& trees);
 
 // The verbs' caches have names that no caller can give, so that none can put its own code there.
 TreeStore::Name stored_name_of(const Cache& cache, const Request& request);

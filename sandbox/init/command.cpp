@@ -11,9 +11,9 @@
 #include <csignal>
 
 #include "sandbox/init/dump_entry.hpp"
+#include "sandbox/init/hand_over.hpp"
 #include "sandbox/init/witness/attempts.hpp"
 #include "sandbox/init/witness/witness.hpp"
-#include "sandbox/system/mounting.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
@@ -116,7 +116,8 @@ Try<> Command::take_events(Events events) {
     drain_at_ = now_ns() + drain_pause;
   }
   if ((events[call_listener].revents & POLLIN) != 0)
-    answer_call(listener_, handover_.is_pinned, is_witnessed() && !has_reported() ? &clues_ : nullptr);
+    answer_call(listener_, {handover_.is_pinned, !sandbox_.order.users.is_job()},
+is_witnessed() && !has_reported() ? &clues_ : nullptr);
   // The listener hangs up when no process has its filter any more.
   if ((events[call_listener].revents & POLLHUP) != 0) listener_.reset();
   if (events[resolver].revents != 0) refuse_lookup(sandbox_.resolver, clues_);
@@ -138,7 +139,7 @@ Try<> Command::hear_runner() {
     (request == RunnerRequest::watch_calls ? listener_ : warm_note_) = std::move(fds[0]);
     return success();
   }
-  const Try<> capped = set_workspace_caps(sandbox_.order, handover_.spec.workspace);
+  const Try<> capped = sandbox_.mounts.set_workspace_caps(handover_.spec.workspace);
   if (!capped) handover_.failure = capped.error();
   return let_runner_go_on();
 }
@@ -149,7 +150,10 @@ Try<> Command::note_start() {
   if (spec.cpu_ns > 0 && group_.counts_cpu()) check_cpu_at_ = 0;
   backstop_ = handover_.started_ns + spec.wall_ns + spec.grace_ns + second / 2;
   ENTOMB_LET(earlier_refused_forks_, sandbox_.cgroups.forks_refused_by_sandbox());
-  return send({.kind = ReportKind::started, .started_ns = handover_.started_ns});
+  const wire::Report started{.kind = ReportKind::started, .started_ns = handover_.started_ns};
+  if (!is_main() || !sandbox_.order.is_on_watched_disk) return send(started);
+  ENTOMB_LET(const auto watched, open_for_watching(sandbox_));
+  return send(started, std::array{watched[0].get(), watched[1].get()});
 }
 
 // A tracee gets SIGTRAP from exec. No process of the job is there yet to send another.
@@ -383,22 +387,17 @@ Try<> Command::report_end() {
   ENTOMB_TRY(account_for_memory());
   if (is_main() || !was_killed()) ENTOMB_TRY(count_refused_forks());
   if (has_started()) ENTOMB_TRY(account_for_time());
-  if (struct statfs space{}; ::fstatfs(sandbox_.workspace.get(), &space) == 0) {
+  if (struct statfs space{}; ::fstatfs(sandbox_.storage.get(), &space) == 0) {
     report_.workspace_full = space.f_bfree == 0;
     report_.files_full = space.f_ffree == 0;
   }
   enter(Phase::reported);
   if (!handover_.spec.keep_files) return send(report_);
-  // Both are mount points, which the job cannot have moved. It may have closed them to their owner.
-  std::array fds{::openat(sandbox_.self.get(), "ns/mnt", O_RDONLY | O_CLOEXEC), -1, -1};
-  for (size_t next = 1; const char* folder : {"/workspace", "/home/job"}) {
-    ::chmod(folder, 0755);
-    fds[next++] = ::open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  }
-  if (handover_.spec.keep_layers) (void)show_layers();                               // If not, the helper finds none.
-  if (handover_.spec.seal_home) (void)make_read_only(Step::workspace, "/home/job");  // The supervisor checks.
+  const auto files = open_files_at_end(sandbox_, handover_.spec);
+  std::array<int, 4> fds{};
+  if (files) std::ranges::transform(files.value(), fds.begin(), &Fd::get);
   // Without its fds the verdict still counts, and the supervisor says that the files are out of reach.
-  return send(report_, fds) ? success() : send(report_);
+  return files && send(report_, fds) ? success() : send(report_);
 }
 
 Try<> Command::send(wire::Report report, std::span<const int> fds) const {

@@ -69,6 +69,10 @@ class Command {
 
   [[nodiscard]] uint32_t number() const { return number_; }
   [[nodiscard]] const wire::CommandSpec& spec() const { return handover_.spec; }
+  // Whether this is its first process, and it may have changed files.
+  [[nodiscard]] bool is_written_by(pid_t process) const {
+    return process == process_ && handover_.took_spec && spec().action != wire::CommandSpec::Action::get;
+  }
   [[nodiscard]] bool has_exited_zero() const { return phase_ == Phase::exited && report_.status == 0; }
   // Whether its program has been executed, and that or a background process may still live.
   [[nodiscard]] bool may_have_processes() const { return has_started() && phase_ != Phase::empty; }

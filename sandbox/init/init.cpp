@@ -1,6 +1,7 @@
 #include "sandbox/init/init.hpp"
 
 #include <linux/capability.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -11,6 +12,7 @@
 
 #include "sandbox/init/residence.hpp"
 #include "sandbox/init/watch.hpp"
+#include "sandbox/runner/user.hpp"
 #include "sandbox/system/network.hpp"
 
 namespace entomb::launcher {
@@ -18,10 +20,11 @@ namespace {
 
 // The launcher's other fds lead to the host, or to other sandboxes.
 Try<> close_launcher_fds(const Sandbox& sandbox) {
-  std::array<int, Cgroup::fd_count + CgroupNest::fd_count + wire::max_mounts + 2> keep{};
+  std::array<int, Cgroup::fd_count + CgroupNest::fd_count + wire::max_mounts + 3> keep{};
   auto* end = std::ranges::copy(sandbox.main_group.fds(), keep.begin()).out;
   end = std::ranges::copy(sandbox.cgroups.fds(), end).out;
-  for (uint32_t i = 0; i < sandbox.order.mount_count; ++i) *end++ = sandbox.sources[i].get();
+  for (uint32_t i = 0; i < sandbox.order.mount_count; ++i) *end++ = sandbox.mounts.sources[i].get();
+  *end++ = sandbox.mapped.get();
   *end++ = sandbox.control;
   *end++ = sandbox.pids.fd();
   return close_all_but({keep.begin(), end});
@@ -43,11 +46,10 @@ Try<Handover*> share_handovers(bool open) {
   return static_cast<Handover*>(shared);
 }
 
-// Init keeps the capabilities that it has, but no program that it or a runner executes can get one. Root's exception
-// counts only for files that the job's user owns anyway.
-Try<> empty_bounding_set(bool as_root) {
+// Init keeps the capabilities that it has, but no program that it or a runner executes can get any but those `kept`.
+Try<> narrow_bounding_set(uint64_t kept) {
   int capability = 0;
-  while ((as_root && capability == CAP_DAC_OVERRIDE) || ::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
+  while ((kept >> capability & 1) != 0 || ::prctl(PR_CAPBSET_DROP, capability) == 0) ++capability;
   if (errno != EINVAL || capability <= CAP_CHECKPOINT_RESTORE) return Failure{Step::privileges, errno};
   return success();
 }
@@ -61,14 +63,25 @@ Try<> volunteer_for_oom(const Fd& self) {
   return written;
 }
 
+Try<> take_ids_inside(Sandbox& sandbox) {
+  const wire::Users& users = sandbox.order.users;
+  if (!users.has_range) return map_own_ids(sandbox.uid, sandbox.gid, users.uid, users.gid);
+  eventfd_t count = 0;
+  return check(Step::map_ids, ::eventfd_read(std::exchange(sandbox.mapped, {}).get(), &count));
+}
+
 Try<> settle_in(Sandbox& sandbox) {
   ENTOMB_TRY(close_launcher_fds(sandbox));
   ::prctl(PR_SET_NAME, "entomb-init");
   ENTOMB_TRY(check(Step::resources, ::signal(SIGCHLD, SIG_DFL) == SIG_ERR ? -1 : 0));
-  // The files under /proc/net go to uid 0 if that is mapped by then, and a network whose files a job owns cannot stay.
-  if (!sandbox.has_network) ENTOMB_TRY(make_network());
-  ENTOMB_TRY(map_own_ids(sandbox.uid, sandbox.gid, sandbox.order.as_root ? 0 : wire::job_id));
-  ENTOMB_TRY(empty_bounding_set(sandbox.order.as_root));
+  const wire::Users& users = sandbox.order.users;
+  // This comes before the ids are mapped, or the files under /proc/net could go to the job.
+  if (sandbox.network == Sandbox::Network::none) ENTOMB_TRY(make_network());
+  if (sandbox.network == Sandbox::Network::bare) ENTOMB_TRY(set_up_network());
+  ENTOMB_TRY(take_ids_inside(sandbox));
+  ENTOMB_TRY(narrow_bounding_set(users.is_machine() ? machine_capabilities : 0));
+  ENTOMB_LET(sandbox.settings, users.is_job() ? Fd() : open_file(Step::proc, AT_FDCWD, "/proc/sys", O_PATH));
+  ENTOMB_TRY(open_network_to(users, sandbox.settings));
   ENTOMB_LET(sandbox.self, open_file(Step::proc, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(volunteer_for_oom(sandbox.self));
   ENTOMB_TRY(mount_own_proc());
@@ -79,11 +92,11 @@ Try<> settle_in(Sandbox& sandbox) {
   if (sandbox.order.explained) {
     ENTOMB_LET(sandbox.resolver, listen_for_lookups());
   }
-  if (sandbox.order.as_root) ENTOMB_TRY(protect_kernel_settings());
+  if (users.is_machine()) ENTOMB_TRY(protect_kernel_settings());
   struct stat root{};
   ENTOMB_TRY(check(Step::root, ::stat("/", &root)));
   sandbox.own_device = root.st_dev;
-  return prepare_root(sandbox.order, sandbox.sources);
+  return sandbox.mounts.prepare_root();
 }
 
 // Returns whether the main command's end has been reported.
@@ -91,7 +104,7 @@ Try<bool> run_sandbox(Sandbox& sandbox, Handover* handovers, const Fd& deaths) {
   // The runner confines itself while init mounts.
   Command main(sandbox, wire::main_command, std::move(sandbox.main_group), handovers[0] = {});
   ENTOMB_TRY(main.fork_runner());
-  ENTOMB_LET(sandbox.workspace, mount_sandbox(sandbox.order, sandbox.sources));
+  ENTOMB_LET(sandbox.storage, sandbox.mounts.mount_all());
   Shutdown shutdown(sandbox, main);
   ENTOMB_TRY(shutdown.find_caches());
   ENTOMB_TRY(main.let_runner_go_on());
@@ -123,7 +136,7 @@ Try<> run_init(Sandbox& sandbox) {
   ENTOMB_LET(Handover* const handovers, share_handovers(sandbox.order.open));
   ENTOMB_LET(const Fd deaths, watch_for_deaths());
   Residence residence(sandbox);
-  ENTOMB_TRY(sandbox.order.resident ? residence.begin() : enter_writable_root(sandbox.order, sandbox.sources));
+  ENTOMB_TRY(sandbox.order.resident ? residence.begin() : sandbox.mounts.enter_writable_root());
   for (;;) {
     ENTOMB_LET(const bool has_ended, run_sandbox(sandbox, handovers, deaths));
     if (!has_ended || !sandbox.order.resident || !is_told_to_renew(sandbox.control)) return success();

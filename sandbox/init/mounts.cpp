@@ -8,7 +8,6 @@
 #include <algorithm>
 
 #include "sandbox/init/image_root.hpp"
-#include "sandbox/init/runtime_folders.hpp"
 #include "sandbox/system/mounting.hpp"
 
 namespace entomb::launcher {
@@ -18,37 +17,8 @@ using MountKind = wire::Mount::Kind;
 
 // Each job's own terminals cover it.
 constexpr const char* source_store = "/dev/pts";
-
-struct WritableFolder {
-  const char* name;
-  const char* path;
-  mode_t mode;
-};
-
-// One file system holds them all, so that one cap covers them. It is mounted at /tmp first, so /tmp comes last.
-constexpr WritableFolder writable_folders[] = {
-    {"workspace", "/workspace", 0755}, {"home", "/home/job", 0755}, {"shm", "/dev/shm", 01777}, {"tmp", "/tmp", 01777}};
-
-// In the root of the workspace's file system, which is the current folder, and which the job cannot reach.
-constexpr const char* layers_folder = "layers";
-constexpr const char* layer_names[] = {"/lower", "/upper", "/work", "/merged"};
-// Overlayfs makes four in `work`, and tmpfs counts the attributes that it sets as a fifth.
-constexpr uint64_t files_of_overlayfs = 5;
-static_assert(files_of_runtime_folders == files_of_overlayfs);
-
-Try<Text> make_layers(uint32_t index) {
-  const Text layers(layers_folder, "/", index);
-  for (const char* name : layer_names) ENTOMB_TRY(make_path(Step::overlay, Text(layers.view(), name).c_str(), true));
-  return layers;
-}
-
-Try<> attach_overlay(uint32_t index, const Fd& source, const char* target) {
-  ENTOMB_LET(const Text layers, make_layers(index));
-  const Text lower(layers.view(), "/lower");
-  ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
-  ENTOMB_TRY(mount_overlay(lower.view(), layers.view()));
-  return show_overlay(layers.view(), ".", target);
-}
+// One file system holds all of a job's files, so that one cap covers them. Its own folder `shm` covers it.
+constexpr const char* storage = "/dev/shm";
 
 // What an earlier job or an image has put into a mounted folder could lead the next mount over the sandbox's own.
 Try<> check_is_plain(const char* target) {
@@ -57,81 +27,7 @@ Try<> check_is_plain(const char* target) {
   return success();
 }
 
-Try<> attach_source(const wire::BuildOrder& order, uint32_t index, Fd source) {
-  const wire::Mount& mount = order.mounts[index];
-  const char* const target = &order.text[mount.to];
-  if (mount.kind == MountKind::scratch || mount.kind == MountKind::image) return success();
-  if (!mount.in_root && !mount.in_image) ENTOMB_TRY(make_path(Step::mount_target, target, mount.folder));
-  if (order.plain_targets) ENTOMB_TRY(check_is_plain(target));
-  return mount.kind == MountKind::overlay ? attach_overlay(index, source, target)
-                                          : attach(Step::mount_target, source.get(), target);
-}
-
-bool has_scratch(const wire::BuildOrder& order) {
-  return order.mount_count > 0 && order.mounts[0].kind == MountKind::scratch;
-}
-
-bool has_writable_root(const wire::BuildOrder& order) { return order.as_root && order.image >= 0; }
-
-// The folders that init makes are not the job's files.
-Text tmpfs_options(const wire::BuildOrder& order, wire::WorkspaceCaps caps) {
-  const auto mounts = std::span(order.mounts).first(order.mount_count);
-  const auto overlays = static_cast<uint64_t>(std::ranges::count(mounts, MountKind::overlay, &wire::Mount::kind) +
-                                              (order.image >= 0 ? 1 : 0));
-  const uint64_t for_layers = overlays == 0 ? 0 : 1 + overlays * (1 + std::size(layer_names) + files_of_overlayfs);
-  return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + 1 + std::size(writable_folders) + for_layers);
-}
-
-Try<> mount_workspace_system(const wire::BuildOrder& order, const MountSources& sources) {
-  if (has_scratch(order)) {
-    ENTOMB_TRY(attach(Step::workspace, sources[0].get(), "/tmp"));
-  } else {
-    const Text options = tmpfs_options(order, order.workspace);
-    ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", "/tmp", "tmpfs", MS_NOSUID | MS_NODEV, options.c_str())));
-  }
-  return success();
-}
-
-Try<> open_runtime_folders(const wire::BuildOrder& order) {
-  ENTOMB_LET(const Text layers, make_layers(static_cast<uint32_t>(order.image)));
-  const Try<> mounted = for_item(static_cast<uint32_t>(order.image), mount_runtime_folders(layers.view()));
-  // A scratch folder may be on a file system that cannot hold an overlay's changes, such as another overlay.
-  if (!mounted && has_scratch(order) && mounted.error().error == EINVAL) return success();
-  return mounted;
-}
-
-Try<Fd> mount_workspace(const wire::BuildOrder& order, const MountSources& sources) {
-  if (!has_writable_root(order)) ENTOMB_TRY(mount_workspace_system(order, sources));
-  ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
-  if (order.image >= 0 && !has_writable_root(order)) ENTOMB_TRY(open_runtime_folders(order));
-  for (const auto& [name, path, mode] : writable_folders) {
-    ENTOMB_TRY(check(Step::workspace, ::mkdir(name, mode)));
-    ENTOMB_TRY(check(Step::workspace, ::mount(name, path, nullptr, MS_BIND, nullptr)));
-  }
-  return open_file(Step::workspace, AT_FDCWD, ".", O_PATH);
-}
-
 }  // namespace
-
-Try<> store_sources(const wire::BuildOrder& order, MountSources& sources) {
-  if (order.mount_count == 0) return success();
-  ENTOMB_TRY(check(Step::root, ::mount("tmpfs", source_store, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700")));
-  for (uint32_t i = 0; i < order.mount_count; ++i) {
-    if (order.mounts[i].kind == MountKind::image) continue;
-    const Text place(source_store, "/", i);
-    ENTOMB_TRY(make_path(Step::root, place.c_str(), order.mounts[i].folder));
-    ENTOMB_TRY(attach(Step::root, std::exchange(sources[i], {}).get(), place.c_str()));
-  }
-  return success();
-}
-
-Try<> fetch_sources(const wire::BuildOrder& order, MountSources& sources) {
-  for (uint32_t i = 0; i < order.mount_count; ++i) {
-    if (order.mounts[i].kind == MountKind::image) continue;
-    ENTOMB_LET(sources[i], open_file(Step::root, AT_FDCWD, Text(source_store, "/", i).c_str(), O_PATH));
-  }
-  return success();
-}
 
 Try<> mount_own_proc() {
   ENTOMB_TRY(mount_proc("/proc"));
@@ -148,23 +44,6 @@ Try<> protect_kernel_settings() {
   return attach(Step::proc, settings.get(), "/proc/sys");
 }
 
-Try<> prepare_root(const wire::BuildOrder& order, MountSources& sources) {
-  if (order.image < 0) return success();
-  const auto index = static_cast<uint32_t>(order.image);
-  const Fd image = std::move(sources[index]);
-  ENTOMB_TRY(for_item(index, prepare_image_root(order, image)));
-  return has_writable_root(order) ? success() : for_item(index, enter_image_root({}));
-}
-
-Try<> enter_writable_root(const wire::BuildOrder& order, const MountSources& sources) {
-  if (!has_writable_root(order)) return success();
-  const auto index = static_cast<uint32_t>(order.image);
-  ENTOMB_TRY(mount_workspace_system(order, sources));
-  ENTOMB_TRY(check(Step::workspace, ::chdir("/tmp")));
-  ENTOMB_LET(const Text layers, make_layers(index));
-  return for_item(index, enter_image_root(Text("/tmp/", layers.view()).view()));
-}
-
 // Any remount drops a file system's unused directory entries. Without a flag for access times, it keeps those.
 Try<> refresh_proc() {
   constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -175,28 +54,132 @@ Try<> refresh_proc() {
   return success();
 }
 
-Try<Fd> mount_sandbox(const wire::BuildOrder& order, MountSources& sources) {
-  ENTOMB_TRY(check(Step::root, ::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=666,max=32")));
-  ENTOMB_LET(Fd workspace, mount_workspace(order, sources));
-  for (uint32_t i = 0; i < order.mount_count; ++i) {
-    ENTOMB_TRY(for_item(i, attach_source(order, i, std::move(sources[i]))));
+// The source holds every layer of the store, so it gives way to an overlay of only those that are wanted. That one
+// lasts as long as init, and remembers what has been looked up. So a resident init's jobs pay nothing for the depth.
+Try<> Mounts::stack_layers(uint32_t index) {
+  const std::string_view layers = &order_.text[order_.mounts[index].layers];
+  ENTOMB_TRY(attach(Step::overlay, sources[index].get(), "/mnt"));
+  ENTOMB_TRY(check(Step::overlay, ::chdir("/mnt")));
+  const Text place(std::string_view(layers.data(), layers.find('/')));
+  ENTOMB_TRY(mount_read_only_overlay(layers, place.c_str()));
+  ENTOMB_LET(sources[index], copy_mount(Step::overlay, place.c_str(), MOUNT_ATTR_RDONLY));
+  ENTOMB_TRY(check(Step::overlay, ::chdir("/")));
+  return check(Step::overlay, ::umount2("/mnt", MNT_DETACH));
+}
+
+Try<> Mounts::prepare_root() {
+  for (uint32_t i = 0; i < order_.mount_count; ++i) {
+    if (order_.mounts[i].layers != 0) ENTOMB_TRY(for_item(i, stack_layers(i)));
   }
-  return workspace;
+  if (order_.image < 0) return places_.survey(order_, {});
+  const auto index = static_cast<uint32_t>(order_.image);
+  const Fd image = std::move(sources[index]);
+  ENTOMB_TRY(for_item(index, places_.survey(order_, image)));
+  if (!order_.has_image_root()) return for_item(index, keep_image_of_places(places_, image));
+  ENTOMB_TRY(for_item(index, prepare_image_root(order_, places_, image)));
+  return order_.has_writable_root() ? success() : for_item(index, enter_read_only_image(places_));
+}
+
+Try<> Mounts::enter_writable_root() {
+  if (!order_.has_writable_root()) return success();
+  ENTOMB_TRY(mount_storage());
+  return for_item(static_cast<uint32_t>(order_.image), enter_writable_image(wire::root_changes, order_.users.may_gain()));
+}
+
+Try<> Mounts::store_sources() {
+  if (order_.mount_count == 0) return success();
+  ENTOMB_TRY(check(Step::root, ::mount("tmpfs", source_store, "tmpfs", MS_NOSUID | MS_NODEV, "mode=700")));
+  for (uint32_t i = 0; i < order_.mount_count; ++i) {
+    if (order_.mounts[i].kind == MountKind::image) continue;
+    const Text place(source_store, "/", i);
+    ENTOMB_TRY(make_path(Step::root, place.c_str(), order_.mounts[i].folder));
+    ENTOMB_TRY(attach(Step::root, std::exchange(sources[i], {}).get(), place.c_str()));
+  }
+  return success();
+}
+
+Try<> Mounts::fetch_sources() {
+  for (uint32_t i = 0; i < order_.mount_count; ++i) {
+    if (order_.mounts[i].kind == MountKind::image) continue;
+    ENTOMB_LET(sources[i], open_file(Step::root, AT_FDCWD, Text(source_store, "/", i).c_str(), O_PATH));
+  }
+  return success();
+}
+
+// The folders that init makes are not the job's files.
+Text Mounts::tmpfs_options(wire::WorkspaceCaps caps) const {
+  const auto mounts = std::span(order_.mounts).first(order_.mount_count);
+  const auto overlays = static_cast<uint64_t>(std::ranges::count(mounts, MountKind::overlay, &wire::Mount::kind));
+  constexpr uint64_t root_and_shm = 2;
+  const uint64_t of_init = root_and_shm + places_.count_files() + overlays * files_of_an_overlay;
+  return Text("mode=700,size=", caps.bytes, ",nr_inodes=", caps.files + of_init);
+}
+
+unsigned long Mounts::tmpfs_flags() const { return MS_NODEV | (order_.users.may_gain() ? 0 : MS_NOSUID); }
+
+Try<> Mounts::mount_storage() {
+  if (order_.has_scratch()) {
+    ENTOMB_TRY(attach(Step::workspace, sources[0].get(), storage));
+  } else {
+    const Text options = tmpfs_options(order_.workspace);
+    ENTOMB_TRY(check(Step::workspace, ::mount("tmpfs", storage, "tmpfs", tmpfs_flags(), options.c_str())));
+  }
+  ENTOMB_TRY(check(Step::workspace, ::chdir(storage)));
+  return places_.make();
+}
+
+Try<> Mounts::attach_overlay(uint32_t index, const Fd& source) const {
+  const wire::Mount& mount = order_.mounts[index];
+  const wire::Users& users = order_.users;
+  const Text changes(index);
+  const Text lower(index, "/lower");
+  const Text upper = written_in(static_cast<int>(index));
+  ENTOMB_TRY(make_overlay_folders(changes.view()));
+  if (users.has_range) ENTOMB_TRY(check(Step::overlay, ::chown(upper.c_str(), users.uid, users.gid)));
+  if (struct stat status{}; mount.is_cache && ::fstat(source.get(), &status) == 0)
+    ENTOMB_TRY(check(Step::overlay, ::chmod(upper.c_str(), status.st_mode & 07777)));
+  ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
+  ENTOMB_TRY(mount_overlay(lower.view(), changes.view(), false));
+  return show_overlay(changes.view(), ".", &order_.text[mount.to]);
+}
+
+Try<> Mounts::attach_source(uint32_t index) {
+  const Fd source = std::move(sources[index]);
+  const wire::Mount& mount = order_.mounts[index];
+  const char* const target = &order_.text[mount.to];
+  if (mount.kind == MountKind::scratch || mount.kind == MountKind::image) return success();
+  if (!mount.in_root) ENTOMB_TRY(make_path_like(Step::mount_target, target, mount.folder, {}, order_.users.has_range));
+  if (order_.plain_targets) ENTOMB_TRY(check_is_plain(target));
+  return mount.kind == MountKind::overlay ? attach_overlay(index, source)
+                                          : attach(Step::mount_target, source.get(), target);
+}
+
+Try<Fd> Mounts::mount_all() {
+  const char* const terminals = order_.users.has_range ? "ptmxmode=666,max=32,gid=5,mode=620" : "ptmxmode=666,max=32";
+  ENTOMB_TRY(check(Step::root, ::mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, terminals)));
+  if (order_.has_writable_root()) {
+    ENTOMB_TRY(check(Step::workspace, ::chdir(storage)));
+  } else {
+    ENTOMB_TRY(mount_storage());
+    // A scratch folder may be on a file system that cannot hold an overlay's changes, such as another overlay.
+    ENTOMB_TRY(for_item(static_cast<uint32_t>(order_.image), places_.mount(kept_image, order_.has_scratch())));
+  }
+  ENTOMB_TRY(check(Step::workspace, ::mkdir("shm", 01777)));
+  ENTOMB_TRY(check(Step::workspace, ::mount("shm", storage, nullptr, MS_BIND, nullptr)));
+  for (uint32_t i = 0; i < order_.mount_count; ++i) ENTOMB_TRY(for_item(i, attach_source(i)));
+  return open_file(Step::workspace, AT_FDCWD, ".", O_PATH);
+}
+
+Try<> Mounts::set_workspace_caps(wire::WorkspaceCaps caps) const {
+  if (order_.has_scratch()) return success();
+  const Text options = tmpfs_options(caps);
+  return check(Step::workspace_caps, ::mount(nullptr, ".", nullptr, MS_REMOUNT | tmpfs_flags(), options.c_str()));
 }
 
 Text written_in(int overlay) {
-  return overlay < 0 ? Text("workspace") : Text(layers_folder, "/", static_cast<uint64_t>(overlay), "/upper");
+  return overlay < 0 ? Text(wire::root_changes, "/upper") : Text(static_cast<uint64_t>(overlay), "/upper");
 }
 
-Try<> show_layers() {
-  return check(Step::overlay, ::mount(layers_folder, wire::kept_layers, nullptr, MS_BIND | MS_REC, nullptr));
-}
-
-// The current folder is still the root of the workspace's file system.
-Try<> set_workspace_caps(const wire::BuildOrder& order, wire::WorkspaceCaps caps) {
-  if (has_scratch(order)) return success();
-  constexpr unsigned long flags = MS_REMOUNT | MS_NOSUID | MS_NODEV;
-  return check(Step::workspace_caps, ::mount(nullptr, ".", nullptr, flags, tmpfs_options(order, caps).c_str()));
-}
+Try<> show_layers() { return check(Step::overlay, ::mount(".", wire::kept_layers, nullptr, MS_BIND, nullptr)); }
 
 }  // namespace entomb::launcher

@@ -4,8 +4,8 @@
 
 namespace entomb::launcher {
 
-// Tells whether init's network namespace is still as it was when new. A job has no capability there, so it can change
-// the namespace only through sockets.
+// Tells whether init's network namespace is still as it was when new. No job has CAP_NET_ADMIN there, so it can
+// change the namespace only through sockets.
 class NetworkState {
  public:
   // `self` is init's folder in /proc.

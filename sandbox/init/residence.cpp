@@ -34,7 +34,7 @@ Try<> check_ipc_is_empty() {
 
 Try<> Residence::begin() {
   network_.remember();
-  ENTOMB_TRY(store_sources(sandbox_.order, sandbox_.sources));
+  ENTOMB_TRY(sandbox_.mounts.store_sources());
   ENTOMB_LET(clean_mounts_, open_file(Step::root, sandbox_.self.get(), "ns/mnt", O_RDONLY));
   return copy_mounts(0);
 }
@@ -46,8 +46,9 @@ Try<> Residence::renew(Cgroup::Limits of_last_job) {
   if (!network_.looks_new()) {
     network_.close_files();
     ENTOMB_TRY(make_network());
+    ENTOMB_TRY(open_network_to(sandbox_.order.users, sandbox_.settings));
   }
-  sandbox_.workspace.reset();
+  sandbox_.storage.reset();
   ENTOMB_TRY(sandbox_.is_renewed
                  ? check(Step::root, ::setns(clean_mounts_.get(), CLONE_NEWNS))
                  : carry_hidden_views(sandbox_.cgroups.hierarchies(), sandbox_.order, clean_mounts_.get()));
@@ -60,8 +61,8 @@ Try<> Residence::renew(Cgroup::Limits of_last_job) {
 
 Try<> Residence::copy_mounts(int more_namespaces) {
   ENTOMB_TRY(check(Step::user_namespace, ::unshare(CLONE_NEWNS | more_namespaces)));
-  ENTOMB_TRY(enter_writable_root(sandbox_.order, sandbox_.sources));
-  return fetch_sources(sandbox_.order, sandbox_.sources);
+  ENTOMB_TRY(sandbox_.mounts.enter_writable_root());
+  return sandbox_.mounts.fetch_sources();
 }
 
 }  // namespace entomb::launcher

@@ -9,6 +9,9 @@ namespace entomb::launcher {
 
 // What the launcher prepares for one sandbox, and init takes over.
 struct Sandbox {
+  // How far the launcher has made its namespace. Init does the rest.
+  enum class Network { none, bare, ready };
+
   const wire::BuildOrder& order;
   int control;
   uid_t uid;  // In the launcher's user namespace.
@@ -17,16 +20,18 @@ struct Sandbox {
   const Pids& pids;
   CgroupNest cgroups;
   Cgroup main_group{};
-  MountSources sources{};
-  bool has_network = false;  // The launcher has made the namespace. If not, init must.
+  Mounts mounts{order};
+  Network network = Network::none;
+  Fd mapped;  // With a range: an eventfd that says that the launcher has written the maps of ids.
 
   // Init adds these.
   bool is_renewed = false;  // It has served a job before this one.
   dev_t own_device = 0;     // Of the root that the launcher has built.
   Fd self;                  // Its folder in a /proc that no job sees.
+  Fd settings;  // The writable /proc/sys of that one, for a user other than `job`.
   Fd proxy;
   Fd resolver;   // With `explain`.
-  Fd workspace;  // The root of its file system.
+  Fd storage;  // The root of the file system that holds the job's files.
 };
 
 }  // namespace entomb::launcher

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "sandbox/init/hand_over.hpp"
 #include "sandbox/system/network.hpp"
 #include "sandbox/wire/message.hpp"
 
@@ -34,7 +35,7 @@ Try<> Watch::run() {
 }
 
 Try<> Watch::stop_what_main_has_left() {
-  if (main_.has_exited_zero() && main_.spec().keep_layers) ENTOMB_TRY(shutdown_.begin(main_.spec().saves_image));
+  if (main_.has_exited_zero() && main_.spec().keep_layers) ENTOMB_TRY(shutdown_.begin(main_.spec().saves_image ? Shutdown::Aim::save : Shutdown::Aim::store_caches));
   return shutdown_.has_begun() ? success() : main_.kill();
 }
 
@@ -72,6 +73,7 @@ Try<> Watch::take_turn() {
   for (size_t i = 0; i < count; ++i) ENTOMB_TRY(commands[i]->check_limits());
   ENTOMB_TRY(settle_commands(died.revents != 0));
   ENTOMB_TRY(shutdown_.go_on());
+  if (shutdown_.leaves_open() && !has_children_ && main_.is_open()) ENTOMB_TRY(answer(shutdown_.report()));
   if (main_.is_being_stopped()) note_sandbox_stop();
   return instructed.revents != 0 ? obey() : success();
 }
@@ -86,12 +88,13 @@ Try<> Watch::reap(int flags) {
     if (child <= 0) return success();
     // Not WIFSTOPPED: in musl 1.2.3 that overflows an int for an exit code of 128 or more.
     if (!WIFEXITED(status) && !WIFSIGNALED(status)) {
-      note_suspension(child, WSTOPSIG(status));
+      if (!pause_.is_active()) note_suspension(child, WSTOPSIG(status));
       continue;
     }
     shutdown_.note_death(child, status);
     ENTOMB_TRY(main_.note_death(child, status, usage));
     for (std::optional<Command>& place : places()) {
+      if (place && place->is_written_by(child)) shutdown_.note_end_of_command();
       if (place) ENTOMB_TRY(place->note_death(child, status, usage));
     }
   }
@@ -148,13 +151,35 @@ Try<> Watch::obey() {
   return success();
 }
 
+Try<> Watch::answer(const Try<>& outcome, std::span<const int> fds) const {
+  const wire::Report report{.kind = wire::Report::Kind::answer, .failure = outcome ? Failure() : outcome.error()};
+  return check(Step::resources, send_message(sandbox_.control, &report, sizeof report, fds));
+}
+
+Try<> Watch::send_layers() const {
+  const Try<Fd> space = copy_namespace_with_layers(sandbox_);
+  return space ? answer(success(), std::array{space.value().get()}) : answer(space.error());
+}
+
+bool Watch::has_processes() const {
+  return std::ranges::any_of(places(), [](const auto& place) { return place && place->may_have_processes(); });
+}
+
+// If it has to stop any, the answer comes once the last has gone.
+Try<> Watch::come_to_rest() {
+  const Try<> begun = has_processes() ? shutdown_.begin(Shutdown::Aim::save_and_stay_open) : success();
+  return shutdown_.has_begun() ? success() : answer(begun);
+}
+
 Try<> Watch::obey_for_all(wire::Instruction::Kind kind) {
   using Kind = wire::Instruction::Kind;
-  if (kind == Kind::prepare_to_store || kind == Kind::prepare_to_save) {
-    const auto is_alive = [](const auto& place) { return place && place->may_have_processes(); };
-    return std::ranges::any_of(places(), is_alive) ? shutdown_.begin(kind == Kind::prepare_to_save) : success();
-  }
-  if (shutdown_.has_begun()) {
+  if (kind == Kind::show_layers) return send_layers();
+  if (kind == Kind::pause) return answer(pause_.begin());
+  pause_.end();
+  if (kind == Kind::resume) return success();
+  if (kind == Kind::come_to_rest) return come_to_rest();
+  if (kind == Kind::prepare_to_store) return has_processes() ? shutdown_.begin(Shutdown::Aim::store_caches) : success();
+  if (shutdown_.has_begun() && !shutdown_.leaves_open()) {
     if (kind == Kind::kill) shutdown_.hurry();
     return success();
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "sandbox/init/command.hpp"
+#include "sandbox/init/pause.hpp"
 #include "sandbox/init/shutdown/shutdown.hpp"
 
 namespace entomb::launcher {
@@ -25,6 +26,10 @@ class Watch {
   void note_suspension(pid_t child, int signal) const;
   Try<> obey();
   Try<> obey_for_all(wire::Instruction::Kind kind);
+  Try<> answer(const Try<>& outcome, std::span<const int> fds = {}) const;
+  Try<> send_layers() const;
+  Try<> come_to_rest();
+  [[nodiscard]] bool has_processes() const;
   Try<> stop_what_main_has_left();
   Try<> prepare(uint32_t number, bool in_used_group);
   std::optional<Command::OwnGroup> take_used_group();
@@ -36,6 +41,7 @@ class Watch {
   Sandbox& sandbox_;
   Command& main_;
   Shutdown& shutdown_;
+  Pause pause_;
   Handover* handovers_;
   int deaths_;
   size_t used_places_ = 0;

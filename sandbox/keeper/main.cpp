@@ -17,7 +17,8 @@
 namespace entomb::launcher {
 namespace {
 
-// Root's launcher sees all of root's ids, so that it can reach a mount source under any user's private folder.
+// The launcher sees all the ids that the keeper does: an ordinary user's range, or all of root's, so that it can reach a
+// mount source under any user's private folder.
 Try<> map_all_ids(pid_t launcher, const char* map) {
   ENTOMB_LET(const Fd own_map, open_file(Step::map_ids, AT_FDCWD, Text("/proc/self/", map).c_str(), O_RDONLY));
   // The kernel prints each line as "INSIDE OUTSIDE COUNT", in columns of ten.
@@ -34,7 +35,7 @@ Try<> map_all_ids(pid_t launcher, const char* map) {
 
 // The supervisor makes the cgroup folders while the launcher starts.
 Try<> brief_launcher(Host& host, pid_t launcher, const Fd& channel) {
-  if (host.identity.privileged) {
+  if (host.is_mapped_by_keeper()) {
     ENTOMB_TRY(map_all_ids(launcher, "uid_map"));
     ENTOMB_TRY(map_all_ids(launcher, "gid_map"));
     ENTOMB_TRY(check(Step::map_ids, send_message(channel.get(), "m", 1)));
@@ -70,9 +71,10 @@ Try<> hide_inherited_fds() {
   return success();
 }
 
-Try<> keep_launcher(Host& host) {
+Try<> keep_launcher(Host& host, Fd range) {
   ENTOMB_TRY(try_watch_calls());
   ENTOMB_TRY(hide_inherited_fds());
+  if (range) ENTOMB_TRY(check(Step::map_ids, ::setns(std::exchange(range, {}).get(), CLONE_NEWUSER)));
   if (host.identity.privileged && ::getgroups(0, nullptr) != 0)
     ENTOMB_TRY(check(Step::map_ids, ::setgroups(0, nullptr)));
   std::array<int, 2> ends{};
@@ -116,8 +118,10 @@ int keep() {
   raise_open_files();
   ::prctl(PR_SET_NAME, "entomb-keeper");
   Host host;
-  if (::recv(wire::launcher_socket, &host.identity, sizeof host.identity, 0) != sizeof host.identity) return 1;
-  if (const auto kept = keep_launcher(host); !kept) {
+  PassedFds range;
+  if (receive_message(wire::launcher_socket, &host.identity, sizeof host.identity, range) != sizeof host.identity)
+    return 1;
+  if (const auto kept = keep_launcher(host, std::move(range[0])); !kept) {
     report_failure(wire::launcher_socket, kept.error());
     if (host.hierarchies.folder_name[0] == '\0') host.receive_cgroups(wire::launcher_socket);
   }

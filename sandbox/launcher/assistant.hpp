@@ -6,7 +6,8 @@
 
 namespace entomb::launcher {
 
-// The launcher's second thread, which builds roots while the first does the rest of a sandbox. Namespaces and seccomp
+// A further thread of the launcher, such as the one that builds roots while the first does the rest of a sandbox.
+// Namespaces and seccomp
 // filters belong to a thread, so it has a mount namespace of its own, and lacks any filter that is loaded after it
 // has started. It lasts as long as the launcher.
 class Assistant {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/accounts.hpp"
 #include "sandbox/init/mounts.hpp"
 #include "sandbox/system/cgroup_view.hpp"
 
@@ -26,15 +27,9 @@ constexpr std::pair<const char*, const char*> links[] = {{"dev/fd", "/proc/self/
                                                          {"var/lock", "/run/lock"},
                                                          {"var/run", "/run"},
                                                          {"var/tmp", "/tmp"}};
-constexpr std::pair<const char*, const char*> files[] = {
-    {"etc/passwd",
-     "root:x:0:0:root:/root:/bin/sh\n"
-     "daemon:x:1:1:daemon:/usr/sbin:/usr/sbin/nologin\n"
-     "bin:x:2:2:bin:/bin:/usr/sbin/nologin\n"
-     "job:x:1000:1000::/home/job:/bin/sh\n"
-     "nobody:x:65534:65534::/nonexistent:/bin/false\n"},
-    {"etc/group",
-     "root:x:0:\ndaemon:x:1:\nbin:x:2:\nsys:x:3:\nadm:x:4:\ntty:x:5:\nusers:x:100:\njob:x:1000:\nnogroup:x:65534:\n"},
+constexpr std::pair<const char*, std::string_view> files[] = {
+    {"etc/passwd", made_up_passwd},
+    {"etc/group", made_up_groups},
     {"etc/hosts", "127.0.0.1 localhost\n127.0.1.1 entomb\n::1 localhost ip6-localhost\n"},
     {"etc/host.conf", "multi on\n"},
     {"etc/hostname", "entomb\n"},

@@ -1,6 +1,7 @@
 #include "sandbox/launcher/launcher.hpp"
 
 #include <linux/capability.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -20,7 +21,8 @@ namespace {
 // The launcher runs under the jobs' host ids, so that each init can map its own. It keeps its capabilities, which
 // count only in its own user namespace.
 Try<> take_job_ids(const wire::Identity& ids) {
-  if (!ids.privileged) return map_own_ids(ids.uid, ids.gid);
+  if (!ids.privileged)
+    return ids.has_range() ? check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0)) : map_own_ids(ids.uid, ids.gid);
   ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_KEEPCAPS, 1)));
   ENTOMB_TRY(check(Step::map_ids, ::setresgid(ids.gid, ids.gid, ids.gid)));
   ENTOMB_TRY(check(Step::map_ids, ::setresuid(ids.uid, ids.uid, ids.uid)));
@@ -43,6 +45,18 @@ Try<> set_inheritance() {
   return check(Step::user_namespace, ::setdomainname("", 0));
 }
 
+// Only a process above a user namespace can give it more ids than one.
+Try<> map_range(pid_t init, const wire::Identity& ids) {
+  const auto write_map = [&](const char* name, uint32_t of_root, uint32_t first) {
+    return write_file(Step::map_ids, AT_FDCWD, Text("/proc/", static_cast<uint64_t>(init), name).c_str(),
+                      Text("0 ", of_root, " 1\n1 ", first, " ", wire::id_count - 1).view());
+  };
+  ENTOMB_TRY(write_map("/uid_map", ids.uid, ids.first_uid));
+  return write_map("/gid_map", ids.gid, ids.first_gid);
+}
+
+Try<> do_nothing() { return success(); }
+
 // Prepares sandboxes and forks their inits, one at a time. Each init builds the rest.
 class Builder {
  public:
@@ -59,43 +73,78 @@ class Builder {
   Try<> build(const wire::BuildOrder& order, PassedFds& fds) {
     if (fds.incomplete) return Failure{Step::resources, EMFILE};
     Sandbox sandbox{order, fds[0].get(), ::geteuid(), ::getegid(), quotas_, pids_, CgroupNest(host_.hierarchies)};
-    ENTOMB_TRY(open_sources(order, fds, roots_, sandbox.sources));
+    ENTOMB_TRY(open_sources(order, fds, roots_, sandbox.mounts.sources));
     if (order.open || order.resident) ENTOMB_TRY(roots_.enter_host());
     ENTOMB_TRY(roots_.has_root(order) ? make_groups(host_, sandbox)
                                       : assistant_.side_by_side([&] { return work_beside_root(sandbox); },
                                                                 [&] { return roots_.build_root(order); }));
     ENTOMB_TRY(roots_.enter_root(order));
-    if (!order.explained) return fork_init(sandbox);
+    if (has_usual_filter(order)) return fork_init(sandbox);
 
-    // Its init must lack the allowlist, whose refusals nothing can witness. Each runner loads a filter in its place.
-    return assistant_.side_by_side([] { return Try<>(success()); },
-                                   [&]() -> Try<> {
-                                     ENTOMB_TRY(roots_.lead_into_root(order));
-                                     return fork_init(sandbox);
-                                   });
+    // An init that explains must lack an allowlist, whose refusals nothing can witness. Each runner loads a filter in
+    // its place.
+    if (!order.explained) ENTOMB_TRY(start_usher());
+    return (order.explained ? assistant_ : usher_).side_by_side(do_nothing, [&]() -> Try<> {
+      ENTOMB_TRY(roots_.lead_into_root(order));
+      return order.users.has_range ? fork_init_with_range(sandbox) : fork_init(sandbox);
+    });
   }
 
  private:
+  static bool has_usual_filter(const wire::BuildOrder& order) { return order.users.is_job() && !order.explained; }
+
+  // A third thread forks the inits of users other than `job`, so that those inherit their wider allowlist for free too.
+  // The assistant starts it, since that has no filter.
+  Try<> start_usher() {
+    if (has_usher_) return success();
+    ENTOMB_TRY(assistant_.side_by_side(do_nothing, [&] { return usher_.start(); }));
+    // Without its filter it must never fork.
+    require(static_cast<bool>(usher_.side_by_side(do_nothing, [] { return load_filter(filters::allowlist_for_users); })));
+    has_usher_ = true;
+    return success();
+  }
+
   // The network is usually left to init, so that many can be made at once. But a root takes as long, so here it is
   // free.
   Try<> work_beside_root(Sandbox& sandbox) {
     if (!is_prepared_) {
       ENTOMB_LET(init_group_, make_init_group(host_));
+      ENTOMB_TRY(forbid_new_privileges());
       ENTOMB_TRY(load_filter(filters::allowlist));
       is_prepared_ = true;
     }
     // Init can listen on a low port only in a namespace that it has made.
-    sandbox.has_network = !sandbox.order.proxied && !sandbox.order.explained;
-    if (sandbox.has_network) ENTOMB_TRY(make_network());
+    if (!sandbox.order.proxied && has_usual_filter(sandbox.order)) {
+      ENTOMB_TRY(make_network());
+      sandbox.network = Sandbox::Network::ready;
+    }
     return make_groups(host_, sandbox);
   }
 
-  Try<> fork_init(Sandbox& sandbox) const {
+  pid_t clone_init(Sandbox& sandbox) const {
     require(is_prepared_);
-    const pid_t init =
-        fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS, init_group_.get());
+    const uint64_t network = sandbox.network == Sandbox::Network::bare ? CLONE_NEWNET : 0;
+    const pid_t init = fork_with(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | network,
+                                 init_group_.get());
     if (init == 0) become_init(sandbox);
-    return check(Step::user_namespace, init);
+    return init;
+  }
+
+  Try<> fork_init(Sandbox& sandbox) const { return check(Step::user_namespace, clone_init(sandbox)); }
+
+  Try<> fork_init_with_range(Sandbox& sandbox) const {
+    // The files under /proc/net go to uid 0 if that is mapped by then, and a network whose files a job owns cannot stay.
+    if (sandbox.order.resident) sandbox.network = Sandbox::Network::bare;
+    ENTOMB_LET(sandbox.mapped, own(Step::resources, ::eventfd(0, EFD_CLOEXEC)));
+    // The maps of a process that is not dumpable belong to the host's root.
+    if (!host_.identity.privileged) ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_DUMPABLE, 1)));
+    const pid_t init = clone_init(sandbox);
+    Try<> outcome = check(Step::user_namespace, init);
+    require(::prctl(PR_SET_DUMPABLE, 0) == 0);
+    if (outcome) outcome = map_range(init, host_.identity);
+    if (outcome) outcome = check(Step::resources, ::eventfd_write(sandbox.mapped.get(), 1));
+    if (!outcome && init > 0) ::kill(init, SIGKILL);
+    return outcome;
   }
 
   const Host& host_;
@@ -103,6 +152,8 @@ class Builder {
   Pids pids_;
   Roots roots_;
   Assistant assistant_;
+  Assistant usher_;
+  bool has_usher_ = false;
   Fd init_group_;
   bool is_prepared_ = false;  // What is needed once is done beside the building of the first root.
 };
@@ -111,7 +162,7 @@ class Builder {
 
 Try<> serve_orders(Host& host, Fd keeper) {
   ::prctl(PR_SET_NAME, "entomb-launcher");
-  if (char mapped = 0; host.identity.privileged && ::read(keeper.get(), &mapped, 1) != 1) return success();
+  if (char mapped = 0; host.is_mapped_by_keeper() && ::read(keeper.get(), &mapped, 1) != 1) return success();
   ENTOMB_TRY(take_job_ids(host.identity));
   ENTOMB_TRY(set_inheritance());
   Builder builder(host);

@@ -11,6 +11,8 @@ struct Host {
   wire::Hierarchies hierarchies;
   PassedFds cgroups;
 
+  [[nodiscard]] bool is_mapped_by_keeper() const { return identity.privileged || identity.has_range(); }
+
   // False if the sender is gone. A folder that did not arrive would leave its limit unenforced, so that is false too.
   bool receive_cgroups(int socket) {
     return receive_message(socket, &hierarchies, sizeof hierarchies, cgroups) == sizeof hierarchies &&

@@ -12,14 +12,8 @@
 namespace entomb::launcher {
 namespace {
 
-// As stat(1) prints %.9Y.
 Text decimal_time(ExtendedStatus::Time time) {
-  const bool is_negative = time.seconds < 0;
-  if (is_negative && time.nanoseconds != 0) time = {time.seconds + 1, static_cast<uint32_t>(second - time.nanoseconds)};
-  const auto seconds = static_cast<uint64_t>(time.seconds);
-  // A leading 1, which is then skipped, gives the fraction its zeros.
-  const Text fraction(static_cast<uint64_t>(second + time.nanoseconds));
-  return Text(is_negative ? "-" : "", is_negative ? -seconds : seconds, ".", fraction.c_str() + 1);
+  return Text(static_cast<uint64_t>(time.seconds), ".", uint64_t{time.nanoseconds});
 }
 
 // The birth time tells apart two files that have had the same inode, as they can in a scratch folder.

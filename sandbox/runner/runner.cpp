@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -17,15 +18,20 @@
 #include "sandbox/runner/missing_path.hpp"
 #include "sandbox/runner/streams.hpp"
 #include "sandbox/runner/transfer.hpp"
+#include "sandbox/runner/user.hpp"
 #include "sandbox/system/cgroup_view.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::launcher {
 namespace {
 
+// Staging writes into folders that an earlier input has made read-only.
+constexpr uint64_t for_staging = uint64_t{1} << CAP_DAC_OVERRIDE;
+
 struct Program {
   const char* folder;
   const char* search_path;
+  const char* user;
   char** arguments;
   char** variables;
 };
@@ -45,9 +51,11 @@ Try<> confine(const Runner& runner) {
   ENTOMB_TRY(is_main ? make_cgroup_view(runner.hierarchies, runner.order, !runner.is_first)
                      : enter_cgroup_view(runner.order));
   ENTOMB_TRY(check(Step::resources, ::setsid()));
-  // Staging writes into folders that an earlier input made read-only. Only root keeps the capability.
-  ENTOMB_TRY(set_capabilities(uint64_t{1} << CAP_DAC_OVERRIDE));
+  // Another user keeps its capabilities until the command has said who it is.
+  if (runner.order.users.is_job()) ENTOMB_TRY(set_capabilities(for_staging));
+  if (!runner.order.users.may_gain()) ENTOMB_TRY(forbid_new_privileges());
   ENTOMB_TRY(set_signal_mask({}));
+  if (runner.order.is_on_watched_disk) ENTOMB_TRY(load_filter(filters::on_watched_disk));
   if (runner.order.explained) {
     ENTOMB_LET(const Fd listener, load_notifying_filter(filters::explained_job));
     return ask_init(runner, RunnerRequest::watch_calls, std::array{listener.get()});
@@ -76,6 +84,12 @@ Try<Fd> report_ready(Runner& runner) {
   if (!in) ENTOMB_TRY(connect_to_nothing(STDIN_FILENO));
   ENTOMB_LET(const Fd out, make_pipe(STDOUT_FILENO));
   ENTOMB_LET(const Fd err, make_pipe(STDERR_FILENO));
+  // So that any user can open /dev/stdout. Only one who could trace the process can reach its pipes in /proc.
+  if (runner.order.users.has_range) {
+    for (const Fd* pipe : {&in, &out, &err}) {
+      if (*pipe) ENTOMB_TRY(check(Step::resources, ::fchmod(pipe->get(), 0666)));
+    }
+  }
   const Fd proxy = std::move(runner.proxy);
   std::array fds{init.get(), theirs.get(), out.get(), err.get(), in.get(), proxy.get()};
   const std::span present(fds.begin(), std::remove(fds.begin(), fds.end(), -1));
@@ -108,7 +122,8 @@ Try<> apply_limits(Runner& runner, const wire::CommandSpec& spec) {
 }
 
 Try<Program> read_program(RunnerStream& stream, const wire::CommandSpec& spec) {
-  const size_t pointers = size_t{spec.argument_count} + spec.variable_count + 2;
+  constexpr size_t of_account = 2;  // HOME and USER.
+  const size_t pointers = size_t{spec.argument_count} + 1 + spec.variable_count + of_account + 1;
   void* const memory = ::mmap(nullptr, pointers * sizeof(char*) + spec.string_bytes, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   ENTOMB_TRY(check(Step::resources, memory == MAP_FAILED ? -1 : 0));
@@ -116,7 +131,7 @@ Try<Program> read_program(RunnerStream& stream, const wire::CommandSpec& spec) {
   auto* strings = reinterpret_cast<char*>(table + pointers);
   ENTOMB_TRY(stream.read(strings, spec.string_bytes));
   const auto next = [&] { return std::exchange(strings, strings + std::strlen(strings) + 1); };
-  const Program program{next(), next(), table, table + spec.argument_count + 1};
+  const Program program{next(), next(), next(), table, table + spec.argument_count + 1};
   std::generate_n(program.arguments, spec.argument_count, next);
   std::generate_n(program.variables, spec.variable_count, next);
   return program;
@@ -169,6 +184,10 @@ Try<> execute_program(const Program& program, wire::FailedPath& missing) {
   });
 }
 
+Try<> execute_passed_program(const Fd& file, const Program& program) {
+  return check(Step::exec, ::syscall(SYS_execveat, file.get(), "", program.arguments, program.variables, AT_EMPTY_PATH));
+}
+
 // Has the program stop at its first instruction, where init leads it into the dump. The dump's own code closes both
 // fds before any of the job's runs.
 Try<> prepare_warm_start(Runner& runner, const Fd& dump) {
@@ -206,6 +225,18 @@ Try<> write_given_files(const Runner& runner, RunnerStream& stream) {
   return spec.action == wire::CommandSpec::Action::put ? put_pieces(stream, spec, given) : success();
 }
 
+// Returns the capabilities that the command is to have. Until then the runner has those, and what staging needs.
+Try<uint64_t> take_on_user(const Runner& runner, const Program& program) {
+  const wire::Users& users = runner.order.users;
+  if (users.is_job()) return uint64_t{0};
+  ENTOMB_LET(const uid_t uid, become_user(program.user, users, runner.handover.spec, program.variables));
+  const uint64_t own = uid == 0 && users.is_machine() ? machine_capabilities : 0;
+  // Where other users have files too, a put has only the rights of its own.
+  const bool may_override = runner.command == wire::main_command || !users.has_range;
+  ENTOMB_TRY(set_capabilities(own | (may_override ? for_staging : 0)));
+  return own;
+}
+
 // Returns the socket on which the command is about to come.
 Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(runner.group.join());
@@ -214,7 +245,8 @@ Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(confine(runner));
   ENTOMB_TRY(await_mounts(runner));
   ENTOMB_TRY(check_cgroup_view(runner.order, runner.own_device));
-  ENTOMB_TRY(check(Step::workspace, ::chdir("/workspace")));
+  // Only the main command has inputs. By the time of any other, a writable root may have no workspace.
+  ENTOMB_TRY(check(Step::workspace, ::chdir(runner.command == wire::main_command ? "/workspace" : "/")));
   ENTOMB_LET(Fd socket, report_ready(runner));
   ENTOMB_TRY(runner.quotas.limit_process());
   return socket;
@@ -232,9 +264,11 @@ Try<> follow_spec(Runner& runner) {
   ENTOMB_TRY(apply_limits(runner, spec));
   ENTOMB_LET(const Program program, read_program(stream, spec));
   if (spec.standard_input == wire::Stdin::file) ENTOMB_TRY(stage_stdin(stream, runner.stdin_file, spec.stdin_bytes));
+  ENTOMB_LET(const uint64_t capabilities, take_on_user(runner, program));
   ENTOMB_TRY(write_given_files(runner, stream));
   ENTOMB_TRY(set_umask(022));
-  ENTOMB_TRY(runner.order.as_root ? load_filter(filters::pretending) : set_capabilities(0));
+  ENTOMB_TRY(set_capabilities(capabilities));
+  if (runner.order.users.pretends) ENTOMB_TRY(load_filter(filters::pretending));
   if (spec.action == execute) {
     ENTOMB_TRY(check(Step::cwd, ::chdir(program.folder)));
     ENTOMB_TRY(arrange_streams(runner, stream));
@@ -242,6 +276,7 @@ Try<> follow_spec(Runner& runner) {
   }
   ENTOMB_TRY(note_usage(runner.group, handover));
   if (spec.action == get) return print_pieces(program.arguments[0], spec, handover.failed_path);
+  if (spec.brings_program) return execute_passed_program(stream.take_fd(), program);
   return spec.action == execute ? execute_program(program, handover.failed_path) : success();
 }
 

@@ -84,15 +84,17 @@ constexpr const char* for_building_sandboxes =
 
 // These fail with EPERM, as they would for any ordinary user.
 constexpr const char* privileged =
-    "chroot sethostname setdomainname settimeofday clock_settime reboot swapon swapoff acct init_module finit_module "
+    "sethostname setdomainname settimeofday clock_settime reboot swapon swapoff acct init_module finit_module "
     "delete_module kexec_load kexec_file_load syslog vhangup iopl ioperm quotactl open_by_handle_at fanotify_init";
+
+// So does this one for `job`. Another user can be root, and then has the capability.
+constexpr const char* for_root = "chroot";
 
 // These succeed and do nothing. No file of a job has to survive a crash, and the host's disks are not the job's to
 // flush.
 constexpr const char* flushing_all = "sync syncfs";
 
-// For a job that runs as root these succeed and do nothing, since its namespace has only one id. So does making a
-// device.
+// In a sandbox that only pretends to have users, these succeed and do nothing. So does making a device.
 constexpr const char* pretended =
     "chown fchown lchown fchownat setuid setgid setreuid setregid setresuid setresgid setfsuid setfsgid setgroups "
     "capset";

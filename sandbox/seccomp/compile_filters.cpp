@@ -1,9 +1,10 @@
 // Runs at build time: compiles the seccomp filters, with libseccomp, and writes them out as C++ arrays.
 //
 // Two filters apply to a job. The allowlist is large, so the launcher loads it once and every job inherits it for
-// free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those. A
-// job that runs as root has a third.
+// free; it therefore also admits the few calls that build a sandbox. The runner loads a small one that closes those.
+// Users other than `job` have an allowlist of their own.
 
+#include <linux/falloc.h>
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <sched.h>
@@ -117,22 +118,34 @@ void add_rules_for_ids(Filter& filter, const calls::TakingIds& call) {
 }
 
 // The others fail as on a kernel that was built without them.
-void add_rules_for_sockets(Filter& filter) {
-  for (const int family : {AF_UNIX, AF_INET, AF_INET6})
-    filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
+void add_rules_for_sockets(Filter& filter, bool has_users) {
+  filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, AF_UNIX)});
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (!has_users) {
+      filter.add(SCMP_ACT_ALLOW, "socket socketpair", {int_is(0, family)});
+      continue;
+    }
+    // Root has CAP_NET_RAW, but is to have no use of it.
+    for (const int type : {SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_RAW, SOCK_PACKET}) {
+      const uint32_t action = type == SOCK_RAW || type == SOCK_PACKET ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW;
+      filter.add(action, "socket socketpair", {int_is(0, family), {1, SCMP_CMP_MASKED_EQ, 0xf, static_cast<uint32_t>(type)}});
+    }
+  }
   filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
   filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket socketpair", {is_anything(0)});
 }
 
-void write_allowlist(std::ostream& out) {
+void write_allowlist(std::ostream& out, bool has_users) {
   Filter filter(SCMP_ACT_ERRNO(ENOSYS));
   for (const char* group : calls::open_to_jobs) filter.add(SCMP_ACT_ALLOW, group);
   filter.add(SCMP_ACT_ALLOW, calls::for_building_sandboxes);
   filter.add(SCMP_ACT_ALLOW, "clone3");
   filter.add(SCMP_ACT_ERRNO(EPERM), calls::privileged);
   filter.add(SCMP_ACT_ERRNO(0), calls::flushing_all);
-  for (const calls::TakingIds& call : calls::taking_ids) add_rules_for_ids(filter, call);
-  add_rules_for_sockets(filter);
+  filter.add(has_users ? SCMP_ACT_ALLOW : SCMP_ACT_ERRNO(EPERM), calls::for_root);
+  for (const calls::TakingIds& call : calls::taking_ids)
+    has_users ? filter.add(SCMP_ACT_ALLOW, call.names) : add_rules_for_ids(filter, call);
+  add_rules_for_sockets(filter, has_users);
   // A splice between a pipe and an idle socket sleeps with the pipe locked, and then even a non-blocking read of that
   // pipe waits: a job could stall the supervisor. An offset proves that the other end is a file. On EINVAL programs
   // fall back to read and write.
@@ -141,7 +154,7 @@ void write_allowlist(std::ostream& out) {
   filter.add(SCMP_ACT_ALLOW, "splice", {not_null(1)});
   filter.add(SCMP_ACT_ALLOW, "splice", {is_null(1), not_null(3)});
   filter.add(SCMP_ACT_ERRNO(EINVAL), "splice", {is_null(1), is_null(3)});
-  filter.write(out, "allowlist");
+  filter.write(out, has_users ? "allowlist_for_users" : "allowlist");
 }
 
 constexpr int new_namespaces =
@@ -184,8 +197,7 @@ void write_explained_filter(std::ostream& out, std::set<int> asked) {
   filter.write(out, "explained_job");
 }
 
-// It is loaded last, so its answer wins over the allowlist's EPERM. It lets no call reach the kernel that the others
-// stop.
+// It lets no call reach the kernel that the others stop.
 void write_pretending_filter(std::ostream& out) {
   Filter filter(SCMP_ACT_ALLOW);
   filter.add(SCMP_ACT_ERRNO(0), calls::pretended);
@@ -194,6 +206,16 @@ void write_pretending_filter(std::ostream& out) {
     filter.add(SCMP_ACT_ERRNO(0), "mknodat", {{2, SCMP_CMP_MASKED_EQ, S_IFMT, device}});
   }
   filter.write(out, "pretending");
+}
+
+// The disk is only watched, so a job must not take space faster than it can write. It gets the answers of a file system
+// that cannot reserve any, such as NFS.
+void write_disk_filter(std::ostream& out) {
+  constexpr scmp_datum_t reserving_ioctls = 'X' << 8;  // FS_IOC_RESVSP and its like.
+  Filter filter(SCMP_ACT_ALLOW);
+  filter.add(SCMP_ACT_ERRNO(EOPNOTSUPP), "fallocate", {{1, SCMP_CMP_MASKED_EQ, FALLOC_FL_PUNCH_HOLE, 0}});
+  filter.add(SCMP_ACT_ERRNO(ENOTTY), "ioctl", {{1, SCMP_CMP_MASKED_EQ, 0xff00, reserving_ioctls}});
+  filter.write(out, "on_watched_disk");
 }
 
 void write_call_names(std::ostream& out) {
@@ -213,10 +235,12 @@ int main(int argc, char** argv) {
   check(seccomp_api_set(6), "assuming notifications");  // The host that builds need not have them.
   std::ofstream out(argv[1]);
   out << "#pragma once\n#include <linux/filter.h>\nnamespace entomb::filters {\n";
-  write_allowlist(out);
+  write_allowlist(out, false);
+  write_allowlist(out, true);
   write_job_filter(out, false);
   write_explained_filter(out, write_job_filter(out, true));
   write_pretending_filter(out);
+  write_disk_filter(out);
   write_call_names(out);
   out << "}\n" << std::flush;
   return out ? 0 : 1;

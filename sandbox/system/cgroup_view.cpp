@@ -29,7 +29,7 @@ size_t count_v1_views(const wire::Hierarchies& hierarchies, const wire::BuildOrd
 }
 
 bool hides_views_from_root(const wire::Hierarchies& hierarchies, const wire::BuildOrder& order) {
-  return order.as_root && order.resident && !hierarchies.unified && count_v1_views(hierarchies, order) > 1;
+  return order.users.is_machine() && order.resident && !hierarchies.unified && count_v1_views(hierarchies, order) > 1;
 }
 
 // On v2 these go on counting while a resident init keeps its group, and a job would take them for its own. They are

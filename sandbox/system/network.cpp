@@ -45,6 +45,17 @@ void add_second_ipv6_address() {
 
 Try<> make_network() {
   ENTOMB_TRY(check(Step::network, ::unshare(CLONE_NEWNET)));
+  return set_up_network();
+}
+
+Try<> open_network_to(const wire::Users& users, const Fd& settings) {
+  if (users.is_job()) return success();
+  ENTOMB_TRY(write_file(Step::network, settings.get(), "net/ipv4/ip_unprivileged_port_start", "0"));
+  const Text groups = users.has_range ? Text("0 ", wire::id_count - 1) : Text(users.gid, " ", users.gid);
+  return write_file(Step::network, settings.get(), "net/ipv4/ping_group_range", groups.view());
+}
+
+Try<> set_up_network() {
   ENTOMB_LET(const Fd socket, own(Step::network, ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)));
   ifreq loopback{};
   std::memcpy(loopback.ifr_name, "lo", 3);

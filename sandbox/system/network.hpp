@@ -7,6 +7,10 @@ namespace entomb::launcher {
 
 // Moves the calling thread into a new namespace.
 Try<> make_network();
+// For a namespace that came with the process.
+Try<> set_up_network();
+// Lets each of these users listen on any port, and ping, as under Docker. `settings` is a writable /proc/sys.
+Try<> open_network_to(const wire::Users& users, const Fd& settings);
 
 // The non-blocking socket that the supervisor is to serve as the proxy.
 Try<Fd> listen_for_proxy();

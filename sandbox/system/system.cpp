@@ -103,13 +103,13 @@ Try<> set_capabilities(uint64_t capabilities) {
   return check(Step::privileges, ::syscall(SYS_capset, &header, sets.data()));
 }
 
-Try<> map_own_ids(uid_t uid, gid_t gid, uid_t inside) {
+Try<> map_own_ids(uid_t uid, gid_t gid, uid_t uid_inside, gid_t gid_inside) {
   // Only a dumpable process owns its files in /proc.
   ENTOMB_TRY(check(Step::map_ids, ::prctl(PR_SET_DUMPABLE, 1)));
   ENTOMB_LET(const Fd self, open_file(Step::map_ids, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(write_file(Step::map_ids, self.get(), "setgroups", "deny"));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(inside, " ", uid, " 1").view()));
-  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(inside, " ", gid, " 1").view()));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "uid_map", Text(uid_inside, " ", uid, " 1").view()));
+  ENTOMB_TRY(write_file(Step::map_ids, self.get(), "gid_map", Text(gid_inside, " ", gid, " 1").view()));
   return check(Step::privileges, ::prctl(PR_SET_DUMPABLE, 0));
 }
 
@@ -122,13 +122,13 @@ long load_with_flags(std::span<const sock_filter> program, unsigned long flags) 
 
 }  // namespace
 
+Try<> forbid_new_privileges() { return check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); }
+
 Try<> load_filter(std::span<const sock_filter> program) {
-  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
   return check(Step::seccomp, load_with_flags(program, 0));
 }
 
 Try<Fd> load_notifying_filter(std::span<const sock_filter> program) {
-  ENTOMB_TRY(check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
   return own(Step::seccomp,
              load_with_flags(program, SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV));
 }

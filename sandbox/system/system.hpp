@@ -70,10 +70,12 @@ Try<> close_all_but(std::span<int> keep);
 Try<> set_signal_mask(std::initializer_list<int> blocked);
 Try<> set_umask(mode_t mask);
 Try<> set_capabilities(uint64_t capabilities);
-// Maps the caller's own host ids to `inside`, in a user namespace that it has just entered.
-Try<> map_own_ids(uid_t uid, gid_t gid, uid_t inside = wire::job_id);
+// Maps the caller's own host ids to those inside, in a user namespace that it has just entered.
+Try<> map_own_ids(uid_t uid, gid_t gid, uid_t uid_inside = wire::job_id, gid_t gid_inside = wire::job_id);
+// After this, no program gains a privilege by being executed.
+Try<> forbid_new_privileges();
+// These two need that, or else CAP_SYS_ADMIN. The second returns the fd on which its notifications arrive.
 Try<> load_filter(std::span<const sock_filter> program);
-// Returns the fd on which its notifications arrive.
 Try<Fd> load_notifying_filter(std::span<const sock_filter> program);
 
 // For bugs, never for the environment. The caller's death ends its sandbox, which is then lost.

@@ -97,16 +97,14 @@ HelperJob template_job(const CommandSpec& command, const std::vector<SandboxSpec
                             .cores = request.limits.cores,
                             .hard_stack = request.limits.hard_stack},
                  .waive = request.waive,
-                 .principal = request.principal,
-                 .user = request.user};
+                 .principal = request.principal};
   if (ceilings) lower_to_ceilings(helper.limits, *ceilings);
   std::ranges::move(unseen_targets(attachments), std::back_inserter(helper.argv));
   helper.argv.emplace_back("--");
   std::ranges::move(interpreter_of(request), std::back_inserter(helper.argv));
-  HelperJob job{.request = std::move(helper), .seal_home = true};
+  HelperJob job{.request = std::move(helper), .seal_home = true, .user = command.user};
   for (const SandboxSpec::Attachment& mount : attachments) {
-    if (mount.kind == wire::Mount::Kind::image)
-      job.attachments = {{mount.field, mount.from, "/", mount.kind, mount.use}};
+    if (mount.kind == wire::Mount::Kind::image) job.attachments.emplace_back(mount).detached.reset();
   }
   return job;
 }
@@ -152,7 +150,11 @@ Result<TemplateOutcome> read_template_outcome(const JobResult& helper) {
 
 // A job that brought its own interpreter might keep the fd, and could reopen it for writing if its mount allowed that.
 Result<Fd> open_dump(const SandboxFiles& helpers_files) {
-  ENTOMB_LET(Fd dump, open_at(helpers_files.home.get(), "dump", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+  Fd dump;
+  ENTOMB_TRY(helpers_files.as_owner([&]() -> Result<> {
+    ENTOMB_LET(dump, open_at(helpers_files.home.get(), "dump", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+    return success();
+  }));
   struct stat status{};
   struct statvfs mount{};
   const bool is_known = ::fstat(dump.get(), &status) == 0 && ::fstatvfs(dump.get(), &mount) == 0;

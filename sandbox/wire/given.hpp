@@ -9,8 +9,8 @@
 //   dPATH                                   a folder
 //   fINODE:BIRTH/SIZE/LINKS:MODIFIED/PATH   a file
 //   lINODE:BIRTH/SIZE/LINKS:MODIFIED/PATH   a link
-// PATH is where it really is, from the top of the cache. The rest is as stat(1) prints it, but SIZE is "-" for a file
-// that is about to be written.
+// PATH is where it really is, from the top of the cache. A time is SECONDS.NANOSECONDS, each an unsigned number. SIZE is
+// "-" for a file that is about to be written.
 namespace entomb::wire {
 
 // For each mount, the device of its overlay if it is a writable cache, and otherwise 0.

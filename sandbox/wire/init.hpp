@@ -25,9 +25,12 @@ struct Instruction {
     make_sockets,     // For the proxy, which then reaches the sandbox's own loopback through them.
     renew,            // To a resident init whose job has ended. It answers with `ready`, or fails and exits.
     drain,  // Carries the output pipes of a command that has ended, which its background processes still write to.
-    // One of these comes before an open sandbox is stopped, if its caches are to be stored, or its image too.
-    prepare_to_store,
-    prepare_to_save,
+    // The rest are for an open sandbox. Each but the first and the last is answered with a report of kind `answer`.
+    prepare_to_store,  // It is about to be stopped, and its caches are then to be stored.
+    come_to_rest,      // Ends its background processes as for a save, but leaves it open.
+    show_layers,       // The answer carries a mount namespace that has wire::kept_layers.
+    pause,             // Stops every process, until `resume`.
+    resume,
   };
   Kind kind = Kind::kill;
   uint32_t command = main_command;
@@ -73,13 +76,14 @@ struct Report {
     // init's pidfd before them, and the proxy's socket, if there is one, after them.
     ready,
     terminal,  // Before `started`. Carries the master side of the command's terminal.
-    started,
+    started,   // For the main command of a sandbox on a watched disk, it carries the user namespace and /proc.
     // A failure skips ahead to this. For the main command it carries the fds of SandboxFiles, if they were asked for.
     ended,
     killed_in_background,  // Of what a command had left behind: one process for memory, or all at its CPU limit.
     background_gone,       // Nothing is left of a command whose end was reported with `lingers`.
     sockets,     // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
-    unfinished,  // Before the main command's `ended`, at most once for each tree.
+    unfinished,  // Before the main command's `ended`, or the answer to `come_to_rest`; once at most for each tree.
+    answer,      // To an instruction. It may have a `failure`.
     clue,        // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
   };
   Kind kind = Kind::ended;

@@ -16,11 +16,17 @@ constexpr int launcher_socket = 3;
 constexpr int launcher_binary = 4;
 constexpr int state_lock = 5;  // Only if the supervisor keeps records.
 
-// The first message to the keeper: the host ids of every job.
+// The first message to the keeper: the host ids of every job. For an ordinary user who has a range, it carries a user
+// namespace that holds both.
 struct Identity {
   uid_t uid = 0;
   gid_t gid = 0;
   bool privileged = false;  // The supervisor is root, and jobs are not.
+  // What id 1 of a sandbox that has a range is on the host. Both are 0 if there is no range.
+  uid_t first_uid = 0;
+  gid_t first_gid = 0;
+
+  [[nodiscard]] constexpr bool has_range() const { return first_uid != 0; }
 };
 
 // The second, which the keeper passes on to the launcher. It carries a folder fd for each cgroup hierarchy.
@@ -38,9 +44,14 @@ struct Hierarchies {
   std::array<std::array<char, 128>, max_hierarchies> views{};
 };
 
-// Where init leaves the layers of each overlay for a helper: N/upper has the job's changes to mount N, and N/merged its
-// whole view. With `plain_targets`, nothing can have moved or covered this folder.
+// Where init shows a helper what a job has written: N/upper has its changes to mount N, and `root_changes`/upper those
+// to the root. With `plain_targets`, nothing can have moved or covered this folder.
 constexpr const char* kept_layers = "/dev/pts";
+constexpr const char* root_changes = "root";
+
+// Of the home of a user other than `job`, in folders and in bytes.
+constexpr size_t deepest_home = 6;
+constexpr size_t longest_home = 100;
 
 struct Mount {
   enum class Kind : uint8_t {
@@ -56,10 +67,12 @@ struct Mount {
   uint64_t inode = 0;
   uint32_t from = 0;  // Offsets into BuildOrder::text.
   uint32_t to = 0;
+  uint32_t layers = 0;  // Unless it is 0, the source is an overlay of these folders of `from`, as its lowerdir.
   Kind kind = Kind::read_only;
   Origin origin = Origin::host;
   bool folder = false;
-  bool is_writable_cache = false;
+  bool is_cache = false;
+  bool is_writable_cache = false;  // Its changes are to be stored.
   // Its mount point must be part of the read-only root: the launcher's, or that which init makes of an image.
   bool in_root = false;
   bool in_image = false;
@@ -73,7 +86,9 @@ struct BuildOrder {
   OrderKind kind = OrderKind::build;
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
-  bool as_root = false;
+  bool blank_workspace = false;  // It starts without what the image has there.
+  bool image_is_on_host = false;  // The image holds only the writable folders, and the rest of the root is the launcher's.
+  bool is_on_watched_disk = false;
   bool plain_targets = false;  // No mount point may be reached through a link.
   bool pinned = false;
   bool proxied = false;
@@ -83,10 +98,16 @@ struct BuildOrder {
   uint64_t group = 0;           // Names its cgroup in each hierarchy.
   uint64_t root_key = 0;        // Equal for orders that can have the same root.
   WorkspaceCaps workspace;      // Until the main command brings its own.
+  Users users;
+  uint32_t home = 0;  // Unless it is 0, the offset of the user's own home, to which /home/job then leads.
   int image = -1;               // Which of the mounts is one.
   uint32_t mount_count = 0;
   std::array<Mount, max_mounts> mounts{};
   std::array<char, 60000> text;
+
+  [[nodiscard]] bool has_image_root() const { return image >= 0 && !image_is_on_host; }
+  [[nodiscard]] bool has_writable_root() const { return has_image_root() && users.is_machine(); }
+  [[nodiscard]] bool has_scratch() const { return mount_count > 0 && mounts[0].kind == Mount::Kind::scratch; }
 };
 
 // Removes the cgroups of an init that is gone.

@@ -6,7 +6,7 @@
 
 // A runner's socket is a stream: a CommandSpec, its strings, the bytes of a stdin file, Entry records up to one of kind
 // `go`, and Piece records. Its first bytes carry these fds, as far as it needs them: the log of given files, those of
-// PartnerEnds, and the dump for a warm start.
+// PartnerEnds, and the dump for a warm start or the program itself.
 namespace entomb::wire {
 
 enum class Stdin : uint32_t { none, file, pipe };
@@ -30,6 +30,10 @@ struct CommandSpec {
   bool stderr_to_null = false;
   bool is_warm = false;
   bool has_partner = false;
+  bool brings_program = false;  // As an fd.
+  // The runner is to take these two variables from the user's account.
+  bool adds_home = false;
+  bool adds_user = false;
   uint16_t terminal_rows = 0;  // 0 for no terminal.
   uint16_t terminal_columns = 0;
   // A put or a get stays in the workspace and the home, follows no link and enters no other mount.
@@ -49,7 +53,7 @@ struct CommandSpec {
   uint64_t piece_count = 0;  // Of a put.
   uint64_t most_bytes = 0;   // These two bound a get.
   uint64_t most_files = 0;
-  // The strings, each ending in NUL: the working folder, the search path, the arguments, the environment.
+  // The strings, each ending in NUL: the working folder, the search path, the user, the arguments, the environment.
   uint32_t argument_count = 0;
   uint32_t variable_count = 0;
   uint32_t string_bytes = 0;

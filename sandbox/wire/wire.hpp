@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <ctime>
@@ -14,10 +15,34 @@ namespace entomb::wire {
 // The job's ids inside its user namespace.
 constexpr uid_t job_id = 1000;
 
+// Who the processes of a sandbox are.
+struct Users {
+  enum class Kind : uint8_t {
+    job,      // The one id `job_id`, with no privilege and no way to gain one.
+    closed,   // Another user, but as closed as that.
+    machine,  // Root has Docker's capabilities, and an image's root is writable.
+  };
+  Kind kind = Kind::job;
+  // With a range, root is the host id of all jobs, and the other ids are the range's. Without, `uid` is the only id.
+  bool has_range = false;
+  bool pretends = false;  // Only without a range: changes of user and owner succeed, and do nothing.
+  uid_t uid = job_id;     // These two are of the sandbox's own user.
+  gid_t gid = job_id;
+
+  [[nodiscard]] constexpr bool is_job() const { return kind == Kind::job; }
+  [[nodiscard]] constexpr bool is_machine() const { return kind == Kind::machine; }
+  // Whether setuid programs and file capabilities work.
+  [[nodiscard]] constexpr bool may_gain() const { return is_machine() && has_range; }
+  auto operator<=>(const Users&) const = default;
+};
+
+// Of a sandbox that has a range.
+constexpr uint32_t id_count = 65536;
+
 // All jobs share one quota of pipe pages, so pipes start small and the supervisor grows the busy ones.
 constexpr size_t first_pipe_size = 16384;
 
-// On the job's loopback. No job can bind a port this low, so it is never in a job's way.
+// On the job's loopback. The user `job` cannot bind a port this low, and no usual service has it.
 constexpr uint16_t proxy_port = 888;
 
 struct WorkspaceCaps {
@@ -50,6 +75,7 @@ enum class Step : uint32_t {
   cores,
   privileges,
   seccomp,
+  user,  // ENOENT if there is no such user, and ERANGE if becoming it would take a range of ids.
   inputs,
   cwd,
   renewal,   // The last job has left something that init cannot remove.

@@ -18,6 +18,8 @@ folder 700 root)";
 template <class Base>
 class WithImages : public Base {
  protected:
+  WithImages() { this->gives_range_ = true; }
+
   // See make_layout.py. Returns the digest of the image, which is oci:FOLDER:it.
   std::string make_layout(const std::string& folder, const Words& layers, const std::string& config = "{}") {
     const std::string maker = ENTOMB_SOURCE_DIR "/tests/image/make_layout.py";

@@ -2,7 +2,7 @@
 
 CONFIG is JSON to put over the image's configuration. A layer is a tar file, or lines of `KIND MODE PATH [MORE]`: `file`
 with its text, `copy` with a host file, `zeros` with a size, `folder`, `link` and `hard` with a target, `device`
-or `fifo`.
+or `fifo`. A MODE may go on with `:UID:GID`.
 """
 
 import gzip
@@ -32,7 +32,8 @@ def archive(layer: str) -> bytes:
         for line in layer.strip().splitlines():
             kind, mode, path, more = [*line.split(None, 3), ""][:4]
             entry = tarfile.TarInfo(path)
-            entry.mode, entry.uid, entry.devmajor, entry.devminor = int(mode, 8), 7, 1, 5
+            mode, uid, gid = [*mode.split(":"), "0", "0"][:3]
+            entry.mode, entry.uid, entry.gid, entry.devmajor, entry.devminor = int(mode, 8), int(uid), int(gid), 1, 5
             content = CONTENTS[kind](more) if kind in CONTENTS else b""
             entry.type, entry.size = KINDS.get(kind, tarfile.REGTYPE), len(content)
             entry.linkname = more if kind in KINDS else ""

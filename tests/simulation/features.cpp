@@ -97,11 +97,13 @@ void Features::judge_store(TreeStore& store) {
     host_.reached.insert(
         formatted("{} {}", is_due ? "stored" : "withheld", name.second.substr(0, name.second.find('-'))));
   }
-  // A tree without a name survives this only if its lock is still held.
+  // Once the names are gone, a layer survives only if its lock is still held.
+  for (const auto& [kind, name] : stored) ASSERT_TRUE(store.remove({"", kind, name}));
   ASSERT_TRUE(store.tidy());
-  std::error_code absent;
-  const auto trees = std::distance(std::filesystem::directory_iterator(store.folder_of_trees(), absent), {});
-  EXPECT_LE(trees, std::ssize(stored)) << "a draft or a replaced cache is still in use";
+  for (const std::string& folder : {store.options().state + "/trees/files", store.folder_of_drafts()}) {
+    std::error_code absent;
+    EXPECT_TRUE(std::filesystem::is_empty(folder, absent) || absent) << "a draft or a layer is still in use";
+  }
 }
 
 }  // namespace entomb::simulation

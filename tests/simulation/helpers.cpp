@@ -1,24 +1,38 @@
 #include "tests/simulation/helpers.hpp"
 
+#include <sys/stat.h>
+
 #include "core/base/digest.hpp"
 #include "core/base/format.hpp"
+#include "core/job/image_config.hpp"
+#include "core/text/fields.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::simulation {
 namespace {
 
-// There are few digests, so that one image comes to have several names. A tag never moves.
-std::string answer_to_fetch(const Program& program) {
-  const std::string digest = digest_of(std::to_string(program.env.at("SOURCE").back() % 2));
-  const bool is_known = program.env.at("KNOWN").find(digest) != std::string::npos;
-  return formatted("digest {}\n{}", digest, is_known ? "" : "config " + to_base64("{}") + "\n");
+// There are few images, so that one comes to have several names. A tag never moves.
+std::string digest_of_source(const Field& order) { return digest_of(std::to_string(order["source"].text().back() % 2)); }
+
+std::string add_layer(const Program& program) {
+  require(::mkdir((program.draft + "/0").c_str(), 0755) == 0 || errno == ENOENT, "cannot make a layer");
+  return formatted("layer 4096 0 {}\n", digest_of(program.draft));
 }
 
-// A new cache always counts as changed, so that it must be in the store afterwards.
-std::string answer_to_store(const Program& program, World& world) {
-  const bool may_be_unchanged = !program.env.at("IF_CHANGED").empty() && !program.env.at("BASE").empty();
-  if (may_be_unchanged && world.one_in(3)) return "unchanged\n";
-  return formatted("bytes 4096\ndigest {}\n", digest_of(program.env.at("NEW")));
+std::string answer_of_layer_tool(const Program& program, World& world) {
+  const json::value document = parse_json(program.argv.at(2)).value();
+  std::optional<Error> unused;
+  const Field order(document, unused);
+  if (program.argv[1] == "config") {
+    const json::object config{{"os", "linux"},
+                              {"architecture", host_architecture},
+                              {"rootfs", json::object{{"diff_ids", json::array{digest_of_source(order)}}}}};
+    return formatted("config {}\n", to_base64(json_text(config)));
+  }
+  if (program.argv[1] == "unpack")
+    return formatted("digest {}\n{}", digest_of_source(order), order["counts"].items().empty() ? "" : add_layer(program));
+  // A new cache always counts as changed, so that it must be in the store afterwards.
+  return order["before"] && world.one_in(3) ? "change none\n" : add_layer(program);
 }
 
 }  // namespace
@@ -26,12 +40,12 @@ std::string answer_to_store(const Program& program, World& world) {
 std::optional<HelperReply> reply_as_helper(const Program& program, World& world) {
   const std::vector<std::string>& argv = program.argv;
   const bool makes_template = argv.size() > 2 && argv[2].ends_with("/freezer");
-  if (!makes_template && argv[0] != "bash") return std::nullopt;
-  const std::string task = makes_template ? "freezer" : argv.at(3) + " " + argv.at(4);
+  const bool is_layer_tool = argv[0] == "entomb-layers";
+  if (!makes_template && !is_layer_tool && argv[0] != "bash") return std::nullopt;
+  const std::string task = makes_template ? "freezer" : is_layer_tool ? argv.at(1) : argv.at(3) + " " + argv.at(4);
   if (world.fault()) return HelperReply{task, "error it was unlucky\n", 1};
   if (makes_template) return HelperReply{task};
-  if (task == "image.sh fetch") return HelperReply{task, answer_to_fetch(program)};
-  if (task == "image.sh store") return HelperReply{task, answer_to_store(program, world)};
+  if (is_layer_tool) return HelperReply{task, answer_of_layer_tool(program, world)};
   // There are few commits, so that jobs share fetches.
   return HelperReply{task, formatted("commit {}\n", world.below(3))};
 }

@@ -9,7 +9,7 @@ namespace entomb::simulation {
 // What a runner was told to execute.
 struct Program {
   std::vector<std::string> argv;
-  std::map<std::string, std::string> env;
+  std::string draft;  // The host folder that its sandbox may write to, if any.
 };
 
 struct HelperReply {

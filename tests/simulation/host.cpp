@@ -1,5 +1,6 @@
 #include "tests/simulation/host.hpp"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/un.h>
 
@@ -32,7 +33,11 @@ class Init : Actor {
         is_resident_(order.resident),
         is_piped_(order.piped_stdin),
         is_proxied_(order.proxied) {
-    fork(wire::main_command).get_ready(exit_.get(), order.piped_stdin);
+    Process& main = fork(wire::main_command);
+    for (const wire::Mount& mount : std::span(order.mounts).first(order.mount_count)) {
+      if (mount.kind == wire::Mount::Kind::writable) main.draft = &order.text[mount.from];
+    }
+    main.get_ready(exit_.get(), order.piped_stdin);
     when_readable(control_, [this] { obey(); });
     if (world_.fault()) after(world_.up_to(order.open ? 10s : 50ms), [this] { be_killed(); });
   }
@@ -65,8 +70,9 @@ class Init : Actor {
     if (has_ended_ || instruction.kind == Instruction::Kind::drain ||
         instruction.kind == Instruction::Kind::kill_background ||
         instruction.kind == Instruction::Kind::prepare_to_store ||
-        instruction.kind == Instruction::Kind::prepare_to_save)
+        instruction.kind == Instruction::Kind::resume)
       return;
+    if (instruction.kind > Instruction::Kind::prepare_to_store) return answer(instruction.kind);
     if (instruction.kind == Instruction::Kind::prepare || instruction.kind == Instruction::Kind::prepare_in_used_group)
       return stopping_ ? void() : fork(instruction.command).get_ready(-1, true);
     const bool is_for_all = instruction.command == wire::main_command;
@@ -79,6 +85,13 @@ class Init : Actor {
       all_will_end &= will_end;
     }
     if (is_for_all && all_will_end) processes_.at(wire::main_command).die_soon();
+  }
+
+  void answer(wire::Instruction::Kind kind) {
+    const Fd layers(kind == wire::Instruction::Kind::show_layers ? ::open(host_.files.c_str(), O_RDONLY | O_CLOEXEC) : -1);
+    const std::array fds{layers.get()};
+    pass_on({.kind = Report::Kind::answer, .failure = world_.fault() ? wire::Failure{wire::Step::proc, ETIMEDOUT} : wire::Failure()},
+            std::span(fds).first(layers ? 1 : 0));
   }
 
   void renew() {

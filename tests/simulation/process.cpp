@@ -22,12 +22,9 @@ Program program_in(const wire::CommandSpec& spec, const char* strings) {
   };
   next();  // The working folder.
   next();  // The search path.
+  next();  // The user.
   Program program;
   while (program.argv.size() < spec.argument_count) program.argv.push_back(next());
-  for (uint32_t i = 0; i < spec.variable_count; ++i) {
-    const std::string variable = next();
-    program.env[variable.substr(0, variable.find('='))] = variable.substr(variable.find('=') + 1);
-  }
   return program;
 }
 
@@ -69,8 +66,8 @@ void Process::end(wire::Report report) {
   gate_.reset();
   connection_.reset();
   const Fd files(spec_.keep_files ? ::open(host_.files.c_str(), O_RDONLY | O_CLOEXEC) : -1);
-  const std::array fds{files.get(), files.get(), files.get()};
-  say(report, std::span(fds).first(files ? 3 : 0));
+  const std::array fds{files.get(), files.get(), files.get(), files.get()};
+  say(report, std::span(fds).first(files ? 4 : 0));
 }
 
 void Process::report_ready(int init, bool piped) {
@@ -100,11 +97,12 @@ void Process::take_spec() {
   std::memcpy(static_cast<void*>(&spec_), bytes.data(), sizeof spec_);
   require(sizeof spec_ + spec_.string_bytes <= static_cast<size_t>(size), "a spec has arrived in pieces");
   const size_t partners_first = spec_.notes_given ? 1 : 0;  // The log of given files comes before its ends.
-  require(fds.size() == partners_first + (spec_.has_partner ? 3U : 0U) + (spec_.is_warm ? 1U : 0U),
+  require(fds.size() == partners_first + (spec_.has_partner ? 3U : 0U) + (spec_.is_warm || spec_.brings_program ? 1U : 0U),
           "a spec has the wrong fds");
   is_open_ = spec_.action == wire::CommandSpec::Action::open;
   if (is_open_) return start(out_, "");
-  const Program program = program_in(spec_, &bytes[sizeof spec_]);
+  Program program = program_in(spec_, &bytes[sizeof spec_]);
+  program.draft = draft;
   if (!spec_.has_partner) return execute(program);
   in_ = std::move(fds[partners_first]);
   out_ = std::move(fds[partners_first + 1]);

@@ -25,6 +25,8 @@ class Process : Actor {
   void die_soon();
   void end(wire::Report report);
 
+  std::string draft;  // See Program.
+
  private:
   [[nodiscard]] bool is_main() const { return number_ == wire::main_command; }
   void report_ready(int init, bool piped);

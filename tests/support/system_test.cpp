@@ -46,6 +46,19 @@ void SystemTest::TearDown() {
   if (!folder_.empty()) Process({"/bin/rm", "-rf", "--one-file-system", folder_}, [] {}).finish();
 }
 
+// In the child. newuidmap serves only a user that has a name.
+void SystemTest::give_range(uid_t uid) const {
+  const std::string range = formatted("{}:{}:65536\n", uid, first_of_range);
+  const std::string accounts = read_file("/etc/passwd").value() + formatted("tester:x:{0}:{0}::/:/bin/sh\n", uid);
+  for (const auto& [target, text] : {std::pair{"/etc/subuid", range}, {"/etc/subgid", range}, {"/etc/passwd", accounts}}) {
+    std::string source = folder_ + ".XXXXXX";
+    const Fd file(::mkstemp(source.data()));
+    require(write_all(file.get(), text, source) && ::fchmod(file.get(), 0644) == 0, "cannot write an account");
+    mount_privately(source.c_str(), target, nullptr, MS_BIND, nullptr);
+    ::unlink(source.c_str());
+  }
+}
+
 Process SystemTest::start_program(const Words& argv, const Launch& launch) {
   const uid_t uid = launch.user.value_or(user());
   const TestCgroup& group =
@@ -57,6 +70,7 @@ Process SystemTest::start_program(const Words& argv, const Launch& launch) {
             ::setenv("HOME", folder_.c_str(), 1);
             ::umask(022);
             require(::chdir(folder_.c_str()) == 0, "chdir");
+            if (gives_range_ && uid == user() && uid != root_user) give_range(uid);
             if (launch.prepare) launch.prepare();
             require(::setgroups(launch.groups.size(), launch.groups.data()) == 0 && ::setgid(uid) == 0 &&
                         ::setuid(uid) == 0,

@@ -28,6 +28,8 @@ constexpr uid_t warm_user = 43211;
 // An ordinary user whose scripts run as root, on an image that has the host's /usr mounted.
 constexpr uid_t inner_root_user = 43212;
 
+constexpr uid_t first_of_range = 1'900'000'000;
+
 // How a program is started.
 struct Launch {
   std::function<void()> prepare;  // Runs in the child, still as root.
@@ -67,7 +69,12 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
   TestCgroup& cgroup() { return cgroups_.back(); }
   static uid_t user() { return GetParam(); }
 
+  // Whether its ordinary user has a range of ids. The host's own files are left as they are.
+  bool gives_range_ = GetParam() == inner_root_user;
+
  private:
+  void give_range(uid_t uid) const;
+
   std::string folder_;
   std::list<TestCgroup> cgroups_;
 };

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 
 #include "core/base/format.hpp"
-#include "core/job/space_hint.hpp"
+#include "core/job/hints.hpp"
 #include "sandbox/supervisor/reports/denial_advice.hpp"
 #include "sandbox/supervisor/reports/report.hpp"
 
@@ -26,6 +26,9 @@ Command::Command(JobServices& services, Submission& submission, Plan plan, JobHo
   spec_.request = std::move(submission.request);
   spec_.partner_ends = std::move(submission.partner_ends);
   spec_.seal_home = submission.seal_home;
+  spec_.user = std::move(submission.user);
+  spec_.program = std::move(submission.program);
+  if (submission.origin) std::tie(checkout, result_.commit) = std::pair(submission.origin->checkout, submission.origin->commit);
   spec_.stdout_to_null = plan_.out == Plan::Stdout::null;
   spec_.stderr_to_null = plan_.err == Plan::Stderr::null;
   if (plan_.kind == RequestKind::sandbox) spec_.action = CommandSpec::Action::open;
@@ -47,7 +50,7 @@ Command::Command(JobServices& services, Submission& submission, Plan plan, JobHo
 void Command::run_beside(Command& main) {
   spec_.most_memory = main.request().limits.memory;
   limit_stdin_file(spec_.most_memory);
-  spec_.defaults = main.spec_.defaults;
+  set_defaults(main.spec_.defaults, main.spec_.user);
   result_.image = main.result_.image;
 }
 
@@ -261,6 +264,8 @@ void Command::deliver() {
   result_.err = std::move(streams_[1].capture).finish();
   if (result_.verdict == Verdict::wall_limit && !result_.hit("idle")) result_.limits_hit.emplace_back("wall");
   hint_at_full_workspace(request(), result_);
+  if (result_.verdict == Verdict::disk_limit && !result_.hit("disk")) result_.limits_hit.emplace_back("disk");
+  if (spec_.user && spec_.action == CommandSpec::Action::execute) hint_at_lack_of_ids(spec_.user->lack_of_ids, result_);
   if (spec_.defaults) hint_at_working_folder(request(), *spec_.defaults, result_);
   if (!request().explain) return hooks_.on_result(std::move(result_));
 

@@ -39,7 +39,11 @@ class Command {
     std::tie(spec_.keep_files, spec_.keep_layers) = std::pair(files, layers);
   }
   void note_given_files_in(std::shared_ptr<GivenFiles> given) { spec_.given_files = std::move(given); }
-  void set_defaults(std::shared_ptr<const CommandDefaults> defaults) { spec_.defaults = std::move(defaults); }
+  void set_defaults(std::shared_ptr<const CommandDefaults> defaults, std::shared_ptr<const JobUser> user) {
+    spec_.defaults = std::move(defaults);
+    spec_.user = std::move(user);
+  }
+  void copy_checkout_in() { spec_.copies_checkout = true; }
   void join(std::shared_ptr<const PartnerEnds> ends) { spec_.partner_ends = std::move(ends); }
   void start_from(WarmStart start);
   void queue_helpers_as(Share share) { permit_.helpers_queue_as = std::move(share); }

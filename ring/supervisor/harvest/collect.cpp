@@ -10,16 +10,25 @@ namespace {
 // A cancelled job still gets its files, but only those that a short search finds.
 constexpr Duration search_after_cancel = std::chrono::milliseconds(50);
 
-// `prefix` goes before each path. A partner has one, and its home is then beneath that too.
+// `prefix` goes before each path. A partner has one, and its home and its root are then beneath that too.
 void collect_files(const Request& request, const SandboxFiles& files, const std::string& prefix, Collector& collector) {
   std::vector<std::string> in_workspace;
   std::vector<std::string> in_home;
+  std::vector<std::string> in_root;
   for (const std::string& pattern : request.collect) {
-    const bool home = pattern.starts_with("~/");
-    (home ? in_home : in_workspace).push_back(pattern.substr(home ? 2 : 0));
+    if (pattern.starts_with("~/")) {
+      in_home.push_back(pattern.substr(2));
+    } else if (pattern.starts_with(formatted("{}/", workspace_path))) {
+      in_workspace.push_back(pattern.substr(workspace_path.size() + 1));
+    } else if (pattern.starts_with('/')) {
+      in_root.push_back(pattern.substr(1));
+    } else {
+      in_workspace.push_back(pattern);
+    }
   }
   collector.collect(files.workspace.get(), in_workspace, prefix);
   collector.collect(files.home.get(), in_home, prefix + "~/");
+  collector.collect_from_root(files.root.get(), in_root, prefix.empty() ? "/" : prefix + "_root/");
 }
 
 // A partner that leaves one of these limits at its default has all the room that its job has.
@@ -52,14 +61,20 @@ class Collect final : public Step {
                     of_partner = context_.partners_files, spool = main.take_spool(), &store = services().store,
                     share = main.permit().most_stored, patience](std::stop_token stop) mutable {
       patience.stop = std::move(stop);
-      Collector collector(store, request->limits, share, patience);
-      if (spool) collector.take_spool(*spool, request->stdout_artifact);
-      // The partner's come first, so that the job can neither crowd them out nor forge them.
-      if (of_partner) collect_partners_files(*request->partner, *of_partner, collector);
-      if (request->partner) collector.reserve(std::string(partner_folder));
-      if (patch) collector.collect(patch->workspace.get(), {std::string(patch_name)}, "");
-      if (files) collect_files(*request, *files, "", collector);
-      collector.finish(result);
+      const Work take_all = [&] {
+        Collector collector(store, request->limits, share, patience);
+        if (spool) collector.take_spool(*spool, request->stdout_artifact);
+        // The partner's come first, so that the job can neither crowd them out nor forge them.
+        if (of_partner) collect_partners_files(*request->partner, *of_partner, collector);
+        if (request->partner) collector.reserve(std::string(partner_folder));
+        if (patch) collector.collect(patch->workspace.get(), {std::string(patch_name)}, "");
+        if (files) collect_files(*request, *files, "", collector);
+        collector.finish(result);
+        return success();
+      };
+      const SandboxFiles* const any = files ? files.get() : of_partner.get();
+      const Result<> taken = any != nullptr ? any->as_owner(take_all) : take_all();
+      if (!taken && !result.error) result.error = taken.error().with_field("collect");
       return std::move(result);
     };
     const auto take = [this](JobResult with_artifacts) {

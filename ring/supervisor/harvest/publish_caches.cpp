@@ -41,7 +41,7 @@ class PublishCaches final : public Step {
 
   void publish_next() {
     const std::vector<Cache>& caches = request().caches;
-    while (next_ < caches.size() && caches[next_].read_only) ++next_;
+    while (next_ < caches.size() && !caches[next_].is_stored()) ++next_;
     if (next_ == caches.size()) return done();
     Result<TreeRecipe> recipe = recipe_for(caches[next_]);
     if (!recipe) return take(recipe.error());
@@ -54,16 +54,11 @@ class PublishCaches final : public Step {
     const size_t mount = context_.number_of_mount(cache_field(next_));
     ENTOMB_TRY(may_store(context_, TreeStore::Kind::cache, cache.name));
     ENTOMB_TRY(unfinished_.check(mount));
-    Trees& trees = services().trees;
-    const Command& main = context_.main;
-    ENTOMB_LET(std::string given, main.spec().given_files->list_for(mount));
-    return TreeRecipe{.base = std::move(context_.trees.caches[next_]),
-                      .overlay = mount,
-                      .sandbox = context_.files,
-                      .only_if_changed = true,
-                      .left_out = std::move(given),
-                      .name = stored_name_of(cache, request()),
-                      .most = std::min(trees.share_of(main.permit()), trees.store().options().largest_cache)};
+    TreeRecipe recipe = cache_recipe(context_, context_.files, next_);
+    context_.trees.caches[next_].reset();  // So that it can give way to its successor.
+    recipe.name = stored_name_of(cache, request());
+    ENTOMB_LET(recipe.given, context_.main.spec().given_files->list_for(mount));
+    return recipe;
   }
 
   void take(const Result<Trees::Stored>& outcome) {
@@ -79,7 +74,7 @@ class PublishCaches final : public Step {
 
   void leave_the_rest() {
     for (const Cache& cache : std::span(request().caches).subspan(next_)) {
-      if (cache.read_only || !context_.main.has_started()) continue;
+      if (!cache.is_stored() || !context_.main.has_started()) continue;
       if (has_ended_well()) {
         // A cancel cannot stop a commit that has begun.
         result().warnings.push_back(formatted("the cache {} may be as it was", quote(cache.name)));

@@ -19,6 +19,9 @@ class Helpers {
 
   // `permit` is that of the job that it works for.
   virtual Ticket start(HelperJob job, const Permit& permit, Receiver receiver) = 0;
+  // For helpers that must run one after another, without a wait between them. `on_place` is called in a later turn of
+  // the loop, and they may then use the place until the ticket is dropped.
+  virtual Ticket take_place(const Share& share, std::function<void()> on_place) = 0;
   // For a partner, which uses its job's place too, but has hooks and a permit as any job has.
   virtual void start_unqueued(Submission submission, JobHooks hooks) = 0;
   virtual void cancel(const std::string& id) = 0;

@@ -1,17 +1,18 @@
 #include "ring/supervisor/partner/partnership.hpp"
 
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 namespace entomb {
 namespace {
 
-// The pipe must belong to the jobs' user, or they could not open /dev/stdout.
+// The pipe must be open to any user of the jobs, or they could not open /dev/stdout.
 Result<> make_pipe_for(const JobIdentity& owner, Fd& writer, Fd& reader) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) < 0) return os_error("cannot make a pipe to the partner");
   reader.reset(ends[0]);
   writer.reset(ends[1]);
-  if (::fchown(ends[0], owner.uid, owner.gid) < 0) return os_error("cannot give the partners their pipe");
+  if (::fchown(ends[0], owner.uid, owner.gid) < 0 || ::fchmod(ends[0], 0666) < 0) return os_error("cannot give the partners their pipe");
   return success();
 }
 

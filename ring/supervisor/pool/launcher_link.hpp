@@ -12,7 +12,7 @@ namespace entomb {
 // The loop's side of the launcher: orders go out without blocking, and a launcher that dies is replaced.
 class LauncherLink {
  public:
-  LauncherLink(Loop& loop, JobIdentity identity, LauncherStarter starter)
+  LauncherLink(Loop& loop, const JobIdentity& identity, LauncherStarter starter)
       : loop_(loop), identity_(identity), starter_(std::move(starter)) {}
 
   // Starts a launcher if none runs. That blocks briefly, but no job has a process then, so no deadline waits.

@@ -16,11 +16,13 @@ class CheckOut final : public Step {
 
  private:
   void begin() override {
+    if (plan().root == Plan::Root::fork) return done();  // It has its origin's.
     Command& main = context_.main;
     const auto take = [this, &main](Result<Checkout> checkout, std::vector<NetworkUse> network) {
       note_fetch(main, std::move(network));
       if (!checkout) return fail(verdict_of_fetch(checkout.error()), checkout.error());
       main.checkout = std::move(checkout.value().files);
+      if (!request().repo->overlay) main.copy_checkout_in();
       result().commit = std::move(checkout.value().commit);
       std::ranges::move(checkout.value().warnings, std::back_inserter(result().warnings));
       done();

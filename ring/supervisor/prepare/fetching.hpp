@@ -18,8 +18,18 @@ inline Verdict verdict_of_fetch(const Error& error) {
 inline void note_fetch(Command& job, std::vector<NetworkUse> network) {
   for (NetworkUse& use : network) {
     use.fetch = true;
+    std::vector<NetworkUse>& known = job.result().network;
+    const auto is_same = [&](const NetworkUse& other) { return other.fetch && other.target == use.target && other.allowed == use.allowed; };
+    // A pull has two helpers.
+    if (const auto earlier = std::ranges::find_if(known, is_same); earlier != known.end()) {
+      earlier->connections += use.connections;
+      earlier->sent += use.sent;
+      earlier->received += use.received;
+      if (!use.reason.empty()) earlier->reason = use.reason;
+      continue;
+    }
     if (job.hooks().on_target) job.hooks().on_target(use);
-    job.result().network.push_back(std::move(use));
+    known.push_back(std::move(use));
   }
 }
 

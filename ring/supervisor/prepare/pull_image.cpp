@@ -20,7 +20,7 @@ class PullImage final : public Step {
                  &store = services().trees.store()](const std::stop_token&) {
       return in_field("image", ErrorCode::image_failed, find_pulled(*request, store, access));
     };
-    const auto take = [this](Result<TreeStore::Held> found) {
+    const auto take = [this](Result<HeldTree> found) {
       if (!found) return fail(Verdict::refused, found.error());
       found.value() ? use(std::move(found.value())) : pull();
     };
@@ -39,7 +39,7 @@ class PullImage final : public Step {
                                   request().image, take);
   }
 
-  void use(TreeStore::Held image) {
+  void use(HeldTree image) {
     context_.trees.image = std::move(image);
     done();
   }

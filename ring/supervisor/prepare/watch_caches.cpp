@@ -15,7 +15,7 @@ class WatchCaches final : public Step {
 
  private:
   void begin() override {
-    Result<GivenFiles> given = GivenFiles::watch(request(), context_.spec.attachments);
+    Result<GivenFiles> given = GivenFiles::watch(request(), context_.spec);
     if (!given) return fail(Verdict::start_failed, given.error());
     given_ = std::make_shared<GivenFiles>(std::move(given.value()));
     context_.main.note_given_files_in(given_);

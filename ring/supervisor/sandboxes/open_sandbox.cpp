@@ -48,6 +48,7 @@ void OpenSandbox::add(Command& command, std::function<void()> on_finished) {
 }
 
 void OpenSandbox::give_out_runners() {
+  if (is_frozen_) return;
   if (needs_new_groups_) dismiss_runners_in_used_groups();
   while (!waiting_.empty() && !ready_.empty() && running_.size() < most_running && !held_back_) {
     Command& command = *waiting_.front();
@@ -176,7 +177,7 @@ void OpenSandbox::forget(Command& command) {
 }
 
 void OpenSandbox::watch_for_idleness() {
-  if (!waiting_.empty() || !running_.empty()) return;
+  if (has_commands() || is_busy_) return;
   idle_timer_ = loop_.after(idle_, on_idle_);
   spare_expiry_ = loop_.after(spare_lifetime, [this] { drop_spare(); });
 }
@@ -184,6 +185,20 @@ void OpenSandbox::watch_for_idleness() {
 void OpenSandbox::hold_back(bool held) {
   held_back_ = held;
   if (!held && !ended_) next_turn_ = loop_.after({}, [this] { give_out_runners(); });
+}
+
+void OpenSandbox::freeze(bool is_frozen) {
+  if (std::exchange(is_frozen_, is_frozen) && !is_frozen) hold_back(held_back_);
+}
+
+void OpenSandbox::set_busy(bool is_busy) {
+  is_busy_ = is_busy;
+  idle_timer_.reset();
+  if (!ended_) watch_for_idleness();
+}
+
+void OpenSandbox::stop_commands(Verdict verdict) {
+  for (const auto& [number, command] : std::map(running_)) command->stop(verdict);
 }
 
 void OpenSandbox::close_when_idle() {

@@ -29,14 +29,18 @@ class OpenSandbox {
   void take_report(const wire::Report& report, PassedFds& fds);
   // While it is held back, its commands wait.
   void hold_back(bool held);
+  // For a snapshot. While it is frozen its commands wait too, and no runner is asked for. While it is busy it is not idle.
+  void freeze(bool is_frozen);
+  void set_busy(bool is_busy);
+  // Gives the running commands the verdict that the whole sandbox is about to get.
+  void stop_commands(Verdict verdict);
   // `on_idle` is then called as soon as no command is left.
   void close_when_idle();
   // From now on, a command that does not end by itself has been cut short.
   void note_closing() { is_closing_ = true; }
   // Whether closing has ended a command or a put, which may have left a file half-written.
   [[nodiscard]] bool has_cut_short() const { return has_cut_short_; }
-  // Of commands, or in the background.
-  [[nodiscard]] bool has_processes() const { return !running_.empty() || !lingering_.empty(); }
+  [[nodiscard]] bool has_commands() const { return !running_.empty() || !waiting_.empty(); }
   // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
   void end_commands(bool vanished);
   // Adds the background processes that were killed at a limit since the last result.
@@ -86,6 +90,8 @@ class OpenSandbox {
   Clock::time_point last_end_;
   bool is_rushed_ = false;  // The newest command came right after the end of another.
   bool held_back_ = false;
+  bool is_frozen_ = false;
+  bool is_busy_ = false;
   bool is_closing_ = false;
   bool has_cut_short_ = false;
   bool ended_ = false;

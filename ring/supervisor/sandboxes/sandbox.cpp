@@ -7,6 +7,14 @@ namespace {
 
 constexpr Duration wrap_up_time = std::chrono::milliseconds(50);
 
+Error as_failed_save(const Error& cause) {
+  if (cause.is(ErrorCode::sandbox_closed)) return cause;
+  Error error = in_field("save", ErrorCode::save_failed, Result<>(cause)).error();
+  error.message += ". The sandbox is still open";
+  error.fix.clear();
+  return error;
+}
+
 }  // namespace
 
 Sandbox::Sandbox(JobServices& services, Submission submission, Plan plan, JobHooks hooks, Listener listener)
@@ -20,6 +28,7 @@ Sandbox::Sandbox(JobServices& services, Submission submission, Plan plan, JobHoo
                .spec = spec_for(main_.request(), main_.plan(), std::move(submission.attachments))},
       init_(services.loop, {[this](const wire::Report& report, PassedFds& fds) { take_report(report, fds); },
                             [this] { note_vanished(); }}) {
+  if (submission.origin) context_.trees = submission.origin->trees;
   const StepList list(main_.request(), main_.plan());
   lifecycle_ = SandboxLifecycle(list.counts);
   steps_.reserve(list.kinds.size());
@@ -64,6 +73,7 @@ void Sandbox::admit() {
 }
 
 void Sandbox::cancel() {
+  if (snapshots_) snapshots_->give_up();
   for (const auto& step : steps_) step->note_cancel();
   handle(SandboxLifecycle::Event::cancel_requested);
 }
@@ -88,6 +98,7 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
     return;
   }
   for (const auto& step : steps_) step->note_report(report, fds);
+  if (snapshots_) snapshots_->take_report(report, fds);
   if (report.kind == Kind::terminal) return main_.take_terminal(std::move(fds[0]));
   if (report.kind == Kind::ended) return take_last_report(report, fds);
   if (report.kind != Kind::started && report.kind != Kind::clue) return;  // It was for a step.
@@ -102,9 +113,13 @@ void Sandbox::note_open() {
   listener_.on_open();
 }
 
+Result<> Sandbox::check_is_open() const {
+  if (context_.open && !has_last_report_ && main_.phase() == CommandLifecycle::Phase::running) return success();
+  return make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", context_.main.result().id);
+}
+
 Result<> Sandbox::check_command(Command& command) {
-  if (!context_.open || has_last_report_ || main_.phase() != CommandLifecycle::Phase::running)
-    return make_error(ErrorCode::sandbox_closed, "the sandbox {} is not open", main_.result().id);
+  ENTOMB_TRY(check_is_open());
   ENTOMB_TRY(context_.open->check_room());
   for (const auto& step : steps_) ENTOMB_TRY(step->check_command(command));
   return success();
@@ -118,10 +133,29 @@ void Sandbox::run(Command& command, std::function<void()> on_finished) {
   command.fail(Verdict::refused, allowed.error());
 }
 
-void Sandbox::close(const std::string& save) {
-  if (!save.empty()) context_.save_at_close = save;
-  begin_closing(Closing::asked);
-  main_.has_started() ? main_.stop(Verdict::exited) : cancel();
+void Sandbox::store(Snapshots::Order order) {
+  if (const Result<> open = check_is_open(); !open) return order.done(open.error());
+  if (!snapshots_) snapshots_ = std::make_unique<Snapshots>(context_);
+  snapshots_->add(std::move(order));
+}
+
+void Sandbox::close(const std::string& save, const std::function<void(Result<>)>& decided) {
+  const auto end = [this, decided] {
+    decided(success());
+    begin_closing(Closing::asked);
+    main_.has_started() ? main_.stop(Verdict::exited) : cancel();
+  };
+  const std::string name = save.empty() ? main_.request().save : save;
+  const bool has_work = !name.empty() || (snapshots_ && !snapshots_->is_idle());
+  if (save.empty() && !(has_work && check_is_open())) return end();
+  store({Snapshots::Order::Kind::close, name, [this, name, is_named = !save.empty(), end, decided](Result<SandboxCopy> copy) {
+           // One that has ended meanwhile has a result, which says why.
+           if (!copy && !is_named && copy.error().is(ErrorCode::sandbox_closed)) return decided(success());
+           if (!copy) return decided(as_failed_save(copy.error()));
+           context_.saved_as = name;
+           std::ranges::move(copy.value().warnings, std::back_inserter(main_.result().warnings));
+           end();
+         }});
 }
 
 void Sandbox::close_when_idle() {
@@ -139,16 +173,18 @@ void Sandbox::begin_closing(Closing reason) {
   if (!context_.open || has_last_report_ || context_.closing != Closing::not_yet) return;
   context_.closing = reason;
   context_.open->note_closing();
+  if (snapshots_) snapshots_->give_up();
   for (const auto& step : steps_) step->note_closing();
 }
 
 void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   has_last_report_ = true;
+  if (snapshots_) snapshots_->give_up();
   if (context_.open) context_.open->end_commands(false);
   context_.has_run = report.started_ns != 0;
-  if (context_.has_run && fds.size() == 3) {
+  if (context_.has_run && fds.size() == 4) {
     context_.files = context_.services.workers.share(
-        SandboxFiles{std::move(context_.scratch), std::move(fds[0]), std::move(fds[1]), std::move(fds[2])});
+        SandboxFiles{std::move(context_.scratch), std::move(fds[0]), std::move(fds[1]), std::move(fds[2]), std::move(fds[3])});
   } else if (context_.has_run && main_.spec().keep_files) {
     main_.result().error = make_error(ErrorCode::system, "cannot reach the job's files").with_fix("check ulimit -n");
   }
@@ -170,6 +206,7 @@ void Sandbox::note_vanished() {
 
 void Sandbox::note_main_finished() {
   JobResult& result = main_.result();
+  if (snapshots_) snapshots_->give_up();
   for (const auto& step : steps_) step->note_main_ended();
   if (context_.open) context_.open->tell_of_background(result);
   if (context_.closing == Closing::idle && result.verdict == Verdict::wall_limit)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ring/supervisor/sandboxes/snapshots.hpp"
 #include "ring/supervisor/steps/lists.hpp"
 
 namespace entomb {
@@ -19,8 +20,9 @@ class Sandbox {
 
   void admit();
   void cancel();
-  // For an open sandbox. One that is not yet open is cancelled.
-  void close(const std::string& save);
+  // These two are for an open sandbox, and are as in Supervisor. A close cancels one that is not yet open.
+  void store(Snapshots::Order order);
+  void close(const std::string& save, const std::function<void(Result<>)>& decided);
   void close_when_idle();
   void hold_back(bool held) {
     if (context_.open) context_.open->hold_back(held);
@@ -47,6 +49,7 @@ class Sandbox {
   void run_main();
   void finish();
 
+  [[nodiscard]] Result<> check_is_open() const;
   Result<> check_command(Command& command);
   void take_report(const wire::Report& report, PassedFds& fds);
   void take_last_report(const wire::Report& report, PassedFds& fds);
@@ -63,6 +66,7 @@ class Sandbox {
   StepContext context_;
   InitLink init_;
   std::vector<std::unique_ptr<Step>> steps_;
+  std::unique_ptr<Snapshots> snapshots_;  // Null until one is wanted.
   Step* current_step_ = nullptr;
   Pending wrap_up_;
   std::optional<Error> why_harvest_was_lost_;

@@ -157,6 +157,7 @@ Try<> Census::add_mappings(int folder, pid_t id, const StoredTrees& trees, int64
 }
 
 Try<> Census::add_file(OpenFile file, std::string_view path) {
+  if (file.tree == wire::Unfinished::image && is_temporary(path)) return success();
   if (file_count_ == most_open_files) return Failure{Step::proc, E2BIG};
   std::copy_n(path.begin(), std::min(path.size(), file.path.size()), file.path.begin());
   listed_files[file_count_++] = file;

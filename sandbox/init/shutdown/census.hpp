@@ -6,6 +6,9 @@
 
 namespace entomb::launcher {
 
+// Whether an image can do without the file at this path being whole.
+inline bool is_temporary(std::string_view path) { return path.starts_with("/tmp/") || path.starts_with("/run/"); }
+
 // The processes of a sandbox at one moment, the stored files that they have open for writing, and how each process
 // then ends. The lists lie in static memory, so init has only one of these at a time.
 class Census {

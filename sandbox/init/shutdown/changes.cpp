@@ -17,6 +17,7 @@ Try<std::optional<wire::FailedPath>> ChangeSearch::search(int folder, const char
 // A find ends the walk as a failure does.
 Try<> ChangeSearch::visit(int folder, const char* name, size_t depth) {
   if (depth == deepest || now_ns() > deadline_) return Failure{Step::overlay, E2BIG};
+  if (is_root_ && depth == 1 && is_temporary(Text("/", name, "/").view())) return success();
   const Try<ExtendedStatus> status = examine(Step::overlay, folder, name);
   if (!status && status.error().error != ENOENT) return status.error();
   const auto note_found = [&]() -> Try<> {
@@ -33,7 +34,7 @@ Try<> ChangeSearch::visit(int folder, const char* name, size_t depth) {
     ENTOMB_TRY(for_each_name(Step::overlay, fd, [&](const char* entry) { return visit(fd, entry, depth + 1); }));
     return has_changed ? note_found() : success();
   }
-  // FIFOs and sockets are not stored.
+  // FIFOs and sockets hold no data.
   const bool is_data = S_ISLNK(mode) || (S_ISREG(mode) && !census_.is_log(name, status.value().inode));
   return has_changed && is_data ? note_found() : success();
 }

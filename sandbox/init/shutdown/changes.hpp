@@ -9,8 +9,8 @@ namespace entomb::launcher {
 // meanwhile.
 class ChangeSearch {
  public:
-  ChangeSearch(const Census& census, ExtendedStatus::Time since, int64_t deadline)
-      : census_(census), since_(since), deadline_(deadline) {}
+  ChangeSearch(const Census& census, ExtendedStatus::Time since, int64_t deadline, bool is_root)
+      : census_(census), since_(since), deadline_(deadline), is_root_(is_root) {}
 
   // Returns the name of one such file or folder, if there is any; that of the top folder is empty. It fails at the
   // deadline, and in too deep a tree.
@@ -24,6 +24,7 @@ class ChangeSearch {
   const Census& census_;
   ExtendedStatus::Time since_;
   int64_t deadline_;
+  bool is_root_;  // Then it passes over the folders for temporary files.
   std::optional<wire::FailedPath> found_;
 };
 

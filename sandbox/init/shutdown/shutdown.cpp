@@ -15,19 +15,34 @@ constexpr int64_t longest_wait_for_rest = second;
 // Init enforces no limit while it looks at the processes or the files, and its time counts against none.
 constexpr int64_t longest_look = 5 * second;
 
-// For each part of the trees, something that has changed during the last wait. Untouched until it is needed.
-std::array<std::optional<wire::FailedPath>, wire::max_mounts + 1> last_changes;
+// For each part of the trees, something that the last look has found changed. Untouched until it is needed.
+std::array<std::optional<wire::FailedPath>, wire::max_mounts + 2> last_changes;
 
 }  // namespace
 
-Try<> Shutdown::begin(bool saves_image) {
+Try<> Shutdown::begin(Aim aim) {
   if (has_begun() || main_.is_being_stopped()) return success();
-  if (saves_image) ENTOMB_TRY(trees_.add_image(sandbox_.order));
+  aim_ = aim;
+  if (aim != Aim::store_caches) ENTOMB_TRY(trees_.add_image(sandbox_.order));
   if (trees_.parts().empty()) return success();
   phase_ = Phase::waiting;
   wait_ends_ = now_ns() + longest_wait_for_rest;
+  if (!last_command_end_) note_end_of_command();
   wait_once_more();
   return success();
+}
+
+// Not by the clock for files, whose tick would take in the command's own last changes.
+void Shutdown::note_end_of_command() {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  last_command_end_ = {now.tv_sec, static_cast<uint32_t>(now.tv_nsec)};
+}
+
+Try<> Shutdown::signal_all(int signal) {
+  if (!leaves_open()) return main_.stop(signal);
+  ENTOMB_TRY(sandbox_.pids.signal_all(signal));
+  return signal == SIGTERM ? sandbox_.pids.signal_all(SIGCONT) : success();
 }
 
 void Shutdown::wait_once_more() {
@@ -43,7 +58,7 @@ void Shutdown::hurry() {
 Try<> Shutdown::go_on() {
   if (due_ == never || now_ns() < due_ || main_.was_killed()) return success();
   if (phase_ == Phase::terminating) return kill();
-  const bool is_changing = look_for_changes();
+  const bool is_changing = look_for_changes(watched_since_);
   if (!is_changing || now_ns() >= wait_ends_) return terminate(is_changing);
   wait_once_more();
   return success();
@@ -53,13 +68,13 @@ void Shutdown::take_census() {
   if (!census_.take(trees_, now_ns() + longest_look)) is_unsure_ = true;
 }
 
-bool Shutdown::look_for_changes() {
+bool Shutdown::look_for_changes(ExtendedStatus::Time since) {
   take_census();  // It knows the logs.
   const int64_t deadline = now_ns() + longest_look;
   bool is_changing = false;
   for (size_t i = 0; const StoredTrees::Part& part : trees_.parts()) {
-    const auto found = ChangeSearch(census_, watched_since_, deadline)
-                           .search(sandbox_.workspace.get(), written_in(part.overlay).c_str());
+    const auto found = ChangeSearch(census_, since, deadline, part.overlay < 0)
+                           .search(sandbox_.storage.get(), written_in(part.overlay).c_str());
     is_unsure_ |= !found;
     last_changes[i] = found ? found.value() : std::nullopt;
     is_changing |= last_changes[i++].has_value();
@@ -71,8 +86,9 @@ bool Shutdown::look_for_changes() {
 // spared this, since their parents would notice.
 Try<> Shutdown::terminate(bool is_changing) {
   if (is_changing) ENTOMB_TRY(sandbox_.pids.signal_all(SIGSTOP));
-  take_census();
-  ENTOMB_TRY(main_.stop(SIGTERM));
+  // A writer may only be pausing, as an installer does that waits for the network.
+  look_for_changes(std::min(last_command_end_.value_or(watched_since_), watched_since_));
+  ENTOMB_TRY(signal_all(SIGTERM));
   phase_ = Phase::terminating;
   due_ = std::min(now_ns() + main_.spec().grace_ns, kill_by_);
   return is_changing ? sandbox_.pids.signal_all(SIGCONT) : success();
@@ -86,7 +102,7 @@ Try<> Shutdown::kill() {
   take_census();
   phase_ = Phase::killed;
   due_ = never;
-  return main_.stop(SIGKILL);
+  return signal_all(SIGKILL);
 }
 
 Try<> Shutdown::tell_of_census() {
@@ -102,6 +118,15 @@ Try<> Shutdown::tell_of_census() {
 
 Try<> Shutdown::report() {
   if (!has_begun()) return success();
+  const Try<> judged = judge();
+  phase_ = Phase::none;
+  due_ = kill_by_ = never;
+  is_unsure_ = was_told_[wire::Unfinished::image] = false;
+  trees_.remove_image();
+  return judged;
+}
+
+Try<> Shutdown::judge() {
   // A limit has killed the processes, at a moment that was not watched.
   if (main_.was_killed() && phase_ != Phase::killed) is_unsure_ = true;
   // While it waits, all may end by themselves.

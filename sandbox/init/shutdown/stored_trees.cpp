@@ -23,15 +23,18 @@ Try<> StoredTrees::add_caches(const wire::BuildOrder& order) {
 Try<> StoredTrees::add_image(const wire::BuildOrder& order) {
   constexpr uint32_t image = wire::Unfinished::image;
   constexpr const char* workspace = "/workspace";
-  if (order.image < 0) return success();
-  if (order.as_root) ENTOMB_TRY(add(image, "/", order.image));
+  ENTOMB_TRY(add(image, order.has_writable_root() ? "/" : "/home/job/.", -1));
   for (uint32_t i = 0; i < order.mount_count; ++i) {
     const wire::Mount& mount = order.mounts[i];
     if (std::string_view(&order.text[mount.to]) != workspace) continue;
     const bool is_saved = mount.kind == wire::Mount::Kind::overlay && !mount.is_writable_cache;
     return is_saved ? add(image, workspace, static_cast<int>(i)) : success();
   }
-  return add(image, workspace, -1);
+  return order.has_writable_root() ? success() : add(image, workspace, -1);
+}
+
+void StoredTrees::remove_image() {
+  while (count_ > 0 && parts_[count_ - 1].tree == wire::Unfinished::image) --count_;
 }
 
 const StoredTrees::Part* StoredTrees::find(uint64_t mount) const {

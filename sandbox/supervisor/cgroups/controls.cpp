@@ -12,6 +12,10 @@ Result<> settle_controls(const Request& request, const MissingControls& missing,
   std::optional<Error> first;
   for (const Control control : {Control::memory, Control::pids, Control::cpu, Control::workspace, Control::files}) {
     if (control == Control::cpu && !request.limits.cpu) continue;
+    if (control == Control::workspace && request.limits.disk != Size()) {
+      enforced.emplace_back("disk");
+      continue;
+    }
     const auto found = missing.find(control);
     auto& list = found == missing.end() ? enforced : request.waive.contains(control) ? waived : lacking;
     list.emplace_back(name_of(control));

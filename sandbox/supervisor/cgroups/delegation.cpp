@@ -12,7 +12,7 @@
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "sandbox/supervisor/probes/surroundings.hpp"
-#include "sandbox/supervisor/spawn/child.hpp"
+#include "core/base/child.hpp"
 
 namespace entomb {
 namespace {

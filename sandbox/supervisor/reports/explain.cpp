@@ -100,6 +100,24 @@ Error explain_exec(const wire::Report& report, const std::string& name) {
   return make_error(ErrorCode::not_executable, "cannot execute {}: {}{}", program, cause_of(failure), hint);
 }
 
+Error explain_user(const wire::Failure& failure, const CommandSpec& command) {
+  const std::string& given = command.request->user;
+  const std::string user = quote(given.empty() && command.user ? command.user->name : given);
+  switch (failure.error) {
+    case ENOENT:
+      return make_error(ErrorCode::invalid_request, "the sandbox has no user {}", user)
+          .with_fix("give a number, or a name from its /etc/passwd and /etc/group");
+    case ERANGE:
+      if (command.user && !command.user->lack_of_ids.empty())
+        return make_error(ErrorCode::control_unavailable, "cannot become {}: {}", user, command.user->lack_of_ids);
+      return make_error(ErrorCode::invalid_request, "cannot become {}: the sandbox has only one user", user);
+    case EINVAL:
+      return make_error(ErrorCode::invalid_request, "{} has an id above {}", user, wire::id_count - 1);
+    default:
+      return os_error("cannot become " + user, failure.error);
+  }
+}
+
 }  // namespace
 
 bool is_transient(const wire::Failure& failure) {
@@ -172,7 +190,7 @@ Error explain_build(const wire::Failure& failure, const SandboxSpec& spec) {
 
 CommandLifecycle::Failed explain_start(const wire::Report& report, const CommandSpec& command) {
   const Request& request = *command.request;
-  const std::string program = request.argv.empty() ? "" : request.argv[0];
+  const std::string program = command.argv().empty() ? "" : command.argv()[0];
   const wire::Failure& failure = report.failure;
   const std::string cause = cause_of(failure);
   const auto refuse = [](const std::string& message) {
@@ -193,6 +211,8 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
       return {Verdict::start_failed, make_error(ErrorCode::input_failed, "{}: cannot stage it: {}{}",
                                                 input_field(request, failure.index), cause, hint)};
     }
+    case Step::user:
+      return {Verdict::start_failed, explain_user(failure, command).with_field("user")};
     case Step::cwd:
       return {Verdict::start_failed,
               make_error(ErrorCode::cwd_failed, "cwd: cannot enter {}: {}", quote(command.working_folder()), cause)};

@@ -5,8 +5,9 @@
 #include <mutex>
 
 #include "core/base/format.hpp"
-#include "sandbox/supervisor/spawn/child.hpp"
-#include "sandbox/supervisor/spawn/launcher_binary.hpp"
+#include "core/base/id_range.hpp"
+#include "core/base/child.hpp"
+#include "sandbox/supervisor/spawn/programs.hpp"
 #include "sandbox/system/cgroup_removal.hpp"
 #include "sandbox/wire/message.hpp"
 
@@ -51,7 +52,11 @@ Result<std::unique_ptr<Launcher>> start_launcher(const JobIdentity& identity, co
   cgroups.locate();
   ENTOMB_LET(const Fd binary, make_launcher_binary());
   ENTOMB_LET(auto sockets, make_message_sockets());
-  if (send_message(sockets.first.get(), &identity, sizeof identity) < 0) return os_error("cannot greet the launcher");
+  const wire::Identity ids = identity;
+  std::vector<int> range;
+  if (ids.has_range() && !ids.privileged) range = {IdRange::of_this_user().value().user_namespace.get()};
+  if (send_to_launcher(sockets.first.get(), {reinterpret_cast<const char*>(&ids), sizeof ids}, range) < 0)
+    return os_error("cannot greet the launcher");
 
   const std::array<char*, 1> no_environment{};
   const std::string program = formatted("/proc/self/fd/{}", wire::launcher_binary);

@@ -22,7 +22,8 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
   const auto add = [&](std::string_view text) { strings.append(text).push_back('\0'); };
   add(command.working_folder());
   add(environment["PATH"]);
-  for (const std::string& argument : request.argv) add(argument);
+  add(!command.user ? "" : request.user.empty() ? command.user->name : request.user);
+  for (const std::string& argument : command.argv()) add(argument);
   for (const auto& [name, value] : environment) add(formatted("{}={}", name, value));
 
   const Limits& limits = request.limits;
@@ -42,6 +43,9 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .stderr_to_null = command.stderr_to_null,
                          .is_warm = command.warm_dump != nullptr,
                          .has_partner = command.partner_ends != nullptr,
+                         .brings_program = command.program != nullptr,
+                         .adds_home = !environment.contains("HOME"),
+                         .adds_user = !environment.contains("USER"),
                          .terminal_rows = static_cast<uint16_t>(terminal.rows),
                          .terminal_columns = static_cast<uint16_t>(terminal.columns),
                          .confined = command.confined,
@@ -58,9 +62,9 @@ Result<> send_command(const CommandSpec& command, const StdinSource& input, Runn
                          .host_cores = limits_cpu ? most_cores(limits) : 1,
                          .piece_count = command.pieces ? command.pieces->size() : 0,
                          // A sparse file can be far larger than the workspace.
-                         .most_bytes = std::max(limits.workspace, limits.artifacts).bytes,
+                         .most_bytes = std::max({limits.workspace, limits.disk, limits.artifacts}).bytes,
                          .most_files = std::max(limits.files, limits.artifact_files),
-                         .argument_count = static_cast<uint32_t>(request.argv.size()),
+                         .argument_count = static_cast<uint32_t>(command.argv().size()),
                          .variable_count = static_cast<uint32_t>(environment.size()),
                          .string_bytes = static_cast<uint32_t>(strings.size())};
   for (const unsigned core : limits.cores) CPU_SET(core, &spec.cores);
@@ -81,8 +85,6 @@ Result<> send_pieces(const std::vector<FilePiece>& pieces, RunnerWriter& writer)
   return success();
 }
 
-bool copies_checkout(const Request& request) { return request.repo && !request.repo->overlay; }
-
 Result<> send_files(const CommandSpec& command, const FileAccess& file_access, RunnerWriter& writer,
                     std::vector<std::string>& warnings) {
   const Request& request = *command.request;
@@ -90,7 +92,7 @@ Result<> send_files(const CommandSpec& command, const FileAccess& file_access, R
     return InputSender(writer, file_access, index, warnings, command.given_files.get());
   };
   const auto count = static_cast<uint32_t>(request.inputs.size());
-  if (copies_checkout(request)) {
+  if (command.copies_checkout) {
     ENTOMB_TRY(
         in_field("repo", ErrorCode::repo_failed, sender(count).send_contents(file_access.checkout->workspace.get())));
   }
@@ -105,16 +107,18 @@ Result<> send_files(const CommandSpec& command, const FileAccess& file_access, R
 
 }  // namespace
 
+const std::vector<std::string>& CommandSpec::argv() const {
+  return request->argv.empty() && action == Action::execute && defaults ? defaults->argv : request->argv;
+}
+
 std::map<std::string, std::string> CommandSpec::environment() const {
   auto environment = request->env;
   if (!request->network.allow.empty()) add_proxy_variables(request->network, environment);
   if (request->terminal) environment.emplace("TERM", "xterm-256color");
   if (defaults) environment.insert(defaults->env.begin(), defaults->env.end());
-  environment.insert({{"PATH", std::string(default_search_path)},
-                      {"HOME", std::string(home_path)},
-                      {"USER", "job"},
-                      {"LANG", "C.UTF-8"},
-                      {"TMPDIR", "/tmp"}});
+  environment.insert({{"PATH", std::string(default_search_path)}, {"LANG", "C.UTF-8"}, {"TMPDIR", "/tmp"}});
+  if (!user) environment.emplace("USER", "job");
+  if (!user || !user->takes_home_from_account) environment.emplace("HOME", home_path);
   return environment;
 }
 
@@ -128,7 +132,7 @@ std::string CommandSpec::working_folder() const {
 
 bool CommandSpec::is_small() const {
   size_t size = request->cwd.size();
-  for (const std::string& argument : request->argv) size += argument.size() + 1;
+  for (const std::string& argument : argv()) size += argument.size() + 1;
   for (const auto& [name, value] : request->env) size += 2 * (name.size() + value.size() + 2);
   if (defaults) {
     size += defaults->cwd.size();
@@ -146,7 +150,7 @@ bool CommandSpec::is_small() const {
     if (bytes == nullptr) return false;
     size += bytes->data.size();
   }
-  return size < size_t{32} << 10 && !copies_checkout(*request) && !own_stdin.file;
+  return size < size_t{32} << 10 && !copies_checkout && !own_stdin.file;
 }
 
 Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int socket) const {
@@ -164,6 +168,7 @@ Result<CommandSpec::Sent> CommandSpec::send(const FileAccess& file_access, int s
   if (partner_ends)
     passed.insert(passed.end(), {partner_ends->in.get(), partner_ends->out.get(), partner_ends->gate.get()});
   if (warm_dump) passed.push_back(warm_dump->get());
+  if (program) passed.push_back(program->get());
   RunnerWriter writer(socket, std::move(passed));
   const auto send_all = [&]() -> Result<> {
     ENTOMB_TRY(send_command(*this, input, writer));

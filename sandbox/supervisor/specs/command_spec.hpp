@@ -4,6 +4,7 @@
 #include "core/job/file_piece.hpp"
 #include "sandbox/supervisor/specs/file_access.hpp"
 #include "sandbox/supervisor/specs/given_files.hpp"
+#include "sandbox/supervisor/specs/job_user.hpp"
 #include "sandbox/supervisor/specs/stdin_source.hpp"
 #include "sandbox/wire/runner.hpp"
 
@@ -24,6 +25,8 @@ struct CommandSpec {
   std::shared_ptr<const Request> request;  // A get has its path as argv[0].
   Action action = Action::execute;
   std::shared_ptr<const CommandDefaults> defaults;       // May be null.
+  std::shared_ptr<const JobUser> user;  // Of its sandbox. Null for `job`.
+  std::shared_ptr<const Fd> program;  // See HelperJob.
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_dump;
   std::shared_ptr<const PartnerEnds> partner_ends;
@@ -33,6 +36,7 @@ struct CommandSpec {
   StdinSource::OwnFile own_stdin;  // Takes the place of the request's stdin.
   Size most_stdin_bytes = gibibytes(1);
   Size most_memory = unlimited_size;  // A further command cannot have more than its sandbox.
+  bool copies_checkout = false;
   bool stdout_to_null = false;
   bool stderr_to_null = false;
   bool confined = false;     // See wire::CommandSpec.
@@ -41,6 +45,8 @@ struct CommandSpec {
   bool seal_home = false;    // See wire::CommandSpec.
 
   // What its command starts with.
+  [[nodiscard]] const std::vector<std::string>& argv() const;
+  // Without HOME and USER, if those are to come from its user's account.
   [[nodiscard]] std::map<std::string, std::string> environment() const;
   [[nodiscard]] std::string working_folder() const;
   [[nodiscard]] bool outlives_oom_kill() const;

@@ -47,8 +47,10 @@ void add_logged(std::string& list, std::string_view entry) {
 
 }  // namespace
 
-Result<GivenFiles> GivenFiles::watch(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments) {
+Result<GivenFiles> GivenFiles::watch(const Request& request, const SandboxSpec& spec) {
+  const std::vector<SandboxSpec::Attachment>& attachments = spec.attachments;
   GivenFiles given;
+  given.home_ = spec.home;
   given.are_verbs_ = !request.verb.empty();
   given.log_.reset(::memfd_create("given", MFD_CLOEXEC));
   // Several puts can run at once.
@@ -62,7 +64,8 @@ Result<GivenFiles> GivenFiles::watch(const Request& request, const std::vector<S
 }
 
 // The file could take the place of a program that the verb runs, which could then write the cache.
-Result<> GivenFiles::check_input(const std::string& path) const {
+Result<> GivenFiles::check_input(std::string path) const {
+  if (!home_.empty() && is_within(path, home_path)) path.replace(0, home_path.size(), home_);
   for (const Watched& cache : caches_) {
     if (are_verbs_ && path.starts_with(cache.prefix))
       return make_error(ErrorCode::denied, "{} lies in the verb's cache {}", quote(path), quote(cache.name));

@@ -10,14 +10,14 @@ namespace entomb {
 // they write them, in a log that this holds.
 class GivenFiles {
  public:
-  static Result<GivenFiles> watch(const Request& request, const std::vector<SandboxSpec::Attachment>& attachments);
+  static Result<GivenFiles> watch(const Request& request, const SandboxSpec& spec);
 
   // For the runner of the main command, and that of each put. See wire/given.hpp.
   [[nodiscard]] int log() const { return log_.get(); }
 
   // These fail for a place in a verb's cache. `path` is absolute and normalised. It can be judged as it is written,
   // since neither an input nor a put in a verb's sandbox follows a link.
-  [[nodiscard]] Result<> check_input(const std::string& path) const;
+  [[nodiscard]] Result<> check_input(std::string path) const;
   [[nodiscard]] Result<> check_put(const std::vector<FilePiece>& pieces) const;
 
   // Once the sandbox has ended, for the cache that is this mount. Every entry ends in NUL, and is one of these:
@@ -35,6 +35,7 @@ class GivenFiles {
   };
 
   Fd log_;
+  std::string home_;  // See JobUser.
   std::vector<Watched> caches_;
   bool are_verbs_ = false;  // Then the caller may not write to them.
 };

@@ -1,32 +1,26 @@
 #include "sandbox/supervisor/specs/plain_targets.hpp"
 
-#include <linux/openat2.h>
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
 
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
+#include "core/base/id_range.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
 namespace {
 
-// The part that exists is resolved, and the rest stays as it is.
-std::string resolve_in(const Fd& root, const std::string& target) {
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-  const std::string top = path_of(root);
-  for (size_t end = target.size(); end > 0;) {
-    const std::string start = target.substr(0, end);
-    const Fd found(static_cast<int>(::syscall(SYS_openat2, root.get(), start.c_str(), &how, sizeof how)));
-    if (!found && errno == EAGAIN) continue;  // A rename or a mount anywhere on the host came in between.
-    if (const std::string path = found ? path_of(found) : ""; is_within(path, top))
-      return job_path("/" + path.substr(top.size()) + target.substr(end));
-    end = target.rfind('/', end - 1);
-  }
-  return target;
+// One that cannot be followed stays as it is, and fails when it is mounted on.
+std::string resolve_in(const LayerStack& image, const std::string& target) {
+  std::string plain = target;
+  (void)as_owner_if_denied([&]() -> Result<> {
+    ENTOMB_LET(const std::string resolved, image.resolve(target));
+    plain = "/" + resolved;
+    return success();
+  });
+  return plain;
 }
 
 // In the root that the launcher builds.
@@ -46,15 +40,17 @@ std::string resolve_on_host(std::string target) {
 
 }  // namespace
 
-Result<> make_targets_plain(const Fd& image, std::vector<SandboxSpec::Attachment>& attachments) {
+Result<> make_targets_plain(const LayerStack& image, SandboxSpec& spec) {
+  const bool has_image = !image.roots().empty();
   std::set<std::string> taken;
-  for (SandboxSpec::Attachment& attachment : attachments) {
+  for (SandboxSpec::Attachment& attachment : spec.attachments) {
     std::string& target = attachment.to;
     if (target.size() <= 1) continue;
     const bool was_workspace = target == workspace_path;
-    if (!is_in_writable_folder(target)) target = image ? resolve_in(image, target) : resolve_on_host(target);
+    if (!is_in_writable_folder(target)) target = has_image ? resolve_in(image, target) : resolve_on_host(target);
+    if (!spec.home.empty() && is_within(target, home_path)) target.replace(0, home_path.size(), spec.home);
     const bool is_own =
-        is_sandboxs_own(target) || (image && is_within(target, "/sys")) || (target == workspace_path && !was_workspace);
+        is_sandboxs_own(target) || (has_image && is_within(target, "/sys")) || (target == workspace_path && !was_workspace);
     if (is_own || !taken.insert(target).second) {
       return make_error(ErrorCode::mount_failed, "it leads to {}, which is {}", quote(target),
                         is_own ? "the sandbox's own" : "another mount's place")

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "core/layers/layer_stack.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 
 namespace entomb {
 
 // Blocks. Beside an image or a cache, init follows no link to a mount point. So this gives each target the path that
-// the root's own links, such as /bin, lead to. `image` is the image's folder, if there is one.
-Result<> make_targets_plain(const Fd& image, std::vector<SandboxSpec::Attachment>& attachments);
+// the root's own links, such as /bin, lead to. `image` has no layers if the root is the host's.
+Result<> make_targets_plain(const LayerStack& image, SandboxSpec& spec);
 
 }  // namespace entomb

@@ -31,7 +31,10 @@ bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all
 SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attachment> attachments) {
   return {.open = plan.kind == RequestKind::sandbox,
           .piped_stdin = plan.has_stdin_pipe(),
-          .as_root = plan.identity == Plan::Identity::pretended_root,
+          // A checkout takes the place of what the image has there. A fork has its own already, and a template must not import from there.
+          .blank_workspace = plan.role == Plan::Role::helper ||
+ (plan.root != Plan::Root::host && plan.root != Plan::Root::fork && request.repo.has_value()),
+          .is_on_watched_disk = plan.storage == Plan::Storage::disk,
           .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
           .pinned = !request.limits.cores.empty(),
           .proxied = plan.network == Plan::Network::rules,
@@ -55,7 +58,9 @@ bool SandboxSpec::is_single_use() const {
 std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>& fds) {
   wire::BuildOrder order;
   order.piped_stdin = spec.piped_stdin;
-  order.as_root = spec.as_root;
+  order.users = spec.users;
+  order.blank_workspace = spec.blank_workspace;
+  order.is_on_watched_disk = spec.is_on_watched_disk;
   order.plain_targets = spec.plain_targets;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
@@ -65,27 +70,39 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   order.group = group;
   const Limits usual;
   order.workspace = {usual.workspace.bytes, usual.files};
-  uint32_t text_size = 0;
+  order.text[0] = '\0';  // So that an offset of 0 can stand for none.
+  uint32_t text_size = 1;
   const auto add_text = [&](const std::string& text) {
     std::copy_n(text.c_str(), text.size() + 1, &order.text[text_size]);
     return std::exchange(text_size, static_cast<uint32_t>(text_size + text.size() + 1));
   };
+  if (!spec.home.empty()) order.home = add_text(spec.home);
   std::string mount_points = spec.explained ? "explained" : "";
   for (const Attachment& attachment : spec.attachments) {
     // An image comes before all that is mounted in it.
     if (attachment.kind == wire::Mount::Kind::image) order.image = static_cast<int>(order.mount_count);
-    const bool needs_mount_point = is_in_root(attachment, spec.attachments);
-    const bool in_image = needs_mount_point && order.image >= 0;
+    order.image_is_on_host |= attachment.is_on_host;
+    const bool is_in_home = !spec.home.empty() && is_within(attachment.to, spec.home);
+    const bool needs_mount_point = !is_in_home && is_in_root(attachment, spec.attachments);
+    const bool in_image = needs_mount_point && order.has_image_root();
     const bool in_root = needs_mount_point && !in_image && !leads_to_writable_folder(attachment.to);
     using enum wire::Mount::Origin;
     const auto origin = attachment.detached ? detached : attachment.owner ? closed_sandbox : host;
     if (origin != host)
       fds.emplace_back(
           ::fcntl((origin == detached ? *attachment.detached : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
-    order.mounts.at(order.mount_count++) = {
-        attachment.device, attachment.inode, add_text(attachment.from), add_text(attachment.to),
-        attachment.kind,   origin,           attachment.folder,         !attachment.writable_cache.empty(),
-        in_root,           in_image};
+    order.mounts.at(order.mount_count++) = {.device = attachment.device,
+                                            .inode = attachment.inode,
+                                            .from = add_text(attachment.from),
+                                            .to = add_text(attachment.to),
+                                            .layers = attachment.layers.empty() ? 0 : add_text(attachment.layers),
+                                            .kind = attachment.kind,
+                                            .origin = origin,
+                                            .folder = attachment.folder,
+                                            .is_cache = attachment.is_cache,
+                                            .is_writable_cache = !attachment.writable_cache.empty(),
+                                            .in_root = in_root,
+                                            .in_image = in_image};
     order.covers_cgroups |= attachment.to == "/sys" || is_within(attachment.to, "/sys/fs");
     if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }

@@ -23,14 +23,21 @@ struct SandboxSpec {
     bool folder = true;
     uint64_t device = 0;
     uint64_t inode = 0;
-    std::string writable_cache;  // Its name, if it is one.
+    std::string writable_cache;  // Its name, if it is one whose changes are to be stored.
+    std::string layers;  // See wire::Mount.
+    bool is_cache = false;
+    bool is_on_host = false;  // See Tree.
     auto operator<=>(const Attachment&) const = default;
   };
 
   bool open = false;  // It will run further commands.
   bool piped_stdin = false;
-  bool as_root = false;
-  bool plain_targets = false;  // See wire::BuildOrder.
+  wire::Users users;
+  std::string home;  // See JobUser.
+  // These three are as in wire::BuildOrder.
+  bool blank_workspace = false;
+  bool is_on_watched_disk = false;
+  bool plain_targets = false;
   bool pinned = false;
   bool proxied = false;
   bool explained = false;

@@ -3,7 +3,9 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "core/base/disk_room.hpp"
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 
 namespace entomb {
 
@@ -30,6 +32,13 @@ Result<Scratch> make_scratch(const Request& request, const JobIdentity& identity
   }
   std::string path = parent_path + "/" + folder.name() + "/job";
   return Scratch{std::move(folder), std::move(path), std::move(missing)};
+}
+
+Result<Scratch> make_scratch_in(TreeStore& store) {
+  ENTOMB_LET(TreeStore::Draft draft, store.begin());
+  if (DiskRoom::of(draft.path.c_str()).is_below_floor())
+    return make_error(ErrorCode::store_full, "the state folder's file system is nearly full");
+  return Scratch{std::move(draft.folder), std::move(draft.path)};
 }
 
 }  // namespace entomb

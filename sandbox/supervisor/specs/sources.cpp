@@ -20,10 +20,9 @@ namespace {
 using Attachment = SandboxSpec::Attachment;
 using MountKind = wire::Mount::Kind;
 
-// Returns the source, unless that is a closed sandbox's.
-Result<Fd> look_up(Attachment& attachment, bool as_root, const HostAccess& access, const JobIdentity& identity) {
-  if (attachment.owner) return Fd();
-  ENTOMB_LET(Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
+Result<> look_up(Attachment& attachment, const wire::Users& users, const HostAccess& access, const JobIdentity& identity) {
+  if (attachment.owner) return success();
+  ENTOMB_LET(const Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
                                        : open_at(AT_FDCWD, attachment.from, O_PATH));
   struct stat status{};
   ::fstat(source.get(), &status);
@@ -31,18 +30,19 @@ Result<Fd> look_up(Attachment& attachment, bool as_root, const HostAccess& acces
   attachment.device = status.st_dev;
   attachment.inode = status.st_ino;
   const bool is_image = attachment.kind == MountKind::image;
-  const bool is_written = attachment.kind == MountKind::overlay || (is_image && as_root);
+  const bool is_written = attachment.kind == MountKind::overlay || (is_image && !users.is_job());
   if (!attachment.folder && (is_written || is_image || !S_ISREG(status.st_mode))) {
     return make_error(ErrorCode::system, "{} is {} a folder", quote(attachment.from),
                       is_written || is_image ? "not" : "neither a file nor");
   }
   const bool is_read_by_helper =
       attachment.use == HostAccess::Use::repo || (attachment.use == HostAccess::Use::image && !is_image);
-  if (!identity.privileged || status.st_uid == identity.uid || !(is_written || is_read_by_helper)) return source;
-  auto detached = mount_as_owner(source, identity);
+  const bool needs_mapping = attachment.use && status.st_uid != identity.uid && (is_written || is_read_by_helper);
+  if (!identity.privileged || !needs_mapping) return success();
+  auto detached = mount_as_owner(source, identity, attachment.use == HostAccess::Use::image);
   if (detached) attachment.detached = std::make_shared<const Fd>(std::move(detached.value()));
   // What all may read does without.
-  if (detached || !is_written) return source;
+  if (detached || !is_written) return success();
   return make_error(ErrorCode::system, "the job could not write to {} ({}); chown it to {}, or copy it in with --input",
                     quote(attachment.from), detached.error().message, identity.uid);
 }
@@ -50,7 +50,8 @@ Result<Fd> look_up(Attachment& attachment, bool as_root, const HostAccess& acces
 void add_attachments(const Request& request, const FileAccess& file_access, Sources& sources) {
   auto& attachments = sources.spec.attachments;
   if (sources.scratch) {
-    attachments.push_back({"scratch", sources.scratch->path, "", MountKind::scratch, HostAccess::Use::scratch});
+    const auto use = request.scratch.empty() ? std::nullopt : std::optional(HostAccess::Use::scratch);
+    attachments.push_back({use ? "scratch" : "limits.disk", sources.scratch->path, "", MountKind::scratch, use});
   }
   if (file_access.checkout && request.repo && request.repo->overlay) {
     const std::string workspace(workspace_path);
@@ -93,12 +94,12 @@ Result<> check_checkout_is_not_hidden(const Request& request, const SandboxFiles
 }  // namespace
 
 bool has_host_sources(const Request& request) {
-  return !request.mounts.empty() || !request.overlays.empty() || !request.scratch.empty() ||
+  return !request.mounts.empty() || !request.overlays.empty() || request.is_on_disk() ||
          !request.network.allow.empty() || !request.preload.empty();
 }
 
-Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
-                             const JobIdentity& identity) {
+Result<Sources> find_sources(const Request& request, SandboxSpec spec, const LayerStack& image,
+                             const FileAccess& file_access, const JobIdentity& identity, TreeStore& store) {
   if (file_access.checkout && request.repo && request.repo->overlay)
     ENTOMB_TRY(check_checkout_is_not_hidden(request, *file_access.checkout));
   Sources sources{std::move(spec)};
@@ -106,19 +107,21 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Fil
     ENTOMB_LET(Scratch scratch,
                in_field("scratch", ErrorCode::mount_failed, make_scratch(request, identity, file_access.access)));
     sources.scratch.emplace(std::move(scratch));
+  } else if (sources.spec.is_on_watched_disk) {
+    ENTOMB_LET(Scratch scratch, in_field("limits.disk", ErrorCode::mount_failed, make_scratch_in(store)));
+    sources.scratch.emplace(std::move(scratch));
   }
   add_attachments(request, file_access, sources);
   auto& attachments = sources.spec.attachments;
-  Fd image;
   for (Attachment& attachment : attachments) {
-    ENTOMB_LET(Fd source, in_field(attachment.field, ErrorCode::mount_failed,
-                                   look_up(attachment, sources.spec.as_root, file_access.access, identity)));
-    if (attachment.kind == MountKind::image) image = std::move(source);
+    ENTOMB_TRY(in_field(attachment.field, ErrorCode::mount_failed,
+                        look_up(attachment, sources.spec.users, file_access.access, identity)));
   }
-  if (image || sources.spec.plain_targets) ENTOMB_TRY(make_targets_plain(image, attachments));
+  if (!image.roots().empty() || sources.spec.plain_targets) ENTOMB_TRY(make_targets_plain(image, sources.spec));
   std::ranges::sort(attachments, {}, &Attachment::to);
-  size_t text_size = 0;
-  for (const Attachment& attachment : attachments) text_size += attachment.from.size() + attachment.to.size() + 2;
+  size_t text_size = sources.spec.home.size() + 2;
+  for (const Attachment& attachment : attachments)
+    text_size += attachment.from.size() + attachment.to.size() + attachment.layers.size() + 3;
   if (text_size > sizeof(wire::BuildOrder::text)) {
     return make_error(ErrorCode::invalid_request, "mounts: the paths are longer than {} bytes in all",
                       sizeof(wire::BuildOrder::text));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/layers/layer_stack.hpp"
 #include "sandbox/supervisor/specs/file_access.hpp"
 #include "sandbox/supervisor/specs/sandbox_spec.hpp"
 #include "sandbox/supervisor/specs/scratch.hpp"
@@ -15,8 +16,9 @@ struct Sources {
 // Whether find_sources() touches the host, and so can block.
 bool has_host_sources(const Request& request);
 
-// `spec` is from spec_for(), with the attachments of an image and of caches added.
-Result<Sources> find_sources(const Request& request, SandboxSpec spec, const FileAccess& file_access,
-                             const JobIdentity& identity);
+// `spec` is from spec_for(), with its user and the attachments of an image and of caches added. `image` is as for
+// make_targets_plain().
+Result<Sources> find_sources(const Request& request, SandboxSpec spec, const LayerStack& image,
+                             const FileAccess& file_access, const JobIdentity& identity, TreeStore& store);
 
 }  // namespace entomb

@@ -9,7 +9,7 @@
 
 namespace entomb {
 
-// A trusted helper process of the supervisor. It starts in /, with every signal blocked and /dev/null for fds 0 to 2.
+// A trusted process. It starts in /, with every signal blocked and /dev/null for fds 0 to 2.
 class Child {
  public:
   // `fds` become 3, 4 and so on, and all others are closed. A bare argv[0] is looked up on the PATH.

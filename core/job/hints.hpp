@@ -9,4 +9,7 @@ namespace entomb {
 // `limits_hit` never depends on it.
 void hint_at_full_workspace(const Request& request, JobResult& result);
 
+// For a root that has no other ids to change to. `lack` says why, and is empty if it has.
+void hint_at_lack_of_ids(const std::string& lack, JobResult& result);
+
 }  // namespace entomb

@@ -1,4 +1,4 @@
-#include "sandbox/supervisor/spawn/child.hpp"
+#include "core/base/child.hpp"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -46,7 +46,9 @@ _SHAPES = {
     "Repo": Shape("url ref"),
     "Network": Shape("allow"),
     "Warm": Shape("python"),
-    "Cache": Shape("name to"),
+    "Cache": Shape(
+        "name to", left_out="from", own={"owner": 'str | None = field(default=None, metadata={"name": "from"})'}
+    ),
     "Terminal": Shape("rows columns"),
     "Result": Shape(
         first_keywords="id verdict exit_code signal error stdout stderr usage",

@@ -72,8 +72,10 @@ void check_users(TrialJobs& jobs) {
   const Result<IdRange>& range = IdRange::of_this_user();
   if (!range) return jobs.findings.missing("users", Lack::from(range.error()));
   const JobResult result = jobs.run(": >file && chown 65535:65535 file", {.user = "root"});
-  jobs.judge("users", result, formatted("root gave a file to another user; the host's ids for them begin at {}", range.value().first_uid),
-             "use the seccomp.json of this release");
+  jobs.judge(
+      "users", result,
+      formatted("root gave a file to another user; the host's ids for them begin at {}", range.value().first_uid),
+      "use the seccomp.json of this release");
 }
 
 // A pull and a save store their files in the same way as a cache.

@@ -27,7 +27,7 @@ Findings::Findings() {
                            {"explain", "--explain"},
                            {"image", "--image"},
                            {"users", "users other than root, in a sandbox with --user"},
-{"store", "storing images and caches"},
+                           {"store", "storing images and caches"},
                            {"pull", "image pull"},
                            {"warm", "--warm-python"},
                            {"default_job"}});

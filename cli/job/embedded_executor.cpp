@@ -126,7 +126,8 @@ Result<std::unique_ptr<Executor>> make_embedded_executor(Loop& loop, const Argum
   ENTOMB_LET(SupervisorOptions options, supervisor_options(arguments));
   options.build_ahead = !single;
   constexpr const char* may_need_ids[] = {"--image", "--user", "--cache", "--partner", "--request"};
-  options.single_id = single && std::ranges::none_of(may_need_ids, [&](const char* flag) { return arguments.has(flag); });
+  options.single_id =
+      single && std::ranges::none_of(may_need_ids, [&](const char* flag) { return arguments.has(flag); });
   auto executor = std::make_unique<EmbeddedExecutor>(loop, std::move(options));
   ENTOMB_TRY(executor->start(arguments.has("--state")));
   return std::unique_ptr<Executor>(std::move(executor));

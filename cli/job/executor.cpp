@@ -76,7 +76,8 @@ Result<> read_job(const Arguments& arguments, TypedRequest& given) {
     merge_under(given.fields, document.get_object());
     return placed(read_and_check(given), document.get_object(), text, *file);
   }
-  if (arguments.operands.empty() && !arguments.has("--verb") && !arguments.has("--image") && given.kind != RequestKind::sandbox) {
+  if (arguments.operands.empty() && !arguments.has("--verb") && !arguments.has("--image") &&
+      given.kind != RequestKind::sandbox) {
     return make_error(ErrorCode::usage, "no command given. Try: entomb {}{} -- echo hi", arguments.command,
                       given.kind == RequestKind::command ? " ID" : "");
   }

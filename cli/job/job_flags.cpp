@@ -62,10 +62,12 @@ Result<> add_mounts(const Arguments& arguments, json::object& fields) {
 Result<> add_caches(const Arguments& arguments, json::object& fields) {
   for (const std::string_view text : arguments.all("--cache")) {
     const std::string_view mode = text.substr(text.rfind(':') + 1);
-    const bool has_mode = text.find(':') != std::string_view::npos && (mode == "ro" || mode == "rw" || mode == "private");
+    const bool has_mode =
+        text.find(':') != std::string_view::npos && (mode == "ro" || mode == "rw" || mode == "private");
     const std::string_view rest = text.substr(0, has_mode ? text.rfind(':') : text.size());
     if (std::ranges::count(rest, ':') != 1 || rest.starts_with('/'))
-      return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH, NAME:PATH:ro or NAME:PATH:private", quote(text));
+      return make_error(ErrorCode::usage, "--cache {}: write NAME:PATH, NAME:PATH:ro or NAME:PATH:private",
+                        quote(text));
     const auto [owner, name] = split_last_name(rest.substr(0, rest.find(':')));
     append(fields["caches"], json::object{{"name", name},
                                           {"to", rest.substr(rest.find(':') + 1)},

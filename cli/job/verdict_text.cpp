@@ -70,7 +70,8 @@ std::optional<std::string> explain_verdict(const JobResult& result, const Limits
       if (result.hit("artifacts")) return over("--artifacts", to_string(limits.artifacts));
       return over("--output", to_string(limits.kept_output()));
     case Verdict::disk_limit:
-      return result.hit("files") ? over("--files", std::to_string(limits.files)) : over("--disk", to_string(limits.disk));
+      return result.hit("files") ? over("--files", std::to_string(limits.files))
+                                 : over("--disk", to_string(limits.disk));
     case Verdict::cancelled:
       return std::string(verdict);
     case Verdict::refused:

@@ -19,7 +19,8 @@ namespace {
 // A file that appears at its path only once it is whole.
 class NewFile {
  public:
-  explicit NewFile(std::string path) : path_(std::move(path)), partial_(formatted("{}.{}.partial", path_, random_hex(4))) {}
+  explicit NewFile(std::string path)
+      : path_(std::move(path)), partial_(formatted("{}.{}.partial", path_, random_hex(4))) {}
   NewFile(const NewFile&) = delete;
   ~NewFile() { ::unlink(partial_.c_str()); }
 
@@ -50,7 +51,8 @@ Result<std::string> merged_index(const std::string& path, const std::string& add
   if (images == nullptr || !images->is_array()) return make_error(ErrorCode::system, "the archive has no index");
   std::optional<Error> ignored;
   for (const Field& image : Field(earlier, ignored)["manifests"].items()) {
-    if (image["annotations"]["org.opencontainers.image.ref.name"].text() != tag) images->get_array().push_back(image.value());
+    if (image["annotations"]["org.opencontainers.image.ref.name"].text() != tag)
+      images->get_array().push_back(image.value());
   }
   return json_text(index);
 }
@@ -61,7 +63,8 @@ Result<> unpack_into_layout(const Fd& file, const std::string& folder, const std
   archive_read_support_format_tar(tar.get());
   ::lseek(file.get(), 0, SEEK_SET);
   int status = archive_read_open_fd(tar.get(), file.get(), size_t{256} << 10);
-  for (archive_entry* entry = nullptr; status == ARCHIVE_OK && (status = archive_read_next_header(tar.get(), &entry)) == ARCHIVE_OK;) {
+  for (archive_entry* entry = nullptr;
+       status == ARCHIVE_OK && (status = archive_read_next_header(tar.get(), &entry)) == ARCHIVE_OK;) {
     const std::string name = archive_entry_pathname(entry);
     constexpr std::string_view blobs = "blobs/sha256/";
     const bool is_blob = name.starts_with(blobs) && is_digest("sha256:" + name.substr(blobs.size()));
@@ -71,7 +74,8 @@ Result<> unpack_into_layout(const Fd& file, const std::string& folder, const std
     ENTOMB_TRY(written.open());
     if (name == "index.json") {
       std::string added(size_t{64} << 10, '\0');
-      added.resize(static_cast<size_t>(std::max<la_ssize_t>(archive_read_data(tar.get(), added.data(), added.size()), 0)));
+      added.resize(
+          static_cast<size_t>(std::max<la_ssize_t>(archive_read_data(tar.get(), added.data(), added.size()), 0)));
       ENTOMB_LET(const std::string index, merged_index(path, added, tag));
       ENTOMB_TRY(write_all(written.file.get(), index, path));
     } else if (archive_read_data_into_fd(tar.get(), written.file.get()) != ARCHIVE_OK) {
@@ -108,7 +112,8 @@ Result<int> export_command(const Arguments& arguments) {
     return trees.export_image(std::move(client), tag, "", std::move(done));
   };
   const auto given = GivenRequest::from({.principal = arguments.last("--as").value_or(""), .image = name});
-  ENTOMB_LET(const auto answer, do_image_work(arguments, {given, name, "export_image", {{"name", name}, {"tag", tag}}, start, write}));
+  ENTOMB_LET(const auto answer,
+             do_image_work(arguments, {given, name, "export_image", {{"name", name}, {"tag", tag}}, start, write}));
   if (!answer) return exit_cancelled;
   ENTOMB_TRY(written);
   ENTOMB_TRY(is_layout ? unpack_into_layout(archive.file, target.place, tag) : archive.finish());

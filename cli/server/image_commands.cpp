@@ -63,8 +63,9 @@ Result<int> pull_command(const Arguments& arguments) {
   const auto work = [&](Trees& trees, Trees::Client client, Trees::Receiver done) {
     return trees.pull(std::move(client), name, std::move(done));
   };
-  ENTOMB_LET(const std::optional<json::value> image,
-             do_image_work(arguments, {given, name, "pull", {{"request", to_json(given)}, {"name", name}}, work, show}));
+  ENTOMB_LET(
+      const std::optional<json::value> image,
+      do_image_work(arguments, {given, name, "pull", {{"request", to_json(given)}, {"name", name}}, work, show}));
   if (!image) return exit_cancelled;
   ENTOMB_TRY(tell_of_stored(arguments, *image));
   return 0;

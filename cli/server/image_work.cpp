@@ -41,7 +41,8 @@ Result<ImageAnswer> do_alone(const Arguments& arguments, const ImageWork& work) 
   Trees::Client client{.request = std::make_shared<const Request>(request), .on_output = work.on_output};
   client.permit.helpers.wall = work.given.has("limits.wall") ? request.limits.wall.get() : std::chrono::hours(1);
   std::optional<Result<Trees::Stored>> outcome;
-  Ticket ticket = work.start(supervisor->trees(), std::move(client), [&](Result<Trees::Stored> end) { outcome = std::move(end); });
+  Ticket ticket =
+      work.start(supervisor->trees(), std::move(client), [&](Result<Trees::Stored> end) { outcome = std::move(end); });
   loop->run_until([&] { return outcome || is_interrupted; });
   ticket.reset();
   loop->run_until([&] { return supervisor->is_idle(); });
@@ -59,7 +60,8 @@ Result<ImageAnswer> do_image_work(const Arguments& arguments, const ImageWork& w
 Result<> tell_of_stored(const Arguments& arguments, const json::value& image) {
   std::optional<Error> ignored;
   for (const Field& warning : Field(image, ignored)["warnings"].items()) say("warning: " + printable(warning.text()));
-  return print(arguments.has("--json") ? json_line(image) : formatted("{} {}\n", cell(image, "name"), cell(image, "digest")));
+  return print(arguments.has("--json") ? json_line(image)
+                                       : formatted("{} {}\n", cell(image, "name"), cell(image, "digest")));
 }
 
 }  // namespace entomb::cli

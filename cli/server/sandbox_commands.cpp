@@ -117,14 +117,16 @@ Result<int> get_command(const Arguments& arguments) {
 
 Result<int> snapshot_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_LET(const json::value image, session.client->call("snapshot", {{"id", arguments.operands[0]}, {"name", arguments.operands[1]}}));
+  ENTOMB_LET(const json::value image,
+             session.client->call("snapshot", {{"id", arguments.operands[0]}, {"name", arguments.operands[1]}}));
   ENTOMB_TRY(tell_of_stored(arguments, image));
   return 0;
 }
 
 Result<int> fork_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_LET(const json::value sandbox, session.client->call("fork", {{"id", arguments.operands[0]}, {"detach", true}}));
+  ENTOMB_LET(const json::value sandbox,
+             session.client->call("fork", {{"id", arguments.operands[0]}, {"detach", true}}));
   return tell_of_opening(arguments, sandbox);
 }
 

@@ -10,11 +10,11 @@
 #include "cli/tools/installation.hpp"
 #include "cli/tools/program_search.hpp"
 #include "cli/tools/version_files.hpp"
+#include "core/base/child.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/job/request.hpp"
 #include "core/text/text.hpp"
-#include "core/base/child.hpp"
 
 namespace entomb::cli {
 namespace {

@@ -25,7 +25,9 @@ struct DiskRoom {
     const uint64_t files = std::min<uint64_t>(status.f_files / 20, 100'000);
     return status.f_bavail * status.f_frsize < floor_bytes() / part || status.f_favail < files / part;
   }
-  [[nodiscard]] uint64_t floor_bytes() const { return std::min<uint64_t>(status.f_blocks * status.f_frsize / 20, uint64_t{1} << 30); }
+  [[nodiscard]] uint64_t floor_bytes() const {
+    return std::min<uint64_t>(status.f_blocks * status.f_frsize / 20, uint64_t{1} << 30);
+  }
 
   struct statvfs status{};
 };

@@ -42,9 +42,12 @@ Result<IdRange> pick_for_root() {
 
   // This lies above all that useradd and systemd give out, and below the ids that some programs take for negative.
   for (uint32_t first = 0x7000'0000; first < 0x7ffe'0000; first += IdRange::size + 1) {
-    const auto overlaps = [&](IdSpan span) { return span.first < first + IdRange::size && first < span.first + span.count; };
+    const auto overlaps = [&](IdSpan span) {
+      return span.first < first + IdRange::size && first < span.first + span.count;
+    };
     if (std::ranges::any_of(taken, overlaps)) continue;
-    if (has_ids("uid_map", first, IdRange::size) && has_ids("gid_map", first, IdRange::size)) return IdRange{first, first};
+    if (has_ids("uid_map", first, IdRange::size) && has_ids("gid_map", first, IdRange::size))
+      return IdRange{first, first};
     break;
   }
   return make_error(ErrorCode::control_unavailable, "Entomb's own user namespace has no range of ids to spare")
@@ -91,11 +94,12 @@ Result<IdRange> take_for_ordinary_user() {
 }  // namespace
 
 bool has_ids(const char* map, uint64_t first, uint64_t count) {
-  return std::ranges::any_of(split(text_or_nothing(formatted("/proc/self/{}", map)), '\n'), [&](const std::string& line) {
-    const std::vector<std::string> words = split(line, ' ');
-    const uint64_t start = parse_id(words.at(0)).value_or(0);
-    return start <= first && first + count <= start + parse_id(words.at(2)).value_or(0);
-  });
+  return std::ranges::any_of(split(text_or_nothing(formatted("/proc/self/{}", map)), '\n'),
+                             [&](const std::string& line) {
+                               const std::vector<std::string> words = split(line, ' ');
+                               const uint64_t start = parse_id(words.at(0)).value_or(0);
+                               return start <= first && first + count <= start + parse_id(words.at(2)).value_or(0);
+                             });
 }
 
 const Result<IdRange>& IdRange::of_this_user() {
@@ -105,7 +109,8 @@ const Result<IdRange>& IdRange::of_this_user() {
 
 Result<> as_owner_of_all(const Work& work) {
   if (::geteuid() == 0) return work();
-  if (const Result<IdRange>& range = IdRange::of_this_user()) return in_user_namespace(range.value().user_namespace, work);
+  if (const Result<IdRange>& range = IdRange::of_this_user())
+    return in_user_namespace(range.value().user_namespace, work);
   const auto map_own_ids = [](pid_t process) {
     return write_id_maps(process, formatted("{0} {0} 1", ::geteuid()), formatted("{0} {0} 1", ::getegid()));
   };

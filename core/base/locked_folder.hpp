@@ -16,7 +16,8 @@ Result<Fd> make_locked_folder(int parent, const std::string& name, mode_t mode);
 Result<> sweep_unlocked(int parent, std::string_view prefix,
                         const std::function<void(int folder, const std::string& name)>& remove);
 
-// Removes a tree of any depth and with any modes and owners that a job can give, following no link. Nothing may be changing it.
+// Removes a tree of any depth and with any modes and owners that a job can give, following no link. Nothing may be
+// changing it.
 Result<> remove_folder(int parent, const std::string& name);
 
 // A private locked folder, removed with all that it holds when this is destroyed.

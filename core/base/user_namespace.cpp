@@ -22,7 +22,8 @@ namespace {
 // It runs beside the thread whose errno it shares, so it makes only calls that do not fail.
 [[gnu::no_sanitize_address]] int wait_to_be_killed(void* parent) {
   constexpr uint64_t all_signals = ~uint64_t{0};
-  if (die_with(*static_cast<pid_t*>(parent))) ::syscall(SYS_ppoll, nullptr, 0, nullptr, &all_signals, sizeof all_signals);
+  if (die_with(*static_cast<pid_t*>(parent)))
+    ::syscall(SYS_ppoll, nullptr, 0, nullptr, &all_signals, sizeof all_signals);
   return 0;
 }
 

@@ -94,7 +94,8 @@ Result<Needs> each_cache(const Request& request) {
   Needs needed;
   needed.reserve(request.caches.size());
   for (const Cache& cache : request.caches)
-    needed.push_back(cache.from.empty() ? Need{Grant::cache, cache.name} : Need{Grant::shared_cache, cache.from + "/" + cache.name});
+    needed.push_back(cache.from.empty() ? Need{Grant::cache, cache.name}
+                                        : Need{Grant::shared_cache, cache.from + "/" + cache.name});
   return needed;
 }
 

@@ -76,7 +76,8 @@ void read(const Field& field, std::vector<unsigned>& cores) {
 void read(const Field& field, std::set<Control>& waivers) {
   for (const Field& item : field.items()) {
     const auto* found = std::ranges::find(control_names, item.text());
-    if (found == std::end(control_names)) return item.fail("only memory, pids, cpu, workspace, files and users can be waived");
+    if (found == std::end(control_names))
+      return item.fail("only memory, pids, cpu, workspace, files and users can be waived");
     waivers.insert(static_cast<Control>(found - std::begin(control_names)));
   }
 }

@@ -10,9 +10,10 @@ namespace {
 // The words lack their first letter, since Go writes such messages in lower case.
 bool complains_of(const JobResult& result, std::string_view words) {
   constexpr size_t searched = size_t{64} << 10;
-  return std::ranges::any_of(std::array<std::string_view, 2>{result.out.kept, result.err.kept}, [&](std::string_view output) {
-    return output.find(words, output.size() - std::min(output.size(), searched)) != std::string_view::npos;
-  });
+  return std::ranges::any_of(
+      std::array<std::string_view, 2>{result.out.kept, result.err.kept}, [&](std::string_view output) {
+        return output.find(words, output.size() - std::min(output.size(), searched)) != std::string_view::npos;
+      });
 }
 
 }  // namespace
@@ -27,7 +28,8 @@ void hint_at_full_workspace(const Request& request, JobResult& result) {
 
 void hint_at_lack_of_ids(const std::string& lack, JobResult& result) {
   if (lack.empty() || result.verdict != Verdict::exited) return;
-  if (result.exit_code != 0 || complains_of(result, "nvalid argument") || complains_of(result, "peration not permitted"))
+  if (result.exit_code != 0 || complains_of(result, "nvalid argument") ||
+      complains_of(result, "peration not permitted"))
     result.warnings.push_back("a change to another user or owner fails here: " + lack);
 }
 

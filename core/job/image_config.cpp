@@ -31,7 +31,8 @@ Result<ImageConfig> ImageConfig::parse(std::string text) {
   }
   const std::string all = join(variables, " ") + join(config.argv, " ") + config.cwd + config.user;
   if (all.size() > longest_settings || all.find('\0') != std::string::npos)
-    settings.fail(formatted("its Env, WorkingDir, User and command must be at most {} bytes of text", longest_settings));
+    settings.fail(
+        formatted("its Env, WorkingDir, User and command must be at most {} bytes of text", longest_settings));
   if (error) return make_error(ErrorCode::system, "its configuration is bad: {}", error->message);
 
   for (const std::string& variable : variables) {

@@ -16,8 +16,8 @@ struct ImageConfig {
   // The text is hostile.
   static Result<ImageConfig> parse(std::string text);
 
-  std::string text = "{}";  // All of it, as it came.
-  std::string platform;     // Such as "linux/amd64", if it says.
+  std::string text = "{}";          // All of it, as it came.
+  std::string platform;             // Such as "linux/amd64", if it says.
   std::vector<std::string> layers;  // The digest of each archive that it was pulled from, uncompressed.
   std::map<std::string, std::string> env;
   std::string cwd;

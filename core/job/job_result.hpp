@@ -22,8 +22,9 @@ enum class Verdict {
   start_failed,
   lost,
 };
-constexpr std::string_view verdict_names[] = {"exited",       "signaled",  "wall_limit", "cpu_limit",    "memory_limit",
-                                              "output_limit", "disk_limit", "cancelled", "refused",    "start_failed", "lost"};
+constexpr std::string_view verdict_names[] = {"exited",       "signaled",     "wall_limit", "cpu_limit",
+                                              "memory_limit", "output_limit", "disk_limit", "cancelled",
+                                              "refused",      "start_failed", "lost"};
 constexpr std::string_view name_of(Verdict verdict) { return verdict_names[static_cast<size_t>(verdict)]; }
 
 // Whether a verdict, by its name, says nothing of the command itself, so that its key may be run again.

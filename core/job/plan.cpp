@@ -60,7 +60,8 @@ Plan::Stderr lower_stderr(const Request& request) {
 
 Result<Plan::Storage> lower_storage(const Request& request) {
   if (request.limits.disk == Size()) return request.scratch.empty() ? Plan::Storage::memory : Plan::Storage::scratch;
-  if (!request.scratch.empty()) return invalid_field("scratch", "limits.disk keeps the job's files in the state folder");
+  if (!request.scratch.empty())
+    return invalid_field("scratch", "limits.disk keeps the job's files in the state folder");
   return Plan::Storage::disk;
 }
 

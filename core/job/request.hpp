@@ -165,7 +165,9 @@ struct Request {
   std::optional<TerminalSize> terminal;    // It is stdin, stdout and stderr, and what it shows is the result's stdout.
   std::vector<std::string> preload;        // Host files and folders that are read into the page cache beforehand.
 
-  [[nodiscard]] bool is_root() const { return user.starts_with("root:") || user.starts_with("0:") || user == "root" || user == "0"; }
+  [[nodiscard]] bool is_root() const {
+    return user.starts_with("root:") || user.starts_with("0:") || user == "root" || user == "0";
+  }
   // Whether its sandbox is to be a machine, which has a root.
   [[nodiscard]] bool names_user() const { return !user.empty() && user != "job"; }
   [[nodiscard]] bool is_on_disk() const { return !scratch.empty() || limits.disk.bytes > 0; }

@@ -141,7 +141,8 @@ Result<> check_caches(const Request& request, std::set<std::string>& targets) {
     ENTOMB_TRY(check_stored_name(field + ".name", caches[i].name));
     ENTOMB_TRY(check_name(field + ".from", caches[i].from));
     ENTOMB_TRY(demand(names.insert(caches[i].from + "/" + caches[i].name).second, field + ".name", "is given twice"));
-    ENTOMB_TRY(demand(!caches[i].read_only || !caches[i].is_private, field + ".private", "a read-only cache has no changes"));
+    ENTOMB_TRY(
+        demand(!caches[i].read_only || !caches[i].is_private, field + ".private", "a read-only cache has no changes"));
     ENTOMB_TRY(check_target(field + ".to", caches[i].to, target_of(caches[i], request), targets));
   }
   return success();

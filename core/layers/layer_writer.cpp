@@ -24,7 +24,8 @@ Result<> check_written(long outcome, const std::string& path) {
 std::string description_of(const Node& node) {
   std::string text = formatted("{} {} {} {}.{} {} {} {}:{}", node.mode, node.uid, node.gid, node.modified.tv_sec,
                                node.modified.tv_nsec, node.size, node.is_opaque, node.target.size(), node.target);
-  for (const auto& [name, value] : node.attributes) text += formatted("{} {} {}{}", name.size(), value.size(), name, value);
+  for (const auto& [name, value] : node.attributes)
+    text += formatted("{} {} {}{}", name.size(), value.size(), name, value);
   return text;
 }
 
@@ -56,7 +57,8 @@ Result<> LayerWriter::count(uint64_t bytes) {
 }
 
 Result<> LayerWriter::set_owner(const std::string& path, const Node& node) {
-  if (options_.owners == Owners::as_given) return check_written(::lchown(file_of(path).c_str(), node.uid, node.gid), path);
+  if (options_.owners == Owners::as_given)
+    return check_written(::lchown(file_of(path).c_str(), node.uid, node.gid), path);
   if (node.uid == 0 && node.gid == 0) return check_written(::lchown(file_of(path).c_str(), 0, 0), path);
   if (options_.owners == Owners::none_kept) {
     if (node.uid != 0) warn_once("owners are not kept, since this host has no range of ids (see entomb doctor)", path);
@@ -187,7 +189,8 @@ Result<> LayerWriter::add(const std::string& path, const Node& node, const Conte
 
 Result<> LayerWriter::add_hard_link(const std::string& path, const std::string& existing) {
   // The removal could otherwise clear the way for a link among the folders of `existing`.
-  if (is_within(existing, path)) return existing == path ? Result<>(success()) : os_error("cannot link " + quote(path), ELOOP);
+  if (is_within(existing, path))
+    return existing == path ? Result<>(success()) : os_error("cannot link " + quote(path), ELOOP);
   ENTOMB_TRY(make_place(path, "link " + existing));
   return check_written(::link(file_of(existing).c_str(), file_of(path).c_str()), path);
 }

@@ -56,7 +56,9 @@ Content content_of(int file, uint64_t size) {
       hole = std::min(::lseek(file, data, SEEK_HOLE), static_cast<off_t>(size));
       if (data < 0 || hole < data || ::lseek(file, data, SEEK_SET) < 0) return os_error("cannot read a file");
       auto offset = static_cast<uint64_t>(data);
-      const auto pass_on = [&](std::string_view bytes) { return sink(std::exchange(offset, offset + bytes.size()), bytes); };
+      const auto pass_on = [&](std::string_view bytes) {
+        return sink(std::exchange(offset, offset + bytes.size()), bytes);
+      };
       ENTOMB_TRY(read_exactly(file, static_cast<uint64_t>(hole - data), pass_on));
     }
     return success();

@@ -145,9 +145,9 @@ Verb read_verb(const Field& field) {
 }
 
 Grants read_grants(const Field& field, const Policy& policy) {
-  field.allow({"uid",     "acts_for",   "verbs",      "argv",   "repos",    "inputs",     "mounts",
-               "scratch", "network",    "waive",      "max",    "max_jobs", "max_queued", "max_open",
-               "max_git", "max_stored", "max_events", "audit",  "warm",     "images",     "root",
+  field.allow({"uid",     "acts_for",   "verbs",      "argv",    "repos",       "inputs",     "mounts",
+               "scratch", "network",    "waive",      "max",     "max_jobs",    "max_queued", "max_open",
+               "max_git", "max_stored", "max_events", "audit",   "warm",        "images",     "root",
                "save",    "caches",     "max_images", "partner", "share_caches"});
   Grants grants;
   for (const auto& [key, value] : field.members()) grants.written_keys.insert(key);

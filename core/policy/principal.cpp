@@ -218,7 +218,8 @@ std::string Principal::advice_on(const Need& need) const {
   // Said of every verb, so that the advice does not tell which verbs there are.
   if (need.grant == Grant::verb) return advice_on_item(need.grant, item_for(need)) + ", which must define that verb";
   if (need.grant == Grant::shared_cache)
-    return "its owner's entry in the policy must name the cache and this principal, as in `share_caches = { NAME = [\"PRINCIPAL\"] }`";
+    return "its owner's entry in the policy must name the cache and this principal, as in `share_caches = { NAME = "
+           "[\"PRINCIPAL\"] }`";
   if (terms.list != nullptr) return advice_on_item(need.grant, item_for(need));
   return advise_setting(place_of(terms.key), terms.setting);
 }

@@ -147,7 +147,8 @@ Result<bool> Collector::visit(const WalkEntry& entry) {
 }
 
 bool Collector::may_enter(const WalkEntry& entry, const std::string& path) {
-  const bool is_kernels = root_mount_ && entry.path.size() == 1 && (entry.name() == "proc" || entry.name() == "sys" || entry.name() == "dev");
+  const bool is_kernels = root_mount_ && entry.path.size() == 1 &&
+                          (entry.name() == "proc" || entry.name() == "sys" || entry.name() == "dev");
   const Fd folder = open_entry(entry);
   const bool readable = folder && ::faccessat(folder.get(), ".", X_OK, AT_EACCESS) == 0;
   if (readable && !is_kernels && !is_of_host(folder.get())) return true;

@@ -46,7 +46,8 @@ Result<std::unique_ptr<Database>> Database::open_with_reserve(const std::string&
                                                               std::mutex* guard) {
   const std::string reserve = path + ".reserve";
   auto database = open(path, migrations, guard);
-  if (!database && is_nearly_full(reserve) && ::truncate(reserve.c_str(), 0) == 0) database = open(path, migrations, guard);
+  if (!database && is_nearly_full(reserve) && ::truncate(reserve.c_str(), 0) == 0)
+    database = open(path, migrations, guard);
   if (!database) return database;
   database.value()->reserve_ = reserve;
   database.value()->restore_reserve();

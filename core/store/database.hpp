@@ -45,7 +45,8 @@ class Database {
   // The same, for a store that must be read and emptied even on a full disk. SQLite needs room for that, so a file
   // beside the database keeps some in reserve.
   static Result<std::unique_ptr<Database>> open_with_reserve(const std::string& path,
-                                                             std::span<const char* const> migrations, std::mutex* guard);
+                                                             std::span<const char* const> migrations,
+                                                             std::mutex* guard);
   Database(std::string path, WriteLock lock) : path_(std::move(path)), lock_(std::move(lock)) {}
   Database(const Database&) = delete;
   ~Database();

@@ -89,7 +89,8 @@ Result<HeldTree> TreeStore::hold(const char* query, Database::Values values) {
     std::string top;
     std::string config;
     const auto take = [&](const Database::Row& row) {
-      std::tie(top, tree.digest, tree.source, tree.stamp) = std::tuple(row.text(0), row.text(1), row.text(2), row.text(3));
+      std::tie(top, tree.digest, tree.source, tree.stamp) =
+          std::tuple(row.text(0), row.text(1), row.text(2), row.text(3));
       tree.is_on_host = row.number(4) != 0;
       config = row.text(5);
     };
@@ -120,7 +121,9 @@ Result<HeldTree> TreeStore::hold(const char* query, Database::Values values) {
 // Version 1 shared files among trees by hard links, and some programs refuse a file that has another link. The copy
 // takes the place of the layer's files in one step, and only while no job has them.
 Result<> TreeStore::give_own_files(const Tree& tree) {
-  const auto keep_others_out = [&] { return tree.layers.size() == 1 && ::flock(tree.lock.get(), LOCK_EX | LOCK_NB) == 0; };
+  const auto keep_others_out = [&] {
+    return tree.layers.size() == 1 && ::flock(tree.lock.get(), LOCK_EX | LOCK_NB) == 0;
+  };
   const auto let_others_in = [&] { ::flock(tree.lock.get(), LOCK_SH); };
   const bool is_alone = keep_others_out();
   let_others_in();
@@ -146,7 +149,8 @@ Result<> TreeStore::give_own_files(const Tree& tree) {
 
 Result<HeldTree> TreeStore::find(const Name& name) {
   if (name.kind == Kind::image && is_digest(name.text))
-    return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND digest = ? AND kind = 0 LIMIT 1", {name.principal, name.text});
+    return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND digest = ? AND kind = 0 LIMIT 1",
+                {name.principal, name.text});
   return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND kind = ? AND name = ?",
               {name.principal, static_cast<int64_t>(name.kind), spelling_of(name)});
 }
@@ -163,7 +167,9 @@ Result<HeldTree> TreeStore::find_with_layer(const std::string& principal, const 
   std::vector<std::pair<std::string, Listed>> images;  // With their owners.
   {
     ENTOMB_LET(const auto lock, connect(true));
-    const auto take = [&](const Database::Row& row) { images.emplace_back(row.text(0), Listed{row.text(1), "", row.text(2)}); };
+    const auto take = [&](const Database::Row& row) {
+      images.emplace_back(row.text(0), Listed{row.text(1), "", row.text(2)});
+    };
     ENTOMB_TRY(
         database_->run("WITH RECURSIVE above AS (SELECT id FROM layers WHERE key = ? UNION ALL "
                        "SELECT layers.id FROM above JOIN layers ON parent = above.id) "

@@ -106,7 +106,8 @@ class TreeStore {
   // In tree_store_additions.cpp.
   Result<> flush(const Draft& draft, const Addition& addition);
   Result<bool> is_still_wanted(const Addition& addition);
-  Result<std::string> add_layer(const std::string& from, const std::string& parent, const Layer& layer, const Name& name);
+  Result<std::string> add_layer(const std::string& from, const std::string& parent, const Layer& layer,
+                                const Name& name);
   Result<> put_name(const Tree& tree, const Name& name);
   Result<bool> fits(const std::string& principal, Share share);
   Result<> make_room(const std::string& principal, Share share, Dropped& dropped);

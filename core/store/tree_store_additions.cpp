@@ -54,11 +54,12 @@ Result<bool> TreeStore::is_still_wanted(const Addition& addition) {
   if (name.kind != Kind::cache || name.text.empty()) return true;
   std::string top;
   std::string stamp;
-  ENTOMB_TRY(database_->run("SELECT layer, stamp FROM named WHERE principal = ? AND kind = 1 AND name = ?",
-                            {name.principal, name.text},
-                            [&](const Database::Row& row) { std::tie(top, stamp) = std::pair(row.text(0), row.text(1)); }));
+  ENTOMB_TRY(database_->run(
+      "SELECT layer, stamp FROM named WHERE principal = ? AND kind = 1 AND name = ?", {name.principal, name.text},
+      [&](const Database::Row& row) { std::tie(top, stamp) = std::pair(row.text(0), row.text(1)); }));
   const HeldTree& base = addition.base;
-  if (base && (top.empty() || stamp != base->stamp)) return make_error(ErrorCode::not_found, "it was removed meanwhile");
+  if (base && (top.empty() || stamp != base->stamp))
+    return make_error(ErrorCode::not_found, "it was removed meanwhile");
   return !addition.gives_way || top == (base ? base->layers.back().id : "");
 }
 
@@ -100,10 +101,10 @@ Result<> TreeStore::put_name(const Tree& tree, const Name& name) {
                      {name.principal, tree.source}));
   for (const Layer& layer : tree.layers)
     ENTOMB_TRY(database_->run("UPDATE layers SET state = 0 WHERE id = ? AND state = 1", {layer.id}));
-  return database_->run("INSERT OR REPLACE INTO named VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                        {name.principal, static_cast<int64_t>(name.kind), spelling_of(name), tree.layers.back().id,
-                         tree.source, tree.stamp, tree.digest, as_number(tree.size()), int64_t{tree.is_on_host},
-                         tree.config.text});
+  return database_->run(
+      "INSERT OR REPLACE INTO named VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+      {name.principal, static_cast<int64_t>(name.kind), spelling_of(name), tree.layers.back().id, tree.source,
+       tree.stamp, tree.digest, as_number(tree.size()), int64_t{tree.is_on_host}, tree.config.text});
 }
 
 Result<HeldTree> TreeStore::commit(const Draft& draft, Addition addition, Share share) {
@@ -123,7 +124,8 @@ Result<HeldTree> TreeStore::commit(const Draft& draft, Addition addition, Share 
       ENTOMB_LET(top, add_layer(formatted("{}/{}", draft.path, i), top, addition.layers[i], addition.name));
     }
     ENTOMB_LET(tree.lock, open_at(layers_.get(), top, O_RDONLY | O_DIRECTORY));
-    if (::flock(tree.lock.get(), LOCK_SH | LOCK_NB) < 0) return os_error("cannot lock it", errno, ErrorCode::state_failed);
+    if (::flock(tree.lock.get(), LOCK_SH | LOCK_NB) < 0)
+      return os_error("cannot lock it", errno, ErrorCode::state_failed);
     ::futimens(tree.lock.get(), nullptr);
     ENTOMB_TRY(read_layers(top, tree));
     if (!addition.name.text.empty()) ENTOMB_TRY(put_name(tree, addition.name));
@@ -157,10 +159,12 @@ Result<bool> TreeStore::fits(const std::string& principal, Share share) {
 Result<> TreeStore::make_room(const std::string& principal, Share share, Dropped& dropped) {
   ENTOMB_LET(bool has_room, fits(principal, share));
   if (has_room) return success();
-  constexpr const char* may_give_way = "SELECT DISTINCT layer FROM named WHERE principal = ? AND (kind OR source != '')";
+  constexpr const char* may_give_way =
+      "SELECT DISTINCT layer FROM named WHERE principal = ? AND (kind OR source != '')";
   std::vector<std::pair<int64_t, std::string>> by_age;
-  ENTOMB_TRY(database_->run(may_give_way, {principal},
-                            [&](const Database::Row& row) { by_age.emplace_back(last_use(row.text(0)), row.text(0)); }));
+  ENTOMB_TRY(database_->run(may_give_way, {principal}, [&](const Database::Row& row) {
+    by_age.emplace_back(last_use(row.text(0)), row.text(0));
+  }));
   std::ranges::sort(by_age);
   for (auto next = by_age.begin();; ++next) {
     ENTOMB_TRY(drop_unneeded(dropped));
@@ -168,9 +172,10 @@ Result<> TreeStore::make_room(const std::string& principal, Share share, Dropped
     if (has_room) return success();
     if (next == by_age.end()) break;
     // Nothing is gained from one that is in use, or that another rests on, unless there are too many names.
-    ENTOMB_LET(const int64_t is_needed,
-               database_->number("SELECT count(*) <= ?2 AND ?3 IN (SELECT parent FROM layers) FROM named WHERE principal = ?1",
-                                 {principal, most_trees, next->second}));
+    ENTOMB_LET(
+        const int64_t is_needed,
+        database_->number("SELECT count(*) <= ?2 AND ?3 IN (SELECT parent FROM layers) FROM named WHERE principal = ?1",
+                          {principal, most_trees, next->second}));
     const Fd folder(::openat(layers_.get(), next->second.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (is_needed != 0 || (folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) < 0)) continue;
     ENTOMB_TRY(database_->run("DELETE FROM named WHERE principal = ? AND layer = ? AND (kind OR source != '')",

@@ -12,9 +12,9 @@ namespace entomb {
 Result<> TreeStore::remove(const Name& name) {
   int64_t removed = 0;
   const auto delete_names = [&]() -> Result<> {
-    ENTOMB_LET(removed,
-               database_->number("DELETE FROM named WHERE principal = ?1 AND kind = ?2 AND ?3 IN (name, digest) RETURNING 1",
-                                 {name.principal, static_cast<int64_t>(name.kind), spelling_of(name)}));
+    ENTOMB_LET(removed, database_->number(
+                            "DELETE FROM named WHERE principal = ?1 AND kind = ?2 AND ?3 IN (name, digest) RETURNING 1",
+                            {name.principal, static_cast<int64_t>(name.kind), spelling_of(name)}));
     return success();
   };
   {
@@ -32,9 +32,10 @@ Result<> TreeStore::remove(const Name& name) {
 Result<> TreeStore::drop_unneeded(Dropped& dropped) {
   for (size_t before = SIZE_MAX; std::exchange(before, dropped.layers.size()) != dropped.layers.size();) {
     std::vector<std::pair<std::string, int64_t>> unneeded;
-    ENTOMB_TRY(database_->run(
-        "SELECT id, bytes FROM layers WHERE id NOT IN (SELECT layer FROM named) AND id NOT IN (SELECT parent FROM layers)",
-        {}, [&](const Database::Row& row) { unneeded.emplace_back(row.text(0), row.number(1)); }));
+    ENTOMB_TRY(
+        database_->run("SELECT id, bytes FROM layers WHERE id NOT IN (SELECT layer FROM named) AND id NOT IN (SELECT "
+                       "parent FROM layers)",
+                       {}, [&](const Database::Row& row) { unneeded.emplace_back(row.text(0), row.number(1)); }));
     for (const auto& [id, bytes] : unneeded) {
       Fd folder = lock_if_abandoned(layers_.get(), id.c_str());
       if (!folder && ::faccessat(layers_.get(), id.c_str(), F_OK, 0) == 0) continue;
@@ -49,7 +50,8 @@ Result<> TreeStore::drop_unneeded(Dropped& dropped) {
 Result<> TreeStore::move_out_rowless() {
   ENTOMB_LET(const std::vector<std::string> folders, list_folder(layers_.get()));
   std::set<std::string> rowless(folders.begin(), folders.end());
-  ENTOMB_TRY(database_->run("SELECT id FROM layers", {}, [&](const Database::Row& row) { rowless.erase(row.text(0)); }));
+  ENTOMB_TRY(
+      database_->run("SELECT id FROM layers", {}, [&](const Database::Row& row) { rowless.erase(row.text(0)); }));
   ::mkdir(folder_of_drafts().c_str(), 0755);
   for (const std::string& id : rowless) {
     // On a full disk even the move can fail.

@@ -16,6 +16,7 @@ from ._blocking import run
 from ._blocking_sandbox import BlockingSandbox
 from ._blocking_sandbox import open as open  # Not in __all__, where it would hide the built-in.
 from ._errors import EntombError, SupervisorError
+from ._images import Image
 from ._job import Job
 from ._output import Chunk, Output
 from ._request import Request
@@ -33,6 +34,7 @@ __all__ = [
     "Denial",
     "EntombError",
     "Failure",
+    "Image",
     "Input",
     "Job",
     "Limits",

@@ -7,6 +7,7 @@ from ._aliases import HostPath
 from ._errors import EntombError
 from ._following import OnOutput
 from ._loop_thread import LoopThread
+from ._request import split_stream
 from ._request_types import Fields, RequestLike
 from ._result import Result, in_state
 from ._supervisor import Supervisor
@@ -29,7 +30,11 @@ def run(
     """
 
     async def run_alone() -> Result:
-        async with Supervisor(concurrency=1, state=state) as supervisor:
+        supervisor = Supervisor(concurrency=1, state=state)
+        # Taking a range of ids costs more than a short job.
+        if split_stream(request, fields)[0].keys().isdisjoint(("image", "user", "caches", "partner")):
+            supervisor._flags.append("--single-id")
+        async with supervisor:
             result = await supervisor.run(request, on_output=on_output, **fields)
             return await adopt_at_once(supervisor, result, adopt_to, overwrite)
 

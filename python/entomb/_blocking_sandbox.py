@@ -1,7 +1,8 @@
 """An open sandbox for code that is not asynchronous."""
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, Unpack
 
@@ -9,6 +10,7 @@ from ._aliases import HostPath
 from ._blocking import adopt_at_once
 from ._errors import EntombError, SupervisorError
 from ._following import OnOutput
+from ._images import Image
 from ._job import Job, JobLike
 from ._loop_thread import LoopThread
 from ._output import Chunk
@@ -42,7 +44,7 @@ def open(
             await on_failure.enter_async_context(supervisor)
             sandbox = await supervisor.open(request, **fields)
             on_failure.pop_all()
-        return BlockingSandbox(thread, supervisor, sandbox, adopt_to, overwrite)
+        return BlockingSandbox(_Session(thread, supervisor, adopt_to, overwrite), sandbox)
 
     try:
         return thread.complete(open_it())
@@ -51,19 +53,27 @@ def open(
         raise
 
 
+@dataclass
+class _Session:
+    """What a sandbox shares with its forks. It ends when the last of them has been closed."""
+
+    thread: LoopThread
+    supervisor: Supervisor
+    adopt_to: HostPath | None
+    overwrite: bool
+    open_ids: set[str] = field(default_factory=set)  # Only the loop changes it.
+
+
 class BlockingSandbox:
     """Comes from `entomb.open`. It has the methods of `Sandbox`, and any thread may call them."""
 
-    def __init__(
-        self, thread: LoopThread, supervisor: Supervisor, sandbox: Sandbox, adopt_to: HostPath | None, overwrite: bool
-    ) -> None:
+    def __init__(self, session: _Session, sandbox: Sandbox) -> None:
         self.id = sandbox.id
         self.result: Result | None = None
-        self._thread = thread
-        self._supervisor = supervisor
+        self._session = session
+        self._thread = session.thread
         self._sandbox = sandbox
-        self._adopt_to = adopt_to
-        self._overwrite = overwrite
+        session.open_ids.add(self.id)
 
     def __enter__(self) -> Self:
         return self
@@ -72,8 +82,8 @@ class BlockingSandbox:
         if not self._thread.owner.is_this_process:
             return
         try:
-            self.close()
-        except SupervisorError:
+            self._close(self._sandbox._close_for_good)
+        except EntombError:
             if exception is None:  # Otherwise that one says more.
                 raise
 
@@ -106,31 +116,57 @@ class BlockingSandbox:
     def resize(self, command: JobLike, rows: int, columns: int) -> None:
         self._thread.complete(self._sandbox.resize(command, rows, columns))
 
-    def write(self, path: HostPath, data: str | bytes, *, executable: bool | None = None) -> None:
-        self._thread.complete(self._sandbox.write(path, data, executable=executable))
+    def write(
+        self, path: HostPath, data: str | bytes, *, executable: bool | None = None, user: str | None = None
+    ) -> None:
+        self._thread.complete(self._sandbox.write(path, data, executable=executable, user=user))
 
-    def read(self, path: HostPath) -> bytes:
-        return self._thread.complete(self._sandbox.read(path))
+    def read(self, path: HostPath, *, user: str | None = None) -> bytes:
+        return self._thread.complete(self._sandbox.read(path, user=user))
 
-    def put(self, source: HostPath, to: str | None = None) -> None:
-        self._thread.complete(self._sandbox.put(source, to))
+    def put(self, source: HostPath, to: str | None = None, *, user: str | None = None) -> None:
+        self._thread.complete(self._sandbox.put(source, to, user=user))
 
-    def get(self, path: HostPath, to: HostPath, *, overwrite: bool = False) -> list[Path]:
-        return self._thread.complete(self._sandbox.get(path, to, overwrite=overwrite))
+    def get(self, path: HostPath, to: HostPath, *, overwrite: bool = False, user: str | None = None) -> list[Path]:
+        return self._thread.complete(self._sandbox.get(path, to, overwrite=overwrite, user=user))
+
+    def snapshot(self, name: str) -> Image:
+        return self._thread.complete(self._sandbox.snapshot(name))
+
+    def fork(self) -> "BlockingSandbox":
+        """The copy outlasts this sandbox, and has its `adopt_to`."""
+
+        async def fork_it() -> BlockingSandbox:
+            return BlockingSandbox(self._session, await self._sandbox.fork())
+
+        return self._thread.complete(fork_it())
 
     def close(self, *, save: str | None = None) -> Result:
-        async def close_all() -> Result:
-            try:
-                self.result = await self._sandbox.close(save=save)
-                return await adopt_at_once(self._supervisor, self.result, self._adopt_to, self._overwrite)
-            finally:
-                await self._supervisor.__aexit__()
-
         if self.result is not None and save is not None:
             raise EntombError("sandbox_closed", f"cannot save {self.id} as {save!r}: it is closed already")
+        return self._close(lambda: self._sandbox.close(save=save))
+
+    def _close(self, close_it: Callable[[], Awaitable[Result]]) -> Result:
+        session = self._session
+
+        async def close_all() -> Result:
+            stays_open = False
+            try:
+                self.result = await close_it()
+                return await adopt_at_once(session.supervisor, self.result, session.adopt_to, session.overwrite)
+            except EntombError as error:
+                stays_open = self._sandbox.result is None and not isinstance(error, SupervisorError)
+                raise
+            finally:
+                if not stays_open:
+                    session.open_ids.discard(self.id)
+                if not session.open_ids:
+                    await session.supervisor.__aexit__()
+
         if self.result is None:
             try:
                 self.result = self._thread.complete(close_all())
             finally:
-                self._thread.close()
+                if not session.open_ids:
+                    self._thread.close()
         return self.result

@@ -125,6 +125,8 @@ def _names(artifact: Artifact) -> list[bytes]:
     names = [name for name in artifact.raw_path.split(b"/") if name not in (b"", b".")]
     if not names or b".." in names or _PARTIAL in names or b"\0" in artifact.raw_path:
         raise EntombError("adopt_failed", "its name is not allowed")
+    if artifact.raw_path.startswith(b"/"):
+        return [b"_root", *names]
     # A folder named ~ invites rm -r ~.
     return [b"_home", *names[1:]] if names[0] == b"~" else names
 

@@ -91,19 +91,19 @@ async def run_tied(
 
 
 async def submit(connection: Connection, method: str, params: Document) -> Document:
-    """The answer of `submit`, `open`, or an `exec` that does not wait. A cancellation ends what it has started."""
+    """The answer of `submit`, `open`, `fork`, or an `exec` that does not wait. A cancellation ends what it started."""
     address: Document | None = None
 
     def listen(_: str, summary: Document) -> None:
         nonlocal address
         address = address_of(read_job(summary)) if summary["new"] else None
 
-    # Only `open` takes long to answer.
-    call = connection.start(method, params | ({"announce": True} if method == "open" else {}), listen)
+    # Only these two take long to answer.
+    call = connection.start(method, params | ({"announce": True} if method in ("open", "fork") else {}), listen)
     try:
         return await call.answer()
     except asyncio.CancelledError:
-        if not (params["detach"] and params["request"].get("key")):  # Nobody could find it again.
+        if not (params["detach"] and params.get("request", {}).get("key")):  # Nobody could find it again.
             if address:
                 connection.tell("cancel", address)
             await _withdraw(connection, call)

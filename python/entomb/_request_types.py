@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 from ._aliases import Duration, HostPath, Size, Stdin
 from ._result_types import Artifact
 
-Control = Literal["memory", "pids", "cpu", "workspace", "files"]
+Control = Literal["memory", "pids", "cpu", "workspace", "files", "users"]
 
 
 @dataclass(frozen=True)
@@ -115,6 +115,10 @@ class Limits:
     """Bytes through the proxy, both ways together."""
     idle: Duration | None = field(default=None, metadata={"type": "Duration"})
     """Close the sandbox once no command has run for this long (must be above zero)."""
+    disk: Size | None = field(default=None, metadata={"type": "Size"})
+    """Keep what the job writes on disk and not in memory, up to this size (must be at least 1MiB; a bare number is
+    bytes).
+    """
 
 
 @dataclass(frozen=True)
@@ -136,6 +140,9 @@ class Cache:
     _: KW_ONLY
     read_only: bool = False
     """The job cannot write to it."""
+    private: bool = False
+    """The job's changes are thrown away."""
+    owner: str | None = field(default=None, metadata={"name": "from"})
 
 
 @dataclass(frozen=True)
@@ -185,7 +192,7 @@ class RequestFields:
     limits: Limits | None = field(default=None, metadata={"type": "Limits"})
     """A duration is seconds, or such as '500ms'; a size is bytes, or such as '512MiB'."""
     waive: Sequence[Control] = field(default=(), metadata={"type": "Control"})
-    """Run even if the host cannot enforce memory, pids, cpu, workspace or files."""
+    """Run even if the host cannot enforce memory, pids, cpu, workspace, files or users."""
     key: str | None = None
     """Run at most once under this key; needs a server or a state folder."""
     principal: str | None = None
@@ -203,11 +210,11 @@ class RequestFields:
     image_addresses: Sequence[str] = ()
     """A private address that the pull may find its registry at."""
     user: str | None = None
-    """Be uid 0 inside; an image's root is then writable."""
+    """Be this user of the image; with any but job, the sandbox is a whole machine."""
     save: str | None = None
-    """If the job exits 0, store its root and workspace as an image."""
+    """If the job exits 0, store its files as an image."""
     caches: Sequence[Cache] = field(default=(), metadata={"type": "Cache"})
-    """A folder that lasts from job to job."""
+    """A folder that lasts from job to job; MODE is ro or private."""
     discard: Sequence[str] = ()
     """Send stdout, stderr or both to /dev/null."""
     stdout_artifact: str | None = None

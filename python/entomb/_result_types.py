@@ -16,6 +16,7 @@ Verdict = Literal[
     "cpu_limit",
     "memory_limit",
     "output_limit",
+    "disk_limit",
     "cancelled",
     "refused",
     "start_failed",

@@ -11,6 +11,7 @@ from ._connection import Connection
 from ._errors import EntombError, SupervisorError
 from ._following import OnOutput, follow, run_tied, submit, wait_for
 from ._fork import Owner
+from ._images import Image
 from ._job import Job, JobLike, address_of, read_job
 from ._json import Document, get_bytes, put_path
 from ._output import Chunk
@@ -78,14 +79,17 @@ class Sandbox:
     async def resize(self, command: JobLike, rows: int, columns: int) -> None:
         await self._call("resize", self._address_of(command) | {"rows": rows, "columns": columns})
 
-    async def write(self, path: HostPath, data: str | bytes, *, executable: bool | None = None) -> None:
-        """Makes or replaces a file, and the folders above it. A file that is replaced keeps its mode."""
+    async def write(
+        self, path: HostPath, data: str | bytes, *, executable: bool | None = None, user: str | None = None
+    ) -> None:
+        """Makes or replaces a file, and the folders above it, as `user`. A file that is replaced keeps its mode."""
         mode = {None: 0, True: 0o755, False: 0o644}[executable]
         pieces = pieces_of_bytes(data.encode() if isinstance(data, str) else data, os.fsencode(path), mode)
         for batch in in_batches(pieces):
-            await self._put(batch)
+            await self._put(batch, user)
 
-    async def read(self, path: HostPath) -> bytes:
+    async def read(self, path: HostPath, *, user: str | None = None) -> bytes:
+        """With `user`, it fails unless that user may read the file."""
         parts = []
 
         def take(piece: Document) -> None:
@@ -94,29 +98,45 @@ class Sandbox:
             parts.append(get_bytes(piece))
 
         async with self._transfers:
-            await get_pieces(await self._connect(), self._address, path, take)
+            await get_pieces(await self._connect(), self._address, path, take, user)
         return b"".join(parts)
 
-    async def put(self, source: HostPath, to: str | None = None) -> None:
+    async def put(self, source: HostPath, to: str | None = None, *, user: str | None = None) -> None:
         """Streams a host file or folder in, as `entomb put` does."""
         batches = in_batches(pieces_of_path(source, to))
         while batch := await asyncio.to_thread(next, batches, None):
-            await self._put(batch)
+            await self._put(batch, user)
 
-    async def get(self, path: HostPath, to: HostPath, *, overwrite: bool = False) -> list[Path]:
+    async def get(
+        self, path: HostPath, to: HostPath, *, overwrite: bool = False, user: str | None = None
+    ) -> list[Path]:
         """Streams a file or a folder into the host folder `to`, and returns the files. Links are left out.
 
         With a slash at the end of `path`, what the folder holds lands in `to` itself.
         """
         with PieceWriter(os.fspath(path), to, overwrite) as writer:
             async with self._transfers:
-                await get_pieces(await self._connect(), self._address, path, writer.write)
+                await get_pieces(await self._connect(), self._address, path, writer.write, user)
         return writer.written
+
+    async def snapshot(self, name: str) -> Image:
+        """Stores its files, as they are at one instant, as an image. The sandbox goes on."""
+        return Image.from_json(await self._call("snapshot", self._address | {"name": name}))
+
+    def fork(self, *, detach: bool = False) -> "Opening":
+        """Opens a copy of it, which has its files and settings but none of its processes. Use it as `open`."""
+
+        async def open_it() -> Sandbox:
+            summary = await submit(await self._connect(), "fork", self._address | {"detach": detach})
+            return Sandbox(self._connect, self._transfers, read_job(summary))
+
+        return Opening(open_it)
 
     async def close(self, *, save: str | None = None) -> Result:
         """Ends every process, collects the files, and returns `result`. A cancellation waits for that.
 
-        With `save`, its root and workspace are stored as an image of that name.
+        With `save`, its files are first stored as an image of that name. If that fails, this raises and the sandbox
+        stays open.
         """
         if self.result is None or save is not None:
             call = (await self._connect()).start("close", self._address | ({} if save is None else {"save": save}))
@@ -124,19 +144,29 @@ class Sandbox:
             self.result = Result.from_json(await call.answer())
         return self.result
 
+    async def _close_for_good(self) -> Result:
+        """For the end of a block, after which nobody could try the save again."""
+        try:
+            return await self.close()
+        except SupervisorError:
+            raise
+        except EntombError as error:
+            self.result = Result.from_json(await self._call("cancel", self._address))
+            raise EntombError(error.code, error.message.removesuffix(". The sandbox is still open")) from None
+
     def _address_of(self, command: JobLike) -> Document:
         return address_of(command) | {"as": self._address["as"]}
 
     async def _call(self, method: str, params: Document) -> Document:
         return await (await self._connect()).start(method, params).answer()
 
-    async def _put(self, batch: list[Document]) -> None:
+    async def _put(self, batch: list[Document], user: str | None) -> None:
         async with self._transfers:
-            await self._call("put", self._address | {"files": batch})
+            await self._call("put", self._address | {"files": batch, "user": user})
 
 
 async def get_pieces(
-    connection: Connection, sandbox: Document, path: HostPath, take: Callable[[Document], None]
+    connection: Connection, sandbox: Document, path: HostPath, take: Callable[[Document], None], user: str | None
 ) -> None:
     """`take` runs on the loop, so a slow disk slows the server's sending down, and fills no memory."""
     transfer: Document | None = None
@@ -160,7 +190,7 @@ async def get_pieces(
             except Exception as error:
                 give_up(error)
 
-    call = connection.start("get", sandbox | put_path(os.fsencode(path)) | {"announce": True}, listen)
+    call = connection.start("get", sandbox | put_path(os.fsencode(path)) | {"announce": True, "user": user}, listen)
     try:
         await asyncio.shield(call.ended)
     except asyncio.CancelledError as error:
@@ -188,7 +218,7 @@ class Opening:
         if not self._owner.is_this_process:
             return
         try:
-            await self._sandbox.close()
-        except SupervisorError:
+            await self._sandbox._close_for_good()
+        except EntombError:
             if exception is None:  # Otherwise that one says more.
                 raise

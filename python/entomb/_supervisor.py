@@ -11,6 +11,7 @@ from ._errors import SupervisorError
 from ._files import off_loop, verified, write_files_off_loop
 from ._following import OnOutput, follow, run_tied, submit, wait_for
 from ._fork import Owner
+from ._images import Image, export_to_file
 from ._job import Job, JobLike, address_of, as_job, read_job, result_of
 from ._json import Document, get_bytes
 from ._output import Chunk
@@ -170,6 +171,24 @@ class Supervisor:
         result = as_job(job).result
         if result is None or result.artifacts:
             await self._call("discard", address_of(job))
+
+    async def pull(self, source: HostPath, name: str | None = None, **fields: Unpack[Fields]) -> Image:
+        """Stores an image ahead of its jobs, as `entomb image pull` does. Without a name it is called as its source."""
+        request = as_document((), {**fields, "image": source})
+        return Image.from_json(await self._call("pull", {"request": request, "name": name}))
+
+    async def inspect_image(self, name: str, *, principal: str | None = None) -> Document:
+        """As `entomb image inspect` prints it."""
+        return await self._call("inspect_image", {"name": name, "as": principal})
+
+    async def export_image(self, name: str, to: HostPath, *, tag: str = "", principal: str | None = None) -> None:
+        """Writes a tar archive, which is both an OCI layout and what `docker load` takes."""
+        await export_to_file(await self._connection(), {"name": name, "tag": tag, "as": principal}, to)
+
+    async def prune_images(self) -> int | None:
+        """Removes the layers that nothing needs. Returns their bytes, which a server with a policy does not tell."""
+        freed: int | None = (await self._call("prune_images", {}))["bytes"]
+        return freed
 
     async def _connection(self) -> Connection:
         self._owner.require("the Supervisor")

@@ -43,7 +43,7 @@ class Engine {
   // These block. A path in the sandbox may be relative to the workspace, or begin with ~/. What is written belongs
   // to `user`, or else to the sandbox's.
   Result<> write(const std::string& sandbox, const std::string& path, std::string_view bytes,
- const std::string& user = {});
+                 const std::string& user = {});
   Result<std::string> read(const std::string& sandbox, const std::string& path);
   // These stream a file or a folder, as `entomb put` and `entomb get --to` do, and return the names that were left out.
   Result<std::vector<std::string>> put(const std::string& sandbox, const std::string& host_path,

@@ -28,7 +28,8 @@ void keep_until_done(const std::function<Ticket(Trees::Receiver)>& start, std::f
 // The loop must not wait for the caller's fd. So a worker writes to that, and the helper's output is paused meanwhile.
 class BlockDrain : public std::enable_shared_from_this<BlockDrain> {
  public:
-  BlockDrain(Supervisor& supervisor, std::string helper, int fd) : supervisor_(supervisor), helper_(std::move(helper)), fd_(fd) {}
+  BlockDrain(Supervisor& supervisor, std::string helper, int fd)
+      : supervisor_(supervisor), helper_(std::move(helper)), fd_(fd) {}
 
   void add(std::string_view bytes) {
     waiting_ += bytes;
@@ -45,11 +46,12 @@ class BlockDrain : public std::enable_shared_from_this<BlockDrain> {
     supervisor_.pause_output(helper_, Stream::out, is_writing_);
     if (!written_) supervisor_.cancel(helper_);
     if (!is_writing_) return done_ ? std::exchange(done_, {})(written_) : void();
-    supervisor_.workers().run([fd = fd_, bytes = std::exchange(waiting_, {})] { return write_all(fd, bytes, "the archive"); },
-                              [self = shared_from_this()](const Result<>& written) {
-                                self->written_ = written;
-                                self->go_on();
-                              });
+    supervisor_.workers().run(
+        [fd = fd_, bytes = std::exchange(waiting_, {})] { return write_all(fd, bytes, "the archive"); },
+        [self = shared_from_this()](const Result<>& written) {
+          self->written_ = written;
+          self->go_on();
+        });
   }
 
   Supervisor& supervisor_;
@@ -68,15 +70,19 @@ Result<std::string> Engine::pull(Request source, const std::string& name) {
   ENTOMB_TRY(check_pull(source));
   ENTOMB_TRY(check_stored_name("name", name));
   const auto start = [&](Supervisor& supervisor, std::function<void(Outcome)> done) {
-    keep_until_done([&](Trees::Receiver receiver) { return supervisor.trees().pull(client_for(source), name, std::move(receiver)); },
-                    std::move(done));
+    keep_until_done(
+        [&](Trees::Receiver receiver) {
+          return supervisor.trees().pull(client_for(source), name, std::move(receiver));
+        },
+        std::move(done));
   };
   ENTOMB_LET(const Trees::Stored stored, thread_->await<Outcome>(start));
   return stored.tree->digest;
 }
 
 Result<std::string> Engine::inspect_image(const std::string& name, const std::string& principal) {
-  ENTOMB_LET(const json::value image, entomb::inspect_image({.principal = principal, .image = name}, thread_->tree_store(), {}));
+  ENTOMB_LET(const json::value image,
+             entomb::inspect_image({.principal = principal, .image = name}, thread_->tree_store(), {}));
   return json_text(image);
 }
 
@@ -86,10 +92,13 @@ Result<> Engine::export_image(const std::string& name, int fd, const std::string
     const auto drain = std::make_shared<BlockDrain>(supervisor, helper, fd);
     Trees::Client client = client_for({.principal = principal, .image = name});
     client.on_output = std::bind_front(&BlockDrain::add, drain);
-    keep_until_done([&](Trees::Receiver receiver) { return supervisor.trees().export_image(client, "", helper, std::move(receiver)); },
-                    [drain, done](const Outcome& outcome) {
-                      drain->finish([outcome, done](const Result<>& written) { done(written ? outcome : written.error()); });
-                    });
+    keep_until_done(
+        [&](Trees::Receiver receiver) {
+          return supervisor.trees().export_image(client, "", helper, std::move(receiver));
+        },
+        [drain, done](const Outcome& outcome) {
+          drain->finish([outcome, done](const Result<>& written) { done(written ? outcome : written.error()); });
+        });
   };
   ENTOMB_TRY(thread_->await<Outcome>(start));
   return success();

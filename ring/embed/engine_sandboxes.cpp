@@ -16,7 +16,8 @@ PieceSender sender_to(const std::string& sandbox, const Post& post, const std::s
     const auto outcome = std::make_shared<std::promise<Result<>>>();
     auto future = outcome->get_future();
     post([&, outcome](Supervisor& supervisor) {
-      supervisor.put(sandbox, std::move(pieces), [outcome](Result<> done) { outcome->set_value(std::move(done)); }, {.user = user});
+      supervisor.put(sandbox, std::move(pieces), [outcome](Result<> done) { outcome->set_value(std::move(done)); },
+                     {.user = user});
     });
     return future.get();
   });
@@ -56,11 +57,13 @@ class Download : public std::enable_shared_from_this<Download> {
       if (self->pieces_.size() >= most_waiting_pieces) supervisor.pause_output(self->id_, Stream::out, true);
       self->news_.notify_one();
     };
-    id_ = supervisor.get(sandbox, path, on_piece, [self](Result<> outcome) {
-      const std::lock_guard lock(self->mutex_);
-      self->outcome_ = std::move(outcome);
-      self->news_.notify_one();
-    }, {});
+    id_ = supervisor.get(sandbox, path, on_piece,
+                         [self](Result<> outcome) {
+                           const std::lock_guard lock(self->mutex_);
+                           self->outcome_ = std::move(outcome);
+                           self->news_.notify_one();
+                         },
+                         {});
   }
 
   std::string id_;  // Only the loop uses it.
@@ -99,7 +102,8 @@ Result<std::string> Engine::Thread::open(Request request, Request defaults, std:
     outcomes->opened.set_value(result.error.value_or(
         make_error(ErrorCode::sandbox_closed, "the sandbox ended as {} before it was open", name_of(result.verdict))));
   };
-  std::string id = submit(std::move(request), {.kind = RequestKind::sandbox, .origin = std::move(origin)}, std::move(hooks));
+  std::string id =
+      submit(std::move(request), {.kind = RequestKind::sandbox, .origin = std::move(origin)}, std::move(hooks));
   ENTOMB_TRY(opened.get());
   remember(id, {std::move(defaults), ended.share(), std::move(of_fork)});
   return id;
@@ -113,7 +117,8 @@ std::string Engine::launch(const std::string& sandbox, Request command, int stan
   return thread_->launch(std::move(command), {RequestKind::command, sandbox, standard_input});
 }
 
-Result<> Engine::write(const std::string& sandbox, const std::string& path, std::string_view bytes, const std::string& user) {
+Result<> Engine::write(const std::string& sandbox, const std::string& path, std::string_view bytes,
+                       const std::string& user) {
   ENTOMB_TRY(check_user(user));
   PieceSender sender = sender_to(sandbox, std::bind_front(&Thread::post, thread_.get()), user);
   ENTOMB_TRY(sender.send_bytes(bytes, path));
@@ -150,7 +155,8 @@ Result<std::vector<std::string>> Engine::get(const std::string& sandbox, const s
 Result<std::string> Engine::snapshot(const std::string& sandbox, const std::string& name) {
   ENTOMB_TRY(check_stored_name("name", name));
   const auto take = [&](Supervisor& supervisor, Copied done) { supervisor.snapshot(sandbox, name, std::move(done)); };
-  ENTOMB_LET(const SandboxCopy copy, in_field("save", ErrorCode::save_failed, thread_->await<Result<SandboxCopy>>(take)));
+  ENTOMB_LET(const SandboxCopy copy,
+             in_field("save", ErrorCode::save_failed, thread_->await<Result<SandboxCopy>>(take)));
   return copy.trees.image->digest;
 }
 
@@ -168,7 +174,8 @@ JobResult Engine::close(const std::string& sandbox, const std::string& save) {
   if (!known) return refusal({}, known.error());
   if (const auto valid = save.empty() ? success() : check_stored_name("save", save); !valid)
     return refusal({}, valid.error());
-  const auto closing = thread_->await<Result<>>([&](Supervisor& supervisor, const auto& decided) { supervisor.close(sandbox, save, decided); });
+  const auto closing = thread_->await<Result<>>(
+      [&](Supervisor& supervisor, const auto& decided) { supervisor.close(sandbox, save, decided); });
   if (!closing && !closing.error().is(ErrorCode::sandbox_closed)) return refusal({}, closing.error());
   JobResult result = known.value()->result.get();
   if (!closing && !result.error) result.error = closing.error();

@@ -80,12 +80,12 @@ class Connection {
   using Waits = std::multimap<std::string, std::shared_ptr<std::shared_ptr<Call>>>;
   Waits waits;
 
-  std::set<std::string> tied_jobs;      // Cancelled when it closes.
-  std::set<std::string> gets;           // So are these.
+  std::set<std::string> tied_jobs;           // Cancelled when it closes.
+  std::set<std::string> gets;                // So are these.
   std::map<std::string, Ticket> image_work;  // Its pulls and exports, which end with it too.
-  std::set<std::string> streamed_jobs;  // Those of both that wait for it.
-  std::set<std::string> owed_for;       // The principals whose results it has been sent since it was last flushed.
-  uint64_t cancellations = 0;           // Lets a submission that is under way notice one.
+  std::set<std::string> streamed_jobs;       // Those of both that wait for it.
+  std::set<std::string> owed_for;            // The principals whose results it has been sent since it was last flushed.
+  uint64_t cancellations = 0;                // Lets a submission that is under way notice one.
 
  private:
   void write(std::string bytes);

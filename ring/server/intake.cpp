@@ -110,7 +110,7 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
                           .retry = params.retry,
                           .permit = permit_for(authority, approved, store),
                           .share = {authority.principal()},
- .origin = incoming.origin};
+                          .origin = incoming.origin};
     // A job and a sandbox that name the same verb are different things, and must not share a key.
     submission.identity.request_digest = incoming.kind == RequestKind::sandbox ? digest_of("open " + digest) : digest;
     submission.request = std::make_shared<const Request>(std::move(approved.request));

@@ -235,12 +235,13 @@ void JobBook::cancel(const std::string& id, const Caller& caller) {
 
 void JobBook::close(const std::string& sandbox, const Caller& caller, const std::string& save,
                     std::function<void(Result<>)> decided) {
-  supervisor_.close(sandbox, save, [this, sandbox, caller, save, decided = std::move(decided)](const Result<>& outcome) {
-    const auto live = live_.find(sandbox);
-    if (outcome && live != live_.end() && !std::exchange(live->second.closed, true))
-      trail_->note(event_for(live->second.record, "closed", caller, save.empty() ? "" : "saved as " + save));
-    decided(outcome);
-  });
+  supervisor_.close(
+      sandbox, save, [this, sandbox, caller, save, decided = std::move(decided)](const Result<>& outcome) {
+        const auto live = live_.find(sandbox);
+        if (outcome && live != live_.end() && !std::exchange(live->second.closed, true))
+          trail_->note(event_for(live->second.record, "closed", caller, save.empty() ? "" : "saved as " + save));
+        decided(outcome);
+      });
 }
 
 void JobBook::cancel_all(const Caller& caller) {

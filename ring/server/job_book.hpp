@@ -45,7 +45,8 @@ class JobBook {
   void watch(const JobRecord& job, Watcher watcher);
   void cancel(const std::string& id, const Caller& caller);
   // As Supervisor::close().
-  void close(const std::string& sandbox, const Caller& caller, const std::string& save, std::function<void(Result<>)> decided);
+  void close(const std::string& sandbox, const Caller& caller, const std::string& save,
+             std::function<void(Result<>)> decided);
   void cancel_all(const Caller& caller);
   // The JSON of a job that is done. The result does not expire while the source lives.
   PieceSource result_of(const JobRecord& job, const std::string& lane = {});

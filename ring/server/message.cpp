@@ -11,10 +11,11 @@
 namespace entomb {
 namespace {
 
-constexpr std::string_view method_names[] = {"submit", "run",    "observe",      "wait",         "logs",   "cancel",
-                                             "list",   "read",   "adopt",        "discard",      "stats",  "audit",
-                                             "write",  "open",   "exec",         "put",          "get",    "close",
-                                             "images", "caches", "remove_image", "remove_cache", "resize", "snapshot", "fork", "pull", "inspect_image", "export_image", "prune_images", "abandon"};
+constexpr std::string_view method_names[] = {
+    "submit", "run",     "observe",       "wait",         "logs",         "cancel",       "list",   "read",
+    "adopt",  "discard", "stats",         "audit",        "write",        "open",         "exec",   "put",
+    "get",    "close",   "images",        "caches",       "remove_image", "remove_cache", "resize", "snapshot",
+    "fork",   "pull",    "inspect_image", "export_image", "prune_images", "abandon"};
 static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
@@ -159,8 +160,8 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
                                    {"key", &params.key},
                                    {"artifact", &params.artifact},
                                    {"name", &params.name},
- {"user", &params.user},
- {"tag", &params.tag},
+                                   {"user", &params.user},
+                                   {"tag", &params.tag},
                                    {"job", &params.filter.job}}) {
     root[name].read(*text);
     if (text->size() > longest_param) root[name].fail(formatted("is longer than {} bytes", longest_param));

@@ -50,7 +50,7 @@ struct Message {
     std::string artifact;
     std::string name;  // Of an image or a cache, or of the jobs to be listed.
     std::string user;  // Of a put or a get.
-    std::string tag;  // Of an export.
+    std::string tag;   // Of an export.
     std::string call;  // The id, as JSON, of the call to be abandoned.
     bool guest = false;
     bool all = false;  // Every principal's jobs.

@@ -54,7 +54,8 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
 
 void Methods::find_job(const CallPtr& call, const Params& params, const Authority& authority) {
   const Method method = params->method;
-  if (method == Method::cancel && call->connection()->gets.contains(params->id)) {
+  if (method == Method::cancel &&
+      (call->connection()->gets.contains(params->id) || call->connection()->image_work.contains(params->id))) {
     supervisor_.cancel(params->id);
     return call->answer("{}");
   }

@@ -76,7 +76,8 @@ void SandboxCalls::submit(const CallPtr& call, const Authority& authority, const
     if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));
     answer_once_open(call, accepted);
   };
-  intake_.submit(call, authority, {.params = params, .kind = RequestKind::sandbox, .origin = std::move(origin)}, on_accepted);
+  intake_.submit(call, authority, {.params = params, .kind = RequestKind::sandbox, .origin = std::move(origin)},
+                 on_accepted);
 }
 
 // One that ends first is answered with its result, which says why.
@@ -164,7 +165,8 @@ void SandboxCalls::get(const Transfer& transfer) {
   if (transfer.params->announce) call->notify("accepted", {{"id", *id}});
 }
 
-void SandboxCalls::snapshot(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& name) {
+void SandboxCalls::snapshot(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                            const std::string& name) {
   const auto sandbox = find_open(job);
   if (!sandbox) return call->fail(sandbox.error());
   const Result<> allowed = authority.may_save(*sandbox.value(), name);
@@ -210,8 +212,9 @@ void SandboxCalls::close(const CallPtr& call, const Authority& authority, const 
   if (const auto allowed = save.empty() ? success() : authority.may_save(*sandbox.value(), save); !allowed)
     return intake_.refuse(call, job.principal, allowed.error(), "", job.id);
   call->park();
-  book_.close(job.id, call->caller, save,
-              [this, call, job](const Result<>& closing) { closing ? jobs_.wait(call, job) : call->fail(closing.error()); });
+  book_.close(job.id, call->caller, save, [this, call, job](const Result<>& closing) {
+    closing ? jobs_.wait(call, job) : call->fail(closing.error());
+  });
 }
 
 }  // namespace entomb

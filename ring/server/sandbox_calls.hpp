@@ -4,8 +4,8 @@
 
 namespace entomb {
 
-// The calls on open sandboxes: open, exec, put, get, snapshot, fork and close. A sandbox and each of its commands are jobs in the book,
-// so the other calls work on them too. Each `job` must be what the book has just given.
+// The calls on open sandboxes: open, exec, put, get, snapshot, fork and close. A sandbox and each of its commands are
+// jobs in the book, so the other calls work on them too. Each `job` must be what the book has just given.
 class SandboxCalls {
  public:
   using Params = std::shared_ptr<Message::Params>;

@@ -20,8 +20,8 @@ TreeStore::Name tree_named_in(const Message::Params& params, const Authority& au
 
 Result<GivenRequest> request_for_pull(const Message::Params& params) {
   if (params.request_error) return *params.request_error;
-  constexpr std::string_view for_pulls[] = {"image",          "image_credential", "image_addresses", "limits.wall",
-                                            "limits.traffic", "waive",            "principal"};
+  constexpr std::string_view for_pulls[] = {
+      "image", "image_credential", "image_addresses", "limits.wall", "limits.traffic", "waive", "principal"};
   for (const RequestField& field : request_fields()) {
     if (params.request.has(field) && std::ranges::count(for_pulls, field.path) == 0)
       return invalid_field(field.path, "means nothing to a pull");
@@ -39,9 +39,11 @@ Result<Trees::Client> client_for(const Authority& authority, const Message::Para
   ENTOMB_LET(const GivenRequest asked, is_pull ? request_for_pull(params) : GivenRequest::from({.image = params.name}));
   ENTOMB_LET(Authority::Approved approved, authority.approve(asked));
   ENTOMB_TRY(validate(approved.request));
-  if (!is_pull && ImageRef::parse(params.name).is_on_host()) ENTOMB_TRY(approved.access.check_stored_image(params.name));
+  if (!is_pull && ImageRef::parse(params.name).is_on_host())
+    ENTOMB_TRY(approved.access.check_stored_image(params.name));
   Permit permit = permit_for(authority, approved, store);
-  if (!permit.is_under_policy()) permit.helpers.wall = asked.has("limits.wall") ? asked.request.limits.wall.get() : std::chrono::hours(1);
+  if (!permit.is_under_policy())
+    permit.helpers.wall = asked.has("limits.wall") ? asked.request.limits.wall.get() : std::chrono::hours(1);
   permit.helpers_queue_as = Share{authority.principal()};
   if (const Grants* grants = authority.grants()) permit.helpers_queue_as->most_running = grants->max_jobs;
   return Trees::Client{std::make_shared<const Request>(std::move(approved.request)), std::move(permit)};
@@ -54,15 +56,18 @@ void TreeCalls::answer_off_loop(const CallPtr& call, std::function<Result<json::
     ENTOMB_LET(const json::value value, work());
     return json_text(value);
   };
-  const auto answer = [call](const Result<std::string>& text) { text ? call->answer(text.value()) : call->fail(text.error()); };
+  const auto answer = [call](const Result<std::string>& text) {
+    text ? call->answer(text.value()) : call->fail(text.error());
+  };
   supervisor_.workers().run(std::move(as_text), answer, call->lane());
 }
 
 void TreeCalls::list(const CallPtr& call, const Authority& authority, const Message::Params& params) {
-  answer_off_loop(call, [&store = supervisor_.trees().store(), name = tree_named_in(params, authority)]() -> Result<json::value> {
-    ENTOMB_LET(const auto trees, store.list(name.principal, name.kind));
-    return json::value(to_json(trees));
-  });
+  answer_off_loop(
+      call, [&store = supervisor_.trees().store(), name = tree_named_in(params, authority)]() -> Result<json::value> {
+        ENTOMB_LET(const auto trees, store.list(name.principal, name.kind));
+        return json::value(to_json(trees));
+      });
 }
 
 void TreeCalls::remove(const CallPtr& call, const Authority& authority, const Message::Params& params) {
@@ -72,7 +77,8 @@ void TreeCalls::remove(const CallPtr& call, const Authority& authority, const Me
     if (removed) book_.trail().note({"removed", call->caller, name.principal, "", "", what + name.text});
     call->conclude(removed);
   };
-  supervisor_.workers().run([&store = supervisor_.trees().store(), name] { return store.remove(name); }, answer, call->lane());
+  supervisor_.workers().run([&store = supervisor_.trees().store(), name] { return store.remove(name); }, answer,
+                            call->lane());
 }
 
 // It removes nothing that anyone could still use, so any principal may ask. But the size may be of another's layers.
@@ -98,15 +104,19 @@ void TreeCalls::use_image(const CallPtr& call, const Authority& authority, const
       });
     }
     const bool is_pull = work.params->method == Method::pull;
-    const std::string detail = quote(client.value().request->image) + (is_pull ? " as " + quote(work.params->name) : "");
+    const std::string detail =
+        quote(client.value().request->image) + (is_pull ? " as " + quote(work.params->name) : "");
     book_.trail().note({is_pull ? "pull" : "export", work.call->caller, principal, "", "", detail},
                        [this, work, is_pull, client = std::move(client.value())](const Result<>& noted) {
                          if (!noted) return work.call->fail(noted.error());
                          if (work.call->connection()) is_pull ? pull(work, client) : export_image(work, client);
                        });
   };
-  supervisor_.workers().run([authority, params, store = supervisor_.trees().store().options()] { return client_for(authority, *params, store); },
-                            begin, call->lane());
+  supervisor_.workers().run(
+      [authority, params, store = supervisor_.trees().store().options()] {
+        return client_for(authority, *params, store);
+      },
+      begin, call->lane());
 }
 
 void TreeCalls::conclude(const ImageCall& work, const Result<Trees::Stored>& outcome) {
@@ -126,7 +136,8 @@ void TreeCalls::pull(const ImageCall& work, Trees::Client client) {
   if (work.params->name.empty()) work.params->name = client.request->image;
   client.on_output = [work](std::string_view bytes) {
     const auto connection = work.call->connection();
-    if (connection && !connection->is_far_behind()) work.call->notify("output", output_piece(work.id, Stream::err, bytes, 0));
+    if (connection && !connection->is_far_behind())
+      work.call->notify("output", output_piece(work.id, Stream::err, bytes, 0));
   };
   work.call->connection()->image_work[work.id] =
       supervisor_.trees().pull(std::move(client), work.params->name, std::bind_front(conclude, work));
@@ -137,7 +148,8 @@ void TreeCalls::export_image(const ImageCall& work, Trees::Client client) {
   client.on_output = [this, work](std::string_view bytes) {
     work.call->notify("output", {{"id", work.id}, {"stream", "stdout"}, {"base64", to_base64(bytes)}});
     const auto connection = work.call->connection();
-    if (connection && connection->backlog() > Connection::slow_backlog) supervisor_.pause_output(work.id, Stream::out, true);
+    if (connection && connection->backlog() > Connection::slow_backlog)
+      supervisor_.pause_output(work.id, Stream::out, true);
   };
   const auto connection = work.call->connection();
   connection->streamed_jobs.insert(work.id);

@@ -9,7 +9,8 @@ class TreeCalls {
  public:
   using Params = std::shared_ptr<Message::Params>;
 
-  TreeCalls(Supervisor& supervisor, JobBook& book, Intake& intake) : supervisor_(supervisor), book_(book), intake_(intake) {}
+  TreeCalls(Supervisor& supervisor, JobBook& book, Intake& intake)
+      : supervisor_(supervisor), book_(book), intake_(intake) {}
 
   void list(const CallPtr& call, const Authority& authority, const Message::Params& params);
   void remove(const CallPtr& call, const Authority& authority, const Message::Params& params);

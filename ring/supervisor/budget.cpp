@@ -6,9 +6,9 @@ namespace entomb {
 namespace {
 
 constexpr size_t for_runner = Budget::fds_until_start + 2;  // And two pipes.
-constexpr size_t for_stdin = 2;                     // The pipe and its source.
-constexpr size_t for_terminal = 3;                  // To read, to write and to resize.
-constexpr size_t for_init = 1;                      // The control socket.
+constexpr size_t for_stdin = 2;                             // The pipe and its source.
+constexpr size_t for_terminal = 3;                          // To read, to write and to resize.
+constexpr size_t for_init = 1;                              // The control socket.
 
 }  // namespace
 

@@ -33,10 +33,12 @@ void DiskGuard::take(const DiskRoom& room) {
   for (Watched& watched : watched_) {
     watched.growth.bytes.bytes += growth_from(before.used_bytes(), room.used_bytes());
     watched.growth.files += growth_from(before.used_files(), room.used_files());
-    const bool is_due = now >= watched.latest_walk || (now >= watched.earliest_walk && !watched.at_most().is_within(watched.sandbox.limit));
+    const bool is_due = now >= watched.latest_walk ||
+                        (now >= watched.earliest_walk && !watched.at_most().is_within(watched.sandbox.limit));
     if (is_due && !watched.is_walked && !watched.is_stopped) walk(watched);
   }
-  if (room.is_below_floor()) free_room(room, room.used_bytes() > before.used_bytes() || room.used_files() > before.used_files());
+  if (room.is_below_floor())
+    free_room(room, room.used_bytes() > before.used_bytes() || room.used_files() > before.used_files());
   is_looking_ = !watched_.empty();
   if (is_looking_) {
     next_look_ = loop_.after(between_looks, [this] { look(); });

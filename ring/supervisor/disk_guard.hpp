@@ -23,7 +23,8 @@ class DiskGuard {
     std::function<void(const Error&)> on_lost;
   };
 
-  DiskGuard(Loop& loop, Workers& workers, std::string folder) : loop_(loop), workers_(workers), folder_(std::move(folder)) {}
+  DiskGuard(Loop& loop, Workers& workers, std::string folder)
+      : loop_(loop), workers_(workers), folder_(std::move(folder)) {}
 
   Ticket watch(Sandbox sandbox);
 
@@ -38,7 +39,9 @@ class DiskGuard {
     bool is_stopped = false;
     Ticket walk;
 
-    [[nodiscard]] DiskUse at_most() const { return {Size{measured.bytes.bytes + growth.bytes.bytes}, measured.files + growth.files}; }
+    [[nodiscard]] DiskUse at_most() const {
+      return {Size{measured.bytes.bytes + growth.bytes.bytes}, measured.files + growth.files};
+    }
   };
 
   void look();

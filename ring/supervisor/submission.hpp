@@ -20,7 +20,9 @@ namespace entomb {
 struct Submission {
   static Result<Submission> make(Request request, std::string_view digest_secret, RequestKind kind = RequestKind::job);
 
-  [[nodiscard]] Circumstances circumstances() const { return {kind, role, standard_input || interactive, origin != nullptr}; }
+  [[nodiscard]] Circumstances circumstances() const {
+    return {kind, role, standard_input || interactive, origin != nullptr};
+  }
 
   std::shared_ptr<const Request> request;
   JobResult identity;  // The id, key, principal, labels and request digest.

@@ -171,7 +171,8 @@ std::string Supervisor::transfer(const std::string& sandbox, std::vector<std::st
   return id;
 }
 
-std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done, const Reach& reach) {
+std::string Supervisor::put(const std::string& sandbox, std::vector<FilePiece> pieces, Transferred done,
+                            const Reach& reach) {
   const CommandSpec spec{.action = CommandSpec::Action::put,
                          .pieces = std::make_shared<const std::vector<FilePiece>>(std::move(pieces))};
   return transfer(sandbox, {}, spec, reach,
@@ -192,8 +193,7 @@ std::string Supervisor::get(const std::string& sandbox, const std::string& path,
   hooks.on_result = [reading, done = std::move(done)](const JobResult& result) {
     done(reading->outcome ? outcome_of_transfer(result) : reading->outcome);
   };
-  return transfer(sandbox, {job_path(path)},
-                  {.action = CommandSpec::Action::get}, reach, std::move(hooks));
+  return transfer(sandbox, {job_path(path)}, {.action = CommandSpec::Action::get}, reach, std::move(hooks));
 }
 
 Sandbox* Supervisor::find_sandbox(const std::string& id) {
@@ -229,7 +229,8 @@ void Supervisor::snapshot(const std::string& sandbox, const std::string& name, C
   found->store({name.empty() ? Kind::fork : Kind::snapshot, name, std::move(done)});
 }
 
-void Supervisor::close(const std::string& sandbox, const std::string& save, const std::function<void(Result<>)>& decided) {
+void Supervisor::close(const std::string& sandbox, const std::string& save,
+                       const std::function<void(Result<>)>& decided) {
   const auto tell = [decided](Result<> outcome) {
     if (decided) decided(std::move(outcome));
   };

@@ -50,7 +50,8 @@ class Supervisor final : Helpers {
   void cancel_all();
   // If it has a name to be saved as, which must have been checked, that is done first. `decided` is told whether the
   // sandbox is now closing. After an error it is still open, unless the code is `sandbox_closed`.
-  void close(const std::string& sandbox, const std::string& save = {}, const std::function<void(Result<>)>& decided = {});
+  void close(const std::string& sandbox, const std::string& save = {},
+             const std::function<void(Result<>)>& decided = {});
   // Cancels each open sandbox as soon as no command is left in it.
   void close_all_when_idle();
   // `written` is called once, unless this fails. It may be called at once.
@@ -109,7 +110,8 @@ class Supervisor final : Helpers {
   Entry& add(const std::string& id);
   Entry& add_sandbox(Submission submission, Plan plan, JobHooks hooks);
   void add_command(Submission submission, JobHooks hooks, CommandSpec spec);
-  std::string transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec, const Reach& reach, JobHooks hooks);
+  std::string transfer(const std::string& sandbox, std::vector<std::string> argv, CommandSpec spec, const Reach& reach,
+                       JobHooks hooks);
   [[nodiscard]] Result<> check_needs(const Entry& entry, const Request& request) const;
   Sandbox* find_sandbox(const std::string& id);
   Command* find_command(const std::string& id);

@@ -100,7 +100,8 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
     self->workers_->run(sweep, [](bool) {});
   }
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
-                                      *self->templates_, *self->trees_, *self->disk_guard_, self->store_, options.phase_limit});
+                                      *self->templates_, *self->trees_, *self->disk_guard_, self->store_,
+                                      options.phase_limit});
   self->guard_memory();
   return self;
 }

@@ -60,8 +60,9 @@ Result<> settle_ids(const Request& request, const JobIdentity& identity, JobUser
   ids.pretends = request.waive.contains(Control::users);
   if (ids.pretends) return success();
   const Error lack = identity.lack_of_range();
-  const Error advised = make_error(ErrorCode::control_unavailable, "the sandbox has only one user, since {}", lack.cause())
-                            .with_fix(formatted("{}. To pretend that it has more, pass --waive users", lack.fix));
+  const Error advised =
+      make_error(ErrorCode::control_unavailable, "the sandbox has only one user, since {}", lack.cause())
+          .with_fix(formatted("{}. To pretend that it has more, pass --waive users", lack.fix));
   if (ids.uid != 0) return advised;
   user.lack_of_ids = advised.message;
   return success();

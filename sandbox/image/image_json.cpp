@@ -26,7 +26,8 @@ Result<json::value> inspect_image(const Request& request, TreeStore& store, cons
   ENTOMB_LET(const HeldTree image, find_named(request, store, access));
   ENTOMB_LET(json::value config, parse_json(image->config.text));
   json::array layers;
-  for (const Layer& layer : image->layers) layers.push_back(json::object{{"id", layer.id}, {"bytes", layer.size.bytes}});
+  for (const Layer& layer : image->layers)
+    layers.push_back(json::object{{"id", layer.id}, {"bytes", layer.size.bytes}});
   return json::value(json::object{{"name", request.image},
                                   {"digest", image->digest},
                                   {"source", or_null(image->source)},

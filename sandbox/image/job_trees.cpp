@@ -45,7 +45,8 @@ Result<HeldTree> find_named(const Request& request, TreeStore& store, const Host
 }
 
 TreeStore::Name stored_name_of(const Cache& cache, const Request& request) {
-  return {cache.from.empty() ? request.principal : cache.from, TreeStore::Kind::cache, request.verb.empty() ? cache.name : "verb/" + cache.name};
+  return {cache.from.empty() ? request.principal : cache.from, TreeStore::Kind::cache,
+          request.verb.empty() ? cache.name : "verb/" + cache.name};
 }
 
 std::string cache_field(size_t index) { return formatted("caches[{}]", index); }
@@ -127,7 +128,9 @@ Result<LayerStack> open_image(const SandboxSpec& spec, const HostAccess& access,
 }
 
 Result<> check_owners(const JobTrees& trees, const wire::Users& users, const JobIdentity& identity) {
-  const auto has_other_range = [&](const Layer& layer) { return layer.first_uid != 0 && layer.first_uid != identity.first_uid; };
+  const auto has_other_range = [&](const Layer& layer) {
+    return layer.first_uid != 0 && layer.first_uid != identity.first_uid;
+  };
   if (users.is_job() || !trees.image || std::ranges::none_of(trees.image->layers, has_other_range)) return success();
   return make_error(ErrorCode::image_failed, "it was stored with a range of ids that Entomb does not have now")
       .with_field("image")

@@ -19,7 +19,9 @@ struct JobTrees {
 
 inline bool uses_trees(const Request& request) { return !request.image.empty() || !request.caches.empty(); }
 
-inline bool has_writable_cache(const Request& request) { return std::ranges::any_of(request.caches, &Cache::is_stored); }
+inline bool has_writable_cache(const Request& request) {
+  return std::ranges::any_of(request.caches, &Cache::is_stored);
+}
 
 // These block. The first is for an image that is neither a stored name nor a folder, and gives null if it has yet to be
 // pulled.

@@ -32,7 +32,8 @@ ImageRef source_of(const Request& parent) {
 
 std::string logins_for(const ImageRef& source, const Credential& credential) {
   if (credential.secret.empty()) return "{}";
-  const std::string_view host = source.registry() ? std::string_view(source.place).substr(0, source.place.find('/')) : usual_registry;
+  const std::string_view host =
+      source.registry() ? std::string_view(source.place).substr(0, source.place.find('/')) : usual_registry;
   const json::object login{{"auth", to_base64(credential.user + ":" + credential.secret)}};
   return json_text(json::object{{"auths", json::object{{host, login}}}});
 }
@@ -59,10 +60,12 @@ HelperJob job_with_skopeo(const LayerWork& work, const char* task, json::object 
 }
 
 Error explain_pull(const JobResult& helper, const HelperAnswer& answer, const Credential& credential) {
-  if (helper.hit("traffic")) return make_error(ErrorCode::system, "it is larger than limits.traffic").with_fix("raise that");
+  if (helper.hit("traffic"))
+    return make_error(ErrorCode::system, "it is larger than limits.traffic").with_fix("raise that");
   const Error error = failure_of(helper, answer);
   const auto says = [&](const char* words) { return error.message.find(words) != std::string::npos; };
-  if (says("does not match provided manifest digest")) return make_error(ErrorCode::system, "the registry has sent another image");
+  if (says("does not match provided manifest digest"))
+    return make_error(ErrorCode::system, "the registry has sent another image");
   for (const NetworkUse& use : helper.network) {
     if (use.reason.empty() || !error.is(ErrorCode::system)) continue;
     return make_error(ErrorCode::system, "the pull {} {}: {}", use.allowed ? "failed to reach" : "may not reach",
@@ -70,7 +73,8 @@ Error explain_pull(const JobResult& helper, const HelperAnswer& answer, const Cr
         .with_fix(use.unlisted_address ? "name that address with --image-address" : "");
   }
   const bool wants_login = says("authentication required") || says("unauthorized");
-  return wants_login ? error.with_fix("log in with skopeo login, or give a file with USER:SECRET as --image-credential") : error;
+  return wants_login ? error.with_fix("log in with skopeo login, or give a file with USER:SECRET as --image-credential")
+                     : error;
 }
 
 }  // namespace
@@ -137,8 +141,8 @@ Result<ImageConfig> read_config_answer(const JobResult& helper, const Credential
   return make_error(ErrorCode::system, "it is an image for {}, and this host is {}", as_message(config.platform), own);
 }
 
-HelperJob unpack_job(const LayerWork& work, const FetchAccess& access, const PullPlan& plan,
-                     const std::string& draft, Size most) {
+HelperJob unpack_job(const LayerWork& work, const FetchAccess& access, const PullPlan& plan, const std::string& draft,
+                     Size most) {
   const auto first_new = plan.counts.begin() + static_cast<ptrdiff_t>(plan.kept);
   json::object order{{"first", std::accumulate(plan.counts.begin(), first_new, size_t{0})},
                      {"counts", json::array(first_new, plan.counts.end())},
@@ -159,7 +163,7 @@ Result<> read_unpack_answer(const JobResult& helper, const Credential& credentia
   addition.digest = answer.value("digest");
   if (!is_digest(addition.digest) || depth < plan.counts.size() || depth > plan.keys.size())
     return make_error(ErrorCode::system, "Entomb's helper has given a bad answer");
-  for (size_t i = plan.kept; Layer& layer : addition.layers) layer.key = plan.keys[i++];
+  for (size_t i = plan.kept; Layer & layer : addition.layers) layer.key = plan.keys[i++];
   addition.base = plan.known;
   addition.kept = plan.kept;
   addition.config = plan.config;

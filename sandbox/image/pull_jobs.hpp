@@ -32,8 +32,8 @@ struct PullPlan {
 HelperJob config_job(const LayerWork& work, const FetchAccess& access, const std::string& draft, Size most);
 Result<ImageConfig> read_config_answer(const JobResult& helper, const Credential& credential);
 
-HelperJob unpack_job(const LayerWork& work, const FetchAccess& access, const PullPlan& plan,
-                     const std::string& draft, Size most);
+HelperJob unpack_job(const LayerWork& work, const FetchAccess& access, const PullPlan& plan, const std::string& draft,
+                     Size most);
 // Fills in all of the addition but its name and its origin.
 Result<> read_unpack_answer(const JobResult& helper, const Credential& credential, const JobIdentity& identity,
                             const PullPlan& plan, TreeStore::Addition& addition);

@@ -17,12 +17,10 @@ size_t layers_to_keep(const TreeRecipe& recipe, bool can_stack) {
   return base.size().bytes < 2 * base.size(1).bytes ? 1 : 0;
 }
 
-HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept, const std::string& draft,
-                    Size most) {
+HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept, const std::string& draft, Size most) {
   const bool is_cache = recipe.name.kind == TreeStore::Kind::cache;
-  json::object order{{"is_hashed", !recipe.name.text.empty()},
-                     {"is_cache", is_cache},
-                     {"hides_workspace", recipe.hides_workspace}};
+  json::object order{
+      {"is_hashed", !recipe.name.text.empty()}, {"is_cache", is_cache}, {"hides_workspace", recipe.hides_workspace}};
   json::array sources;
   std::vector<SandboxSpec::Attachment> attachments;
   const auto attach = [&](SandboxSpec::Attachment attachment) {
@@ -35,7 +33,8 @@ HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept
   if (recipe.sandbox) sources.push_back(of_sandbox(recipe.changes + "/upper", "/changes"));
   if (!recipe.workspace.empty()) order["workspace"] = of_sandbox(recipe.workspace, "/work");
   if (!recipe.host_folder.empty()) {
-    sources.push_back(attach({.field = "image", .from = recipe.host_folder, .to = "/source", .use = HostAccess::Use::image}));
+    sources.push_back(
+        attach({.field = "image", .from = recipe.host_folder, .to = "/source", .use = HostAccess::Use::image}));
     order["host_folder"] = sources.back();
   }
   if (const HeldTree& base = recipe.base) {
@@ -44,7 +43,8 @@ HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept
     if (kept == 0) sources.push_back(attach(attachment_of(*base, "its layers", "/merged")));
     for (size_t i = base->layers.size(); kept > 0 && i-- > kept;) {
       const std::string root = base->root_of(base->layers[i]);
-      sources.push_back(attach({.field = "its layers", .from = root, .to = formatted("/merged{}", i), .use = std::nullopt}));
+      sources.push_back(
+          attach({.field = "its layers", .from = root, .to = formatted("/merged{}", i), .use = std::nullopt}));
     }
   }
   order["sources"] = std::move(sources);
@@ -68,11 +68,13 @@ Result<std::optional<TreeStore::Addition>> read_store_answer(const JobResult& he
   ENTOMB_LET(addition.layers, layers_in(answer, identity));
   if (addition.layers.size() != 1) return failure_of(helper, answer);
   if (recipe.base) addition.config = recipe.base->config;
-  if (recipe.name.kind == TreeStore::Kind::cache) addition.origin.stamp = recipe.base ? recipe.base->stamp : random_hex(8);
+  if (recipe.name.kind == TreeStore::Kind::cache)
+    addition.origin.stamp = recipe.base ? recipe.base->stamp : random_hex(8);
 
   Layer& layer = addition.layers[0];
   const std::string files = layer.key.empty() ? random_hex(16) : layer.key;
-  layer.key = digest_of(formatted("saved {} {} {}", kept > 0 ? recipe.base->layers[kept - 1].key : "", layer.first_uid, files));
+  layer.key =
+      digest_of(formatted("saved {} {} {}", kept > 0 ? recipe.base->layers[kept - 1].key : "", layer.first_uid, files));
   addition.digest = digest_of(formatted("{} {} {}", layer.key, recipe.is_on_host, addition.config.text));
   return addition;
 }

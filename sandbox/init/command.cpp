@@ -117,7 +117,7 @@ Try<> Command::take_events(Events events) {
   }
   if ((events[call_listener].revents & POLLIN) != 0)
     answer_call(listener_, {handover_.is_pinned, !sandbox_.order.users.is_job()},
-is_witnessed() && !has_reported() ? &clues_ : nullptr);
+                is_witnessed() && !has_reported() ? &clues_ : nullptr);
   // The listener hangs up when no process has its filter any more.
   if ((events[call_listener].revents & POLLHUP) != 0) listener_.reset();
   if (events[resolver].revents != 0) refuse_lookup(sandbox_.resolver, clues_);

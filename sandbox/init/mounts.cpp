@@ -83,7 +83,8 @@ Try<> Mounts::prepare_root() {
 Try<> Mounts::enter_writable_root() {
   if (!order_.has_writable_root()) return success();
   ENTOMB_TRY(mount_storage());
-  return for_item(static_cast<uint32_t>(order_.image), enter_writable_image(wire::root_changes, order_.users.may_gain()));
+  return for_item(static_cast<uint32_t>(order_.image),
+                  enter_writable_image(wire::root_changes, order_.users.may_gain()));
 }
 
 Try<> Mounts::store_sources() {

@@ -157,7 +157,8 @@ Try<> Places::mount(const char* image, bool may_go_without_overlay) const {
     if (folder.use == Use::on_the_way) continue;
     const Text target("/", folder.path.view());
     if (folder.use == Use::blank) {
-      ENTOMB_TRY(check(Step::workspace, ::mount(in_changes(folder).c_str(), target.c_str(), nullptr, MS_BIND, nullptr)));
+      ENTOMB_TRY(
+          check(Step::workspace, ::mount(in_changes(folder).c_str(), target.c_str(), nullptr, MS_BIND, nullptr)));
     } else if (overlay) {
       ENTOMB_TRY(show_overlay(wire::root_changes, folder.path.view(), target.c_str()));
     } else if (!folder.is_optional || !may_go_without_overlay || overlay.error().error != EINVAL) {

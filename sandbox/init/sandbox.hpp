@@ -28,10 +28,10 @@ struct Sandbox {
   bool is_renewed = false;  // It has served a job before this one.
   dev_t own_device = 0;     // Of the root that the launcher has built.
   Fd self;                  // Its folder in a /proc that no job sees.
-  Fd settings;  // The writable /proc/sys of that one, for a user other than `job`.
+  Fd settings;              // The writable /proc/sys of that one, for a user other than `job`.
   Fd proxy;
-  Fd resolver;   // With `explain`.
-  Fd storage;  // The root of the file system that holds the job's files.
+  Fd resolver;  // With `explain`.
+  Fd storage;   // The root of the file system that holds the job's files.
 };
 
 }  // namespace entomb::launcher

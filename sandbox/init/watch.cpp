@@ -35,7 +35,8 @@ Try<> Watch::run() {
 }
 
 Try<> Watch::stop_what_main_has_left() {
-  if (main_.has_exited_zero() && main_.spec().keep_layers) ENTOMB_TRY(shutdown_.begin(main_.spec().saves_image ? Shutdown::Aim::save : Shutdown::Aim::store_caches));
+  if (main_.has_exited_zero() && main_.spec().keep_layers)
+    ENTOMB_TRY(shutdown_.begin(main_.spec().saves_image ? Shutdown::Aim::save : Shutdown::Aim::store_caches));
   return shutdown_.has_begun() ? success() : main_.kill();
 }
 

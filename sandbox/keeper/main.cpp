@@ -17,8 +17,8 @@
 namespace entomb::launcher {
 namespace {
 
-// The launcher sees all the ids that the keeper does: an ordinary user's range, or all of root's, so that it can reach a
-// mount source under any user's private folder.
+// The launcher sees all the ids that the keeper does: an ordinary user's range, or all of root's, so that it can reach
+// a mount source under any user's private folder.
 Try<> map_all_ids(pid_t launcher, const char* map) {
   ENTOMB_LET(const Fd own_map, open_file(Step::map_ids, AT_FDCWD, Text("/proc/self/", map).c_str(), O_RDONLY));
   // The kernel prints each line as "INSIDE OUTSIDE COUNT", in columns of ten.

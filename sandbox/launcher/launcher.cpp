@@ -99,7 +99,8 @@ class Builder {
     if (has_usher_) return success();
     ENTOMB_TRY(assistant_.side_by_side(do_nothing, [&] { return usher_.start(); }));
     // Without its filter it must never fork.
-    require(static_cast<bool>(usher_.side_by_side(do_nothing, [] { return load_filter(filters::allowlist_for_users); })));
+    require(
+        static_cast<bool>(usher_.side_by_side(do_nothing, [] { return load_filter(filters::allowlist_for_users); })));
     has_usher_ = true;
     return success();
   }
@@ -133,7 +134,8 @@ class Builder {
   Try<> fork_init(Sandbox& sandbox) const { return check(Step::user_namespace, clone_init(sandbox)); }
 
   Try<> fork_init_with_range(Sandbox& sandbox) const {
-    // The files under /proc/net go to uid 0 if that is mapped by then, and a network whose files a job owns cannot stay.
+    // The files under /proc/net go to uid 0 if that is mapped by then, and a network whose files a job owns cannot
+    // stay.
     if (sandbox.order.resident) sandbox.network = Sandbox::Network::bare;
     ENTOMB_LET(sandbox.mapped, own(Step::resources, ::eventfd(0, EFD_CLOEXEC)));
     // The maps of a process that is not dumpable belong to the host's root.

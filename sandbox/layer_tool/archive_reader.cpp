@@ -53,8 +53,12 @@ struct Decompressor {
 std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
 Node node_in(archive_entry* entry) {
-  const auto as_id = [](la_int64_t id) { return static_cast<uid_t>(std::min<uint64_t>(static_cast<uint64_t>(id), UINT32_MAX)); };
-  Node node{archive_entry_mode(entry), as_id(archive_entry_uid(entry)), as_id(archive_entry_gid(entry)),
+  const auto as_id = [](la_int64_t id) {
+    return static_cast<uid_t>(std::min<uint64_t>(static_cast<uint64_t>(id), UINT32_MAX));
+  };
+  Node node{archive_entry_mode(entry),
+            as_id(archive_entry_uid(entry)),
+            as_id(archive_entry_gid(entry)),
             {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)}};
   if (S_ISREG(node.mode)) node.size = static_cast<uint64_t>(archive_entry_size(entry));
   node.target = text_or_empty(archive_entry_symlink(entry));

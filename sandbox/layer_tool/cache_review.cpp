@@ -18,7 +18,9 @@ using Change = CacheReview::Change;
 std::string stamp_of(const LayerStack::Entry& entry, const std::string& path) {
   struct statx status{};
   ::statx(AT_FDCWD, entry.file.c_str(), AT_SYMLINK_NOFOLLOW, STATX_BASIC_STATS | STATX_BTIME, &status);
-  const auto text_of = [](statx_timestamp time) { return formatted("{}.{}", static_cast<uint64_t>(time.tv_sec), time.tv_nsec); };
+  const auto text_of = [](statx_timestamp time) {
+    return formatted("{}.{}", static_cast<uint64_t>(time.tv_sec), time.tv_nsec);
+  };
   return formatted("{}:{}/{}/{}:{}/{}", status.stx_ino, text_of(status.stx_btime), status.stx_size, status.stx_nlink,
                    text_of(status.stx_mtime), path);
 }
@@ -39,17 +41,23 @@ bool have_same_bytes(const std::string& one, const std::string& other) {
   return first && second && std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
 }
 
-bool is_empty_file(const LayerStack::Entry& entry) { return S_ISREG(entry.status.st_mode) && entry.status.st_size == 0; }
+bool is_empty_file(const LayerStack::Entry& entry) {
+  return S_ISREG(entry.status.st_mode) && entry.status.st_size == 0;
+}
 
 Result<Change> change_between(const std::optional<LayerStack::Entry>& before, const LayerStack::Entry& now) {
-  if (!before || before->is_whiteout()) return now.is_whiteout() ? Change::none : is_empty_file(now) ? Change::slight : Change::real;
+  if (!before || before->is_whiteout())
+    return now.is_whiteout() ? Change::none : is_empty_file(now) ? Change::slight : Change::real;
   if (now.is_whiteout()) return is_empty_file(*before) ? Change::slight : Change::real;
   ENTOMB_LET(const Node old_node, Node::of(*before));
   ENTOMB_LET(const Node node, Node::of(now));
-  const auto essence_of = [](const Node& of) { return std::tie(of.mode, of.uid, of.gid, of.size, of.target, of.attributes); };
+  const auto essence_of = [](const Node& of) {
+    return std::tie(of.mode, of.uid, of.gid, of.size, of.target, of.attributes);
+  };
   if (essence_of(old_node) != essence_of(node) || (node.size > 0 && !have_same_bytes(before->file, now.file)))
     return Change::real;
-  const bool has_same_time = old_node.modified.tv_sec == node.modified.tv_sec && old_node.modified.tv_nsec == node.modified.tv_nsec;
+  const bool has_same_time =
+      old_node.modified.tv_sec == node.modified.tv_sec && old_node.modified.tv_nsec == node.modified.tv_nsec;
   return has_same_time || now.is_folder() ? Change::none : Change::slight;
 }
 

@@ -46,7 +46,8 @@ class TarWriter final : public NodeSink {
 
  private:
   static la_ssize_t take_block(archive*, void* self, const void* block, size_t size) {
-    return static_cast<TarWriter*>(self)->sink_({static_cast<const char*>(block), size}) ? static_cast<la_ssize_t>(size) : -1;
+    return static_cast<TarWriter*>(self)->sink_({static_cast<const char*>(block), size}) ? static_cast<la_ssize_t>(size)
+                                                                                         : -1;
   }
 
   Result<> check(la_ssize_t status) const {
@@ -111,7 +112,8 @@ Result<Blob> add_layer(const std::string& root, TarWriter& tar) {
   layer.digest = hash.finish();
   const auto content = [&](const ChunkSink& sink) {
     uint64_t offset = 0;
-    return write_layer(root, [&](std::string_view bytes) { return sink(std::exchange(offset, offset + bytes.size()), bytes); });
+    return write_layer(
+        root, [&](std::string_view bytes) { return sink(std::exchange(offset, offset + bytes.size()), bytes); });
   };
   ENTOMB_TRY(tar.add(layer.path(), {.mode = S_IFREG | 0644, .size = layer.size}, content));
   return layer;
@@ -153,7 +155,8 @@ Result<> export_image(const Field& order) {
     listed["annotations"] = json::object{{"org.opencontainers.image.ref.name", tag}};
     for_docker["RepoTags"] = json::array{tag};
   }
-  ENTOMB_TRY(add_document(tar, json::object{{"schemaVersion", 2}, {"manifests", json::array(1, listed)}}, "index.json"));
+  ENTOMB_TRY(
+      add_document(tar, json::object{{"schemaVersion", 2}, {"manifests", json::array(1, listed)}}, "index.json"));
   ENTOMB_TRY(add_document(tar, json::array(1, for_docker), "manifest.json"));
   ENTOMB_TRY(add_document(tar, json::object{{"imageLayoutVersion", "1.0.0"}}, "oci-layout"));
   return tar.finish();

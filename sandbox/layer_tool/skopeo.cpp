@@ -32,9 +32,11 @@ Error error_in_log(const std::string& log) {
 }
 
 bool may_pass(const Error& error) {
-  constexpr const char* signs[] = {"500",  "502",     "503",      "504",         "429",   "toomanyrequests",
+  constexpr const char* signs[] = {"500",  "502",     "503",     "504",         "429",         "toomanyrequests",
                                    " EOF", "timeout", "by peer", "broken pipe", "stream error"};
-  const auto is_in_word = [&](size_t at) { return at < error.message.size() && std::isalnum(error.message[at] & 0xff) != 0; };
+  const auto is_in_word = [&](size_t at) {
+    return at < error.message.size() && std::isalnum(error.message[at] & 0xff) != 0;
+  };
   const auto shows = [&](std::string_view sign) {
     for (size_t at = 0; (at = error.message.find(sign, at)) != std::string::npos; ++at) {
       if (!is_in_word(at + sign.size()) && (sign[0] == ' ' || !is_in_word(at - 1))) return true;
@@ -140,7 +142,8 @@ Result<std::string> Skopeo::open() {
   {
     const Fd theirs(ends[1]);
     ENTOMB_LET(const Fd nothing, open_at(AT_FDCWD, "/dev/null", O_WRONLY));
-    ENTOMB_TRY(start({"experimental-image-proxy", "--sockfd", "5"}, std::array{nothing.get(), nothing.get(), theirs.get()}));
+    ENTOMB_TRY(
+        start({"experimental-image-proxy", "--sockfd", "5"}, std::array{nothing.get(), nothing.get(), theirs.get()}));
   }
   ENTOMB_TRY(call("Initialize", {}));
   ENTOMB_LET(const Reply opened, call("OpenImage", {source_}));

@@ -185,7 +185,8 @@ Try<> execute_program(const Program& program, wire::FailedPath& missing) {
 }
 
 Try<> execute_passed_program(const Fd& file, const Program& program) {
-  return check(Step::exec, ::syscall(SYS_execveat, file.get(), "", program.arguments, program.variables, AT_EMPTY_PATH));
+  return check(Step::exec,
+               ::syscall(SYS_execveat, file.get(), "", program.arguments, program.variables, AT_EMPTY_PATH));
 }
 
 // Has the program stop at its first instruction, where init leads it into the dump. The dump's own code closes both

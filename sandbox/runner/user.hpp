@@ -11,9 +11,9 @@ namespace entomb::launcher {
 // closed by seccomp, but CAP_NET_RAW is listed, since the kernel refuses to execute a ping whose file asks for more.
 constexpr uint64_t machine_capabilities = [] {
   uint64_t set = 0;
-  for (const int capability : {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_SETGID, CAP_SETUID,
-                               CAP_SETPCAP, CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SYS_CHROOT, CAP_AUDIT_WRITE,
-                               CAP_SETFCAP})
+  for (const int capability :
+       {CAP_CHOWN, CAP_DAC_OVERRIDE, CAP_FOWNER, CAP_FSETID, CAP_KILL, CAP_SETGID, CAP_SETUID, CAP_SETPCAP,
+        CAP_NET_BIND_SERVICE, CAP_NET_RAW, CAP_SYS_CHROOT, CAP_AUDIT_WRITE, CAP_SETFCAP})
     set |= uint64_t{1} << capability;
   return set;
 }();

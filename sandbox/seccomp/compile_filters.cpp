@@ -128,7 +128,8 @@ void add_rules_for_sockets(Filter& filter, bool has_users) {
     // Root has CAP_NET_RAW, but is to have no use of it.
     for (const int type : {SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_RAW, SOCK_PACKET}) {
       const uint32_t action = type == SOCK_RAW || type == SOCK_PACKET ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW;
-      filter.add(action, "socket socketpair", {int_is(0, family), {1, SCMP_CMP_MASKED_EQ, 0xf, static_cast<uint32_t>(type)}});
+      filter.add(action, "socket socketpair",
+                 {int_is(0, family), {1, SCMP_CMP_MASKED_EQ, 0xf, static_cast<uint32_t>(type)}});
     }
   }
   filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});

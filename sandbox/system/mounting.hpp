@@ -14,8 +14,8 @@ Fd open_in_mount(const Fd& mount, const char* path, int flags, uint64_t resolve)
 
 // Makes `path` and the folders above it, where they are missing.
 Try<> make_path(Step step, const char* path, bool folder);
-// The same, but each new folder has the mode and the owner that it has in `model`, which may have no fd. One that is not
-// there has the owner of the folder above. Without `has_owners` all belong to the caller.
+// The same, but each new folder has the mode and the owner that it has in `model`, which may have no fd. One that is
+// not there has the owner of the folder above. Without `has_owners` all belong to the caller.
 Try<> make_path_like(Step step, const char* path, bool folder, const Fd& model, bool has_owners);
 // An owner that the caller's namespace lacks, as in a folder of the host, counts as root.
 std::pair<uid_t, gid_t> owner_inside(const struct stat& status);

@@ -124,9 +124,7 @@ long load_with_flags(std::span<const sock_filter> program, unsigned long flags) 
 
 Try<> forbid_new_privileges() { return check(Step::privileges, ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)); }
 
-Try<> load_filter(std::span<const sock_filter> program) {
-  return check(Step::seccomp, load_with_flags(program, 0));
-}
+Try<> load_filter(std::span<const sock_filter> program) { return check(Step::seccomp, load_with_flags(program, 0)); }
 
 Try<Fd> load_notifying_filter(std::span<const sock_filter> program) {
   return own(Step::seccomp,

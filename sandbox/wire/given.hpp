@@ -9,7 +9,8 @@
 //   dPATH                                   a folder
 //   fINODE:BIRTH/SIZE/LINKS:MODIFIED/PATH   a file
 //   lINODE:BIRTH/SIZE/LINKS:MODIFIED/PATH   a link
-// PATH is where it really is, from the top of the cache. A time is SECONDS.NANOSECONDS, each an unsigned number. SIZE is
+// PATH is where it really is, from the top of the cache. A time is SECONDS.NANOSECONDS, each an unsigned number. SIZE
+// is
 // "-" for a file that is about to be written.
 namespace entomb::wire {
 

@@ -87,7 +87,8 @@ struct BuildOrder {
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
   bool blank_workspace = false;  // It starts without what the image has there.
-  bool image_is_on_host = false;  // The image holds only the writable folders, and the rest of the root is the launcher's.
+  bool image_is_on_host =
+      false;  // The image holds only the writable folders, and the rest of the root is the launcher's.
   bool is_on_watched_disk = false;
   bool plain_targets = false;  // No mount point may be reached through a link.
   bool pinned = false;
@@ -100,7 +101,7 @@ struct BuildOrder {
   WorkspaceCaps workspace;      // Until the main command brings its own.
   Users users;
   uint32_t home = 0;  // Unless it is 0, the offset of the user's own home, to which /home/job then leads.
-  int image = -1;               // Which of the mounts is one.
+  int image = -1;     // Which of the mounts is one.
   uint32_t mount_count = 0;
   std::array<Mount, max_mounts> mounts{};
   std::array<char, 60000> text;

@@ -77,7 +77,7 @@ void Features::judge_files(const Request& request, const JobResult& result) {
 // A cancel that comes during a commit leaves the outcome open, and the result then says so.
 void Features::note_what_is_due(const Request& request, const JobResult& result) {
   const bool ended_well = has_exited_with_zero(result);
-  if (!request.save.empty() && (!ended_well || !result.error))
+  if (!request.save.empty() && (ended_well ? !result.error : !request.argv.empty()))
     must_be_stored_[{TreeStore::Kind::image, request.save}] = ended_well;
   for (const Cache& cache : request.caches) {
     if (cache.name == shared_cache || warns(result, quote(cache.name) + " may be as it was")) continue;

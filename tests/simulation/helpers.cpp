@@ -12,7 +12,9 @@ namespace entomb::simulation {
 namespace {
 
 // There are few images, so that one comes to have several names. A tag never moves.
-std::string digest_of_source(const Field& order) { return digest_of(std::to_string(order["source"].text().back() % 2)); }
+std::string digest_of_source(const Field& order) {
+  return digest_of(std::to_string(order["source"].text().back() % 2));
+}
 
 std::string add_layer(const Program& program) {
   require(::mkdir((program.draft + "/0").c_str(), 0755) == 0 || errno == ENOENT, "cannot make a layer");
@@ -30,7 +32,8 @@ std::string answer_of_layer_tool(const Program& program, World& world) {
     return formatted("config {}\n", to_base64(json_text(config)));
   }
   if (program.argv[1] == "unpack")
-    return formatted("digest {}\n{}", digest_of_source(order), order["counts"].items().empty() ? "" : add_layer(program));
+    return formatted("digest {}\n{}", digest_of_source(order),
+                     order["counts"].items().empty() ? "" : add_layer(program));
   // A new cache always counts as changed, so that it must be in the store afterwards.
   return order["before"] && world.one_in(3) ? "change none\n" : add_layer(program);
 }

@@ -69,8 +69,7 @@ class Init : Actor {
     if (instruction.kind == Instruction::Kind::renew) return renew();
     if (has_ended_ || instruction.kind == Instruction::Kind::drain ||
         instruction.kind == Instruction::Kind::kill_background ||
-        instruction.kind == Instruction::Kind::prepare_to_store ||
-        instruction.kind == Instruction::Kind::resume)
+        instruction.kind == Instruction::Kind::prepare_to_store || instruction.kind == Instruction::Kind::resume)
       return;
     if (instruction.kind > Instruction::Kind::prepare_to_store) return answer(instruction.kind);
     if (instruction.kind == Instruction::Kind::prepare || instruction.kind == Instruction::Kind::prepare_in_used_group)
@@ -88,9 +87,11 @@ class Init : Actor {
   }
 
   void answer(wire::Instruction::Kind kind) {
-    const Fd layers(kind == wire::Instruction::Kind::show_layers ? ::open(host_.files.c_str(), O_RDONLY | O_CLOEXEC) : -1);
+    const Fd layers(kind == wire::Instruction::Kind::show_layers ? ::open(host_.files.c_str(), O_RDONLY | O_CLOEXEC)
+                                                                 : -1);
     const std::array fds{layers.get()};
-    pass_on({.kind = Report::Kind::answer, .failure = world_.fault() ? wire::Failure{wire::Step::proc, ETIMEDOUT} : wire::Failure()},
+    pass_on({.kind = Report::Kind::answer,
+             .failure = world_.fault() ? wire::Failure{wire::Step::proc, ETIMEDOUT} : wire::Failure()},
             std::span(fds).first(layers ? 1 : 0));
   }
 

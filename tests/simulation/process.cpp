@@ -97,8 +97,9 @@ void Process::take_spec() {
   std::memcpy(static_cast<void*>(&spec_), bytes.data(), sizeof spec_);
   require(sizeof spec_ + spec_.string_bytes <= static_cast<size_t>(size), "a spec has arrived in pieces");
   const size_t partners_first = spec_.notes_given ? 1 : 0;  // The log of given files comes before its ends.
-  require(fds.size() == partners_first + (spec_.has_partner ? 3U : 0U) + (spec_.is_warm || spec_.brings_program ? 1U : 0U),
-          "a spec has the wrong fds");
+  require(
+      fds.size() == partners_first + (spec_.has_partner ? 3U : 0U) + (spec_.is_warm || spec_.brings_program ? 1U : 0U),
+      "a spec has the wrong fds");
   is_open_ = spec_.action == wire::CommandSpec::Action::open;
   if (is_open_) return start(out_, "");
   Program program = program_in(spec_, &bytes[sizeof spec_]);

@@ -60,7 +60,7 @@ class Play {
                                     .store = {folder_.path + "/state"},
                                     .reuse = !world_.one_in(4)};
     const Supervisor::Platform platform{
-        {.uid = ::getuid(), .gid = ::getgid()},
+        {{.uid = ::getuid(), .gid = ::getgid()}},
         [this] { return host_.start_launcher(); },
         [this](Loop& own, size_t) {
           return std::unique_ptr<Workers>(std::make_unique<SimulatedWorkers>(own, world_));
@@ -81,8 +81,13 @@ class Play {
     for (size_t i = 0; i < sandbox_count; ++i) {
       open(supervisor);
       events.push_back(loop->after(world_.up_to(span + 2s), [&, i] {
-        world_.one_in(2) ? supervisor.close(sandboxes_[i]) : supervisor.cancel(sandboxes_[i]);
+        const auto give_up = [&, i](const Result<>& closing) {
+          if (!closing) supervisor.cancel(sandboxes_[i]);
+        };
+        world_.one_in(2) ? supervisor.close(sandboxes_[i], "", give_up) : supervisor.cancel(sandboxes_[i]);
       }));
+      for (const char* name : {"", "snapshot"})
+        events.push_back(loop->after(world_.up_to(span + 2s), [&, i, name] { copy(supervisor, i, name); }));
     }
     const auto limit = world_.now() + 9min;  // Short of the time after which a stuck job is given up.
     loop->run_until([&] {
@@ -94,6 +99,7 @@ class Play {
 
     EXPECT_EQ(results_.size(), job_count);
     EXPECT_EQ(closed_, sandbox_count);
+    EXPECT_EQ(copies_under_way_, 0U);
     EXPECT_EQ(supervisor.running() + supervisor.queued() + supervisor.open_sandboxes(), 0U);
     // The supervisor itself requires its whole budget to be free when it is idle.
     EXPECT_TRUE(supervisor.is_idle());
@@ -118,6 +124,15 @@ class Play {
                             << name_of(result.verdict);
                         features_.judge(request, result);
                       }});
+  }
+
+  void copy(Supervisor& supervisor, size_t sandbox, const std::string& name) {
+    ++copies_under_way_;
+    supervisor.snapshot(sandboxes_[sandbox], name, [this, name](const Result<SandboxCopy>& copy) {
+      --copies_under_way_;
+      if (copy) host_.reached.insert(name.empty() ? "copied for a fork" : "snapshot");
+      EXPECT_TRUE(copy || faulty_ || copy.error().is(ErrorCode::sandbox_closed)) << copy.error().message;
+    });
   }
 
   Request request_for(size_t script) {
@@ -230,6 +245,7 @@ class Play {
   Host host_;
   Features features_{host_, folder_.path, faulty_};
   std::vector<std::string> sandboxes_;
+  size_t copies_under_way_ = 0;
   size_t closed_ = 0;
   std::map<size_t, std::string> ids_;
   std::set<size_t> cancelled_;
@@ -245,6 +261,8 @@ std::vector<std::string> all_that_must_happen() {
                                "stored cache",
                                "withheld cache",
                                "partners met",
+                               "snapshot",
+                               "copied for a fork",
                                "transcribed",
                                "relayed",
                                "denied",
@@ -252,8 +270,7 @@ std::vector<std::string> all_that_must_happen() {
                                "collected partner/out",
                                "collected changes.patch"};
   all.insert(all.end(), std::begin(verdict_names), std::end(verdict_names));
-  std::vector<std::string> tasks{"git.sh resolve", "git.sh checkout", "git.sh diff", "image.sh fetch",
-                                 "image.sh store"};
+  std::vector<std::string> tasks{"git.sh resolve", "git.sh checkout", "git.sh diff", "unpack", "store"};
   if (can_thaw()) {
     all.emplace_back("warm start");
     tasks.emplace_back("freezer");

@@ -50,7 +50,8 @@ void SystemTest::TearDown() {
 void SystemTest::give_range(uid_t uid) const {
   const std::string range = formatted("{}:{}:65536\n", uid, first_of_range);
   const std::string accounts = read_file("/etc/passwd").value() + formatted("tester:x:{0}:{0}::/:/bin/sh\n", uid);
-  for (const auto& [target, text] : {std::pair{"/etc/subuid", range}, {"/etc/subgid", range}, {"/etc/passwd", accounts}}) {
+  for (const auto& [target, text] :
+       {std::pair{"/etc/subuid", range}, {"/etc/subgid", range}, {"/etc/passwd", accounts}}) {
     std::string source = folder_ + ".XXXXXX";
     const Fd file(::mkstemp(source.data()));
     require(write_all(file.get(), text, source) && ::fchmod(file.get(), 0644) == 0, "cannot write an account");

@@ -28,6 +28,7 @@ class KeptTemplates : public ::testing::Test, public Helpers {
 
   void start_unqueued(Submission, JobHooks) override { FAIL() << "a template has no partner"; }
   void cancel(const std::string&) override { FAIL() << "a helper is cancelled by its ticket"; }
+  Ticket take_place(const Share&, std::function<void()>) override { throw std::logic_error("it takes one helper"); }
   Ticket start(HelperJob job, const Permit&, Helpers::Receiver receiver) override {
     ++makings_;
     JobResult result = result_for(job.request);

@@ -6,7 +6,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.types import ASGIApp
 
 from .. import EntombError, Supervisor, SupervisorError
-from . import _jobs, _openapi, _run_code, _sandboxes
+from . import _images, _jobs, _openapi, _run_code, _sandboxes
 from ._attempt import Workshop
 from ._gate import Gate
 from ._replies import error_response
@@ -22,7 +22,7 @@ def make_app(
     """`on_lost` hears of each call that fails because the supervisor is gone."""
     app = FastAPI(title="Entomb", version=version("entomb-sandbox"), redoc_url=None)
     app.state.workshop = workshop
-    for routes in (_run_code, _jobs, _sandboxes):
+    for routes in (_run_code, _jobs, _sandboxes, _images):
         app.include_router(routes.router)
 
     @app.exception_handler(EntombError)

@@ -92,7 +92,7 @@ class Caller:
 
     async def call(self, method: str, **params: Any) -> Document:
         """It keeps its turn until it is answered, even if the caller has left."""
-        turns = self._share.slow_calls if method in ("put", "close") else self._share.calls
+        turns = self._share.slow_calls if method in ("put", "close", "snapshot", "pull") else self._share.calls
         await turns.acquire()
         try:
             call = (await self.connection()).start(method, self.params(**params))

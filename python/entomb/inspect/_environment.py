@@ -13,7 +13,6 @@ from inspect_ai.util import (
     SandboxEnvironmentConfigType,
     SandboxEnvironmentLimits,
     SandboxUnavailableError,
-    SandboxUserUnsupportedError,
     concurrency,
     sandboxenv,
 )
@@ -46,7 +45,6 @@ class EntombSandbox(SandboxEnvironment):
         self.box = box
         self._config = config
         self._pool = pool
-        self._users = ("root", "0") if config.user in ("root", "0") else ("job", "1000")
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -94,9 +92,13 @@ class EntombSandbox(SandboxEnvironment):
         socket, principal = self._config.socket, self._config.principal
         if socket is None:
             raise NotImplementedError("only a sandbox on a server can be entered")
-        self._check_user(user)
         words = ["entomb", "exec", "--socket", socket, *(["--as", principal] if principal else []), self.box.id]
-        return SandboxConnection(type="entomb", command=shlex.join([*words, "-it", "--", "bash", "-l"]))
+        return SandboxConnection(
+            type="entomb",
+            command=shlex.join(
+                [*words, *(["--user", name] if (name := self._user(user)) else []), "-it", "--", "bash", "-l"]
+            ),
+        )
 
     async def exec(
         self,
@@ -109,11 +111,17 @@ class EntombSandbox(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        self._check_user(user)
         if cwd and not posixpath.isabs(cwd):
             here = exec_result(await self._run(Request(["/bin/sh", "-c", "pwd"])), None)
             cwd = posixpath.join(here.stdout.removesuffix("\n"), cwd)
-        request = Request(cmd, stdin=_as_stdin(input), cwd=cwd or None, env=env, limits=Limits(wall=timeout or None))
+        request = Request(
+            cmd,
+            stdin=_as_stdin(input),
+            cwd=cwd or None,
+            env=env,
+            user=self._user(user),
+            limits=Limits(wall=timeout or None),
+        )
         async with _subprocess_slot() if concurrency else nullcontext():
             if "output" in self._config.limits:
                 return exec_result(await self._run(request), timeout)
@@ -121,8 +129,9 @@ class EntombSandbox(SandboxEnvironment):
             return exec_result(tails.put_into(await self._run(request, tails.take)), timeout)
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
-        self._check_user(user)
-        check_file_command(exec_result(await self._run(_file_command(_WRITE, file, contents)), _FILE_SECONDS), file)
+        check_file_command(
+            exec_result(await self._run(_file_command(_WRITE, file, self._user(user), contents)), _FILE_SECONDS), file
+        )
 
     @overload
     async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
@@ -141,16 +150,15 @@ class EntombSandbox(SandboxEnvironment):
             if len(data) > most:
                 raise OutputLimitExceededError(most_text, truncated_output=None)
 
-        self._check_user(user)
-        result = await self._run(_file_command(_READ, file), take)
+        result = await self._run(_file_command(_READ, file, self._user(user)), take)
         # What the result dropped of stdout was streamed all the same.
         check_file_command(exec_result(replace(result, stdout=Output()), _FILE_SECONDS), file)
         return data.decode() if text else bytes(data)
 
-    def _check_user(self, user: str | None) -> None:
-        """Docker takes USER or USER:GROUP, by name or by number."""
-        if user and not set(user.split(":", 1)).issubset(self._users):
-            raise SandboxUserUnsupportedError(f"this sandbox's only user is {self._users[0]!r}, not {user!r}")
+    def _user(self, user: str | None) -> str | None:
+        """Docker takes USER or USER:GROUP, by name or by number. So does Entomb, but it knows `job` only by that name."""
+        is_job = user and self._config.user in (None, "job") and set(user.split(":", 1)) <= {"job", "1000"}
+        return None if is_job else user or None
 
     async def _run(self, request: Request, on_output: OnOutput | None = None) -> Result:
         try:
@@ -179,13 +187,14 @@ def _subprocess_slot() -> AbstractAsyncContextManager[object]:
     return concurrency("subprocesses", max_subprocesses_context_var.get(), resizable=True)
 
 
-def _file_command(script: str, file: str, contents: str | bytes | None = None) -> Request:
+def _file_command(script: str, file: str, user: str | None, contents: str | bytes | None = None) -> Request:
     path = posixpath.join(".", file)  # So that "-" is a file too.
     return Request(
         ["/bin/sh", "-c", script, "sh", path, posixpath.dirname(path)],
         stdin=_as_stdin(contents),
         cwd="/" if posixpath.isabs(path) else None,  # The model may have deleted the working folder.
         env=_PLAIN_ENVIRONMENT,
+        user=user,
         limits=Limits(wall=_FILE_SECONDS, output="16K", on_output_limit="truncate"),
     )
 

@@ -4,7 +4,13 @@ import errno
 import os
 import signal
 
-from inspect_ai.util import ExecResult, OutputLimitExceededError, SandboxTimeoutError, SandboxUnavailableError
+from inspect_ai.util import (
+    ExecResult,
+    OutputLimitExceededError,
+    SandboxTimeoutError,
+    SandboxUnavailableError,
+    SandboxUserUnsupportedError,
+)
 
 from .. import Result
 from .._result import signal_number
@@ -22,7 +28,7 @@ def exec_result(result: Result, timeout: int | None) -> ExecResult[str]:
     if result.stdout.dropped or result.stderr.dropped:
         kept = max(len(result.stdout.data), len(result.stderr.data))
         raise OutputLimitExceededError(f"{kept / (1 << 20):g} MiB", truncated_output=out + err)
-    if result.verdict in ("memory_limit", "cpu_limit", "output_limit"):
+    if result.verdict in ("memory_limit", "cpu_limit", "output_limit", "disk_limit"):
         return ExecResult(False, _KILLED, out, f"{err}Killed: it passed its {result.verdict.replace('_', ' ')}\n")
     if result.signal == "SIGKILL" and "memory" in result.limits_hit:
         return ExecResult(False, _KILLED, out, f"{err}Killed: it passed its memory limit\n")
@@ -30,6 +36,8 @@ def exec_result(result: Result, timeout: int | None) -> ExecResult[str]:
         return ExecResult(result.exit_code == 0, result.exit_code, out, err)
     if result.verdict == "signaled" and result.signal:
         return ExecResult(False, 128 + signal_number(result.signal), out, err)
+    if result.error and result.error.message.startswith("user: "):
+        raise SandboxUserUnsupportedError(result.error.message)
     if result.error and result.error.code == "not_executable":
         raise PermissionError(result.error.message)
     if result.error and result.error.code in _STATUS_OF_ERRORS:

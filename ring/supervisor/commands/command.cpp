@@ -28,7 +28,8 @@ Command::Command(JobServices& services, Submission& submission, Plan plan, JobHo
   spec_.seal_home = submission.seal_home;
   spec_.user = std::move(submission.user);
   spec_.program = std::move(submission.program);
-  if (submission.origin) std::tie(checkout, result_.commit) = std::pair(submission.origin->checkout, submission.origin->commit);
+  if (submission.origin)
+    std::tie(checkout, result_.commit) = std::pair(submission.origin->checkout, submission.origin->commit);
   spec_.stdout_to_null = plan_.out == Plan::Stdout::null;
   spec_.stderr_to_null = plan_.err == Plan::Stderr::null;
   if (plan_.kind == RequestKind::sandbox) spec_.action = CommandSpec::Action::open;

@@ -19,7 +19,8 @@ Result<> may_store(const StepContext& context, TreeStore::Kind kind, const std::
   return hooks.may_store ? hooks.may_store(context.main.request(), kind, name) : success();
 }
 
-TreeRecipe image_recipe(const StepContext& context, std::shared_ptr<const SandboxFiles> files, const std::string& name) {
+TreeRecipe image_recipe(const StepContext& context, std::shared_ptr<const SandboxFiles> files,
+                        const std::string& name) {
   const Request& request = context.main.request();
   const HeldTree& base = context.trees.image;
   TreeRecipe recipe{.base = base,
@@ -31,7 +32,8 @@ TreeRecipe image_recipe(const StepContext& context, std::shared_ptr<const Sandbo
                     .is_on_host = base ? base->is_on_host : request.image.empty()};
   if (request.repo && request.repo->overlay) recipe.workspace = formatted("{}/merged", context.number_of_mount("repo"));
   if (const auto overlay = std::ranges::find_if(request.overlays, is_at_workspace); overlay != request.overlays.end())
-    recipe.workspace = formatted("{}/upper", context.number_of_mount(formatted("overlays[{}]", overlay - request.overlays.begin())));
+    recipe.workspace =
+        formatted("{}/upper", context.number_of_mount(formatted("overlays[{}]", overlay - request.overlays.begin())));
   return recipe;
 }
 
@@ -44,7 +46,8 @@ TreeRecipe cache_recipe(const StepContext& context, std::shared_ptr<const Sandbo
 void tell_of_overlays(const Request& request, const std::string& name, std::vector<std::string>& warnings) {
   for (const Mount& overlay : request.overlays) {
     const char* const taken = is_at_workspace(overlay) ? "only what the job wrote there is" : "its files are not";
-    warnings.push_back(formatted("{} is an overlay, so {} in the image {}", quote(target_of(overlay)), taken, quote(name)));
+    warnings.push_back(
+        formatted("{} is an overlay, so {} in the image {}", quote(target_of(overlay)), taken, quote(name)));
   }
 }
 

@@ -51,7 +51,9 @@ void Trees::run_tool(Task& task, HelperJob job, std::function<void(const JobResu
                              [then = std::move(then)](const JobResult& helper, const auto&) { then(helper); });
 }
 
-LayerWork Trees::work_for(const Task& task) const { return {*task.client.request, task.client.permit.helpers, identity_}; }
+LayerWork Trees::work_for(const Task& task) const {
+  return {*task.client.request, task.client.permit.helpers, identity_};
+}
 
 TreeStore::Share Trees::share_of(const Task& task) const {
   const Permit& permit = task.client.permit;
@@ -177,11 +179,13 @@ Ticket Trees::begin_pull(const Task& first, const FetchAccess& access, Pulls::Fl
 void Trees::read_config(Task& task, const FetchAccess& access, Pulls::Flight& flight) {
   run_tool(task, config_job(work_for(task), access, task.draft->path, largest_tree(task)),
            [this, &task, access, &flight](const JobResult& helper) {
-             const auto plan = [helper, access, client = task.client, identity = identity_, &store = store_]() -> Result<PullPlan> {
+             const auto plan = [helper, access, client = task.client, identity = identity_,
+                                &store = store_]() -> Result<PullPlan> {
                ENTOMB_LET(ImageConfig config, read_config_answer(helper, access.credential));
                return PullPlan::make(*client.request, client.permit.access, identity, std::move(config), store);
              };
-             on_worker(task, plan, [this, &task, access, &flight](const PullPlan& made) { unpack(task, access, made, flight); });
+             on_worker(task, plan,
+                       [this, &task, access, &flight](const PullPlan& made) { unpack(task, access, made, flight); });
              flight.tell(helper.network);
            });
 }
@@ -206,10 +210,12 @@ void Trees::unpack(Task& task, const FetchAccess& access, const PullPlan& plan, 
 Ticket Trees::export_image(Client client, const std::string& tag, const std::string& helper, Receiver receiver) {
   auto task = std::make_unique<Task>(Task{std::move(client), {}, std::move(receiver)});
   using Found = std::pair<HeldTree, Fd>;
-  const auto find = [request = task->client.request, access = task->client.permit.access, &store = store_]() -> Result<Found> {
+  const auto find = [request = task->client.request, access = task->client.permit.access,
+                     &store = store_]() -> Result<Found> {
     ENTOMB_LET(HeldTree image, find_named(*request, store, access));
     if (image->is_on_host)
-      return make_error(ErrorCode::image_failed, "it is a snapshot of a sandbox without an image, so it has no root of its own");
+      return make_error(ErrorCode::image_failed,
+                        "it is a snapshot of a sandbox without an image, so it has no root of its own");
     ENTOMB_LET(Fd tool, make_layer_tool_binary());
     return Found(std::move(image), std::move(tool));
   };

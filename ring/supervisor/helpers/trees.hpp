@@ -16,11 +16,12 @@ class Trees {
     std::vector<std::string> warnings;
   };
   using Receiver = std::function<void(Result<Stored>)>;
-  // The request that the work is for. Its callbacks may be empty, and are never called once the ticket has been dropped.
+  // The request that the work is for. Its callbacks may be empty, and are never called once the ticket has been
+  // dropped.
   struct Client {
     std::shared_ptr<const Request> request;
     Permit permit;
-    std::function<void(std::string_view)> on_output;        // A pull's progress, which is hostile, or an export's bytes.
+    std::function<void(std::string_view)> on_output;  // A pull's progress, which is hostile, or an export's bytes.
     std::function<void(std::vector<NetworkUse>)> on_fetch;  // What a pull has asked of the network.
     std::function<void()> on_read;                          // A recipe's files are no longer needed.
   };

@@ -12,7 +12,8 @@ Result<> make_pipe_for(const JobIdentity& owner, Fd& writer, Fd& reader) {
   if (::pipe2(ends.data(), O_CLOEXEC) < 0) return os_error("cannot make a pipe to the partner");
   reader.reset(ends[0]);
   writer.reset(ends[1]);
-  if (::fchown(ends[0], owner.uid, owner.gid) < 0 || ::fchmod(ends[0], 0666) < 0) return os_error("cannot give the partners their pipe");
+  if (::fchown(ends[0], owner.uid, owner.gid) < 0 || ::fchmod(ends[0], 0666) < 0)
+    return os_error("cannot give the partners their pipe");
   return success();
 }
 

@@ -19,7 +19,9 @@ inline void note_fetch(Command& job, std::vector<NetworkUse> network) {
   for (NetworkUse& use : network) {
     use.fetch = true;
     std::vector<NetworkUse>& known = job.result().network;
-    const auto is_same = [&](const NetworkUse& other) { return other.fetch && other.target == use.target && other.allowed == use.allowed; };
+    const auto is_same = [&](const NetworkUse& other) {
+      return other.fetch && other.target == use.target && other.allowed == use.allowed;
+    };
     // A pull has two helpers.
     if (const auto earlier = std::ranges::find_if(known, is_same); earlier != known.end()) {
       earlier->connections += use.connections;

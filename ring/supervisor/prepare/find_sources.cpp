@@ -26,7 +26,8 @@ struct SourceFinder {
     ENTOMB_TRY(find_trees(*request, store, access.access, found.trees));
     ENTOMB_TRY(add_attachments(*request, found.trees, store, found.spec));
     Fd folder;
-    ENTOMB_LET(const LayerStack image, in_field("image", ErrorCode::image_failed, open_image(found.spec, access.access, folder)));
+    ENTOMB_LET(const LayerStack image,
+               in_field("image", ErrorCode::image_failed, open_image(found.spec, access.access, folder)));
     ENTOMB_TRY(in_field("user", ErrorCode::image_failed, add_user(image)));
     ENTOMB_TRY(check_owners(found.trees, found.spec.users, identity));
     ENTOMB_LET(Sources sources, find_sources(*request, std::move(found.spec), image, access, identity, store));
@@ -73,8 +74,9 @@ class FindSources final : public Step {
   void begin() override {
     const bool blocks = has_host_sources(request()) || uses_trees(request()) || plan().root == Plan::Root::fork ||
                         !context_.spec.attachments.empty();
-    SourceFinder finder{context_.main.spec().request, context_.main.file_access(), services().launcher.identity(),
-                        services().workers, services().trees.store(), {context_.spec, context_.trees, context_.main.spec().user}};
+    SourceFinder finder{context_.main.spec().request,   context_.main.file_access(),
+                        services().launcher.identity(), services().workers,
+                        services().trees.store(),       {context_.spec, context_.trees, context_.main.spec().user}};
     const auto take = [this](Result<FoundSources> found) {
       const Result<> taken = found ? keep(std::move(found.value())) : found.error();
       taken ? done() : fail(Verdict::refused, taken.error());
@@ -104,7 +106,8 @@ class FindSources final : public Step {
     const std::string& wanted = command.request().user;
     const std::string own = users.is_job() ? "job" : context_.main.spec().user->name;
     if (users.is_machine() || wanted.empty() || wanted == own) return success();
-    return invalid_field("user", formatted("this sandbox's only user is {}", quote(own))).with_fix("open it with --user");
+    return invalid_field("user", formatted("this sandbox's only user is {}", quote(own)))
+        .with_fix("open it with --user");
   }
 };
 

@@ -22,7 +22,8 @@ class WatchDisk final : public Step {
   }
 
   void note_report(const wire::Report& report, PassedFds& fds) override {
-    if (report.kind == wire::Report::Kind::started && !excess_) watch({context_.scratch, std::move(fds[0]), std::move(fds[1])});
+    if (report.kind == wire::Report::Kind::started && !excess_)
+      watch({context_.scratch, std::move(fds[0]), std::move(fds[1])});
   }
 
   void watch(DiskProbe probe) {
@@ -34,7 +35,8 @@ class WatchDisk final : public Step {
     };
     const auto on_lost = [this](const Error& why) { fail(Verdict::lost, why); };
     context_.disk_probe = std::make_shared<const DiskProbe>(std::move(probe));
-    watch_ = services().disks.watch({context_.disk_probe, disk_limit_of(request()), request().principal, on_excess, on_lost});
+    watch_ = services().disks.watch(
+        {context_.disk_probe, disk_limit_of(request()), request().principal, on_excess, on_lost});
   }
 
   // The guard's copy of the probe would keep the files from being removed.

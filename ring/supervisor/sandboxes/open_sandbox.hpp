@@ -29,7 +29,8 @@ class OpenSandbox {
   void take_report(const wire::Report& report, PassedFds& fds);
   // While it is held back, its commands wait.
   void hold_back(bool held);
-  // For a snapshot. While it is frozen its commands wait too, and no runner is asked for. While it is busy it is not idle.
+  // For a snapshot. While it is frozen its commands wait too, and no runner is asked for. While it is busy it is not
+  // idle.
   void freeze(bool is_frozen);
   void set_busy(bool is_busy);
   // Gives the running commands the verdict that the whole sandbox is about to get.

@@ -148,7 +148,8 @@ void Sandbox::close(const std::string& save, const std::function<void(Result<>)>
   const std::string name = save.empty() ? main_.request().save : save;
   const bool has_work = !name.empty() || (snapshots_ && !snapshots_->is_idle());
   if (save.empty() && !(has_work && check_is_open())) return end();
-  store({Snapshots::Order::Kind::close, name, [this, name, is_named = !save.empty(), end, decided](Result<SandboxCopy> copy) {
+  store({Snapshots::Order::Kind::close, name,
+         [this, name, is_named = !save.empty(), end, decided](Result<SandboxCopy> copy) {
            // One that has ended meanwhile has a result, which says why.
            if (!copy && !is_named && copy.error().is(ErrorCode::sandbox_closed)) return decided(success());
            if (!copy) return decided(as_failed_save(copy.error()));
@@ -183,8 +184,8 @@ void Sandbox::take_last_report(const wire::Report& report, PassedFds& fds) {
   if (context_.open) context_.open->end_commands(false);
   context_.has_run = report.started_ns != 0;
   if (context_.has_run && fds.size() == 4) {
-    context_.files = context_.services.workers.share(
-        SandboxFiles{std::move(context_.scratch), std::move(fds[0]), std::move(fds[1]), std::move(fds[2]), std::move(fds[3])});
+    context_.files = context_.services.workers.share(SandboxFiles{
+        std::move(context_.scratch), std::move(fds[0]), std::move(fds[1]), std::move(fds[2]), std::move(fds[3])});
   } else if (context_.has_run && main_.spec().keep_files) {
     main_.result().error = make_error(ErrorCode::system, "cannot reach the job's files").with_fix("check ulimit -n");
   }

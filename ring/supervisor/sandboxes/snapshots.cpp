@@ -30,7 +30,8 @@ void Snapshots::ask_init(wire::Instruction::Kind kind, const char* what, std::fu
 
 Result<> Snapshots::check(const Order& order) const {
   if (order.kind == OrderKind::fork && !context_.main.request().overlays.empty())
-    return invalid_field("overlays", "what a sandbox has written to an overlay cannot be copied, so it cannot be forked");
+    return invalid_field("overlays",
+                         "what a sandbox has written to an overlay cannot be copied, so it cannot be forked");
   if (order.kind == OrderKind::close && context_.open->has_commands()) {
     return make_error(ErrorCode::save_failed, "a command is running, and closing could leave a file half-written")
         .with_fix("wait for the commands, or cancel them, before you close");
@@ -52,7 +53,8 @@ void Snapshots::begin() {
 }
 
 void Snapshots::wait_for_place() {
-  place_ = context_.services.helpers.take_place(context_.main.permit().helpers_queue_as.value_or(Share()), [this] { pause(); });
+  place_ = context_.services.helpers.take_place(context_.main.permit().helpers_queue_as.value_or(Share()),
+                                                [this] { pause(); });
 }
 
 void Snapshots::pause() {
@@ -72,7 +74,8 @@ void Snapshots::pause() {
 }
 
 void Snapshots::store_next() {
-  for (; !recipes_.empty() && !recipes_.front().sandbox; recipes_.pop_front()) copy_.trees.caches.push_back(recipes_.front().base);
+  for (; !recipes_.empty() && !recipes_.front().sandbox; recipes_.pop_front())
+    copy_.trees.caches.push_back(recipes_.front().base);
   if (recipes_.empty()) {
     copy_.checkout = context_.main.checkout;
     copy_.commit = context_.main.result().commit;

@@ -25,13 +25,13 @@ struct StepContext {
   JobTrees trees;
   std::shared_ptr<const TemporaryFolder> scratch;  // Until it is a part of `files`.
   std::shared_ptr<const DiskProbe> disk_probe;
-  std::vector<std::string> mount_fields;           // The field of each of the sandbox's mounts, by its number.
+  std::vector<std::string> mount_fields;  // The field of each of the sandbox's mounts, by its number.
   BuiltSandbox built;
   std::unique_ptr<Partnership> partnership;
 
   // Of an open sandbox.
   std::unique_ptr<OpenSandbox> open;   // Null until it is open.
-  std::string saved_as;  // The name under which it was saved as it was closed.
+  std::string saved_as;                // The name under which it was saved as it was closed.
   Closing closing = Closing::not_yet;  // The first reason stands.
 
   // For the steps that harvest.

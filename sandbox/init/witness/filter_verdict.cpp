@@ -48,7 +48,8 @@ uint32_t run_filter(std::span<const sock_filter> program, const seccomp_data& ca
 
 std::optional<int> refusal_of(const seccomp_data& call, UsualFilters usual) {
   uint32_t verdict = usual.is_pinned ? run_filter(filters::pinned_job, call) : run_filter(filters::job, call);
-  if (verdict == SECCOMP_RET_ALLOW) verdict = usual.has_users ? run_filter(filters::allowlist_for_users, call) : run_filter(filters::allowlist, call);
+  if (verdict == SECCOMP_RET_ALLOW)
+    verdict = usual.has_users ? run_filter(filters::allowlist_for_users, call) : run_filter(filters::allowlist, call);
   if (verdict == SECCOMP_RET_ALLOW) return std::nullopt;
   return (verdict & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ERRNO ? static_cast<int>(verdict & SECCOMP_RET_DATA)
                                                                   : ENOSYS;

@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/base/child.hpp"
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "sandbox/supervisor/probes/surroundings.hpp"
-#include "core/base/child.hpp"
 
 namespace entomb {
 namespace {

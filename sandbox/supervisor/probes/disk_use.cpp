@@ -49,7 +49,8 @@ void add_deleted_but_open(const Fd& proc, DiskUse& use) {
       struct stat status{};
       if (::fstatat(fds.get(), fd.c_str(), &status, 0) < 0 || status.st_nlink > 0 || !S_ISREG(status.st_mode)) continue;
       std::string start(sizeof "/memfd:" - 1, '\0');
-      const bool is_in_memory = ::readlinkat(fds.get(), fd.c_str(), start.data(), start.size()) < 0 || start == "/memfd:";
+      const bool is_in_memory =
+          ::readlinkat(fds.get(), fd.c_str(), start.data(), start.size()) < 0 || start == "/memfd:";
       if (!is_in_memory && counted.emplace(status.st_dev, status.st_ino).second) use.bytes.bytes += bytes_of(status);
     }
   }

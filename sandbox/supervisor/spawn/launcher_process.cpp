@@ -4,9 +4,9 @@
 
 #include <mutex>
 
+#include "core/base/child.hpp"
 #include "core/base/format.hpp"
 #include "core/base/id_range.hpp"
-#include "core/base/child.hpp"
 #include "sandbox/supervisor/spawn/programs.hpp"
 #include "sandbox/system/cgroup_removal.hpp"
 #include "sandbox/wire/message.hpp"

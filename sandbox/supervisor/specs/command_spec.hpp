@@ -25,8 +25,8 @@ struct CommandSpec {
   std::shared_ptr<const Request> request;  // A get has its path as argv[0].
   Action action = Action::execute;
   std::shared_ptr<const CommandDefaults> defaults;       // May be null.
-  std::shared_ptr<const JobUser> user;  // Of its sandbox. Null for `job`.
-  std::shared_ptr<const Fd> program;  // See HelperJob.
+  std::shared_ptr<const JobUser> user;                   // Of its sandbox. Null for `job`.
+  std::shared_ptr<const Fd> program;                     // See HelperJob.
   std::shared_ptr<const std::vector<FilePiece>> pieces;  // Of a put.
   std::shared_ptr<const Fd> warm_dump;
   std::shared_ptr<const PartnerEnds> partner_ends;

@@ -11,10 +11,10 @@ namespace entomb {
 struct HelperJob {
   Request request;
   std::vector<SandboxSpec::Attachment> attachments;
-  bool seal_home = false;  // Its home is handed over read-only.
+  bool seal_home = false;               // Its home is handed over read-only.
   std::shared_ptr<const JobUser> user;  // If set, it takes the place of the request's.
-  std::string id;  // If empty, it gets a new one.
-  std::shared_ptr<const Fd> program;  // If set, this is executed in place of argv[0].
+  std::string id;                       // If empty, it gets a new one.
+  std::shared_ptr<const Fd> program;    // If set, this is executed in place of argv[0].
   std::function<void(Stream, std::string_view)> on_output;
   std::shared_ptr<const void> in_use;  // Is kept until its last process is dead, even after a cancel.
 };

@@ -49,8 +49,8 @@ Result<> make_targets_plain(const LayerStack& image, SandboxSpec& spec) {
     const bool was_workspace = target == workspace_path;
     if (!is_in_writable_folder(target)) target = has_image ? resolve_in(image, target) : resolve_on_host(target);
     if (!spec.home.empty() && is_within(target, home_path)) target.replace(0, home_path.size(), spec.home);
-    const bool is_own =
-        is_sandboxs_own(target) || (has_image && is_within(target, "/sys")) || (target == workspace_path && !was_workspace);
+    const bool is_own = is_sandboxs_own(target) || (has_image && is_within(target, "/sys")) ||
+                        (target == workspace_path && !was_workspace);
     if (is_own || !taken.insert(target).second) {
       return make_error(ErrorCode::mount_failed, "it leads to {}, which is {}", quote(target),
                         is_own ? "the sandbox's own" : "another mount's place")

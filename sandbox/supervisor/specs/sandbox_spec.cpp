@@ -29,17 +29,19 @@ bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all
 }  // namespace
 
 SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attachment> attachments) {
-  return {.open = plan.kind == RequestKind::sandbox,
-          .piped_stdin = plan.has_stdin_pipe(),
-          // A checkout takes the place of what the image has there. A fork has its own already, and a template must not import from there.
-          .blank_workspace = plan.role == Plan::Role::helper ||
- (plan.root != Plan::Root::host && plan.root != Plan::Root::fork && request.repo.has_value()),
-          .is_on_watched_disk = plan.storage == Plan::Storage::disk,
-          .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
-          .pinned = !request.limits.cores.empty(),
-          .proxied = plan.network == Plan::Network::rules,
-          .explained = request.explain,
-          .attachments = std::move(attachments)};
+  return {
+      .open = plan.kind == RequestKind::sandbox,
+      .piped_stdin = plan.has_stdin_pipe(),
+      // A checkout takes the place of what the image has there. A fork has its own already, and a template must not
+      // import from there.
+      .blank_workspace = plan.role == Plan::Role::helper ||
+                         (plan.root != Plan::Root::host && plan.root != Plan::Root::fork && request.repo.has_value()),
+      .is_on_watched_disk = plan.storage == Plan::Storage::disk,
+      .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
+      .pinned = !request.limits.cores.empty(),
+      .proxied = plan.network == Plan::Network::rules,
+      .explained = request.explain,
+      .attachments = std::move(attachments)};
 }
 
 bool is_in_writable_folder(std::string_view path) {

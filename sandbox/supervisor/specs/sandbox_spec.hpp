@@ -24,7 +24,7 @@ struct SandboxSpec {
     uint64_t device = 0;
     uint64_t inode = 0;
     std::string writable_cache;  // Its name, if it is one whose changes are to be stored.
-    std::string layers;  // See wire::Mount.
+    std::string layers;          // See wire::Mount.
     bool is_cache = false;
     bool is_on_host = false;  // See Tree.
     auto operator<=>(const Attachment&) const = default;

@@ -20,10 +20,11 @@ namespace {
 using Attachment = SandboxSpec::Attachment;
 using MountKind = wire::Mount::Kind;
 
-Result<> look_up(Attachment& attachment, const wire::Users& users, const HostAccess& access, const JobIdentity& identity) {
+Result<> look_up(Attachment& attachment, const wire::Users& users, const HostAccess& access,
+                 const JobIdentity& identity) {
   if (attachment.owner) return success();
   ENTOMB_LET(const Fd source, attachment.use ? access.open(*attachment.use, attachment.from, O_PATH)
-                                       : open_at(AT_FDCWD, attachment.from, O_PATH));
+                                             : open_at(AT_FDCWD, attachment.from, O_PATH));
   struct stat status{};
   ::fstat(source.get(), &status);
   attachment.folder = S_ISDIR(status.st_mode);

@@ -15,6 +15,6 @@ add_executable(entomb_compare)
 add_unit(entomb_compare compare)
 target_link_libraries(entomb_compare PRIVATE bench_rig)
 target_compile_definitions(entomb_compare PRIVATE ENTOMB_PROGRAM="$<TARGET_FILE:entomb>" LOOPBACK_PROGRAM="$<TARGET_FILE:use_loopback>"
-  EXCHANGE_PROGRAM="$<TARGET_FILE:exchange>" PODMAN_SCRIPT="${CMAKE_CURRENT_SOURCE_DIR}/podman.sh"
+  EXCHANGE_PROGRAM="$<TARGET_FILE:exchange>" BENCH_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}"
   DEBIAN_ROOT="${PROJECT_BINARY_DIR}/debian-image/root.tar")
 add_dependencies(entomb_compare entomb use_loopback exchange)

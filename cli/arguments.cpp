@@ -17,7 +17,7 @@ namespace {
 std::string overview() {
   std::string text =
       "Entomb runs untrusted commands in sandboxes that it uses once.\n\nUsage: entomb COMMAND [FLAGS]\n\n";
-  for (const Command& command : commands()) text += formatted("  {:<14}{}\n", command.name, command.summary);
+  for (const Command& command : commands()) text += formatted("  {:<15}{}\n", command.name, command.summary);
   return text +
          "\nExamples:\n"
          "  entomb run -- echo hi\n"
@@ -146,7 +146,7 @@ Result<Arguments> parse_with_id(const Command& command, std::vector<std::string>
   const auto dashes = std::ranges::find(words, "--");
   ENTOMB_LET(Arguments before_argv, parse_flags(command, {words.begin(), dashes}));
   if (!before_argv.help.empty()) return before_argv;
-  if (before_argv.operands.empty()) return usage_of(command);
+  if (before_argv.operands.empty() || before_argv.operands[0].empty()) return usage_of(command);
   words.erase(dashes - std::ssize(before_argv.operands));
   ENTOMB_LET(Arguments arguments, parse_flags(command, std::move(words)));
   arguments.sandbox = before_argv.operands[0];
@@ -161,7 +161,9 @@ Result<Arguments> parse_arguments(std::vector<std::string> words) {
   std::string first = words[0];
   words.erase(words.begin());
   if (first == "image" || first == "cache" || first == "policy") {
-    if (words.empty() || words[0].starts_with('-')) return Arguments{.help = overview()};
+    if (words.empty() || words[0] == "--help" || words[0] == "-h") return Arguments{.help = overview()};
+    if (words[0].starts_with('-'))
+      return make_error(ErrorCode::usage, "flags go after the whole command, as in: entomb {} COMMAND [FLAGS]", first);
     first += " " + words[0];
     words.erase(words.begin());
   }

@@ -55,8 +55,8 @@ double time_command_line() {
 
 double time_podman(size_t at_once) {
   const size_t count = std::max<size_t>(at_once, 3);
-  shell(formatted("mkdir -p podman; PATH=$PATH:/usr/sbin '{}' \"$PWD/podman\" {} {} <'{}' >elapsed", PODMAN_SCRIPT,
-                  count, at_once, DEBIAN_ROOT));
+  shell(formatted("mkdir -p podman; PATH=$PATH:/usr/sbin '{}/podman.sh' \"$PWD/podman\" {} {} <'{}' >elapsed",
+                  BENCH_FOLDER, count, at_once, DEBIAN_ROOT));
   return std::stod(must(read_file(work_folder() + "/elapsed"))) / static_cast<double>(count);
 }
 

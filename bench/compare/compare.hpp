@@ -22,6 +22,8 @@ void compare_commands();
 void compare_agents();
 void compare_crowd();
 void compare_images();
+void compare_layers();
+void count_open_on_image();
 void compare_warm();
 void compare_partners();
 void compare_scale();

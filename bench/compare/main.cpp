@@ -98,14 +98,22 @@ const std::string& work_folder() {
 int main(int argc, char** argv) {
   namespace bench = entomb::bench;
   // The groups that keep many sandboxes alive come last, since they leave the kernel slower at making memory cgroups.
-  const std::pair<std::string, void (*)()> groups[] = {
-      {"latency", bench::compare_latency},     {"throughput", bench::compare_throughput},
-      {"serial", bench::compare_serial_parts}, {"open", bench::compare_commands},
-      {"agents", bench::compare_agents},       {"checkout", bench::compare_checkout},
-      {"download", bench::compare_download},   {"plot", bench::plot_concurrency},
-      {"images", bench::compare_images},       {"warm", bench::compare_warm},
-      {"partners", bench::compare_partners},   {"crowd", bench::compare_crowd},
-      {"limits", bench::compare_limits},       {"scale", bench::compare_scale}};
+  const std::pair<std::string, void (*)()> groups[] = {{"latency", bench::compare_latency},
+                                                       {"throughput", bench::compare_throughput},
+                                                       {"serial", bench::compare_serial_parts},
+                                                       {"open", bench::compare_commands},
+                                                       {"agents", bench::compare_agents},
+                                                       {"checkout", bench::compare_checkout},
+                                                       {"download", bench::compare_download},
+                                                       {"plot", bench::plot_concurrency},
+                                                       {"images", bench::compare_images},
+                                                       {"layers", bench::compare_layers},
+                                                       {"warm", bench::compare_warm},
+                                                       {"partners", bench::compare_partners},
+                                                       {"crowd", bench::compare_crowd},
+                                                       {"limits", bench::compare_limits},
+                                                       {"most-open", bench::count_open_on_image},
+                                                       {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;
   for (const std::string& name : chosen) {

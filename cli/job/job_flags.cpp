@@ -195,7 +195,8 @@ RequestFlags::RequestFlags(RequestKind kind) {
     const auto& [name, value, syntax, help] = field.flag;
     if (name == nullptr || !field.belongs_to(kind)) continue;
     if (field.member.text != nullptr) {
-      const std::string usual = kind == RequestKind::command ? "the sandbox's" : field.member.text(defaults);
+      std::string usual = kind == RequestKind::command ? "the sandbox's" : field.member.text(defaults);
+      if (usual == "0") usual = "none";
       limits.push_back({name, value, help_.emplace_back(formatted("{} ({})", help, usual)).c_str()});
     } else {
       (field.path == "waive" ? limits : fields).push_back({name, value, help});

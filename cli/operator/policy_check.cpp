@@ -54,7 +54,7 @@ json::object grants_as_json(const Grants& grants, const Policy& policy) {
           {"max_queued", grants.max_queued},
           {"max_open", grants.max_open},
           {"max_stored", share(grants.max_stored)},
-          {"max_images", grants.max_images ? share(grants.max_images) : "half of what the others leave"},
+          {"max_images", grants.max_images ? share(grants.max_images) : "half of the store"},
           {"max_events", grants.max_events},
           {"max_git", json::object{{"wall", to_string(grants.git.wall)},
                                    {"memory", to_string(grants.git.memory)},

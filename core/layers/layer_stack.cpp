@@ -94,7 +94,7 @@ Result<std::optional<LayerStack::Entry>> LayerStack::look_up(std::string_view pa
   return entry;
 }
 
-Result<std::string> LayerStack::resolve(std::string_view path) const {
+Result<std::string> LayerStack::resolve(std::string_view path, const std::set<std::string>& covered) const {
   constexpr int most_links = 40;  // As in the kernel.
   std::vector<Folder> way{top()};
   std::vector<std::string> ahead = path_parts(path);
@@ -107,7 +107,7 @@ Result<std::string> LayerStack::resolve(std::string_view path) const {
       continue;
     }
     ENTOMB_LET(const std::optional<Entry> entry, find(way.back(), name));
-    if (!entry || !S_ISLNK(entry->status.st_mode)) {
+    if (!entry || !S_ISLNK(entry->status.st_mode) || covered.contains(way.back().prefix + name)) {
       ENTOMB_LET(Folder next, enter(way.back(), name));
       way.push_back(std::move(next));
       continue;

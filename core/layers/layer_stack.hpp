@@ -48,7 +48,8 @@ class LayerStack {
   [[nodiscard]] Result<Folder> folder_at(std::string_view path) const;
   [[nodiscard]] Result<std::optional<Entry>> look_up(std::string_view path) const;
   // The path that this one leads to, as for a process whose root is the stack. What does not exist stays as it is.
-  [[nodiscard]] Result<std::string> resolve(std::string_view path) const;
+  // A link at one of the `covered` paths is not followed.
+  [[nodiscard]] Result<std::string> resolve(std::string_view path, const std::set<std::string>& covered = {}) const;
   // Empty for what is no regular file.
   [[nodiscard]] Result<std::string> read(std::string_view path, size_t limit) const;
 

@@ -42,7 +42,7 @@ struct Tree {
   ImageConfig config;
   bool is_on_host = false;  // It is a snapshot of a sandbox without an image, so it has only the writable folders.
   std::string source;       // As in TreeStore::Origin.
-  std::string stamp;
+  std::string stamp;        // Of that source. A cache gets a new one when it is made anew.
 };
 
 using HeldTree = std::shared_ptr<const Tree>;

@@ -110,6 +110,12 @@ Result<HeldTree> TreeStore::hold(const char* query, Database::Values values) {
       return os_error("cannot open " + quote(tree.roots()[0]), cause, ErrorCode::state_failed)
           .with_fix(cause == ENOENT ? "remove its name" : "");
     }
+    ENTOMB_LET(const bool can_be_mounted, tree.layers.size() > 1 ? can_stack_layers() : true);
+    if (!can_be_mounted) {
+      return make_error(ErrorCode::state_failed,
+                        "its layers were stored on a file system that could stack them, and this one cannot")
+          .with_fix("move the state folder back, or remove the name and pull it anew");
+    }
     // If this fails, as on a full disk, the tree still works as it did.
     if (is_linked) (void)give_own_files(tree);
     ENTOMB_LET(tree.config, ImageConfig::parse(std::move(config)));

@@ -24,7 +24,7 @@ class TreeStore {
   // Where an image was pulled from. One without a source was saved, and never gives way to another.
   struct Origin {
     std::string source;
-    std::string stamp;  // Changes when a source on the host does, and when a cache is made anew.
+    std::string stamp;  // Changes when a source on the host does.
   };
   struct Listed {
     std::string name;
@@ -105,7 +105,7 @@ class TreeStore {
 
   // In tree_store_additions.cpp.
   Result<> flush(const Draft& draft, const Addition& addition);
-  Result<bool> is_still_wanted(const Addition& addition);
+  Result<bool> is_still_wanted(const Addition& addition, Tree& tree);
   Result<std::string> add_layer(const std::string& from, const std::string& parent, const Layer& layer,
                                 const Name& name);
   Result<> put_name(const Tree& tree, const Name& name);

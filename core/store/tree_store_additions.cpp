@@ -49,7 +49,8 @@ Result<> TreeStore::flush(const Draft& draft, const Addition& addition) {
   return os_error("cannot write it to the disk", errno, ErrorCode::state_failed);
 }
 
-Result<bool> TreeStore::is_still_wanted(const Addition& addition) {
+// A cache keeps its stamp for as long as it exists, so a job whose base has another one has seen a cache that is gone.
+Result<bool> TreeStore::is_still_wanted(const Addition& addition, Tree& tree) {
   const Name& name = addition.name;
   if (name.kind != Kind::cache || name.text.empty()) return true;
   std::string top;
@@ -60,6 +61,7 @@ Result<bool> TreeStore::is_still_wanted(const Addition& addition) {
   const HeldTree& base = addition.base;
   if (base && (top.empty() || stamp != base->stamp))
     return make_error(ErrorCode::not_found, "it was removed meanwhile");
+  tree.stamp = top.empty() ? random_hex(8) : stamp;
   return !addition.gives_way || top == (base ? base->layers.back().id : "");
 }
 
@@ -117,7 +119,7 @@ Result<HeldTree> TreeStore::commit(const Draft& draft, Addition addition, Share 
   Dropped dropped;
   ENTOMB_LET(const auto lock, connect(true));
   ENTOMB_TRY(database_->transaction([&]() -> Result<> {
-    ENTOMB_LET(const bool is_wanted, is_still_wanted(addition));
+    ENTOMB_LET(const bool is_wanted, is_still_wanted(addition, tree));
     if (!is_wanted) return success();
     std::string top = addition.kept > 0 ? addition.base->layers[addition.kept - 1].id : "";
     for (size_t i = 0; i < addition.layers.size(); ++i) {

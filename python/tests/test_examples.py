@@ -123,3 +123,14 @@ def test_the_agent_fixes_a_checkout_and_takes_the_diff(folder, python):
     subprocess.run(["git", "-C", "app", "apply", "../results/changes.patch"], check=True)
     assert subprocess.check_output(["git", "-C", "app", "status", "--short"]) == b" M app.py\n"
     assert Path("app/app.py").read_text() == "X = 6 * 7\n"
+
+
+def test_eight_rollouts_pass_or_fail_by_their_own_patches(folder, python):
+    test = "import app, unittest\nclass T(unittest.TestCase):\n  def test(self): assert app.X == 42\n"
+    make_repository(folder / "app", {"app.py": "X = 0\n", "test_app.py": test})
+    values = ["42", "41", "6 * 7", "6 + 7", "0x2a", "1 / 0", "__import__('os').abort()", "int('42')"]
+    for number, value in enumerate(values):
+        Path(f"{number}.patch").write_text(f"--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-X = 0\n+X = {value}\n")
+    rollouts = python(ROOT / "examples/rollouts/rollouts.py", "app", *(f"{number}.patch" for number in range(8)))
+    outcomes = ["passes", "fails", "passes", "fails", "passes", "fails", "fails", "passes"]
+    assert rollouts.communicate()[0].splitlines() == [f"{n}.patch {outcome}" for n, outcome in enumerate(outcomes)]

@@ -93,7 +93,7 @@ async def test_no_name_leads_out_of_the_folder(folder):
 
         for name in (b"../a", b"x/../../a", b"", b".", b"a\0b", b".entomb-partial"):
             assert "its name is not allowed" in await complaint(supervisor.adopt(named(name), "to"))
-        assert await supervisor.adopt(named(os.fsencode(folder / "a")), "to") == [Path(f"to/{folder}/a")]
+        assert await supervisor.adopt(named(os.fsencode(folder / "a")), "to") == [Path(f"to/_root/{folder}/a")]
     assert not (folder / "a").exists()
 
 

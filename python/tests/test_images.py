@@ -1,10 +1,14 @@
+import io
 import shutil
+import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
 
 import entomb
-from entomb import Cache, Request, Result
+from entomb import Cache, Limits, Request, Result
+from support import PROGRAM, asynchronous
 
 
 @pytest.fixture
@@ -35,3 +39,48 @@ def test_a_cache_lasts():
         return entomb.run(["sh", "-c", "echo >>c/n; wc -l <c/n"], caches=[Cache("n", "c", **options)]).stdout.text
 
     assert [count(), count(), count(read_only=True)] == ["1\n", "2\n", "2\n"]
+
+
+@asynchronous
+async def test_a_sandbox_is_snapshotted_forked_and_used_as_two_users(busybox):
+    async with entomb.Supervisor(state="state") as supervisor:
+        base = await supervisor.pull(busybox, "base")
+        async with supervisor.open(image="base", user="root", limits=Limits(disk="8MiB")) as box:
+            await box.write("/tmp/own", "half", user="5")
+            assert (await box.run(["sh", "-c", "chmod 600 /tmp/own; id -u"], user="5")).stdout.text == "5\n"
+            with pytest.raises(entomb.EntombError, match="Permission denied"):
+                await box.read("/tmp/own", user="6")
+            half = await box.snapshot("half")
+            async with box.fork() as copy:
+                await copy.write("/tmp/own", "whole")
+                assert (await box.read("/tmp/own"), await copy.read("/tmp/own")) == (b"half", b"whole")
+
+        assert (await supervisor.inspect_image("half"))["digest"] == half.digest != base.digest
+        await supervisor.export_image("half", "half.tar", tag="half:1")
+        result = await supervisor.run(["sh", "-c", "cat /tmp/own"], image="docker-archive:half.tar", user="5")
+        assert result.stdout.text == "half"
+        assert await supervisor.prune_images() == 0
+
+
+def test_a_blocking_sandbox_outlives_its_origin_and_a_save_that_fails(busybox):
+    with entomb.open(image=busybox) as box:
+        box.write("note", "kept")
+        copy = box.fork()
+    with copy:
+        with pytest.raises(entomb.EntombError, match="is no name"):
+            copy.close(save="no/name")
+        assert copy.read("note") == b"kept"
+
+
+def test_the_gateway_forks_and_snapshots(gateway, busybox):
+    subprocess.run([PROGRAM, "image", "pull", busybox.absolute(), "base"], check=True)
+    http = gateway()
+    box = "/sandboxes/" + http("POST /sandboxes", {"image": "base"}).json["id"]
+    assert http(f"PUT {box}/files/note", b"kept").status == 204
+    copy = "/sandboxes/" + http(f"POST {box}/forks").json["id"]
+    assert http(f"GET {copy}/files/note").body == b"kept"
+    assert http(f"POST {box}/snapshots?name=half").status == 201
+    assert len(http("GET /images/half").json["layers"]) == 2
+    assert http(f"PUT /images/host?source={busybox.absolute()}").refusal == (403, "denied")
+    with tarfile.open(fileobj=io.BytesIO(http("GET /images/base/archive").body)) as archive:
+        assert "oci-layout" in archive.getnames()

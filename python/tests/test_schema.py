@@ -126,6 +126,7 @@ def test_results_of_every_verdict_are_valid():
         {"argv": sh("while :; do :; done"), "limits": {"cpu": "10ms"}},
         {"argv": ["tail", "/dev/zero"], "limits": {"memory": "8MiB"}},
         {"argv": ["yes"], "limits": {"output": "1K", "on_output_limit": "kill"}},
+        {"argv": sh("head -c 2M /dev/zero >large"), "limits": {"disk": "1MiB"}},
         {"argv": []},
         {"argv": ["no-such-program"]},
     ]

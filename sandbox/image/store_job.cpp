@@ -31,7 +31,13 @@ HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept
     return attach({.field = "its changes", .from = path, .to = to, .owner = recipe.sandbox});
   };
   if (recipe.sandbox) sources.push_back(of_sandbox(recipe.changes + "/upper", "/changes"));
-  if (!recipe.workspace.empty()) order["workspace"] = of_sandbox(recipe.workspace, "/work");
+  json::array workspace;
+  if (!recipe.workspace.empty()) workspace.push_back(of_sandbox(recipe.workspace, "/work"));
+  if (recipe.checkout) {
+    workspace.push_back(
+        attach({.field = "repo", .from = std::string(workspace_path), .to = "/checkout", .owner = recipe.checkout}));
+  }
+  order["workspace"] = std::move(workspace);
   if (!recipe.host_folder.empty()) {
     sources.push_back(
         attach({.field = "image", .from = recipe.host_folder, .to = "/source", .use = HostAccess::Use::image}));
@@ -68,8 +74,6 @@ Result<std::optional<TreeStore::Addition>> read_store_answer(const JobResult& he
   ENTOMB_LET(addition.layers, layers_in(answer, identity));
   if (addition.layers.size() != 1) return failure_of(helper, answer);
   if (recipe.base) addition.config = recipe.base->config;
-  if (recipe.name.kind == TreeStore::Kind::cache)
-    addition.origin.stamp = recipe.base ? recipe.base->stamp : random_hex(8);
 
   Layer& layer = addition.layers[0];
   const std::string files = layer.key.empty() ? random_hex(16) : layer.key;

@@ -13,9 +13,10 @@ struct TreeRecipe {
   // What goes on top, if anything: the folder of this name beneath the sandbox's wire::kept_layers.
   std::shared_ptr<const SandboxFiles> sandbox;
   std::string changes;
-  bool hides_workspace = false;  // The job started without the base's.
-  std::string workspace;         // A further folder of the sandbox, whose files go there.
-  std::string given;             // For a cache, as GivenFiles lists it.
+  bool hides_workspace = false;                  // The job started without the base's.
+  std::string workspace;                         // A further folder of the sandbox, whose files go there.
+  std::shared_ptr<const SandboxFiles> checkout;  // What lies beneath that folder, if anything.
+  std::string given;                             // For a cache, as GivenFiles lists it.
 
   TreeStore::Name name;  // Without a text, it is for a fork.
   TreeStore::Origin origin;

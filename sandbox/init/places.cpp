@@ -131,6 +131,14 @@ Try<> Places::hide_blank_ones() const {
   return success();
 }
 
+// The overlay shows the image's own folder, with all its attributes, wherever that will do.
+bool Places::is_made(const Folder& folder) const {
+  const auto lies_in_it = [&](const Folder& other) {
+    return other.path.view().starts_with(Text(folder.path.view(), "/").view());
+  };
+  return folder.use != Use::merged || !folder.is_as_in_image || std::ranges::any_of(folders(), lies_in_it);
+}
+
 Try<> Places::make() const {
   if (has_own_overlay()) {
     ENTOMB_TRY(make_overlay_folders(wire::root_changes));
@@ -138,14 +146,13 @@ Try<> Places::make() const {
     ENTOMB_TRY(make_path(Step::workspace, Text(wire::root_changes, "/upper").c_str(), true));
   }
   for (const Folder& folder : folders()) {
-    if (folder.use != Use::merged || !folder.is_as_in_image) ENTOMB_TRY(make_folder(folder, {}));
+    if (is_made(folder)) ENTOMB_TRY(make_folder(folder, {}));
   }
   return success();
 }
 
 uint64_t Places::count_files() const {
-  const auto made = std::ranges::count_if(
-      folders(), [](const Folder& folder) { return folder.use != Use::merged || !folder.is_as_in_image; });
+  const auto made = std::ranges::count_if(folders(), [this](const Folder& folder) { return is_made(folder); });
   const uint64_t around_them = has_own_overlay() ? files_of_an_overlay : is_layer_ ? 2 : 0;
   return static_cast<uint64_t>(made) + around_them;
 }

@@ -48,6 +48,7 @@ class Places {
 
   Try<> add(const Wanted& wanted, const Fd& image);
   void add_parents(std::string_view path, const Fd& image);
+  [[nodiscard]] bool is_made(const Folder& folder) const;
   [[nodiscard]] Try<> make_folder(const Folder& folder, std::string_view above) const;
   [[nodiscard]] bool has_own_overlay() const { return has_writable_root_ || needs_image(); }
   [[nodiscard]] std::span<const Folder> folders() const { return std::span(folders_).first(count_); }

@@ -13,7 +13,7 @@ using Reader = std::unique_ptr<archive, decltype(&archive_read_free)>;
 
 Error damage_in(archive* reader) {
   const char* const cause = archive_error_string(reader);
-  return make_error(ErrorCode::system, "a layer is damaged: {}", cause != nullptr ? cause : "it is no archive");
+  return make_error(ErrorCode::system, "an archive is damaged: {}", cause != nullptr ? cause : "it is no archive");
 }
 
 // libarchive would hide the uncompressed bytes, so one reader only decompresses, and feeds the other.
@@ -86,6 +86,21 @@ Content content_in(archive* tar) {
 }
 
 }  // namespace
+
+Result<bool> decompress(int fd, const ByteSink& sink) {
+  Decompressor source;
+  ENTOMB_TRY(source.open(fd));
+  if (archive_filter_code(source.reader.get(), 0) == ARCHIVE_FILTER_NONE) return false;
+  for (;;) {
+    const void* block = nullptr;
+    size_t size = 0;
+    la_int64_t offset = 0;
+    const int status = archive_read_data_block(source.reader.get(), &block, &size, &offset);
+    if (status == ARCHIVE_EOF) return true;
+    if (status != ARCHIVE_OK) return damage_in(source.reader.get());
+    ENTOMB_TRY(sink({static_cast<const char*>(block), size}));
+  }
+}
 
 Result<std::string> read_archive(int fd, const std::function<Result<>(const ArchiveEntry&)>& take) {
   Decompressor source;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/files.hpp"
 #include "core/layers/node.hpp"
 
 namespace entomb::layer_tool {
@@ -10,6 +11,9 @@ struct ArchiveEntry {
   Node node;
   Content content;
 };
+
+// Returns false, and gives the sink nothing, unless the file is compressed with gzip or zstd.
+Result<bool> decompress(int fd, const ByteSink& sink);
 
 // Reads a tar archive, which may be compressed with gzip or zstd, to its very end. Returns the digest that it has
 // uncompressed. It is hostile, and so are the paths in it.

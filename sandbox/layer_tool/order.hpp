@@ -4,7 +4,7 @@
 #include "core/text/fields.hpp"
 
 // The layer tool is the program of every helper that works on images and caches: entomb-layers TASK ORDER. The order is
-// JSON, and the answer is as sandbox/helper/answer.hpp describes it. sandbox/image/image_jobs.cpp starts it.
+// JSON, and the answer is as sandbox/helper/answer.hpp describes it. sandbox/image/layer_jobs.cpp starts it.
 namespace entomb::layer_tool {
 
 // Each is defined in the file of its name, which lists the members of its order.

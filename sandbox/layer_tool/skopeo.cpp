@@ -9,6 +9,7 @@
 #include "core/base/format.hpp"
 #include "core/job/image_config.hpp"
 #include "core/text/text.hpp"
+#include "sandbox/layer_tool/archive_reader.hpp"
 #include "sandbox/wire/message.hpp"
 
 namespace entomb::layer_tool {
@@ -46,6 +47,33 @@ bool may_pass(const Error& error) {
   return error.is(ErrorCode::image_failed) && std::ranges::any_of(signs, shows);
 }
 
+// Skopeo 1.9 misreads a compressed archive. The first half of a pull leaves its plain copy for the second.
+Result<std::string> plain_source(std::string source, Size most) {
+  constexpr std::string_view archive = "docker-archive:/source";
+  if (!source.starts_with(archive)) return source;
+  const std::string plain = Skopeo::plain_archive;
+  if (::access(plain.c_str(), F_OK) < 0) {
+    ENTOMB_LET(const Fd given, open_at(AT_FDCWD, "/source", O_RDONLY));
+    bool is_compressed = false;
+    const Content content = [&](const ChunkSink& sink) -> Result<> {
+      uint64_t offset = 0;
+      const auto pass_on = [&](std::string_view bytes) {
+        return sink(std::exchange(offset, offset + bytes.size()), bytes);
+      };
+      ENTOMB_LET(is_compressed, decompress(given.get(), pass_on));
+      return success();
+    };
+    // The writer keeps to the limit, and leaves the disk its floor. It takes all of the content, whatever the size.
+    LayerWriter writer(draft_folder, {.most = most, .owners = LayerWriter::Owners::none_kept});
+    ENTOMB_TRY(writer.add("archive", {.mode = S_IFREG | 0600, .size = 1}, content));
+    if (!is_compressed) {
+      ::unlink(plain.c_str());
+      return source;
+    }
+  }
+  return source.replace(0, archive.size(), "docker-archive:" + plain);
+}
+
 }  // namespace
 
 Result<> with_retries(const std::function<Result<>()>& attempt) {
@@ -63,9 +91,9 @@ Result<Skopeo> Skopeo::prepare(const Field& order, std::string_view logins) {
   ENTOMB_LET(const Fd file, open_at(AT_FDCWD, logins_file, O_WRONLY | O_CREAT | O_TRUNC, 0600));
   ENTOMB_TRY(write_all(file.get(), logins, logins_file));
   Skopeo skopeo;
-  skopeo.source_ = order["source"].text();
   skopeo.flags_ = {"--authfile", logins_file, formatted("--tls-verify={}", is_set(order["verifies"]))};
   skopeo.largest_file_ = writer_options(order).most;
+  ENTOMB_LET(skopeo.source_, plain_source(order["source"].text(), skopeo.largest_file_));
   return skopeo;
 }
 

@@ -12,6 +12,9 @@ namespace entomb::layer_tool {
 // The order has `source`, `verifies` for a registry's certificate, and `most`, which bounds skopeo's temporary files.
 class Skopeo {
  public:
+  // The copy that it makes of an archive which is compressed as a whole.
+  static constexpr const char* plain_archive = "/draft/archive";
+
   // `logins` is the text of an auth.json.
   static Result<Skopeo> prepare(const Field& order, std::string_view logins);
 

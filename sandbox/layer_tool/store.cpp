@@ -6,7 +6,7 @@
 //   is_cache         then its input is the list of GivenFiles, `before` is the cache as the job got it, and the answer
 //                    has `change`: none, slight or real
 //   hides_workspace  whether the job started without the image's workspace
-//   workspace        a folder whose files go into /workspace, if any
+//   workspace        layers whose files go into /workspace, if any
 
 #include "core/layers/layer_copy.hpp"
 #include "sandbox/layer_tool/cache_review.hpp"
@@ -37,8 +37,8 @@ Result<> store(const Field& order) {
   ENTOMB_TRY(copy.run());
   if (!copy.first_unreadable.empty())
     answer("warning", "left out what the job's user cannot read, such as ./" + copy.first_unreadable);
-  if (order["workspace"])
-    ENTOMB_TRY(LayerCopy(LayerStack({order["workspace"].text()}), LayerStack({}), writer).run("workspace"));
+  if (const LayerStack workspace(texts_of(order["workspace"])); !workspace.roots().empty())
+    ENTOMB_TRY(LayerCopy(workspace, LayerStack({}), writer).run("workspace"));
   ENTOMB_LET(const LayerWriter::Written layer, writer.finish());
   answer_with_layer(layer);
   return success();

@@ -146,7 +146,9 @@ Result<> unpack(const Field& order) {
   const size_t line_end = input.find('\n');
   ENTOMB_LET(Skopeo skopeo, Skopeo::prepare(order, input.substr(0, line_end)));
   ENTOMB_LET(ImageConfig config, ImageConfig::parse(input.substr(line_end + 1)));
-  return Pull(order, std::move(skopeo), std::move(config)).run();
+  ENTOMB_TRY(Pull(order, std::move(skopeo), std::move(config)).run());
+  ::unlink(Skopeo::plain_archive);  // Or it would be flushed with the layers.
+  return success();
 }
 
 }  // namespace entomb::layer_tool

@@ -51,7 +51,7 @@ bool template_gets(const SandboxSpec::Attachment& mount) {
 std::vector<std::string> unseen_targets(const std::vector<SandboxSpec::Attachment>& attachments) {
   std::vector<std::string> targets;
   for (const SandboxSpec::Attachment& mount : attachments) {
-    if (!template_gets(mount) && !mount.use) targets.push_back(mount.to);
+    if (!template_gets(mount) && !mount.use && !mount.to.empty()) targets.push_back(mount.to);
   }
   return targets;
 }

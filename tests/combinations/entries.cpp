@@ -65,6 +65,7 @@ void Combination::add(Item item) {
   const json::object& plain = plain_entry(*item.field);
   for (const std::string& path : list_in(plain, "needs")) add({item.side, &request_field(path)});
   for (const std::string& path : list_in(plain, "job_needs")) add({Side::own, &request_field(path)});
+  if (item.side == Side::command && plain.contains("sandbox_has_it_too")) add({Side::own, item.field});
   if (item.side == Side::partner) add({Side::own, &request_field("partner")});
 }
 

@@ -61,7 +61,7 @@ caches = ["*"]
 warm = ["*"]
 waive = ["memory"]
 max_open = 64
-max = { grace = "1m" }
+max = { grace = "1m", disk = "16MiB" }
 END
 )
 cat >policy.toml <<END

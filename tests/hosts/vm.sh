@@ -14,7 +14,7 @@ pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|
 [[ ${1:-} ]] || pattern+='|Doctor\.(FixFor|Filtered|Ubuntu|AContainer)|SandboxLife\.(IsLost|Needs)|Residence\.(NoTraceOfPids|NoTraceOfRoute|Counters|EachJob)'
 [[ ${1:-} ]] || pattern+='|WarmTemplates.NoJobChanges.*/user$|ImageRoots.(NoLink|RootOn).*/user$'
 [[ ${1:-} ]] || pattern+='|(Partners.(Talk|FilesOf)|Terminals.NeedNone|StdoutArtifact.NoFile|FullMemory.(Sandbox|Hog)|Caches.NoLink|Transfers.NoLink).*/user$'
-[[ ${1:-} ]] || pattern+='|Containment.(HostFile|EveryNamespace).*/(warm|inner_root)$|Seccomp.ClosedCalls.*/inner_root$'
+[[ ${1:-} ]] || pattern+='|Containment.(HostFile|EveryNamespace).*/(warm|inner_root)$|Seccomp.ClosedCalls.*/inner_root$|Users.(NoIdInside|FilesOfAny).*/user$'
 [[ ${1:-} ]] || pattern+='|KeptGroup.Stays'
 if [[ $lane == vm13 ]]; then
   use_newer_kernel

@@ -21,13 +21,13 @@ TEST_P(Caches, ArePublishedOnlyAfterExitZero) {
   EXPECT_EQ(look(), "a:1 b:1 d/e:1\n");
   EXPECT_EQ(job("cd /opt/c; echo 4 >>a; rm b", with_cache())["/warnings"], "[]");
   EXPECT_EQ(look(), "a:1 a:4 d/e:1\n");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 2);
 
   EXPECT_EQ(job("ls /opt/c", with_cache({"--as", "other"})).out(), "");
   EXPECT_EQ(names("cache", {"--as", "other"}) + "/" + names("cache") + "/" + names("image"), "/c/");
   EXPECT_EQ(stored({"cache", "rm", "c"}).status, 0);
   EXPECT_EQ(look(), "\n");
-  EXPECT_EQ(count_trees(), 0);
+  EXPECT_EQ(count_layers(), 0);
 }
 
 TEST_P(Caches, EachJobHasItsOwnViewAndTheLastToEndWins) {
@@ -38,7 +38,7 @@ TEST_P(Caches, EachJobHasItsOwnViewAndTheLastToEndWins) {
   EXPECT_EQ(look(), "a:quick c:quick\n");
   EXPECT_EQ(slow.finish().out, "0\n");
   EXPECT_EQ(look(), "a:0 b:slow\n");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 2);
 }
 
 TEST_P(Caches, ConcurrentJobsNeverMixTheirFiles) {
@@ -55,7 +55,7 @@ TEST_P(Caches, OnePastItsCapStaysAsItWas) {
   ASSERT_EQ(job("head -c 600000 /dev/zero >/opt/c/first", flags)["/warnings"], "[]");
   const Document result = job("head -c 600000 /dev/zero >/opt/c/second", flags);
   EXPECT_EQ(result.ending(), "exited 0");
-  EXPECT_EQ(result["/warnings/0"], "the cache 'c' stays as it was: it is larger than 1MiB");
+  EXPECT_EQ(result["/warnings/0"], "the cache 'c' stays as it was: it is larger than 1MiB; raise --cache-size");
   EXPECT_EQ(job("ls /opt/c", flags).out(), "first\n");
 }
 
@@ -187,6 +187,62 @@ TEST_P(Caches, SecondGoBuildCompilesNothing) {
   };
   EXPECT_GT(count_compiled(), 0);
   EXPECT_EQ(count_compiled(), 0);
+}
+
+TEST_P(Caches, JobThatOnlyOpensALockFileUndoesNoUpdate) {
+  ASSERT_EQ(job("cd /opt/c; echo old >data; touch lock", with_cache()).ending(), "exited 0");
+  Process slow = start(run_words("cd /opt/c; exec 3>>lock 4>other.lock; echo started; read; :", with_cache({"-i"})));
+  ASSERT_EQ(slow.read_line(), "started");
+  EXPECT_EQ(job("echo new >/opt/c/data", with_cache()).ending(), "exited 0");
+  EXPECT_EQ(slow.finish().status, 0);
+  EXPECT_EQ(look(), "data:new\n");
+}
+
+TEST_P(Caches, OneThatIsRemovedWhileAJobHasItStaysAway) {
+  ASSERT_EQ(job("echo poison >/opt/c/old", with_cache()).ending(), "exited 0");
+  Process slow = start(run_words("echo started; read; echo slow >/opt/c/new", with_cache({"-i"})));
+  ASSERT_EQ(slow.read_line(), "started");
+  EXPECT_EQ(stored({"cache", "rm", "c"}).status, 0);
+  EXPECT_EQ(job("echo fresh >/opt/c/file", with_cache())["/warnings"], "[]");
+  EXPECT_THAT(slow.finish().err, HasSubstr("it was removed meanwhile"));
+  EXPECT_EQ(look(), "file:fresh\n");
+}
+
+TEST_P(Caches, EmptyFilesCountAndManyUpdatesStayShallow) {
+  const Words flags = with_cache({"--cache-size", "1MiB"});
+  EXPECT_THAT(job("touch /opt/c/{1..300}", flags)["/warnings/0"], HasSubstr("it is larger than 1MiB"));
+  std::string lines;
+  for (int i = 1; i <= 30; ++i)
+    lines += request_line(formatted("cd /opt/c; rm -f {}; echo x >{}; echo >>all", i - 1, i));
+  for (const Document& result : batch(lines, with_cache({"-j", "1"}))) EXPECT_EQ(result["/warnings"], "[]");
+  EXPECT_EQ(job("cd /opt/c; ls; wc -l <all", flags).out(), "30\nall\n30\n");
+  EXPECT_LE(count_layers(), 12);
+}
+
+TEST_P(Caches, PrivateAndSharedOnesAreNeverStored) {
+  constexpr uid_t trunk = 43230;
+  constexpr uid_t pulls = 43231;
+  serve({"--policy", write("policy.toml", R"([principals.trunk]
+uid = 43230
+argv = true
+caches = ["*"]
+share_caches = { deps = ["pulls"] }
+[principals.pulls]
+uid = 43231
+argv = true
+)")});
+  const auto run = [&](uid_t uid, const std::string& cache, const std::string& script) {
+    return Document(client(run_words(script, {"--json", "--cache", cache}), uid).out);
+  };
+  for (const char* cache : {"deps:c", "secrets:c"})
+    ASSERT_EQ(run(trunk, cache, "echo trusted >c/f").ending(), "exited 0");
+  const std::string poison = "cat c/f; echo poison >c/f; cat c/f";
+  for (int i = 0; i < 2; ++i) {
+    EXPECT_EQ(run(pulls, "trunk/deps:c", poison).out(), "trusted\npoison\n");
+    EXPECT_EQ(run(trunk, "deps:c:private", poison).out(), "trusted\npoison\n");
+  }
+  EXPECT_EQ(run(pulls, "trunk/secrets:c", "cat c/f").ending(), "refused denied");
+  EXPECT_EQ(names("cache", {"--as", "pulls"}), "");
 }
 
 }  // namespace entomb::test

@@ -71,9 +71,9 @@ TEST_P(QueuedHelpers, LeaveTheQueueWithACancel) {
   Process closing = start_on_box({"close", "--save", "saved"});
   await_queued(1);
   client({"cancel", box});
-  EXPECT_EQ(Document(closing.finish().out)["/error/code"], "save_failed");
+  EXPECT_THAT(closing.finish().err, HasSubstr("the sandbox ended before its files were stored"));
   await_queued(0);
-  EXPECT_TRUE(eventually([&] { return count_trees() == 1; }));
+  EXPECT_TRUE(eventually([&] { return count_layers() + count_drafts() == 1; }));
 }
 
 TEST_P(QueuedHelpers, JobAndPartnerPullAndSaveInTheirOnePlace) {

@@ -59,9 +59,13 @@ class WithImages : public Base {
     for (const Document& entry : Document::lines(stored(flags).out)) all += (all.empty() ? "" : " ") + entry["/name"];
     return all;
   }
-  [[nodiscard]] ptrdiff_t count_trees() const {
+  [[nodiscard]] ptrdiff_t count_layers() const { return count_entries("state/trees/files"); }
+  [[nodiscard]] ptrdiff_t count_drafts() const { return count_entries("state/trees/drafts"); }
+
+ private:
+  [[nodiscard]] ptrdiff_t count_entries(const std::string& folder) const {
     std::error_code absent;
-    return std::distance(std::filesystem::directory_iterator(this->path("state/trees/files"), absent), {});
+    return std::distance(std::filesystem::directory_iterator(this->path(folder), absent), {});
   }
 };
 

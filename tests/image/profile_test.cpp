@@ -3,6 +3,7 @@
 #include <seccomp.h>
 
 #include "core/text/json.hpp"
+#include "core/text/text.hpp"
 #include "tests/image/image_test.hpp"
 #include "tests/network/network_test.hpp"
 
@@ -44,9 +45,14 @@ struct PodProfile : WithImages<NetworkTest> {
 };
 INSTANTIATE_TEST_SUITE_P(As, PodProfile, ::testing::Values(ordinary_user), user_name);
 
-TEST_P(PodProfile, HoldsAndTheDoctorFindsAll) {
-  EXPECT_THAT(outside("/usr/sbin/chroot / true", in_pod().prepare).err, HasSubstr("Function not implemented"));
-  EXPECT_THAT(said({"doctor"}), AllOf(Not(HasSubstr("MISSING")), Not(HasSubstr("untested"))));
+TEST_P(PodProfile, HoldsAndTheDoctorFindsAllButUsers) {
+  EXPECT_THAT(outside("dmesg --syslog", in_pod().prepare).err, HasSubstr("Function not implemented"));
+  // As in the pod, no setuid program works, and so there is no range of ids.
+  Words missing = split(said({"doctor"}), '\n');
+  std::erase_if(missing, [](const auto& line) {
+    return ::testing::Value(line, Not(::testing::ContainsRegex("MISSING|untested")));
+  });
+  EXPECT_THAT(missing, ElementsAre(AllOf(StartsWith("users "), HasSubstr("newuidmap"))));
 }
 
 TEST_P(PodProfile, ImagesAndCachesAreStored) {
@@ -57,7 +63,7 @@ TEST_P(PodProfile, ImagesAndCachesAreStored) {
   EXPECT_EQ(said_by_job("cat kept/file", {"--cache", "a:kept:ro"}), "saved\n");
   said({"image", "rm", "--state", "state", "base", "next"});
   said({"cache", "rm", "--state", "state", "a"});
-  EXPECT_EQ(count_trees(), 0);
+  EXPECT_EQ(count_layers(), 0);
 }
 
 TEST_P(PodProfile, JobsHaveEveryFeature) {

@@ -39,10 +39,13 @@ TEST_P(Publishing, NothingIsStoredIfClosingCutsACommandShort) {
   open_with_cache({"--save", "ready"});
   in_box("trap 'exit 0' TERM; echo half | tee f >/c/f; /bin/sh -c 'mkfifo p; cat p' & wait", {"--detach"});
   ASSERT_TRUE(eventually([&] { return in_box("test -p p").status == 0; }));
-  const Document cut = close();
-  EXPECT_EQ(cut["/error/code"], "save_failed");
-  EXPECT_THAT(cut.message(), HasSubstr("cut a command short"));
-  EXPECT_THAT(cut["/warnings/0"], StartsWith("the cache 'c' stays as it was: closing cut a command short"));
+  EXPECT_THAT(on_box({"close"}).err, HasSubstr("a command is running"));
+  EXPECT_EQ(in_box("cat f").out, "half\n");
+
+  open_with_cache();
+  in_box("echo half >/c/f; mkfifo p; cat p", {"--detach"});
+  ASSERT_TRUE(eventually([&] { return in_box("test -p p").status == 0; }));
+  EXPECT_THAT(close()["/warnings/0"], StartsWith("the cache 'c' stays as it was: closing cut a command short"));
   EXPECT_EQ(names("image") + "/" + names("cache"), "base/");
 
   // A service in the background, and a command that was cancelled before, stand in the way of nothing.
@@ -57,7 +60,7 @@ TEST_P(Publishing, NothingIsStoredThatABackgroundProcessHadOpen) {
   serve();
   open_with_cache({"--save", "ready", "--user", "root"});
   in_box("mkfifo /tmp/p; cat <>/tmp/p >/c/f & echo half >/tmp/p; until [ -s /c/f ]; do :; done");
-  Document result = close();
+  const Document result = close();
   EXPECT_THAT(result["/warnings/0"], HasSubstr("stopped while it had '/c/f' open for writing")) << result;
   EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/");
 
@@ -66,11 +69,9 @@ TEST_P(Publishing, NothingIsStoredThatABackgroundProcessHadOpen) {
     open_with_cache({"--save", "other", "--user", "root"});
     in_box(
         formatted("echo 1 >/c/g; mkfifo /tmp/p; ({}; echo >/tmp/p; while :; do sleep 1; done) & read </tmp/p", writer));
-    result = close();
-    EXPECT_EQ(result["/error/code"], "save_failed") << writer << result;
-    EXPECT_THAT(result.message(), HasSubstr("/f' open for writing"));
+    EXPECT_THAT(on_box({"close"}).err, HasSubstr("/f' open for writing")) << writer;
   }
-  EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/c");
+  EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/");
 }
 
 TEST_P(Publishing, NothingIsStoredThatABackgroundProcessHadMapped) {
@@ -93,10 +94,20 @@ TEST_P(Publishing, NothingIsStoredThatBackgroundProcessesStillChange) {
   open_with_cache({"--save", "ready"});
   // No file is open for long enough to give it away.
   in_box("while :; do i=$((i + 1)); ln -s x $i; cp /etc/passwd /c/$i; usleep 10000; done &");
-  const Document result = close();
-  EXPECT_THAT(result.message(), HasSubstr("were stopped while they were still changing files")) << result;
-  EXPECT_THAT(result["/warnings/0"], StartsWith("the cache 'c' stays as it was: "));
-  EXPECT_EQ(names("image") + "/" + names("cache"), "base/");
+  EXPECT_THAT(on_box({"close"}).err, HasSubstr("were stopped while they were still changing files"));
+  EXPECT_EQ(names("image"), "base");
+  // The user has been told, and may want the image all the same. Nobody has said that of the cache.
+  EXPECT_THAT(close()["/warnings/0"], StartsWith("the cache 'c' stays as it was: "));
+  EXPECT_EQ(names("image") + "/" + names("cache"), "base ready/");
+}
+
+TEST_P(Publishing, NothingIsStoredOfAWriterThatPausesBetweenItsFiles) {
+  serve();
+  open({"--cache", "c:/opt/c"});
+  exec("(while kill -0 $$; do :; done; sleep 0.2; echo 1 >/opt/c/a; exec tail -f /dev/null) 2>/dev/null &");
+  ASSERT_TRUE(eventually([&] { return !server_group().named("tail").empty(); }));
+  EXPECT_THAT(close()["/warnings/0"], StartsWith("the cache 'c' stays as it was: "));
+  EXPECT_EQ(names("cache"), "");
 }
 
 TEST_P(Publishing, DaemonsThatAreIdleOrEndCleanlyStandInTheWayOfNothing) {
@@ -210,9 +221,8 @@ TEST_P(Publishing, GrantThatIsTakenBackStoresNothing) {
     open_with_cache({"--save", "ready"});
     in_box("echo 1 >/c/f");
     reload(rest);
-    const Document result = close();
-    EXPECT_EQ(result["/error/code"], "denied") << result;
-    EXPECT_THAT(result["/warnings/0"], HasSubstr("stays as it was: the policy has taken back"));
+    EXPECT_THAT(on_box({"close"}).err, HasSubstr("the policy has taken back"));
+    client({"cancel", box});
     EXPECT_EQ(own_names(), "/");
   }
 

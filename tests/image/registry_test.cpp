@@ -48,7 +48,7 @@ TEST_P(Registries, JobPullsOnlyWhatItNamesAndLacks) {
               HasSubstr("another image"));
   stop_registry();
   EXPECT_EQ(on("docker://127.0.0.1:5000/team/app:1", "echo ran", {}, in_world()).out(), "ran\n");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 1);
 }
 
 TEST_P(Registries, PasswordAndCertificateAreCheckedAndReachNoJob) {
@@ -79,7 +79,35 @@ credential = "{}"
                                                     path("right")))},
         in_world());
   EXPECT_EQ(client({"run", "--image", image, "--", "sh", "-c", "echo ran"}, 43240).out, "ran\n");
+  EXPECT_THAT(client({"image", "pull", image, "own"}, 43240).err, HasSubstr("save"));
+
+  // Without a policy, a pull finds the login that skopeo or docker has stored.
+  shell("skopeo login --tls-verify=false --authfile .docker/config.json -u me -p hunter2:x other.example.org:5000");
+  EXPECT_EQ(on("docker://other.example.org:5000/team/app:1", "echo ran", {}, in_world()).out(), "ran\n");
   EXPECT_EQ(outside("grep -rlaF -e hunter2 -e $(echo -n me:hunter2:x | base64) state").out, "");
+}
+
+TEST_P(Registries, PullFetchesOnlyMissingLayersAndOutlastsFaultsThatPass) {
+  // A layout's files, where a registry has them.
+  const auto publish = [&](const std::string& tag, const std::string& layer) {
+    const std::string digest = make_layout(tag, {busybox_layer, layer});
+    for (const auto& blob : std::filesystem::directory_iterator(path(tag + "/blobs/sha256")))
+      write("www/v2/flaky/blobs/sha256:" + blob.path().filename().string(), read_file(blob.path(), SIZE_MAX).value());
+    write("www/v2/flaky/manifests/" + tag, read(tag + "/blobs/sha256/" + digest.substr(7)));
+    return "docker://www.example.org/flaky:" + tag;
+  };
+  write("www/v2/index.html", "{}");
+  const Finished first = stored({"image", "pull", publish("1", "file 644 f one"), "one"}, in_world());
+  EXPECT_THAT(first.err, AllOf(HasSubstr("Trying again"), HasSubstr("blob 1 of 2")));
+  EXPECT_THAT(requests(), AllOf(HasSubstr("answered 503"), HasSubstr("cut short")));
+  EXPECT_EQ(on("one", "cat /f").out(), "one");
+
+  const std::string second = publish("2", "file 644 f two");
+  serve({}, in_world());
+  EXPECT_EQ(client({"image", "pull", second, "two"}).err, "entomb: Copying blob 2 of 2, 0.0 MiB\n");
+  EXPECT_EQ(shell("grep -c manifests/2 requests.log"), "2\n");
+  EXPECT_EQ(on("two", "cat /f").out(), "two");
+  EXPECT_EQ(count_layers(), 3);
 }
 
 // ./dev builds the image, and the mirror beside it.
@@ -90,7 +118,7 @@ TEST_P(Registries, DebianIsPulledSetUpAsRootSavedAndRunsACheckoutsTests) {
   start_registry();
   const Finished pulled = stored({"image", "pull", "docker://127.0.0.1:5000/team/app:1", "debian"}, in_world());
   ASSERT_EQ(pulled.status, 0) << pulled.err;
-  EXPECT_THAT(pulled.err, AllOf(HasSubstr("Copying blob"), HasSubstr("Unpacking")));
+  EXPECT_THAT(pulled.err, HasSubstr("Copying blob 1 of 1"));
 
   write("own/DEBIAN/control", "Package: own\nVersion: 1\nArchitecture: all\nMaintainer: tests\nDescription: x\n");
   write("own/usr/share/own", "");

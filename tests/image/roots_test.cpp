@@ -87,12 +87,17 @@ TEST_P(ImageRoots, FilesAndFoldersOfAnOverlayAreOnOneDevice) {
 
 // As in a container. Overlays nest only two deep.
 TEST_P(ImageRoots, StateFolderMayBeOnAnOverlay) {
-  add_image("base", {"file 644 run/kept kept"});
+  add_image("stacked", {"file 644 run/kept kept"});
+  make_layout("layout", {busybox_layer, "file 644 gone x", "file 644 run/kept kept\nfile 0 .wh.gone"});
   ASSERT_EQ(outside("mv state lower; mkdir state upper work").status, 0);
   const Launch nested{.prepare = [] {
     mount_privately("overlay", "state", "overlay", 0, "lowerdir=lower,upperdir=upper,workdir=work");
   }};
-  const std::string script = "touch /run/new && cat /run/kept; stat -c %d /usr /usr/bin/sh | uniq | wc -l";
+  EXPECT_THAT(on("stacked", "true", {}, nested).message(), HasSubstr("pull it anew"));
+  ASSERT_EQ(stored({"image", "pull", "oci:layout:it", "pulled"}, nested).status, 0);
+  ASSERT_EQ(on("pulled", "rm /etc/passwd", {"--user", "root", "--save", "base"}, nested)["/error"], "null");
+  const std::string script =
+      "ls /gone; grep -s root /etc/passwd; touch /run/new && cat /run/kept; stat -c %d /usr /usr/bin/sh | uniq | wc -l";
   for (const char* user : {"job", "root"}) EXPECT_EQ(on("base", script, {"--user", user}, nested).out(), "kept1\n");
   // Such a folder cannot hold an overlay's changes, but serves a job that needs none.
   const Words scratch{"--scratch", "state", "--waive", "workspace,files"};
@@ -110,7 +115,7 @@ TEST_P(ImageRoots, EnvAndWorkingDirAreDefaults) {
   EXPECT_THAT(on("app", "cat f", {"--input", write("f", "")})["/warnings/0"], HasSubstr("WorkingDir, '/app'"));
 }
 
-TEST_P(ImageRoots, LayersAreFlattenedWhateverTheyHold) {
+TEST_P(ImageRoots, LayersAreUnpackedWhateverTheyHold) {
   write("outside/victim", "untouched");
   add_image("odd", {formatted(R"(
 file 644 gone/file x
@@ -134,11 +139,11 @@ file 644 ../../above x)"});
   const Document result = on("odd", R"(cd /; ls -d gone deleted pipe opaque/* above; stat -c '%a %h %F' first closed
       cat second closed/secret; head -c 9 zero | wc -c)",
                              {"--user", "root"});
-  EXPECT_EQ(result.out(), "above\nopaque/new\n4755 2 regular file\n0 2 directory\nsamekept0\n") << result;
+  EXPECT_EQ(result.out(), "above\nopaque/new\npipe\n4755 2 regular file\n0 2 directory\nsamekept0\n") << result;
   EXPECT_EQ(read("outside/victim"), "untouched");
   EXPECT_THAT(on("odd", "ls /closed").err(), HasSubstr("Permission denied"));
   EXPECT_EQ(stored({"image", "rm", "odd"}).status, 0);
-  EXPECT_EQ(count_trees(), 0);
+  EXPECT_EQ(count_layers(), 0);
 }
 
 TEST_P(ImageRoots, NoLinkOfTheImageMisleadsInit) {
@@ -217,25 +222,25 @@ TEST_P(ImageRoots, WhatIsNoImageIsRefusedByName) {
     EXPECT_THAT(result.message(), AllOf(HasSubstr(words), Not(HasSubstr("hunter2")))) << image;
     EXPECT_EQ(result.out(), "");
   }
-  EXPECT_EQ(count_trees(), 0);
+  EXPECT_EQ(count_layers(), 0);
 }
 
 TEST_P(ImageRoots, RootHasAPrivateOverlayThatCountsAsWorkspace) {
   add_image("base", {"folder 555 locked"});
   const Document result = on("base", R"(set -e; id -u; echo $USER $HOME; touch /locked/new; rm /etc/passwd
-      chown 5:5 /locked/new; mknod /tmp/disk b 8 0; stat -c %u /locked/new; ls /tmp
+      chown 5:5 /locked/new; ! mknod /tmp/disk b 8 0; stat -c %u /locked/new; ls /tmp
       for d in /dev /sys /proc/sys/kernel; do touch $d/shmmax 2>/dev/null && echo $d; done
       head -c 2000000 /dev/zero >/large)",
                              {"--user", "root", "--workspace", "1MiB"});
-  EXPECT_EQ(result.out(), "0\nroot /root\n0\n") << result;
+  EXPECT_EQ(result.out(), "0\nroot /root\n5\n") << result;
   EXPECT_EQ(result["/limits_hit"], R"(["workspace"])");
   EXPECT_EQ(on("base", "ls /locked; wc -c </etc/passwd", {"--user", "root"}).out(), "25\n");
 }
 
 TEST_P(ImageRoots, RootOnTheHostsUsrCanChangeNothing) {
   const Document result =
-      job("id -un; chown 1 . && echo pretended; touch /usr/x /x; echo 1 >/proc/sys/kernel/shmmax", {"--user", "root"});
-  EXPECT_EQ(result.out(), "root\npretended\n");
+      job("id -un; chown 1 . && echo given; touch /usr/x /x; echo 1 >/proc/sys/kernel/shmmax", {"--user", "root"});
+  EXPECT_EQ(result.out(), "root\ngiven\n");
   EXPECT_THAT(result.err(),
               AllOf(HasSubstr("/usr/x': Read-only"), HasSubstr("'/x': Read-only"), HasSubstr("shmmax: Read-only")));
 }
@@ -260,7 +265,7 @@ TEST_P(ImageRoots, JobsOfABatchShareOnePullAndSeeNothingOfEachOther) {
              "\n";
   for (const Document& result : batch(lines, {"--state", "state", "--image", "oci:base:it", "-j", "3"}))
     EXPECT_EQ(result.out(), ".: /tmp: /var/tmp:\n") << result;
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 1);
 }
 
 }  // namespace entomb::test

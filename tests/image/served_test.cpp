@@ -23,11 +23,6 @@ TEST_P(ServedImages, OpenSandboxIsSavedAsItIsClosed) {
   EXPECT_THAT(client({"close", box, "--save", "again"}).err, HasSubstr("not open"));
   EXPECT_EQ(on("ready", "cat /new /workspace/note /c/f", {"--cache", "c:/c"}).out(),
             "image /etc root\nput\nimage /etc root\n");
-
-  box = client({"open"}).out;
-  box.pop_back();
-  EXPECT_THAT(client({"close", box, "--save", "host"}).err, HasSubstr("opened without an image"));
-  EXPECT_EQ(client({"close", box}).status, 0);
 }
 
 TEST_P(ServedImages, PolicyGrantsImagesRootSavingAndCaches) {
@@ -48,7 +43,7 @@ images = ["base", "own-*", "{}", "docker://127.0.0.1:9/team"]
 root = true
 save = ["own-*", "base"]
 caches = ["c"]
-max_images = "7MiB"
+max_images = "4MiB"
 [principals.reader]
 uid = 43231
 argv = true
@@ -79,7 +74,9 @@ images = ["*"]
   EXPECT_EQ(run(reader, "base", {}, "cat /whose").out(), "operator");
   EXPECT_EQ(client({"run", "--verb", "look"}, builder).out, "operator");
 
-  EXPECT_EQ(run(builder, "base", {"--save", "own-2"}, "head -c 2000000 /dev/zero >f")["/error/code"], "store_full");
+  const std::string fill = "head -c 3000000 /dev/urandom >f";
+  EXPECT_EQ(run(builder, "base", {"--save", "own-1"}, fill)["/error"], "null");
+  EXPECT_EQ(run(builder, "base", {"--save", "own-2"}, fill)["/error/code"], "store_full");
   EXPECT_THAT(as(builder, {"image", "ls", "--socket", "sock"}).out,
               AllOf(HasSubstr("own-1"), Not(HasSubstr("hidden"))));
   EXPECT_THAT(as(reader, {"image", "rm", "base", "--socket", "sock"}).err, HasSubstr("there is no image"));

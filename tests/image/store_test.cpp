@@ -13,13 +13,13 @@ TEST_P(ImageStore, ImageIsUnpackedOnceAndAgainWhenItsSourceChanges) {
   EXPECT_EQ(again.err, "") << "it has unpacked it again";
   EXPECT_EQ(on("oci:base:it", "true")["/image"], digest);
   EXPECT_EQ(names("image"), "base base:it");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 1);
 
   const std::string newer = make_layout("base", {busybox_layer, "file 644 new x"});
   EXPECT_EQ(on("oci:base:it", "true")["/image"], newer);
   EXPECT_EQ(on("base", "true")["/image"], digest);
   EXPECT_EQ(stored({"image", "rm", "base", "base:it"}).status, 0);
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 2);
   EXPECT_THAT(stored({"image", "rm", "base"}).err, HasSubstr("there is no image 'base'"));
 }
 
@@ -45,7 +45,7 @@ TEST_P(ImageStore, SavedImageKeepsLinksModesAndDeletions) {
   EXPECT_EQ(stored({"image", "rm", "base"}).status, 0);
   EXPECT_EQ(on("saved", "rm hard; echo again >>work", {"--save", "saved"}).ending(), "exited 0");
   EXPECT_EQ(on("saved", "ls; cat work /edited").out(), "data\nwork\nwork\nagain\nbase more");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 4);
 }
 
 TEST_P(ImageStore, NothingThatIsMountedIsSaved) {
@@ -77,11 +77,11 @@ TEST_P(ImageStore, OnlyAJobThatExitsZeroIsSaved) {
   EXPECT_THAT(failed["/warnings/0"], HasSubstr("'failed' was not saved"));
   EXPECT_EQ(on("base", "sleep 99", {"--save", "late", "--wall", "50ms"}).ending(), "wall_limit");
   const Document large = on("base", "head -c 9000000 /dev/zero >f", {"--save", "large", "--image-store", "8MiB"});
-  EXPECT_EQ(large.message(), "save: it is larger than 8MiB");
+  EXPECT_THAT(large.message(), StartsWith("save: it is larger than 8MiB; raise --image-store"));
   EXPECT_THAT(job("true", {"--save", "x"}).message(), HasSubstr("save: needs an image"));
   EXPECT_THAT(on("base", "true", {"--save", "../x"}).message(), HasSubstr("is no name"));
   EXPECT_EQ(names("image"), "base");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers(), 1);
 }
 
 TEST_P(ImageStore, FolderIsImportedOrSaved) {
@@ -99,14 +99,14 @@ TEST_P(ImageStore, LayerThatUnpacksPastTheCapLeavesNothing) {
     make_layout("bomb", {busybox_layer, formatted("zeros 644 zeros {}", size)});
     const Document result = on("oci:bomb:it", "echo ran", {"--image-store", "8MiB"});
     EXPECT_EQ(result.ending(), "start_failed store_full") << result;
-    EXPECT_EQ(count_trees(), 0);
+    EXPECT_EQ(count_layers() + count_drafts(), 0);
   }
 }
 
 TEST_P(ImageStore, OldestPulledImageGivesWayUnlessItIsInUse) {
   const auto pull = [&](const std::string& name) {
     make_layout(name, {busybox_layer, "zeros 644 " + name + " 3000000"});
-    return stored({"image", "pull", "oci:" + name + ":it", name, "--image-store", "12MiB"});
+    return stored({"image", "pull", "oci:" + name + ":it", name, "--image-store", "9MiB"});
   };
   ASSERT_EQ(pull("a").status + pull("b").status, 0);
   Process user = start(words_on("a", "echo started; read line; wc -c </a", {"-i"}));
@@ -116,15 +116,14 @@ TEST_P(ImageStore, OldestPulledImageGivesWayUnlessItIsInUse) {
   EXPECT_EQ(names("image"), "a c");
 
   EXPECT_EQ(stored({"image", "rm", "a"}).status, 0);
-  EXPECT_EQ(count_trees(), 2);
+  EXPECT_EQ(count_layers(), 3);
   EXPECT_EQ(user.finish().out, "3000000\n");
 
-  // What is saved never gives way.
-  EXPECT_EQ(on("c", "true", {"--save", "one"}).ending() + on("c", "true", {"--save", "two"}).ending(),
-            "exited 0exited 0");
+  // What is saved never gives way, and neither does what it rests on.
+  EXPECT_EQ(on("c", "head -c 3000000 /dev/zero >f", {"--save", "saved"}).ending(), "exited 0");
   EXPECT_THAT(pull("d").err, HasSubstr("there is no room for it"));
-  EXPECT_EQ(names("image"), "c one two");
-  EXPECT_EQ(count_trees(), 3);
+  EXPECT_EQ(names("image"), "c saved");
+  EXPECT_EQ(count_layers(), 3);
 }
 
 TEST_P(ImageStore, InterruptedPullLeavesNothingHalfStored) {
@@ -133,19 +132,26 @@ TEST_P(ImageStore, InterruptedPullLeavesNothingHalfStored) {
   make_layout("slow", {busybox_layer, many});
   for (const int signal : {SIGINT, SIGKILL}) {
     Process pull = start({"image", "pull", "oci:slow:it", "slow", "--state", "state"});
+    const TestCgroup& group = cgroup();
     // It is held while its files are being written.
     ASSERT_TRUE(eventually([&] {
-      const auto copiers = cgroup().named("tar");
-      return !copiers.empty() && ::kill(copiers[0], SIGSTOP) == 0;
+      std::error_code absent;
+      const std::filesystem::directory_iterator draft(path("state/trees/drafts"), absent);
+      if (draft == end(draft) || !std::filesystem::exists(draft->path() / "files/1/1")) return false;
+      for (const auto& [pid, name] : group.processes()) {
+        if (!name.starts_with("entomb")) ::kill(pid, SIGSTOP);
+      }
+      return true;
     }));
     pull.signal(signal);
     EXPECT_EQ(pull.finish().status, signal == SIGINT ? 130 : -SIGKILL);
-    EXPECT_TRUE(eventually([&] { return cgroup().processes().empty() && cgroup().job_groups().empty(); }));
-    EXPECT_EQ(count_trees(), signal == SIGINT ? 0 : 1);
+    EXPECT_TRUE(eventually([&] { return group.processes().empty() && group.job_groups().empty(); }));
+    EXPECT_EQ(count_layers(), 0);
+    EXPECT_EQ(count_drafts(), signal == SIGINT ? 0 : 1);
     EXPECT_EQ(names("image"), "");
   }
   add_image("next");
-  EXPECT_EQ(count_trees(), 1);
+  EXPECT_EQ(count_layers() + count_drafts(), 1);
 }
 
 }  // namespace entomb::test

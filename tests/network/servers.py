@@ -1,7 +1,8 @@
 """The whole outside world of a network test, inside a network namespace that has only a loopback.
 
 Serves the current folder's `www` over HTTP and HTTPS, with git's smart protocol beneath /git, /private and /v0, an
-echo on port 7, and DNS. Requests are logged to `requests.log`. It prints "ready", and ends with its standard input.
+echo on port 7, and DNS. Large blobs of the image `flaky` meet each of FAULTS once. Requests are logged to
+`requests.log`. It prints "ready", and ends with its standard input.
 """
 
 import base64
@@ -18,6 +19,7 @@ import subprocess
 import sys
 import threading
 import urllib.parse
+from pathlib import Path
 
 PUBLIC, PUBLIC_V6, PRIVATE = "203.0.113.7", "2001:db8::7", "10.9.8.7"
 SECRET = "s3cr3t:with $odd `bytes`"
@@ -28,6 +30,7 @@ ZONE = {
     "spare.example.org": ["203.0.113.8", PUBLIC],
 }
 REBINDING = itertools.cycle([PUBLIC, PRIVATE])
+FAULTS = ["answered 503", "cut short"]
 
 
 def log(line: str) -> None:
@@ -110,6 +113,14 @@ class Web(http.server.SimpleHTTPRequestHandler):
         headers.pop("Content-Length", None)
         return self.reply(int(headers.pop("Status", "200")[:3]), content, headers)
 
+    def fail_once(self) -> None:
+        log(fault := FAULTS.pop(0))
+        if fault == "answered 503":
+            return self.reply(503, b"")
+        content = Path("www" + self.path).read_bytes()
+        headers = {"Content-Length": str(len(content)), "Connection": "close"}
+        return self.reply(200, content[: len(content) // 2], headers)
+
     def do_GET(self) -> None:
         reached = self.connection.getsockname()[0].removeprefix("::ffff:")
         log(f"{reached} {self.command} {self.headers['Host']}{self.path}")
@@ -122,6 +133,11 @@ class Web(http.server.SimpleHTTPRequestHandler):
             self.git(body)
         elif self.path.startswith("/moved/"):
             self.reply(302, b"", {"Location": "https://other.example.org/git/" + self.path[7:]})
+        elif FAULTS and self.path.startswith("/v2/flaky/blobs/") and os.path.getsize("www" + self.path) > 100_000:
+            self.fail_once()
+        elif self.path.startswith("/v2/flaky/manifests/"):
+            kind = {"Content-Type": "application/vnd.oci.image.manifest.v1+json"}
+            self.reply(200, Path("www" + self.path).read_bytes(), kind)
         elif self.path == "/where":
             self.reply(200, f"{reached}\n".encode())
         elif self.path == "/mirror":

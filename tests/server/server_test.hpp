@@ -95,7 +95,8 @@ class ServerTest : public SystemTest {
   size_t sleepers() { return group_->named("sleep").size(); }
 
   Process start_client(Words arguments, std::optional<uid_t> uid = {}) {
-    arguments.insert(arguments.begin() + 1, {"--socket", "sock"});
+    const bool has_two_words = arguments[0] == "image" || arguments[0] == "cache";
+    arguments.insert(arguments.begin() + (has_two_words ? 2 : 1), {"--socket", "sock"});
     return start(std::move(arguments), {.user = uid});
   }
   Finished client(Words arguments, std::optional<uid_t> uid = {}) {

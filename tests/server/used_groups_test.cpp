@@ -100,7 +100,7 @@ TEST_P(UsedGroups, EarlierFilesDoNotCountAgainstALowerLimit) {
 
 TEST_P(UsedGroups, IdleSandboxGivesUpItsRunnerUnlessProcessesAreLeft) {
   serve();
-  // A runner waits in its sandbox's workspace, where the files tell which sandbox that is.
+  // The files in a runner's workspace tell which sandbox it waits in.
   const auto leave_mark = [&](const std::string& then) {
     open();
     exec("touch mark; until grep -qsx entomb-runner /proc/[0-9]*/comm; do :; done; " + then);
@@ -109,7 +109,7 @@ TEST_P(UsedGroups, IdleSandboxGivesUpItsRunnerUnlessProcessesAreLeft) {
   leave_mark("");
   const auto runners_beside = [&](const std::string& file) {
     return std::ranges::count_if(server_group().named("entomb-runner"), [&](pid_t runner) {
-      return ::access(("/proc/" + std::to_string(runner) + "/cwd/" + file).c_str(), F_OK) == 0;
+      return ::access(("/proc/" + std::to_string(runner) + "/root/workspace/" + file).c_str(), F_OK) == 0;
     });
   };
   EXPECT_TRUE(eventually([&] { return runners_beside("mark") == 1; }));

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "core/base/format.hpp"
+#include "core/job/result_json.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb::simulation {
@@ -37,6 +38,7 @@ void Features::add_to(Request& request) {
   }
   if (world.one_in(6)) request.caches.push_back({formatted("cache-{}", ++names_), "own"});
   if (world.one_in(6)) request.caches.push_back({shared_cache, "shared", world.one_in(3)});
+  if (world.one_in(16)) request.limits.disk = mebibytes(1);
   if (world.one_in(4)) {
     request.network.allow = {allowed_target};
     request.limits.connections = 2;
@@ -70,7 +72,7 @@ void Features::judge_files(const Request& request, const JobResult& result) {
     host_.reached.insert("collected " + artifact.path);
   }
   if (!result.error) {
-    EXPECT_THAT(collected, ::testing::UnorderedElementsAreArray(wanted));
+    EXPECT_THAT(collected, ::testing::UnorderedElementsAreArray(wanted)) << json_text(to_json(result));
   }
 }
 

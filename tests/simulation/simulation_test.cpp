@@ -270,6 +270,7 @@ std::vector<std::string> all_that_must_happen() {
                                "collected partner/out",
                                "collected changes.patch"};
   all.insert(all.end(), std::begin(verdict_names), std::end(verdict_names));
+  std::erase(all, "disk_limit");  // No simulated process writes a file.
   std::vector<std::string> tasks{"git.sh resolve", "git.sh checkout", "git.sh diff", "unpack", "store"};
   if (can_thaw()) {
     all.emplace_back("warm start");

@@ -9,7 +9,7 @@ namespace entomb::test {
 
 // Each round does one piece of work that lasts beyond its job, kills something meanwhile, and looks at what is left.
 struct StoreKills : WithImages<ServerTest> {
-  // `helper` is any process of a job: among them skopeo, umoci, tar, and the Python that is becoming a template.
+  // `helper` is any process of a job: among them skopeo, the layer tool, and the Python that is becoming a template.
   enum class Victim { server, launcher, init, helper };
 
   struct Work {
@@ -85,7 +85,11 @@ struct StoreKills : WithImages<ServerTest> {
 
   void expect_whole_stores() {
     stop();
-    EXPECT_EQ(count_trees(), std::ssize(split(names("image") + " " + names("cache"), ' '))) << "a draft was left";
+    EXPECT_EQ(count_drafts(), 0);
+    for (const std::string kind : {"image", "cache"}) {
+      for (const std::string& name : split(names(kind), ' ')) EXPECT_EQ(stored({kind, "rm", name}).status, 0);
+    }
+    EXPECT_EQ(count_layers(), 0);
     const std::string check =
         "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('pragma integrity_check'))";
     EXPECT_EQ(outside("for file in state/*.db state/*/*.db; do python3 -c \"" + check + "\" $file; done | uniq").out,
@@ -120,6 +124,39 @@ TEST_P(StoreKills, DuringASave) {
             return Words{"close", box, "--save", "saved"};
           },
           [&](const std::string&) { return run_served({"--image", "saved"}, read_files); }});
+}
+
+// On disk, and with files of other owners, which take the range of ids to remove.
+TEST_P(StoreKills, DuringASnapshot) {
+  std::string box;
+  strike(
+      {[&](const std::string& mark) {
+         client({"cancel", box});
+         box = trim(client({"open", "--image", "base", "--user", "root", "--disk", "8MiB"}).out);
+         EXPECT_EQ(
+             client({"exec", box, "--", "sh", "-c", write_files(mark) + "; chown -R 5 /data; chmod 700 /data"}).status,
+             0);
+         return Words{"snapshot", box, "saved"};
+       },
+       [&](const std::string&) { return run_served({"--image", "saved", "--user", "root"}, read_files); }});
+}
+
+// A fork that has been answered has all the files. Either way its origin, if that lives, can go on.
+TEST_P(StoreKills, DuringAFork) {
+  for (uint64_t round = 0; round < scaled(4, 100) && !HasFailure(); ++round) {
+    const std::string box(trim(client({"open", "--image", "base", "--user", "root"}).out));
+    ASSERT_EQ(client({"exec", box, "--", "sh", "-c", write_files("1")}).status, 0);
+    Process forking = start_client({"fork", box});
+    std::this_thread::sleep_for(std::chrono::microseconds(random() % 20'000));
+    kill_one(static_cast<Victim>(round % 4));
+    for (const std::string& id : {std::string(trim(forking.finish().out)), box}) {
+      const Finished read = client({"exec", id, "--", "sh", "-c", read_files});
+      EXPECT_TRUE(read.out == "1\n" || (read.status == 125 && read.out.empty())) << read.status << read.err;
+      client({"cancel", id});
+    }
+  }
+  ASSERT_EQ(client({"image", "prune"}).status, 0);
+  expect_whole_stores();
 }
 
 TEST_P(StoreKills, DuringACachesPublication) {

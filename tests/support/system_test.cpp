@@ -19,6 +19,8 @@ assert "/dump\n" in open("/proc/self/maps").read() or "dns" in open("/etc/nsswit
 for number in signal.SIGPIPE, signal.SIGXFSZ: signal.signal(number, signal.SIG_DFL)
 os.execvp("bash", ["bash", "-c", sys.argv[1]]))";
 
+static const char* user_inside(uid_t user) { return user == inner_root_user ? "root" : "1234:1234"; }
+
 void mount_privately(const char* source, const char* target, const char* type, unsigned long flags,
                      const char* options) {
   require(::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
@@ -32,7 +34,7 @@ void SystemTest::SetUp() {
   ASSERT_NE(::mkdtemp(folder_.data()), nullptr);
   ASSERT_EQ(::chown(folder_.c_str(), user(), user()), 0);
   ASSERT_EQ(::chmod(folder_.c_str(), 0755), 0);
-  if (user() != inner_root_user) return;
+  if (!has_real_users()) return;
   write("image/root/.profile", "");
   for (const std::string name : {"bin", "lib", "lib64"}) fs::create_symlink("usr/" + name, path("image/" + name));
 }
@@ -86,9 +88,9 @@ Process SystemTest::start(Words arguments, const Launch& launch) {
 
 Words SystemTest::run_words(const std::string& script, Words flags) {
   flags.insert(flags.begin(), "run");
-  if (user() == inner_root_user)
-    flags.insert(flags.end(),
-                 {"--user", "root", "--image", "./image", "--mount", "/usr", "--mount", "/etc/alternatives"});
+  if (has_real_users())
+    flags.insert(flags.end(), {"--user", user_inside(user()), "--image", "./image", "--mount", "/usr", "--mount",
+                               "/etc/alternatives"});
   if (user() == warm_user) {
     flags.insert(flags.end(), {"--warm-python", "colorsys,signal", "--", "python3", "-c", become_bash, script});
   } else {
@@ -98,10 +100,10 @@ Words SystemTest::run_words(const std::string& script, Words flags) {
 }
 
 std::string SystemTest::request_line(std::string_view script, std::string_view fields) {
-  if (user() == inner_root_user) {
+  if (has_real_users()) {
     return test::request_line(script,
-                              formatted(R"("user": "root", "image": "./image", "mounts": [{{"from": "/usr"}}]{}{})",
-                                        fields.empty() ? "" : ", ", fields));
+                              formatted(R"("user": "{}", "image": "./image", "mounts": [{{"from": "/usr"}}]{}{})",
+                                        user_inside(user()), fields.empty() ? "" : ", ", fields));
   }
   if (user() != warm_user) return test::request_line(script, fields);
   return formatted(R"({{"warm": {{"python": ["colorsys", "signal"]}}, "argv": ["python3", "-c", {}, {}]{}{}}})"

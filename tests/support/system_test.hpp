@@ -27,6 +27,8 @@ constexpr uid_t ordinary_user = 43210;
 constexpr uid_t warm_user = 43211;
 // An ordinary user whose scripts run as root, on an image that has the host's /usr mounted.
 constexpr uid_t inner_root_user = 43212;
+// The same, but its scripts run as one of the other users that such a sandbox has.
+constexpr uid_t inner_other_user = 43213;
 
 constexpr uid_t first_of_range = 1'900'000'000;
 
@@ -68,9 +70,10 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
   // That of the program started last.
   TestCgroup& cgroup() { return cgroups_.back(); }
   static uid_t user() { return GetParam(); }
+  static bool has_real_users() { return user() == inner_root_user || user() == inner_other_user; }
 
   // Whether its ordinary user has a range of ids. The host's own files are left as they are.
-  bool gives_range_ = GetParam() == inner_root_user;
+  bool gives_range_ = has_real_users();
 
  private:
   void give_range(uid_t uid) const;
@@ -86,6 +89,7 @@ void mount_privately(const char* source, const char* target, const char* type, u
 inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) {
   if (info.param == warm_user) return "warm";
   if (info.param == inner_root_user) return "inner_root";
+  if (info.param == inner_other_user) return "inner_other";
   return info.param == root_user ? "root" : "user";
 }
 
@@ -94,10 +98,11 @@ inline std::string user_name(const ::testing::TestParamInfo<uid_t>& info) {
   struct Name : SystemTest {}; \
   INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user), user_name)
 
-// The same, and again with jobs that start warm, and with jobs that are root inside.
+// The same, and again with jobs that start warm, and with jobs that are root or another user inside.
 #define EVERY_WAY_SUITE(Name)  \
   struct Name : SystemTest {}; \
-  INSTANTIATE_TEST_SUITE_P(As, Name, ::testing::Values(root_user, ordinary_user, warm_user, inner_root_user), user_name)
+  INSTANTIATE_TEST_SUITE_P(    \
+      As, Name, ::testing::Values(root_user, ordinary_user, warm_user, inner_root_user, inner_other_user), user_name)
 
 // For tests that are slow, and in which the user makes no difference.
 #define ORDINARY_USER_SUITE(Name) \

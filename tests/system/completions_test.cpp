@@ -5,10 +5,10 @@ namespace entomb::test {
 ORDINARY_USER_SUITE(Completions);
 
 TEST_P(Completions, KnowTheCommandsAndTheirFlags) {
-  EXPECT_EQ(entomb({"--complete", "s"}).out, "schema\nserve\nshow\nstats\nsubmit\n");
+  EXPECT_EQ(entomb({"--complete", "s"}).out, "schema\nserve\nshow\nsnapshot\nstats\nsubmit\n");
   EXPECT_EQ(entomb({"--complete", "schema", ""}).out, "request\nresult\n");
   EXPECT_EQ(entomb({"--complete", "schema", "request", ""}).out, "command\njob\nsandbox\n");
-  EXPECT_EQ(entomb({"--complete", "image", ""}).out, "ls\npull\nrm\n");
+  EXPECT_EQ(entomb({"--complete", "image", ""}).out, "export\ninspect\nls\nprune\npull\nrm\n");
   EXPECT_EQ(entomb({"--complete", "image", "ls", "--j"}).out, "--json\n");
   EXPECT_EQ(entomb({"--complete", "run", "--json", "--k"}).out, "--key\n");
   EXPECT_EQ(entomb({"--complete", "batch", "--k"}).out, "");

@@ -72,7 +72,8 @@ TEST_P(Containment, CallersSecretsAppearNowhere) {
   const Document result =
       job("PIDS=$(echo /proc/[0-9]*); " + probe + "; env -u _ | cut -d= -f1 | sort | xargs; ls /proc/self/fd | xargs",
           {"--label", "x=hunter2-argv"}, with_secrets);
-  EXPECT_EQ(result.out(), "HOME LANG PATH PWD SHLVL TMPDIR USER\n0 1 2 3\n");
+  const std::string named = user() == inner_other_user ? "" : " USER";  // That id has no name.
+  EXPECT_EQ(result.out(), "HOME LANG PATH PWD SHLVL TMPDIR" + named + "\n0 1 2 3\n");
 }
 
 TEST_P(Containment, HostDetailsInProcAreMasked) {
@@ -109,17 +110,23 @@ TEST_P(Containment, EveryNamespaceIsNewAndNoPrivilegeIsLeft) {
   std::istringstream host(outside(list).out);
   EXPECT_EQ(std::count(inside.begin(), inside.end(), '\n'), 7);
   for (std::string space; host >> space;) EXPECT_THAT(inside, Not(HasSubstr(space)));
-  EXPECT_EQ(job("grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | xargs printf '%x '").out(),
-            user() == inner_root_user ? "0 2 2 2 0 1 2 " : "0 0 0 0 0 1 2 ");  // Root has CAP_DAC_OVERRIDE.
+  // A sandbox with real users has Docker's capabilities, less MKNOD, and setuid programs work there.
+  const char* const of_users =
+      user() == inner_root_user ? "0 a00425fb a00425fb a00425fb 0 0 2" : "0 0 0 a00425fb 0 0 2";
+  const std::string privileges =
+      "grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/self/status | cut -f2 | sed -E 's/^0+(.)/\\1/'";
+  EXPECT_EQ(job("echo -n $(" + privileges + ")").out(), has_real_users() ? of_users : "0 0 0 0 0 1 2");
 }
 
 TEST_P(Containment, JobIsNotRootOnTheHost) {
   Process supervisor = start(run_words("exec sleep 999"));
   ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
   const std::string status = read_file("/proc/" + std::to_string(cgroup().named("sleep")[0]) + "/status").value();
-  const std::string id = user() == root_user ? "65534" : std::to_string(user());
+  const uid_t own = user() == root_user ? 65534 : user();
+  const std::string id = std::to_string(user() == inner_other_user ? first_of_range + 1234 - 1 : own);
   const std::string ids = "\t" + id + "\t" + id + "\t" + id + "\t" + id + "\n";
-  EXPECT_THAT(status, AllOf(HasSubstr("Uid:" + ids), HasSubstr("Gid:" + ids), HasSubstr("Groups:\t \n")));
+  EXPECT_THAT(status, AllOf(HasSubstr("Uid:" + ids), HasSubstr("Gid:" + ids),
+                            ::testing::ContainsRegex("Groups:\t(" + id + ")? \n")));
   supervisor.signal(SIGTERM);
   EXPECT_EQ(supervisor.finish().status, 130);
 }

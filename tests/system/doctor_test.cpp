@@ -70,6 +70,8 @@ void hide_systemd() { mount_privately("tmpfs", "/run", "tmpfs", 0, "mode=755"); 
 }  // namespace
 
 struct Doctor : SystemTest {
+  Doctor() { gives_range_ = true; }
+
   Diagnosis doctor(const Launch& launch = {}) { return Diagnosis(start({"doctor", "--json"}, launch).finish()); }
 
   // From a shell, which takes the first fix that the doctor gives and asks again. The test runs the fix, as root.
@@ -103,7 +105,7 @@ TEST_P(Doctor, FindsAllOnAGoodHostAndLeavesNothing) {
   EXPECT_EQ(diagnosis.all("ok"),
             "kernel io_uring locked_memory file_descriptors system_calls user_namespace pid_namespace mount_namespace "
             "network_namespace ipc_namespace uts_namespace cgroup_namespace proc seccomp memory pids workspace files "
-            "cpu overlay proxy git open_sandbox terminal explain image store pull warm default_job");
+            "cpu overlay proxy git open_sandbox terminal explain image users store pull warm default_job");
   EXPECT_TRUE(std::filesystem::is_empty(path("")));
   EXPECT_FALSE(std::filesystem::exists("/usr/share/entomb-doctor"));
 }
@@ -125,7 +127,7 @@ TEST_P(Doctor, NeedsNoPythonNoGitAndNoCertificates) {
     }
     mount_privately("tmpfs", "/etc/ssl", "tmpfs", 0, "mode=755");
   }});
-  diagnosis.expect_missing("git store warm", "bash", "install bash, and git");
+  diagnosis.expect_missing("git warm", "bash", "install bash, and git");
   EXPECT_TRUE(diagnosis.ok());
 }
 
@@ -142,7 +144,7 @@ TEST_P(Doctor, NoatimeMountsAndALinkedTimeZoneAreNoFault) {
     std::filesystem::create_symlink("../usr/share/zone", "/etc/localtime");
   };
   const Diagnosis diagnosis = doctor({.prepare = stage});
-  EXPECT_EQ(diagnosis.all("missing") + diagnosis.all("untested"), "");
+  EXPECT_EQ(diagnosis.all("missing") + diagnosis.all("untested"), "users");  // /etc/subuid is gone too.
   EXPECT_EQ(job("cat /etc/localtime", {}, {.prepare = stage}).out(), "the zone");
 }
 
@@ -215,7 +217,7 @@ TEST_P(Doctor, FindsThatNothingCanBeStoredAndRemovesItsTrial) {
   std::filesystem::permissions(path("shm"), std::filesystem::perms::all);
   const Diagnosis diagnosis = doctor({.prepare = [] {
     mount_privately("shm", "/dev/shm", nullptr, MS_BIND, nullptr);
-    staged::deny(SYS_syncfs, SECCOMP_RET_ERRNO | ENOSYS);
+    for (const int call : {SYS_syncfs, SYS_fsync}) staged::deny(call, SECCOMP_RET_ERRNO | ENOSYS);
   }});
   diagnosis.expect_missing("store", "cannot write it to the disk", "seccomp.json");
   EXPECT_EQ(diagnosis.all("untested"), "pull");

@@ -71,4 +71,12 @@ TEST_P(Mistakes, WorkspaceThatWasFullForAMomentDrawsAHint) {
   EXPECT_EQ(job("echo No space left on device")["/warnings"], "[]");
 }
 
+TEST_P(Mistakes, EmptyIdOrMisplacedFlagDoesNothingInSilence) {
+  for (const Words& words : {Words{"exec", "", "--", "echo", "ran"}, Words{"image", "--state", "state", "rm", "x"}}) {
+    const Finished finished = entomb(words);
+    EXPECT_EQ(finished.out, "");
+    EXPECT_NE(finished.status, 0);
+  }
+}
+
 }  // namespace entomb::test

@@ -30,7 +30,10 @@ TreeRecipe image_recipe(const StepContext& context, std::shared_ptr<const Sandbo
                     .hides_workspace = context.spec.blank_workspace,
                     .name = {request.principal, TreeStore::Kind::image, name},
                     .is_on_host = base ? base->is_on_host : request.image.empty()};
-  if (request.repo && request.repo->overlay) recipe.workspace = formatted("{}/merged", context.number_of_mount("repo"));
+  if (request.repo && request.repo->overlay) {
+    recipe.workspace = formatted("{}/upper", context.number_of_mount("repo"));
+    recipe.checkout = context.main.checkout;
+  }
   if (const auto overlay = std::ranges::find_if(request.overlays, is_at_workspace); overlay != request.overlays.end())
     recipe.workspace =
         formatted("{}/upper", context.number_of_mount(formatted("overlays[{}]", overlay - request.overlays.begin())));

@@ -207,6 +207,9 @@ void Sandbox::note_vanished() {
 
 void Sandbox::note_main_finished() {
   JobResult& result = main_.result();
+  // A job that was being stopped keeps that verdict if its init dies meanwhile.
+  if (!has_last_report_ && result.started_ns != 0 && main_.spec().keep_files && !result.error)
+    result.error = make_error(ErrorCode::sandbox_lost, "the sandbox was killed from outside, and its files are lost");
   if (snapshots_) snapshots_->give_up();
   for (const auto& step : steps_) step->note_main_ended();
   if (context_.open) context_.open->tell_of_background(result);

@@ -16,7 +16,9 @@ namespace {
 std::string resolve_in(const LayerStack& image, const std::string& target) {
   std::string plain = target;
   (void)as_owner_if_denied([&]() -> Result<> {
-    ENTOMB_LET(const std::string resolved, image.resolve(target));
+    // Init puts folders in these places, whatever the image has there.
+    ENTOMB_LET(const std::string resolved,
+               image.resolve(target, {"dev", "etc", "home", "home/job", "proc", "sys", "tmp", "workspace"}));
     plain = "/" + resolved;
     return success();
   });

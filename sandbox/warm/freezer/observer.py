@@ -15,6 +15,7 @@ from tracee import Tracee, libc
 from traps import Traps
 
 READ, OPEN, CLOSE, MMAP, GETPID, GETDENTS, OPENAT, FSTATAT, SECCOMP, GETRANDOM = 0, 2, 3, 9, 39, 217, 257, 262, 317, 318
+SET_NO_NEW_PRIVS = 38
 # For each call, the argument that is a path. If it is not the first, the one before is the fd of a folder.
 # open, stat, lstat, access, execve, readlink; openat, newfstatat, readlinkat, faccessat, statx, openat2, faccessat2
 LOOKING = dict.fromkeys((OPEN, 4, 6, 21, 59, 89), 0) | dict.fromkeys((OPENAT, FSTATAT, 267, 269, 332, 437, 439), 1)
@@ -52,6 +53,7 @@ def install_filter() -> None:
     ]
     code = b"".join(struct.pack("HBBI", *instruction) for each in rules for instruction in each)
     buffer = ctypes.create_string_buffer(code)
+    libc.prctl(SET_NO_NEW_PRIVS, 1, 0, 0, 0)  # A filter needs that, and a sandbox with real users lacks it.
     if libc.syscall(SECCOMP, 1, 0, struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))) < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 

@@ -11,6 +11,7 @@ from failures import ColdError
 from observer import Observer
 
 TOOLS = Path(__file__).parent.parent
+PLACES = ("/workspace", "/tmp", "/home/job", "/dev/shm")
 SECOND_NS = 10**9
 # By this file, a second copy of LLVM's OpenMP in the process would notice the first. It is made again after a fork.
 OPENMP_MARK = "/dev/shm/__KMP_REGISTERED_LIB_"
@@ -34,7 +35,10 @@ def nearest_existing(path: str) -> str:
 def is_jobs_own(path: str) -> bool:
     """Whether an existing path is new in each job, and open to its inputs. The top of an overlay is."""
     is_overlay = os.path.ismount(path) and not os.statvfs(path).f_flag & os.ST_RDONLY and path != "/"
-    return is_overlay or os.stat(path).st_dev == os.stat(TOOLS).st_dev
+    if os.stat(TOOLS).st_dev != os.stat("/").st_dev:
+        return is_overlay or os.stat(path).st_dev == os.stat(TOOLS).st_dev
+    # With real users, these are on the root's own file system.
+    return is_overlay or any(is_within(os.path.realpath(path), os.path.realpath(place)) for place in PLACES)
 
 
 @functools.cache

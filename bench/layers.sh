@@ -2,6 +2,7 @@
 # Times Entomb's command line beside podman's, on saving, forking and pulling.
 # Usage: layers.sh FOLDER ENTOMB ROOT_TAR. For each turn it prints: MEASURE ENTOMB'S_SECONDS PODMAN'S_SECONDS.
 set -euo pipefail
+shopt -s inherit_errexit
 # shellcheck source=bench/peer.sh
 source "$(dirname "$0")/peer.sh"
 entomb=$1 debian=$2

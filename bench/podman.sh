@@ -2,6 +2,7 @@
 # Times podman on an agent's whole sandbox: start a container, run ten commands in it, and remove it.
 # Usage: podman.sh FOLDER COUNT AT_ONCE <ROOT_TAR. It prints seconds.
 set -euo pipefail
+shopt -s inherit_errexit
 # shellcheck source=bench/peer.sh
 source "$(dirname "$0")/peer.sh"
 count=$1 at_once=$2

@@ -167,4 +167,23 @@ TEST_P(WarmImports, NativeLibraryIsNotLoadedTwiceThroughItsPackage) {
   EXPECT_THAT(results.at(0).err(), StartsWith("entomb: numpy.core._multiarray_umath is loaded already"));
 }
 
+TEST_P(WarmImports, ChangeAtAnyDepthArrivesWithItsImport) {
+  write("lib/base.py", R"(import types
+settings = {"a": {"b": [1]}, "t": ({"c": 1},)}
+tree = types.SimpleNamespace(branch=types.SimpleNamespace(leaves=set()))
+def show(): print(settings, tree))");
+  write("lib/first.py", "import base; base.settings['a']['b'].append(2); base.settings['new'] = {}");
+  write("lib/second.py", R"(import base, first, logging; logging.disable()
+base.settings['t'][0]['c'] = base.settings['new']['d'] = 2; base.tree.branch.leaves.add(2))");
+  write("lib/reader.py", "import base; seen = list(base.settings['a']['b'])");
+  for (const std::string program :
+       {"import base, logging; base.show(); print(logging.root.manager.disable)", "import base, first; base.show()",
+        "import base, logging, second; base.show(); print(logging.root.manager.disable)",
+        "import base; base.settings['a']['b'].clear(); import reader; print(reader.seen)",
+        "import base, first, reader; print(reader.seen)"}) {
+    const auto results = batch(python_line({"python3", "-c", program}), with_library({}, "reader,first,second"));
+    expect_warm(results.at(0), outside(formatted("cd lib; python3 -Bc \"{}\"", program)).out);
+  }
+}
+
 }  // namespace entomb::test

@@ -1,4 +1,4 @@
-"""Notices changes to what a module holds: its attributes, those of its classes and objects, and its containers.
+"""Notices changes to what a module holds: its attributes, those of its classes and objects, and all within them.
 
 They may be another module's patches, which a job repeats, or a program's, which a preloaded module has not seen.
 """
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 HEAP_TYPE = 1 << 9
+PLAIN = (str, bytes, int, float, bool, type(None))
 # Python's own records. Settings looks after those of them that a module may change.
 UNWATCHED = {
     "sys": ("argv", "orig_argv", "modules", "path", "meta_path", "path_hooks"),
@@ -31,9 +32,13 @@ api = ctypes.PyDLL(None)
 api.PyObject_GenericGetDict.restype = ctypes.py_object
 
 
+def is_watched(key: object, unwatched: tuple[str, ...]) -> bool:
+    return type(key) is not str or (key not in unwatched and key[:2] != "__" and "cache" not in key.lower())
+
+
 def attributes_of_object(value: object) -> Any:
     """It runs none of the object's code, as reading __dict__ may. None stands for no attributes of interest."""
-    if issubclass(type(value), (type(sys), type(attributes_of_object))):
+    if issubclass(type(value), (type, type(sys), type(attributes_of_object))):
         return None
     try:
         return api.PyObject_GenericGetDict(ctypes.py_object(value), None) or None
@@ -118,6 +123,7 @@ class CollectionPatch(Patch):
     def apply(self) -> None:
         for items in self.table.live, self.table.expected:
             self._turn(items, self.before, self.after)
+        self.is_applied = True
 
     def undo(self) -> None:
         self._turn(self.table.live, self.after, self.before)
@@ -137,13 +143,37 @@ class Contents:
     def __init__(self, name: str, module: object, taken: set[int]) -> None:
         """`taken` are the addresses of the containers that are some module's already. It adds its own."""
         self._tables: list[Table] = []
+        self._ahead: list[tuple[str, Any]] = []  # What is yet to be looked into, by the attribute that leads to it.
         self._add_attributes(module, attributes_of(module), UNWATCHED.get(name, ()), taken)
         for value in list(attributes_of(module).values()):
             if issubclass(type(value), type):
                 self._add_class(value, taken)
             else:
-                self._add_table(Table, attributes_of_object(value), taken, owner=value)
+                self._add_attributes(value, attributes_of_object(value), (), taken)
+        self._add_nested(taken)
         self._take_fingerprint()
+
+    def add_patched_in(self, patches: list[Patch], taken: set[int]) -> None:
+        """A later module may change what an earlier one has put here."""
+        for patch in patches:
+            if is_watched(patch.key, ()):
+                self._ahead.append((patch.name, tuple(patch.after) if type(patch) is CollectionPatch else patch.after))
+        self._add_nested(taken)
+
+    def _add_nested(self, taken: set[int]) -> None:
+        tuples: dict[int, object] = {}
+        while self._ahead:
+            name, value = self._ahead.pop()
+            if type(value) is tuple:
+                is_new = id(value) not in tuples
+                tuples[id(value)] = value
+            else:
+                if type(value) not in TELLING_WORDS:
+                    value = attributes_of_object(value)
+                is_new = self._add_table(Table if type(value) is dict else Collection, value, taken, name=name)
+            if is_new:
+                items = (item for key, item in value.items() if is_watched(key, ())) if type(value) is dict else value
+                self._ahead += ((name, item) for item in items if type(item) not in PLAIN)
 
     def _add_table(self, kind: type[Table], live: Any, taken: set[int], **details: Any) -> bool:
         if id(live) in taken or type(live) not in TELLING_WORDS:
@@ -159,12 +189,8 @@ class Contents:
             self._add_attributes(owner, attributes, (), taken)
 
     def _add_attributes(self, owner: object, attributes: Any, unwatched: tuple[str, ...], taken: set[int]) -> None:
-        """With the containers among them."""
-        if not self._add_table(Table, attributes, taken, owner=owner, unwatched=unwatched):
-            return
-        for name, value in list(attributes.items()):
-            if type(name) is str and name not in unwatched and name[:2] != "__" and "cache" not in name.lower():
-                self._add_table(Table if type(value) is dict else Collection, value, taken, name=name)
+        if self._add_table(Table, attributes, taken, owner=owner, unwatched=unwatched):
+            self._ahead += (item for item in attributes.items() if type(item[0]) is str and is_watched(item[0], unwatched))
 
     def _take_fingerprint(self) -> None:
         self._fingerprint = Fingerprint([table.live for table in self._tables])

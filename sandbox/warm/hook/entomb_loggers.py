@@ -82,6 +82,7 @@ class Loggers:
             self._manager = sys.modules["logging"].root.manager
             self._first_entries = self._manager.loggerDict.copy()
             self._manager.getLogger = self._get_logger
+            self._keep_unwatched(self._manager.loggerDict)
         for logger, before in self._settings.items():
             if (after := settings_among(vars(logger))) != before:
                 self._note(LoggerChange(logger, before, after))

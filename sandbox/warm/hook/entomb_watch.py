@@ -42,6 +42,7 @@ class Watch:
         for contents in self._modules.values():
             if found := contents.differences():
                 self._patches += found
+                contents.add_patched_in(found, self._taken)
                 contents.accept()
         self._seen[running] = len(self._patches)
         return self._patches[count:]
@@ -56,7 +57,7 @@ class Watch:
         self._lasting = [
             (index, patch)
             for index, patch in enumerate(self._patches)
-            if patch not in passing and patch.is_to_attribute()
+            if patch not in passing and (patch.table.name or patch.is_to_attribute())
         ]
         return passing
 

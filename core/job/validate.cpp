@@ -144,6 +144,13 @@ Result<> check_caches(const Request& request, std::set<std::string>& targets) {
     ENTOMB_TRY(
         demand(!caches[i].read_only || !caches[i].is_private, field + ".private", "a read-only cache has no changes"));
     ENTOMB_TRY(check_target(field + ".to", caches[i].to, target_of(caches[i], request), targets));
+    // An input that is meant for the cache would miss it, and could be saved in an image.
+    const std::string as_for_inputs = job_path(caches[i].to);
+    const auto misses_it = [&](const Input& input) { return is_within(target_of(input), as_for_inputs); };
+    if (as_for_inputs != target_of(caches[i], request) && std::ranges::any_of(request.inputs, misses_it)) {
+      return invalid_field(field + ".to", "for root, ~/ is /root here, but /home/job for the input that lies in it")
+          .with_fix("put both in the workspace, or write /home/job and set HOME to that");
+    }
   }
   return success();
 }

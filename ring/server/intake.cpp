@@ -101,8 +101,12 @@ Intake::Checked Intake::check(const Authority& authority, const Incoming& incomi
     ENTOMB_TRY(validate(approved.request, incoming.kind));
     if (params.interactive) ENTOMB_TRY(lower(approved.request, {.kind = incoming.kind, .streams_stdin = true}));
     ENTOMB_TRY(check_paths(approved));
-    if (incoming.kind == RequestKind::sandbox)
-      opened = std::make_shared<const OpenedSandbox>(authority.note_opening(approved));
+    if (incoming.kind == RequestKind::sandbox) {
+      OpenedSandbox opening = authority.note_opening(approved);
+      // A fork has its origin's files, and so depends on every grant that those came by.
+      if (incoming.origin) opening.used = incoming.sandbox->used;
+      opened = std::make_shared<const OpenedSandbox>(std::move(opening));
+    }
     Submission submission{.identity = result_for(approved.request),
                           .kind = incoming.kind,
                           .sandbox = incoming.sandbox_id,

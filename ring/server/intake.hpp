@@ -15,10 +15,9 @@ class Intake {
   struct Incoming {
     std::shared_ptr<const Message::Params> params;
     RequestKind kind = RequestKind::job;
-    // Of a command.
-    std::string sandbox_id;
-    std::shared_ptr<const OpenedSandbox> sandbox;
-    std::shared_ptr<const SandboxCopy> origin;  // Of a fork.
+    std::string sandbox_id;                        // Of a command.
+    std::shared_ptr<const OpenedSandbox> sandbox;  // That one, or a fork's origin.
+    std::shared_ptr<const SandboxCopy> origin;     // Of a fork.
   };
   struct Accepted {
     const JobRecord& job;

@@ -62,12 +62,14 @@ Result<std::shared_ptr<const SandboxCalls::Holding>> SandboxCalls::hold(const Au
 void SandboxCalls::open(const CallPtr& call, const Authority& authority, const Params& params) {
   auto holding = hold(authority, params->request.request.key);
   if (!holding) return intake_.refuse(call, authority.principal(), holding.error());
-  submit(call, authority, params, std::move(holding.value()), nullptr);
+  submit(call, authority, {.params = params}, std::move(holding.value()));
 }
 
-void SandboxCalls::submit(const CallPtr& call, const Authority& authority, const Params& params,
-                          std::shared_ptr<const Holding> holding, std::shared_ptr<const SandboxCopy> origin) {
-  const auto on_accepted = [this, call, params, holding = std::move(holding)](const Intake::Accepted& accepted) {
+void SandboxCalls::submit(const CallPtr& call, const Authority& authority, Intake::Incoming incoming,
+                          std::shared_ptr<const Holding> holding) {
+  incoming.kind = RequestKind::sandbox;
+  const auto on_accepted = [this, call, params = incoming.params,
+                            holding = std::move(holding)](const Intake::Accepted& accepted) {
     const std::string& id = accepted.job.id;
     if (accepted.is_new) {
       sandboxes_[id] = {accepted.opened, holding, params};
@@ -76,8 +78,7 @@ void SandboxCalls::submit(const CallPtr& call, const Authority& authority, const
     if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));
     answer_once_open(call, accepted);
   };
-  intake_.submit(call, authority, {.params = params, .kind = RequestKind::sandbox, .origin = std::move(origin)},
-                 on_accepted);
+  intake_.submit(call, authority, std::move(incoming), on_accepted);
 }
 
 // One that ends first is answered with its result, which says why.
@@ -193,14 +194,16 @@ void SandboxCalls::fork(const CallPtr& call, const Authority& authority, const J
   const auto opening = std::make_shared<Message::Params>(*params);
   opening->request = sandboxes_.at(job.id).params->request;
   opening->request.request.inputs = {};
-  const auto open_copy = [this, call, job, opening, holding, place](Result<SandboxCopy> outcome) {
+  const auto open_copy = [this, call, job, opening, holding, place,
+                          opened = sandbox.value()](Result<SandboxCopy> outcome) {
     place.value()->leave();
     auto copy = in_field("fork", ErrorCode::save_failed, std::move(outcome));
     if (!copy) return call->fail(copy.error());
     book_.trail().note(event_for(job, "forked", call->caller));
     const auto now = intake_.authority_of(call->caller, *opening);
     if (!now) return call->fail(now.error());
-    submit(call, now.value(), opening, holding.value(), std::make_shared<const SandboxCopy>(std::move(copy.value())));
+    const auto origin = std::make_shared<const SandboxCopy>(std::move(copy.value()));
+    submit(call, now.value(), {.params = opening, .sandbox = opened, .origin = origin}, holding.value());
   };
   supervisor_.snapshot(job.id, "", open_copy);
 }

@@ -36,12 +36,12 @@ class SandboxCalls {
   struct Known {
     std::shared_ptr<const OpenedSandbox> opened;
     std::shared_ptr<const Holding> holding;
-    Params params;  // Those that it was opened with.
+    std::shared_ptr<const Message::Params> params;  // Those that it was opened with.
   };
 
   Result<std::shared_ptr<const Holding>> hold(const Authority& authority, const std::string& key);
-  void submit(const CallPtr& call, const Authority& authority, const Params& params,
-              std::shared_ptr<const Holding> holding, std::shared_ptr<const SandboxCopy> origin);
+  void submit(const CallPtr& call, const Authority& authority, Intake::Incoming incoming,
+              std::shared_ptr<const Holding> holding);
   void answer_once_open(const CallPtr& call, const Intake::Accepted& accepted);
   [[nodiscard]] Result<std::shared_ptr<const OpenedSandbox>> find_open(const JobRecord& job) const;
   void put(const Transfer& transfer);

@@ -109,6 +109,7 @@ Result<> add_attachments(const Request& request, const JobTrees& trees, TreeStor
     }
     mount.kind = cache.read_only ? Kind::read_only : Kind::overlay;
     mount.is_cache = true;
+    if (i < trees.tops_of_caches.size()) mount.top = trees.tops_of_caches[i];
     if (cache.is_stored()) mount.writable_cache = cache.name;
     spec.attachments.push_back(std::move(mount));
   }
@@ -127,14 +128,13 @@ Result<LayerStack> open_image(const SandboxSpec& spec, const HostAccess& access,
   return LayerStack(roots.empty() ? std::vector{image->from} : std::move(roots));
 }
 
-Result<> check_owners(const JobTrees& trees, const wire::Users& users, const JobIdentity& identity) {
+Result<> check_owners(const Tree& tree, const JobIdentity& identity) {
   const auto has_other_range = [&](const Layer& layer) {
     return layer.first_uid != 0 && layer.first_uid != identity.first_uid;
   };
-  if (users.is_job() || !trees.image || std::ranges::none_of(trees.image->layers, has_other_range)) return success();
+  if (std::ranges::none_of(tree.layers, has_other_range)) return success();
   return make_error(ErrorCode::image_failed, "it was stored with a range of ids that Entomb does not have now")
-      .with_field("image")
-      .with_fix("give Entomb that range again, or pull it anew");
+      .with_fix("give Entomb that range again, or make it anew");
 }
 
 std::shared_ptr<const CommandDefaults> defaults_of(const Request& request, const JobTrees& trees) {

@@ -13,8 +13,9 @@ namespace entomb {
 
 // What one sandbox has from the store of images and caches.
 struct JobTrees {
-  HeldTree image;                // Null for a folder, which is used in place.
-  std::vector<HeldTree> caches;  // As in the request. Null for one that is not there yet.
+  HeldTree image;                         // Null for a folder, which is used in place.
+  std::vector<HeldTree> caches;           // As in the request. Null for one that is not there yet.
+  std::vector<wire::Top> tops_of_caches;  // Only for a fork.
 };
 
 inline bool uses_trees(const Request& request) { return !request.image.empty() || !request.caches.empty(); }
@@ -32,8 +33,8 @@ Result<> find_trees(const Request& request, TreeStore& store, const HostAccess& 
 Result<> add_attachments(const Request& request, const JobTrees& trees, TreeStore& store, SandboxSpec& spec);
 // The spec's image, which has no layers if the root is the host's. A folder of the host is read through `folder`.
 Result<LayerStack> open_image(const SandboxSpec& spec, const HostAccess& access, Fd& folder);
-// Fails if the sandbox's users would not own the files that they owned when those were stored.
-Result<> check_owners(const JobTrees& trees, const wire::Users& users, const JobIdentity& identity);
+// Fails if its files would show other owners than they had when they were stored.
+Result<> check_owners(const Tree& tree, const JobIdentity& identity);
 // Null if there are none.
 std::shared_ptr<const CommandDefaults> defaults_of(const Request& request, const JobTrees& trees);
 

@@ -1,5 +1,7 @@
 #include "sandbox/image/store_job.hpp"
 
+#include <sstream>
+
 #include "core/base/digest.hpp"
 #include "core/base/format.hpp"
 
@@ -58,6 +60,12 @@ HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept
   if (is_cache) job.request.standard_input = Bytes{recipe.given};
   std::ranges::move(attachments, std::back_inserter(job.attachments));
   return job;
+}
+
+wire::Top top_in(const HelperAnswer& answer) {
+  wire::Top top;
+  std::istringstream(answer.value("top")) >> top.uid >> top.gid >> top.mode;
+  return top;
 }
 
 Result<std::optional<TreeStore::Addition>> read_store_answer(const JobResult& helper, const JobIdentity& identity,

@@ -27,6 +27,7 @@ struct TreeRecipe {
 size_t layers_to_keep(const TreeRecipe& recipe, bool can_stack);
 
 HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept, const std::string& draft, Size most);
+wire::Top top_in(const HelperAnswer& answer);
 // Unset for a cache that has not changed.
 Result<std::optional<TreeStore::Addition>> read_store_answer(const JobResult& helper, const JobIdentity& identity,
                                                              const TreeRecipe& recipe, size_t kept);

@@ -136,9 +136,13 @@ Try<> Mounts::attach_overlay(uint32_t index, const Fd& source) const {
   const Text lower(index, "/lower");
   const Text upper = written_in(static_cast<int>(index));
   ENTOMB_TRY(make_overlay_folders(changes.view()));
-  if (users.has_range) ENTOMB_TRY(check(Step::overlay, ::chown(upper.c_str(), users.uid, users.gid)));
-  if (struct stat status{}; mount.is_cache && ::fstat(source.get(), &status) == 0)
-    ENTOMB_TRY(check(Step::overlay, ::chmod(upper.c_str(), status.st_mode & 07777)));
+  wire::Top top = mount.top;
+  if (top.mode == 0) {
+    struct stat status{};
+    top = {users.uid, users.gid, mount.is_cache && ::fstat(source.get(), &status) == 0 ? status.st_mode : 0};
+  }
+  if (users.has_range) ENTOMB_TRY(check(Step::overlay, ::chown(upper.c_str(), top.uid, top.gid)));
+  if (top.mode != 0) ENTOMB_TRY(check(Step::overlay, ::chmod(upper.c_str(), top.mode & 07777)));
   ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
   ENTOMB_TRY(mount_overlay(lower.view(), changes.view(), false));
   return show_overlay(changes.view(), ".", &order_.text[mount.to]);

@@ -15,7 +15,7 @@ namespace entomb::launcher {
 struct Places::Wanted {
   const char* path;
   mode_t mode;
-  bool is_users = false;  // It belongs to the sandbox's user, unless the image has given it to another.
+  bool is_users = false;  // It belongs to the sandbox's user, unless the image has given it to another, or to all.
   // A link in its place stays, since that usually leads to another of these folders, or to /tmp.
   bool is_optional = false;
   bool is_added = true;  // To an image that lacks it.
@@ -44,6 +44,7 @@ bool holds_nothing(const Fd& folder, bool may_hold_lock) {
 
 Try<> Places::survey(const wire::BuildOrder& order, const Fd& image) {
   users_ = order.users;
+  is_fork_ = order.is_fork;
   has_writable_root_ = order.has_writable_root();
   is_layer_ = order.open || order.image >= 0;
   ENTOMB_TRY(add({.path = "tmp", .mode = 01777}, image));
@@ -74,7 +75,8 @@ Try<> Places::add(const Wanted& wanted, const Fd& image) {
   Folder& folder = folders_[count_++];
   folder = {Text(wanted.path), wanted.mode, uid, gid};
   if (found && (wanted.is_users || has_writable_root_)) folder.mode = status.st_mode & 07777;
-  if (!users_.has_range || (wanted.is_users && folder.uid == 0 && users_.uid != 0)) {
+  const bool keeps_owner = found && (is_fork_ || folder.uid != 0 || (status.st_mode & S_IWOTH) != 0);
+  if (!users_.has_range || (wanted.is_users && !keeps_owner && users_.uid != 0)) {
     folder.uid = users_.uid;
     folder.gid = users_.gid;
   }

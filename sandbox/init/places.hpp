@@ -57,6 +57,7 @@ class Places {
   std::array<Folder, 10 + wire::deepest_home> folders_;
   size_t count_ = 0;
   wire::Users users_;
+  bool is_fork_ = false;
   bool has_writable_root_ = false;
   bool is_layer_ = false;  // If not, nothing will be stored, and the job is spared the folders on the way.
 };

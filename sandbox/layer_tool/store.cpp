@@ -4,10 +4,11 @@
 //   host_folder      the one of the sources that is a folder of the host, if any
 //   is_hashed        whether its digest is wanted
 //   is_cache         then its input is the list of GivenFiles, `before` is the cache as the job got it, and the answer
-//                    has `change`: none, slight or real
+//                    has `change`, which is none, slight or real, and `top`: the owner, group and mode of its folder
 //   hides_workspace  whether the job started without the image's workspace
 //   workspace        layers whose files go into /workspace, if any
 
+#include "core/base/format.hpp"
 #include "core/layers/layer_copy.hpp"
 #include "sandbox/layer_tool/cache_review.hpp"
 #include "sandbox/layer_tool/order.hpp"
@@ -19,6 +20,8 @@ Result<> store(const Field& order) {
   const LayerStack below(texts_of(order["below"]));
   if (is_set(order["hides_workspace"])) sources.made_opaque = "workspace";
   if (is_set(order["is_cache"])) {
+    if (struct stat top{}; ::stat(sources.roots()[0].c_str(), &top) == 0)
+      answer("top", formatted("{} {} {}", top.st_uid, top.st_gid, top.st_mode));
     ENTOMB_LET(const std::string given, read_input());
     ENTOMB_LET(CacheReview review, CacheReview::make(sources.roots()[0], LayerStack(texts_of(order["before"])), given));
     constexpr const char* change_names[] = {"none", "slight", "real"};

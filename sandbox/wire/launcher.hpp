@@ -53,6 +53,14 @@ constexpr const char* root_changes = "root";
 constexpr size_t deepest_home = 6;
 constexpr size_t longest_home = 100;
 
+// The uppermost folder of a fork's cache, as it was in the fork's origin. A layer does not keep that one's owner.
+struct Top {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint32_t mode = 0;  // With its type, so that 0 stands for none.
+  auto operator<=>(const Top&) const = default;
+};
+
 struct Mount {
   enum class Kind : uint8_t {
     read_only,
@@ -68,6 +76,7 @@ struct Mount {
   uint32_t from = 0;  // Offsets into BuildOrder::text.
   uint32_t to = 0;
   uint32_t layers = 0;  // Unless it is 0, the source is an overlay of these folders of `from`, as its lowerdir.
+  Top top;
   Kind kind = Kind::read_only;
   Origin origin = Origin::host;
   bool folder = false;
@@ -86,6 +95,7 @@ struct BuildOrder {
   OrderKind kind = OrderKind::build;
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
+  bool is_fork = false;          // Its places keep their owners.
   bool blank_workspace = false;  // It starts without what the image has there.
   bool image_is_on_host =
       false;  // The image holds only the writable folders, and the rest of the root is the launcher's.

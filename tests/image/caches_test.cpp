@@ -173,6 +173,8 @@ TEST_P(Caches, HomeIsRootsOwnInAnImage) {
   add_image("base");
   EXPECT_EQ(on("base", "echo 1 >~/.cache/f", {"--user", "0", "--cache", "c:~/.cache"}).ending(), "exited 0");
   EXPECT_EQ(look(), "f:1\n");
+  const Words in_it{"--user", "0", "--cache", "c:~/.cache", "--input", write("token", "") + ":~/.cache/token"};
+  EXPECT_EQ(on("base", "true", in_it).ending(), "refused invalid_request");
   for (const char* slip : {"c:ro", "c:ro:/c", "c:/c:readonly", "c"})
     EXPECT_THAT(entomb(run_words("true", with_cache({}, slip))).err, HasSubstr("write NAME:PATH"));
 }

@@ -113,4 +113,40 @@ max_open = 9
   EXPECT_EQ(names("image", {"--as", "own"}) + "/" + names("image", {"--as", "other"}), "own-1/");
 }
 
+TEST_P(Snapshots, ForksFoldersKeepTheirOwners) {
+  serve();
+  open({"--image", "base", "--user", "5", "--cache", "c:/c", "--cache", "d:/d"});
+  ASSERT_EQ(on_box({"exec", "--user", "root", "--", "sh", "-c", "chown 0 . /c; chmod 700 /c; touch /c/f; chown 6:7 /d"})
+                .status,
+            0);
+  EXPECT_EQ(in(fork(fork(box)), "stat -c '%u:%g %a' . /c /d").out, "0:0 755\n0:0 700\n6:7 755\n");
+}
+
+TEST_P(Snapshots, ForkLosesAGrantWithItsOrigin) {
+  const std::string policy = formatted("[principals.own]\nuid = {}\nargv = true\nmax_open = 9\n", user());
+  serve({"--policy", write("policy.toml", policy + formatted("inputs = ['{}']", write("token", "secret")))});
+  const std::string copy = fork(fork(open({"--input", "token"})));
+  EXPECT_EQ(in(copy, "cat token").out, "secret");
+  write("policy.toml", policy);
+  server().signal(SIGHUP);
+  await_log("reloaded");
+  EXPECT_THAT(in(copy, "cat token").err, HasSubstr("the policy has taken back"));
+}
+
+TEST_P(Snapshots, ForkOfACheckoutGivesItsWholeDiff) {
+  ASSERT_EQ(outside("git init -q repo; cd repo; echo old | tee a b c; git add .; git -c user.name=a -c "
+                    "user.email=a@b.c commit -qm one")
+                .status,
+            0);
+  serve();
+  for (const char* repo : {R"({"repo": {"url": "repo"}})", R"({"repo": {"url": "repo", "overlay": true}})"}) {
+    open({"--request", write("request.json", repo), "--diff"});
+    in(box, "rm a");
+    const std::string copy = fork(box);
+    EXPECT_EQ(in(copy, "echo new >b; git status --short; cat c").out, " D a\n M b\nold\n");
+    EXPECT_EQ(client({"close", copy}).status + client({"adopt", copy, "--to", copy}).status, 0);
+    EXPECT_THAT(read(copy + "/changes.patch"), AllOf(HasSubstr("deleted file"), HasSubstr("+new")));
+  }
+}
+
 }  // namespace entomb::test

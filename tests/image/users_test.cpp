@@ -148,8 +148,18 @@ TEST_P(Users, CommandCannotReadSignalOrTraceAnotherUsers) {
   EXPECT_EQ(as("app", probe).out, "");
   EXPECT_EQ(as("other", probe).out, "42\n42\nsignalled\ntraced\n");
 
+  open({"--image", "base", "--user", "app"});
+  EXPECT_THAT(on_box({"put", "--user", "root", "answers:~/answers"}).err, HasSubstr("write the path in full"));
   open({"--image", "base"});
   EXPECT_THAT(as("root", "id").err, HasSubstr("user"));
+}
+
+TEST_P(Users, ImageIsNeitherRunNorExportedWithoutItsRange) {
+  add_image("base", {accounts});
+  serve({"--single-id"});
+  for (const Words& words :
+       {Words{"image", "export", "base", "oci:out"}, {"run", "--image", "base", "--user", "root", "--", "sh"}})
+    EXPECT_THAT(client(words).err, HasSubstr("a range of ids that Entomb does not have now"));
 }
 
 struct WithoutARange : WithImages<ServerTest> {

@@ -95,6 +95,9 @@ Ticket Trees::keep(Client client, TreeRecipe recipe, Receiver receiver) {
 }
 
 void Trees::fill(Task& task, size_t kept) {
+  if (const HeldTree& base = task.recipe.base; base && kept < base->layers.size()) {
+    if (const Result<> can_merge = check_owners(*base, identity_); !can_merge) return finish(task, can_merge.error());
+  }
   // A cache's limit is for all its layers. An image's base may be the operator's, and so not count.
   const bool counts_base = task.recipe.name.kind == TreeStore::Kind::cache && kept > 0;
   Size most = largest_tree(task);
@@ -106,8 +109,9 @@ void Trees::fill(Task& task, size_t kept) {
       return make_draft(task, [this, &task] { fill(task, 0); });
     if (task.client.on_read) task.client.on_read();
     if (!addition) return fail(task, addition.error());
-    if (!addition.value()) return finish(task, Stored());
-    task.warnings = HelperAnswer(helper.out).warnings();
+    const HelperAnswer answer(helper.out);
+    task.stored = {.warnings = answer.warnings(), .top = top_in(answer)};
+    if (!addition.value()) return finish(task, task.stored);
     commit(task, std::move(*addition.value()));
   };
   run_tool(task, store_job(work_for(task), task.recipe, kept, task.draft->path, most), take);
@@ -123,7 +127,10 @@ void Trees::commit(Task& task, TreeStore::Addition addition) {
     const auto held = tidied_after(std::move(tree), store, workers);
     return HeldTree(held, held->get());
   };
-  on_worker(task, std::move(record), [&task](HeldTree tree) { finish(task, Stored{std::move(tree), task.warnings}); });
+  on_worker(task, std::move(record), [&task](HeldTree tree) {
+    task.stored.tree = std::move(tree);
+    finish(task, std::move(task.stored));
+  });
 }
 
 // Each client opens the source and the credential with its own access, before it may join another's pull.
@@ -197,7 +204,7 @@ void Trees::unpack(Task& task, const FetchAccess& access, const PullPlan& plan, 
   };
   run_tool(task, std::move(job), [this, &task, credential = access.credential, plan, &flight](const JobResult& helper) {
     TreeStore::Addition addition{.name = task.recipe.name, .origin = task.recipe.origin};
-    task.warnings = HelperAnswer(helper.out, credential).warnings();
+    task.stored.warnings = HelperAnswer(helper.out, credential).warnings();
     if (const Result<> read = read_unpack_answer(helper, credential, identity_, plan, addition)) {
       commit(task, std::move(addition));
     } else {
@@ -210,9 +217,10 @@ void Trees::unpack(Task& task, const FetchAccess& access, const PullPlan& plan, 
 Ticket Trees::export_image(Client client, const std::string& tag, const std::string& helper, Receiver receiver) {
   auto task = std::make_unique<Task>(Task{std::move(client), {}, std::move(receiver)});
   using Found = std::pair<HeldTree, Fd>;
-  const auto find = [request = task->client.request, access = task->client.permit.access,
+  const auto find = [request = task->client.request, access = task->client.permit.access, identity = identity_,
                      &store = store_]() -> Result<Found> {
     ENTOMB_LET(HeldTree image, find_named(*request, store, access));
+    ENTOMB_TRY(check_owners(*image, identity));
     if (image->is_on_host)
       return make_error(ErrorCode::image_failed,
                         "it is a snapshot of a sandbox without an image, so it has no root of its own");

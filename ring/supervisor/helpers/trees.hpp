@@ -14,6 +14,7 @@ class Trees {
   struct Stored {
     HeldTree tree;  // Null for a cache that stays as it is.
     std::vector<std::string> warnings;
+    wire::Top top;  // Of a cache, as its job left it.
   };
   using Receiver = std::function<void(Result<Stored>)>;
   // The request that the work is for. Its callbacks may be empty, and are never called once the ticket has been
@@ -51,7 +52,7 @@ class Trees {
     Receiver receiver;
     std::shared_ptr<const TreeStore::Draft> draft;
     bool can_stack = false;
-    std::vector<std::string> warnings;
+    Stored stored;  // So far.
     Ticket step;
   };
 

@@ -29,7 +29,8 @@ struct SourceFinder {
     ENTOMB_LET(const LayerStack image,
                in_field("image", ErrorCode::image_failed, open_image(found.spec, access.access, folder)));
     ENTOMB_TRY(in_field("user", ErrorCode::image_failed, add_user(image)));
-    ENTOMB_TRY(check_owners(found.trees, found.spec.users, identity));
+    if (found.trees.image && !found.spec.users.is_job())
+      ENTOMB_TRY(in_field("image", ErrorCode::image_failed, check_owners(*found.trees.image, identity)));
     ENTOMB_LET(Sources sources, find_sources(*request, std::move(found.spec), image, access, identity, store));
     found.spec = std::move(sources.spec);
     if (sources.scratch) {
@@ -59,6 +60,14 @@ struct SourceFinder {
   TreeStore& store;
   FoundSources found;
 };
+
+// A grader's file must not land in the agent's home by a slip.
+Result<> check_puts_nothing_in_home(const CommandSpec& command, const std::string& sandboxs_user) {
+  const auto is_in_home = [](const FilePiece& piece) { return is_within(job_path(piece.path), home_path); };
+  if (!command.pieces || std::ranges::none_of(*command.pieces, is_in_home)) return success();
+  return invalid_field("user", formatted("~/ is the home of the sandbox's user, {}", quote(sandboxs_user)))
+      .with_fix("write the path in full");
+}
 
 class FindSources final : public Step {
  public:
@@ -105,7 +114,8 @@ class FindSources final : public Step {
     if (users.pretends) command.result().waived.emplace_back(name_of(Control::users));
     const std::string& wanted = command.request().user;
     const std::string own = users.is_job() ? "job" : context_.main.spec().user->name;
-    if (users.is_machine() || wanted.empty() || wanted == own) return success();
+    if (wanted.empty() || wanted == own) return success();
+    if (users.is_machine()) return check_puts_nothing_in_home(command.spec(), own);
     return invalid_field("user", formatted("this sandbox's only user is {}", quote(own)))
         .with_fix("open it with --user");
   }

@@ -74,8 +74,10 @@ void Snapshots::pause() {
 }
 
 void Snapshots::store_next() {
-  for (; !recipes_.empty() && !recipes_.front().sandbox; recipes_.pop_front())
+  for (; !recipes_.empty() && !recipes_.front().sandbox; recipes_.pop_front()) {
     copy_.trees.caches.push_back(recipes_.front().base);
+    copy_.trees.tops_of_caches.emplace_back();
+  }
   if (recipes_.empty()) {
     copy_.checkout = context_.main.checkout;
     copy_.commit = context_.main.result().commit;
@@ -87,6 +89,7 @@ void Snapshots::store_next() {
   const auto take = [this](Result<Trees::Stored> stored) {
     if (!stored) return finish(stored.error());
     const HeldTree tree = stored.value().tree ? stored.value().tree : recipes_.front().base;
+    if (copy_.trees.image) copy_.trees.tops_of_caches.push_back(stored.value().top);
     (copy_.trees.image ? copy_.trees.caches.emplace_back() : copy_.trees.image) = tree;
     std::ranges::move(stored.value().warnings, std::back_inserter(copy_.warnings));
     recipes_.pop_front();

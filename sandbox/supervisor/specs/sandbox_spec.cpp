@@ -32,6 +32,7 @@ SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attac
   return {
       .open = plan.kind == RequestKind::sandbox,
       .piped_stdin = plan.has_stdin_pipe(),
+      .is_fork = plan.root == Plan::Root::fork,
       // A checkout takes the place of what the image has there. A fork has its own already, and a template must not
       // import from there.
       .blank_workspace = plan.role == Plan::Role::helper ||
@@ -61,6 +62,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   wire::BuildOrder order;
   order.piped_stdin = spec.piped_stdin;
   order.users = spec.users;
+  order.is_fork = spec.is_fork;
   order.blank_workspace = spec.blank_workspace;
   order.is_on_watched_disk = spec.is_on_watched_disk;
   order.plain_targets = spec.plain_targets;
@@ -98,6 +100,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
                                             .from = add_text(attachment.from),
                                             .to = add_text(attachment.to),
                                             .layers = attachment.layers.empty() ? 0 : add_text(attachment.layers),
+                                            .top = attachment.top,
                                             .kind = attachment.kind,
                                             .origin = origin,
                                             .folder = attachment.folder,

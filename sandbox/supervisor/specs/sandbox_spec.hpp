@@ -25,6 +25,7 @@ struct SandboxSpec {
     uint64_t inode = 0;
     std::string writable_cache;  // Its name, if it is one whose changes are to be stored.
     std::string layers;          // See wire::Mount.
+    wire::Top top;
     bool is_cache = false;
     bool is_on_host = false;  // See Tree.
     auto operator<=>(const Attachment&) const = default;
@@ -34,7 +35,8 @@ struct SandboxSpec {
   bool piped_stdin = false;
   wire::Users users;
   std::string home;  // See JobUser.
-  // These three are as in wire::BuildOrder.
+  // These four are as in wire::BuildOrder.
+  bool is_fork = false;
   bool blank_workspace = false;
   bool is_on_watched_disk = false;
   bool plain_targets = false;

@@ -190,7 +190,9 @@ class Contents:
 
     def _add_attributes(self, owner: object, attributes: Any, unwatched: tuple[str, ...], taken: set[int]) -> None:
         if self._add_table(Table, attributes, taken, owner=owner, unwatched=unwatched):
-            self._ahead += (item for item in attributes.items() if type(item[0]) is str and is_watched(item[0], unwatched))
+            self._ahead += (
+                item for item in attributes.items() if type(item[0]) is str and is_watched(item[0], unwatched)
+            )
 
     def _take_fingerprint(self) -> None:
         self._fingerprint = Fingerprint([table.live for table in self._tables])

@@ -52,7 +52,7 @@ async def export_to_file(connection: Connection, params: Document, path: HostPat
     """The file appears only once it is whole."""
     partial = f"{os.fspath(path)}.{os.urandom(4).hex()}.partial"
     try:
-        with open(partial, "xb") as file:  # noqa: ASYNC230
+        with open(partial, "xb") as file:
             await export_pieces(connection, params, file.write)
         os.replace(partial, path)
     finally:

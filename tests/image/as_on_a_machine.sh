@@ -1,3 +1,4 @@
+# shellcheck shell=bash disable=SC2016,SC2046
 # Run as root on Debian, with acl, attr, sudo, ping and setcap. It must print the same in a sandbox as in a chroot.
 exec 2>&1
 export LC_ALL=C

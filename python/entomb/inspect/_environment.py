@@ -156,7 +156,7 @@ class EntombSandbox(SandboxEnvironment):
         return data.decode() if text else bytes(data)
 
     def _user(self, user: str | None) -> str | None:
-        """Docker takes USER or USER:GROUP, by name or by number. So does Entomb, but it knows `job` only by that name."""
+        """Docker takes USER or USER:GROUP, by name or by number. So does Entomb, but `job` only by name."""
         is_job = user and self._config.user in (None, "job") and set(user.split(":", 1)) <= {"job", "1000"}
         return None if is_job else user or None
 

@@ -91,7 +91,7 @@ class Collection(Table):
 
 
 class Patch:
-    def __init__(self, table: Table, key: object, before: object, after: object) -> None:
+    def __init__(self, table: Table, key: object, before: Any, after: Any) -> None:
         self.table, self.key, self.before, self.after = table, key, before, after
         self.name = table.name or str(key)  # The word by which code would reach it.
         self.is_applied = False

@@ -87,7 +87,7 @@ void check_store(TrialJobs& jobs) {
   jobs.judge("store", result, "a job's cache was stored", fix);
 }
 
-void check_pull(TrialJobs& jobs) {
+void check_skopeo(TrialJobs& jobs) {
   if (!can_be_tried(jobs.findings, "pull", "store")) return;
   jobs.judge("pull", jobs.run("command -v skopeo || { echo no skopeo >&2; exit 1; }"), "a job found skopeo",
              "install skopeo under /usr");
@@ -117,7 +117,7 @@ void check_features(TrialJobs& jobs) {
   check_image(jobs);
   check_users(jobs);
   check_store(jobs);
-  check_pull(jobs);
+  check_skopeo(jobs);
   check_warm(jobs);
 }
 

@@ -18,7 +18,7 @@ namespace {
 using surroundings::sysctl;
 using trials::Obstacle;
 
-std::string failure_of(const Obstacle& obstacle) { return os_error(obstacle.call, obstacle.error).message; }
+std::string failure_in(const Obstacle& obstacle) { return os_error(obstacle.call, obstacle.error).message; }
 
 std::string set_sysctl(std::string_view name, uint64_t value) {
   return formatted("as root{}: sysctl -w {}={} (and keep it in /etc/sysctl.d)",
@@ -45,7 +45,7 @@ bool in_chroot() {
 }
 
 Lack filtered(const Obstacle& obstacle) {
-  return {formatted("{}, from a seccomp filter around Entomb", failure_of(obstacle)),
+  return {formatted("{}, from a seccomp filter around Entomb", failure_in(obstacle)),
           formatted("allow {} in it. Entomb's seccomp.json has all that it needs (Kubernetes: seccompProfile, Docker: "
                     "--security-opt seccomp=seccomp.json). In a systemd unit, remove SystemCallFilter=, "
                     "RestrictNamespaces= and ProtectHostname=",
@@ -53,7 +53,7 @@ Lack filtered(const Obstacle& obstacle) {
 }
 
 Lack confined(const Obstacle& obstacle, const std::string& profile) {
-  return {formatted("{}, under the AppArmor profile {}", failure_of(obstacle), quote(profile)),
+  return {formatted("{}, under the AppArmor profile {}", failure_in(obstacle), quote(profile)),
           "load Entomb's apparmor/entomb-container with apparmor_parser -r, and run under it (Kubernetes: "
           "appArmorProfile, Docker: --security-opt apparmor=entomb-container)"};
 }
@@ -64,7 +64,7 @@ std::optional<Lack> restricted(const Obstacle& obstacle) {
       surroundings::apparmor_profile() || (obstacle.call == "clone" && obstacle.error != EACCES)) {
     return std::nullopt;
   }
-  return Lack{failure_of(obstacle) + ", as kernel.apparmor_restrict_unprivileged_userns is 1",
+  return Lack{failure_in(obstacle) + ", as kernel.apparmor_restrict_unprivileged_userns is 1",
               formatted("as root: echo 'abi <abi/4.0>, profile entomb \"{}\" flags=(unconfined) {{ userns, }}' "
                         ">/etc/apparmor.d/entomb && apparmor_parser -r /etc/apparmor.d/entomb",
                         own_program())};
@@ -80,14 +80,14 @@ Lack remedy_for(const Obstacle& obstacle) {
   switch (obstacle.error) {
     case EAGAIN:
     case ENOMEM:
-      return {failure_of(obstacle), "raise ulimit -u or the pids limit of Entomb's cgroup, or free some memory"};
+      return {failure_in(obstacle), "raise ulimit -u or the pids limit of Entomb's cgroup, or free some memory"};
     case EMFILE:
-      return {failure_of(obstacle), "raise ulimit -n"};
+      return {failure_in(obstacle), "raise ulimit -n"};
     case EPERM:
     case EACCES:
-      return {failure_of(obstacle), "a security module may deny it: look for entomb in the kernel's audit log"};
+      return {failure_in(obstacle), "a security module may deny it: look for entomb in the kernel's audit log"};
     default:
-      return {failure_of(obstacle),
+      return {failure_in(obstacle),
               "use Linux 6.1 or newer, built with all namespaces, CONFIG_SECCOMP_FILTER and "
               "CONFIG_IO_URING"};
   }
@@ -100,13 +100,13 @@ Lack remedy_for(const Obstacle& obstacle, const NamespaceKind& kind) {
              "end what holds this user's namespaces (lsns lists them), or as root on the host double that sysctl"});
   }
   if (obstacle.call == "pivot_root" && obstacle.error == EINVAL) {
-    return {failure_of(obstacle) + ", as the root is an initramfs", "move to a real root with switch_root first"};
+    return {failure_in(obstacle) + ", as the root is an initramfs", "move to a real root with switch_root first"};
   }
   if (kind.flag != CLONE_NEWUSER || (obstacle.error != EPERM && obstacle.error != EACCES)) return remedy_for(obstacle);
   if (::geteuid() != 0 && sysctl("kernel.unprivileged_userns_clone") == 0) {
     return {"kernel.unprivileged_userns_clone is 0", set_sysctl("kernel.unprivileged_userns_clone", 1)};
   }
-  if (in_chroot()) return {failure_of(obstacle) + ", as Entomb is in a chroot", "run it outside, or in a container"};
+  if (in_chroot()) return {failure_in(obstacle) + ", as Entomb is in a chroot", "run it outside, or in a container"};
   return restricted(obstacle).value_or(remedy_for(obstacle));
 }
 

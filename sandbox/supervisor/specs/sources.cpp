@@ -48,7 +48,7 @@ Result<> look_up(Attachment& attachment, const wire::Users& users, const HostAcc
                     quote(attachment.from), detached.error().message, identity.uid);
 }
 
-void add_attachments(const Request& request, const FileAccess& file_access, Sources& sources) {
+void attach_what_is_named(const Request& request, const FileAccess& file_access, Sources& sources) {
   auto& attachments = sources.spec.attachments;
   if (sources.scratch) {
     const auto use = request.scratch.empty() ? std::nullopt : std::optional(HostAccess::Use::scratch);
@@ -112,7 +112,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Lay
     ENTOMB_LET(Scratch scratch, in_field("limits.disk", ErrorCode::mount_failed, make_scratch_in(store)));
     sources.scratch.emplace(std::move(scratch));
   }
-  add_attachments(request, file_access, sources);
+  attach_what_is_named(request, file_access, sources);
   auto& attachments = sources.spec.attachments;
   for (Attachment& attachment : attachments) {
     ENTOMB_TRY(in_field(attachment.field, ErrorCode::mount_failed,

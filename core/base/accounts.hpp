@@ -24,7 +24,7 @@ constexpr std::string_view made_up_groups =
 
 // Takes from `text` what comes before the next separator, and that separator.
 constexpr std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view taken(text.data(), std::min(text.find(separator), text.size()));
+  const std::string_view taken(text.begin(), std::ranges::find(text, separator));
   text.remove_prefix(std::min(taken.size() + 1, text.size()));
   return taken;
 }

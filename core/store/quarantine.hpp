@@ -38,7 +38,7 @@ class Quarantine {
     // The two ends of add(), for a caller that writes and hashes a file itself. One file at a time.
     Result<Fd> begin_file();
     Result<> keep_file(Fd file, const std::string& digest);
-    void stop_on(std::stop_token stop) { stop_ = std::move(stop); }
+    void stop_on(const std::stop_token& stop) { stop_ = stop; }
 
    private:
     friend class Quarantine;

@@ -60,7 +60,7 @@ Try<> Mounts::stack_layers(uint32_t index) {
   const std::string_view layers = &order_.text[order_.mounts[index].layers];
   ENTOMB_TRY(attach(Step::overlay, sources[index].get(), "/mnt"));
   ENTOMB_TRY(check(Step::overlay, ::chdir("/mnt")));
-  const Text place(std::string_view(layers.data(), layers.find('/')));
+  const Text place(std::string_view(layers.begin(), std::ranges::find(layers, '/')));
   ENTOMB_TRY(mount_read_only_overlay(layers, place.c_str()));
   ENTOMB_LET(sources[index], copy_mount(Step::overlay, place.c_str(), MOUNT_ATTR_RDONLY));
   ENTOMB_TRY(check(Step::overlay, ::chdir("/")));

@@ -91,7 +91,7 @@ Try<> Places::add(const Wanted& wanted, const Fd& image) {
 
 void Places::add_parents(std::string_view path, const Fd& image) {
   for (size_t end = path.find('/'); end != std::string_view::npos; end = path.find('/', end + 1)) {
-    const Text parent(std::string_view(path.data(), end));
+    const Text parent(std::string_view(path.begin(), path.begin() + end));
     if (std::ranges::any_of(folders(), [&](const Folder& known) { return known.path.view() == parent.view(); }))
       continue;
     struct stat status{.st_mode = 0755};

@@ -23,7 +23,8 @@ struct Decompressor {
     size_t size = 0;
     la_int64_t offset = 0;
     const int status = is_over ? ARCHIVE_EOF : archive_read_data_block(reader.get(), block, &size, &offset);
-    if ((is_over = status == ARCHIVE_EOF)) return 0;
+    is_over = status == ARCHIVE_EOF;
+    if (is_over) return 0;
     if (status != ARCHIVE_OK) {
       archive_copy_error(tar, reader.get());
       return -1;

@@ -119,8 +119,8 @@ TEST_P(LargerSets, AreRefusedOrShowEveryEffect) {
 
 TEST(CombinationEntries, EveryFieldHasOneWithACheck) {
   const std::set<std::string_view> checks{"prints", "result", "job_result", "artifacts", "stored", "outside", "finale"};
-  const std::set<std::string_view> others{"value",   "needs",  "job_needs", "with",  "probe",
-                                          "repeats", "beside", "hidden_by", "costly"};
+  const std::set<std::string_view> others{"value",   "needs",  "job_needs", "with",   "probe",
+                                          "repeats", "beside", "hidden_by", "costly", "sandbox_has_it_too"};
   for (const RequestField& field : request_fields()) {
     const json::object& entry = plain_entry(field);
     EXPECT_TRUE(entry.contains("value")) << field.path;

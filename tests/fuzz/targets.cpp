@@ -3,6 +3,7 @@
 #include <cstring>
 #include <map>
 
+#include "core/base/accounts.hpp"
 #include "core/base/files.hpp"
 #include "core/job/image_ref.hpp"
 #include "core/job/request_json.hpp"
@@ -19,7 +20,8 @@
 #include "ring/server/protocol.hpp"
 #include "sandbox/git/git_jobs.hpp"
 #include "sandbox/helper/answer.hpp"
-#include "sandbox/image/image_jobs.hpp"
+#include "sandbox/image/pull_jobs.hpp"
+#include "sandbox/image/store_job.hpp"
 #include "sandbox/supervisor/reports/denials.hpp"
 #include "sandbox/supervisor/reports/explain.hpp"
 #include "sandbox/supervisor/reports/piece_reader.hpp"
@@ -159,7 +161,7 @@ void fuzz_clues(std::string_view bytes) {
             "a denial is not safe to show");
 }
 
-// A reference; and what a helper printed after it had read a hostile repository, image or module.
+// A reference; an image's accounts; and what a helper printed after it had read a hostile repository, image or module.
 void fuzz_image(std::string_view text) {
   if (const ImageRef image = ImageRef::parse(text); passed(image.check())) {
     require(ImageRef::parse(image.text()).text() == image.text(), "a reference has two spellings");
@@ -172,13 +174,14 @@ void fuzz_image(std::string_view text) {
     const std::string messages = join(answer.warnings(), " ") + answer.error().value_or(Error()).message;
     require(printable(messages) == messages, "a helper's message is not safe to show");
   }
-  const std::string with_config = "digest sha256:" + std::string(64, '0') + "\nconfig " + to_base64(text);
-  passed(read_fetched({.verdict = Verdict::exited, .exit_code = 0, .out = {with_config}}, {}, {}));
+  passed(read_config_answer({.verdict = Verdict::exited, .exit_code = 0, .out = {"config " + to_base64(text)}}, {}));
+  if (const auto account = Account::find("app", text, text)) account->for_each_other_group(text, [](gid_t) {});
   for (const int code : {0, 1}) {
     const JobResult helper{.verdict = Verdict::exited, .exit_code = code, .out = printed, .err = printed};
     passed(read_answer(helper));
-    passed(read_fetched(helper, {}, {}));
-    passed(read_filled(helper, mebibytes(1)));
+    TreeStore::Addition addition;
+    passed(read_unpack_answer(helper, {}, {}, {.counts = {1}, .keys = {"a", "b"}}, addition));
+    passed(read_store_answer(helper, {}, {}, 0));
     passed(read_template_outcome(helper));
   }
 }

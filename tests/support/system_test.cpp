@@ -19,8 +19,6 @@ assert "/dump\n" in open("/proc/self/maps").read() or "dns" in open("/etc/nsswit
 for number in signal.SIGPIPE, signal.SIGXFSZ: signal.signal(number, signal.SIG_DFL)
 os.execvp("bash", ["bash", "-c", sys.argv[1]]))";
 
-static const char* user_inside(uid_t user) { return user == inner_root_user ? "root" : "1234:1234"; }
-
 void mount_privately(const char* source, const char* target, const char* type, unsigned long flags,
                      const char* options) {
   require(::unshare(CLONE_NEWNS) == 0 && ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
@@ -89,8 +87,8 @@ Process SystemTest::start(Words arguments, const Launch& launch) {
 Words SystemTest::run_words(const std::string& script, Words flags) {
   flags.insert(flags.begin(), "run");
   if (has_real_users())
-    flags.insert(flags.end(), {"--user", user_inside(user()), "--image", "./image", "--mount", "/usr", "--mount",
-                               "/etc/alternatives"});
+    flags.insert(flags.end(),
+                 {"--user", user_inside(), "--image", "./image", "--mount", "/usr", "--mount", "/etc/alternatives"});
   if (user() == warm_user) {
     flags.insert(flags.end(), {"--warm-python", "colorsys,signal", "--", "python3", "-c", become_bash, script});
   } else {
@@ -101,9 +99,9 @@ Words SystemTest::run_words(const std::string& script, Words flags) {
 
 std::string SystemTest::request_line(std::string_view script, std::string_view fields) {
   if (has_real_users()) {
-    return test::request_line(script,
-                              formatted(R"("user": "{}", "image": "./image", "mounts": [{{"from": "/usr"}}]{}{})",
-                                        user_inside(user()), fields.empty() ? "" : ", ", fields));
+    return test::request_line(
+        script, formatted(R"("user": "{}", "image": "./image", "mounts": [{{"from": "/usr"}}]{}{})", user_inside(),
+                          fields.empty() ? "" : ", ", fields));
   }
   if (user() != warm_user) return test::request_line(script, fields);
   return formatted(R"({{"warm": {{"python": ["colorsys", "signal"]}}, "argv": ["python3", "-c", {}, {}]{}{}}})"

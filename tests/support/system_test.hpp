@@ -76,6 +76,7 @@ class SystemTest : public ::testing::TestWithParam<uid_t> {
   bool gives_range_ = has_real_users();
 
  private:
+  static const char* user_inside() { return user() == inner_root_user ? "root" : "1234:1234"; }
   void give_range(uid_t uid) const;
 
   std::string folder_;

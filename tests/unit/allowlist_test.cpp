@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <cstring>
 #include <map>
@@ -57,6 +58,7 @@ TEST(Allowlist, AnswersEveryNumberAsItsListsSay) {
   list(calls::for_building_sandboxes, SCMP_ACT_ALLOW);
   list("clone3", SCMP_ACT_ALLOW);
   list(calls::privileged, SCMP_ACT_ERRNO(EPERM));
+  list(calls::for_root, SCMP_ACT_ERRNO(EPERM));
   list(calls::flushing_all, SCMP_ACT_ERRNO(0));
   for (const calls::TakingIds& group : calls::taking_ids) list(group.names, SCMP_ACT_ERRNO(EPERM));
   list("socket socketpair", SCMP_ACT_ERRNO(EAFNOSUPPORT));
@@ -71,6 +73,23 @@ TEST(Allowlist, AnswersEveryNumberAsItsListsSay) {
     EXPECT_EQ(allowlist_answer(seccomp_arch_native(), -1 - number), closed) << number;
     EXPECT_EQ(allowlist_answer(SCMP_ARCH_X86, number), closed) << number;
     EXPECT_EQ(allowlist_answer(SCMP_ARCH_ARM, number), closed) << number;
+  }
+}
+
+TEST(Allowlist, ThatOfRealUsersOpensOnlyIdsAndChroot) {
+  std::set<int> opened{seccomp_syscall_resolve_name(calls::for_root)};
+  for (const calls::TakingIds& group : calls::taking_ids) {
+    for (const std::string& name : split(group.names, ' ')) opened.insert(seccomp_syscall_resolve_name(name.c_str()));
+  }
+  const uint32_t native = seccomp_arch_native();
+  for (int number = 0; number < 2048; ++number) {
+    EXPECT_EQ(answer_of(filters::allowlist_for_users, {.nr = number, .arch = native}),
+              opened.contains(number) ? SCMP_ACT_ALLOW : allowlist_answer(native, number))
+        << number;
+  }
+  for (const uint64_t type : {SOCK_RAW | SOCK_CLOEXEC, SOCK_PACKET | SOCK_NONBLOCK}) {
+    const seccomp_data call{.nr = seccomp_syscall_resolve_name("socket"), .arch = native, .args = {AF_INET, type}};
+    EXPECT_EQ(answer_of(filters::allowlist_for_users, call), SCMP_ACT_ERRNO(EPERM));
   }
 }
 

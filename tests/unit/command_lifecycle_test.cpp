@@ -22,6 +22,7 @@ const std::vector<L::Event>& all_events() {
                                             L::TimerExpired{},
                                             L::StopRequested{},
                                             L::StopRequested{Verdict::exited},
+                                            L::StopRequested{Verdict::disk_limit},
                                             L::OutputOverflowed{},
                                             L::Failed{Verdict::refused, {"code", "message"}},
                                             L::Ended{},

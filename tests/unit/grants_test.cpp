@@ -61,6 +61,7 @@ GrantSample sample_for(const RequestField& field) {
       {"files", {"300000", ""}},
       {"artifact_files", {"20000", ""}},
       {"connections", {"65", ""}},
+      {"disk", {"2MiB", ""}},
       {"cpu", {"2s", "1s"}},
       {"cores", {"0-1", "0"}},
       {"on_output_limit", {"truncate", "kill"}},

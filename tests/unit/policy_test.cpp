@@ -62,6 +62,7 @@ TEST(Policy, EveryCeilingIsEnforced) {
       {"pids", {"1", "2"}},
       {"stack", {"1M", "unlimited"}},
       {"workspace", {"1M", "2M"}},
+      {"disk", {"1M", "2M"}},
       {"files", {"1", "2"}},
       {"output", {"1K", "2K"}},
       {"on_output_limit", {"kill", "truncate"}},
@@ -93,6 +94,7 @@ TEST(Policy, EveryCeilingIsEnforced) {
     Request expected;
     ASSERT_TRUE(read_request(asking(ceiling), expected));
     for (const json::object& request : {asking(ceiling), {{"argv", json::array{"true"}}}, {{"verb", "v"}}}) {
+      if (name == "disk" && request.size() == 1 && request.contains("argv")) continue;  // By default it has none.
       EXPECT_EQ(json_text(field.member.write(authority.approve(given(request)).value().request)),
                 json_text(field.member.write(expected)));
     }

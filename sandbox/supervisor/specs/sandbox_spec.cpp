@@ -26,6 +26,15 @@ bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all
          std::none_of(all.data(), &attachment, covers);
 }
 
+// Adds the fd that such an origin takes.
+wire::Mount::Origin pass_origin(const Attachment& attachment, std::vector<Fd>& fds) {
+  using enum wire::Mount::Origin;
+  if (!attachment.detached && !attachment.owner) return host;
+  const Fd& source = attachment.detached ? *attachment.detached : attachment.owner->mounts;
+  fds.emplace_back(::fcntl(source.get(), F_DUPFD_CLOEXEC, 0));
+  return attachment.detached ? detached : closed_sandbox;
+}
+
 }  // namespace
 
 SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attachment> attachments) {
@@ -90,11 +99,6 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
     const bool needs_mount_point = !is_in_home && is_in_root(attachment, spec.attachments);
     const bool in_image = needs_mount_point && order.has_image_root();
     const bool in_root = needs_mount_point && !in_image && !leads_to_writable_folder(attachment.to);
-    using enum wire::Mount::Origin;
-    const auto origin = attachment.detached ? detached : attachment.owner ? closed_sandbox : host;
-    if (origin != host)
-      fds.emplace_back(
-          ::fcntl((origin == detached ? *attachment.detached : attachment.owner->mounts).get(), F_DUPFD_CLOEXEC, 0));
     order.mounts.at(order.mount_count++) = {.device = attachment.device,
                                             .inode = attachment.inode,
                                             .from = add_text(attachment.from),
@@ -102,7 +106,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
                                             .layers = attachment.layers.empty() ? 0 : add_text(attachment.layers),
                                             .top = attachment.top,
                                             .kind = attachment.kind,
-                                            .origin = origin,
+                                            .origin = pass_origin(attachment, fds),
                                             .folder = attachment.folder,
                                             .is_cache = attachment.is_cache,
                                             .is_writable_cache = !attachment.writable_cache.empty(),

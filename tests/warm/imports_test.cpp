@@ -186,4 +186,23 @@ base.settings['t'][0]['c'] = base.settings['new']['d'] = 2; base.tree.branch.lea
   }
 }
 
+// As sysconfig does with its variables.
+TEST_P(WarmImports, ThingMadeAtItsFirstUseByTheJobTooIsNoRival) {
+  write("lib/base.py", R"(made = None
+def make():
+    global made
+    if made is None:
+        made = {}
+        import data
+        made["a"] = data.a
+    return made)");
+  write("lib/data.py", "a = 1");
+  write("lib/native.cpp", "");
+  ASSERT_EQ(outside("g++ -shared -fPIC lib/native.cpp -o lib/libnative.so").err, "");
+  write("lib/probe.py", "import base, ctypes; word = base.make(); ctypes.CDLL('/opt/lib/libnative.so')");
+  write("lib/user.py", "import base; base.make()");
+  const std::string program = std::string("import user; ") + print_word;
+  expect_warm(batch(python_line({"python3", "-c", program}), with_library({}, "numpy,probe")).at(0), "{'a': 1}\n");
+}
+
 }  // namespace entomb::test

@@ -156,7 +156,8 @@ class Contents:
     def add_patched_in(self, patches: list[Patch], taken: set[int]) -> None:
         """A later module may change what an earlier one has put here."""
         for patch in patches:
-            if is_watched(patch.key, ()):
+            # A thing that is made at its first use stays whole, to be compared with one that the job has made.
+            if is_watched(patch.key, ()) and patch.before is not None:
                 self._ahead.append((patch.name, tuple(patch.after) if type(patch) is CollectionPatch else patch.after))
         self._add_nested(taken)
 

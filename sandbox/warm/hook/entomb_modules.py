@@ -231,7 +231,8 @@ class HiddenModules:
             return present is not None
         if present is None and name in sys.modules:
             return True  # The program has forbidden it.
-        if attributes_of(own).get("__spec__") is None and "." not in name:
+        spec = attributes_of(own).get("__spec__")
+        if "." not in name and (spec is None or (name in self.natives and spec.name != name)):
             return False  # Nothing imports it. Any module from Cython makes such ones, for example.
         # A native library cannot be imported again, so it keeps its own copy of a module that the program has renewed.
         is_renewed = present is None or attributes_of(present).get("__file__") == attributes_of(own).get("__file__")

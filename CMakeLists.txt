@@ -30,7 +30,10 @@ find_library(URING_LIBRARY liburing.a REQUIRED)
 find_library(ARCHIVE_LIBRARY libarchive.a REQUIRED)
 find_library(ZSTD_LIBRARY libzstd.a REQUIRED)
 find_library(ZLIB_LIBRARY libz.a REQUIRED)
+# These three run only during the build.
 find_library(SECCOMP_LIBRARY seccomp REQUIRED)
+find_library(NFTNL_LIBRARY nftnl REQUIRED)
+find_library(MNL_LIBRARY mnl REQUIRED)
 
 # Compiles the sources in these folders as one unit, since most of the time of a build and of clang-tidy goes
 # into the libraries' headers. Names in anonymous namespaces must differ within a unit.

@@ -46,8 +46,9 @@ constexpr Flag pool_flags[] = {
     {"--no-reuse", nullptr, "Let nothing that has served a job serve another; slower"},
 };
 
-constexpr Flag memory_flags[] = {
+constexpr Flag supervisor_flags[] = {
     {"--total-memory", "SIZE", "Memory of all jobs together (the limit of Entomb's cgroup, less a reserve)"},
+    {"--upstream-proxy", "URL", "Reach public addresses through this HTTP proxy ($ENTOMB_UPSTREAM_PROXY)"},
 };
 
 constexpr Flag state_flags[] = {
@@ -126,6 +127,8 @@ constexpr Flag pull_flags[] = {
 
 constexpr Flag close_flags[] = {{"--save", "NAME", "First store its files as an image; if that fails, it stays open"}};
 
+constexpr Flag network_flags[] = {{"--allow", "RULE", "HOST:PORT, HOST:*, *.NAME:PORT or public"}};
+
 constexpr Flag adopt_flags[] = {
     {"--to", "DIR", "Where the files go"},
     {"--overwrite", nullptr, "Replace other files that are in the way"},
@@ -169,21 +172,21 @@ const std::vector<Command>& commands() {
   const FlagGroup store{"Where", store_flags};
   const FlagGroup client{"Where", client_flags};
   const FlagGroup pool{"Options", pool_flags};
-  const FlagGroup memory{"Options", memory_flags};
+  const FlagGroup supervisor{"Options", supervisor_flags};
   const FlagGroup json{"Options", listing_flags};
   static const std::vector<Command> all{
       {"run",
        "Run one job and stream its output",
        argv,
        "-- ARGV...",
-       {{"Options", run_flags}, adopt_at_once, memory, request, job, limits, client, state, store},
+       {{"Options", run_flags}, adopt_at_once, supervisor, request, job, limits, client, state, store},
        run_examples,
        run_command},
       {"batch",
        "Run JSON Lines requests, and print a result line as each job ends",
        one,
        "FILE|-",
-       {{"Options", batch_flags}, pool, memory, job, limits, client, state, store},
+       {{"Options", batch_flags}, pool, supervisor, job, limits, client, state, store},
        batch_examples,
        batch_command,
        {"--key"}},
@@ -231,7 +234,7 @@ const std::vector<Command>& commands() {
        "Unpack an image into the store",
        one_or_two,
        "REF [NAME]",
-       {{"Options", pull_flags}, memory, client, state, {"Where", std::span(store_flags).subspan(2, 1)}},
+       {{"Options", pull_flags}, supervisor, client, state, {"Where", std::span(store_flags).subspan(2, 1)}},
        "  entomb image pull docker://example.org/library/debian:12\n  entomb image pull docker-archive:app.tar app\n\n"
        "REF is docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER. NAME defaults to its last part.",
        pull_command},
@@ -264,7 +267,7 @@ const std::vector<Command>& commands() {
        "Run jobs for clients of a control socket",
        none,
        "--socket PATH",
-       {{"Options", serve_flags}, pool, memory, state, store},
+       {{"Options", serve_flags}, pool, supervisor, state, store},
        "  entomb serve --socket entomb.sock --state state --policy policy.toml -j 8\n\nSIGHUP reloads the policy. "
        "SIGTERM drains; a second one cancels every job; a third quits at once.",
        serve_command},
@@ -329,6 +332,20 @@ const std::vector<Command>& commands() {
        {json, client},
        "  copy=$(entomb fork $box)",
        fork_command},
+      {"network",
+       "Replace an open sandbox's network rules; with none, cut it off",
+       one,
+       "ID",
+       {{"Options", network_flags}, client},
+       "  entomb network $box --allow pypi.org:443 --allow files.pythonhosted.org:443\n  entomb network $box",
+       network_command},
+      {"forward",
+       "Reach a port of an open sandbox from this host's loopback",
+       two,
+       "ID [LOCAL:]PORT",
+       {client},
+       "  entomb forward $box 8080:80\n\nIt prints the address, and runs until it is stopped or the sandbox ends.",
+       forward_command},
       {"close",
        "End an open sandbox, collect its files, and print its result",
        one,

@@ -51,6 +51,8 @@ Result<int> put_command(const Arguments& arguments);
 Result<int> get_command(const Arguments& arguments);
 Result<int> snapshot_command(const Arguments& arguments);
 Result<int> fork_command(const Arguments& arguments);
+Result<int> network_command(const Arguments& arguments);
+Result<int> forward_command(const Arguments& arguments);
 Result<int> close_command(const Arguments& arguments);
 Result<int> exec_command(const Arguments& arguments);
 Result<int> ps_command(const Arguments& arguments);

@@ -48,6 +48,7 @@ Result<SupervisorOptions> supervisor_options(const Arguments& arguments) {
     return make_error(ErrorCode::usage, "--total-memory: must be at least 8MiB; a bare number is bytes");
   options.reuse = !arguments.has("--no-reuse");
   options.single_id = arguments.has("--single-id");
+  options.upstream_proxy = arguments.last("--upstream-proxy").value_or(variable("ENTOMB_UPSTREAM_PROXY").value_or(""));
   ENTOMB_LET(options.store, store_options(arguments));
   return options;
 }

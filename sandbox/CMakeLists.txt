@@ -1,9 +1,12 @@
 add_executable(compile_filters seccomp/compile_filters.cpp)
 target_link_libraries(compile_filters PRIVATE ${SECCOMP_LIBRARY})
 add_custom_command(OUTPUT filters.hpp COMMAND compile_filters filters.hpp DEPENDS compile_filters)
+add_executable(compile_rules netfilter/compile_rules.cpp)
+target_link_libraries(compile_rules PRIVATE ${NFTNL_LIBRARY} ${MNL_LIBRARY})
+add_custom_command(OUTPUT interception_messages.hpp COMMAND compile_rules interception_messages.hpp DEPENDS compile_rules)
 
 # One small program holds the keeper, the launcher, init and the runner, since each is a fork of the one before.
-add_executable(entomb-launcher filters.hpp)
+add_executable(entomb-launcher filters.hpp interception_messages.hpp)
 add_unit(entomb-launcher system keeper launcher init init/shutdown init/witness runner)
 target_include_directories(entomb-launcher SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(entomb-launcher PRIVATE Boost::headers)

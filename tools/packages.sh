@@ -10,7 +10,8 @@ if [[ $(source /etc/os-release && echo "${VERSION_CODENAME:-}") == bookworm ]]; 
 system_python=$(readlink /usr/bin/python3 || echo python3.11)
 
 build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev nettle-dev
-  libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev libarchive-dev libzstd-dev zlib1g-dev uidmap)
+  libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev libarchive-dev libzstd-dev zlib1g-dev libnftnl-dev
+  libmnl-dev uidmap)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
   curl ca-certificates openssl libssl-dev python3-pip python3-numpy "lib$system_python-testsuite" iproute2 groff-base

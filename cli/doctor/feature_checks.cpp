@@ -57,6 +57,16 @@ bool can_be_tried(Findings& findings, std::string_view name, const std::string& 
   return false;
 }
 
+// Only a member of a group is refused without it.
+void check_interception(TrialJobs& jobs) {
+  if (!can_be_tried(jobs.findings, "interception", "proxy")) return;
+  const Request request{.limits = {.connections = 1}, .network = {.group = "doctor"}};
+  const JobResult result = jobs.run(":", request);
+  if (result.error) jobs.findings.missing("interception", Lack::from(*result.error));
+  jobs.judge("interception", result, "a job's network namespace took the nftables rules",
+             "use programs that heed $https_proxy");
+}
+
 // Any folder will do as an image, with the host's programs mounted into it.
 void check_image(TrialJobs& jobs) {
   if (!can_be_tried(jobs.findings, "image", "overlay")) return;
@@ -107,6 +117,7 @@ void check_warm(TrialJobs& jobs) {
 void check_features(TrialJobs& jobs) {
   check_overlay(jobs);
   check_proxy(jobs);
+  check_interception(jobs);
   check_git(jobs);
   if (can_be_tried(jobs.findings, "open_sandbox", "pids"))
     jobs.judge("open_sandbox", jobs.run_in_open_sandbox(":"), "a command ran in one", "run single jobs");

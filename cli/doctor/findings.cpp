@@ -21,6 +21,7 @@ Findings::Findings() {
   all_.insert(all_.end(), {{"cpu", "--cpu"},
                            {"overlay", "--overlay"},
                            {"proxy", "--allow"},
+                           {"interception", "a network for programs that use no proxy"},
                            {"git", "--repo"},
                            {"open_sandbox", "open"},
                            {"terminal", "-t"},

@@ -41,6 +41,7 @@ json::object grants_as_json(const Grants& grants, const Policy& policy) {
           {"mounts", json::value_from(grants.mounts)},
           {"scratch", json::value_from(grants.scratch)},
           {"network", json::value_from(grants.network)},
+          {"groups", json::value_from(grants.groups)},
           {"images", json::value_from(images)},
           {"root", grants.root},
           {"save", json::value_from(grants.save)},

@@ -26,7 +26,7 @@ Result<std::unique_ptr<Client>> Client::connect(Loop& loop, const Arguments& arg
                       arguments.command);
   if (arguments.has("--state"))
     return make_error(ErrorCode::usage, "give --socket or --state, not both: a server has its own state");
-  for (const char* flag : {"--total-memory", "--no-reuse"}) {
+  for (const char* flag : {"--total-memory", "--no-reuse", "--upstream-proxy"}) {
     if (arguments.has(flag)) return make_error(ErrorCode::usage, "{} is the server's to set; pass it to serve", flag);
   }
   ENTOMB_LET(Fd socket, connect_to(path));
@@ -86,6 +86,7 @@ void Client::take_notification(const std::string& method, const Field& params) c
     if (const auto call = calls_.find(id); call != calls_.end() && call->second.on_accepted)
       call->second.on_accepted(params);
   }
+  if (method == "listening" && on_listening) on_listening(params["address"].text());
   if (method == "file" && on_file) on_file(read_piece(params));
   if (method != "output" || !on_output) return;
   uint64_t dropped = 0;

@@ -43,6 +43,7 @@ Result<Needs> own_argv(const Request&) { return Needs{{Grant::argv}}; }
 Result<Needs> named_verb(const Request& request) { return Needs{{Grant::verb, request.verb}}; }
 Result<Needs> each_module(const Request& request) { return one_for_each(Grant::module, request.warm.python); }
 Result<Needs> root_user(const Request& request) { return request.names_user() ? Needs{{Grant::root}} : Needs(); }
+Result<Needs> named_group(const Request& request) { return Needs{{Grant::group, request.network.group}}; }
 Result<Needs> saved_name(const Request& request) { return Needs{{Grant::save, request.save}}; }
 // What the partner's own request needs is judged apart, as a job's.
 Result<Needs> a_partner(const Request&) { return Needs{{Grant::partner}}; }

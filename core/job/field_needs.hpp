@@ -61,6 +61,7 @@ Result<std::vector<Need>> named_verb(const Request& request);
 Result<std::vector<Need>> remote_repo(const Request& request);
 Result<std::vector<Need>> whole_repo_host(const Request& request);
 Result<std::vector<Need>> repo_addresses(const Request& request);
+Result<std::vector<Need>> named_group(const Request& request);
 Result<std::vector<Need>> each_rule(const Request& request);
 Result<std::vector<Need>> each_waiver(const Request& request);
 Result<std::vector<Need>> each_module(const Request& request);

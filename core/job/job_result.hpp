@@ -70,7 +70,9 @@ struct Skipped {
   std::string reason;
 };
 
-// What a job asked of one target through its proxy.
+constexpr const char* not_among_allowed_targets = "it is not among the allowed targets";
+
+// What a job asked of one target.
 struct NetworkUse {
   std::string target;
   bool allowed = false;

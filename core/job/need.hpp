@@ -19,6 +19,7 @@ enum class Grant {
   waiver,
   module,
   save,
+  group,
   cache,
   shared_cache,  // OWNER/NAME.
   image,         // A stored name, a digest or a docker:// reference, as a request gives it.

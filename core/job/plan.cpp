@@ -73,6 +73,12 @@ Plan::Root lower_root(const Request& request, const Circumstances& circumstances
   return kind == ImageRef::Kind::stored ? Plan::Root::stored_image : Plan::Root::pulled_image;
 }
 
+Plan::Network lower_network(const Network& network, const Circumstances& circumstances) {
+  if (!network.group.empty()) return Plan::Network::group;
+  if (network.allow.empty()) return Plan::Network::none;
+  return circumstances.role == Plan::Role::helper ? Plan::Network::proxy : Plan::Network::rules;
+}
+
 Result<> check_prerequisites(const Request& request, const Plan& plan) {
   if (request.diff && !request.repo) return invalid_field("diff", "needs a repo to compare with");
   if (!request.save.empty() && plan.root == Plan::Root::host)
@@ -109,6 +115,8 @@ std::string why_no_warm_start(const Request& request, const Plan& plan) {
   if (plan.out == Plan::Stdout::null || plan.err == Plan::Stderr::null)
     return "its template's streams are pipes, so it cannot discard one";
   if (plan.has_terminal()) return "its template's streams are pipes, so it cannot have a terminal";
+  if (!request.network.hostname.empty() || plan.network == Plan::Network::group)
+    return "its template would have another host name or address, which an import can keep";
   const auto words = count_interpreter_words(request.argv);
   return words ? "" : words.error();
 }
@@ -141,7 +149,7 @@ Result<Plan> lower(const Request& request, const Circumstances& circumstances) {
   Plan plan{.kind = circumstances.kind,
             .role = circumstances.role,
             .root = lower_root(request, circumstances),
-            .network = request.network.allow.empty() ? Plan::Network::none : Plan::Network::rules,
+            .network = lower_network(request.network, circumstances),
             .err = lower_stderr(request)};
   // A command has its sandbox's limits, but no files of its own.
   if (plan.kind != RequestKind::command) {

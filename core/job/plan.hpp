@@ -13,7 +13,12 @@ struct Plan {
   enum class Role { job, partner, helper };
   enum class Root { host, folder, stored_image, pulled_image, fork };
   enum class Storage { memory, scratch, disk };
-  enum class Network { none, rules };
+  enum class Network {
+    none,
+    proxy,  // For a helper, whose programs all use one.
+    rules,
+    group,  // It may have rules too.
+  };
   enum class Stdin {
     none,
     bytes,

@@ -1,11 +1,11 @@
 #include "core/job/request.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 
 #include "core/base/files.hpp"
 #include "core/job/request_fields.hpp"
+#include "core/text/text.hpp"
 
 namespace entomb {
 
@@ -26,17 +26,7 @@ std::string without_file_scheme(std::string_view repository_url) {
   if (!repository_url.starts_with(file_scheme)) return std::string(repository_url);
   std::string_view rest = repository_url.substr(file_scheme.size());
   if (constexpr std::string_view host = "localhost"; is_within(rest, host)) rest.remove_prefix(host.size());
-  std::string path;
-  while (!rest.empty()) {
-    // A '%' that is not followed by two hex digits stands for itself, and so does "%00".
-    unsigned char byte = 0;
-    const bool escaped = rest.size() >= 3 && rest[0] == '%' &&
-                         std::from_chars(rest.data() + 1, rest.data() + 3, byte, 16).ptr == rest.data() + 3 &&
-                         byte != 0;
-    path += escaped ? static_cast<char>(byte) : rest[0];
-    rest.remove_prefix(escaped ? 3 : 1);
-  }
-  return path;
+  return percent_decoded(rest);
 }
 
 void resolve_paths(Request& request) {

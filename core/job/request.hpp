@@ -49,7 +49,7 @@ struct Limits {
   uint64_t artifact_files = 10'000;
   Inherited<Duration> grace = by_default<Duration>(std::chrono::seconds(1));
   std::vector<unsigned> cores;
-  // Through the proxy: at once, and bytes both ways together.
+  // Of its network: at once, and bytes both ways together.
   uint64_t connections = 64;
   Size traffic = gibibytes(10);
   Duration idle = std::chrono::minutes(10);  // How long an open sandbox may go without a command.
@@ -104,7 +104,11 @@ struct Repo {
 };
 
 struct Network {
-  std::vector<std::string> allow;  // "HOST:PORT", or "*.NAME:PORT". With none, the job has no way out.
+  std::vector<std::string> allow;  // See Rule. With none, the job has no way out.
+  std::string group;               // The principal's sandboxes that have the same one reach each other.
+  std::string hostname;
+
+  [[nodiscard]] bool is_wanted() const { return !allow.empty() || !group.empty(); }
 };
 
 struct Warm {
@@ -180,6 +184,7 @@ struct Request {
 Result<> validate(const Request& request);
 
 Result<> check_user(std::string_view user);
+Result<> check_rules(const std::vector<std::string>& allow);
 
 bool is_remote(std::string_view repository_url);
 // The path that a file:// URL stands for, as git reads it. Any other text stays as it is.

@@ -136,7 +136,11 @@ constexpr RequestField rows[] = {
   {"diff", member<&Request::diff>(), sandbox, verb_or_accepted, no_grant, unless_default,
    {"--diff", nullptr, on, "Quarantine the changes to the checkout, as changes.patch"}},
   {"network.allow", member<&Network::allow>(), sandbox, verb_or_accepted, needs(each_rule), unless_default,
-   {"--allow", "HOST:PORT", comma_list, "Let the job reach this through a proxy; *.NAME:PORT is all beneath NAME"}},
+   {"--allow", "RULE", comma_list, "Let the job reach HOST:PORT, HOST:*, *.NAME:PORT, or every public address: public"}},
+  {"network.group", member<&Network::group>(), sandbox, verb_or_accepted, needs(named_group), unless_default,
+   {"--group", "NAME", single, "Reach your other sandboxes in this group by their host names, and be reached"}},
+  {"network.hostname", member<&Network::hostname>(), sandbox, verb_or_accepted, no_grant, unless_default,
+   {"--hostname", "NAME", single, "The sandbox's host name (entomb)"}},
 
   {"limits.wall", limit_member<&Limits::wall>(), inherited, verb_or_accepted, ceiling, always,
    {"--wall", "TIME", single, "Elapsed time"},
@@ -181,10 +185,10 @@ constexpr RequestField rows[] = {
    {[](L limits) { return std::ranges::all_of(limits.cores, [](unsigned core) { return core < 1024; }); },
     "must be below 1024"}},
   {"limits.connections", limit_member<&Limits::connections>(), sandbox, verb_or_accepted, ceiling, unless_default,
-   {"--connections", "COUNT", single, "Through the proxy, at once"},
+   {"--connections", "COUNT", single, "Network connections at once"},
    {[](L limits) { return limits.connections >= 1 && limits.connections <= 4096; }, "must be from 1 to 4096"}},
   {"limits.traffic", limit_member<&Limits::traffic>(), sandbox, verb_or_accepted, ceiling, unless_default,
-   {"--traffic", "SIZE", single, "Bytes through the proxy, both ways together"}},
+   {"--traffic", "SIZE", single, "Bytes over the network, both ways together"}},
   {"limits.idle", limit_member<&Limits::idle>(), open_sandbox, verb_or_accepted, ceiling, unless_default,
    {"--idle", "TIME", single, "Close the sandbox once no command has run for this long"},
    {[](L limits) { return limits.idle > Duration(); }, above_zero}},
@@ -341,6 +345,7 @@ Request as_fork(Request sandbox) {
   sandbox.inputs.clear();
   sandbox.key.clear();
   sandbox.save.clear();
+  if (!sandbox.network.group.empty()) sandbox.network.hostname.clear();  // The name is its origin's.
   if (sandbox.repo) sandbox.repo->overlay = false;
   for (Cache& cache : sandbox.caches) cache.is_private = !cache.read_only;
   return sandbox;

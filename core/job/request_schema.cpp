@@ -17,7 +17,7 @@ constexpr std::pair<std::string_view, std::string_view> own_descriptions[] = {
     {"principal", "The job's owner, to whom a policy grants rights"},
     {"terminal", "A terminal for the command, by its size at first; `true` stands for the usual size"},
     {"repo", "A git repository to check out into the workspace"},
-    {"network", "What the job may reach, through a proxy"},
+    {"network", "What the job may reach, and who may reach it"},
     {"limits", "A duration is seconds, or such as '500ms'; a size is bytes, or such as '512MiB'"},
     {"warm", "What is already loaded when the job starts"},
 };

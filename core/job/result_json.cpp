@@ -140,7 +140,7 @@ Table<Skipped> table_of() {
 template <>
 Table<NetworkUse> table_of() {
   static constexpr Row<NetworkUse> rows[] = {
-      {"target", stored<&NetworkUse::target>(), always, "HOST:PORT"},
+      {"target", stored<&NetworkUse::target>(), always, "HOST:PORT, or a name alone if its lookup failed"},
       {"allowed", stored<&NetworkUse::allowed>(), always, "Whether the job might reach it"},
       {"connections", stored<&NetworkUse::connections>(), always, "Those that were denied or failed count too"},
       {"sent", stored<&NetworkUse::sent>(), always, "In bytes"},
@@ -199,7 +199,7 @@ Table<JobResult> table_of() {
       {"image", stored<&R::image>(), unless_empty, "The digest of the stored image that the job ran on"},
       {"artifacts", stored<&R::artifacts>(), always, "The collected files"},
       {"skipped", stored<&R::skipped>(), always, "The files that could not be collected"},
-      {"network", stored<&R::network>(), always, "Each target that the job asked its proxy for"},
+      {"network", stored<&R::network>(), always, "Each target that the job asked for"},
       {"denied", stored<&R::denied>(), unless_empty, "With `explain`; the likeliest cause of a failure comes first"},
       {"missed_speedups", stored<&R::missed_speedups>(), unless_empty, "With `explain`"},
       {"ended_first", stored_name<&R::ended_first, sides>(), unless_empty, "With a partner: the side that did"},

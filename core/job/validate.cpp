@@ -188,13 +188,13 @@ Result<> check_remote(const Repo& repo) {
 }
 
 Result<> check_network(const Network& network) {
-  ENTOMB_TRY(demand(network.allow.size() <= most_rules, "network.allow", formatted("more than {}", most_rules)));
-  for (size_t i = 0; i < network.allow.size(); ++i) {
-    const auto rule = Rule::parse(network.allow[i]);
-    if (!rule)
-      return demand(false, formatted("network.allow[{}]", i), quote(network.allow[i]) + " " + rule.error().message);
-  }
-  return success();
+  ENTOMB_TRY(check_rules(network.allow));
+  ENTOMB_TRY(check_string("network.group", network.group, 256));
+  const std::string& name = network.hostname;
+  const auto as_target = Target::parse(name, 1);
+  const bool is_label = as_target && name.find_first_of(".:") == std::string::npos && !as_target.value().is_loopback();
+  return demand(name.empty() || is_label, "network.hostname",
+                "must be up to 63 letters, digits, '-' and '_', and neither a number nor localhost");
 }
 
 Result<> check_warm(const Warm& warm) {
@@ -289,6 +289,15 @@ Result<> check_user(std::string_view user) {
   const bool has_empty_part = user.starts_with(':') || user.ends_with(':');
   return demand(std::ranges::count(user, ':') <= 1 && !has_empty_part, "user",
                 "must be NAME or UID, and may go on with :GROUP or :GID");
+}
+
+Result<> check_rules(const std::vector<std::string>& allow) {
+  ENTOMB_TRY(demand(allow.size() <= most_rules, "network.allow", formatted("more than {}", most_rules)));
+  for (size_t i = 0; i < allow.size(); ++i) {
+    const auto rule = Rule::parse(allow[i]);
+    if (!rule) return demand(false, formatted("network.allow[{}]", i), quote(allow[i]) + " " + rule.error().message);
+  }
+  return success();
 }
 
 Result<> validate(const Request& request) { return validate(request, RequestKind::job); }

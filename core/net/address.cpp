@@ -65,16 +65,30 @@ Address Address::from_v4(const void* four_bytes) {
 
 bool Address::is_v4() const { return *this == from_v4(&bytes[v4_offset]); }
 
+std::string_view Address::own_bytes() const {
+  const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return all.substr(is_v4() ? v4_offset : 0);
+}
+
 std::string Address::text() const {
   std::array<char, INET6_ADDRSTRLEN> written{};
   return ::inet_ntop(is_v4() ? AF_INET : AF_INET6, &bytes[is_v4() ? v4_offset : 0], written.data(), written.size());
 }
 
+std::vector<Address> loopback_addresses() {
+  return {Address::parse("127.0.0.1").value(), Address::parse("::1").value()};
+}
+
+Address unwrapped(const Address& address) {
+  if (is_in(address, "64:ff9b::", 96)) return Address::from_v4(&address.bytes[v4_offset]);  // NAT64.
+  if (is_in(address, "2002::", 16)) return Address::from_v4(&address.bytes[2]);             // 6to4.
+  return address;
+}
+
 Scope scope_of(const Address& address) {
-  if (is_in(address, "64:ff9b::", 96)) return scope_of(Address::from_v4(&address.bytes[v4_offset]));  // NAT64.
-  if (is_in(address, "2002::", 16)) return scope_of(Address::from_v4(&address.bytes[2]));             // 6to4.
+  const Address inner = unwrapped(address);
   for (const Range& range : ranges) {
-    if (is_in(address, range.first, range.bits)) return range.scope;
+    if (is_in(inner, range.first, range.bits)) return range.scope;
   }
   return Scope::reserved;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace entomb {
 
@@ -18,11 +19,19 @@ struct Address {
   static Address from_v4(const void* four_bytes);
 
   [[nodiscard]] bool is_v4() const;
+  // Four or sixteen, as a packet has them.
+  [[nodiscard]] std::string_view own_bytes() const;
   [[nodiscard]] std::string text() const;
   auto operator<=>(const Address&) const = default;
 };
 
+// 127.0.0.1 and ::1.
+std::vector<Address> loopback_addresses();
+
 enum class Scope { global, loopback, private_use, link_local, reserved };
+
+// The IPv4 address that an IPv6 one stands for, or else the address itself.
+Address unwrapped(const Address& address);
 
 // Where packets to the address end up. One that wraps an IPv4 address is judged by that.
 Scope scope_of(const Address& address);

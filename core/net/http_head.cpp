@@ -103,7 +103,8 @@ Result<ServerResponse> read_server_response(std::string_view head) {
   const bool interim = response.result_int() < 200;
   const std::string status_line = in_strict_form(head.substr(0, head.find('\n')), false);
   return ServerResponse{
-      interim, formatted("{}{}{}\r\n", status_line, end_to_end(response), interim ? "" : "Connection: close\r\n")};
+      interim, formatted("{}{}{}\r\n", status_line, end_to_end(response), interim ? "" : "Connection: close\r\n"),
+      response.result_int()};
 }
 
 std::string proxy_response(int status, std::string_view reason) {

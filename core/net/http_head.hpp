@@ -25,6 +25,7 @@ struct ServerResponse {
   bool interim = false;  // Another head follows.
   // Tells the client not to use the connection again, since its next request may be for another host.
   std::string head;
+  unsigned status = 0;
 };
 Result<ServerResponse> read_server_response(std::string_view head);
 

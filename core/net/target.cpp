@@ -37,6 +37,12 @@ Result<> check_host_name(const std::string& name) {
   return success();
 }
 
+bool covers_host(const Rule& own, const Rule& rule) {
+  const Target& target = rule.target;
+  if (own.target.host == target.host) return own.beneath == rule.beneath;
+  return own.beneath && !target.address && (own.target.host.empty() || target.host.ends_with("." + own.target.host));
+}
+
 }  // namespace
 
 Result<Target> Target::parse(std::string_view text, uint16_t usual_port) {
@@ -66,36 +72,57 @@ std::string Target::text() const {
 }
 
 Result<Rule> Rule::parse(std::string_view text) {
+  if (text == "public") return Rule{.kind = Kind::every_public};
+  if (text == "none") return Rule{.kind = Kind::nothing};
   const bool beneath = text.starts_with("*.");
-  ENTOMB_LET(Target target, Target::parse(text.substr(beneath ? 2 : 0)));
+  const bool has_any_port = text.ends_with(":*");
+  text.remove_prefix(beneath ? 2 : 0);
+  ENTOMB_LET(Target target,
+             Target::parse(has_any_port ? formatted("{}1", text.substr(0, text.size() - 1)) : std::string(text)));
   if (beneath && target.address) return not_a_target("has '*.' before an address; that goes only before a name");
+  if (has_any_port) target.port = 0;
   return Rule{std::move(target), beneath};
 }
 
 AllowList::AllowList(std::span<const std::string> rules) {
   for (const std::string& text : rules) {
     if (text == any_public_name) rules_.push_back({{"", 443}, true});
-    if (auto rule = Rule::parse(text)) rules_.push_back(std::move(rule.value()));
+    auto rule = Rule::parse(text);
+    if (!rule) continue;
+    has_public_ |= rule.value().kind == Rule::Kind::every_public;
+    if (rule.value().kind == Rule::Kind::target) rules_.push_back(std::move(rule.value()));
   }
 }
 
 bool AllowList::covers(const Rule& rule) const {
-  const Target& target = rule.target;
-  return std::ranges::any_of(rules_, [&](const Rule& own) {
-    if (own.target == target) return own.beneath == rule.beneath;
-    return own.beneath && own.target.port == target.port && !target.address &&
-           (own.target.host.empty() || target.host.ends_with("." + own.target.host));
-  });
+  if (rule.kind != Rule::Kind::target) return rule.kind == Rule::Kind::nothing || has_public_;
+  return std::ranges::any_of(rules_,
+                             [&](const Rule& own) { return own.has_port(rule.target.port) && covers_host(own, rule); });
 }
 
-Result<std::vector<Address>> AllowList::reachable(const Target& name, const std::vector<Address>& addresses) const {
+bool AllowList::names_host(const std::string& name) const {
+  const Rule wanted{{name}};
+  return std::ranges::any_of(rules_, [&](const Rule& own) { return covers_host(own, wanted); });
+}
+
+bool AllowList::allows(const Target& target) const {
+  if (names(target)) return true;
+  return has_public_ && !target.is_loopback() && (!target.address || scope_of(*target.address) == Scope::global);
+}
+
+Result<std::vector<Address>> AllowList::reachable(const Target& target, const std::vector<Address>& addresses,
+                                                  const IsHostsOwn& is_hosts_own) const {
+  const bool is_named = names(target);
   std::vector<Address> open;
   std::ranges::copy_if(addresses, std::back_inserter(open), [&](const Address& address) {
-    return scope_of(address) == Scope::global || allows(Target::at(address, name.port));
+    if (names(Target::at(address, target.port))) return true;
+    return scope_of(address) == Scope::global && (is_named || !is_hosts_own(unwrapped(address)));
   });
   if (!open.empty() || addresses.empty()) return open;
-  return make_error(ErrorCode::denied, "it resolves to the {} address {}, which is not listed too",
-                    name_of(scope_of(addresses[0])), Target::at(addresses[0], name.port).text());
+  const Scope scope = scope_of(addresses[0]);
+  return make_error(ErrorCode::denied, "it {} the {} address {}, which is not listed too",
+                    target.address ? "is" : "resolves to", scope == Scope::global ? "host's own" : name_of(scope),
+                    Target::at(addresses[0], target.port).text());
 }
 
 }  // namespace entomb

@@ -154,6 +154,19 @@ Result<> Authority::may_save(const OpenedSandbox& sandbox, const std::string& na
   return principal_.demand({Grant::save, name, "save"});
 }
 
+Result<> Authority::may_set_rules(const OpenedSandbox& sandbox, const std::vector<std::string>& allow) const {
+  ENTOMB_TRY(check_rules(allow));
+  if (allow.empty()) return success();
+  ENTOMB_TRY(may_transfer(sandbox, "network"));
+  for (const std::string& rule : allow) ENTOMB_TRY(principal_.demand({Grant::network, rule, "network.allow"}));
+  return success();
+}
+
+Result<> Authority::may_forward(const OpenedSandbox& sandbox) const {
+  if (principal_.is_guest()) return make_error(ErrorCode::denied, "a guest may not listen on the host");
+  return may_transfer(sandbox, "network");
+}
+
 Result<> Authority::may_still_save(const Request& approved, const std::string& name) const {
   ENTOMB_TRY(may_run(approved.verb));
   if (!approved.verb.empty()) ENTOMB_TRY(check_accepts(principal_, approved.verb, "save", "save"));

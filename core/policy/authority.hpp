@@ -39,6 +39,9 @@ class Authority {
   [[nodiscard]] Result<> may_transfer_as(const OpenedSandbox& sandbox, const std::string& user) const;
   // With a snapshot, or as it closes the sandbox.
   [[nodiscard]] Result<> may_save(const OpenedSandbox& sandbox, const std::string& name) const;
+  // Whether it may replace the sandbox's rules with these. It may always cut the sandbox off.
+  [[nodiscard]] Result<> may_set_rules(const OpenedSandbox& sandbox, const std::vector<std::string>& allow) const;
+  [[nodiscard]] Result<> may_forward(const OpenedSandbox& sandbox) const;
   // The policy may have changed since the sandbox was opened.
   [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;
   // These two are asked as a job or a sandbox ends, if an earlier policy approved it.

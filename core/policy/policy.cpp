@@ -145,10 +145,10 @@ Verb read_verb(const Field& field) {
 }
 
 Grants read_grants(const Field& field, const Policy& policy) {
-  field.allow({"uid",     "acts_for",   "verbs",      "argv",    "repos",       "inputs",     "mounts",
-               "scratch", "network",    "waive",      "max",     "max_jobs",    "max_queued", "max_open",
-               "max_git", "max_stored", "max_events", "audit",   "warm",        "images",     "root",
-               "save",    "caches",     "max_images", "partner", "share_caches"});
+  field.allow({"uid",     "acts_for",   "verbs",      "argv",    "repos",        "inputs",     "mounts",
+               "scratch", "network",    "waive",      "max",     "max_jobs",     "max_queued", "max_open",
+               "max_git", "max_stored", "max_events", "audit",   "warm",         "images",     "root",
+               "save",    "caches",     "max_images", "partner", "share_caches", "groups"});
   Grants grants;
   for (const auto& [key, value] : field.members()) grants.written_keys.insert(key);
   field["uid"].read(grants.uid);
@@ -166,6 +166,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   read_roots(field["mounts"], grants.mounts);
   read_roots(field["scratch"], grants.scratch);
   read_network(field["network"], grants);
+  field["groups"].read(grants.groups);
   field["warm"].read(grants.warm);
   read_images(field["images"], grants);
   field["root"].read(grants.root);

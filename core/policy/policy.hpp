@@ -43,6 +43,7 @@ struct Grants {
   // Globs of the names that it may give.
   std::vector<std::string> save;
   std::vector<std::string> caches;
+  std::vector<std::string> groups;
   // For each glob of its own caches, globs of the principals that may read them.
   std::map<std::string, std::vector<std::string>> share_caches;
   std::vector<std::string> waive;  // Names of controls.

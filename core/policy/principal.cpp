@@ -59,6 +59,8 @@ GrantTerms terms_of(Grant grant) {
       return {"warm", "start warm with", &Grants::warm};
     case Grant::save:
       return {"save", "save an image as", &Grants::save};
+    case Grant::group:
+      return {"groups", "join the group", &Grants::groups};
     case Grant::cache:
       return {"caches", "use the cache", &Grants::caches};
     case Grant::shared_cache:
@@ -174,6 +176,7 @@ bool Principal::has(Grant grant, const std::string& value) const {
     case Grant::waiver:
     case Grant::module:
     case Grant::save:
+    case Grant::group:
     case Grant::cache:
       return matches_any(grants.*list_for(grant), value);
     case Grant::shared_cache:

@@ -59,6 +59,9 @@ Result<> UsedGrants::check_kept(const Principal& now) const {
       return taken_back(now, need.field, now.advice_on(need));
     }
   }
+  for (const std::string& rule : changed_rules_) {
+    if (!now.has(Grant::network, rule)) return taken_back(now, "network.allow", now.advice_on({Grant::network, rule}));
+  }
   return check_ceilings_kept(now);
 }
 

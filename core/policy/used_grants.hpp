@@ -10,6 +10,8 @@ class UsedGrants {
   // `needs` are the caller's own: what a verb adds needs no grant. `limits` are those that the sandbox got.
   UsedGrants(Principal opener, const std::vector<Need>& needs, Limits limits);
 
+  // The sandbox now has these rules, which the policy of that moment has granted.
+  void note_rules(std::vector<std::string> allow) { changed_rules_ = std::move(allow); }
   // Fails if `now`, the same principal under a later policy, has lost any of them.
   [[nodiscard]] Result<> check_kept(const Principal& now) const;
   // Under the policy that let the sandbox be opened.
@@ -21,6 +23,7 @@ class UsedGrants {
 
   Principal opener_;
   std::vector<Need> needs_;  // Of those that use a whole list, only the first for each grant.
+  std::vector<std::string> changed_rules_;
   Limits limits_;
 };
 

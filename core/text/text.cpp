@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/algorithm/hex.hpp>
 #include <boost/locale/utf.hpp>
+#include <charconv>
 #include <numeric>
 
 namespace entomb {
@@ -66,6 +67,19 @@ std::string printable(std::string_view bytes) {
 std::string quote(std::string_view bytes) {
   constexpr size_t longest = 300;
   return "'" + printable(bytes.substr(0, longest)) + (bytes.size() > longest ? "...'" : "'");
+}
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  while (!text.empty()) {
+    unsigned char byte = 0;
+    const bool escaped = text.size() >= 3 && text[0] == '%' &&
+                         std::from_chars(text.data() + 1, text.data() + 3, byte, 16).ptr == text.data() + 3 &&
+                         byte != 0;
+    decoded += escaped ? static_cast<char>(byte) : text[0];
+    text.remove_prefix(escaped ? 3 : 1);
+  }
+  return decoded;
 }
 
 std::string to_base64(std::string_view bytes) {

@@ -22,6 +22,8 @@ std::string quote(std::string_view bytes);
 std::string to_base64(std::string_view bytes);
 // Accepts line breaks, as `base64` prints them.
 std::optional<std::string> from_base64(std::string_view text);
+// Of a URL. A '%' that is not followed by two hex digits stands for itself, and so does "%00".
+std::string percent_decoded(std::string_view text);
 std::string to_hex(std::string_view bytes);
 
 // The non-empty pieces.

@@ -1,7 +1,7 @@
 """An open sandbox for code that is not asynchronous."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, Unpack
@@ -14,7 +14,7 @@ from ._images import Image
 from ._job import Job, JobLike
 from ._loop_thread import LoopThread
 from ._output import Chunk
-from ._request_types import Fields, RequestLike
+from ._request_types import Fields, Network, RequestLike
 from ._result import Result
 from ._sandbox import Sandbox
 from ._supervisor import Supervisor
@@ -140,6 +140,19 @@ class BlockingSandbox:
             return BlockingSandbox(self._session, await self._sandbox.fork())
 
         return self._thread.complete(fork_it())
+
+    def set_network(self, network: Network | None) -> None:
+        self._thread.complete(self._sandbox.set_network(network))
+
+    @contextmanager
+    def forward(self, port: int, *, local_port: int = 0) -> Iterator[str]:
+        stack = AsyncExitStack()
+        address = self._thread.complete(stack.enter_async_context(self._sandbox.forward(port, local_port=local_port)))
+        try:
+            yield address
+        finally:
+            if self.result is None:  # Otherwise it has ended with the sandbox.
+                self._thread.complete(stack.aclose())
 
     def close(self, *, save: str | None = None) -> Result:
         if self.result is not None and save is not None:

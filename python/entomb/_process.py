@@ -5,7 +5,7 @@ import os
 import socket
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from . import _waiting
@@ -20,7 +20,7 @@ PROGRAM = Path(__file__).absolute().with_name("entomb")
 class PrivateServer:
     """It exits, and its jobs die, when the other end of `its_end` closes or this process dies."""
 
-    def __init__(self, flags: Sequence[str], its_end: socket.socket) -> None:
+    def __init__(self, flags: Sequence[str], variables: Mapping[str, str], its_end: socket.socket) -> None:
         self._owner = Owner()
         try:
             # In a session of its own, so that Ctrl-C reaches only its owner.
@@ -30,6 +30,7 @@ class PrivateServer:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 cwd="/",
+                env={**os.environ, **variables},
                 start_new_session=True,
             )
         except OSError as error:

@@ -68,10 +68,15 @@ class Repo:
 
 @dataclass(frozen=True)
 class Network:
-    """What the job may reach, through a proxy."""
+    """What the job may reach, and who may reach it."""
 
     allow: Sequence[str] = ()
-    """Let the job reach this through a proxy; *.NAME:PORT is all beneath NAME."""
+    """Let the job reach HOST:PORT, HOST:*, *.NAME:PORT, or every public address: public."""
+    _: KW_ONLY
+    group: str | None = None
+    """Reach your other sandboxes in this group by their host names, and be reached."""
+    hostname: str | None = None
+    """The sandbox's host name (entomb)."""
 
 
 @dataclass(frozen=True)
@@ -110,9 +115,9 @@ class Limits:
     cores: str | Sequence[int] | None = field(default=None, metadata={"type": "Cores"})
     """Pin the job to these cores, such as 0,2-3 (must be below 1024)."""
     connections: int | None = None
-    """Through the proxy, at once (must be from 1 to 4096)."""
+    """Network connections at once (must be from 1 to 4096)."""
     traffic: Size | None = field(default=None, metadata={"type": "Size"})
-    """Bytes through the proxy, both ways together."""
+    """Bytes over the network, both ways together."""
     idle: Duration | None = field(default=None, metadata={"type": "Duration"})
     """Close the sandbox once no command has run for this long (must be above zero)."""
     disk: Size | None = field(default=None, metadata={"type": "Size"})
@@ -188,7 +193,7 @@ class RequestFields:
     diff: bool = False
     """Quarantine the changes to the checkout, as changes.patch."""
     network: Network | None = field(default=None, metadata={"type": "Network"})
-    """What the job may reach, through a proxy."""
+    """What the job may reach, and who may reach it."""
     limits: Limits | None = field(default=None, metadata={"type": "Limits"})
     """A duration is seconds, or such as '500ms'; a size is bytes, or such as '512MiB'."""
     waive: Sequence[Control] = field(default=(), metadata={"type": "Control"})

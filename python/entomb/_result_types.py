@@ -94,7 +94,7 @@ class Traffic:
     """What the job did, or tried to do, with one network target."""
 
     target: str
-    """HOST:PORT."""
+    """HOST:PORT, or a name alone if its lookup failed."""
     allowed: bool
     """Whether the job might reach it."""
     connections: int = 0
@@ -184,7 +184,7 @@ class ResultFields:
     skipped: tuple[Skipped, ...] = field(default=(), metadata={"type": Skipped})
     """The files that could not be collected."""
     network: tuple[Traffic, ...] = field(default=(), metadata={"type": Traffic})
-    """Each target that the job asked its proxy for."""
+    """Each target that the job asked for."""
     denied: tuple[Denial, ...] | None = field(default=None, metadata={"type": Denial, "optional": True})
     """With `explain`; the likeliest cause of a failure comes first."""
     missed_speedups: tuple[MissedSpeedup, ...] | None = field(

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Generator
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,7 +18,7 @@ from ._json import Document, get_bytes, put_path
 from ._output import Chunk
 from ._pieces import PieceWriter, in_batches, pieces_of_bytes, pieces_of_path
 from ._request import as_document, split_stream
-from ._request_types import Fields, RequestLike
+from ._request_types import Fields, Network, RequestLike
 from ._result import Result, without_a_job
 from ._stdin import send
 from ._waiting import outlast
@@ -131,6 +132,28 @@ class Sandbox:
             return Sandbox(self._connect, self._transfers, read_job(summary))
 
         return Opening(open_it)
+
+    async def set_network(self, network: Network | None) -> None:
+        """Replaces its rules, and resets the connections that they forbid. `None` cuts it off from all but its group."""
+        if network and (network.group or network.hostname):
+            raise ValueError("only a sandbox's rules can change, and not its group or its host name")
+        await self._call("network", self._address | {"allow": network.allow if network and network.allow else []})
+
+    @asynccontextmanager
+    async def forward(self, port: int, *, local_port: int = 0) -> AsyncIterator[str]:
+        """Gives the address, as `127.0.0.1:PORT`, that leads to this port of the sandbox until the block ends."""
+        connection = await self._connect()
+        listening: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        params = self._address | {"port": port, "local_port": local_port}
+        call = connection.start("forward", params, lambda _, notice: listening.set_result(notice["address"]))
+        try:
+            await asyncio.wait([listening, call.ended], return_when=asyncio.FIRST_COMPLETED)
+            if not listening.done():
+                await call.answer()
+            yield listening.result()
+        finally:
+            connection.abandon(call)
+            await outlast(call.ended)
 
     async def close(self, *, save: str | None = None) -> Result:
         """Ends every process, collects the files, and returns `result`. A cancellation waits for that.

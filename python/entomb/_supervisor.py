@@ -34,10 +34,20 @@ class Supervisor:
 
     `Supervisor()` is a private one, which dies with this process and whose jobs die with the block. It runs
     `concurrency` jobs at once (one for each core), and quarantines files in `state` ($XDG_STATE_HOME/entomb).
-    With `reuse=False`, nothing that has served a job serves another.
+    With `reuse=False`, nothing that has served a job serves another. With `upstream_proxy`, an http:// URL, jobs reach
+    public addresses through that proxy.
     """
 
-    def __init__(self, *, concurrency: int | None = None, state: HostPath | None = None, reuse: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        concurrency: int | None = None,
+        state: HostPath | None = None,
+        reuse: bool = True,
+        upstream_proxy: str | None = None,
+    ) -> None:
+        # Not a flag, which would show its password to every user of the host.
+        self._variables = {} if upstream_proxy is None else {"ENTOMB_UPSTREAM_PROXY": upstream_proxy}
         self._flags = [] if concurrency is None else ["--jobs", str(concurrency)]
         self._flags += [] if state is None else ["--state", str(Path(state).absolute())]
         self._flags += [] if reuse else ["--no-reuse"]
@@ -221,7 +231,7 @@ class Supervisor:
     def _start(self) -> socket.socket:
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            self._server = PrivateServer(self._flags, theirs)
+            self._server = PrivateServer(self._flags, self._variables, theirs)
             return ours.dup()
 
     async def _close(self) -> str:

@@ -53,6 +53,11 @@ class Engine {
   // These two block while its files are stored, and it goes on. They return the image's digest, and the copy's id.
   Result<std::string> snapshot(const std::string& sandbox, const std::string& name);
   Result<std::string> fork(const std::string& sandbox);
+  // Replaces its rules, and resets the connections that they forbid. With none, it is cut off.
+  Result<> set_network(const std::string& sandbox, const std::vector<std::string>& allow);
+  // Returns the port of 127.0.0.1 that leads to the sandbox's `port`, until it is stopped or the sandbox ends.
+  Result<uint16_t> forward(const std::string& sandbox, uint16_t port, uint16_t local_port = 0);
+  void stop_forwarding(const std::string& sandbox, uint16_t local_port);
   // Blocks until nothing is left of it. Its result has the collected files. With a name, it is saved as an image first.
   // If that fails, the result is `refused` and the sandbox stays open.
   JobResult close(const std::string& sandbox);

@@ -167,6 +167,24 @@ Result<std::string> Engine::fork(const std::string& sandbox) {
   return thread_->open(known->of_fork, known->defaults, std::make_shared<const SandboxCopy>(std::move(copy)));
 }
 
+Result<> Engine::set_network(const std::string& sandbox, const std::vector<std::string>& allow) {
+  ENTOMB_TRY(check_rules(allow));
+  return thread_->await<Result<>>(
+      [&](Supervisor& supervisor, const auto& done) { done(supervisor.set_rules(sandbox, allow)); });
+}
+
+Result<uint16_t> Engine::forward(const std::string& sandbox, uint16_t port, uint16_t local_port) {
+  return thread_->await<Result<uint16_t>>(
+      [&](Supervisor& supervisor, const auto& done) { done(supervisor.forward(sandbox, {port, local_port})); });
+}
+
+void Engine::stop_forwarding(const std::string& sandbox, uint16_t local_port) {
+  thread_->await<bool>([&](Supervisor& supervisor, const auto& done) {
+    supervisor.stop_forwarding(sandbox, local_port);
+    done(true);
+  });
+}
+
 JobResult Engine::close(const std::string& sandbox) { return close(sandbox, ""); }
 
 JobResult Engine::close(const std::string& sandbox, const std::string& save) {

@@ -5,7 +5,7 @@
 #include "core/base/fd.hpp"
 #include "core/net/address.hpp"
 #include "ring/loop/loop.hpp"
-#include "ring/proxy/own_loopback.hpp"
+#include "ring/proxy/inside.hpp"
 
 namespace entomb {
 
@@ -17,7 +17,7 @@ class Dialer {
 
   // With `only`, it connects from those sockets, and never from one of the host's.
   Dialer(Loop& loop, std::vector<Address> addresses, uint16_t port, Receiver receiver,
-         std::optional<OwnLoopback::Sockets> only = {});
+         std::optional<Inside::Sockets> only = {});
 
  private:
   void try_next(int last_error);
@@ -26,7 +26,7 @@ class Dialer {
   std::vector<Address> addresses_;
   uint16_t port_;
   Receiver receiver_;
-  std::optional<OwnLoopback::Sockets> only_;
+  std::optional<Inside::Sockets> only_;
   size_t tried_ = 0;
   Fd socket_;
   Pending connected_;

@@ -12,6 +12,7 @@ class HeadReader {
 
   explicit HeadReader(Loop& loop) : loop_(loop) {}
   void read(int socket, Receiver receiver);
+  void stop() { readable_.reset(); }
 
  private:
   Loop& loop_;

@@ -6,75 +6,53 @@
 
 #include <algorithm>
 
-#include "core/base/format.hpp"
+#include "ring/proxy/http_session.hpp"
 
 namespace entomb {
 
-Result<std::unique_ptr<Proxy>> Proxy::start(Loop& loop, Fd listener, const Request& request,
-                                            Traffic::Listener on_target, OwnLoopback own_loopback) {
-  ENTOMB_LET(Conduit conduit, Conduit::make());
-  return std::make_unique<Proxy>(loop, std::move(listener), std::move(conduit), request, std::move(on_target),
-                                 std::move(own_loopback));
+Proxy::Proxy(std::unique_ptr<Gateway> gateway, Sockets sockets)
+    : gateway_(std::move(gateway)),
+      acceptor_(gateway_->loop, std::move(sockets[wire::proxy_listener]), gateway_->places,
+                {[this](Fd client, Ticket place) {
+                   sessions_.start(std::make_unique<HttpSession>(*gateway_, std::move(client)), std::move(place));
+                 },
+                 [this](const Fd& listener) { turn_away(listener); }}) {
+  if (!sockets[wire::held_packets]) return;
+  interceptor_.emplace(
+      *gateway_, sessions_, std::move(sockets[wire::interception_listener]),
+      HeldPackets::Sockets{std::move(sockets[wire::held_packets]), std::move(sockets[wire::ipv4_injector]),
+                           std::move(sockets[wire::ipv6_injector])});
 }
 
-Proxy::Proxy(Loop& loop, Fd listener, Conduit conduit, const Request& request, Traffic::Listener on_target,
-             OwnLoopback own_loopback)
-    : listener_(std::move(listener)),
-      most_sessions_(request.limits.connections),
-      gateway_{loop,
-               AllowList(request.network.allow),
-               Traffic(request.limits.traffic, std::move(on_target)),
-               std::move(conduit),
-               Resolver(loop),
-               std::move(own_loopback)} {
-  listen();
+void Proxy::set_rules(const std::vector<std::string>& allow) {
+  gateway_->allowed = AllowList(allow);
+  sessions_.judge_again();
 }
 
-void Proxy::listen() {
-  next_ = gateway_.loop.when_readable(listener_.get(), [this] { accept(); });
-}
-
-void Proxy::accept() {
-  // A connection that the job has just closed can hold its place for a moment longer.
-  if (sessions_.size() >= most_sessions_) {
-    next_ = gateway_.loop.after(std::chrono::seconds(1), [this] { turn_away(); });
-    return;
-  }
-  Fd client(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (!client) {
-    next_ = gateway_.loop.after(std::chrono::milliseconds(10), [this] { listen(); });
-    return;
-  }
-  const auto session = sessions_.emplace(sessions_.end());
-  session->emplace(gateway_, std::move(client), [this, session] {
-    if (sessions_.size() == most_sessions_) listen();
-    sessions_.erase(session);
-  });
-  listen();
-}
-
-void Proxy::turn_away() {
-  const std::string response =
-      proxy_response(503, formatted("the job has reached its limit of {} connections at once", most_sessions_));
+void Proxy::turn_away(const Fd& listener) {
+  const std::string why = gateway_->places.why_none();
+  const std::string response = proxy_response(503, why);
   // Only those that wait now, since the job may answer a refusal by closing a connection and making a new one. For a
   // listener, tcpi_unacked is the length of its queue.
   tcp_info state{.tcpi_unacked = 1};
   socklen_t size = sizeof state;
-  ::getsockopt(listener_.get(), IPPROTO_TCP, TCP_INFO, &state, &size);
+  ::getsockopt(listener.get(), IPPROTO_TCP, TCP_INFO, &state, &size);
   for (unsigned count = 0; count < std::min(state.tcpi_unacked, 128U); ++count) {
-    const Fd client(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    const Fd client(::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!client) break;
-    turned_away_ = true;
+    gateway_->why_turned_away = why;
     ::recv(client.get(), nullptr, longest_head, MSG_TRUNC);
     ::send(client.get(), response.data(), response.size(), MSG_NOSIGNAL);
   }
-  listen();
 }
 
 void Proxy::report(JobResult& result) const {
-  std::ranges::copy(gateway_.traffic.uses(), std::back_inserter(result.network));
-  if (turned_away_) result.limits_hit.emplace_back("connections");
-  if (gateway_.traffic.exceeded()) result.limits_hit.emplace_back("traffic");
+  std::ranges::copy(gateway_->traffic.uses(), std::back_inserter(result.network));
+  if (!gateway_->why_turned_away.empty()) {
+    result.limits_hit.emplace_back("connections");
+    result.warnings.push_back("a connection was refused: " + gateway_->why_turned_away);
+  }
+  if (gateway_->traffic.exceeded()) result.limits_hit.emplace_back("traffic");
 }
 
 }  // namespace entomb

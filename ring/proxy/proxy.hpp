@@ -1,39 +1,39 @@
 #pragma once
 
-#include <list>
-
-#include "ring/proxy/session.hpp"
+#include "ring/proxy/acceptor.hpp"
+#include "ring/proxy/interceptor.hpp"
+#include "sandbox/wire/network.hpp"
 
 namespace entomb {
 
-// One job's only way out: an HTTP proxy on a socket that listens inside the job's network namespace, and connects from
-// the supervisor's. Destroying it ends every connection.
+// One sandbox's only way out. It serves sockets that lie inside the sandbox's network namespace, and connects from the
+// supervisor's. Destroying it ends every connection.
 class Proxy {
  public:
-  // The most that it holds: two for each connection, and the listener, the conduit and the resolver's.
-  static constexpr size_t fds_for(uint64_t connections) { return 2 * connections + 12; }
+  using Sockets = std::array<Fd, wire::network_socket_count>;
 
-  // `listener` is non-blocking.
-  static Result<std::unique_ptr<Proxy>> start(Loop& loop, Fd listener, const Request& request,
-                                              Traffic::Listener on_target, OwnLoopback own_loopback);
-  Proxy(Loop& loop, Fd listener, Conduit conduit, const Request& request, Traffic::Listener on_target,
-        OwnLoopback own_loopback);
+  // What it holds, if so many connections, or lookups, are to be sure of their fds.
+  static constexpr size_t fds_for(size_t reserved_places) {
+    return wire::network_socket_count + Places::fds_of_one * reserved_places;
+  }
 
-  OwnLoopback& own_loopback() { return gateway_.own_loopback; }
-  // Adds to `network` and `limits_hit`.
+  // Without the sockets for interception, it is an HTTP proxy alone.
+  Proxy(std::unique_ptr<Gateway> gateway, Sockets sockets);
+  Proxy(const Proxy&) = delete;
+  ~Proxy() { sessions_.end_all(); }
+
+  // Resets the connections that the new rules forbid.
+  void set_rules(const std::vector<std::string>& allow);
+  // Adds to `network`, `limits_hit` and `warnings`.
   void report(JobResult& result) const;
 
  private:
-  void listen();
-  void accept();
-  void turn_away();
+  void turn_away(const Fd& listener);
 
-  Fd listener_;
-  size_t most_sessions_;
-  bool turned_away_ = false;
-  Gateway gateway_;
-  std::list<std::optional<Session>> sessions_;
-  Pending next_;
+  std::unique_ptr<Gateway> gateway_;
+  Sessions sessions_;
+  Acceptor acceptor_;
+  std::optional<Interceptor> interceptor_;
 };
 
 }  // namespace entomb

@@ -46,7 +46,7 @@ void Pump::flow(uint64_t& count) {
     require(::read(conduit.out.get(), rest.data(), rest.size()) == std::ssize(rest), "the conduit kept some bytes");
     return allowed ? send(std::move(rest), again) : flush(End::cut);
   }
-  pending_ = loop.when_readable(from_, again);
+  await(count);
 }
 
 // Splice stops for good at TCP's urgent mark, and looks as if the source were idle or had ended. Only recv can tell.
@@ -54,10 +54,7 @@ void Pump::copy_some(uint64_t& count) {
   const auto again = [this, &count] { flow(count); };
   std::array<char, 1> byte{};
   const ssize_t taken = ::recv(from_, byte.data(), byte.size(), 0);
-  if (taken < 0 && errno == EAGAIN) {
-    pending_ = parts_.loop.when_readable(from_, again);
-    return;
-  }
+  if (taken < 0 && errno == EAGAIN) return await(count);
   if (taken <= 0 || !parts_.traffic.spend(1, count)) return flush(taken == 0 ? End::whole : End::cut);
   send({byte[0]}, again);
 }

@@ -37,6 +37,10 @@ class Pump {
   void send(std::string bytes, Loop::Callback then);
   // Moves all that comes, and adds it to `count`.
   void flow(uint64_t& count);
+  // The same, from when there is something to read.
+  void await(uint64_t& count) {
+    pending_ = parts_.loop.when_readable(from_, [this, &count] { flow(count); });
+  }
 
  private:
   void copy_some(uint64_t& count);

@@ -2,34 +2,35 @@
 
 #include <ares.h>
 
-#include <cstring>
-
 #include "core/base/format.hpp"
+#include "core/net/endpoint.hpp"
 
 namespace entomb {
 namespace {
 
 Result<std::vector<Address>> addresses_in(int status, const ares_addrinfo* found) {
   std::vector<Address> addresses;
-  for (const auto* node = found != nullptr ? found->nodes : nullptr; node != nullptr; node = node->ai_next) {
-    if (node->ai_family == AF_INET) {
-      addresses.push_back(Address::from_v4(&reinterpret_cast<const sockaddr_in*>(node->ai_addr)->sin_addr));
-    } else if (node->ai_family == AF_INET6) {
-      auto& bytes = addresses.emplace_back().bytes;
-      std::memcpy(bytes.data(), &reinterpret_cast<const sockaddr_in6*>(node->ai_addr)->sin6_addr, bytes.size());
-    }
-  }
+  for (const auto* node = found != nullptr ? found->nodes : nullptr; node != nullptr; node = node->ai_next)
+    addresses.push_back(Endpoint::from(node->ai_addr).address);
   if (!addresses.empty()) return addresses;
-  return make_error(
-      ErrorCode::unresolved, "{}",
-      std::string("cannot resolve it: ") + ::ares_strerror(status == ARES_SUCCESS ? ARES_ENODATA : status));
+  if (status == ARES_SUCCESS) status = ARES_ENODATA;
+  const bool is_missing = status == ARES_ENODATA || status == ARES_ENOTFOUND;
+  return make_error(is_missing ? ErrorCode::not_found : ErrorCode::unresolved, "cannot resolve it: {}",
+                    ::ares_strerror(status));
+}
+
+Duration lifetime_of(const ares_addrinfo* found) {
+  int seconds = 60;
+  for (const auto* node = found != nullptr ? found->nodes : nullptr; node != nullptr; node = node->ai_next)
+    seconds = std::min(seconds, node->ai_ttl);
+  return std::chrono::seconds(seconds);
 }
 
 }  // namespace
 
 struct Resolver::Lookup {
   Resolver& resolver;
-  Receiver receiver;
+  std::string name;
 };
 
 Resolver::~Resolver() {
@@ -52,16 +53,28 @@ int Resolver::open() {
 }
 
 void Resolver::resolve(const std::string& name, Receiver receiver) {
+  if (const auto known = known_.find(name); known != known_.end() && Clock::now() < known->second.until)
+    return answer(std::move(receiver), known->second.addresses);
   if (const int status = channel_ != nullptr ? ARES_SUCCESS : open(); status != ARES_SUCCESS)
     return answer(std::move(receiver), addresses_in(status, nullptr));
+  std::vector<Receiver>& receivers = waiting_[name];
+  receivers.push_back(std::move(receiver));
+  if (receivers.size() > 1) return;
   const ares_addrinfo_hints hints{.ai_family = AF_UNSPEC, .ai_socktype = SOCK_STREAM};
   const auto on_found = [](void* argument, int status, int, ares_addrinfo* found) {
     const std::unique_ptr<Lookup> lookup(static_cast<Lookup*>(argument));
-    lookup->resolver.answer(std::move(lookup->receiver), addresses_in(status, found));
+    lookup->resolver.finish(lookup->name, addresses_in(status, found), lifetime_of(found));
     if (found != nullptr) ::ares_freeaddrinfo(found);
   };
-  ::ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, on_found, new Lookup{*this, std::move(receiver)});
+  ::ares_getaddrinfo(channel_, name.c_str(), nullptr, &hints, on_found, new Lookup{*this, name});
   arm();
+}
+
+void Resolver::finish(const std::string& name, const Result<std::vector<Address>>& addresses, Duration lifetime) {
+  if (known_.size() >= most_known) known_.clear();
+  if (addresses) known_[name] = {addresses.value(), Clock::now() + lifetime};
+  const auto waiting = waiting_.extract(name);
+  for (Receiver& receiver : waiting.mapped()) answer(std::move(receiver), addresses);
 }
 
 void Resolver::process(int readable, int writable) {

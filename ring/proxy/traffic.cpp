@@ -16,7 +16,8 @@ NetworkUse& Traffic::note(const std::string& target, const std::string& denial) 
   NetworkUse& use = found != uses_.end()
                         ? *found
                         : uses_.emplace_back(NetworkUse{.target = name, .allowed = allowed, .reason = denial});
-  if (++use.connections == 1 && listener_) listener_(use);
+  ++use.connections;
+  if (listener_) listener_(use);
   return use;
 }
 

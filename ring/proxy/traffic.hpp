@@ -10,7 +10,7 @@ namespace entomb {
 // What one job asked of the network, and how many bytes it may still move.
 class Traffic {
  public:
-  // Hears of each entry when it is made.
+  // Hears of each connection, which its entry has just counted.
   using Listener = std::function<void(const NetworkUse&)>;
   // Of allowed targets, and again of denied ones. The rest share one entry.
   static constexpr size_t most_listed = 256;

@@ -15,6 +15,7 @@ void Call::send(Text text) {
   const auto client = connection();
   if (!client || std::exchange(answered_, true)) return;
   const CallPtr self = shared_from_this();  // Its entry may be its last owner.
+  work_.reset();
   if (wait_) client->waits.erase(*std::exchange(wait_, {}));
   if (!id_.empty()) client->send(std::move(text));
   client->end_call(parked_);

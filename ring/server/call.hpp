@@ -22,8 +22,10 @@ class Call : public std::enable_shared_from_this<Call> {
   void fail(const Error& error);
   // Says that the call now waits for a job, and costs nothing meanwhile, so that the client's next ones can be read.
   void park();
-  // Lets the client abandon this call, which must do nothing but watch a job.
+  // Lets the client abandon this call, which must do nothing but watch a job, or keep some work going.
   void allow_abandoning();
+  // The work also ends with the call's connection, if nothing else holds the call.
+  void keep_until_answered(Ticket work) { work_ = std::move(work); }
   // Fails the connection's calls that have this id and allow it, and then answers this one.
   void abandon_other(const std::string& id);
   // Expires once nobody wants the answer any more.
@@ -48,6 +50,7 @@ class Call : public std::enable_shared_from_this<Call> {
   bool parked_ = false;
   bool answered_ = false;
   std::optional<Connection::Waits::iterator> wait_;
+  Ticket work_;
 };
 
 using CallPtr = std::shared_ptr<Call>;

@@ -12,10 +12,10 @@ namespace entomb {
 namespace {
 
 constexpr std::string_view method_names[] = {
-    "submit", "run",     "observe",       "wait",         "logs",         "cancel",       "list",   "read",
-    "adopt",  "discard", "stats",         "audit",        "write",        "open",         "exec",   "put",
-    "get",    "close",   "images",        "caches",       "remove_image", "remove_cache", "resize", "snapshot",
-    "fork",   "pull",    "inspect_image", "export_image", "prune_images", "abandon"};
+    "submit", "run",     "observe",       "wait",         "logs",         "cancel",       "list",    "read",
+    "adopt",  "discard", "stats",         "audit",        "write",        "open",         "exec",    "put",
+    "get",    "close",   "images",        "caches",       "remove_image", "remove_cache", "resize",  "snapshot",
+    "fork",   "pull",    "inspect_image", "export_image", "prune_images", "network",      "forward", "abandon"};
 static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
@@ -116,6 +116,13 @@ void read_own_params(const Field& root, Message::Params& params) {
       return;
     case Method::fork:
       return allow(root, {"id", "key", "detach", "announce"});
+    case Method::network:
+      allow(root, {"id", "key", "allow"});
+      return root["allow"].read(params.allow);
+    case Method::forward:
+      allow(root, {"id", "key", "port", "local_port"});
+      root["port"].read(params.port);
+      return root["local_port"].read(params.local_port);
     case Method::pull:
       allow(root, {"request", "name"});
       return read_request_of(root, params);

@@ -36,6 +36,8 @@ enum class Method {
   inspect_image,
   export_image,
   prune_images,
+  network,
+  forward,
   abandon
 };
 
@@ -64,6 +66,9 @@ struct Message {
     bool tied = false;
     bool end = false;
     std::vector<std::string> retry;
+    std::vector<std::string> allow;  // A sandbox's new rules.
+    uint64_t port = 0;               // These two are of a forward.
+    uint64_t local_port = 0;
     uint64_t offset = 0;
     uint64_t limit = 100;
     int64_t before = INT64_MAX;

@@ -144,6 +144,10 @@ void Methods::on_job(const CallPtr& call, const Params& params, const Authority&
       return sandboxes_.snapshot(call, authority, job, params->name);
     case Method::fork:
       return sandboxes_.fork(call, authority, job, params);
+    case Method::network:
+      return sandboxes_.set_rules(call, authority, job, params->allow);
+    case Method::forward:
+      return sandboxes_.forward(call, authority, job, *params);
     case Method::close:
       return sandboxes_.close(call, authority, job, params->name);
     default:

@@ -27,6 +27,13 @@ std::string describe_put(const std::vector<FilePiece>& pieces) {
                    pieces.size(), digest_of(list));
 }
 
+std::string describe_rules(const std::vector<std::string>& allow) {
+  constexpr size_t longest_list = 4096;
+  const std::string list = allow.empty() ? "none" : join(allow, ",");
+  if (list.size() <= longest_list) return list;
+  return formatted("{}... ({} in all, {})", list.substr(0, longest_list), allow.size(), digest_of(list));
+}
+
 }  // namespace
 
 class SandboxCalls::Holding {
@@ -206,6 +213,43 @@ void SandboxCalls::fork(const CallPtr& call, const Authority& authority, const J
     submit(call, now.value(), {.params = opening, .sandbox = opened, .origin = origin}, holding.value());
   };
   supervisor_.snapshot(job.id, "", open_copy);
+}
+
+void SandboxCalls::set_rules(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                             const std::vector<std::string>& allow) {
+  const auto sandbox = find_open(job);
+  if (!sandbox) return call->fail(sandbox.error());
+  Result<> outcome = authority.may_set_rules(*sandbox.value(), allow);
+  if (outcome) outcome = intake_.check_trail(authority);
+  if (outcome) outcome = supervisor_.set_rules(job.id, allow);
+  if (!outcome) return intake_.refuse(call, job.principal, outcome.error(), "", job.id);
+  OpenedSandbox changed = *sandbox.value();
+  changed.used.note_rules(allow);
+  sandboxes_.at(job.id).opened = std::make_shared<const OpenedSandbox>(std::move(changed));
+  book_.trail().note(event_for(job, "network_changed", call->caller, describe_rules(allow)),
+                     [call](const Result<>& noted) { call->conclude(noted); });
+}
+
+void SandboxCalls::forward(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                           const Message::Params& params) {
+  const auto sandbox = find_open(job);
+  if (!sandbox) return call->fail(sandbox.error());
+  if (!call->connection()) return;
+  Result<> allowed = authority.may_forward(*sandbox.value());
+  if (allowed) allowed = intake_.check_trail(authority);
+  const auto on_end = [asker = std::weak_ptr(call)] {
+    if (const CallPtr waiting = asker.lock()) waiting->answer("{}");
+  };
+  const auto local_port =
+      allowed ? supervisor_.forward(job.id, {params.port, params.local_port, on_end}) : allowed.error();
+  if (!local_port) return intake_.refuse(call, job.principal, local_port.error(), "", job.id);
+  call->park();
+  call->allow_abandoning();
+  call->keep_until_answered(Ticket(
+      [&supervisor = supervisor_, id = job.id, port = local_port.value()] { supervisor.stop_forwarding(id, port); }));
+  const std::string address = formatted("127.0.0.1:{}", local_port.value());
+  book_.trail().note(event_for(job, "forwarded", call->caller, formatted("{} to port {}", address, params.port)));
+  call->notify("listening", {{"address", address}});
 }
 
 void SandboxCalls::close(const CallPtr& call, const Authority& authority, const JobRecord& job,

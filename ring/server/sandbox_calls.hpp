@@ -4,8 +4,9 @@
 
 namespace entomb {
 
-// The calls on open sandboxes: open, exec, put, get, snapshot, fork and close. A sandbox and each of its commands are
-// jobs in the book, so the other calls work on them too. Each `job` must be what the book has just given.
+// The calls on open sandboxes: open, exec, put, get, snapshot, fork, network, forward and close. A sandbox and each of
+// its commands are jobs in the book, so the other calls work on them too. Each `job` must be what the book has just
+// given.
 class SandboxCalls {
  public:
   using Params = std::shared_ptr<Message::Params>;
@@ -19,6 +20,10 @@ class SandboxCalls {
   void transfer(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
   void snapshot(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& name);
   void fork(const CallPtr& call, const Authority& authority, const JobRecord& job, const Params& params);
+  void set_rules(const CallPtr& call, const Authority& authority, const JobRecord& job,
+                 const std::vector<std::string>& allow);
+  // It lasts until the call is abandoned, its client leaves, or the sandbox ends.
+  void forward(const CallPtr& call, const Authority& authority, const JobRecord& job, const Message::Params& params);
   void close(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& save);
 
  private:

@@ -25,6 +25,8 @@ struct SupervisorOptions {
   bool reuse = true;
   // If true, it takes no range of ids, so no sandbox has more users than one. An ordinary user's starts sooner.
   bool single_id = false;
+  // "http://USER:PASSWORD@HOST:PORT". Unless it is empty, connections to public addresses go through that proxy.
+  std::string upstream_proxy;
 };
 
 }  // namespace entomb

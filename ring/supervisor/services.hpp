@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/store/quarantine.hpp"
+#include "ring/proxy/gateway.hpp"
 #include "ring/supervisor/disk_guard.hpp"
 #include "ring/supervisor/helpers/checkouts.hpp"
 #include "ring/supervisor/helpers/templates.hpp"
@@ -26,6 +27,9 @@ struct JobServices {
   Quarantine& store;
   // For each of getting a job started, and collecting its files.
   Duration phase_limit;
+  // As FdLender, for a principal.
+  std::function<std::optional<Ticket>(const std::string& principal, size_t count)> lend_fds;
+  Networks networks;
   BackgroundIndex background;
 };
 

@@ -64,7 +64,7 @@ Supervisor::Entry& Supervisor::add_sandbox(Submission submission, Plan plan, Job
 Result<> Supervisor::check_needs(const Entry& entry, const Request& request) const {
   if (entry.needs.fds > whole_.fds) {
     return make_error(ErrorCode::control_unavailable, "too few file descriptors are free")
-        .with_fix(request.network.allow.empty() ? "raise ulimit -n" : "raise ulimit -n, or lower limits.connections");
+        .with_fix(request.network.is_wanted() ? "raise ulimit -n, or lower limits.connections" : "raise ulimit -n");
   }
   if (entry.needs.output_bytes > whole_.output_bytes) {
     return invalid_field("limits.output",
@@ -120,6 +120,21 @@ Result<> Supervisor::admit_command(Entry& entry, const Permit& permit) {
   entry.taken = entry.needs;
   free_.take(entry.taken);
   return success();
+}
+
+// An eighth of all is never lent, and a principal gets no more than it leaves to the others.
+std::optional<Ticket> Supervisor::lend_fds(const std::string& principal, size_t count) {
+  const auto own = lent_fds_.find(principal);
+  const size_t held = count + (own != lent_fds_.end() ? own->second : 0);
+  if (free_.fds < whole_.fds / 8 + count + held) return std::nullopt;
+  lent_fds_[principal] = held;
+  free_.take({.fds = count});
+  return Ticket([this, principal, count] {
+    lent_fds_.at(principal) -= count;
+    if (lent_fds_.at(principal) == 0) lent_fds_.erase(principal);
+    free_.give({.fds = count});
+    if (!closing_ && queue_.size() > 0) deliver_soon();
+  });
 }
 
 void Supervisor::add_command(Submission submission, JobHooks hooks, CommandSpec spec) {
@@ -227,6 +242,20 @@ void Supervisor::snapshot(const std::string& sandbox, const std::string& name, C
   if (found == nullptr) return done(not_open(sandbox));
   using Kind = Snapshots::Order::Kind;
   found->store({name.empty() ? Kind::fork : Kind::snapshot, name, std::move(done)});
+}
+
+Result<> Supervisor::set_rules(const std::string& sandbox, const std::vector<std::string>& allow) {
+  Sandbox* const found = find_sandbox(sandbox);
+  return found != nullptr ? found->set_rules(allow) : not_open(sandbox);
+}
+
+Result<uint16_t> Supervisor::forward(const std::string& sandbox, ForwardOrder order) {
+  Sandbox* const found = find_sandbox(sandbox);
+  return found != nullptr ? found->forward(std::move(order)) : not_open(sandbox);
+}
+
+void Supervisor::stop_forwarding(const std::string& sandbox, uint16_t local_port) {
+  if (const Sandbox* found = find_sandbox(sandbox)) found->stop_forwarding(local_port);
 }
 
 void Supervisor::close(const std::string& sandbox, const std::string& save,

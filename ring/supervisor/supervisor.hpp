@@ -43,6 +43,12 @@ class Supervisor final : Helpers {
   // fork: a sandbox that is submitted with it as its `origin`. `done` may be called at once.
   void snapshot(const std::string& sandbox, const std::string& name, Copied done);
 
+  // Replaces an open sandbox's rules, which must have been checked, and resets the connections that they forbid.
+  Result<> set_rules(const std::string& sandbox, const std::vector<std::string>& allow);
+  // Returns the port of 127.0.0.1 that leads to the sandbox's, until it is stopped or the sandbox ends.
+  Result<uint16_t> forward(const std::string& sandbox, ForwardOrder order);
+  void stop_forwarding(const std::string& sandbox, uint16_t local_port);
+
   // For a command that has ended, this kills its background processes.
   void cancel(const std::string& id) override;
   [[nodiscard]] bool has_background(const std::string& id) const { return services_->background.contains(id); }
@@ -118,6 +124,7 @@ class Supervisor final : Helpers {
   void admit();
   void note_start(Entry& entry);
   Result<> admit_command(Entry& entry, const Permit& permit);
+  std::optional<Ticket> lend_fds(const std::string& principal, size_t count);
   void leave_queue(Entry& entry);
   void finished(const std::string& id);
   void deliver_soon();
@@ -152,6 +159,7 @@ class Supervisor final : Helpers {
   Budget whole_;
   Budget free_;
   std::map<std::string, Budget> taken_by_commands_;  // By principal.
+  std::map<std::string, size_t> lent_fds_;           // Likewise.
   size_t fds_of_open_sandboxes_ = 0;
   size_t open_sandboxes_ = 0;
   bool closing_ = false;

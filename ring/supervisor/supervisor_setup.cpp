@@ -13,7 +13,7 @@
 namespace entomb {
 namespace {
 
-constexpr size_t own_fds = 16;
+constexpr size_t own_fds = 16 + Plumbing::fds;
 constexpr size_t fds_per_build = 2;
 constexpr size_t fds_per_spare = 5;
 constexpr size_t fds_per_worker = 6;
@@ -46,6 +46,11 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
 
 Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const SupervisorOptions& options,
                                                        Platform platform) {
+  Networks networks;
+  if (!options.upstream_proxy.empty()) {
+    ENTOMB_LET(networks.upstream,
+               in_field("--upstream-proxy", ErrorCode::usage, UpstreamProxy::parse(options.upstream_proxy)));
+  }
   std::unique_ptr<Supervisor> self(
       new Supervisor(loop, platform.identity, options.store, std::move(platform.start_launcher)));
   ENTOMB_TRY(self->launcher_.ensure_running());
@@ -101,7 +106,8 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
   }
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
                                       *self->templates_, *self->trees_, *self->disk_guard_, self->store_,
-                                      options.phase_limit});
+                                      options.phase_limit, std::bind_front(&Supervisor::lend_fds, self.get()),
+                                      std::move(networks)});
   self->guard_memory();
   return self;
 }

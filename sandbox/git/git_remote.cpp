@@ -46,8 +46,8 @@ Network network_for(const Target& server, const std::vector<std::string>& addres
   }
   const AllowList job_rules(job_network.allow);
   for (const Rule& rule : job_rules.rules()) {
-    if (!server.address && rule.target.address && rule.target.port == server.port)
-      allowed.push_back(rule.target.text());
+    if (!server.address && rule.target.address && rule.has_port(server.port))
+      allowed.push_back(Target::at(*rule.target.address, server.port).text());
   }
   return {std::move(allowed)};
 }

@@ -34,12 +34,13 @@ Try<> write_setting(const char* path, std::string_view text, const Fd& rest = {}
   return check(Step::root, ::sendfile(file.get(), rest.get(), &offset, longest_account_file));
 }
 
-Try<> write_settings(const wire::Users& users, const Fd& image) {
+Try<> write_settings(const wire::BuildOrder& order, const Fd& image) {
+  const wire::Users& users = order.users;
   for (const char* path : {"/etc/hosts", "/etc/hostname"}) {
     ENTOMB_LET(const Fd launchers, open_file(Step::root, AT_FDCWD, path, O_RDONLY));
     ENTOMB_TRY(write_setting(path + 1, "", launchers));
   }
-  ENTOMB_TRY(write_setting("etc/resolv.conf", ""));
+  ENTOMB_TRY(write_setting("etc/resolv.conf", order.intercepted ? wire::resolver_settings : ""));
   if (users.is_job()) {
     for (const auto& [path, line] : accounts)
       ENTOMB_TRY(write_setting(path, line, open_in_mount(image, path, O_RDONLY | O_NONBLOCK, RESOLVE_IN_ROOT)));
@@ -60,7 +61,7 @@ Try<> fill_top_layer(const wire::BuildOrder& order, const Places& places, const 
     ENTOMB_TRY(make_path_like(Step::root, "home", true, image, has_owners));
     ENTOMB_TRY(check(Step::root, ::symlink(&order.text[order.home], "home/job")));
   }
-  ENTOMB_TRY(write_settings(order.users, image));
+  ENTOMB_TRY(write_settings(order, image));
   // One that cannot be made is reported when it is mounted on.
   for (const wire::Mount& mount : std::span(order.mounts).first(order.mount_count)) {
     if (mount.in_image)

@@ -1,6 +1,7 @@
 #include "sandbox/init/init.hpp"
 
 #include <linux/capability.h>
+#include <netinet/in.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -8,8 +9,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <csignal>
 
+#include "sandbox/init/interception.hpp"
 #include "sandbox/init/residence.hpp"
 #include "sandbox/init/watch.hpp"
 #include "sandbox/runner/user.hpp"
@@ -70,6 +73,29 @@ Try<> take_ids_inside(Sandbox& sandbox) {
   return check(Step::map_ids, ::eventfd_read(std::exchange(sandbox.mapped, {}).get(), &count));
 }
 
+Try<> open_ways_out(Sandbox& sandbox) {
+  const wire::BuildOrder& order = sandbox.order;
+  if (order.proxied) {
+    ENTOMB_LET(sandbox.sockets[wire::proxy_listener], listen_at(INADDR_LOOPBACK, wire::proxy_port));
+  }
+  if (order.intercepted) {
+    const Try<> intercepted = intercept_connections(order.own_address(), sandbox.sockets);
+    if (intercepted) return route_to_interception(order.own_address(), sandbox.sockets);
+    sandbox.why_not_intercepted = intercepted.error();
+  }
+  if (!order.explained) return success();
+  // Without a resolv.conf, programs ask 127.0.0.1.
+  const uint32_t asked = order.intercepted ? ntohl(std::bit_cast<uint32_t>(wire::name_server)) : INADDR_LOOPBACK;
+  ENTOMB_LET(sandbox.resolver, listen_for_lookups(asked));
+  return success();
+}
+
+Try<> take_hostname(const wire::BuildOrder& order) {
+  if (order.hostname == 0) return success();
+  const std::string_view name = &order.text[order.hostname];
+  return check(Step::user_namespace, ::sethostname(name.data(), name.size()));
+}
+
 Try<> settle_in(Sandbox& sandbox) {
   ENTOMB_TRY(close_launcher_fds(sandbox));
   ::prctl(PR_SET_NAME, "entomb-init");
@@ -82,16 +108,12 @@ Try<> settle_in(Sandbox& sandbox) {
   ENTOMB_TRY(narrow_bounding_set(users.is_machine() ? machine_capabilities : 0));
   ENTOMB_LET(sandbox.settings, users.is_job() ? Fd() : open_file(Step::proc, AT_FDCWD, "/proc/sys", O_PATH));
   ENTOMB_TRY(open_network_to(users, sandbox.settings));
+  ENTOMB_TRY(open_ways_out(sandbox));
+  ENTOMB_TRY(take_hostname(sandbox.order));
   ENTOMB_LET(sandbox.self, open_file(Step::proc, AT_FDCWD, "/proc/self", O_PATH));
   ENTOMB_TRY(volunteer_for_oom(sandbox.self));
   ENTOMB_TRY(mount_own_proc());
   ENTOMB_TRY(sandbox.quotas.limit_namespace());
-  if (sandbox.order.proxied) {
-    ENTOMB_LET(sandbox.proxy, listen_for_proxy());
-  }
-  if (sandbox.order.explained) {
-    ENTOMB_LET(sandbox.resolver, listen_for_lookups());
-  }
   if (users.is_machine()) ENTOMB_TRY(protect_kernel_settings());
   struct stat root{};
   ENTOMB_TRY(check(Step::root, ::stat("/", &root)));

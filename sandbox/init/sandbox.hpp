@@ -3,6 +3,7 @@
 #include "sandbox/init/cgroup_nest.hpp"
 #include "sandbox/init/mounts.hpp"
 #include "sandbox/init/pids.hpp"
+#include "sandbox/system/network.hpp"
 #include "sandbox/system/quotas.hpp"
 
 namespace entomb::launcher {
@@ -29,7 +30,8 @@ struct Sandbox {
   dev_t own_device = 0;     // Of the root that the launcher has built.
   Fd self;                  // Its folder in a /proc that no job sees.
   Fd settings;              // The writable /proc/sys of that one, for a user other than `job`.
-  Fd proxy;
+  NetworkSockets sockets;   // Until the first runner has taken them.
+  Failure why_not_intercepted;
   Fd resolver;  // With `explain`.
   Fd storage;   // The root of the file system that holds the job's files.
 };

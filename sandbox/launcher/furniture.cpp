@@ -30,9 +30,7 @@ constexpr std::pair<const char*, const char*> links[] = {{"dev/fd", "/proc/self/
 constexpr std::pair<const char*, std::string_view> files[] = {
     {"etc/passwd", made_up_passwd},
     {"etc/group", made_up_groups},
-    {"etc/hosts", "127.0.0.1 localhost\n127.0.1.1 entomb\n::1 localhost ip6-localhost\n"},
     {"etc/host.conf", "multi on\n"},
-    {"etc/hostname", "entomb\n"},
     {"etc/machine-id", "656e746f6d6240008000000000000000\n"},
     {"etc/gitconfig", "[user]\n\tname = job\n\temail = job@entomb.invalid\n[http]\n\tsslCAInfo = /etc/entomb/ca.pem\n"},
     // Debian's start script fails if it finds no file here. The host's own files can hold keys and proxy passwords.
@@ -66,6 +64,20 @@ Try<> make_file(const char* path, std::string_view text) {
   return write_text(Step::root, file.get(), text);
 }
 
+Try<> make_files_for_names(const wire::BuildOrder& order) {
+  const char* const name = order.hostname != 0 ? &order.text[order.hostname] : "entomb";
+  const wire::Ipv4 own = order.member != 0 ? order.own_address() : wire::Ipv4{127, 0, 1, 1};
+  const Text line(own[0], ".", own[1], ".", own[2], ".", own[3], " ", name);
+  ENTOMB_TRY(
+      make_file("etc/hosts", Text("127.0.0.1 localhost\n", line.view(), "\n::1 localhost ip6-localhost\n").view()));
+  ENTOMB_TRY(make_file("etc/hostname", Text(name, "\n").view()));
+  if (order.intercepted) ENTOMB_TRY(make_file("etc/resolv.conf", wire::resolver_settings));
+  // With `explain` and no network, init answers DNS queries, to learn which names were wanted.
+  const Text sources("passwd: files\ngroup: files\nhosts: files",
+                     order.intercepted || order.explained ? " dns\n" : "\n");
+  return make_file("etc/nsswitch.conf", sources.view());
+}
+
 Try<> make_stand_in_for_init() {
   const char* const folder = init_stand_in + 1;
   ENTOMB_TRY(check(Step::root, ::mkdir(folder, 0555)));
@@ -84,9 +96,7 @@ Try<> furnish(const wire::BuildOrder& order) {
   }
   for (const auto& [path, text] : files) ENTOMB_TRY(make_file(path, text));
   ENTOMB_TRY(check(Step::root, ::mknod("etc/shadow", S_IFREG, 0)));  // Empty, and closed as it is on a host.
-  // With `explain`, init answers DNS queries, to learn which names were wanted.
-  const Text sources("passwd: files\ngroup: files\nhosts: files", order.explained ? " dns\n" : "\n");
-  ENTOMB_TRY(make_file("etc/nsswitch.conf", sources.view()));
+  ENTOMB_TRY(make_files_for_names(order));
   ENTOMB_TRY(make_places_for_cgroups());
   return make_stand_in_for_init();
 }

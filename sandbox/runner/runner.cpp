@@ -68,8 +68,9 @@ Try<> confine(const Runner& runner) {
 // has chosen could reach them.
 Try<> close_fds_of_init(const Runner& runner) {
   const auto [memory, swap, oom_group, pids, cpu] = runner.group.runner_fds();
-  std::array keep{
-      memory, swap, oom_group, pids, cpu, runner.control, runner.init, runner.stdin_file, runner.proxy.get()};
+  const std::array own{memory, swap, oom_group, pids, cpu, runner.control, runner.init, runner.stdin_file};
+  std::array<int, std::tuple_size_v<decltype(own)> + wire::network_socket_count> keep{};
+  std::ranges::transform(runner.sockets, std::ranges::copy(own, keep.begin()).out, &Fd::get);
   return close_all_but(keep);
 }
 
@@ -90,10 +91,13 @@ Try<Fd> report_ready(Runner& runner) {
       if (*pipe) ENTOMB_TRY(check(Step::resources, ::fchmod(pipe->get(), 0666)));
     }
   }
-  const Fd proxy = std::move(runner.proxy);
-  std::array fds{init.get(), theirs.get(), out.get(), err.get(), in.get(), proxy.get()};
+  const NetworkSockets sockets = std::move(runner.sockets);
+  const std::array own{init.get(), theirs.get(), out.get(), err.get(), in.get()};
+  std::array<int, std::tuple_size_v<decltype(own)> + wire::network_socket_count> fds{};
+  std::ranges::transform(sockets, std::ranges::copy(own, fds.begin()).out, &Fd::get);
   const std::span present(fds.begin(), std::remove(fds.begin(), fds.end(), -1));
-  const wire::Report ready{.kind = wire::Report::Kind::ready, .command = runner.command};
+  const wire::Report ready{
+      .kind = wire::Report::Kind::ready, .command = runner.command, .failure = runner.why_not_intercepted};
   ENTOMB_TRY(check(Step::resources, send_message(runner.control, &ready, sizeof ready, present)));
   ::close(runner.control);
   return ours;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sandbox/system/cgroup.hpp"
+#include "sandbox/system/network.hpp"
 #include "sandbox/system/quotas.hpp"
 #include "sandbox/wire/runner.hpp"
 
@@ -51,7 +52,8 @@ struct Runner {
   int control;
   int init;        // A socket. Init sends a byte on it when the mounts are in place.
   int stdin_file;  // An empty memfd. Init holds it too, so a job that closes its stdin gains no memory.
-  Fd proxy;
+  NetworkSockets sockets;
+  Failure why_not_intercepted;
   const Quotas& quotas;
   Cgroup& group;
   Handover& handover;

@@ -80,11 +80,11 @@ constexpr const char* witnessed =
 
 // Open to the launcher and init; closed again for the job.
 constexpr const char* for_building_sandboxes =
-    "unshare setns mount umount2 pivot_root open_tree move_mount mount_setattr";
+    "unshare setns mount umount2 pivot_root open_tree move_mount mount_setattr sethostname";
 
 // These fail with EPERM, as they would for any ordinary user.
 constexpr const char* privileged =
-    "sethostname setdomainname settimeofday clock_settime reboot swapon swapoff acct init_module finit_module "
+    "setdomainname settimeofday clock_settime reboot swapon swapoff acct init_module finit_module "
     "delete_module kexec_load kexec_file_load syslog vhangup iopl ioperm quotactl open_by_handle_at fanotify_init";
 
 // So does this one for `job`. Another user can be root, and then has the capability.

@@ -104,6 +104,8 @@ scmp_arg_cmp is_anything(unsigned argument) { return {argument, SCMP_CMP_GE, 0, 
 scmp_arg_cmp is_null(unsigned argument) { return {argument, SCMP_CMP_EQ, 0, 0}; }
 scmp_arg_cmp not_null(unsigned argument) { return {argument, SCMP_CMP_NE, 0, 0}; }
 
+scmp_arg_cmp socket_type_is(int type) { return {1, SCMP_CMP_MASKED_EQ, 0xf, static_cast<uint32_t>(type)}; }
+
 // The kernel answers EINVAL for an id that the job's namespace lacks, where an ordinary user gets EPERM.
 void add_rules_for_ids(Filter& filter, const calls::TakingIds& call) {
   constexpr int unchanged = -1;
@@ -127,12 +129,12 @@ void add_rules_for_sockets(Filter& filter, bool has_users) {
     }
     // Root has CAP_NET_RAW, but is to have no use of it.
     for (const int type : {SOCK_STREAM, SOCK_DGRAM, SOCK_SEQPACKET, SOCK_RAW, SOCK_PACKET}) {
-      const uint32_t action = type == SOCK_RAW || type == SOCK_PACKET ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW;
-      filter.add(action, "socket socketpair",
-                 {int_is(0, family), {1, SCMP_CMP_MASKED_EQ, 0xf, static_cast<uint32_t>(type)}});
+      const uint32_t action = type == SOCK_PACKET ? SCMP_ACT_ERRNO(EPERM) : SCMP_ACT_ALLOW;
+      filter.add(action, "socket socketpair", {int_is(0, family), socket_type_is(type)});
     }
   }
-  filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
+  for (const int protocol : {NETLINK_ROUTE, NETLINK_NETFILTER})
+    filter.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, protocol)});
   filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket socketpair", {is_anything(0)});
 }
 
@@ -173,6 +175,10 @@ std::set<int> write_job_filter(std::ostream& out, bool pinned) {
   filter.add(refuse, "ioctl", {int_is(1, TIOCLINUX)});
   // While a line discipline is being changed, the supervisor could not close its side of that terminal.
   filter.add(refuse, "ioctl", {int_is(1, TIOCSETD)});
+  // Init needs these sockets to intercept a sandbox's connections.
+  for (const int family : {AF_INET, AF_INET6})
+    filter.add(refuse, "socket socketpair", {int_is(0, family), socket_type_is(SOCK_RAW)});
+  filter.add(SCMP_ACT_ERRNO(EAFNOSUPPORT), "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_NETFILTER)});
   if (pinned) filter.add(refuse, "sched_setaffinity");
   std::set<int> closed = filter.named();
   // Any process may read another's CPU clocks, and a resident init's have counted earlier jobs. An init that explains

@@ -12,9 +12,9 @@
 namespace entomb::launcher {
 namespace {
 
-Try<Fd> bind_to_loopback(int type, uint16_t port) {
+Try<Fd> bind_to(int type, uint32_t host, uint16_t port) {
   ENTOMB_LET(Fd socket, own(Step::network, ::socket(AF_INET, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)));
-  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  const sockaddr_in address{AF_INET, htons(port), {htonl(host)}};
   ENTOMB_TRY(check(Step::network, ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)));
   return socket;
 }
@@ -65,17 +65,19 @@ Try<> set_up_network() {
   return add_second_ipv4_address(socket);
 }
 
-Try<Fd> listen_for_proxy() {
-  ENTOMB_LET(Fd socket, bind_to_loopback(SOCK_STREAM, wire::proxy_port));
+Try<Fd> listen_at(uint32_t address, uint16_t port) {
+  ENTOMB_LET(Fd socket, bind_to(SOCK_STREAM, address, port));
   ENTOMB_TRY(check(Step::network, ::listen(socket.get(), 128)));
   return socket;
 }
 
-Try<Fd> listen_for_lookups() { return bind_to_loopback(SOCK_DGRAM, 53); }
+Try<Fd> listen_for_lookups(uint32_t address) { return bind_to(SOCK_DGRAM, address, 53); }
 
 Try<> send_sockets(int control) {
   const Fd v4(::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const Fd v6(::socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  constexpr int on = 1;  // It lets a connection come from the address of another member of the group.
+  ::setsockopt(v4.get(), IPPROTO_IP, IP_TRANSPARENT, &on, sizeof on);
   const std::array both{v4.get(), v6.get()};
   const wire::Report report{.kind = wire::Report::Kind::sockets};
   // The supervisor tells them apart by their places, so the second cannot come without the first.

@@ -12,11 +12,11 @@ Try<> set_up_network();
 // Lets each of these users listen on any port, and ping, as under Docker. `settings` is a writable /proc/sys.
 Try<> open_network_to(const wire::Users& users, const Fd& settings);
 
-// The non-blocking socket that the supervisor is to serve as the proxy.
-Try<Fd> listen_for_proxy();
+using NetworkSockets = std::array<Fd, wire::network_socket_count>;
 
-// A UDP socket where programs send their DNS queries if there is no resolv.conf.
-Try<Fd> listen_for_lookups();
+// Both are non-blocking. The second is for DNS queries.
+Try<Fd> listen_at(uint32_t address, uint16_t port);
+Try<Fd> listen_for_lookups(uint32_t address);
 
 // Answers the instruction `make_sockets`.
 Try<> send_sockets(int control);

@@ -22,7 +22,7 @@ struct Instruction {
     terminate,
     kill,
     kill_background,  // What a command that has ended left behind.
-    make_sockets,     // For the proxy, which then reaches the sandbox's own loopback through them.
+    make_sockets,     // The supervisor reaches the sandbox's own servers through them.
     renew,            // To a resident init whose job has ended. It answers with `ready`, or fails and exits.
     drain,  // Carries the output pipes of a command that has ended, which its background processes still write to.
     // The rest are for an open sandbox. Each but the first and the last is answered with a report of kind `answer`.
@@ -73,7 +73,8 @@ struct Unfinished {
 struct Report {
   enum class Kind : uint8_t {
     // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. An init's first one has
-    // init's pidfd before them, and the proxy's socket, if there is one, after them.
+    // init's pidfd before them, and those of NetworkSocket after them. Its `failure` says why those for interception
+    // are missing.
     ready,
     terminal,  // Before `started`. Carries the master side of the command's terminal.
     started,   // For the main command of a sandbox on a watched disk, it carries the user namespace and /proc.

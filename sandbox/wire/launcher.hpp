@@ -103,6 +103,8 @@ struct BuildOrder {
   bool plain_targets = false;  // No mount point may be reached through a link.
   bool pinned = false;
   bool proxied = false;
+  bool intercepted = false;     // Programs that know of no proxy get its network too.
+  uint16_t member = 0;          // Its number in its group, or 0.
   bool explained = false;       // Init is to witness what its commands are denied.
   bool covers_cgroups = false;  // One of the mounts is at /sys, or in /sys/fs.
   bool resident = false;        // After each job its init waits, and can be told to build the next sandbox itself.
@@ -110,12 +112,14 @@ struct BuildOrder {
   uint64_t root_key = 0;        // Equal for orders that can have the same root.
   WorkspaceCaps workspace;      // Until the main command brings its own.
   Users users;
-  uint32_t home = 0;  // Unless it is 0, the offset of the user's own home, to which /home/job then leads.
-  int image = -1;     // Which of the mounts is one.
+  uint32_t home = 0;      // Unless it is 0, the offset of the user's own home, to which /home/job then leads.
+  uint32_t hostname = 0;  // Likewise, of a host name other than the usual one.
+  int image = -1;         // Which of the mounts is one.
   uint32_t mount_count = 0;
   std::array<Mount, max_mounts> mounts{};
   std::array<char, 60000> text;
 
+  [[nodiscard]] Ipv4 own_address() const { return address_of_member(member == 0 ? 1 : member); }
   [[nodiscard]] bool has_image_root() const { return image >= 0 && !image_is_on_host; }
   [[nodiscard]] bool has_writable_root() const { return has_image_root() && users.is_machine(); }
   [[nodiscard]] bool has_scratch() const { return mount_count > 0 && mounts[0].kind == Mount::Kind::scratch; }

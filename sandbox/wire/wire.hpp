@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <ctime>
 
+#include "sandbox/wire/network.hpp"
+
 // What the supervisor, the launcher, init and the runner say to each other. All are one build, so the messages are
 // plain structs.
 namespace entomb::wire {
@@ -41,9 +43,6 @@ constexpr uint32_t id_count = 65536;
 
 // All jobs share one quota of pipe pages, so pipes start small and the supervisor grows the busy ones.
 constexpr size_t first_pipe_size = 16384;
-
-// On the job's loopback. The user `job` cannot bind a port this low, and no usual service has it.
-constexpr uint16_t proxy_port = 888;
 
 struct WorkspaceCaps {
   uint64_t bytes = 0;

@@ -16,7 +16,7 @@ tree=$work/initramfs
 guest=$work/debian
 packages=(liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev nettle-dev libsqlite3-dev libtomlplusplus-dev
   libarchive-dev libzstd-dev zlib1g-dev
-  libc-ares-dev musl-dev libgmock-dev libbenchmark-dev linux-image-arm64 busybox-static
+  libc-ares-dev libnftnl-dev libmnl-dev musl-dev libgmock-dev libbenchmark-dev linux-image-arm64 busybox-static
   base-files bash coreutils dash findutils grep hostname perl-base procps python3 sed util-linux)
 
 unpack_debian() {

@@ -14,8 +14,9 @@ class NetworkTest : public ServerTest {
     write("resolv.conf", "nameserver 127.0.0.1\nsearch searched.example.org\n");
     write("www/hello", "hello\n");
     const auto leave_network = [] { require(::unshare(CLONE_NEWNET) == 0, "unshare"); };
-    world_.emplace(start_program({"/usr/bin/python3", "-I", ENTOMB_SOURCE_DIR "/tests/network/servers.py"},
-                                 {.prepare = leave_network, .user = root_user}));
+    world_.emplace(start_program(
+        {"/usr/bin/python3", "-I", ENTOMB_SOURCE_DIR "/tests/network/servers.py", has_far_host_ ? "far" : ""},
+        {.prepare = leave_network, .user = root_user}));
     ASSERT_EQ(world_.value().read_line(), "ready") << world_.value().finish().err;
   }
   void TearDown() override {
@@ -38,6 +39,8 @@ class NetworkTest : public ServerTest {
     return finished.out;
   }
   [[nodiscard]] std::string requests() const { return read("requests.log"); }
+
+  bool has_far_host_ = false;
 
  private:
   std::optional<Process> world_;

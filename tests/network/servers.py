@@ -3,14 +3,19 @@
 Serves the current folder's `www` over HTTP and HTTPS, with git's smart protocol beneath /git, /private and /v0, an
 echo on port 7, and DNS. Large blobs of the image `flaky` meet each of FAULTS once. Requests are logged to
 `requests.log`. It prints "ready", and ends with its standard input.
+
+With the argument `far`, it also serves the web and the echo as another host would, from a second namespace, and plays
+a company's proxy on port 8118.
 """
 
 import base64
 import contextlib
+import ctypes
 import http.server
 import ipaddress
 import itertools
 import os
+import select
 import socket
 import socketserver
 import ssl
@@ -19,11 +24,19 @@ import subprocess
 import sys
 import threading
 import urllib.parse
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+CLONE_NEWNET = 0x40000000
 PUBLIC, PUBLIC_V6, PRIVATE = "203.0.113.7", "2001:db8::7", "10.9.8.7"
+FAR, FAR_V6 = "198.51.100.9", "2001:db8:1::9"
 SECRET = "s3cr3t:with $odd `bytes`"
 ZONE = {
+    "far.example.org": [FAR],
+    "farsix.example.org": [FAR_V6],
+    "own-and-far.example.org": [PUBLIC, FAR],
+    "loopback.example.org": ["127.0.0.1"],
+    "link-local.example.org": ["169.254.7.7"],
     "six.example.org": [PUBLIC_V6],
     "mixed.example.org": [PRIVATE, PUBLIC],
     "mapped.example.org": ["::ffff:" + PRIVATE],
@@ -65,6 +78,24 @@ class Echo(socketserver.BaseRequestHandler):
                 self.request.sendall(piece)
             self.request.sendall(b"end")
         log("echo closed")
+
+
+class Upstream(socketserver.StreamRequestHandler):
+    """Wants a credential, and alone knows the name outside.test."""
+
+    def handle(self) -> None:
+        head = b"".join(itertools.takewhile(bytes.strip, self.rfile)).decode()
+        method, target, _ = head.split(maxsplit=2)
+        log(f"upstream {method} {target}")
+        if base64.b64encode(f"farm:{SECRET}".encode()).decode() not in head or target.startswith("banned"):
+            self.wfile.write(f"HTTP/1.1 407 {head.split()[-1]}\r\n\r\n{head}".encode())
+            return
+        host, _, port = target.rpartition(":")
+        with socket.create_connection((FAR if host[0].isalpha() else host.strip("[]"), int(port))) as server:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {server: self.request, self.request: server}
+            while piece := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                other[ready].sendall(piece)
 
 
 class Web(http.server.SimpleHTTPRequestHandler):
@@ -158,9 +189,28 @@ class Server(socketserver.ThreadingTCPServer):
         pass  # Clients are cut off on purpose.
 
 
+def configure(*commands: str) -> None:
+    subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
+
+
+def make_far_servers() -> list[Server]:
+    """A socket stays in the namespace that its thread was in when it was made."""
+
+    def in_new_namespace() -> list[Server]:
+        if ctypes.CDLL(None).unshare(CLONE_NEWNET) != 0:
+            raise OSError("cannot make a network namespace")
+        configure(f"link add far type veth peer near netns {os.getpid()}", "link set far up")
+        configure(f"address add {FAR}/24 dev far", f"address add {FAR_V6}/64 dev far nodad")
+        return [Server(("::", 80), Web), Server(("::", 7), Echo)]
+
+    with ThreadPoolExecutor(1) as thread:
+        servers = thread.submit(in_new_namespace).result()
+    configure("link set near up", "address add 198.51.100.1/24 dev near", "address add 2001:db8:1::1/64 dev near nodad")
+    return [*servers, Server(("::", 8118), Upstream)]
+
+
 def main() -> None:
-    addresses = (f"address add {address} dev lo" for address in (PUBLIC, PUBLIC_V6 + " nodad", PRIVATE))
-    subprocess.run(["ip", "-batch", "-"], input="\n".join(["link set lo up", *addresses]), text=True, check=True)
+    configure("link set lo up", *(f"address add {one} dev lo" for one in (PUBLIC, PUBLIC_V6 + " nodad", PRIVATE)))
     make_certificate = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem
         -out certificate.pem -subj /CN=example.org -addext subjectAltName=DNS:example.org,DNS:*.example.org"""
     subprocess.run(make_certificate.split(), check=True, capture_output=True)
@@ -169,7 +219,8 @@ def main() -> None:
     secure = Server(("::", 443), Web)
     secure.socket = context.wrap_socket(secure.socket, server_side=True, do_handshake_on_connect=False)
     log("ready")
-    for server in (secure, Server(("::", 80), Web), Server(("::", 7), Echo), socketserver.UDPServer(("", 53), Names)):
+    servers = [secure, Server(("::", 80), Web), Server(("::", 7), Echo), socketserver.UDPServer(("", 53), Names)]
+    for server in servers + (make_far_servers() if "far" in sys.argv else []):
         threading.Thread(target=server.serve_forever, daemon=True).start()
     print("ready", flush=True)
     sys.stdin.read()

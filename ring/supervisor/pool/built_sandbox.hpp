@@ -16,7 +16,8 @@ struct BuiltSandbox {
   uint64_t last_peak_memory = 0;    // Until init renews or exits, its last job's files may hold that much.
 
   Runner runner;
-  Fd proxy;  // Listens in its network namespace.
+  std::array<Fd, wire::network_socket_count> sockets;  // They lie in its network namespace.
+  wire::Failure why_not_intercepted;
 };
 
 }  // namespace entomb

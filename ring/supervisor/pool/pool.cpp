@@ -232,7 +232,8 @@ void Pool::built(Shelves::iterator shelf, std::list<Watched>::iterator entry) {
   size_t next = 0;
   if (!sandbox.has_served && fds.size() > 0) sandbox.init = std::make_unique<ExitWatch>(loop_, std::move(fds[next++]));
   sandbox.runner = Runner::take(wire::main_command, fds, next, shelf->first.piped_stdin);
-  sandbox.proxy = std::move(fds[next]);
+  for (Fd& socket : sandbox.sockets) socket = std::move(fds[next++]);
+  sandbox.why_not_intercepted = report.failure;
   const bool is_too_old = sandbox.has_served && sandbox.epoch != epoch_;
   if (report.kind == wire::Report::Kind::ready && !fds.incomplete && sandbox.init && !is_too_old) {
     shelve(shelf, std::move(sandbox));

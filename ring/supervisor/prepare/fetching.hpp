@@ -7,7 +7,9 @@
 namespace entomb {
 
 // A helper that fetches, with its sources, and its proxy if it has a network.
-constexpr size_t fds_for_fetch(bool has_network) { return 20 + (has_network ? Proxy::fds_for(fetch_connections) : 0); }
+constexpr size_t fds_for_fetch(bool has_network) {
+  return 20 + (has_network ? Proxy::fds_for(fetch_connections + 1) : 0);
+}
 
 inline Verdict verdict_of_fetch(const Error& error) {
   const bool is_refusal = error.is(ErrorCode::denied) || error.is(ErrorCode::control_unavailable);

@@ -1,43 +1,57 @@
-// Serves a job's only way out, from its start until its last process is dead.
+// Opens a sandbox's only way out.
 
-#include "ring/proxy/proxy.hpp"
 #include "ring/supervisor/steps/lists.hpp"
+#include "sandbox/supervisor/reports/explain.hpp"
 
 namespace entomb {
 namespace {
+
+// A job is sure of all its connections, and of its lookups. There can be far more open sandboxes than jobs, so each is
+// sure of one, and borrows the rest.
+size_t reserved_places(const Request& request, const Plan& plan) {
+  return plan.kind == RequestKind::sandbox ? 1 : request.limits.connections + 1;
+}
 
 class OpenProxy final : public Step {
  public:
   using Step::Step;
   static std::optional<StepNeeds> needs(const Request& request, const Plan& plan) {
     if (plan.network == Plan::Network::none) return std::nullopt;
-    return StepNeeds{.held_fds = Proxy::fds_for(request.limits.connections)};
+    return StepNeeds{.held_fds = Proxy::fds_for(reserved_places(request, plan))};
   }
 
  private:
   void begin() override {
-    OwnLoopback own_loopback([this] { context_.init.send(wire::Instruction::Kind::make_sockets, wire::main_command); });
-    const auto on_target = [&main = context_.main](const NetworkUse& use) {
-      main.announce_start();
-      if (main.hooks().on_target) main.hooks().on_target(use);
-    };
-    auto proxy =
-        Proxy::start(services().loop, std::move(context_.built.proxy), request(), on_target, std::move(own_loopback));
-    if (!proxy) return fail(Verdict::refused, proxy.error());
-    proxy_ = std::move(proxy.value());
-    done();
+    const Result<> opened = open();
+    opened ? done() : fail(Verdict::refused, opened.error());
   }
 
-  void note_report(const wire::Report& report, PassedFds& fds) override {
-    if (proxy_ && report.kind == wire::Report::Kind::sockets)
-      proxy_->own_loopback().take({std::move(fds[0]), std::move(fds[1])});
+  Result<> open() {
+    if (const int error = context_.built.why_not_intercepted.error; error != 0) {
+      const Error lack = lack_of_interception(error);
+      if (plan().network == Plan::Network::group) return lack.with_field("network.group");
+      warning_ = "only programs that use $https_proxy have a network, since " + lack.message;
+    }
+    ENTOMB_TRY(context_.need_network().open(
+        std::move(context_.built.sockets), context_.changed_rules.value_or(request().network.allow),
+        reserved_places(request(), plan()), [this](const NetworkUse& use) { note(use); }));
+    return check_command(context_.main);
   }
 
-  void note_main_ended() override {
-    if (proxy_) std::exchange(proxy_, {})->report(result());
+  void note(const NetworkUse& use) const {
+    Command& main = context_.main;
+    if (context_.open && !use.allowed) context_.open->note_denial(use);
+    if (use.connections > 1) return;
+    main.announce_start();
+    if (main.hooks().on_target) main.hooks().on_target(use);
   }
 
-  std::unique_ptr<Proxy> proxy_;
+  Result<> check_command(Command& command) override {
+    if (!warning_.empty()) command.result().warnings.push_back(warning_);
+    return success();
+  }
+
+  std::string warning_;
 };
 
 }  // namespace

@@ -178,7 +178,7 @@ void OpenSandbox::forget(Command& command) {
 
 void OpenSandbox::watch_for_idleness() {
   if (has_commands() || is_busy_) return;
-  idle_timer_ = loop_.after(idle_, on_idle_);
+  if (!is_in_use_ || idle_ == Duration()) idle_timer_ = loop_.after(idle_, on_idle_);
   spare_expiry_ = loop_.after(spare_lifetime, [this] { drop_spare(); });
 }
 
@@ -195,6 +195,20 @@ void OpenSandbox::set_busy(bool is_busy) {
   is_busy_ = is_busy;
   idle_timer_.reset();
   if (!ended_) watch_for_idleness();
+}
+
+void OpenSandbox::set_in_use(bool is_in_use) {
+  is_in_use_ = is_in_use;
+  set_busy(is_busy_);
+}
+
+void OpenSandbox::note_denial(const NetworkUse& use) {
+  for (const auto& [number, command] : running_) {
+    std::vector<NetworkUse>& uses = command->result().network;
+    const auto known = std::ranges::find(uses, use.target, &NetworkUse::target);
+    ++(known != uses.end() ? *known : uses.emplace_back(NetworkUse{.target = use.target, .reason = use.reason}))
+          .connections;
+  }
 }
 
 void OpenSandbox::stop_commands(Verdict verdict) {

@@ -33,6 +33,10 @@ class OpenSandbox {
   // idle.
   void freeze(bool is_frozen);
   void set_busy(bool is_busy);
+  // While something outside is connected to it, it is not idle either, but a drain does not wait for that.
+  void set_in_use(bool is_in_use);
+  // Adds it to the result of each command that is running, since nothing tells which of them has asked.
+  void note_denial(const NetworkUse& use);
   // Gives the running commands the verdict that the whole sandbox is about to get.
   void stop_commands(Verdict verdict);
   // `on_idle` is then called as soon as no command is left.
@@ -93,6 +97,7 @@ class OpenSandbox {
   bool held_back_ = false;
   bool is_frozen_ = false;
   bool is_busy_ = false;
+  bool is_in_use_ = false;
   bool is_closing_ = false;
   bool has_cut_short_ = false;
   bool ended_ = false;

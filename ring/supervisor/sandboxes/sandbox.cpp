@@ -28,7 +28,10 @@ Sandbox::Sandbox(JobServices& services, Submission submission, Plan plan, JobHoo
                .spec = spec_for(main_.request(), main_.plan(), std::move(submission.attachments))},
       init_(services.loop, {[this](const wire::Report& report, PassedFds& fds) { take_report(report, fds); },
                             [this] { note_vanished(); }}) {
-  if (submission.origin) context_.trees = submission.origin->trees;
+  if (submission.origin) {
+    context_.trees = submission.origin->trees;
+    context_.changed_rules = submission.origin->changed_rules;
+  }
   const StepList list(main_.request(), main_.plan());
   lifecycle_ = SandboxLifecycle(list.counts);
   steps_.reserve(list.kinds.size());
@@ -99,6 +102,7 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
   }
   for (const auto& step : steps_) step->note_report(report, fds);
   if (snapshots_) snapshots_->take_report(report, fds);
+  if (context_.network) context_.network->take_report(report, fds);
   if (report.kind == Kind::terminal) return main_.take_terminal(std::move(fds[0]));
   if (report.kind == Kind::ended) return take_last_report(report, fds);
   if (report.kind != Kind::started && report.kind != Kind::clue) return;  // It was for a step.
@@ -137,6 +141,18 @@ void Sandbox::store(Snapshots::Order order) {
   if (const Result<> open = check_is_open(); !open) return order.done(open.error());
   if (!snapshots_) snapshots_ = std::make_unique<Snapshots>(context_);
   snapshots_->add(std::move(order));
+}
+
+Result<> Sandbox::set_rules(const std::vector<std::string>& allow) {
+  ENTOMB_TRY(check_is_open());
+  ENTOMB_TRY(context_.need_network().set_rules(allow));
+  context_.changed_rules = allow;
+  return success();
+}
+
+Result<uint16_t> Sandbox::forward(ForwardOrder order) {
+  ENTOMB_TRY(check_is_open());
+  return context_.need_network().forward(std::move(order));
 }
 
 void Sandbox::close(const std::string& save, const std::function<void(Result<>)>& decided) {
@@ -211,6 +227,7 @@ void Sandbox::note_main_finished() {
   if (!has_last_report_ && result.started_ns != 0 && main_.spec().keep_files && !result.error)
     result.error = make_error(ErrorCode::sandbox_lost, "the sandbox was killed from outside, and its files are lost");
   if (snapshots_) snapshots_->give_up();
+  if (context_.network) std::exchange(context_.network, {})->finish();
   for (const auto& step : steps_) step->note_main_ended();
   if (context_.open) context_.open->tell_of_background(result);
   if (context_.closing == Closing::idle && result.verdict == Verdict::wall_limit)

@@ -20,7 +20,12 @@ class Sandbox {
 
   void admit();
   void cancel();
-  // These two are for an open sandbox, and are as in Supervisor. A close cancels one that is not yet open.
+  // These are for an open sandbox, and are as in Supervisor. A close cancels one that is not yet open.
+  Result<> set_rules(const std::vector<std::string>& allow);
+  Result<uint16_t> forward(ForwardOrder order);
+  void stop_forwarding(uint16_t local_port) const {
+    if (context_.network) context_.network->stop_forwarding(local_port);
+  }
   void store(Snapshots::Order order);
   void close(const std::string& save, const std::function<void(Result<>)>& decided);
   void close_when_idle();

@@ -11,6 +11,7 @@ struct SandboxCopy {
   // These two let a fork make its diff.
   std::shared_ptr<const SandboxFiles> checkout;
   std::string commit;
+  std::optional<std::vector<std::string>> changed_rules;  // See StepContext.
 };
 
 using Copied = std::function<void(Result<SandboxCopy>)>;

@@ -81,6 +81,7 @@ void Snapshots::store_next() {
   if (recipes_.empty()) {
     copy_.checkout = context_.main.checkout;
     copy_.commit = context_.main.result().commit;
+    copy_.changed_rules = context_.changed_rules;
     return finish(std::exchange(copy_, {}));
   }
   Trees::Client client{context_.main.spec().request, context_.main.permit()};

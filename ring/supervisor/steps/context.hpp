@@ -3,6 +3,7 @@
 #include "core/job/sandbox_lifecycle.hpp"
 #include "ring/supervisor/partner/partnership.hpp"
 #include "ring/supervisor/sandboxes/open_sandbox.hpp"
+#include "ring/supervisor/sandboxes/sandbox_network.hpp"
 #include "sandbox/image/job_trees.hpp"
 
 namespace entomb {
@@ -30,9 +31,12 @@ struct StepContext {
   std::unique_ptr<Partnership> partnership;
 
   // Of an open sandbox.
-  std::unique_ptr<OpenSandbox> open;   // Null until it is open.
-  std::string saved_as;                // The name under which it was saved as it was closed.
-  Closing closing = Closing::not_yet;  // The first reason stands.
+  std::unique_ptr<OpenSandbox> open;                      // Null until it is open.
+  std::string saved_as;                                   // The name under which it was saved as it was closed.
+  Closing closing = Closing::not_yet;                     // The first reason stands.
+  std::optional<std::vector<std::string>> changed_rules;  // They take the place of the request's, in its forks too.
+
+  std::unique_ptr<SandboxNetwork> network;  // Null until it is needed, and again when the main command has ended.
 
   // For the steps that harvest.
   bool has_run = false;  // Init has reported the end of a main command that had started.
@@ -40,6 +44,14 @@ struct StepContext {
   std::shared_ptr<const SandboxFiles> files;
   std::shared_ptr<const SandboxFiles> partners_files;
   std::shared_ptr<const SandboxFiles> patch;
+
+  SandboxNetwork& need_network() {
+    const auto set_in_use = [this](bool is_in_use) {
+      if (open) open->set_in_use(is_in_use);
+    };
+    if (!network) network = std::make_unique<SandboxNetwork>(services, main, init, set_in_use);
+    return *network;
+  }
 
   [[nodiscard]] size_t number_of_mount(const std::string& field) const {
     const auto found = std::ranges::find(mount_fields, field);

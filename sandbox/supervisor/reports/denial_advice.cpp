@@ -80,7 +80,7 @@ std::string fix_for_missing(wire::Clue::Kind kind, const std::string& path, cons
   if (S_ISSOCK(status.st_mode)) return "no flag: a job reaches none of the host's services";
   if (is_within(path, "/dev") || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
     return "no flag: a job has none of the host's devices";
-  if (path == "/etc/resolv.conf") return "no flag: a job has no DNS, and with --allow the proxy looks names up";
+  if (path == "/etc/resolv.conf") return "--allow, without which a job has no DNS";
   const bool is_program =
       S_ISREG(status.st_mode) && (status.st_mode & 0111) != 0 &&
       (kind == wire::Clue::Kind::missing_program || std::filesystem::path(path).parent_path().filename() == "bin");

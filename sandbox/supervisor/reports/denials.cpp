@@ -52,8 +52,9 @@ class Ranking {
 
   void add(const NetworkUse& use) {
     if (use.allowed || use.fetch) return;
-    const bool is_unlisted =
-        Target::parse(use.target) && !AllowList(request_.network.allow).allows(Target::parse(use.target).value());
+    if (use.target.find(':') == std::string::npos)
+      return add_lookup({.count = use.connections, .last_seen = UINT64_MAX}, use.target);
+    const bool is_unlisted = Target::parse(use.target) && use.reason == not_among_allowed_targets;
     const std::string host = use.target.substr(0, use.target.rfind(':'));
     keep({"network", use.target, use.connections, is_unlisted ? "--allow " + shell_word(use.target) : use.reason},
          weight::connection + (mentions(host) ? weight::named_in_full : 0), UINT64_MAX);
@@ -120,11 +121,7 @@ class Ranking {
     keep({"path", printable(advice->path), clue.count, advice->fix}, score, clue.last_seen);
   }
 
-  [[nodiscard]] std::string fix_for(const Target& target) const {
-    if (AllowList(request_.network.allow).allows(target))
-      return "the program ignored the proxy; make it use $https_proxy";
-    return formatted("--allow {}, if the program can use an HTTP proxy", shell_word(target.text()));
-  }
+  static std::string fix_for(const Target& target) { return "--allow " + shell_word(target.text()); }
 
   void add_connection(const wire::Clue& clue, const Target& target) {
     const bool is_named = mentions(target.host) || mentions(std::to_string(target.port));
@@ -132,6 +129,8 @@ class Ranking {
     const bool was_refused =
         is_named && (mentions("refused") || mentions("ECONNREFUSED") || mentions("Failed to connect"));
     const bool is_local = target.is_loopback() || target.host == "0.0.0.0" || target.host == "::";
+    // The supervisor has seen the connections that left a sandbox with a network, and knows their names.
+    if (is_local ? AllowList(request_.network.allow).names(target) : request_.network.is_wanted()) return;
     if (target.port == 0 || (is_local && (!was_refused || target.port == 53 || target.port == wire::proxy_port)))
       return;
     keep({"network", target.text(), clue.count, fix_for(target)}, weight::connection + (is_named ? weight::named : 0),

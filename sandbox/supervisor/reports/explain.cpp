@@ -253,4 +253,9 @@ CommandLifecycle::Failed explain_start(const wire::Report& report, const Command
   }
 }
 
+Error lack_of_interception(int error) {
+  return os_error("this host cannot intercept a sandbox's connections", error, ErrorCode::control_unavailable)
+      .with_fix("as root: modprobe -a nf_tables nft_chain_nat nft_ct nft_log nft_redir nft_socket nfnetlink_log");
+}
+
 }  // namespace entomb

@@ -16,4 +16,7 @@ bool is_transient(const wire::Failure& failure);
 // A failure of the runner, or init's failure to fork one.
 CommandLifecycle::Failed explain_start(const wire::Report& report, const CommandSpec& command);
 
+// For a sandbox whose connections could not be intercepted.
+Error lack_of_interception(int error);
+
 }  // namespace entomb

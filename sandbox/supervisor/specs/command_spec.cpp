@@ -113,7 +113,7 @@ const std::vector<std::string>& CommandSpec::argv() const {
 
 std::map<std::string, std::string> CommandSpec::environment() const {
   auto environment = request->env;
-  if (!request->network.allow.empty()) add_proxy_variables(request->network, environment);
+  if (request->network.is_wanted()) add_network_variables(request->network, environment);
   if (request->terminal) environment.emplace("TERM", "xterm-256color");
   if (defaults) environment.insert(defaults->env.begin(), defaults->env.end());
   environment.insert({{"PATH", std::string(default_search_path)}, {"LANG", "C.UTF-8"}, {"TMPDIR", "/tmp"}});

@@ -19,6 +19,8 @@ std::optional<std::string> find_certificates() {
   return std::nullopt;
 }
 
+namespace {
+
 void add_proxy_variables(const Network& network, std::map<std::string, std::string>& environment) {
   const std::string proxy = formatted("http://127.0.0.1:{}", wire::proxy_port);
   for (const char* name : {"http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"}) environment.emplace(name, proxy);
@@ -37,7 +39,12 @@ void add_proxy_variables(const Network& network, std::map<std::string, std::stri
       "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={0} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={0} "
       "-Dhttp.nonProxyHosts={1} -Daether.connector.http.useSystemProperties=true{2}{3}",
       wire::proxy_port, asks_proxy_always ? "" : "localhost|127.*|[::1]|entomb", java.empty() ? "" : " ", java);
+}
 
+}  // namespace
+
+void add_network_variables(const Network& network, std::map<std::string, std::string>& environment) {
+  if (!network.allow.empty()) add_proxy_variables(network, environment);
   // Not GIT_SSL_CAINFO or REQUESTS_CA_BUNDLE, which would override a command's own flags.
   const std::string bundle = environment.emplace("SSL_CERT_FILE", certificates_path).first->second;
   for (const char* name : {"PIP_CERT", "NODE_EXTRA_CA_CERTS", "npm_config_cafile"}) environment.emplace(name, bundle);

@@ -12,6 +12,6 @@ constexpr std::string_view certificates_path = "/etc/entomb/ca.pem";
 std::optional<std::string> find_certificates();
 
 // What the request has set takes precedence.
-void add_proxy_variables(const Network& network, std::map<std::string, std::string>& environment);
+void add_network_variables(const Network& network, std::map<std::string, std::string>& environment);
 
 }  // namespace entomb

@@ -4,6 +4,7 @@
 
 #include "core/base/digest.hpp"
 #include "core/base/files.hpp"
+#include "core/base/format.hpp"
 
 namespace entomb {
 namespace {
@@ -35,6 +36,12 @@ wire::Mount::Origin pass_origin(const Attachment& attachment, std::vector<Fd>& f
   return attachment.detached ? detached : closed_sandbox;
 }
 
+// What the launcher's root depends on, besides its mount points. It is empty for the usual root.
+std::string traits_of_root(const SandboxSpec& spec) {
+  if (!spec.explained && !spec.intercepted && spec.hostname.empty()) return {};
+  return formatted("{} {} {} {} ", spec.explained, spec.intercepted, spec.member, spec.hostname);
+}
+
 }  // namespace
 
 SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attachment> attachments) {
@@ -49,7 +56,9 @@ SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attac
       .is_on_watched_disk = plan.storage == Plan::Storage::disk,
       .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
       .pinned = !request.limits.cores.empty(),
-      .proxied = plan.network == Plan::Network::rules,
+      .proxied = plan.network != Plan::Network::none,
+      .intercepted = plan.network >= Plan::Network::rules,
+      .hostname = request.network.hostname,
       .explained = request.explain,
       .attachments = std::move(attachments)};
 }
@@ -77,6 +86,8 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   order.plain_targets = spec.plain_targets;
   order.pinned = spec.pinned;
   order.proxied = spec.proxied;
+  order.intercepted = spec.intercepted;
+  order.member = spec.member;
   order.explained = spec.explained;
   order.open = spec.open;
   order.resident = spec.resident;
@@ -90,7 +101,8 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
     return std::exchange(text_size, static_cast<uint32_t>(text_size + text.size() + 1));
   };
   if (!spec.home.empty()) order.home = add_text(spec.home);
-  std::string mount_points = spec.explained ? "explained" : "";
+  if (!spec.hostname.empty()) order.hostname = add_text(spec.hostname);
+  std::string traits = traits_of_root(spec);
   for (const Attachment& attachment : spec.attachments) {
     // An image comes before all that is mounted in it.
     if (attachment.kind == wire::Mount::Kind::image) order.image = static_cast<int>(order.mount_count);
@@ -113,9 +125,9 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
                                             .in_root = in_root,
                                             .in_image = in_image};
     order.covers_cgroups |= attachment.to == "/sys" || is_within(attachment.to, "/sys/fs");
-    if (in_root) mount_points.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
+    if (in_root) traits.append(attachment.to).append(attachment.folder ? "/" : "").push_back('\0');
   }
-  if (!mount_points.empty()) order.root_key = std::stoull(digest_of(mount_points).substr(7, 16), nullptr, 16);
+  if (!traits.empty()) order.root_key = std::stoull(digest_of(traits).substr(7, 16), nullptr, 16);
   return {reinterpret_cast<const char*>(&order), offsetof(wire::BuildOrder, text) + text_size};
 }
 

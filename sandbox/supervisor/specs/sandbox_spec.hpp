@@ -35,13 +35,16 @@ struct SandboxSpec {
   bool piped_stdin = false;
   wire::Users users;
   std::string home;  // See JobUser.
-  // These four are as in wire::BuildOrder.
+  // These are as in wire::BuildOrder.
   bool is_fork = false;
   bool blank_workspace = false;
   bool is_on_watched_disk = false;
   bool plain_targets = false;
   bool pinned = false;
   bool proxied = false;
+  bool intercepted = false;
+  uint16_t member = 0;
+  std::string hostname;  // Empty for the usual one.
   bool explained = false;
   std::vector<Attachment> attachments;  // By target, so that a parent comes before what is mounted inside it.
   bool resident = false;                // Its init stays after a job, and builds the next sandbox itself.

@@ -95,8 +95,8 @@ Result<> check_checkout_is_not_hidden(const Request& request, const SandboxFiles
 }  // namespace
 
 bool has_host_sources(const Request& request) {
-  return !request.mounts.empty() || !request.overlays.empty() || request.is_on_disk() ||
-         !request.network.allow.empty() || !request.preload.empty();
+  return !request.mounts.empty() || !request.overlays.empty() || request.is_on_disk() || request.network.is_wanted() ||
+         !request.preload.empty();
 }
 
 Result<Sources> find_sources(const Request& request, SandboxSpec spec, const LayerStack& image,
@@ -120,7 +120,7 @@ Result<Sources> find_sources(const Request& request, SandboxSpec spec, const Lay
   }
   if (!image.roots().empty() || sources.spec.plain_targets) ENTOMB_TRY(make_targets_plain(image, sources.spec));
   std::ranges::sort(attachments, {}, &Attachment::to);
-  size_t text_size = sources.spec.home.size() + 2;
+  size_t text_size = sources.spec.home.size() + sources.spec.hostname.size() + 3;
   for (const Attachment& attachment : attachments)
     text_size += attachment.from.size() + attachment.to.size() + attachment.layers.size() + 3;
   if (text_size > sizeof(wire::BuildOrder::text)) {

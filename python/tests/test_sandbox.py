@@ -3,13 +3,14 @@ import hashlib
 import io
 import os
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import entomb
-from entomb import EntombError, Job, Limits, Supervisor
+from entomb import EntombError, Job, Limits, Network, Supervisor
 from support import asynchronous, eventually, sh
 
 
@@ -178,3 +179,44 @@ def test_ctrl_c_ends_the_command_and_the_sandbox_stays_open(fence, python):
 
 def test_a_star_import_leaves_the_built_in_open_alone():
     assert "open" not in entomb.__all__
+
+
+SERVE_ECHO = """import os, socket
+server = socket.create_server(("", 8000))
+while os.fork() == 0:
+    client = server.accept()[0]
+    client.sendall(client.recv(9))"""
+
+
+def echo(address):
+    host, port = address.split(":")
+    with socket.create_connection((host, int(port))) as client:
+        client.sendall(b"hello")
+        return client.recv(9)
+
+
+@asynchronous
+async def test_a_port_is_forwarded_within_the_block_and_rules_change():
+    async with Supervisor() as supervisor, supervisor.open() as server:
+        await server.run(["python3", "-c", SERVE_ECHO])
+        async with server.forward(8000) as address, supervisor.open(network=Network(["none"])) as box:
+            assert await asyncio.to_thread(echo, address) == b"hello"
+            reach = ["bash", "-c", f"exec 3<>/dev/tcp/{address.replace(':', '/')}; echo hi >&3; head -1 <&3"]
+            await box.set_network(Network([address]))
+            assert (await box.run(reach)).stdout.text == "hi\n"
+            await box.set_network(None)
+            assert "refused" in (await box.run(reach)).stderr.text
+        with pytest.raises(ConnectionRefusedError):
+            echo(address)
+        with pytest.raises(EntombError, match="from 1 to 65535"):
+            await server.forward(0).__aenter__()
+
+
+def test_the_blocking_sandbox_forwards_until_it_is_closed():
+    with entomb.open() as box, box.forward(8000) as address:
+        box.run(["python3", "-c", SERVE_ECHO])
+        assert echo(address) == b"hello"
+        box.set_network(None)
+        box.close()
+        with pytest.raises(ConnectionRefusedError):
+            echo(address)

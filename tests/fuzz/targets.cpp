@@ -8,8 +8,11 @@
 #include "core/job/image_ref.hpp"
 #include "core/job/request_json.hpp"
 #include "core/job/result_json.hpp"
+#include "core/net/dns.hpp"
 #include "core/net/http_head.hpp"
+#include "core/net/packet.hpp"
 #include "core/net/remote_url.hpp"
+#include "core/net/upstream_proxy.hpp"
 #include "core/policy/policy.hpp"
 #include "core/text/glob.hpp"
 #include "core/text/json_place.hpp"
@@ -91,8 +94,26 @@ void fuzz_target(std::string_view text) {
     if (target.value().address) scope_of(*target.value().address);
   }
   passed(Rule::parse(text));
+  passed(UpstreamProxy::parse(text));
   if (const auto url = RemoteUrl::parse(text); passed(url))
     require(RemoteUrl::parse(url.value().text()).value().text() == url.value().text(), "a URL has two spellings");
+}
+
+void fuzz_dns(std::string_view message) {
+  const auto query = DnsQuery::read(message);
+  if (!query) return;
+  std::string answer = query->answer(DnsQuery::Status::found, Address::parse("198.19.0.1"));
+  answer[2] = 0;  // So it reads as a query again.
+  require(DnsQuery::read(answer).value().name() == query->name(), "an answer is to another question");
+}
+
+void fuzz_packet(std::string_view bytes) {
+  const auto packet = Packet::read(bytes);
+  if (!packet) return;
+  const Packet answer = Packet::read(packet->is_tcp ? packet->refusal() : packet->reply("reply")).value();
+  require(answer.from == packet->to && answer.to == packet->from, "an answer goes elsewhere");
+  require(!packet->is_tcp || Packet::read(packet->resent()).value().to == packet->to, "a packet has changed its way");
+  fuzz_dns(packet->content);
 }
 
 void fuzz_head(std::string_view bytes) {
@@ -203,13 +224,12 @@ void fuzz_words(std::string_view text) {
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace entomb;
-  static const auto target =
-      std::map<std::string, void (*)(std::string_view)>{
-          {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy},  {"units", fuzz_units},
-          {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},      {"report", fuzz_report},
-          {"pieces", fuzz_pieces},   {"screen", fuzz_screen},   {"clues", fuzz_clues},    {"image", fuzz_image},
-          {"words", fuzz_words},     {"lookup", fuzz_lookup},   {"program", fuzz_program}}
-          .at(std::getenv("ENTOMB_FUZZ"));
+  static const auto target = std::map<std::string, void (*)(std::string_view)>{
+      {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy},   {"units", fuzz_units},
+      {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},       {"report", fuzz_report},
+      {"pieces", fuzz_pieces},   {"screen", fuzz_screen},   {"clues", fuzz_clues},     {"image", fuzz_image},
+      {"words", fuzz_words},     {"lookup", fuzz_lookup},   {"program", fuzz_program}, {"dns", fuzz_dns},
+      {"packet", fuzz_packet}}.at(std::getenv("ENTOMB_FUZZ"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;
 }

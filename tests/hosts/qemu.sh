@@ -9,7 +9,10 @@ console=ttyS0
 kernel=$work/kernel
 # shellcheck disable=SC2034
 sharing_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet
-  9pnet_virtio 9p overlay)
+  9pnet_virtio 9p overlay
+  crc32c_generic libcrc32c nfnetlink nfnetlink_log nf_tables nf_defrag_ipv{4,6} nf_conntrack nf_nat nf_socket_ipv{4,6}
+  nft_{chain_nat,ct,log,redir,socket} veth)
+module_folders=('*/kernel/'{fs,net/9p,drivers/virtio,net/netfilter,net/ipv{4,6}/netfilter,crypto,lib}'/*' '*/veth.ko*')
 
 fetch_kernel() (
   apt-cache show linux-image-amd64 >/dev/null 2>&1 || apt-get -qq update
@@ -17,8 +20,7 @@ fetch_kernel() (
   echo "$lane: downloading $package into $work" >&2
   rm -rf "$work" && mkdir -p "$work/unpacked" && cd "$work" || exit
   apt-get -qq -o APT::Sandbox::User=root download "$package"
-  dpkg-deb --fsys-tarfile ./*.deb | tar -x -C unpacked --wildcards './boot/vmlinuz-*' \
-    '*/kernel/fs/*' '*/kernel/net/9p/*' '*/kernel/drivers/virtio/*'
+  dpkg-deb --fsys-tarfile ./*.deb | tar -x -C unpacked --wildcards './boot/vmlinuz-*' "${module_folders[@]}"
   rm ./*.deb
   mv unpacked/boot/vmlinuz-* kernel
 )
@@ -32,7 +34,7 @@ use_newer_kernel() {
   echo "$lane: unpacking Debian 13's kernel into $work" >&2
   rm -rf "$work" && mkdir -p "$work/unpacked"
   as_root mmdebstrap --quiet --variant=extract --include=linux-image-amd64 trixie - |
-    tar -x -C "$work/unpacked" --wildcards './boot/vmlinuz-*' '*/kernel/fs/*' '*/kernel/net/9p/*' '*/kernel/drivers/virtio/*'
+    tar -x -C "$work/unpacked" --wildcards './boot/vmlinuz-*' "${module_folders[@]}"
   mv "$work"/unpacked/boot/vmlinuz-* "$kernel"
 }
 

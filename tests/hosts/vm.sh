@@ -15,7 +15,7 @@ pattern=${1:-'^As/(Containment|Seccomp|Verdicts|Ending|Hosts|OuterMemory|Quotas|
 [[ ${1:-} ]] || pattern+='|WarmTemplates.NoJobChanges.*/user$|ImageRoots.(NoLink|RootOn).*/user$'
 [[ ${1:-} ]] || pattern+='|(Partners.(Talk|FilesOf)|Terminals.NeedNone|StdoutArtifact.NoFile|FullMemory.(Sandbox|Hog)|Caches.NoLink|Transfers.NoLink).*/user$'
 [[ ${1:-} ]] || pattern+='|Containment.(HostFile|EveryNamespace).*/(warm|inner_root)$|Seccomp.ClosedCalls.*/inner_root$|Users.(NoIdInside|FilesOfAny).*/user$'
-[[ ${1:-} ]] || pattern+='|KeptGroup.Stays'
+[[ ${1:-} ]] || pattern+='|KeptGroup.Stays|DirectForAll.*/user$'
 if [[ $lane == vm13 ]]; then
   use_newer_kernel
   pattern=${1:-'^As/(KeptGroup|Residence|Reuse|Verdicts|OuterMemory|OrdinarySystem)\..*/user$'}

@@ -46,7 +46,8 @@ TEST_P(Debian, ServicesAreInstalledSavedStartedAndUsed) {
   const std::string install = R"(set -e
       echo 'deb [trusted=yes] http://www.example.org/mirror-of-debian ./' >/etc/apt/sources.list
       apt-get -q update
-      DEBIAN_FRONTEND=noninteractive apt-get -qy install --no-install-recommends postgresql openssh-server nginx-light cron curl
+      apt-get -qy install sudo
+      sudo DEBIAN_FRONTEND=noninteractive apt-get -qy install --no-install-recommends postgresql openssh-server nginx-light cron curl
       useradd -m -p '*' alice)";
   const Document installed =
       on("oci:image:it", install,
@@ -65,6 +66,19 @@ TEST_P(Debian, ServicesAreInstalledSavedStartedAndUsed) {
                            {"--user", "root", "--wall", "1h"});
   EXPECT_EQ(used.out(), "postgres|42\nalice\nalice\n<title>Welcome to nginx!</title>\nalice\n") << used;
   EXPECT_EQ(on("ready", "ls /var/lib/postgresql/*/main || echo closed").out(), "closed\n");
+
+  serve({}, in_world());
+  const std::string db = open({"--image", "ready", "--user", "root", "--group", "task", "--hostname", "db"});
+  const Document started =
+      exec(db, R"(set -e; cd /etc/postgresql/*/main; echo "listen_addresses = '*'" >>postgresql.conf
+      echo 'host all all 198.18.0.0/16 trust' >>pg_hba.conf; usermod -p '' alice
+      echo PermitEmptyPasswords yes >>/etc/ssh/sshd_config; service postgresql start; service ssh start)");
+  ASSERT_EQ(started.ending(), "exited 0") << started;
+  const Finished reached =
+      client(run_words("psql -h db -U postgres -Atc 'select inet_client_addr()'; ssh -o StrictHostKeyChecking=no "
+                       "alice@db cat /etc/hostname",
+                       {"--image", "ready", "--user", "root", "--group", "task"}));
+  EXPECT_EQ(reached.out, "198.18.0.2\ndb\n") << reached.err;
 }
 
 }  // namespace entomb::test

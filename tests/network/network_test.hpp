@@ -40,10 +40,29 @@ class NetworkTest : public ServerTest {
   }
   [[nodiscard]] std::string requests() const { return read("requests.log"); }
 
+  // Bash that leaves programs no word of the proxy.
+  static constexpr const char* no_variables =
+      "unset {http,https,no}_proxy {HTTP,HTTPS,NO}_PROXY JAVA_TOOL_OPTIONS NODE_USE_ENV_PROXY; ";
+
+  // These two are for a server. The first returns the sandbox's id, or else the complaint.
+  std::string open(Words flags, std::optional<uid_t> uid = {}) {
+    flags.insert(flags.begin(), "open");
+    const Finished finished = client(flags, uid);
+    return finished.status == 0 ? finished.out.substr(0, finished.out.size() - 1) : finished.err;
+  }
+  Document exec(const std::string& box, const std::string& script, std::optional<uid_t> uid = {}) {
+    return Document(client({"exec", box, "--json", "--", "bash", "-c", script}, uid).out);
+  }
+
   bool has_far_host_ = false;
 
  private:
   std::optional<Process> world_;
+};
+
+// The world also has a host that is not Entomb's own, and an upstream proxy.
+struct FarNetworkTest : NetworkTest {
+  FarNetworkTest() { has_far_host_ = true; }
 };
 
 }  // namespace entomb::test

@@ -43,11 +43,7 @@ TEST_P(Proxied, JobWithoutAListHasNoProxy) {
   EXPECT_EQ(result["/network"], "[]");
 }
 
-TEST_P(Proxied, ProgramThatIgnoresTheProxyReachesNothing) {
-  const std::string script =
-      "for host in 203.0.113.7 example.org 127.0.0.1; do curl -s --noproxy '*' $host/hello || echo $?; done";
-  EXPECT_EQ(shell(script), "hello\nhello\nhello\n");
-  EXPECT_EQ(online(script, {"--allow", "203.0.113.7:80,example.org:80,127.0.0.1:80"}).out(), "7\n6\n7\n");
+TEST_P(Proxied, JobHoldsNoneOfTheSupervisorsSockets) {
   EXPECT_EQ(online("ls /proc/self/fd | xargs", {"--allow", "example.org:80"}).out(), "0 1 2 3\n");
 }
 
@@ -214,12 +210,14 @@ TEST_P(Proxied, GitPipAndNpmWorkUnchanged) {
         {"name": "tiny", "version": "1.0.0", "dist": {"tarball": "https://example.org/tiny.tgz"}}}})");
   shell(R"(tar czf www/tiny.tgz package; (cd wheel; python3 -m zipfile -c ../www/tiny-1-py3-none-any.whl *)
            git init -q www/app; cd www/app; echo from git >f; git add f; git commit -qm one)");
-  const Document result =
-      online(R"(set -e; git clone -q https://example.org/git/app a; git clone -q http://example.org/git/app b
+  const std::string script =
+      R"(set -e; git clone -q https://example.org/git/app a; git clone -q http://example.org/git/app b
     cat a/f b/f; python3 -m pip install -q --no-compile --target . --index-url https://example.org/simple tiny; python3 tiny.py
-    npm install --no-audit --fetch-retries 0 --registry https://example.org/npm/ tiny >&2; node -r tiny -e '')",
-             {"--allow", "example.org:443,example.org:80"});
-  EXPECT_EQ(result.out(), "from git\nfrom git\nfrom pip\nfrom npm\n") << result;
+    npm install --no-audit --fetch-retries 0 --registry https://example.org/npm/ tiny >&2; node -r tiny -e '')";
+  for (const char* start : {"", no_variables}) {
+    const Document result = online(start + script, {"--allow", "example.org:443,example.org:80"});
+    EXPECT_EQ(result.out(), "from git\nfrom git\nfrom pip\nfrom npm\n") << result;
+  }
 }
 
 TEST_P(Proxied, CertificatesAreCheckedAgainstTheHostsOwn) {

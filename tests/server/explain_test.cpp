@@ -63,7 +63,7 @@ TEST_P(Explained, EachKindHasItsFlagOrItsReason) {
   EXPECT_THAT(first("exec 3<>/dev/tcp/203.0.113.7/5432"),
               StartsWith("network 203.0.113.7:5432: --allow 203.0.113.7:5432"));
   EXPECT_EQ(first("curl -s http://b.test", {"--allow", "a.test:80"}), "network b.test:80: --allow b.test:80");
-  EXPECT_THAT(first("curl -sS --noproxy '*' http://a.test", {"--allow", "a.test:80"}), HasSubstr("ignored the proxy"));
+  EXPECT_THAT(first("curl -sS --noproxy '*' http://b.test", {"--allow", "a.test:80"}), HasSubstr("--allow b.test:80"));
   EXPECT_THAT(first("touch " + data + "open/new", {"--mount", data}), HasSubstr("--overlay " + data + "open,"));
   EXPECT_EQ(first("ln -s " + data + "open/file link; cat link"),
             "path " + data + "open/file: --mount " + data + "open/file");

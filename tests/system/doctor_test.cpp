@@ -105,7 +105,7 @@ TEST_P(Doctor, FindsAllOnAGoodHostAndLeavesNothing) {
   EXPECT_EQ(diagnosis.all("ok"),
             "kernel io_uring locked_memory file_descriptors system_calls user_namespace pid_namespace mount_namespace "
             "network_namespace ipc_namespace uts_namespace cgroup_namespace proc seccomp memory pids workspace files "
-            "cpu overlay proxy git open_sandbox terminal explain image users store pull warm default_job");
+            "cpu overlay proxy interception git open_sandbox terminal explain image users store pull warm default_job");
   EXPECT_TRUE(std::filesystem::is_empty(path("")));
   EXPECT_FALSE(std::filesystem::exists("/usr/share/entomb-doctor"));
 }

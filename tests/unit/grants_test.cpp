@@ -36,6 +36,7 @@ GrantSample sample_for(const RequestField& field) {
       {"repo.addresses", {repo + R"(, "addresses": ["10.0.0.5", "fd00::5"]})", repo + "}"}},
       {"scratch", {R"("scratch": "/absent/disk")"}},
       {"network.allow", {R"("network": {"allow": ["*.example.test:443"]})"}},
+      {"network.group", {R"("network": {"group": "task"})"}},
       {"waive", {R"("waive": ["cpu", "pids"])"}},
       {"warm.python", {R"("warm": {"python": ["os.path"]})"}},
       {"image", {image}},

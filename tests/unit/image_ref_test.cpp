@@ -37,7 +37,7 @@ TEST(AllowList, OnlyAPullReachesAnyPublicName) {
   EXPECT_TRUE(list.allows(name));
   EXPECT_FALSE(list.allows(Target::parse("cdn.example.org:80").value()));
   EXPECT_FALSE(list.allows(Target::parse("10.0.0.1:443").value()));
-  EXPECT_FALSE(list.reachable(name, {Address::parse("10.0.0.1").value()}));
+  EXPECT_FALSE(list.reachable(name, {Address::parse("10.0.0.1").value()}, {}));
   EXPECT_FALSE(Rule::parse(AllowList::any_public_name));
 }
 

@@ -3,6 +3,8 @@
 #include "core/net/http_head.hpp"
 #include "core/net/remote_url.hpp"
 #include "core/text/text.hpp"
+#include "ring/proxy/groups.hpp"
+#include "ring/proxy/made_up_addresses.hpp"
 
 namespace entomb {
 namespace {
@@ -42,7 +44,8 @@ TEST(Targets, AmbiguousRuleIsRefusedWithItsCause) {
                                                        {"a:0", "1 to 65535"},
                                                        {"a:65536", "1 to 65535"},
                                                        {"a:+1", "1 to 65535"},
-                                                       {"a:*", "1 to 65535"},
+                                                       {"a:8*", "1 to 65535"},
+                                                       {"*:*", "no host name"},
                                                        {"https://example.org:443", "without a scheme"},
                                                        {"*:443", "'*.' only at the start"},
                                                        {"a*.org:443", "'*.' only at the start"},
@@ -122,6 +125,39 @@ TEST(HttpHeads, FieldsThatConnectionNamesAreRemovedUnlessTheyFrameTheBody) {
   EXPECT_EQ(read_proxy_request("POST http://a/ HTTP/1.1\r\n" + fields).value().head,
             "POST / HTTP/1.1\r\nHost: a\r\n" + passed);
   EXPECT_EQ(read_server_response("HTTP/1.1 200 OK\r\n" + fields).value().head, "HTTP/1.1 200 OK\r\n" + passed);
+}
+
+TEST(Rules, PublicAndEveryPortAreGrantedOnlyByName) {
+  const auto covers = [](const std::string& own, const char* asked) {
+    return AllowList(std::span(&own, 1)).covers(Rule::parse(asked).value());
+  };
+  EXPECT_TRUE(covers("public", "public") && covers("a.test:*", "a.test:1") && covers("*.test:*", "a.test:*"));
+  EXPECT_TRUE(covers("[::1]:*", "[0::1]:5432") && covers("a.test:1", "none"));
+  EXPECT_FALSE(covers("*.test:*", "public") || covers("public", "a.test:443") || covers("a.test:1", "a.test:*"));
+  EXPECT_FALSE(covers("none", "public") || covers("none", "none:80") || covers("public:80", "public"));
+}
+
+TEST(MadeUpAddresses, EachStandsForOneNameAndTheOldestAreForgotten) {
+  MadeUpAddresses addresses;
+  const Address in_use = addresses.address_for("in-use", true);
+  const Address oldest = addresses.address_for("oldest", false);
+  for (size_t i = 0; i < 2 * MadeUpAddresses::most; ++i) {
+    const std::string name = "name" + std::to_string(i);
+    ASSERT_EQ(*addresses.name_at(addresses.address_for(name, false)), name);
+    ASSERT_EQ(*addresses.name_at(in_use), "in-use");
+  }
+  const std::string* const now = addresses.name_at(oldest);
+  EXPECT_TRUE(now == nullptr || *now != "oldest");
+  EXPECT_EQ(addresses.name_at(Address::parse("203.0.113.7").value()), nullptr);
+}
+
+TEST(Groups, GiveTheLowestFreeAddressThatNoProgramMistakes) {
+  Groups groups;
+  std::vector<std::unique_ptr<Groups::Membership>> members(300);
+  for (auto& member : members) member = std::move(groups.join("me", "task", "").value());
+  EXPECT_EQ(members[253]->own().address.text() + " " + members[254]->own().address.text(), "198.18.0.254 198.18.1.1");
+  members[6].reset();
+  EXPECT_EQ(groups.join("me", "task", "db").value()->own().address.text(), "198.18.0.7");
 }
 
 }  // namespace

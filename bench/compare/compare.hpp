@@ -29,7 +29,8 @@ void compare_partners();
 void compare_scale();
 void compare_limits();
 void compare_checkout();
-void compare_download();
+void compare_network();
+void count_open_with_network();
 void plot_concurrency();
 
 void row(const std::string& measure, const std::string& entomb, const std::string& other, const std::string& ratio);

@@ -104,7 +104,7 @@ int main(int argc, char** argv) {
                                                        {"open", bench::compare_commands},
                                                        {"agents", bench::compare_agents},
                                                        {"checkout", bench::compare_checkout},
-                                                       {"download", bench::compare_download},
+                                                       {"network", bench::compare_network},
                                                        {"plot", bench::plot_concurrency},
                                                        {"images", bench::compare_images},
                                                        {"layers", bench::compare_layers},
@@ -113,6 +113,7 @@ int main(int argc, char** argv) {
                                                        {"crowd", bench::compare_crowd},
                                                        {"limits", bench::compare_limits},
                                                        {"most-open", bench::count_open_on_image},
+                                                       {"most-networks", bench::count_open_with_network},
                                                        {"scale", bench::compare_scale}};
   bench::Argv chosen(argv + 1, argv + argc);
   bench::is_brief = std::erase(chosen, "--brief") > 0;

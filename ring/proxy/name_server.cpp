@@ -30,10 +30,13 @@ void NameServer::answer(std::string_view message, const Reply& reply) {
   look_up(*query, name, reply);
 }
 
-// Past the bounds there is no answer, so the program asks again.
 void NameServer::look_up(const DnsQuery& query, const std::string& name, const Reply& reply) {
   if (lookups_ == 0) fds_ = gateway_.places.take_fds();
-  if (!fds_ || lookups_ >= most_lookups) return;
+  if (!fds_) {
+    note_failure(query, name, "the supervisor has no file descriptors to look it up; raise its ulimit -n", false);
+    return reply(query.answer(DnsQuery::Status::server_failure));
+  }
+  if (lookups_ >= most_lookups) return;  // The program will ask again.
   ++lookups_;
   gateway_.resolver.resolve(name, lifeline_.tie([this, query, name, reply](const Result<std::vector<Address>>& found) {
     if (--lookups_ == 0) fds_.reset();

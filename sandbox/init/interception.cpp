@@ -61,7 +61,7 @@ Try<Fd> listen_for_intercepted(bool has_ipv6) {
   ENTOMB_LET(Fd socket, open_socket(AF_INET6, SOCK_STREAM, 0));
   const sockaddr_in6 address{AF_INET6, htons(wire::interception_port)};
   ENTOMB_TRY(check(Step::network, ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address)));
-  ENTOMB_TRY(check(Step::network, ::listen(socket.get(), SOMAXCONN)));
+  ENTOMB_TRY(listen_unpaced(socket));
   return socket;
 }
 

@@ -3,6 +3,7 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
 #include <algorithm>
@@ -65,9 +66,16 @@ Try<> set_up_network() {
   return add_second_ipv4_address(socket);
 }
 
+// The host's congestion control may pace its packets with timers, as BBR does, which only slows a loopback down.
+Try<> listen_unpaced(const Fd& socket) {
+  constexpr std::string_view always_allowed = "reno";
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, always_allowed.begin(), always_allowed.size());
+  return check(Step::network, ::listen(socket.get(), 128));
+}
+
 Try<Fd> listen_at(uint32_t address, uint16_t port) {
   ENTOMB_LET(Fd socket, bind_to(SOCK_STREAM, address, port));
-  ENTOMB_TRY(check(Step::network, ::listen(socket.get(), 128)));
+  ENTOMB_TRY(listen_unpaced(socket));
   return socket;
 }
 

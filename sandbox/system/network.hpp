@@ -14,6 +14,7 @@ Try<> open_network_to(const wire::Users& users, const Fd& settings);
 
 using NetworkSockets = std::array<Fd, wire::network_socket_count>;
 
+Try<> listen_unpaced(const Fd& socket);
 // Both are non-blocking. The second is for DNS queries.
 Try<Fd> listen_at(uint32_t address, uint16_t port);
 Try<Fd> listen_for_lookups(uint32_t address);

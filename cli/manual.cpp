@@ -66,6 +66,11 @@ The default is
 .TP
 .B SSL_CERT_FILE
 The certificates given to jobs that may use the network, in place of the host's.
+.TP
+.B ENTOMB_UPSTREAM_PROXY
+The default of
+.BR \-\-upstream\-proxy ,
+which keeps a password off the command line.
 .SH EXIT STATUS
 Every command exits with 125 if it was misused or Entomb failed, and says why on standard error.
 The other statuses are given with each command.

@@ -205,4 +205,19 @@ def make():
   expect_warm(batch(python_line({"python3", "-c", program}), with_library({}, "numpy,probe")).at(0), "{'a': 1}\n");
 }
 
+TEST_P(WarmImports, SettingThatAnInstalledModuleChangesIsSeenBesideANativeLibrary) {
+  write("lib/base.py", "settings = {'a': 1}; level = 1; names = []");
+  write("lib/probe.py", "import base; word = base.settings['a'], base.level, len(base.names)");
+  write("lib/item.py", "import base; base.settings['a'] = 2");
+  write("lib/attribute.py", "import base; base.level = 2");
+  write("lib/member.py", "import base; base.names.append(len)");
+  const auto line = [](const std::string& setter) {
+    return python_line({"python3", "-c", "import " + setter + "; " + print_word});
+  };
+  const auto results = batch(line("item") + line("attribute") + line("member"), with_library({}, "numpy,probe"));
+  expect_warm(results.at(0), "(2, 1, 0)\n");
+  expect_warm(results.at(1), "(1, 2, 0)\n");
+  expect_warm(results.at(2), "(1, 1, 1)\n");
+}
+
 }  // namespace entomb::test

@@ -36,6 +36,13 @@ def is_watched(key: object, unwatched: tuple[str, ...]) -> bool:
     return type(key) is not str or (key not in unwatched and key[:2] != "__" and "cache" not in key.lower())
 
 
+def is_plain(value: Any, depth: int = 3) -> bool:
+    """Whether it is a number, a string or the like, or a container of those."""
+    if type(value) not in (tuple, list, set, frozenset, dict):
+        return type(value) in PLAIN
+    return depth > 0 and all(is_plain(item, depth - 1) for item in (value.items() if type(value) is dict else value))
+
+
 def attributes_of_object(value: object) -> Any:
     """It runs none of the object's code, as reading __dict__ may. None stands for no attributes of interest."""
     if issubclass(type(value), (type, type(sys), type(attributes_of_object))):
@@ -99,6 +106,12 @@ class Patch:
     def is_to_attribute(self) -> bool:
         """Apart from those that only describe a module, such as the __name__ that importlib gives to its parts."""
         return not self.table.name and (callable(self.after) or not self.name.startswith("__"))
+
+    def is_to_setting(self) -> bool:
+        """Whether it only sets, changes or removes plain values. A library's records hold objects."""
+        values = [value for value in (self.before, self.after) if value is not ABSENT]
+        has_plain_key = type(self.key) in (*PLAIN, object) and is_watched(self.key, ())
+        return has_plain_key and all(map(is_plain, values)) and self.before != self.after
 
     def meets_rival(self) -> bool:
         """Whether it fills an empty place that the job has filled otherwise, as with a thing made at its first use."""

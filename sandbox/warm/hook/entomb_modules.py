@@ -209,10 +209,14 @@ class HiddenModules:
 
     def _state_could_differ(self, planned: Import) -> bool:
         # Beside a native library, a second import is unsafe even for Python code, which may register things with it.
-        # A job whose text sets an attribute has started cold, so other changes are the libraries' own records.
+        # A job whose text sets an attribute has started cold, so any change is an installed module's.
         if self.natives:
             patches = [change for change in planned.changes if isinstance(change, Patch)]
-            return self._watch.misses_new_function(planned.loads) or any(patch.meets_rival() for patch in patches)
+            return (
+                self._watch.misses_new_function(planned.loads)
+                or self._watch.misses_new_data(planned.loads, {name.partition(".")[0] for name in self.natives})
+                or any(patch.meets_rival() for patch in patches)
+            )
         return (
             any(change.is_replaced() for change in planned.changes if isinstance(change, (ValueChange, LoggerChange)))
             or self._watch.misses_programs_change(planned.loads)

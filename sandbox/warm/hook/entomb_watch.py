@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from entomb_changes import LISTS
 from entomb_contents import Contents
+from entomb_recorder import attributes_of
 
 TYPE_CHECKING = False  # Importing typing for this would load it into every template.
 if TYPE_CHECKING:
     from collections.abc import Container, Iterator
 
     from entomb_contents import Patch
+
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + "/"
 
 
 def is_harmless(module: str, function: str) -> bool:
@@ -21,6 +25,12 @@ def is_harmless(module: str, function: str) -> bool:
     of `typing`, so that these accept newer forms as well.
     """
     return module == "warnings" or (module == "typing" and function[:1] == "_" and function[:2] != "__")
+
+
+def is_installed(module: str) -> bool:
+    """Whether it is no part of the standard library."""
+    file = attributes_of(sys.modules.get(module)).get("__file__")
+    return isinstance(file, str) and ("-packages/" in file or not file.startswith(STANDARD_LIBRARY))
 
 
 class Watch:
@@ -88,6 +98,16 @@ class Watch:
             and callable(patch.before)
             # LoggerChange gives new loggers the job's class, so only other uses of that class are missed.
             and self.users("getLoggerClass" if patch.name == "_loggerClass" else patch.name, loads)
+            for module, patch in self._programs_changes()
+        )
+
+    def misses_new_data(self, loads: list[str], native_packages: Container[str]) -> bool:
+        """Likewise, for installed modules only. What a package with a native library records of its own functions and
+        classes, as each of its parts is imported, does not count."""
+        return any(
+            is_installed(module)
+            and (module.partition(".")[0] not in native_packages or patch.is_to_setting())
+            and self.users(patch.name, loads)
             for module, patch in self._programs_changes()
         )
 

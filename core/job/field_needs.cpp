@@ -68,7 +68,8 @@ Result<Needs> repo_addresses(const Request& request) {
 Result<Needs> each_rule(const Request& request) {
   Needs needed;
   for (const std::string& text : request.network.allow) {
-    if (Rule::parse(text)) needed.push_back({Grant::network, text});
+    const auto rule = Rule::parse(text);
+    if (rule && rule.value().kind != Rule::Kind::nothing) needed.push_back({Grant::network, text});
   }
   return needed;
 }

@@ -1,4 +1,5 @@
 #include <gtest/gtest.h>
+#include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -87,9 +88,21 @@ TEST(Allowlist, ThatOfRealUsersOpensOnlyIdsAndChroot) {
               opened.contains(number) ? SCMP_ACT_ALLOW : allowlist_answer(native, number))
         << number;
   }
-  for (const uint64_t type : {SOCK_RAW | SOCK_CLOEXEC, SOCK_PACKET | SOCK_NONBLOCK}) {
-    const seccomp_data call{.nr = seccomp_syscall_resolve_name("socket"), .arch = native, .args = {AF_INET, type}};
-    EXPECT_EQ(answer_of(filters::allowlist_for_users, call), SCMP_ACT_ERRNO(EPERM));
+}
+
+TEST(Allowlist, JobsFilterClosesTheSocketsThatInitNeeds) {
+  const auto call = [](uint64_t family, uint64_t type, uint64_t protocol) {
+    return seccomp_data{
+        .nr = seccomp_syscall_resolve_name("socket"), .arch = seccomp_arch_native(), .args = {family, type, protocol}};
+  };
+  constexpr uint64_t ignored_half = uint64_t{1} << 32;
+  EXPECT_EQ(answer_of(filters::allowlist_for_users, call(AF_INET, SOCK_PACKET | SOCK_NONBLOCK, 0)),
+            SCMP_ACT_ERRNO(EPERM));
+  for (const auto filter : std::array<std::span<const sock_filter>, 2>{filters::job, filters::pinned_job}) {
+    EXPECT_EQ(answer_of(filter, call(AF_INET, SOCK_RAW | SOCK_CLOEXEC, 1)), SCMP_ACT_ERRNO(EPERM));
+    EXPECT_EQ(answer_of(filter, call(AF_INET6 | ignored_half, SOCK_RAW | ignored_half, 255)), SCMP_ACT_ERRNO(EPERM));
+    EXPECT_EQ(answer_of(filter, call(AF_NETLINK, SOCK_DGRAM, NETLINK_NETFILTER | ignored_half)),
+              SCMP_ACT_ERRNO(EAFNOSUPPORT));
   }
 }
 

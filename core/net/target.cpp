@@ -74,6 +74,7 @@ std::string Target::text() const {
 Result<Rule> Rule::parse(std::string_view text) {
   if (text == "public") return Rule{.kind = Kind::every_public};
   if (text == "none") return Rule{.kind = Kind::nothing};
+  if (text.starts_with("public:")) return not_a_target("takes no port: write public alone, which allows every port");
   const bool beneath = text.starts_with("*.");
   const bool has_any_port = text.ends_with(":*");
   text.remove_prefix(beneath ? 2 : 0);

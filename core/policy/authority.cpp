@@ -158,6 +158,10 @@ Result<> Authority::may_set_rules(const OpenedSandbox& sandbox, const std::vecto
   ENTOMB_TRY(check_rules(allow));
   if (allow.empty()) return success();
   ENTOMB_TRY(may_transfer(sandbox, "network"));
+  return may_reach(allow);
+}
+
+Result<> Authority::may_reach(const std::vector<std::string>& allow) const {
   for (const std::string& rule : allow) ENTOMB_TRY(principal_.demand({Grant::network, rule, "network.allow"}));
   return success();
 }

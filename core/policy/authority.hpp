@@ -41,6 +41,7 @@ class Authority {
   [[nodiscard]] Result<> may_save(const OpenedSandbox& sandbox, const std::string& name) const;
   // Whether it may replace the sandbox's rules with these. It may always cut the sandbox off.
   [[nodiscard]] Result<> may_set_rules(const OpenedSandbox& sandbox, const std::vector<std::string>& allow) const;
+  [[nodiscard]] Result<> may_reach(const std::vector<std::string>& allow) const;
   [[nodiscard]] Result<> may_forward(const OpenedSandbox& sandbox) const;
   // The policy may have changed since the sandbox was opened.
   [[nodiscard]] Result<> may_still_use(const OpenedSandbox& sandbox) const;

@@ -23,13 +23,19 @@ class Forward::InwardSession final : public Session {
   InwardSession(Forward& forward, Fd client) : forward_(forward) { client_ = std::move(client); }
 
   void start() override {
-    forward_.parts_.inside.obtain(lifeline_.tie([this](Inside::Sockets& sockets) {
-      const auto on_dialed = [this](Result<Fd> server) { server ? relay(std::move(server.value())) : end(); };
-      dialer_.emplace(forward_.parts_.loop, loopback_addresses(), forward_.port_, on_dialed, std::move(sockets));
-    }));
+    dial(loopback_addresses(), [this] { dial({forward_.parts_.address_of_hostname}, [this] { end(); }); });
   }
 
  private:
+  void dial(const std::vector<Address>& addresses, const Loop::Callback& otherwise) {
+    const auto on_dialed = [this, otherwise](Result<Fd> server) {
+      server ? relay(std::move(server.value())) : otherwise();
+    };
+    forward_.parts_.inside.obtain(lifeline_.tie([this, addresses, on_dialed](Inside::Sockets& sockets) {
+      dialer_.emplace(forward_.parts_.loop, addresses, forward_.port_, on_dialed, std::move(sockets));
+    }));
+  }
+
   void relay(Fd server) {
     server_ = std::move(server);
     join({forward_.parts_.loop, forward_.parts_.conduit, forward_.traffic_});

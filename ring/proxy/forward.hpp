@@ -13,6 +13,7 @@ class Forward {
     Loop& loop;
     const Conduit& conduit;
     Inside& inside;
+    Address address_of_hostname;
     FdLender lender;
     size_t most_connections;
   };

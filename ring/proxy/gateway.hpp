@@ -46,7 +46,6 @@ struct Gateway {
   Resolver resolver{loop};
   MadeUpAddresses made_up;
   Traffic own_traffic{unlimited_size, {}};  // What stays inside the sandbox has no limit, and is not reported.
-  std::string why_turned_away;              // Empty unless a connection has found no place.
 
   [[nodiscard]] Error why_unresolved(const Error& error) const {
     return upstream ? error.with_fix("allow it by name, so that the upstream proxy may look it up") : error;

@@ -23,6 +23,7 @@ class Groups {
   struct Group {
     std::map<uint16_t, Member> members;  // By their numbers.
     std::map<std::string, uint16_t> numbers;
+    uint16_t last_named = 0;
   };
   using Key = std::pair<std::string, std::string>;
 
@@ -52,5 +53,8 @@ class Groups {
  private:
   std::map<Key, Group> groups_;
 };
+
+// What a sandbox's host name stands for inside it. `membership` is null outside a group.
+Address address_of_hostname(const Groups::Membership* membership);
 
 }  // namespace entomb

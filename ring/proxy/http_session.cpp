@@ -44,7 +44,7 @@ void HttpSession::pass_response(Traffic& traffic, NetworkUse& use) {
   heads_.read(server_.get(), [this, &traffic, &use](const Result<std::string>& head) {
     auto response = head ? read_server_response(head.value()) : head.error();
     if (!response) {
-      use.reason = "the server's answer is unusable: " + response.error().message;
+      traffic.note_failure(use, "the server's answer is unusable: " + response.error().message);
       return refuse(502, formatted("{}: {}", use.target, use.reason));
     }
     if (!down_ || !traffic.spend(head.value().size(), use.received)) return end();

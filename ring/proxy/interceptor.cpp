@@ -92,7 +92,7 @@ void Interceptor::take_packet(Packet packet) {
   if (!held_.emplace(packet.from, packet.to).second) return;
   gateway_.places.ask([this, packet = std::move(packet)](std::optional<Ticket> place) {
     if (place) return sessions_.start(std::make_unique<DirectSession>(*this, packet), std::move(*place));
-    gateway_.why_turned_away = gateway_.places.why_none();
+    gateway_.traffic.note_turned_away(gateway_.places.why_none());
     held_.erase({packet.from, packet.to});
     refuse(packet);
   });

@@ -60,7 +60,8 @@ void NameServer::note_failure(const DnsQuery& query, const std::string& name, co
   const auto last = std::exchange(last_failure_, {});
   if (last && last->first == name && last->second != query.type()) return;
   last_failure_ = {name, query.type()};
-  gateway_.traffic.note(name, is_denial ? reason : "").reason = reason;
+  NetworkUse& use = gateway_.traffic.note(name, is_denial ? reason : "");
+  if (!is_denial) gateway_.traffic.note_failure(use, reason);
 }
 
 }  // namespace entomb

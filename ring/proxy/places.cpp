@@ -21,6 +21,7 @@ std::optional<Ticket> Places::take() {
 }
 
 void Places::ask(Receiver receiver) {
+  if (is_closed_) return;
   if (auto place = waiting_.empty() ? take() : std::nullopt) return receiver(std::move(place));
   if (waiting_.size() >= most_waiting) return receiver(std::nullopt);
   waiting_.push_back({std::move(receiver), Clock::now() + std::chrono::seconds(1)});

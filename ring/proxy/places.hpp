@@ -27,6 +27,11 @@ class Places {
   void ask(Receiver receiver);
   // The fds of a connection, for a use that is none.
   std::optional<Ticket> take_fds();
+  // From now on nobody gets an answer.
+  void close() {
+    is_closed_ = true;
+    waiting_.clear();
+  }
   // What to say of a refusal.
   [[nodiscard]] std::string why_none() const;
 
@@ -46,6 +51,7 @@ class Places {
   size_t reserved_;  // Of those, the ones that are free.
   FdLender lender_;
   size_t taken_ = 0;
+  bool is_closed_ = false;
   std::deque<Waiter> waiting_;
   Pending serving_;
 };

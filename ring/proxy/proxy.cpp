@@ -40,19 +40,17 @@ void Proxy::turn_away(const Fd& listener) {
   for (unsigned count = 0; count < std::min(state.tcpi_unacked, 128U); ++count) {
     const Fd client(::accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!client) break;
-    gateway_->why_turned_away = why;
+    gateway_->traffic.note_turned_away(why);
     ::recv(client.get(), nullptr, longest_head, MSG_TRUNC);
     ::send(client.get(), response.data(), response.size(), MSG_NOSIGNAL);
   }
 }
 
-void Proxy::report(JobResult& result) const {
-  std::ranges::copy(gateway_->traffic.uses(), std::back_inserter(result.network));
-  if (!gateway_->why_turned_away.empty()) {
-    result.limits_hit.emplace_back("connections");
-    result.warnings.push_back("a connection was refused: " + gateway_->why_turned_away);
-  }
-  if (gateway_->traffic.exceeded()) result.limits_hit.emplace_back("traffic");
+void Proxy::drain(Loop::Callback on_drained) {
+  gateway_->places.close();
+  sessions_.drain(std::move(on_drained));
 }
+
+void Proxy::report(JobResult& result) const { gateway_->traffic.report(result); }
 
 }  // namespace entomb

@@ -24,6 +24,8 @@ class Proxy {
 
   // Resets the connections that the new rules forbid.
   void set_rules(const std::vector<std::string>& allow);
+  // The sandbox's processes are dead. It sends what they have written, and then calls back, perhaps at once.
+  void drain(Loop::Callback on_drained);
   // Adds to `network`, `limits_hit` and `warnings`.
   void report(JobResult& result) const;
 

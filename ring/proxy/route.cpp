@@ -25,7 +25,7 @@ std::vector<Address> addresses_if_own(const Gateway& gateway, const Target& targ
   }
   if (target.is_loopback()) return loopback_addresses();
   if (target.host != gateway.hostname) return {};
-  return gateway.membership != nullptr ? std::vector{own_address_in(gateway)} : loopback_addresses();
+  return {address_of_hostname(gateway.membership)};
 }
 
 // So the server sees which member has called, and takes it for no local peer.
@@ -54,10 +54,11 @@ void Route::find(const Target& asked, Receiver receiver) {
   gateway_.resolver.resolve(target_.host, lifeline_.tie([this](const auto& found) { take_addresses(found); }));
 }
 
-// If nothing listens there, the job probably meant the host's.
+// If nothing listens on its loopback, the job probably meant the host's.
 void Route::dial_own_server(std::vector<Address> addresses) {
   const auto on_dialed = [this](Result<Fd> server) {
-    if (!server) return finish(deny(target_.text(), not_among_allowed_targets));
+    if (!server && target_.is_loopback()) return finish(deny(target_.text(), not_among_allowed_targets));
+    if (!server) return finish(Refusal{false, formatted("{}: {}", target_.text(), server.error().message)});
     finish(Way{std::move(server.value()), gateway_.own_traffic, gateway_.own_traffic.note("", "")});
   };
   gateway_.inside.obtain(lifeline_.tie([this, addresses = std::move(addresses), on_dialed](Inside::Sockets& sockets) {
@@ -108,7 +109,7 @@ void Route::dial_outside() {
 Dialer::Receiver Route::then_connected(NetworkUse& use) {
   return [this, &use](Result<Fd> server) {
     if (server) return finish(Way{std::move(server.value()), gateway_.traffic, use});
-    use.reason = server.error().message;
+    gateway_.traffic.note_failure(use, server.error().message);
     finish(Refusal{false, formatted("{}: {}", use.target, use.reason)});
   };
 }

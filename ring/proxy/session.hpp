@@ -29,7 +29,7 @@ class Session {
   // Makes the pumps, which have yet to be set going.
   void join(Pump::Parts parts);
   void flow_both_ways(NetworkUse& use);
-  // The client has been told why, so there is nothing to reset.
+  // For when neither side has anything cut short.
   void end_gently();
   // Destroys the session.
   void end() { std::exchange(on_end_, {})(); }
@@ -42,11 +42,17 @@ class Session {
  private:
   friend class Sessions;
   void half_ended(Pump::End outcome, const Fd& sink);
+  void watch_for_departure();
+  void drain();
 
   Loop::Callback on_end_;
   Ticket place_;
   int open_halves_ = 2;
   bool broken_ = false;
+  bool has_sent_all_ = false;  // Of the client's.
+  bool is_draining_ = false;
+  Loop* loop_ = nullptr;
+  Pending departure_check_;
 };
 
 // Owns sessions until they end.
@@ -54,10 +60,14 @@ class Sessions {
  public:
   void start(std::unique_ptr<Session> session, Ticket place);
   void judge_again();
+  // Their clients are dead. Each session ends once it has sent all that its client wrote, and `on_drained` is called
+  // when none is left. It may be called at once, and must not destroy this.
+  void drain(Loop::Callback on_drained);
   void end_all() { sessions_.clear(); }
 
  private:
   std::list<std::unique_ptr<Session>> sessions_;
+  Loop::Callback on_drained_;
 };
 
 }  // namespace entomb

@@ -16,15 +16,35 @@ NetworkUse& Traffic::note(const std::string& target, const std::string& denial) 
   NetworkUse& use = found != uses_.end()
                         ? *found
                         : uses_.emplace_back(NetworkUse{.target = name, .allowed = allowed, .reason = denial});
-  ++use.connections;
-  if (listener_) listener_(use);
+  if (++use.connections == 1 && listener_.on_new_entry) listener_.on_new_entry(use);
+  if (!allowed) note_failure(use, denial);
   return use;
+}
+
+void Traffic::note_failure(NetworkUse& use, std::string reason) const {
+  use.reason = std::move(reason);
+  if (listener_.on_trouble) listener_.on_trouble(use);
+}
+
+void Traffic::note_turned_away(std::string why) {
+  why_turned_away_ = std::move(why);
+  if (listener_.on_limit) listener_.on_limit("connections");
+}
+
+void Traffic::report(JobResult& result) const {
+  std::ranges::copy(uses_, std::back_inserter(result.network));
+  if (!why_turned_away_.empty()) {
+    result.limits_hit.emplace_back("connections");
+    result.warnings.push_back("a connection was refused: " + why_turned_away_);
+  }
+  if (exceeded_) result.limits_hit.emplace_back("traffic");
 }
 
 bool Traffic::spend(uint64_t bytes, uint64_t& count) {
   if (bytes > left_) {
     exceeded_ = true;
     left_ = 0;
+    if (listener_.on_limit) listener_.on_limit("traffic");
     return false;
   }
   left_ -= bytes;

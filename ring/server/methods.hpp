@@ -22,6 +22,7 @@ class Methods {
         stats_(std::move(stats)) {}
 
   void dispatch(const CallPtr& call, const Params& params);
+  void note_reload() { sandboxes_.take_back_networks(); }
 
  private:
   // Without a principal, everyone's.

@@ -75,11 +75,13 @@ void SandboxCalls::open(const CallPtr& call, const Authority& authority, const P
 void SandboxCalls::submit(const CallPtr& call, const Authority& authority, Intake::Incoming incoming,
                           std::shared_ptr<const Holding> holding) {
   incoming.kind = RequestKind::sandbox;
+  const auto changed_rules = incoming.origin ? incoming.origin->changed_rules : std::nullopt;
   const auto on_accepted = [this, call, params = incoming.params,
+                            rules = changed_rules.value_or(incoming.params->request.request.network.allow),
                             holding = std::move(holding)](const Intake::Accepted& accepted) {
     const std::string& id = accepted.job.id;
     if (accepted.is_new) {
-      sandboxes_[id] = {accepted.opened, holding, params};
+      sandboxes_[id] = {accepted.opened, holding, params, call->caller, rules};
       book_.watch(accepted.job, {holdings_, [this, id](const auto&) { sandboxes_.erase(id); }});
     }
     if (params->announce) call->notify("accepted", summary_of(accepted.job, accepted.is_new));
@@ -225,6 +227,7 @@ void SandboxCalls::set_rules(const CallPtr& call, const Authority& authority, co
   if (!outcome) return intake_.refuse(call, job.principal, outcome.error(), "", job.id);
   OpenedSandbox changed = *sandbox.value();
   changed.used.note_rules(allow);
+  sandboxes_.at(job.id).rules = allow;
   sandboxes_.at(job.id).opened = std::make_shared<const OpenedSandbox>(std::move(changed));
   book_.trail().note(event_for(job, "network_changed", call->caller, describe_rules(allow)),
                      [call](const Result<>& noted) { call->conclude(noted); });
@@ -245,11 +248,31 @@ void SandboxCalls::forward(const CallPtr& call, const Authority& authority, cons
   if (!local_port) return intake_.refuse(call, job.principal, local_port.error(), "", job.id);
   call->park();
   call->allow_abandoning();
+  auto& forwards = sandboxes_.at(job.id).forwards;
+  std::erase_if(forwards, [](const std::weak_ptr<Call>& earlier) { return earlier.expired(); });
+  forwards.push_back(call);
   call->keep_until_answered(Ticket(
       [&supervisor = supervisor_, id = job.id, port = local_port.value()] { supervisor.stop_forwarding(id, port); }));
   const std::string address = formatted("127.0.0.1:{}", local_port.value());
   book_.trail().note(event_for(job, "forwarded", call->caller, formatted("{} to port {}", address, params.port)));
   call->notify("listening", {{"address", address}});
+}
+
+void SandboxCalls::take_back_networks() {
+  for (auto& [id, sandbox] : sandboxes_) take_back_network(id, sandbox);
+}
+
+void SandboxCalls::take_back_network(const std::string& id, Known& sandbox) {
+  const auto authority = intake_.authority_of(sandbox.opener, *sandbox.params);
+  const Result<> may_forward = authority ? authority.value().may_forward(*sandbox.opened) : authority.error();
+  for (const std::weak_ptr<Call>& forward : sandbox.forwards) {
+    if (const CallPtr call = forward.lock(); call && !may_forward) call->fail(may_forward.error());
+  }
+  if (sandbox.rules.empty() || (authority && authority.value().may_reach(sandbox.rules))) return;
+  if (!supervisor_.set_rules(id, {})) return;
+  sandbox.rules.clear();
+  book_.trail().note({"network_changed", sandbox.opener, sandbox.opened->defaults.principal, id, "",
+                      "none, since the policy has taken a rule back"});
 }
 
 void SandboxCalls::close(const CallPtr& call, const Authority& authority, const JobRecord& job,

@@ -25,6 +25,9 @@ class SandboxCalls {
   // It lasts until the call is abandoned, its client leaves, or the sandbox ends.
   void forward(const CallPtr& call, const Authority& authority, const JobRecord& job, const Message::Params& params);
   void close(const CallPtr& call, const Authority& authority, const JobRecord& job, const std::string& save);
+  // After a reload. It cuts off each sandbox that has a rule which its principal has lost, and ends the forwards that
+  // could no longer be asked for.
+  void take_back_networks();
 
  private:
   // The keys of the sandboxes that each principal holds or is opening. One without a key has an empty one.
@@ -42,11 +45,15 @@ class SandboxCalls {
     std::shared_ptr<const OpenedSandbox> opened;
     std::shared_ptr<const Holding> holding;
     std::shared_ptr<const Message::Params> params;  // Those that it was opened with.
+    Caller opener;
+    std::vector<std::string> rules;  // Its principal's own, as they are now.
+    std::vector<std::weak_ptr<Call>> forwards;
   };
 
   Result<std::shared_ptr<const Holding>> hold(const Authority& authority, const std::string& key);
   void submit(const CallPtr& call, const Authority& authority, Intake::Incoming incoming,
               std::shared_ptr<const Holding> holding);
+  void take_back_network(const std::string& id, Known& sandbox);
   void answer_once_open(const CallPtr& call, const Intake::Accepted& accepted);
   [[nodiscard]] Result<std::shared_ptr<const OpenedSandbox>> find_open(const JobRecord& job) const;
   void put(const Transfer& transfer);

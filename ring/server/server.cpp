@@ -84,6 +84,7 @@ void Server::reload() {
                                if (!policy)
                                  return log_({{"event", "reload_failed"}, {"detail", policy.error().message}});
                                policy_ = std::make_shared<const Policy>(std::move(policy.value()));
+                               methods_->note_reload();
                                log_({{"event", "reloaded"}});
                              });
 }

@@ -76,11 +76,13 @@ Try<Fd> load_rules(const Particulars& own) {
 
 // These settings belong to the namespace. Without the first, the sandbox's own connections would be tracked from their
 // second packet on. The others keep a half-closed connection from being forgotten, and a closed one from lingering.
-void tune_tracking() {
+void tune_tcp() {
   constexpr std::pair<const char*, const char*> settings[] = {
       {"loose", "0"}, {"timeout_close_wait", "432000"}, {"timeout_fin_wait", "432000"}, {"timeout_time_wait", "10"}};
   for (const auto& [name, value] : settings)
     (void)write_file(Step::network, AT_FDCWD, Text("/proc/sys/net/netfilter/nf_conntrack_tcp_", name).c_str(), value);
+  // So the supervisor soon learns that a program has closed a connection whose server says nothing.
+  (void)write_file(Step::network, AT_FDCWD, "/proc/sys/net/ipv4/tcp_fin_timeout", "1");
 }
 
 }  // namespace
@@ -88,12 +90,12 @@ void tune_tracking() {
 Try<> intercept_connections(wire::Ipv4 own_address, NetworkSockets& sockets) {
   Particulars own{own_address};
   ENTOMB_TRY(check(Step::network, ::getrandom(&own.mark, sizeof own.mark, GRND_INSECURE)));
-  own.mark |= 1;  // Other packets have 0.
+  own.mark |= 1;  // Other packets have 0, or the mark of visits.
   ENTOMB_LET(Fd ipv4_injector, open_injector(AF_INET, own.mark));
   Try<Fd> ipv6_injector = open_injector(AF_INET6, own.mark);
   ENTOMB_LET(Fd listener, listen_for_intercepted(static_cast<bool>(ipv6_injector)));
   ENTOMB_LET(sockets[wire::held_packets], load_rules(own));
-  tune_tracking();
+  tune_tcp();
   sockets[wire::interception_listener] = std::move(listener);
   sockets[wire::ipv4_injector] = std::move(ipv4_injector);
   if (ipv6_injector) sockets[wire::ipv6_injector] = std::move(ipv6_injector.value());

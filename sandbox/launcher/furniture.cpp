@@ -66,7 +66,7 @@ Try<> make_file(const char* path, std::string_view text) {
 
 Try<> make_files_for_names(const wire::BuildOrder& order) {
   const char* const name = order.hostname != 0 ? &order.text[order.hostname] : "entomb";
-  const wire::Ipv4 own = order.member != 0 ? order.own_address() : wire::Ipv4{127, 0, 1, 1};
+  const wire::Ipv4 own = order.member != 0 ? order.own_address() : wire::address_of_hostname;
   const Text line(own[0], ".", own[1], ".", own[2], ".", own[3], " ", name);
   ENTOMB_TRY(
       make_file("etc/hosts", Text("127.0.0.1 localhost\n", line.view(), "\n::1 localhost ip6-localhost\n").view()));

@@ -6,7 +6,7 @@
 //   chain turning  { type nat hook output priority dstnat;  tcp mark MARK redirect to :CAPTURE_PORT }
 //   chain arriving { type filter hook input priority filter;
 //                    tcp but no SYN accept;  daddr NAME_SERVER udp dport 53 log drop;  not tcp accept;
-//                    mark MARK accept;  daddr OWN accept;  daddr LOOPBACK socket accept;  log drop }
+//                    mark MARK accept;  daddr OWN accept;  daddr LOOPBACK socket-or-VISIT accept;  log drop }
 //
 // So only a connection that the supervisor has let through takes room in the kernel's table of connections.
 
@@ -77,7 +77,7 @@ class Rule {
   }
 
   Rule& protocol(uint8_t number, nft_cmp_ops is = NFT_CMP_EQ) { return meta(NFT_META_L4PROTO).compare(number, is); }
-  Rule& marked(nft_cmp_ops is = NFT_CMP_EQ) { return meta(NFT_META_MARK).compare(stand_in_for_mark, is); }
+  Rule& marked(uint32_t mark, nft_cmp_ops is = NFT_CMP_EQ) { return meta(NFT_META_MARK).compare(mark, is); }
   Rule& to_port(uint16_t port) { return payload(NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2).compare(htons(port)); }
 
   // Of IPv6 if it has 16 bytes, and otherwise the start of an IPv4 address.
@@ -193,7 +193,7 @@ void add_chain(Messages& messages, const char* name, const char* type, uint32_t 
 void add_leaving(Messages& messages) {
   constexpr const char* chain = "leaving";
   add_chain(messages, chain, "filter", NF_INET_LOCAL_OUT, NF_IP_PRI_RAW, NF_DROP);
-  Rule(messages, chain).opening().marked(NFT_CMP_NEQ).leave_untracked();
+  Rule(messages, chain).opening().marked(stand_in_for_mark, NFT_CMP_NEQ).leave_untracked();
   Rule(messages, chain).protocol(IPPROTO_TCP).accept();
   Rule(messages, chain).leave_untracked();
   for (const Bytes address : loopback_addresses) Rule(messages, chain).to(address).accept();
@@ -203,7 +203,7 @@ void add_leaving(Messages& messages) {
 void add_turning(Messages& messages) {
   constexpr const char* chain = "turning";
   add_chain(messages, chain, "nat", NF_INET_LOCAL_OUT, NF_IP_PRI_NAT_DST, NF_ACCEPT);
-  Rule(messages, chain).protocol(IPPROTO_TCP).marked().redirect(wire::interception_port);
+  Rule(messages, chain).protocol(IPPROTO_TCP).marked(stand_in_for_mark).redirect(wire::interception_port);
 }
 
 // A loopback port at which the sandbox has no server may be one of the host's that a rule names.
@@ -213,9 +213,12 @@ void add_arriving(Messages& messages) {
   Rule(messages, chain).opening(NFT_CMP_NEQ).accept();
   Rule(messages, chain).protocol(IPPROTO_UDP).to(wire::name_server).to_port(53).hold();
   Rule(messages, chain).protocol(IPPROTO_TCP, NFT_CMP_NEQ).accept();
-  Rule(messages, chain).marked().accept();
+  Rule(messages, chain).marked(stand_in_for_mark).accept();
   for (const Bytes address : own_addresses) Rule(messages, chain).to(address).accept();
-  for (const Bytes address : loopback_addresses) Rule(messages, chain).to(address).with_listener().accept();
+  for (const Bytes address : loopback_addresses) {
+    Rule(messages, chain).to(address).with_listener().accept();
+    Rule(messages, chain).to(address).marked(wire::mark_of_visits).accept();
+  }
   Rule(messages, chain).hold();
 }
 

@@ -86,6 +86,8 @@ Try<> send_sockets(int control) {
   const Fd v6(::socket(AF_INET6, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   constexpr int on = 1;  // It lets a connection come from the address of another member of the group.
   ::setsockopt(v4.get(), IPPROTO_IP, IP_TRANSPARENT, &on, sizeof on);
+  for (const Fd* socket : {&v4, &v6})
+    ::setsockopt(socket->get(), SOL_SOCKET, SO_MARK, &wire::mark_of_visits, sizeof wire::mark_of_visits);
   const std::array both{v4.get(), v6.get()};
   const wire::Report report{.kind = wire::Report::Kind::sockets};
   // The supervisor tells them apart by their places, so the second cannot come without the first.

@@ -26,6 +26,9 @@ constexpr Ipv4 address_of_name(uint16_t number) {
   return {198, 19, static_cast<uint8_t>(number >> 8), static_cast<uint8_t>(number)};
 }
 
+// What its host name stands for, unless it is in a group.
+constexpr Ipv4 address_of_hostname{127, 0, 1, 1};
+
 // A unique local prefix serves IPv6 likewise. Groups have no IPv6, so every sandbox has the same address.
 constexpr Ipv6 own_ipv6_address{0xfd, 0x65, 0x6e, 0x74, 0x6f, 0x6d, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1};
 constexpr Ipv6 ipv6_address_of_name(uint16_t number) {
@@ -35,6 +38,10 @@ constexpr Ipv6 ipv6_address_of_name(uint16_t number) {
   address[15] = static_cast<uint8_t>(number);
   return address;
 }
+
+// On the sockets through which the supervisor visits a sandbox. No rule makes such a visit go on to the host's
+// loopback.
+constexpr uint32_t mark_of_visits = 2;
 
 // The sockets that come with a sandbox's first `ready`, in this order. Any tail of them may be missing.
 enum NetworkSocket : uint8_t {

@@ -159,6 +159,33 @@ print(attempt("example.org", 7)); held.pop().close(); print(attempt("example.org
   EXPECT_EQ(greedy.number("/network/0/sent") + greedy.number("/network/0/received"), 1 << 20);
 }
 
+TEST_P(Direct, WhatAJobHasSentArrivesAfterItsExitOrTheResultSaysSo) {
+  const Document result =
+      online("head -c 3000000 /dev/zero >/dev/tcp/example.org/9000", {"--allow", "example.org:9000"});
+  EXPECT_EQ(result["/network/0/sent"] + result["/warnings"], "3000000[]");
+  EXPECT_TRUE(eventually([&] { return requests().ends_with("sink took 3000000\n"); })) << requests();
+  const Document stuck =
+      online("timeout 0.2 cat /dev/zero >/dev/tcp/example.org/9100", {"--allow", "example.org:9100", "--wall", "3s"});
+  EXPECT_THAT(stuck["/warnings/0"], HasSubstr("had not taken all that the job sent")) << stuck;
+}
+
+TEST_P(Direct, ClosedConnectionToAServerThatHangsGivesUpItsPlaceButAHalfClosedOneStays) {
+  const Document result = online(with_sockets(R"(half = dial("example.org", 9100); half.shutdown(socket.SHUT_WR)
+dial("example.org", 9100).close()
+while attempt("example.org", 7) != "open": pass
+held = dial("example.org", 7)
+print(attempt("example.org", 7)))"),
+                                 {"--allow", "example.org:*", "--connections", "2", "--wall", "2m"});
+  EXPECT_EQ(result.out(), "ECONNREFUSED\n") << result;
+}
+
+TEST_P(Direct, ServerAtTheJobsOwnHostNameIsReachedAndIsNoDenial) {
+  const Document result = online(R"(echo own >f; python3 -um http.server -b web 3128 | (read -r
+      curl -s web:3128/f; curl -s --noproxy '' web:3128/f web:3129; kill 0))",
+                                 {"--allow", "none", "--hostname", "web"});
+  EXPECT_EQ(result.out() + result["/network"], "own\nown\nentomb: web:3129: cannot connect: Connection refused\n[]");
+}
+
 TEST_P(Direct, ToolchainsHaveResolversOfTheirOwnThatWork) {
   write("A.java", R"(class A { public static void main(String[] urls) throws Exception {
       for (var url : urls) new java.net.URL(url).openStream().transferTo(System.out); } })");

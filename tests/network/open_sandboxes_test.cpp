@@ -91,9 +91,15 @@ TEST_P(OpenNetworks, PolicyBoundsNewRulesAndGroupsAlsoAfterAReload) {
   EXPECT_THAT(client({"forward", box, "80"}, other_user).err, HasSubstr("there is no job"));
   EXPECT_EQ(client({"network", box, "--allow", "www.example.org:*"}).status, 0);
 
+  Process forward = start_client({"forward", box, "3000"});
+  Process running = start_client(
+      {"exec", box, "-i", "--", "bash", "-c", "exec 3<>/dev/tcp/www.example.org/7; echo connected; cat <&3"});
+  ASSERT_EQ(forward.read_line().substr(0, 4) + running.read_line(), "127.connected");
   write("policy.toml", "[principals.me]\nuid = 43210\nargv = true\nmax_open = 9");
   server().signal(SIGHUP);
   await_log("reloaded");
+  EXPECT_THAT(forward.finish().err, HasSubstr("has taken back"));
+  EXPECT_THAT(running.finish().err, HasSubstr("Connection reset"));
   EXPECT_THAT(client({"fork", box}).err, HasSubstr("has taken back"));
   EXPECT_EQ(client({"network", box}).status, 0);
   EXPECT_EQ(exec(box, "echo usable").out(), "usable\n");
@@ -121,6 +127,27 @@ TEST_P(OpenNetworks, ForwardReachesAPortUntilItIsStoppedOrTheSandboxEnds) {
   EXPECT_EQ(any.finish().err, "entomb: the sandbox has ended\n");
   EXPECT_EQ(shell("curl -s " + address + " || echo $?"), "7\n");
   EXPECT_THAT(trail({"--job", box}, "/detail"), HasSubstr("127.0.0.1:8080 to port 3000"));
+}
+
+TEST_P(OpenNetworks, ForwardFindsAServerAtTheHostNameAndNeverGoesOnToTheHost) {
+  serve({}, in_world());
+  const std::string box = open({"--allow", "127.0.0.1:80"});
+  start_server(box, "entomb", 3000);
+  Process to_server = start_client({"forward", box, "3000"});
+  Process to_nobody = start_client({"forward", box, "80"});
+  EXPECT_EQ(shell("curl -s " + to_server.read_line() + "; curl -s " + to_nobody.read_line() + " || echo nobody"),
+            "127.0.0.1\nnobody\n");
+  client({"close", box});
+  EXPECT_EQ(to_server.finish().status + to_nobody.finish().status, 0);
+}
+
+TEST_P(OpenNetworks, CommandHearsOfTheFailuresAndLimitsThatItMet) {
+  serve({}, in_world());
+  const std::string box = open({"--allow", "example.org:*", "--traffic", "100"});
+  const Document result = exec(box, "curl -s example.org:9; curl -s example.org/hello");
+  EXPECT_EQ(result["/network/0/reason"] + result["/limits_hit"], R"(cannot connect: Connection refused["traffic"])");
+  const Document next = exec(box, "true");
+  EXPECT_EQ(next["/network"] + next["/limits_hit"], "[][]");
 }
 
 TEST_P(OpenNetworks, ForwardKeepsASandboxFromBeingIdle) {

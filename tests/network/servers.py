@@ -5,7 +5,7 @@ echo on port 7, and DNS. Large blobs of the image `flaky` meet each of FAULTS on
 `requests.log`. It prints "ready", and ends with its standard input.
 
 With the argument `far`, it also serves the web and the echo as another host would, from a second namespace, and plays
-a company's proxy on port 8118.
+a company's proxy on port 8118 and a slow reader on 9000. Port 9100 hangs.
 """
 
 import base64
@@ -23,6 +23,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -78,6 +79,15 @@ class Echo(socketserver.BaseRequestHandler):
                 self.request.sendall(piece)
             self.request.sendall(b"end")
         log("echo closed")
+
+
+class SlowSink(socketserver.BaseRequestHandler):
+    def handle(self) -> None:
+        count = 0
+        while piece := self.request.recv(65536):
+            count += len(piece)
+            time.sleep(0.002)
+        log(f"sink took {count}")
 
 
 class Upstream(socketserver.StreamRequestHandler):
@@ -206,7 +216,7 @@ def make_far_servers() -> list[Server]:
     with ThreadPoolExecutor(1) as thread:
         servers = thread.submit(in_new_namespace).result()
     configure("link set near up", "address add 198.51.100.1/24 dev near", "address add 2001:db8:1::1/64 dev near nodad")
-    return [*servers, Server(("::", 8118), Upstream)]
+    return [*servers, Server(("::", 8118), Upstream), Server(("::", 9000), SlowSink)]
 
 
 def main() -> None:
@@ -218,12 +228,14 @@ def main() -> None:
     context.load_cert_chain("certificate.pem", "key.pem")
     secure = Server(("::", 443), Web)
     secure.socket = context.wrap_socket(secure.socket, server_side=True, do_handshake_on_connect=False)
+    hanging = socket.create_server(("", 9100))  # It never accepts.
     log("ready")
     servers = [secure, Server(("::", 80), Web), Server(("::", 7), Echo), socketserver.UDPServer(("", 53), Names)]
     for server in servers + (make_far_servers() if "far" in sys.argv else []):
         threading.Thread(target=server.serve_forever, daemon=True).start()
     print("ready", flush=True)
-    sys.stdin.read()
+    with hanging:
+        sys.stdin.read()
 
 
 if __name__ == "__main__":

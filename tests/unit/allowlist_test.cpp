@@ -98,7 +98,7 @@ TEST(Allowlist, JobsFilterClosesTheSocketsThatInitNeeds) {
   constexpr uint64_t ignored_half = uint64_t{1} << 32;
   EXPECT_EQ(answer_of(filters::allowlist_for_users, call(AF_INET, SOCK_PACKET | SOCK_NONBLOCK, 0)),
             SCMP_ACT_ERRNO(EPERM));
-  for (const auto filter : std::array<std::span<const sock_filter>, 2>{filters::job, filters::pinned_job}) {
+  for (const sock_filter* filter : {&filters::job[0], &filters::pinned_job[0]}) {
     EXPECT_EQ(answer_of(filter, call(AF_INET, SOCK_RAW | SOCK_CLOEXEC, 1)), SCMP_ACT_ERRNO(EPERM));
     EXPECT_EQ(answer_of(filter, call(AF_INET6 | ignored_half, SOCK_RAW | ignored_half, 255)), SCMP_ACT_ERRNO(EPERM));
     EXPECT_EQ(answer_of(filter, call(AF_NETLINK, SOCK_DGRAM, NETLINK_NETFILTER | ignored_half)),

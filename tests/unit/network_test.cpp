@@ -134,7 +134,8 @@ TEST(Rules, PublicAndEveryPortAreGrantedOnlyByName) {
   EXPECT_TRUE(covers("public", "public") && covers("a.test:*", "a.test:1") && covers("*.test:*", "a.test:*"));
   EXPECT_TRUE(covers("[::1]:*", "[0::1]:5432") && covers("a.test:1", "none"));
   EXPECT_FALSE(covers("*.test:*", "public") || covers("public", "a.test:443") || covers("a.test:1", "a.test:*"));
-  EXPECT_FALSE(covers("none", "public") || covers("none", "none:80") || covers("public:80", "public"));
+  EXPECT_FALSE(covers("none", "public") || covers("none", "none:80") || covers("public.:80", "public"));
+  EXPECT_FALSE(Rule::parse("public:443"));
 }
 
 TEST(MadeUpAddresses, EachStandsForOneNameAndTheOldestAreForgotten) {
@@ -151,13 +152,14 @@ TEST(MadeUpAddresses, EachStandsForOneNameAndTheOldestAreForgotten) {
   EXPECT_EQ(addresses.name_at(Address::parse("203.0.113.7").value()), nullptr);
 }
 
-TEST(Groups, GiveTheLowestFreeAddressThatNoProgramMistakes) {
+TEST(Groups, GiveAddressesThatNoProgramMistakes) {
   Groups groups;
   std::vector<std::unique_ptr<Groups::Membership>> members(300);
   for (auto& member : members) member = std::move(groups.join("me", "task", "").value());
   EXPECT_EQ(members[253]->own().address.text() + " " + members[254]->own().address.text(), "198.18.0.254 198.18.1.1");
   members[6].reset();
   EXPECT_EQ(groups.join("me", "task", "db").value()->own().address.text(), "198.18.0.7");
+  EXPECT_EQ(groups.join("me", "task", "next").value()->own().address.text(), "198.18.1.47");
 }
 
 }  // namespace

@@ -32,18 +32,26 @@ class OpenProxy final : public Step {
       if (plan().network == Plan::Network::group) return lack.with_field("network.group");
       warning_ = "only programs that use $https_proxy have a network, since " + lack.message;
     }
-    ENTOMB_TRY(context_.need_network().open(
-        std::move(context_.built.sockets), context_.changed_rules.value_or(request().network.allow),
-        reserved_places(request(), plan()), [this](const NetworkUse& use) { note(use); }));
+    ENTOMB_TRY(context_.need_network().open(std::move(context_.built.sockets),
+                                            context_.changed_rules.value_or(request().network.allow),
+                                            reserved_places(request(), plan()), listener()));
     return check_command(context_.main);
   }
 
-  void note(const NetworkUse& use) const {
-    Command& main = context_.main;
-    if (context_.open && !use.allowed) context_.open->note_denial(use);
-    if (use.connections > 1) return;
-    main.announce_start();
-    if (main.hooks().on_target) main.hooks().on_target(use);
+  [[nodiscard]] Traffic::Listener listener() const {
+    return {.on_new_entry =
+                [&main = context_.main](const NetworkUse& use) {
+                  main.announce_start();
+                  if (main.hooks().on_target) main.hooks().on_target(use);
+                },
+            .on_trouble =
+                [&open = context_.open](const NetworkUse& use) {
+                  if (open) open->note_trouble(use);
+                },
+            .on_limit =
+                [&open = context_.open](const char* limit) {
+                  if (open) open->note_limit(limit);
+                }};
   }
 
   Result<> check_command(Command& command) override {

@@ -170,6 +170,8 @@ void OpenSandbox::forget(Command& command) {
   const bool may_write = was_running && command.spec().action != CommandSpec::Action::get;
   if (is_closing_ && may_write && command.result().verdict != Verdict::exited) has_cut_short_ = true;
   if (command.spec().action == CommandSpec::Action::execute) tell_of_background(command.result());
+  if (const auto met = network_limits_.extract(&command))
+    std::ranges::copy(met.mapped(), std::back_inserter(command.result().limits_hit));
   if (ended_) return;
   // This can be called from inside give_out_runners().
   if (!waiting_.empty()) next_turn_ = loop_.after({}, [this] { give_out_runners(); });
@@ -202,13 +204,21 @@ void OpenSandbox::set_in_use(bool is_in_use) {
   set_busy(is_busy_);
 }
 
-void OpenSandbox::note_denial(const NetworkUse& use) {
+void OpenSandbox::note_trouble(const NetworkUse& use) {
+  const auto is_same = [&](const NetworkUse& other) {
+    return other.target == use.target && other.allowed == use.allowed;
+  };
   for (const auto& [number, command] : running_) {
     std::vector<NetworkUse>& uses = command->result().network;
-    const auto known = std::ranges::find(uses, use.target, &NetworkUse::target);
-    ++(known != uses.end() ? *known : uses.emplace_back(NetworkUse{.target = use.target, .reason = use.reason}))
-          .connections;
+    const auto known = std::ranges::find_if(uses, is_same);
+    NetworkUse& own = known != uses.end() ? *known : uses.emplace_back(NetworkUse{use.target, use.allowed});
+    own.reason = use.reason;
+    ++own.connections;
   }
+}
+
+void OpenSandbox::note_limit(const char* limit) {
+  for (const auto& [number, command] : running_) network_limits_[command].emplace(limit);
 }
 
 void OpenSandbox::stop_commands(Verdict verdict) {

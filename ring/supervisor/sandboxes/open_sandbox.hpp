@@ -35,8 +35,9 @@ class OpenSandbox {
   void set_busy(bool is_busy);
   // While something outside is connected to it, it is not idle either, but a drain does not wait for that.
   void set_in_use(bool is_in_use);
-  // Adds it to the result of each command that is running, since nothing tells which of them has asked.
-  void note_denial(const NetworkUse& use);
+  // These two are of the network. Each command that is running gets them, since nothing tells which has asked.
+  void note_trouble(const NetworkUse& use);
+  void note_limit(const char* limit);
   // Gives the running commands the verdict that the whole sandbox is about to get.
   void stop_commands(Verdict verdict);
   // `on_idle` is then called as soon as no command is left.
@@ -86,7 +87,8 @@ class OpenSandbox {
   std::map<uint32_t, Runner> ready_;
   std::set<uint32_t> dismissed_;  // Until they have exited, they count against the limit on processes.
   std::map<uint32_t, Lingering> lingering_;
-  std::map<std::string, const char*> background_kills_;  // Each warning, once, with its limit.
+  std::map<std::string, const char*> background_kills_;             // Each warning, once, with its limit.
+  std::map<const Command*, std::set<std::string>> network_limits_;  // Those that running commands have met.
   uint32_t last_number_ = wire::main_command;
   uint32_t last_in_used_group_ = wire::main_command;  // Each later runner has new cgroups.
   bool needs_new_groups_ = false;

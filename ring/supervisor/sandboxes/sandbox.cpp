@@ -227,7 +227,7 @@ void Sandbox::note_main_finished() {
   if (!has_last_report_ && result.started_ns != 0 && main_.spec().keep_files && !result.error)
     result.error = make_error(ErrorCode::sandbox_lost, "the sandbox was killed from outside, and its files are lost");
   if (snapshots_) snapshots_->give_up();
-  if (context_.network) std::exchange(context_.network, {})->finish();
+  if (context_.network) context_.network->close_to_visitors();
   for (const auto& step : steps_) step->note_main_ended();
   if (context_.open) context_.open->tell_of_background(result);
   if (context_.closing == Closing::idle && result.verdict == Verdict::wall_limit)
@@ -238,6 +238,7 @@ void Sandbox::note_main_finished() {
 void Sandbox::finish() {
   withdraw_step();
   wrap_up_.reset();
+  context_.end_network();
   init_.stop();
   if (why_harvest_was_lost_) {
     JobResult& result = main_.result();

@@ -72,7 +72,9 @@ Result<uint16_t> SandboxNetwork::forward(ForwardOrder order) {
   if (forwards_.size() >= most_forwards)
     return make_error(ErrorCode::too_large, "the sandbox has its {} forwarded ports", most_forwards);
   ENTOMB_TRY(need_plumbing());
-  const Forward::Parts parts{services_.loop, plumbing_->conduit, inside_, lender(), main_.request().limits.connections};
+  const Forward::Parts parts{services_.loop, plumbing_->conduit,
+                             inside_,        address_of_hostname(membership_.get()),
+                             lender(),       main_.request().limits.connections};
   ENTOMB_LET(auto forward,
              Forward::start(parts, static_cast<uint16_t>(order.local_port), static_cast<uint16_t>(order.port)));
   const uint16_t local_port = forward->local_port();
@@ -84,8 +86,8 @@ void SandboxNetwork::take_report(const wire::Report& report, PassedFds& fds) {
   if (report.kind == wire::Report::Kind::sockets) inside_.take({std::move(fds[0]), std::move(fds[1])});
 }
 
-void SandboxNetwork::finish() {
-  if (proxy_) proxy_->report(main_.result());
+void SandboxNetwork::close_to_visitors() {
+  if (membership_) membership_->own().inside = nullptr;
   for (auto& [port, forwarded] : std::exchange(forwards_, {})) {
     forwarded.forward.reset();
     if (forwarded.on_end) forwarded.on_end();

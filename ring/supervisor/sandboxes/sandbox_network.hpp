@@ -13,8 +13,7 @@ struct ForwardOrder {
   std::function<void()> on_end;  // Called if it ends with the sandbox.
 };
 
-// All that connects one sandbox: its way out, its place in a group, and its forwarded ports. It lasts until the
-// sandbox's last process is dead.
+// All that connects one sandbox: its way out, its place in a group, and its forwarded ports.
 class SandboxNetwork {
  public:
   static constexpr size_t most_forwards = 32;
@@ -32,8 +31,13 @@ class SandboxNetwork {
   void stop_forwarding(uint16_t local_port) { forwards_.erase(local_port); }
   // For the reports of the main command.
   void take_report(const wire::Report& report, PassedFds& fds);
-  // Adds to the result, and tells those who have a forward.
-  void finish();
+  // Its processes are dead. This ends the forwards, and tells those who have one.
+  void close_to_visitors();
+  // As in Proxy.
+  void drain(Loop::Callback on_drained) { proxy_ ? proxy_->drain(std::move(on_drained)) : on_drained(); }
+  void report() const {
+    if (proxy_) proxy_->report(main_.result());
+  }
 
  private:
   struct Forwarded {

@@ -36,7 +36,7 @@ struct StepContext {
   Closing closing = Closing::not_yet;                     // The first reason stands.
   std::optional<std::vector<std::string>> changed_rules;  // They take the place of the request's, in its forks too.
 
-  std::unique_ptr<SandboxNetwork> network;  // Null until it is needed, and again when the main command has ended.
+  std::unique_ptr<SandboxNetwork> network;  // Null until it is needed, and again after end_network().
 
   // For the steps that harvest.
   bool has_run = false;  // Init has reported the end of a main command that had started.
@@ -51,6 +51,10 @@ struct StepContext {
     };
     if (!network) network = std::make_unique<SandboxNetwork>(services, main, init, set_in_use);
     return *network;
+  }
+
+  void end_network() {
+    if (network) std::exchange(network, {})->report();
   }
 
   [[nodiscard]] size_t number_of_mount(const std::string& field) const {

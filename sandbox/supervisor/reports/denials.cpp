@@ -145,7 +145,10 @@ class Ranking {
                           });
     const auto target = Target::parse(name, is_plain ? 80 : 443);
     if (!target || name.ends_with(".arpa")) return;
-    keep({"network", target.value().host, clue.count, fix_for(target.value())},
+    const bool may_be_member = !request_.network.group.empty() && name.find('.') == std::string::npos;
+    const std::string fix =
+        may_be_member ? "start a member of the group with --hostname " + shell_word(name) : fix_for(target.value());
+    keep({"network", target.value().host, clue.count, fix},
          weight::connection + (mentions(name) ? weight::named_in_full : 0), clue.last_seen);
   }
 

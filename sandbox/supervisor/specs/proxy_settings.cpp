@@ -29,8 +29,9 @@ void add_proxy_variables(const Network& network, std::map<std::string, std::stri
   // If a rule names the host's loopback, the proxy decides whose loopback each port means.
   const auto is_loopback = [](const Rule& rule) { return rule.target.is_loopback(); };
   const bool asks_proxy_always = std::ranges::any_of(AllowList(network.allow).rules(), is_loopback);
+  const std::string own = network.hostname.empty() ? "entomb" : network.hostname;
   if (!asks_proxy_always) {
-    for (const char* name : {"no_proxy", "NO_PROXY"}) environment.emplace(name, "localhost,127.0.0.1,::1,entomb");
+    for (const char* name : {"no_proxy", "NO_PROXY"}) environment.emplace(name, "localhost,127.0.0.1,::1," + own);
   }
 
   // Java ignores the variables above, and Maven ignores Java's properties unless it is told. A later option wins.
@@ -38,7 +39,7 @@ void add_proxy_variables(const Network& network, std::map<std::string, std::stri
   java = formatted(
       "-Dhttp.proxyHost=127.0.0.1 -Dhttp.proxyPort={0} -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort={0} "
       "-Dhttp.nonProxyHosts={1} -Daether.connector.http.useSystemProperties=true{2}{3}",
-      wire::proxy_port, asks_proxy_always ? "" : "localhost|127.*|[::1]|entomb", java.empty() ? "" : " ", java);
+      wire::proxy_port, asks_proxy_always ? "" : "localhost|127.*|[::1]|" + own, java.empty() ? "" : " ", java);
 }
 
 }  // namespace

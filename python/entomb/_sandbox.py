@@ -134,7 +134,7 @@ class Sandbox:
         return Opening(open_it)
 
     async def set_network(self, network: Network | None) -> None:
-        """Replaces its rules, and resets the connections that they forbid. `None` cuts it off from all but its group."""
+        """Replaces its rules, and resets the connections that they forbid. `None` cuts it off."""
         if network and (network.group or network.hostname):
             raise ValueError("only a sandbox's rules can change, and not its group or its host name")
         await self._call("network", self._address | {"allow": network.allow if network and network.allow else []})

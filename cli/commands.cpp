@@ -125,6 +125,30 @@ constexpr Flag pull_flags[] = {
     {"--waive", "CONTROL", "Pull even if the host cannot enforce memory, pids, cpu, workspace or files"},
 };
 
+constexpr Flag build_flags[] = {
+    {"-t,--tag", "NAME", "The name that the image gets"},
+    {"-f,--file", "FILE|-", "The Dockerfile (FOLDER/Dockerfile)"},
+    {"--target", "STAGE", "Build this stage (the last)"},
+    {"--build-arg", "NAME[=VALUE]", "Give an ARG this value, or that of your own variable"},
+    {"--secret", "id=ID,src=FILE", "For RUN --mount=type=secret; or id=ID,env=VARIABLE"},
+    {"--allow", "RULE", "Let steps reach HOST:PORT, HOST:*, *.NAME:PORT or public"},
+    {"--no-cache", nullptr, "Run every step again"},
+    {"-q,--quiet", nullptr, "Show no steps and no output"},
+    {"--image-address", "IP", "A private address that a registry may be at"},
+};
+
+constexpr Flag build_limit_flags[] = {
+    {"--wall", "TIME", "Time (1h)"},
+    {"--cpu", "TIME", "CPU time (none)"},
+    {"--memory", "SIZE", "Memory (2GiB)"},
+    {"--pids", "COUNT", "Processes and threads (1024)"},
+    {"--disk", "SIZE", "What it may write (32GiB)"},
+    {"--files", "COUNT", "Files that it may write (2000000)"},
+    {"--traffic", "SIZE", "Bytes over the network (10GiB)"},
+    {"--connections", "COUNT", "Connections at once (64)"},
+    {"--waive", "CONTROL", "Build even if the host cannot enforce memory, pids, cpu, workspace, files or users"},
+};
+
 constexpr Flag close_flags[] = {{"--save", "NAME", "First store its files as an image; if that fails, it stays open"}};
 
 constexpr Flag network_flags[] = {{"--allow", "RULE", "HOST:PORT, HOST:*, *.NAME:PORT or public"}};
@@ -230,6 +254,15 @@ const std::vector<Command>& commands() {
        {json, state},
        "  entomb artifacts --json | jq -r .job | xargs entomb discard",
        artifacts_command},
+      {"build",
+       "Build an image from a Dockerfile",
+       one,
+       "-t NAME FOLDER",
+       {{"Options", build_flags}, json, supervisor, {"Limits of each step", build_limit_flags}, client, state,
+        {"Where", std::span(store_flags).subspan(2, 2)}},
+       "  entomb build -t task --allow public task/environment\n  entomb build -t tests --target test --build-arg "
+       "VERSION=2 .\n\nExit status: 0; 1 the Dockerfile or one of its steps failed; 125 refused, or Entomb failed; 130 cancelled.",
+       build_command},
       {"image pull",
        "Unpack an image into the store",
        one_or_two,
@@ -254,7 +287,7 @@ const std::vector<Command>& commands() {
        "  entomb image export ready oci:layout:ready\n  entomb image export ready docker-archive:ready.tar",
        export_command},
       {"image prune",
-       "Remove the layers that no image, cache or job needs",
+       "Remove the layers and build steps that no image, cache or job needs",
        none,
        "",
        {json, client, state},

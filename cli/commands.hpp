@@ -68,6 +68,7 @@ Result<int> completions_command(const Arguments& arguments);
 Result<int> adopt_command(const Arguments& arguments);
 Result<int> discard_command(const Arguments& arguments);
 Result<int> artifacts_command(const Arguments& arguments);
+Result<int> build_command(const Arguments& arguments);
 Result<int> pull_command(const Arguments& arguments);
 Result<int> inspect_command(const Arguments& arguments);
 Result<int> export_command(const Arguments& arguments);

@@ -11,7 +11,7 @@ system_python=$(readlink /usr/bin/python3 || echo python3.11)
 
 build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev nettle-dev
   libsqlite3-dev libtomlplusplus-dev libc-ares-dev musl-dev libarchive-dev libzstd-dev zlib1g-dev libnftnl-dev
-  libmnl-dev uidmap)
+  libmnl-dev liblzma-dev libbz2-dev uidmap)
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
   curl ca-certificates openssl libssl-dev python3-pip python3-numpy "lib$system_python-testsuite" iproute2 groff-base
@@ -23,7 +23,7 @@ vm_packages=(qemu-system-x86 busybox-static cpio)
 guest_packages=(mmdebstrap python3-yaml)
 arm64_packages=(mmdebstrap g++-aarch64-linux-gnu qemu-user-static qemu-system-arm)
 lint_packages=("clang-format-$clang" "clang-tidy-$clang" shellcheck)
-bench_packages=(bubblewrap runc podman crun)
+bench_packages=(bubblewrap runc podman crun buildah)
 
 as_root() {
   if ((EUID == 0)); then "$@"; else sudo "$@"; fi

@@ -87,6 +87,7 @@ void Client::take_notification(const std::string& method, const Field& params) c
       call->second.on_accepted(params);
   }
   if (method == "listening" && on_listening) on_listening(params["address"].text());
+  if (method == "step" && on_step) on_step(params);
   if (method == "file" && on_file) on_file(read_piece(params));
   if (method != "output" || !on_output) return;
   uint64_t dropped = 0;

@@ -31,6 +31,7 @@ class Client {
 
   std::function<void(Stream, std::string_view bytes, uint64_t dropped_before)> on_output;
   std::function<void(FilePiece)> on_file;
+  std::function<void(const Field& params)> on_step;
   std::function<void(const std::string& address)> on_listening;
 
  private:

@@ -92,7 +92,7 @@ Result<int> prune_command(const Arguments& arguments) {
     ENTOMB_LET(freed, session.client->call("prune_images", {}));
   } else {
     ENTOMB_LET(const auto store, open_tree_store(arguments));
-    ENTOMB_LET(const Size size, store->tidy());
+    ENTOMB_LET(const Size size, store->prune(arguments.last("--as")));
     freed = json::object{{"bytes", size.bytes}};
   }
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(freed) : formatted("removed {} bytes\n", cell(freed, "bytes"))));

@@ -15,7 +15,7 @@
   CODE(setup_timeout) CODE(repo_failed) CODE(input_failed) CODE(mount_failed) CODE(cwd_failed) \
   CODE(not_executable) CODE(digest_mismatch) CODE(diff_failed) CODE(collect_timeout) CODE(collect_cancelled) \
   CODE(adopt_failed) CODE(cancelled) CODE(warm_failed) CODE(image_failed) CODE(save_failed) \
-  CODE(partner_failed) \
+  CODE(partner_failed) CODE(build_failed) \
   /* A job ended without a verdict of its own. */ \
   CODE(out_of_memory) CODE(sandbox_lost) CODE(supervisor_lost) \
   /* Of the control socket. */ \

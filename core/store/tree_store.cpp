@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/base/digest.hpp"
 #include "core/base/file_lock.hpp"
 #include "core/base/format.hpp"
 #include "core/base/id_range.hpp"
@@ -155,7 +156,7 @@ Result<> TreeStore::give_own_files(const Tree& tree) {
 
 Result<HeldTree> TreeStore::find(const Name& name) {
   if (name.kind == Kind::image && is_digest(name.text))
-    return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND digest = ? AND kind = 0 LIMIT 1",
+    return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND digest = ? AND kind != 1 ORDER BY kind LIMIT 1",
                 {name.principal, name.text});
   return hold(ENTOMB_SELECT_TREE "WHERE principal = ? AND kind = ? AND name = ?",
               {name.principal, static_cast<int64_t>(name.kind), spelling_of(name)});
@@ -208,6 +209,17 @@ Result<std::vector<TreeStore::Listed>> TreeStore::list(const std::string& princi
       "SELECT name, digest, source, bytes, layer FROM named WHERE principal = ? AND kind = ? ORDER BY name",
       {principal, static_cast<int64_t>(kind)}, take));
   return listed;
+}
+
+// Each name has one byte of a file that stays empty.
+Result<Fd> TreeStore::try_to_lock(const Name& name) {
+  ENTOMB_TRY(connect(true));
+  ENTOMB_LET(Fd file, open_at(AT_FDCWD, options_.state + "/trees/steps.lock", O_WRONLY | O_CREAT, 0600));
+  const off_t place = std::stoll(digest_of(name.text + " " + name.principal).substr(7, 15), nullptr, 16);
+  const struct flock byte{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = place, .l_len = 1};
+  if (::fcntl(file.get(), F_OFD_SETLK, &byte) == 0) return file;
+  if (errno == EAGAIN || errno == EACCES) return Fd();
+  return os_error("cannot lock a step", errno, ErrorCode::state_failed);
 }
 
 Result<TreeStore::Draft> TreeStore::begin() {

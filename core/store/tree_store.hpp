@@ -15,7 +15,9 @@ namespace entomb {
 class TreeStore {
  public:
   // Stored by number, so add to the end.
-  enum class Kind { image, cache };
+  enum class Kind { image, cache, step };
+  // A build's step is named by its key. This, with a tag, names the tree on which that tag's last RUN failed.
+  static constexpr std::string_view before_failure = "failed/";
   struct Name {
     std::string principal;
     Kind kind = Kind::image;
@@ -69,8 +71,10 @@ class TreeStore {
                                    const std::function<bool(const Listed&)>& may_use);
   Result<std::vector<Listed>> list(const std::string& principal, Kind kind);
 
+  // For a name that only one should make at a time, in any process. The fd is closed if another has the lock.
+  Result<Fd> try_to_lock(const Name& name);
   Result<Draft> begin();
-  // Makes room, within the principal's share, by dropping those of its caches and pulled images that have gone unused
+  // Makes room, within the principal's share, by dropping those of its caches, build steps and pulled images that have gone unused
   // for longest. It gives null if the addition has given way. Follow it with tidy().
   Result<HeldTree> commit(const Draft& draft, Addition addition, Share share);
   // Whether the file system can hold whiteouts, and lie beneath two overlays. If not, each tree must be one layer.
@@ -82,6 +86,8 @@ class TreeStore {
   Result<> remove(const Name& name);
   // Removes the layers that no name and no job needs, and what a crash has left. Returns the layers' size.
   Result<Size> tidy();
+  // The same, after it has forgotten the build steps that no image rests on. Without a principal, everyone's.
+  Result<Size> prune(const std::optional<std::string>& principal);
   // Only what a crash has left of drafts. It needs no database.
   void sweep_drafts() const;
 
@@ -110,6 +116,7 @@ class TreeStore {
                                 const Name& name);
   Result<> put_name(const Tree& tree, const Name& name);
   Result<bool> fits(const std::string& principal, Share share);
+  Result<bool> evict(const std::string& principal, const std::string& layer);
   Result<> make_room(const std::string& principal, Share share, Dropped& dropped);
 
   // In tree_store_removals.cpp.

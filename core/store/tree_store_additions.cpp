@@ -158,6 +158,18 @@ Result<bool> TreeStore::fits(const std::string& principal, Share share) {
   return own <= most;
 }
 
+// Nothing is gained from one that is in use, or that another rests on, unless there are too many names.
+Result<bool> TreeStore::evict(const std::string& principal, const std::string& layer) {
+  ENTOMB_LET(
+      const int64_t is_needed,
+      database_->number("SELECT count(*) <= ?2 AND ?3 IN (SELECT parent FROM layers) FROM named WHERE principal = ?1",
+                        {principal, most_trees, layer}));
+  const Fd folder(::openat(layers_.get(), layer.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (is_needed != 0 || (folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) < 0)) return false;
+  ENTOMB_TRY(database_->run("DELETE FROM named WHERE principal = ? AND layer = ? AND (kind OR source != '')", {principal, layer}));
+  return true;
+}
+
 Result<> TreeStore::make_room(const std::string& principal, Share share, Dropped& dropped) {
   ENTOMB_LET(bool has_room, fits(principal, share));
   if (has_room) return success();
@@ -168,21 +180,21 @@ Result<> TreeStore::make_room(const std::string& principal, Share share, Dropped
     by_age.emplace_back(last_use(row.text(0)), row.text(0));
   }));
   std::ranges::sort(by_age);
-  for (auto next = by_age.begin();; ++next) {
-    ENTOMB_TRY(drop_unneeded(dropped));
-    ENTOMB_LET(has_room, fits(principal, share));
-    if (has_room) return success();
-    if (next == by_age.end()) break;
-    // Nothing is gained from one that is in use, or that another rests on, unless there are too many names.
-    ENTOMB_LET(
-        const int64_t is_needed,
-        database_->number("SELECT count(*) <= ?2 AND ?3 IN (SELECT parent FROM layers) FROM named WHERE principal = ?1",
-                          {principal, most_trees, next->second}));
-    const Fd folder(::openat(layers_.get(), next->second.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (is_needed != 0 || (folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) < 0)) continue;
-    ENTOMB_TRY(database_->run("DELETE FROM named WHERE principal = ? AND layer = ? AND (kind OR source != '')",
-                              {principal, next->second}));
+  // A build's steps rest on each other, so one that was passed over may be free to go in the next round.
+  for (size_t before = SIZE_MAX; std::exchange(before, by_age.size()) != by_age.size();) {
+    std::vector<std::pair<int64_t, std::string>> left;
+    for (bool has_changed = true; auto& candidate : by_age) {
+      if (has_changed) ENTOMB_TRY(drop_unneeded(dropped));
+      ENTOMB_LET(has_room, has_changed ? fits(principal, share) : false);
+      if (has_room) return success();
+      ENTOMB_LET(has_changed, evict(principal, candidate.second));
+      if (!has_changed) left.push_back(std::move(candidate));
+    }
+    by_age = std::move(left);
   }
+  ENTOMB_TRY(drop_unneeded(dropped));
+  ENTOMB_LET(has_room, fits(principal, share));
+  if (has_room) return success();
   return make_error(ErrorCode::store_full, "there is no room for it beside the images that are saved or in use")
       .with_fix("remove one with entomb image rm, or raise --image-store or a policy's max_images");
 }

@@ -29,6 +29,21 @@ Result<> TreeStore::remove(const Name& name) {
   return success();
 }
 
+Result<Size> TreeStore::prune(const std::optional<std::string>& principal) {
+  const auto forget_steps = [&] {
+    return database_->run(R"(
+        WITH RECURSIVE needed AS (SELECT layer AS id FROM named WHERE kind = 0
+                                  UNION SELECT parent FROM needed JOIN layers USING (id))
+        DELETE FROM named WHERE kind = 2 AND (?1 OR principal = ?2) AND layer NOT IN needed)",
+                          {int64_t{!principal}, principal.value_or("")});
+  };
+  {
+    ENTOMB_LET(const auto lock, connect(false));
+    if (database_) ENTOMB_TRY(database_->transaction_that_frees(forget_steps));
+  }
+  return tidy();
+}
+
 Result<> TreeStore::drop_unneeded(Dropped& dropped) {
   for (size_t before = SIZE_MAX; std::exchange(before, dropped.layers.size()) != dropped.layers.size();) {
     std::vector<std::pair<std::string, int64_t>> unneeded;

@@ -104,6 +104,6 @@ Result<> Engine::export_image(const std::string& name, int fd, const std::string
   return success();
 }
 
-Result<Size> Engine::prune_images() { return thread_->tree_store().tidy(); }
+Result<Size> Engine::prune_images() { return thread_->tree_store().prune(std::nullopt); }
 
 }  // namespace entomb

@@ -48,6 +48,7 @@ class Intake {
   // Submissions that are under way are cancelled as soon as they are recorded.
   void cancel_pending() { cancelling_ = true; }
   [[nodiscard]] bool closed() const { return closed_; }
+  [[nodiscard]] bool is_cancelling() const { return cancelling_; }
   [[nodiscard]] bool idle() const { return checking_ == 0; }
 
  private:

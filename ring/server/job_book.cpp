@@ -112,8 +112,12 @@ void JobBook::submit(Submission submission, const Caller& caller, JobHooks hooks
 }
 
 void JobBook::launch(Submission submission, JobHooks hooks, Live& live) {
-  hooks.on_result = [this, &live](JobResult result) { take_result(live, std::move(result)); };
-  hooks.on_output = [&live](Stream stream, std::string_view bytes) {
+  hooks.on_result = [this, &live, tell = std::move(hooks.on_result)](JobResult result) {
+    if (tell) tell(result);
+    take_result(live, std::move(result));
+  };
+  hooks.on_output = [&live, tell = std::move(hooks.on_output)](Stream stream, std::string_view bytes) {
+    if (tell) tell(stream, bytes);
     for (const Watcher& watcher : live.watchers) {
       if (watcher.on_output && !watcher.owner.expired()) watcher.on_output(stream, bytes);
     }

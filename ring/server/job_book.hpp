@@ -37,7 +37,7 @@ class JobBook {
   static std::unique_ptr<JobBook> in_memory(Loop& loop, Supervisor& supervisor, Listener listener);
 
   // `done` gets the new job, which has not started yet, or the one that has its key. `hooks` has those that ask for
-  // authority, and the book adds the others.
+  // authority, and the book adds the others. A build, which tells no client of it, may have the result and the output.
   void submit(Submission submission, const Caller& caller, JobHooks hooks, Found done);
   // By id or, if it is not empty, by key. Another principal's job is not found, unless none is given.
   void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key, Found done);

@@ -7,6 +7,7 @@
 #include "core/job/request_json.hpp"
 #include "core/text/fields.hpp"
 #include "core/text/text.hpp"
+#include "ring/build/build_json.hpp"
 
 namespace entomb {
 namespace {
@@ -15,7 +16,7 @@ constexpr std::string_view method_names[] = {
     "submit", "run",     "observe",       "wait",         "logs",         "cancel",       "list",    "read",
     "adopt",  "discard", "stats",         "audit",        "write",        "open",         "exec",    "put",
     "get",    "close",   "images",        "caches",       "remove_image", "remove_cache", "resize",  "snapshot",
-    "fork",   "pull",    "inspect_image", "export_image", "prune_images", "network",      "forward", "abandon"};
+    "fork",   "pull",    "inspect_image", "export_image", "prune_images", "network",      "forward", "build", "abandon"};
 static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
@@ -126,6 +127,10 @@ void read_own_params(const Field& root, Message::Params& params) {
     case Method::pull:
       allow(root, {"request", "name"});
       return read_request_of(root, params);
+    case Method::build:
+      allow(root, {"request", "name", "context", "file", "dockerfile", "target", "build_args", "secrets", "no_cache"});
+      read_build(root, params.build);
+      return root["request"] ? read_request_of(root, params) : void();
     case Method::export_image:
       allow(root, {"name", "tag"});
       params.name = root["name"].text();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/job/build_request.hpp"
 #include "core/job/file_piece.hpp"
 #include "core/job/request_fields.hpp"
 #include "core/store/audit_event.hpp"
@@ -38,6 +39,7 @@ enum class Method {
   prune_images,
   network,
   forward,
+  build,
   abandon
 };
 
@@ -74,6 +76,7 @@ struct Message {
     int64_t before = INT64_MAX;
     TerminalSize terminal;  // Of a resize.
     AuditFilter filter;
+    BuildRequest build;
     GivenRequest request;
     // What is wrong with the request. That is a refusal, which is audited, and not a fault of the message.
     std::optional<Error> request_error;

@@ -43,6 +43,8 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
       return trees_.remove(call, authority.value(), *params);
     case Method::prune_images:
       return trees_.prune(call, authority.value());
+    case Method::build:
+      return builds_.build(call, authority.value(), params);
     case Method::pull:
     case Method::inspect_image:
     case Method::export_image:

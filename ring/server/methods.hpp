@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ring/server/build_calls.hpp"
 #include "ring/server/file_calls.hpp"
 #include "ring/server/sandbox_calls.hpp"
 #include "ring/server/tree_calls.hpp"
@@ -19,9 +20,11 @@ class Methods {
         files_(supervisor, book, intake),
         sandboxes_(supervisor, book, intake, jobs_),
         trees_(supervisor, book, intake),
+        builds_(supervisor, book, intake),
         stats_(std::move(stats)) {}
 
   void dispatch(const CallPtr& call, const Params& params);
+  [[nodiscard]] bool has_builds() const { return !builds_.idle(); }
 
  private:
   // Without a principal, everyone's.
@@ -41,6 +44,7 @@ class Methods {
   FileCalls files_;
   SandboxCalls sandboxes_;
   TreeCalls trees_;
+  BuildCalls builds_;
   std::function<json::object()> stats_;
 };
 

@@ -34,8 +34,9 @@ struct Submission {
   std::vector<std::string> retry;  // If its key has one of these verdicts on record, it is run again.
   Permit permit;
   Share share;
-  std::shared_ptr<const SandboxCopy> origin;  // Of a fork.
-  // These four are of a helper.
+  std::shared_ptr<const SandboxCopy> origin;  // Of a fork, or a build's step.
+  std::string build_step;  // If it is not empty, the job is a RUN, and is saved as the step with this key.
+  // These four are of a helper. A build's step may have attachments too.
   std::vector<SandboxSpec::Attachment> attachments;
   bool seal_home = false;
   std::shared_ptr<const JobUser> user;
@@ -62,6 +63,8 @@ struct JobHooks {
   std::function<void(Clock::time_point)> on_death;
   // Just before it, or its partner, saves an image or replaces a cache of this name. It must not call the supervisor.
   std::function<Result<>(const Request&, TreeStore::Kind, const std::string& name)> may_store;
+  // Of a build's step, once it is stored. It must not call the supervisor.
+  std::function<void(HeldTree)> on_saved;
 };
 
 }  // namespace entomb

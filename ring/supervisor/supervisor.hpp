@@ -85,6 +85,7 @@ class Supervisor final : Helpers {
   // With those that are still being opened.
   [[nodiscard]] size_t open_sandboxes() const { return open_sandboxes_; }
   [[nodiscard]] size_t ready_sandboxes() const { return pool_->ready(); }
+  Loop& loop() { return loop_; }
   Workers& workers() { return *workers_; }
   Quarantine& store() { return store_; }
   Trees& trees() { return trees_.value(); }

@@ -19,8 +19,15 @@ Result<bool> is_digest_granted(const std::string& digest, const std::string& own
                                const HostAccess& access) {
   if (access.grants_stored_image(digest)) return true;
   ENTOMB_LET(const auto images, store.list(owner, TreeStore::Kind::image));
-  return std::ranges::any_of(images, [&](const TreeStore::Listed& image) {
+  const auto is_it = [&](const TreeStore::Listed& image) {
     return image.digest == digest && access.grants_stored_image(image.name);
+  };
+  if (std::ranges::any_of(images, is_it)) return true;
+  // What a failed build has left takes the grant of the image that it was to become.
+  ENTOMB_LET(auto steps, store.list(owner, TreeStore::Kind::step));
+  return std::ranges::any_of(steps, [&](const TreeStore::Listed& step) {
+    const std::string_view start = TreeStore::before_failure;
+    return step.name.starts_with(start) && is_it({step.name.substr(start.size()), step.digest});
   });
 }
 

@@ -13,7 +13,7 @@ size_t layers_to_keep(const TreeRecipe& recipe, bool can_stack) {
   if (!recipe.base || !can_stack) return 0;
   const Tree& base = *recipe.base;
   const size_t depth = base.layers.size();
-  if (recipe.name.kind == TreeStore::Kind::image) return depth < Tree::most_layers ? depth : depth - merged_at_once;
+  if (recipe.name.kind != TreeStore::Kind::cache) return depth < Tree::most_layers ? depth : depth - merged_at_once;
   if (depth < deepest_cache) return depth;
   // Merging the lowest too frees what has been deleted, but is worth its time only once the rest is as large.
   return base.size().bytes < 2 * base.size(1).bytes ? 1 : 0;
@@ -23,6 +23,7 @@ HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept
   const bool is_cache = recipe.name.kind == TreeStore::Kind::cache;
   json::object order{
       {"is_hashed", !recipe.name.text.empty()}, {"is_cache", is_cache}, {"hides_workspace", recipe.hides_workspace}};
+  order["is_build_step"] = recipe.sandbox && recipe.name.kind == TreeStore::Kind::step;
   json::array sources;
   std::vector<SandboxSpec::Attachment> attachments;
   const auto attach = [&](SandboxSpec::Attachment attachment) {
@@ -56,8 +57,10 @@ HelperJob store_job(const LayerWork& work, const TreeRecipe& recipe, size_t kept
     }
   }
   order["sources"] = std::move(sources);
-  HelperJob job = work.job("store", std::move(order), draft, most);
+  HelperJob job = work.job(recipe.copy ? "copy" : "store", std::move(order), draft, most);
   if (is_cache) job.request.standard_input = Bytes{recipe.given};
+  if (recipe.copy) job.request.standard_input = Bytes{recipe.copy->input};
+  if (recipe.copy && recipe.copy->from) attach(*recipe.copy->from);
   std::ranges::move(attachments, std::back_inserter(job.attachments));
   return job;
 }
@@ -81,14 +84,18 @@ Result<std::optional<TreeStore::Addition>> read_store_answer(const JobResult& he
                                .gives_way = answer.value("change") == "slight"};
   ENTOMB_LET(addition.layers, layers_in(answer, identity));
   if (addition.layers.size() != 1) return failure_of(helper, answer);
-  if (recipe.base) addition.config = recipe.base->config;
+  if (recipe.base && recipe.name.kind != TreeStore::Kind::step) addition.config = recipe.base->config;
 
   Layer& layer = addition.layers[0];
   const std::string files = layer.key.empty() ? random_hex(16) : layer.key;
   layer.key =
       digest_of(formatted("saved {} {} {}", kept > 0 ? recipe.base->layers[kept - 1].key : "", layer.first_uid, files));
-  addition.digest = digest_of(formatted("{} {} {}", layer.key, recipe.is_on_host, addition.config.text));
+  addition.digest = digest_of_saved(layer, recipe.is_on_host, addition.config);
   return addition;
+}
+
+std::string digest_of_saved(const Layer& top, bool is_on_host, const ImageConfig& config) {
+  return digest_of(formatted("{} {} {}", top.key, is_on_host, config.text));
 }
 
 }  // namespace entomb

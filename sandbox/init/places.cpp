@@ -47,6 +47,7 @@ Try<> Places::survey(const wire::BuildOrder& order, const Fd& image) {
   is_fork_ = order.is_fork;
   has_writable_root_ = order.has_writable_root();
   is_layer_ = order.open || order.image >= 0;
+  if (order.is_bare) return success();
   ENTOMB_TRY(add({.path = "tmp", .mode = 01777}, image));
   ENTOMB_TRY(add({.path = "workspace", .mode = 0755, .is_users = true, .starts_empty = order.blank_workspace}, image));
   if (order.home == 0 || !has_writable_root_) {

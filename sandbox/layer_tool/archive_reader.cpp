@@ -16,6 +16,13 @@ Error damage_in(archive* reader) {
   return make_error(ErrorCode::system, "an archive is damaged: {}", cause != nullptr ? cause : "it is no archive");
 }
 
+void support_compression(archive* reader) {
+  archive_read_support_filter_gzip(reader);
+  archive_read_support_filter_zstd(reader);
+  archive_read_support_filter_xz(reader);
+  archive_read_support_filter_bzip2(reader);
+}
+
 // libarchive would hide the uncompressed bytes, so one reader only decompresses, and feeds the other.
 struct Decompressor {
   static la_ssize_t give_block(archive* tar, void* self, const void** block) {
@@ -34,8 +41,7 @@ struct Decompressor {
   }
 
   Result<> open(int fd) {
-    archive_read_support_filter_gzip(reader.get());
-    archive_read_support_filter_zstd(reader.get());
+    support_compression(reader.get());
     archive_read_support_format_raw(reader.get());
     archive_read_support_format_empty(reader.get());
     if (archive_read_open_fd(reader.get(), fd, size_t{256} << 10) != ARCHIVE_OK) return damage_in(reader.get());
@@ -101,6 +107,16 @@ Result<bool> decompress(int fd, const ByteSink& sink) {
     if (status != ARCHIVE_OK) return damage_in(source.reader.get());
     ENTOMB_TRY(sink({static_cast<const char*>(block), size}));
   }
+}
+
+bool is_archive(int fd) {
+  const Reader tar(archive_read_new(), archive_read_free);
+  support_compression(tar.get());
+  archive_read_support_format_tar(tar.get());
+  archive_entry* first = nullptr;
+  const bool is_open = archive_read_open_fd(tar.get(), fd, size_t{64} << 10) == ARCHIVE_OK;
+  const int status = is_open ? archive_read_next_header(tar.get(), &first) : ARCHIVE_FATAL;
+  return ::lseek(fd, 0, SEEK_SET) == 0 && (status == ARCHIVE_OK || status == ARCHIVE_WARN);
 }
 
 Result<std::string> read_archive(int fd, const std::function<Result<>(const ArchiveEntry&)>& take) {

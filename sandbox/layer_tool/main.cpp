@@ -16,6 +16,9 @@ Result<> do_task(std::string_view task, std::string_view order_text) {
   if (task == "config") return read_config(order);
   if (task == "unpack") return unpack(order);
   if (task == "store") return store(order);
+  if (task == "survey") return survey(order);
+  if (task == "copy") return copy(order);
+  if (task == "secrets") return write_secrets(order);
   answer_fd = STDERR_FILENO;
   return export_image(order);
 }

@@ -12,6 +12,9 @@ Result<> read_config(const Field& order);
 Result<> unpack(const Field& order);
 Result<> store(const Field& order);
 Result<> export_image(const Field& order);
+Result<> write_secrets(const Field& order);
+Result<> copy(const Field& order);
+Result<> survey(const Field& order);  // In copy.cpp.
 
 // New layers go here, as 0, 1 and so on.
 constexpr const char* draft_folder = "/draft";

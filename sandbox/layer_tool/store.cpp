@@ -6,6 +6,7 @@
 //   is_cache         then its input is the list of GivenFiles, `before` is the cache as the job got it, and the answer
 //                    has `change`, which is none, slight or real, and `top`: the owner, group and mode of its folder
 //   hides_workspace  whether the job started without the image's workspace
+//   is_build_step    then what the job wrote to /etc/hosts and its like is left out, as in Docker
 //   workspace        layers whose files go into /workspace, if any
 
 #include "core/base/format.hpp"
@@ -19,6 +20,7 @@ Result<> store(const Field& order) {
   LayerStack sources(texts_of(order["sources"]));
   const LayerStack below(texts_of(order["below"]));
   if (is_set(order["hides_workspace"])) sources.made_opaque = "workspace";
+  if (is_set(order["is_build_step"])) sources.left_out = {"etc/hosts", "etc/hostname", "etc/resolv.conf"};
   if (is_set(order["is_cache"])) {
     if (struct stat top{}; ::stat(sources.roots()[0].c_str(), &top) == 0)
       answer("top", formatted("{} {} {}", top.st_uid, top.st_gid, top.st_mode));

@@ -44,13 +44,17 @@ Result<std::string> Unpacker::make_folders(const std::string& path) {
 
 Result<> Unpacker::add(const ArchiveEntry& entry) {
   const auto [named_folder, name] = split_last_name(join(path_parts(entry.path), "/"));
-  if (name.empty() || name == "..") return success();
+  if (!name.starts_with(whiteout_prefix)) return add_as_it_is(entry);
   ENTOMB_LET(const std::string folder, make_folders(named_folder));
   if (name == hides_contents) return hide_contents(folder);
-  if (name.starts_with(whiteout_prefix)) {
-    const std::string hidden = name.substr(whiteout_prefix.size());
-    return hidden.empty() || hidden == "." || hidden == ".." ? success() : hide(path_in(folder, hidden));
-  }
+  const std::string hidden = name.substr(whiteout_prefix.size());
+  return hidden.empty() || hidden == "." || hidden == ".." ? success() : hide(path_in(folder, hidden));
+}
+
+Result<> Unpacker::add_as_it_is(const ArchiveEntry& entry) {
+  const auto [named_folder, name] = split_last_name(join(path_parts(entry.path), "/"));
+  if (name.empty() || name == "..") return success();
+  ENTOMB_LET(const std::string folder, make_folders(named_folder));
   const std::string path = path_in(folder, name);
   if (path.size() > LayerStack::longest_path)
     return make_error(ErrorCode::system, "the path {} is longer than {} bytes", quote(path), LayerStack::longest_path);

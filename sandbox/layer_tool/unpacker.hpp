@@ -17,9 +17,15 @@ class Unpacker {
   // Before each archive but the first.
   void begin_further_archive() { from_this_archive_.emplace(); }
   Result<> add(const ArchiveEntry& entry);
+  // The same, but no name means a whiteout.
+  Result<> add_as_it_is(const ArchiveEntry& entry);
   // Returns the path that this one leads to, which is a folder of the new layer by then.
   Result<std::string> make_folders(const std::string& path);
   Result<LayerWriter::Written> finish() { return writer_.finish(); }
+
+  // All that the layers show so far.
+  [[nodiscard]] const LayerStack& tree() const { return all_; }
+  LayerWriter& writer() { return writer_; }
 
  private:
   void note_written(const std::string& path);

@@ -251,7 +251,8 @@ Try<Fd> get_ready(Runner& runner) {
   ENTOMB_TRY(await_mounts(runner));
   ENTOMB_TRY(check_cgroup_view(runner.order, runner.own_device));
   // Only the main command has inputs. By the time of any other, a writable root may have no workspace.
-  ENTOMB_TRY(check(Step::workspace, ::chdir(runner.command == wire::main_command ? "/workspace" : "/")));
+  const bool has_inputs = runner.command == wire::main_command && !runner.order.is_bare;
+  ENTOMB_TRY(check(Step::workspace, ::chdir(has_inputs ? "/workspace" : "/")));
   ENTOMB_LET(Fd socket, report_ready(runner));
   ENTOMB_TRY(runner.quotas.limit_process());
   return socket;

@@ -96,6 +96,7 @@ struct BuildOrder {
   bool open = false;  // It will run further commands, each in a cgroup of its own.
   bool piped_stdin = false;
   bool is_fork = false;          // Its places keep their owners.
+  bool is_bare = false;          // It has no places: a build's step finds only what its image has.
   bool blank_workspace = false;  // It starts without what the image has there.
   bool image_is_on_host =
       false;  // The image holds only the writable folders, and the rest of the root is the launcher's.

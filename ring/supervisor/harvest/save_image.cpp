@@ -29,6 +29,7 @@ class SaveImage final : public Step {
     if (allowed) allowed = unfinished_.check(wire::Unfinished::image);
     if (!allowed) return take(allowed.error());
     TreeRecipe recipe = image_recipe(context_, context_.files, request().save);
+    if (!context_.build_step.empty()) recipe.name = {request().principal, TreeStore::Kind::step, context_.build_step};
     context_.trees.image.reset();  // So that it can give way to its successor.
     const Command& main = context_.main;
     work_ = services().trees.keep({main.spec().request, main.permit()}, std::move(recipe),
@@ -44,6 +45,7 @@ class SaveImage final : public Step {
   void take(Result<Trees::Stored> outcome) {
     if (const auto saved = in_field("save", ErrorCode::save_failed, std::move(outcome))) {
       std::ranges::copy(saved.value().warnings, std::back_inserter(result().warnings));
+      if (const auto& tell = context_.main.hooks().on_saved) tell(saved.value().tree);
       tell_of_overlays(request(), request().save, result().warnings);
     } else {
       result().error = saved.error();

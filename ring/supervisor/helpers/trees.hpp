@@ -17,6 +17,10 @@ class Trees {
     wire::Top top;  // Of a cache, as its job left it.
   };
   using Receiver = std::function<void(Result<Stored>)>;
+  struct Answered {
+    HelperAnswer answer;
+    std::shared_ptr<const SandboxFiles> files;
+  };
   // The request that the work is for. Its callbacks may be empty, and are never called once the ticket has been
   // dropped.
   struct Client {
@@ -37,7 +41,13 @@ class Trees {
   // Gives the client its stored image as an archive, in which that is called `tag`. Its helper has the id `helper`, by
   // which the supervisor can pause its output.
   Ticket export_image(Client client, const std::string& tag, const std::string& helper, Receiver receiver);
+  // Gives a tree's layers a further name, with this configuration.
+  Ticket give_name(Client client, HeldTree tree, std::string config, TreeStore::Name name, Receiver receiver);
+  // Runs the layer tool for a task that stores nothing.
+  Ticket ask_tool(Client client, std::function<HelperJob(const LayerWork&)> make_job,
+                  const std::function<void(Result<Answered>)>& receiver);
 
+  [[nodiscard]] const JobIdentity& identity() const { return identity_; }
   TreeStore& store() { return store_; }
 
  private:

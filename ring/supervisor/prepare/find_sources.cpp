@@ -49,7 +49,7 @@ struct SourceFinder {
       found.user = std::make_shared<const JobUser>(std::move(user));
     }
     found.spec.users = found.user->ids;
-    found.spec.home = found.user->home;
+    if (!found.spec.is_bare) found.spec.home = found.user->home;
     return success();
   }
 

@@ -25,9 +25,11 @@ Sandbox::Sandbox(JobServices& services, Submission submission, Plan plan, JobHoo
                .init = init_,
                .lifecycle = lifecycle_,
                .on_step_done = [this] { handle(SandboxLifecycle::Event::step_done); },
+               .build_step = submission.build_step,
                .spec = spec_for(main_.request(), main_.plan(), std::move(submission.attachments))},
       init_(services.loop, {[this](const wire::Report& report, PassedFds& fds) { take_report(report, fds); },
                             [this] { note_vanished(); }}) {
+  context_.spec.is_bare = !submission.build_step.empty();
   if (submission.origin) {
     context_.trees = submission.origin->trees;
     context_.changed_rules = submission.origin->changed_rules;

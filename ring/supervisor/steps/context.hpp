@@ -20,6 +20,8 @@ struct StepContext {
   const SandboxLifecycle& lifecycle;
   std::function<void()> on_step_done;
 
+  std::string build_step;  // See Submission.
+
   // From the steps that prepare.
   SandboxSpec spec;
   MissingControls missing;

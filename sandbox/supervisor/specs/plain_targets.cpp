@@ -49,7 +49,7 @@ Result<> make_targets_plain(const LayerStack& image, SandboxSpec& spec) {
     std::string& target = attachment.to;
     if (target.size() <= 1) continue;
     const bool was_workspace = target == workspace_path;
-    if (!is_in_writable_folder(target)) target = has_image ? resolve_in(image, target) : resolve_on_host(target);
+    if (!spec.has_place_for(target)) target = has_image ? resolve_in(image, target) : resolve_on_host(target);
     if (!spec.home.empty() && is_within(target, home_path)) target.replace(0, home_path.size(), spec.home);
     const bool is_own = is_sandboxs_own(target) || (has_image && is_within(target, "/sys")) ||
                         (target == workspace_path && !was_workspace);

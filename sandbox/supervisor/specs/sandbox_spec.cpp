@@ -19,12 +19,12 @@ bool leads_to_writable_folder(const std::string& path) {
 }
 
 // Scratch has no target, and an image's is "/".
-bool is_in_root(const Attachment& attachment, const std::vector<Attachment>& all) {
+bool is_in_root(const Attachment& attachment, const SandboxSpec& spec) {
   const auto covers = [&](const Attachment& earlier) {
     return earlier.to.size() > 1 && is_within(attachment.to, earlier.to);
   };
-  return attachment.to.size() > 1 && !is_in_writable_folder(attachment.to) &&
-         std::none_of(all.data(), &attachment, covers);
+  return attachment.to.size() > 1 && !spec.has_place_for(attachment.to) &&
+         std::none_of(spec.attachments.data(), &attachment, covers);
 }
 
 // Adds the fd that such an origin takes.
@@ -68,6 +68,10 @@ bool is_in_writable_folder(std::string_view path) {
   return std::ranges::any_of(writable, [&](std::string_view folder) { return is_within(path, folder); });
 }
 
+bool SandboxSpec::has_place_for(std::string_view path) const {
+  return is_bare ? is_within(path, "/dev/shm") : is_in_writable_folder(path);
+}
+
 bool SandboxSpec::is_single_use() const {
   return std::any_of(attachments.begin(), attachments.end(), [](const Attachment& attachment) {
     // An overlay would not notice that a folder which is used as an image has changed since the last job.
@@ -81,6 +85,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   order.piped_stdin = spec.piped_stdin;
   order.users = spec.users;
   order.is_fork = spec.is_fork;
+  order.is_bare = spec.is_bare;
   order.blank_workspace = spec.blank_workspace;
   order.is_on_watched_disk = spec.is_on_watched_disk;
   order.plain_targets = spec.plain_targets;
@@ -108,7 +113,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
     if (attachment.kind == wire::Mount::Kind::image) order.image = static_cast<int>(order.mount_count);
     order.image_is_on_host |= attachment.is_on_host;
     const bool is_in_home = !spec.home.empty() && is_within(attachment.to, spec.home);
-    const bool needs_mount_point = !is_in_home && is_in_root(attachment, spec.attachments);
+    const bool needs_mount_point = !is_in_home && is_in_root(attachment, spec);
     const bool in_image = needs_mount_point && order.has_image_root();
     const bool in_root = needs_mount_point && !in_image && !leads_to_writable_folder(attachment.to);
     order.mounts.at(order.mount_count++) = {.device = attachment.device,

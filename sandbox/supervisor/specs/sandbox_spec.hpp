@@ -37,6 +37,7 @@ struct SandboxSpec {
   std::string home;  // See JobUser.
   // These are as in wire::BuildOrder.
   bool is_fork = false;
+  bool is_bare = false;
   bool blank_workspace = false;
   bool is_on_watched_disk = false;
   bool plain_targets = false;
@@ -50,6 +51,8 @@ struct SandboxSpec {
   bool resident = false;                // Its init stays after a job, and builds the next sandbox itself.
   std::string principal;                // Whose jobs a resident init serves. It must come last: see Pool::borrow().
 
+  // Whether the normalised path lies in one of the writable folders that init adds.
+  [[nodiscard]] bool has_place_for(std::string_view path) const;
   // Whether it holds something that only one job may use, or that should not be kept.
   [[nodiscard]] bool is_single_use() const;
   auto operator<=>(const SandboxSpec&) const = default;

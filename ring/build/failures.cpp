@@ -1,0 +1,48 @@
+#include "ring/build/failures.hpp"
+
+#include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
+
+#include "core/text/text.hpp"
+
+namespace entomb {
+namespace {
+
+std::string advice_on_step(const JobResult& result, const Request& request) {
+  for (const NetworkUse& use : result.network) {
+    if (!use.allowed) return formatted("it was denied {}, so add --allow for that, or --allow public", printable(use.target));
+  }
+  for (const std::string& limit : result.limits_hit) {
+    if (limit != "output" && limit != "reclaim") return formatted("it reached its limit, so raise --{}", limit);
+  }
+  if (request.network.is_wanted() || result.verdict != Verdict::exited) return {};
+  return "it had no network, so if it downloads anything, build with --allow public";
+}
+
+std::string as_shell_word(const std::string& word) {
+  const auto is_plain = [](char letter) {
+    return std::isalnum(letter & 0xff) != 0 || std::string_view("_-./:=@,+").find(letter) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  return "'" + boost::replace_all_copy(printable(word), "'", "'\\''") + "'";
+}
+
+}  // namespace
+
+Error failure_of_step(const JobResult& result, const Request& request) {
+  if (result.error) return *result.error;
+  if (result.verdict == Verdict::cancelled) return make_error(ErrorCode::cancelled, "its job was cancelled");
+  return dockerfile::mistake("it ended as {}", ending_of(result)).with_fix(advice_on_step(result, request));
+}
+
+std::string shell_before(const dockerfile::Run& run, const Request& request, const std::string& image) {
+  std::vector<std::string> words{"-it", "--image", image, "--user", run.user};
+  if (request.limits.disk != Size()) words.insert(words.end(), {"--disk", to_string(request.limits.disk)});
+  for (const std::string& rule : request.network.allow) words.insert(words.end(), {"--allow", rule});
+  for (const Control control : request.waive) words.insert(words.end(), {"--waive", std::string(name_of(control))});
+  words.insert(words.end(), {"--", "sh"});
+  std::ranges::transform(words, words.begin(), as_shell_word);
+  return join(words, " ");
+}
+
+}  // namespace entomb

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the scripts that time podman with crun, as root. Their first argument is a folder for podman's storage.
+# Sourced by the scripts that run buildah, or podman with crun, as root. Their first argument is a folder for podman's storage.
 
 # In namespaces of its own podman has no network, and none of its mounts and processes outlives the script.
 [[ $1 == --inside ]] || exec unshare --mount --net --pid --fork --kill-child --mount-proc "$0" --inside "$@"
@@ -20,6 +20,10 @@ peer() {
 # Podman's default limits on files and processes may be more than the host allows.
 peer_run() { peer run --pull never --network none --cgroups disabled --ulimit nofile=1024 --ulimit nproc=1024 "$@"; }
 export -f peer peer_run
+
+# It shares podman's storage. In a chroot its steps need no cgroup, and start sooner than under crun.
+peer_buildah() { TMPDIR=$folder buildah --root "$folder/storage" --runroot /run/storage --storage-driver overlay "$@"; }
+peer_build() { peer_buildah build --quiet --layers --format docker --isolation chroot --pull-never "$@"; }
 
 seconds_of() {
   local start=$EPOCHREALTIME

@@ -6,7 +6,7 @@ namespace entomb {
 
 // An image to be built from a Dockerfile. See docs/building.md.
 struct BuildRequest {
-  std::string context;              // A host folder.
+  std::string context;              // A host folder. With a `text`, it may be empty.
   std::string tag;                  // The name that the image gets.
   std::string file;                 // A host file. If it is empty, the context's own Dockerfile.
   std::optional<std::string> text;  // The Dockerfile itself, in place of a file.

@@ -15,6 +15,7 @@ The adapters `entomb.graph`, `entomb.workers` and `entomb.ray` each need the ext
 from ._blocking import run
 from ._blocking_sandbox import BlockingSandbox
 from ._blocking_sandbox import open as open  # Not in __all__, where it would hide the built-in.
+from ._builds import BuildError, BuildStep
 from ._errors import EntombError, SupervisorError
 from ._images import Image
 from ._job import Job
@@ -29,6 +30,8 @@ from ._supervisor import Supervisor
 __all__ = [
     "Artifact",
     "BlockingSandbox",
+    "BuildError",
+    "BuildStep",
     "Cache",
     "Chunk",
     "Denial",

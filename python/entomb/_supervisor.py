@@ -1,11 +1,12 @@
 import asyncio
 import os
 import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Self, Unpack
 
 from ._aliases import HostPath
+from ._builds import BuildStep, build, build_params
 from ._connection import Connection
 from ._errors import SupervisorError
 from ._files import off_loop, verified, write_files_off_loop
@@ -25,6 +26,7 @@ from ._stdin import send
 from ._window import Window
 
 _MOST_TRANSFERS = 16  # Each counts for a MiB or so of the server's queue, so the rest wait here.
+_MOST_BUILDS = 32  # A server lets a principal run 64 at once, so the rest wait here.
 _LOOKAHEAD = 64  # Jobs submitted beyond those that can run, so that no slot waits for this process.
 _MOST_RUNS = 16_000  # A connection may have 20,000 calls unanswered.
 
@@ -59,6 +61,7 @@ class Supervisor:
         self._owner = Owner()
         self._reconnecting = asyncio.Lock()
         self._transfers = asyncio.Semaphore(_MOST_TRANSFERS)
+        self._builds = asyncio.Semaphore(_MOST_BUILDS)
 
     @classmethod
     def connect(cls, path: HostPath) -> Self:
@@ -187,6 +190,29 @@ class Supervisor:
         request = as_document((), {**fields, "image": source})
         return Image.from_json(await self._call("pull", {"request": request, "name": name}))
 
+    async def build(
+        self,
+        context: HostPath,
+        *,
+        tag: str,
+        file: HostPath | None = None,
+        target: str | None = None,
+        build_args: Mapping[str, str] | None = None,
+        secrets: Mapping[str, bytes | str] | None = None,
+        no_cache: bool = False,
+        on_step: Callable[[BuildStep], object] | None = None,
+        on_output: Callable[[bytes], object] | None = None,
+        **fields: Unpack[Fields],
+    ) -> Image:
+        """Builds a Dockerfile, as `entomb build` does. A step that fails raises `BuildError`.
+
+        `fields` are for each step: `network`, `limits`, `waive`, `labels` and `principal`. Cancelling this ends the build.
+        """
+        params = build_params(context, file, build_args or {}, secrets or {})
+        params |= {"name": tag, "target": target, "no_cache": no_cache, "request": as_document((), fields)}
+        async with self._builds:
+            return await build(await self._connection(), params, on_step, on_output)
+
     async def inspect_image(self, name: str, *, principal: str | None = None) -> Document:
         """As `entomb image inspect` prints it."""
         return await self._call("inspect_image", {"name": name, "as": principal})
@@ -196,7 +222,7 @@ class Supervisor:
         await export_to_file(await self._connection(), {"name": name, "tag": tag, "as": principal}, to)
 
     async def prune_images(self) -> int | None:
-        """Removes the layers that nothing needs. Returns their bytes, which a server with a policy does not tell."""
+        """Removes the layers and build steps that no image needs. Returns their bytes, or None under a policy."""
         freed: int | None = (await self._call("prune_images", {}))["bytes"]
         return freed
 

@@ -53,7 +53,7 @@ Result<DockerfilePlace> find_dockerfile(const BuildRequest& request, const HostA
 Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAccess& access) {
   constexpr size_t longest_ignore = dockerfile::Exclusions::longest_file;
   ENTOMB_LET(const Fd context, in_field("context", ErrorCode::build_failed,
-                                        access.open(HostAccess::Use::input, request.context, O_PATH | O_DIRECTORY)));
+                                        request.context.empty() ? Fd() : access.open(HostAccess::Use::input, request.context, O_PATH | O_DIRECTORY)));
   std::optional<std::string> text = request.text;
   std::optional<std::string> ignore;
   if (!text) {
@@ -62,7 +62,7 @@ Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAcces
     if (!text) return dockerfile::mistake("there is no {} in {}", quote(place.path), quote(path_of(place.folder))).with_fix("name one with -f");
     ENTOMB_LET(ignore, read_beneath(place.folder, place.path + ".dockerignore", longest_ignore));
   }
-  if (!ignore) {
+  if (!ignore && context) {
     ENTOMB_LET(ignore, read_beneath(context, ".dockerignore", longest_ignore));
   }
   BuildFiles files;

@@ -32,7 +32,7 @@ Result<> check_build(const BuildRequest& build, const GivenRequest& steps) {
   }
   ENTOMB_TRY(check_stored_name("tag", build.tag));
   for (const auto& [field, path] : {std::pair{"context", &build.context}, {"file", &build.file}}) {
-    const bool is_absent = path == &build.file && path->empty();
+    const bool is_absent = path->empty() && (path == &build.file || build.text);
     if (!is_absent && (!path->starts_with('/') || path->size() > 4000 || path->find('\0') != std::string::npos))
       return invalid_field(field, "must be an absolute path of at most 4000 bytes");
   }
@@ -77,7 +77,7 @@ Result<Approval> approve_with(const BuildGrants& grants, const std::function<voi
 Result<Approval> BuildGrants::for_build() const {
   ENTOMB_TRY(check_build(*build, {.given = given}));
   return approve_with(*this, [&](Request& request) {
-    request.inputs = {{HostPath{build->context}, "context"}};
+    if (!build->context.empty()) request.inputs = {{HostPath{build->context}, "context"}};
     request.save = build->tag;
   });
 }

@@ -19,7 +19,7 @@ json::object to_json(const BuildRequest& request) {
 }
 
 void read_build(const Field& params, BuildRequest& request) {
-  request.context = params["context"].text();
+  params["context"].read(request.context);
   request.tag = params["name"].text();
   params["file"].read(request.file);
   params["dockerfile"].read(request.text);

@@ -15,7 +15,9 @@ using dockerfile::BuildPlan;
 Result<> check_step(const dockerfile::Step& step, const BuildGrants& grants) {
   if (const auto* run = std::get_if<dockerfile::Run>(&step.action)) ENTOMB_TRY(grants.for_run(*run));
   const auto* const copy = std::get_if<dockerfile::Copy>(&step.action);
-  if (copy == nullptr || copy->url.empty()) return success();
+  if (copy == nullptr || copy->from || copy->sources.empty()) return success();
+  if (copy->url.empty())
+    return grants.build->context.empty() ? Result<>(dockerfile::mistake("the build has no context")) : success();
   if (!grants.build->steps.network.is_wanted())
     return dockerfile::mistake("ADD of a URL needs a network").with_fix("build with --allow public");
   ENTOMB_TRY(grants.for_download(*copy));

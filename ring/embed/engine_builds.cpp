@@ -8,7 +8,7 @@ namespace entomb {
 
 Result<BuiltImage> Engine::build(BuildRequest request, std::function<void(const BuildEvent&)> on_step,
                                  std::function<void(Stream, std::string_view)> on_output) {
-  request.context = absolute_path(request.context);
+  if (!request.context.empty()) request.context = absolute_path(request.context);
   if (!request.file.empty()) request.file = absolute_path(request.file);
   const GivenRequest::Marks given = GivenRequest::from(request.steps).given;
   const BuildListener listener{std::move(on_step), std::move(on_output)};

@@ -1,0 +1,4 @@
+FROM scratch
+COPY . /all
+COPY app/logs /logs/
+COPY app/src/* /some/

@@ -1,0 +1,18 @@
+ARG GLOBAL=global
+ARG UNSEEN=unseen
+FROM base
+ARG GLOBAL
+ARG GIVEN=default
+ARG LOCAL=local
+ENV PLAIN=a QUOTED="b c" SINGLE='$PLAIN' ESCAPED=d\ e EMPTY=""
+ENV OLD form with  spaces
+ENV PLAIN=changed BEFORE=$PLAIN
+ENV AFTER=${PLAIN}s DEFAULT=${MISSING:-fallback} ALTERNATIVE=${PLAIN:+set} NONE=${EMPTY:+set} DOLLAR=\$PLAIN
+ENV NESTED=${MISSING:-${GLOBAL}-x} INSIDE="say \"$LOCAL\"" PATH=/opt/bin:$PATH
+RUN echo "$GLOBAL $GIVEN $LOCAL [$UNSEEN] $QUOTED $OLD" >/seen
+ENV LOCAL=env
+RUN echo $LOCAL >/env-wins
+WORKDIR /$GLOBAL
+WORKDIR ${GIVEN}/../inner
+COPY ${FILE:-a.txt} $LOCAL.txt
+RUN pwd >here

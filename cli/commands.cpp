@@ -258,10 +258,16 @@ const std::vector<Command>& commands() {
        "Build an image from a Dockerfile",
        one,
        "-t NAME FOLDER",
-       {{"Options", build_flags}, json, supervisor, {"Limits of each step", build_limit_flags}, client, state,
+       {{"Options", build_flags},
+        json,
+        supervisor,
+        {"Limits of each step", build_limit_flags},
+        client,
+        state,
         {"Where", std::span(store_flags).subspan(2, 2)}},
        "  entomb build -t task --allow public task/environment\n  entomb build -t tests --target test --build-arg "
-       "VERSION=2 .\n\nExit status: 0; 1 the Dockerfile or one of its steps failed; 125 refused, or Entomb failed; 130 cancelled.",
+       "VERSION=2 .\n\nExit status: 0; 1 the Dockerfile or one of its steps failed; 125 refused, or Entomb failed; 130 "
+       "cancelled.",
        build_command},
       {"image pull",
        "Unpack an image into the store",

@@ -15,7 +15,7 @@ build_packages=(g++ cmake ninja-build git liburing-dev libseccomp-dev "$boost" l
 # With the toolchains that the tests run inside jobs.
 test_packages=(libgtest-dev libgmock-dev libbenchmark-dev make python3 nodejs default-jdk-headless golang-go rustc
   curl ca-certificates openssl libssl-dev python3-pip python3-numpy "lib$system_python-testsuite" iproute2 groff-base
-  skopeo docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less zsh fish)
+  skopeo docker-registry apache2-utils busybox-static mmdebstrap dpkg-dev tmux vim-tiny less zsh fish bzip2 xz-utils)
 # Some builds of Node.js bring their own npm, and conflict with the package.
 [[ -x /usr/bin/npm ]] || test_packages+=(npm)
 sanitizer_packages=("clang-$clang" "libclang-rt-$clang-dev")

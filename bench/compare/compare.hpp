@@ -23,6 +23,7 @@ void compare_agents();
 void compare_crowd();
 void compare_images();
 void compare_layers();
+void compare_builds();
 void count_open_on_image();
 void compare_warm();
 void compare_partners();

@@ -1,4 +1,4 @@
-// Saving, forking and pulling beside podman, and what many layers and many images cost.
+// Saving, forking and pulling beside podman, building beside buildah, and what many layers and many images cost.
 
 #include <map>
 
@@ -11,8 +11,9 @@ namespace {
 
 std::string layers_state() { return work_folder() + "/layers/state"; }
 
-void rows_beside_podman() {
-  shell(formatted("mkdir layers; PATH=$PATH:/usr/sbin '{}/layers.sh' \"$PWD/layers\" '{}' '{}' >turns", BENCH_FOLDER,
+// Runs bench/NAME.sh. For each of its measures, it gives Entomb's times and the other's.
+std::map<std::string, std::pair<Samples, Samples>> turns_of(std::string_view name) {
+  shell(formatted("mkdir {0}; PATH=$PATH:/usr/sbin '{1}/{0}.sh' \"$PWD/{0}\" '{2}' '{3}' >turns", name, BENCH_FOLDER,
                   ENTOMB_PROGRAM, DEBIAN_ROOT));
   std::map<std::string, std::pair<Samples, Samples>> turns;
   for (const std::string& line : split(must(read_file(work_folder() + "/turns")), '\n')) {
@@ -20,6 +21,11 @@ void rows_beside_podman() {
     turns[words.at(0)].first.add(std::stod(words.at(1)));
     turns[words.at(0)].second.add(std::stod(words.at(2)));
   }
+  return turns;
+}
+
+void rows_beside_podman() {
+  auto turns = turns_of("layers");
   constexpr const char* rows[][3] = {{"save-debian", "saving one small file", "`podman commit`"},
                                      {"save-many", "the same on an image of 200,000 files", "`podman commit`"},
                                      {"fork", "forking with 10 MiB of changes, and a command", "`commit` and `run`"},
@@ -68,6 +74,14 @@ void compare_layers() {
   rows_beside_podman();
   depth_rows();
   room_row();
+}
+
+void compare_builds() {
+  auto turns = turns_of("builds");
+  constexpr const char* rows[][2] = {{"uncached", "30 short steps, none cached"},
+                                     {"cached", "the same, all cached"},
+                                     {"context", "copying a context of 20,000 files"}};
+  for (const auto& [key, measure] : rows) median_row(measure, turns[key].first, turns[key].second, "buildah");
 }
 
 void count_open_on_image() {

@@ -108,6 +108,7 @@ int main(int argc, char** argv) {
                                                        {"plot", bench::plot_concurrency},
                                                        {"images", bench::compare_images},
                                                        {"layers", bench::compare_layers},
+                                                       {"builds", bench::compare_builds},
                                                        {"warm", bench::compare_warm},
                                                        {"partners", bench::compare_partners},
                                                        {"crowd", bench::compare_crowd},

@@ -32,8 +32,11 @@ Result<> add_secret(const std::string& text, BuildRequest& build) {
   const bool names_variable = parts["type"] == "env";
   const std::string id = parts["id"];
   const std::string file = names_variable ? "" : parts["src"];
-  const std::string name = !parts["env"].empty() ? parts["env"] : names_variable && !parts["src"].empty() ? parts["src"] : id;
-  if (id.empty() || parts.size() > 4) return make_error(ErrorCode::usage, "--secret takes id=ID,src=FILE or id=ID,env=VARIABLE");
+  const std::string name = !parts["env"].empty()                     ? parts["env"]
+                           : names_variable && !parts["src"].empty() ? parts["src"]
+                                                                     : id;
+  if (id.empty() || parts.size() > 4)
+    return make_error(ErrorCode::usage, "--secret takes id=ID,src=FILE or id=ID,env=VARIABLE");
   if (!file.empty()) {
     Request reader{.inputs = {{HostPath{absolute_path(file)}}, {HostPath{build.context}}}};
     ENTOMB_TRY(refuse_project_links(reader));
@@ -141,9 +144,10 @@ struct BuildRun {
     ENTOMB_LET(const auto signals, Signals::watch_interrupts(loop, [&](int) { is_interrupted = true; }));
     const BuildListener listener{[&](const BuildEvent& event) { display.show(event); },
                                  [&](Stream, std::string_view bytes) { display.show_output(bytes, 0); }};
-    Ticket ticket = start_build(BuildHost::alone(*supervisor), build, steps.given, listener, [&](const Result<BuiltImage>& image) {
-      answer = image ? Result<json::value>(json::value(to_json(build.tag, image.value()))) : image.error();
-    });
+    Ticket ticket =
+        start_build(BuildHost::alone(*supervisor), build, steps.given, listener, [&](const Result<BuiltImage>& image) {
+          answer = image ? Result<json::value>(json::value(to_json(build.tag, image.value()))) : image.error();
+        });
     loop.run_until([&] { return (answer && display.flushed()) || is_interrupted; });
     ticket.reset();
     loop.run_until([&] { return supervisor->is_idle(); });
@@ -176,7 +180,8 @@ Result<int> build_command(const Arguments& arguments) {
   if (!image.error().is(ErrorCode::build_failed) && run.display.shell.empty()) return image.error();
   say(image.error().message);
   if (!run.display.shell.empty())
-    say(formatted("for a shell just before that step: entomb run{} {}", Executor::address(arguments), run.display.shell));
+    say(formatted("for a shell just before that step: entomb run{} {}", Executor::address(arguments),
+                  run.display.shell));
   return 1;
 }
 

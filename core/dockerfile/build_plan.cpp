@@ -163,7 +163,8 @@ class Planner {
     ENTOMB_LET(Stage stage, at_line(line, begin_stage(number)));
     stage.tree = add_step({line, written.from->summary(), stage.tree});
     ENTOMB_TRY(at_line(line, apply_triggers(line, stage)));
-    for (const Instruction* instruction : written.body) ENTOMB_TRY(at_line(instruction->line, apply(*instruction, stage)));
+    for (const Instruction* instruction : written.body)
+      ENTOMB_TRY(at_line(instruction->line, apply(*instruction, stage)));
     return &written.finished.emplace(std::move(stage));
   }
 
@@ -188,10 +189,15 @@ class Planner {
     ENTOMB_TRY(allowance_.spend(cost));
     const Expander expander{variables, file_.escape, allowance_};
     const size_t line = instruction.line;
-    const Scope scope{instruction, stage, expander, inputs_,
+    const Scope scope{instruction,
+                      stage,
+                      expander,
+                      inputs_,
                       [&](const std::string& name) { return tree_of(name, line); },
                       [&](Copy copy) { return add_step({line, "", {}, std::move(copy)}); }};
-    const auto add = [&](auto action) { stage.tree = add_step({line, instruction.summary(), stage.tree, std::move(action)}); };
+    const auto add = [&](auto action) {
+      stage.tree = add_step({line, instruction.summary(), stage.tree, std::move(action)});
+    };
     const std::string& keyword = instruction.keyword;
     if (keyword == "RUN") {
       ENTOMB_LET(Run run, plan_run(scope));

@@ -68,7 +68,8 @@ Result<Copy> plan_download(Copy copy, const std::string& url, const std::string*
 
 Result<> add_heredocs(const Scope& scope, Copy& copy) {
   for (const auto& [name, content, is_expanded] : scope.instruction.heredocs) {
-    if (name != plain_path(name) || name.find('/') != std::string::npos) return mistake("{} is no file's name", quote(name));
+    if (name != plain_path(name) || name.find('/') != std::string::npos)
+      return mistake("{} is no file's name", quote(name));
     ENTOMB_LET(std::string text, is_expanded ? scope.expander.heredoc(content) : content);
     copy.texts.push_back({name, std::move(text)});
   }

@@ -20,8 +20,8 @@ constexpr const char* prepared_name = "source";
 class MountOptions {
  public:
   static Result<MountOptions> read(const std::string& text, const Expander& expander) {
-    const Variables aliases{{"dst", "target"}, {"destination", "target"}, {"src", "source"},
-                            {"readonly", "ro"}, {"readwrite", "rw"}};
+    const Variables aliases{
+        {"dst", "target"}, {"destination", "target"}, {"src", "source"}, {"readonly", "ro"}, {"readwrite", "rw"}};
     MountOptions options;
     ENTOMB_LET(const std::string expanded, expander.word(text));
     for (const std::string& item : split(expanded, ',')) {
@@ -166,7 +166,8 @@ class RunPlanner {
     SecretMount secret{options.take("id", options.take("source", split_last_name(target).second)), target,
                        options.take("env")};
     if (secret.id.empty()) return mistake("a secret needs an id or a target");
-    if (target.empty() && secret.variable.empty()) secret.to = "/run/secrets/" + split_last_name(plain_path(secret.id)).second;
+    if (target.empty() && secret.variable.empty())
+      secret.to = "/run/secrets/" + split_last_name(plain_path(secret.id)).second;
     ENTOMB_LET(secret.mode, parse_mode(options.take("mode", "400")));
     ENTOMB_LET(secret.uid, options.take_id("uid"));
     ENTOMB_LET(secret.gid, options.take_id("gid"));

@@ -15,7 +15,7 @@ json::array as_list(const std::vector<std::string>& texts) { return json::value_
 
 // As Go writes one, such as 1m30s. It gives nanoseconds.
 Result<int64_t> parse_period(std::string_view text) {
-  constexpr std::pair<std::string_view, double> units[] = {{"ns", 1}, {"us", 1e3}, {"ms", 1e6},
+  constexpr std::pair<std::string_view, double> units[] = {{"ns", 1},  {"us", 1e3}, {"ms", 1e6},
                                                            {"s", 1e9}, {"m", 60e9}, {"h", 3600e9}};
   const Error bad = mistake("{} is no time of 1ms or more, such as 30s or 1m30s", quote(text));
   if (text == "0") return int64_t{0};
@@ -63,7 +63,8 @@ class Setting {
     ENTOMB_LET(const std::string name, expander_.word(written_name));
     ENTOMB_LET(const std::string value, expander_.word(written_value));
     const bool is_label = instruction_.keyword == "LABEL";
-    if (name.empty() || (!is_label && name.find('=') != std::string::npos)) return mistake("a name is empty or has an =");
+    if (name.empty() || (!is_label && name.find('=') != std::string::npos))
+      return mistake("a name is empty or has an =");
     ENTOMB_TRY(expander_.allowance.spend(expander_.variables.size() + instruction_.words.size()));
     if (is_label) {
       object_at("Labels")[name] = value;

@@ -198,7 +198,8 @@ class Reader {
   }
 
   static bool takes_heredocs(const Instruction& instruction) {
-    const std::string name = in_lower_case(instruction.keyword == "ONBUILD" ? instruction.words[0] : instruction.keyword);
+    const std::string name =
+        in_lower_case(instruction.keyword == "ONBUILD" ? instruction.words[0] : instruction.keyword);
     return name == "run" || name == "copy" || name == "add";
   }
 
@@ -213,7 +214,7 @@ class Reader {
       if (is_marker) marker.remove_prefix(strips_tabs ? 3 : 2);
       const bool is_apart = marker.empty() && i + 1 < words.size();
       if (is_marker && is_apart) marker = words[i + 1];
-      
+
       std::optional<Heredoc> heredoc = is_marker && !marker.empty() ? take_heredoc(marker, strips_tabs) : std::nullopt;
       if (!heredoc && is_marker && !is_apart) return mistake("no line ends the heredoc {}", quote(marker));
       if (!heredoc && is_marker && ++shifts_ > most_heredocs) return mistake("too many << begin no heredoc");
@@ -245,7 +246,7 @@ class Reader {
   }
 
   std::string_view ahead_;
-  size_t line_ = 0;     // The last one that was taken.
+  size_t line_ = 0;    // The last one that was taken.
   size_t shifts_ = 0;  // Each has had the rest of the file searched.
   Dockerfile file_;
 };

@@ -74,8 +74,8 @@ class TreeStore {
   // For a name that only one should make at a time, in any process. The fd is closed if another has the lock.
   Result<Fd> try_to_lock(const Name& name);
   Result<Draft> begin();
-  // Makes room, within the principal's share, by dropping those of its caches, build steps and pulled images that have gone unused
-  // for longest. It gives null if the addition has given way. Follow it with tidy().
+  // Makes room, within the principal's share, by dropping those of its caches, build steps and pulled images that have
+  // gone unused for longest. It gives null if the addition has given way. Follow it with tidy().
   Result<HeldTree> commit(const Draft& draft, Addition addition, Share share);
   // Whether the file system can hold whiteouts, and lie beneath two overlays. If not, each tree must be one layer.
   Result<bool> can_stack_layers();

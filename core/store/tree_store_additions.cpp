@@ -166,7 +166,8 @@ Result<bool> TreeStore::evict(const std::string& principal, const std::string& l
                         {principal, most_trees, layer}));
   const Fd folder(::openat(layers_.get(), layer.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (is_needed != 0 || (folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) < 0)) return false;
-  ENTOMB_TRY(database_->run("DELETE FROM named WHERE principal = ? AND layer = ? AND (kind OR source != '')", {principal, layer}));
+  ENTOMB_TRY(database_->run("DELETE FROM named WHERE principal = ? AND layer = ? AND (kind OR source != '')",
+                            {principal, layer}));
   return true;
 }
 

@@ -1,3 +1,4 @@
+import asyncio
 import io
 import shutil
 import subprocess
@@ -84,3 +85,42 @@ def test_the_gateway_forks_and_snapshots(gateway, busybox):
     assert http(f"PUT /images/host?source={busybox.absolute()}").refusal == (403, "denied")
     with tarfile.open(fileobj=io.BytesIO(http("GET /images/base/archive").body)) as archive:
         assert "oci-layout" in archive.getnames()
+
+
+@asynchronous
+async def test_a_dockerfile_is_built(busybox, folder):
+    (folder / "task").mkdir()
+    dockerfile = folder / "task/Dockerfile"
+    dockerfile.write_text("FROM base\nARG A\nRUN --mount=type=secret,id=s echo $A; wc -c </run/secrets/s >/size")
+    async with entomb.Supervisor(state="state") as supervisor:
+        await supervisor.pull(busybox, "base")
+        steps, output = [], []
+        options = {"build_args": {"A": "hi"}, "secrets": {"s": b"\xff12"}, "on_output": output.append}
+        images = await asyncio.gather(
+            *(supervisor.build("task", tag=f"task{i}", on_step=steps.append, **options) for i in range(4))
+        )
+        assert output == [b"hi\n"]
+        assert [step.line for step in steps if step.state == "cached"] == [3, 3, 3]
+        result = await supervisor.run(["sh", "-c", "cat /size"], image="task3")
+        assert (result.stdout.text, result.image) == ("3\n", images[0].digest)
+
+        dockerfile.write_text("FROM base\nRUN echo said; false")
+        with pytest.raises(entomb.BuildError, match="line 2") as failure:
+            await supervisor.build("task", tag="task")
+        assert (failure.value.step.line, failure.value.output) == (2, b"said\n")
+        assert failure.value.shell.startswith("entomb run -it --image sha256:")
+
+        dockerfile.write_text("FROM base\nRUN echo begun; sleep 999")
+        for _ in range(2):  # The second would wait for the first, if that went on.
+            with pytest.raises(ZeroDivisionError):
+                await supervisor.build("task", tag="task", on_output=lambda _: 1 / 0)
+
+
+def test_the_gateway_builds(gateway, busybox):
+    subprocess.run([PROGRAM, "image", "pull", f"./{busybox}", "base"], check=True, capture_output=True)
+    http = gateway()
+    assert http("POST /images/new/build", {"dockerfile": "FROM base\nRUN echo made >/file"}).json["name"] == "new"
+    assert http("POST /jobs", {"argv": ["sh", "-c", "cat /file"], "image": "new"}).json["stdout"]["text"] == "made\n"
+    assert http("POST /images/new/build", {"dockerfile": "FROM base\nRUN false"}).refusal == (400, "build_failed")
+    assert http("POST /images/new/build", {"context": "/usr"}).refusal == (403, "denied")
+    assert http("POST /images/new/build", {"context": "/usr", "guest": False}).refusal[1] == "invalid_request"

@@ -15,7 +15,8 @@ std::vector<std::string> references_for(std::string_view name) {
   const std::string written = formatted("{}{}", name.starts_with(transport) ? "" : transport, name);
   ImageRef full = ImageRef::parse(written);
   if (full.registry()) return {written};
-  full.place = formatted("{}/{}{}", usual_registry, full.place.find('/') == std::string::npos ? "library/" : "", full.place);
+  full.place =
+      formatted("{}/{}{}", usual_registry, full.place.find('/') == std::string::npos ? "library/" : "", full.place);
   return {full.text(), written};
 }
 

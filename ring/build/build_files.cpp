@@ -13,7 +13,8 @@
 namespace entomb {
 namespace {
 
-// Reads a file of the context, or one that lies beside a Dockerfile elsewhere. Either way, `path` stays beneath `folder`.
+// Reads a file of the context, or one that lies beside a Dockerfile elsewhere. Either way, `path` stays beneath
+// `folder`.
 Result<std::optional<std::string>> read_beneath(const Fd& folder, const std::string& path, size_t limit) {
   const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
   const Fd found(static_cast<int>(::syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how)));
@@ -22,8 +23,10 @@ Result<std::optional<std::string>> read_beneath(const Fd& folder, const std::str
   if (!found && cause == EXDEV) return dockerfile::mistake("{} is a link that leads out of its folder", quote(path));
   if (!found) return os_error("cannot open " + quote(path), cause, ErrorCode::build_failed);
   struct stat status{};
-  if (::fstat(found.get(), &status) < 0 || !S_ISREG(status.st_mode)) return dockerfile::mistake("{} is no file", quote(path));
-  if (std::cmp_greater(status.st_size, limit)) return dockerfile::mistake("{} has more than {} bytes", quote(path), limit);
+  if (::fstat(found.get(), &status) < 0 || !S_ISREG(status.st_mode))
+    return dockerfile::mistake("{} is no file", quote(path));
+  if (std::cmp_greater(status.st_size, limit))
+    return dockerfile::mistake("{} has more than {} bytes", quote(path), limit);
   const Fd file(::open(formatted("/proc/self/fd/{}", found.get()).c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return os_error("cannot read " + quote(path), errno, ErrorCode::build_failed);
   ENTOMB_LET(std::string text, read_all(file.get(), path, limit));
@@ -39,11 +42,14 @@ Result<DockerfilePlace> find_dockerfile(const BuildRequest& request, const HostA
   const std::filesystem::path file = std::filesystem::path(request.file).lexically_normal();
   const std::string inside = file.lexically_relative(std::filesystem::path(request.context + "/").lexically_normal());
   const bool is_elsewhere = !request.file.empty() && is_within(inside, "..");
-  const std::string folder = is_elsewhere ? std::filesystem::path(request.file).parent_path().string() : request.context;
+  const std::string folder =
+      is_elsewhere ? std::filesystem::path(request.file).parent_path().string() : request.context;
   ENTOMB_LET(Fd opened, access.open(HostAccess::Use::input, folder, O_PATH | O_DIRECTORY));
-  if (!request.file.empty()) return DockerfilePlace{std::move(opened), is_elsewhere ? file.filename().string() : inside};
+  if (!request.file.empty())
+    return DockerfilePlace{std::move(opened), is_elsewhere ? file.filename().string() : inside};
   for (const char* name : {"Dockerfile", "dockerfile", "Containerfile"}) {
-    if (::faccessat(opened.get(), name, F_OK, AT_SYMLINK_NOFOLLOW) == 0) return DockerfilePlace{std::move(opened), name};
+    if (::faccessat(opened.get(), name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+      return DockerfilePlace{std::move(opened), name};
   }
   return DockerfilePlace{std::move(opened), "Dockerfile"};
 }
@@ -53,13 +59,18 @@ Result<DockerfilePlace> find_dockerfile(const BuildRequest& request, const HostA
 Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAccess& access) {
   constexpr size_t longest_ignore = dockerfile::Exclusions::longest_file;
   ENTOMB_LET(const Fd context, in_field("context", ErrorCode::build_failed,
-                                        request.context.empty() ? Fd() : access.open(HostAccess::Use::input, request.context, O_PATH | O_DIRECTORY)));
+                                        request.context.empty() ? Fd()
+                                                                : access.open(HostAccess::Use::input, request.context,
+                                                                              O_PATH | O_DIRECTORY)));
   std::optional<std::string> text = request.text;
   std::optional<std::string> ignore;
   if (!text) {
-    ENTOMB_LET(const DockerfilePlace place, in_field("file", ErrorCode::build_failed, find_dockerfile(request, access)));
+    ENTOMB_LET(const DockerfilePlace place,
+               in_field("file", ErrorCode::build_failed, find_dockerfile(request, access)));
     ENTOMB_LET(text, read_beneath(place.folder, place.path, dockerfile::longest_file));
-    if (!text) return dockerfile::mistake("there is no {} in {}", quote(place.path), quote(path_of(place.folder))).with_fix("name one with -f");
+    if (!text)
+      return dockerfile::mistake("there is no {} in {}", quote(place.path), quote(path_of(place.folder)))
+          .with_fix("name one with -f");
     ENTOMB_LET(ignore, read_beneath(place.folder, place.path + ".dockerignore", longest_ignore));
   }
   if (!ignore && context) {
@@ -67,7 +78,8 @@ Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAcces
   }
   BuildFiles files;
   ENTOMB_LET(files.dockerfile, dockerfile::parse(*text));
-  ENTOMB_LET(files.ignore, in_field(".dockerignore", ErrorCode::build_failed, dockerfile::Exclusions::read(ignore.value_or(""))));
+  ENTOMB_LET(files.ignore,
+             in_field(".dockerignore", ErrorCode::build_failed, dockerfile::Exclusions::read(ignore.value_or(""))));
   return files;
 }
 

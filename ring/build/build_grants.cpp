@@ -18,7 +18,8 @@ Result<> check_build_values(const char* field, const dockerfile::Variables& valu
   for (const auto& [name, value] : values) {
     total += name.size() + value.size();
     const std::string text = are_text ? name + value : name;
-    if (!is_utf8(text) || text.find('\0') != std::string::npos) return invalid_field(field, "must be UTF-8, without NUL");
+    if (!is_utf8(text) || text.find('\0') != std::string::npos)
+      return invalid_field(field, "must be UTF-8, without NUL");
   }
   if (values.size() <= most_build_values && total <= most) return success();
   return invalid_field(field, formatted("may be at most {}, of {} bytes in all", most_build_values, most));

@@ -33,8 +33,8 @@ struct BuildListener {
   std::function<void(Stream, std::string_view)> on_output;  // It is hostile.
 };
 
-// Builds the image, and stores it under its tag. `given` says which fields of the request's `steps` were given. `done` is
-// called once, in a later turn of the loop, and may drop the ticket. That must be dropped before the supervisor is.
+// Builds the image, and stores it under its tag. `given` says which fields of the request's `steps` were given. `done`
+// is called once, in a later turn of the loop, and may drop the ticket. That must be dropped before the supervisor is.
 Ticket start_build(BuildHost host, BuildRequest request, GivenRequest::Marks given, BuildListener listener,
                    std::function<void(Result<BuiltImage>)> done);
 

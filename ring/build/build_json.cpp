@@ -8,14 +8,11 @@ namespace entomb {
 json::object to_json(const BuildRequest& request) {
   json::object secrets;
   for (const auto& [id, bytes] : request.secrets) put_bytes(secrets[id].emplace_object(), bytes);
-  return {{"context", request.context},
-          {"name", request.tag},
-          {"file", or_null(request.file)},
-          {"dockerfile", request.text ? json::value(*request.text) : json::value()},
-          {"target", or_null(request.target)},
-          {"build_args", json::value_from(request.build_args)},
-          {"secrets", std::move(secrets)},
-          {"no_cache", request.no_cache}};
+  return {
+      {"context", request.context},        {"name", request.tag},
+      {"file", or_null(request.file)},     {"dockerfile", request.text ? json::value(*request.text) : json::value()},
+      {"target", or_null(request.target)}, {"build_args", json::value_from(request.build_args)},
+      {"secrets", std::move(secrets)},     {"no_cache", request.no_cache}};
 }
 
 void read_build(const Field& params, BuildRequest& request) {

@@ -10,7 +10,8 @@ namespace {
 
 std::string advice_on_step(const JobResult& result, const Request& request) {
   for (const NetworkUse& use : result.network) {
-    if (!use.allowed) return formatted("it was denied {}, so add --allow for that, or --allow public", printable(use.target));
+    if (!use.allowed)
+      return formatted("it was denied {}, so add --allow for that, or --allow public", printable(use.target));
   }
   for (const std::string& limit : result.limits_hit) {
     if (limit != "output" && limit != "reclaim") return formatted("it reached its limit, so raise --{}", limit);

@@ -28,7 +28,8 @@ Result<> check_step(const dockerfile::Step& step, const BuildGrants& grants) {
 
 Ticket start_build(BuildHost host, BuildRequest request, GivenRequest::Marks given, BuildListener listener,
                    std::function<void(Result<BuiltImage>)> done) {
-  auto build = std::make_unique<ImageBuild>(std::move(host), std::move(request), given, std::move(listener), std::move(done));
+  auto build =
+      std::make_unique<ImageBuild>(std::move(host), std::move(request), given, std::move(listener), std::move(done));
   build->begin();
   return Ticket::keeping_alive(std::move(build));
 }
@@ -125,7 +126,8 @@ void ImageBuild::find_image(const dockerfile::WantedImage& wanted) {
     event_.text = "pull " + printable(request->image);
     tell(BuildEvent::State::started);
     work_ = trees().pull({request, image.approval.permit}, request->image, [this, name](Result<Trees::Stored> outcome) {
-      auto pulled = in_field(quote(name) + " is not in the store, and cannot be pulled", ErrorCode::image_failed, std::move(outcome));
+      auto pulled = in_field(quote(name) + " is not in the store, and cannot be pulled", ErrorCode::image_failed,
+                             std::move(outcome));
       if (!pulled) return fail(pulled.error());
       tell(BuildEvent::State::done);
       note_warnings(pulled.value().warnings);
@@ -181,10 +183,11 @@ void ImageBuild::store_image() {
             [this](const Approval& approval) {
               client_.permit = approval.permit;
               const TreeStore::Name name{client_.request->principal, TreeStore::Kind::image, request_->tag};
-              work_ = trees().give_name(client_, trees_.back(), plan_->config, name, [this](Result<Trees::Stored> stored) {
-                if (!stored) return fail(stored.error());
-                std::exchange(done_, {})(BuiltImage{stored.value().tree->digest, warnings_});
-              });
+              work_ =
+                  trees().give_name(client_, trees_.back(), plan_->config, name, [this](Result<Trees::Stored> stored) {
+                    if (!stored) return fail(stored.error());
+                    std::exchange(done_, {})(BuiltImage{stored.value().tree->digest, warnings_});
+                  });
             });
 }
 

@@ -11,7 +11,8 @@ namespace {
 
 // The secret keys the digest of the variables, which a server records.
 Submission submission_for(Approval approval) {
-  Submission submission{.identity = result_for(approval.request), .permit = std::move(approval.permit), .share = approval.share};
+  Submission submission{
+      .identity = result_for(approval.request), .permit = std::move(approval.permit), .share = approval.share};
   submission.identity.request_digest = request_digest(approval.request, random_hex(32));
   submission.request = std::make_shared<const Request>(std::move(approval.request));
   return submission;
@@ -56,14 +57,15 @@ void ImageBuild::look_up(const std::string& sources) {
   try_to_claim();
 }
 
-// Another build that holds the lock may fail or be cancelled, and this one then takes the step itself. It does so too if
-// the other takes longer than a step may, as one that has been stopped does.
+// Another build that holds the lock may fail or be cancelled, and this one then takes the step itself. It does so too
+// if the other takes longer than a step may, as one that has been stopped does.
 void ImageBuild::try_to_claim() {
   struct Claim {
     Fd lock;
     HeldTree cached;
   };
-  const auto claim = [name = name_of_step(current_.key), no_cache = request_->no_cache, &store = trees().store()]() -> Result<Claim> {
+  const auto claim = [name = name_of_step(current_.key), no_cache = request_->no_cache,
+                      &store = trees().store()]() -> Result<Claim> {
     ENTOMB_LET(Fd lock, store.try_to_lock(name));
     ENTOMB_LET(HeldTree cached, no_cache ? HeldTree() : store.find(name));
     return Claim{std::move(lock), std::move(cached)};
@@ -145,18 +147,21 @@ void ImageBuild::start_run(const dockerfile::Run& run, const std::shared_ptr<con
   };
   on_worker(make, [this, &run, base, secrets](Submission submission) {
     submission.origin = std::make_shared<const SandboxCopy>(SandboxCopy{{base}});
-    for (const dockerfile::TreeMount& mount : run.mounts) submission.attachments.push_back(mount_of_tree(*trees_[mount.from], mount));
+    for (const dockerfile::TreeMount& mount : run.mounts)
+      submission.attachments.push_back(mount_of_tree(*trees_[mount.from], mount));
     for (size_t i = 0; i < run.secrets.size(); ++i) {
       if (!run.secrets[i].to.empty()) submission.attachments.push_back(mount_of_secret(secrets, i, run.secrets[i].to));
     }
     const auto saved = std::make_shared<HeldTree>();
-    const auto check_again = [approver = host_.approver, request = request_, given = given_, plan = plan_, &run]() -> Result<> {
+    const auto check_again = [approver = host_.approver, request = request_, given = given_, plan = plan_,
+                              &run]() -> Result<> {
       ENTOMB_TRY(BuildGrants{approver(), request, given}.for_run(run));
       return success();
     };
-    JobHooks hooks{.on_admission = [check_again](Permit&) { return check_again(); },
-                   .may_store = [check_again](const Request&, TreeStore::Kind, const std::string&) { return check_again(); },
-                   .on_saved = [saved](HeldTree tree) { *saved = std::move(tree); }};
+    JobHooks hooks{
+        .on_admission = [check_again](Permit&) { return check_again(); },
+        .may_store = [check_again](const Request&, TreeStore::Kind, const std::string&) { return check_again(); },
+        .on_saved = [saved](HeldTree tree) { *saved = std::move(tree); }};
     submission.build_step = current_.key;
     const auto take = [this, &run, saved, request = submission.request](const JobResult& result) {
       if (!result.succeeded() || !*saved) return fail_run(run, *request, failure_of_step(result, *request));
@@ -173,7 +178,8 @@ void ImageBuild::fail_run(const dockerfile::Run& run, const Request& request, co
   json::array variables;
   for (const auto& [name, value] : run.env) variables.emplace_back(formatted("{}={}", name, value));
   const json::object settings{{"Env", std::move(variables)}, {"WorkingDir", run.cwd}};
-  const auto take = [this, &run, error, limits = request.limits, network = request.network](Result<Trees::Stored> kept) {
+  const auto take = [this, &run, error, limits = request.limits,
+                     network = request.network](Result<Trees::Stored> kept) {
     const Request shown{.limits = limits, .waive = request_->steps.waive, .network = network};
     fail(error, kept ? shell_before(run, shown, kept.value().tree->digest) : "");
   };

@@ -71,7 +71,8 @@ class Engine {
   Result<std::string> inspect_image(const std::string& name, const std::string& principal = {});
   Result<> export_image(const std::string& name, int fd, const std::string& principal = {});
   Result<Size> prune_images();
-  // Blocks, as `entomb build` does. The callbacks run on Entomb's own thread, so they must not block or call the engine.
+  // Blocks, as `entomb build` does. The callbacks run on Entomb's own thread, so they must not block or call the
+  // engine.
   Result<BuiltImage> build(BuildRequest request, std::function<void(const BuildEvent&)> on_step = {},
                            std::function<void(Stream, std::string_view)> on_output = {});
 

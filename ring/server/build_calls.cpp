@@ -89,18 +89,21 @@ void BuildCalls::build(const CallPtr& call, const Authority& authority, const Pa
 
 // The connection owns the call, and that owns the build.
 void BuildCalls::start(const CallPtr& call, const std::string& principal, const Params& params, Ticket place) {
-  const auto conclude = [this, weak = std::weak_ptr(call), principal, tag = params->build.tag](const Result<BuiltImage>& image) {
+  const auto conclude = [this, weak = std::weak_ptr(call), principal,
+                         tag = params->build.tag](const Result<BuiltImage>& image) {
     const CallPtr waiting = weak.lock();
     if (!waiting) return;
     if (!image && image.error().is(ErrorCode::denied)) return intake_.refuse(waiting, principal, image.error());
-    const std::string detail = formatted("{}: {}", quote(tag), image ? image.value().digest : printable(image.error().message.substr(0, 1024)));
+    const std::string detail = formatted(
+        "{}: {}", quote(tag), image ? image.value().digest : printable(image.error().message.substr(0, 1024)));
     book_.trail().note({image ? "built" : "build_failed", waiting->caller, principal, "", "", detail});
     image ? waiting->answer(json_text(to_json(tag, image.value()))) : waiting->fail(image.error());
   };
   BuildRequest request = std::move(params->build);
   request.steps = params->request.request;
   request.steps.principal = principal;
-  Ticket build = start_build(host_for(call->caller, params), std::move(request), params->request.given, listener_for(call), conclude);
+  Ticket build = start_build(host_for(call->caller, params), std::move(request), params->request.given,
+                             listener_for(call), conclude);
   call->keep_until_answered(Ticket::keeping_alive(std::move(place), std::move(build)));
 }
 

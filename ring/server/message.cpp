@@ -13,10 +13,11 @@ namespace entomb {
 namespace {
 
 constexpr std::string_view method_names[] = {
-    "submit", "run",     "observe",       "wait",         "logs",         "cancel",       "list",    "read",
-    "adopt",  "discard", "stats",         "audit",        "write",        "open",         "exec",    "put",
-    "get",    "close",   "images",        "caches",       "remove_image", "remove_cache", "resize",  "snapshot",
-    "fork",   "pull",    "inspect_image", "export_image", "prune_images", "network",      "forward", "build", "abandon"};
+    "submit",       "run",     "observe",  "wait",  "logs",   "cancel",        "list",
+    "read",         "adopt",   "discard",  "stats", "audit",  "write",         "open",
+    "exec",         "put",     "get",      "close", "images", "caches",        "remove_image",
+    "remove_cache", "resize",  "snapshot", "fork",  "pull",   "inspect_image", "export_image",
+    "prune_images", "network", "forward",  "build", "abandon"};
 static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.

@@ -26,7 +26,9 @@ class Server {
   // Takes no new jobs, and finishes once those it has are done.
   void drain();
   void cancel_all();
-  [[nodiscard]] bool finished() const { return intake_->closed() && intake_->idle() && book_->idle() && !methods_->has_builds(); }
+  [[nodiscard]] bool finished() const {
+    return intake_->closed() && intake_->idle() && book_->idle() && !methods_->has_builds();
+  }
   [[nodiscard]] bool flushed() const;
   // A private server's owner has closed its connection, or died.
   [[nodiscard]] bool abandoned() const { return !listener_ && connections_.empty(); }

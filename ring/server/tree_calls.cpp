@@ -86,7 +86,8 @@ void TreeCalls::remove(const CallPtr& call, const Authority& authority, const Me
 void TreeCalls::prune(const CallPtr& call, const Authority& authority) {
   if (intake_.check_trail(authority)) book_.trail().note({"pruned", call->caller, authority.principal()});
   const bool may_know_size = authority.grants() == nullptr;
-  const auto whose = may_know_size && authority.principal().empty() ? std::nullopt : std::optional(authority.principal());
+  const auto whose =
+      may_know_size && authority.principal().empty() ? std::nullopt : std::optional(authority.principal());
   answer_off_loop(call, [&store = supervisor_.trees().store(), may_know_size, whose]() -> Result<json::value> {
     ENTOMB_LET(const Size size, store.prune(whose));
     return json::value(json::object{{"bytes", may_know_size ? json::value(size.bytes) : json::value()}});

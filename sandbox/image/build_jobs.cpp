@@ -44,7 +44,8 @@ HelperJob survey_job(const LayerWork& work, const TreeRecipe::Copy& copy) {
 
 std::vector<std::string> download_argv(const dockerfile::Copy& copy) {
   std::vector<std::string> argv = split(
-      "curl --silent --show-error --fail --location --globoff --remote-time --proto =http,https --retry 2 --output", ' ');
+      "curl --silent --show-error --fail --location --globoff --remote-time --proto =http,https --retry 2 --output",
+      ' ');
   argv.insert(argv.end(), {"./" + copy.sources.at(0), "--url", copy.url});
   return argv;
 }
@@ -62,7 +63,8 @@ HelperJob secrets_job(const LayerWork& work, const std::vector<dockerfile::Secre
   return job;
 }
 
-SandboxSpec::Attachment mount_of_secret(std::shared_ptr<const SandboxFiles> files, size_t number, const std::string& to) {
+SandboxSpec::Attachment mount_of_secret(std::shared_ptr<const SandboxFiles> files, size_t number,
+                                        const std::string& to) {
   return {.field = "a secret's mount",
           .from = formatted("{}/{}", workspace_path, number),
           .to = to,

@@ -28,7 +28,8 @@ std::vector<std::string> download_argv(const dockerfile::Copy& copy);
 // It leaves the files in its workspace, for mount_of_secret(). `values` has each secret's bytes, by its id.
 HelperJob secrets_job(const LayerWork& work, const std::vector<dockerfile::SecretMount>& secrets,
                       const dockerfile::Variables& values);
-SandboxSpec::Attachment mount_of_secret(std::shared_ptr<const SandboxFiles> files, size_t number, const std::string& to);
+SandboxSpec::Attachment mount_of_secret(std::shared_ptr<const SandboxFiles> files, size_t number,
+                                        const std::string& to);
 SandboxSpec::Attachment mount_of_tree(const Tree& tree, const dockerfile::TreeMount& mount);
 
 }  // namespace entomb

@@ -20,7 +20,8 @@ Result<> skip_content(const ArchiveEntry& entry) {
 Result<> match_checksum(const CopySources::Source& source, const std::string& expected) {
   ENTOMB_LET(const Fd file, open_at(AT_FDCWD, source.entry.file, O_RDONLY));
   const auto size = static_cast<uint64_t>(source.entry.status.st_size);
-  ENTOMB_LET(const std::string actual, read_hashed(file.get(), size, [](std::string_view) -> Result<> { return success(); }));
+  ENTOMB_LET(const std::string actual,
+             read_hashed(file.get(), size, [](std::string_view) -> Result<> { return success(); }));
   return match_digest(actual, expected);
 }
 
@@ -58,7 +59,8 @@ class Copier {
     const uint32_t highest = std::max(account->uid, account->gid);
     if (highest > IdRange::size) return make_error(ErrorCode::build_failed, "{} has an id above 65535", quote(name));
     if (highest > 0 && !keeps_owners && !is_set(copy_["pretends"])) {
-      return make_error(ErrorCode::build_failed, "nothing can belong to {}, since this host has no range of ids", quote(name))
+      return make_error(ErrorCode::build_failed, "nothing can belong to {}, since this host has no range of ids",
+                        quote(name))
           .with_fix("see entomb doctor, or pass --waive users");
     }
     owner_ = {account->uid, account->gid};
@@ -84,7 +86,8 @@ class Copier {
     for (const std::string& name : path_parts(plain)) {
       reached = path_in(reached, name);
       ENTOMB_LET(const std::optional<LayerStack::Entry> entry, layer_.tree().look_up(reached));
-      if (entry && !entry->is_folder()) return make_error(ErrorCode::build_failed, "/{} is no folder", printable(reached));
+      if (entry && !entry->is_folder())
+        return make_error(ErrorCode::build_failed, "/{} is no folder", printable(reached));
       const auto [uid, gid] = owner_.value_or(std::pair(0, 0));
       if (!entry) ENTOMB_TRY(layer_.add_as_it_is({reached, "", {.uid = uid, .gid = gid, .modified = {0, UTIME_NOW}}}));
     }
@@ -135,7 +138,8 @@ class Copier {
     const bool may_unpack = is_set(copy_["unpacks"]) && S_ISREG(source.entry.status.st_mode);
     ENTOMB_LET(const Fd file, may_unpack ? open_at(AT_FDCWD, source.entry.file, O_RDONLY | O_NONBLOCK) : Fd());
     if (!file || !is_archive(file.get())) {
-      return sources_.walk(source, [&](const ArchiveEntry& only) { return add_file(source.name, only.node, only.content); });
+      return sources_.walk(source,
+                           [&](const ArchiveEntry& only) { return add_file(source.name, only.node, only.content); });
     }
     ENTOMB_TRY(make_folders(to_));
     ENTOMB_TRY(read_archive(file.get(), add));

@@ -87,8 +87,8 @@ Result<> CopySources::give(const std::string& path, const LayerStack::Entry& ent
     const auto [first, is_first] = linked_.try_emplace({entry.status.st_dev, entry.status.st_ino}, path);
     if (!is_first) given.hard_link = first->second;
   }
-  hash_.add(formatted("{1}{0}{2}{0}{3}{0}{4} {5} {6}{0}", '\0', path, given.hard_link, node.target, node.mode, node.size,
-                      node.attributes.size()));
+  hash_.add(formatted("{1}{0}{2}{0}{3}{0}{4} {5} {6}{0}", '\0', path, given.hard_link, node.target, node.mode,
+                      node.size, node.attributes.size()));
   for (const auto& [name, value] : node.attributes) hash_.add(digest_of(name) + digest_of(value));
 
   const bool has_bytes = node.size > 0 && given.hard_link.empty();

@@ -5,6 +5,8 @@
 
 #include "core/base/accounts.hpp"
 #include "core/base/files.hpp"
+#include "core/dockerfile/build_plan.hpp"
+#include "core/dockerfile/exclusions.hpp"
 #include "core/job/image_ref.hpp"
 #include "core/job/request_json.hpp"
 #include "core/job/result_json.hpp"
@@ -207,6 +209,27 @@ void fuzz_image(std::string_view text) {
   }
 }
 
+void fuzz_dockerfile(std::string_view text) {
+  if (const auto patterns = dockerfile::Exclusions::read(text); passed(patterns))
+    (void)dockerfile::Exclusions(patterns.value()).judge("app/src/main.py");
+  const auto file = dockerfile::parse(text);
+  dockerfile::PlanInputs inputs{.arguments = {{"A", "a b"}}, .secrets = {"s"}};
+  while (passed(file)) {
+    const auto planned = plan_build(file.value(), inputs);
+    if (!passed(planned)) return;
+    if (const auto* wanted = std::get_if<dockerfile::WantedImage>(&planned.value())) {
+      require(inputs.configs.emplace(wanted->name, "{}").second, "an image is wanted twice");
+      continue;
+    }
+    for (size_t number = 0; const dockerfile::Step& step : std::get<dockerfile::BuildPlan>(planned.value()).steps) {
+      for (const size_t input : step.inputs()) require(input < number, "a step reads a tree that is not made yet");
+      require(printable(step.text) == step.text, "a step is not safe to show");
+      ++number;
+    }
+    return;
+  }
+}
+
 void fuzz_words(std::string_view text) {
   const auto words = split_words(text);
   std::string escaped;
@@ -224,12 +247,17 @@ void fuzz_words(std::string_view text) {
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace entomb;
-  static const auto target = std::map<std::string, void (*)(std::string_view)>{
-      {"request", fuzz_request}, {"message", fuzz_message}, {"policy", fuzz_policy},   {"units", fuzz_units},
-      {"glob", fuzz_glob},       {"target", fuzz_target},   {"head", fuzz_head},       {"report", fuzz_report},
-      {"pieces", fuzz_pieces},   {"screen", fuzz_screen},   {"clues", fuzz_clues},     {"image", fuzz_image},
-      {"words", fuzz_words},     {"lookup", fuzz_lookup},   {"program", fuzz_program}, {"dns", fuzz_dns},
-      {"packet", fuzz_packet}}.at(std::getenv("ENTOMB_FUZZ"));
+  static const auto target =
+      std::map<std::string, void (*)(std::string_view)>{{"request", fuzz_request}, {"message", fuzz_message},
+                                                        {"policy", fuzz_policy},   {"units", fuzz_units},
+                                                        {"glob", fuzz_glob},       {"target", fuzz_target},
+                                                        {"head", fuzz_head},       {"report", fuzz_report},
+                                                        {"pieces", fuzz_pieces},   {"screen", fuzz_screen},
+                                                        {"clues", fuzz_clues},     {"image", fuzz_image},
+                                                        {"words", fuzz_words},     {"lookup", fuzz_lookup},
+                                                        {"program", fuzz_program}, {"dockerfile", fuzz_dockerfile},
+                                                        {"dns", fuzz_dns},         {"packet", fuzz_packet}}
+          .at(std::getenv("ENTOMB_FUZZ"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;
 }

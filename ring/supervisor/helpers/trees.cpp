@@ -95,23 +95,29 @@ Ticket Trees::keep(Client client, TreeRecipe recipe, Receiver receiver) {
 }
 
 Ticket Trees::give_name(Client client, HeldTree tree, std::string config, TreeStore::Name name, Receiver receiver) {
-  auto task = std::make_unique<Task>(Task{std::move(client), {.base = std::move(tree), .name = std::move(name)}, std::move(receiver)});
-  on_worker(*task, [text = std::move(config)] { return ImageConfig::parse(text); }, [this, &task = *task](ImageConfig parsed) {
-    const HeldTree& base = task.recipe.base;
-    const TreeStore::Addition addition{.base = base,
-                                       .kept = base->layers.size(),
-                                       .digest = digest_of_saved(base->layers.back(), false, parsed),
-                                       .config = std::move(parsed),
-                                       .name = task.recipe.name};
-    make_draft(task, [this, &task, addition] { commit(task, addition); });
-  });
+  auto task = std::make_unique<Task>(
+      Task{std::move(client), {.base = std::move(tree), .name = std::move(name)}, std::move(receiver)});
+  on_worker(
+      *task, [text = std::move(config)] { return ImageConfig::parse(text); },
+      [this, &task = *task](ImageConfig parsed) {
+        const HeldTree& base = task.recipe.base;
+        const TreeStore::Addition addition{.base = base,
+                                           .kept = base->layers.size(),
+                                           .digest = digest_of_saved(base->layers.back(), false, parsed),
+                                           .config = std::move(parsed),
+                                           .name = task.recipe.name};
+        make_draft(task, [this, &task, addition] { commit(task, addition); });
+      });
   return Ticket::keeping_alive(std::move(task));
 }
 
 Ticket Trees::ask_tool(Client client, std::function<HelperJob(const LayerWork&)> make_job,
                        const std::function<void(Result<Answered>)>& receiver) {
-  auto task = std::make_unique<Task>(Task{std::move(client), {}, [receiver](const Result<Stored>& failed) { receiver(failed.error()); }});
-  const auto make_tool = [has_one = tool_ != nullptr]() -> Result<Fd> { return has_one ? Fd() : make_layer_tool_binary(); };
+  auto task = std::make_unique<Task>(
+      Task{std::move(client), {}, [receiver](const Result<Stored>& failed) { receiver(failed.error()); }});
+  const auto make_tool = [has_one = tool_ != nullptr]() -> Result<Fd> {
+    return has_one ? Fd() : make_layer_tool_binary();
+  };
   on_worker(*task, make_tool, [this, &task = *task, make_job = std::move(make_job), receiver](Fd binary) {
     if (binary) tool_ = std::make_shared<const Fd>(std::move(binary));
     HelperJob job = make_job(work_for(task));

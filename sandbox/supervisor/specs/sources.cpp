@@ -36,8 +36,8 @@ Result<> look_up(Attachment& attachment, const wire::Users& users, const HostAcc
     return make_error(ErrorCode::system, "{} is {} a folder", quote(attachment.from),
                       is_written || is_image ? "not" : "neither a file nor");
   }
-  const bool is_read_by_helper =
-      attachment.use == HostAccess::Use::repo || attachment.use == HostAccess::Use::input || (attachment.use == HostAccess::Use::image && !is_image);
+  const bool is_read_by_helper = attachment.use == HostAccess::Use::repo || attachment.use == HostAccess::Use::input ||
+                                 (attachment.use == HostAccess::Use::image && !is_image);
   const bool needs_mapping = attachment.use && status.st_uid != identity.uid && (is_written || is_read_by_helper);
   if (!identity.privileged || !needs_mapping) return success();
   auto detached = mount_as_owner(source, identity, attachment.use == HostAccess::Use::image);

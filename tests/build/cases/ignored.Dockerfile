@@ -1,4 +1,9 @@
-FROM scratch
+FROM base AS whole
 COPY . /all
+# Their bytes depend on when they were made.
+RUN rm /all/packed.* /all/text.gz
+
+FROM scratch
+COPY --from=whole /all /all
 COPY app/logs /logs/
 COPY app/src/* /some/

@@ -138,7 +138,8 @@ include(packaging/operations.cmake)
 
 if(ENTOMB_DEVELOP)
   # Built here too, so that it is linted. A test builds it against the installed package.
-  add_library(embed_example OBJECT EXCLUDE_FROM_ALL examples/embed/embed.cpp examples/embed/steps.cpp)
+  add_library(embed_example OBJECT EXCLUDE_FROM_ALL examples/embed/embed.cpp examples/embed/steps.cpp
+              examples/embed/build.cpp)
   target_include_directories(embed_example SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/include)
   enable_testing()
   add_subdirectory(tests)

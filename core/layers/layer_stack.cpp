@@ -95,8 +95,13 @@ Result<std::optional<LayerStack::Entry>> LayerStack::look_up(std::string_view pa
 }
 
 Result<std::string> LayerStack::resolve(std::string_view path, const std::set<std::string>& covered) const {
+  return resolve_in(top(), path, covered);
+}
+
+Result<std::string> LayerStack::resolve_in(Folder root, std::string_view path,
+                                           const std::set<std::string>& covered) const {
   constexpr int most_links = 40;  // As in the kernel.
-  std::vector<Folder> way{top()};
+  std::vector<Folder> way{std::move(root)};
   std::vector<std::string> ahead = path_parts(path);
   std::ranges::reverse(ahead);
   for (int links = 0; !ahead.empty();) {

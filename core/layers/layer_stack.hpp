@@ -50,6 +50,9 @@ class LayerStack {
   // The path that this one leads to, as for a process whose root is the stack. What does not exist stays as it is.
   // A link at one of the `covered` paths is not followed.
   [[nodiscard]] Result<std::string> resolve(std::string_view path, const std::set<std::string>& covered = {}) const;
+  // The same, for a process whose root is that folder. The path that it gives starts from the top of the stack.
+  [[nodiscard]] Result<std::string> resolve_in(Folder root, std::string_view path,
+                                               const std::set<std::string>& covered = {}) const;
   // Empty for what is no regular file.
   [[nodiscard]] Result<std::string> read(std::string_view path, size_t limit) const;
 

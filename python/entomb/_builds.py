@@ -50,7 +50,9 @@ def build_params(
         "context": os.path.abspath(context),
         "file": None if file is None else os.path.abspath(file),
         "build_args": dict(build_args),
-        "secrets": {name: put_bytes(data.encode() if isinstance(data, str) else data) for name, data in secrets.items()},
+        "secrets": {
+            name: put_bytes(data.encode() if isinstance(data, str) else data) for name, data in secrets.items()
+        },
     }
 
 
@@ -99,7 +101,9 @@ async def build(
         failed.step, failed.output = BuildStep.from_json(failure), bytes(output)
         failed.shell = failure["shell"] and f"entomb run {failure['shell']}"
         if output:
-            failed.add_note("".join(c if c.isprintable() or c == "\n" else "?" for c in output.decode(errors="replace")))
+            failed.add_note(
+                "".join(c if c.isprintable() or c == "\n" else "?" for c in output.decode(errors="replace"))
+            )
         raise failed from None
     finally:
         connection.abandon(call)

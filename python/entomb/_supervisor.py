@@ -206,7 +206,7 @@ class Supervisor:
     ) -> Image:
         """Builds a Dockerfile, as `entomb build` does. A step that fails raises `BuildError`.
 
-        `fields` are for each step: `network`, `limits`, `waive`, `labels` and `principal`. Cancelling this ends the build.
+        `fields`, such as `network` and `limits`, are for each step. Cancelling this ends the build.
         """
         params = build_params(context, file, build_args or {}, secrets or {})
         params |= {"name": tag, "target": target, "no_cache": no_cache, "request": as_document((), fields)}

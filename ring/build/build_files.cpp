@@ -8,6 +8,7 @@
 
 #include "core/base/files.hpp"
 #include "core/dockerfile/exclusions.hpp"
+#include "core/policy/advice.hpp"
 #include "core/text/text.hpp"
 
 namespace entomb {
@@ -56,7 +57,7 @@ Result<DockerfilePlace> find_dockerfile(const BuildRequest& request, const HostA
 
 }  // namespace
 
-Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAccess& access) {
+Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAccess& access, const std::string& state) {
   constexpr size_t longest_ignore = dockerfile::Exclusions::longest_file;
   ENTOMB_LET(const Fd context, in_field("context", ErrorCode::build_failed,
                                         request.context.empty() ? Fd()
@@ -80,6 +81,10 @@ Result<BuildFiles> BuildFiles::read(const BuildRequest& request, const HostAcces
   ENTOMB_LET(files.dockerfile, dockerfile::parse(*text));
   ENTOMB_LET(files.ignore,
              in_field(".dockerignore", ErrorCode::build_failed, dockerfile::Exclusions::read(ignore.value_or(""))));
+  std::error_code unreadable;
+  const std::string real_state = std::filesystem::weakly_canonical(state, unreadable);
+  if (const std::string top = path_of(context); context && is_within(real_state, top))
+    files.ignore.push_back(literal_glob(real_state.substr(top.size())));
   return files;
 }
 

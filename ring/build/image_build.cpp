@@ -72,9 +72,9 @@ void ImageBuild::fail(const Error& error, std::string shell) {
 
 void ImageBuild::begin() {
   using Read = std::pair<Approval, BuildFiles>;
-  const auto read = [grants = grants()]() -> Result<Read> {
+  const auto read = [grants = grants(), state = trees().store().options().state]() -> Result<Read> {
     ENTOMB_LET(Approval approval, grants.for_build());
-    ENTOMB_LET(BuildFiles files, BuildFiles::read(*grants.build, approval.permit.access));
+    ENTOMB_LET(BuildFiles files, BuildFiles::read(*grants.build, approval.permit.access, state));
     return Read(std::move(approval), std::move(files));
   };
   on_worker(read, [this](Read found) {

@@ -176,7 +176,9 @@ void ImageBuild::start_run(const dockerfile::Run& run, const std::shared_ptr<con
 void ImageBuild::fail_run(const dockerfile::Run& run, const Request& request, const Error& error) {
   if (error.is(ErrorCode::cancelled) || error.is(ErrorCode::denied)) return fail(error);
   json::array variables;
-  for (const auto& [name, value] : run.env) variables.emplace_back(formatted("{}={}", name, value));
+  for (const auto& [name, value] : run.env) {
+    if (!run.undeclared.contains(name)) variables.emplace_back(formatted("{}={}", name, value));
+  }
   const json::object settings{{"Env", std::move(variables)}, {"WorkingDir", run.cwd}};
   const auto take = [this, &run, error, limits = request.limits,
                      network = request.network](Result<Trees::Stored> kept) {

@@ -34,19 +34,23 @@ class Copier {
   Result<> run(bool keeps_owners) {
     ENTOMB_TRY(find_owner(keeps_owners));
     ENTOMB_LET(const std::vector<CopySources::Source> found, sources_.find());
-    const auto texts = copy_["texts"].items();
     ENTOMB_LET(is_into_folder_, to_.ends_with('/') ? true : is_folder(to_));
     const auto is_a_folder = [](const CopySources::Source& source) { return source.entry.is_folder(); };
     if (!is_into_folder_ && found.size() > 1 && !std::ranges::all_of(found, is_a_folder))
       return make_error(ErrorCode::build_failed, "with several sources, the destination must end with /");
-    if (copy_["sources"].items().empty() && texts.empty()) return make_top({.mode = S_IFDIR | 0755});
+    if (only_makes_folder()) return make_top({.mode = S_IFDIR | 0755});
     for (const CopySources::Source& source : found) ENTOMB_TRY(copy_source(source));
-    for (const Field& text : texts) ENTOMB_TRY(write_text(text["name"].text(), text["content"].text()));
+    for (const Field& text : copy_["texts"].items())
+      ENTOMB_TRY(write_text(text["name"].text(), text["content"].text()));
     if (!copy_["digest"] || copy_["digest"].text() == sources_.digest()) return success();
     return make_error(ErrorCode::build_failed, "the context has changed while it was being copied");
   }
 
  private:
+  [[nodiscard]] bool only_makes_folder() const {
+    return copy_["sources"].items().empty() && copy_["texts"].items().empty();
+  }
+
   // A number without a group is its own group.
   Result<> find_owner(bool keeps_owners) {
     std::string name = copy_["owner"].text();
@@ -55,6 +59,8 @@ class Copier {
     ENTOMB_LET(const std::string passwd, layer_.tree().read("etc/passwd", longest_account_file));
     ENTOMB_LET(const std::string groups, layer_.tree().read("etc/group", longest_account_file));
     const std::optional<Account> account = Account::find(name, passwd, groups);
+    // A WORKDIR may follow a USER that a later step adds. Its folder is then root's.
+    if (!account && only_makes_folder()) return success();
     if (!account) return make_error(ErrorCode::build_failed, "the image has no user or group {}", quote(name));
     const uint32_t highest = std::max(account->uid, account->gid);
     if (highest > IdRange::size) return make_error(ErrorCode::build_failed, "{} has an id above 65535", quote(name));
@@ -99,20 +105,35 @@ class Copier {
     return is_set(copy_["is_exact"]) ? layer_.add_as_it_is({to_, "", as_wanted(source)}) : make_folders(to_);
   }
 
-  // A folder goes where a link in its place leads, as /bin does to /usr/bin.
-  Result<> add_beneath(const ArchiveEntry& entry) {
-    const auto beneath = [&](const std::string& path) { return to_ + "/" + dockerfile::plain_path(path); };
+  // `place` gives the path in the image for one in the source.
+  Result<> add_entry(const ArchiveEntry& entry, const std::function<Result<std::string>(const std::string&)>& place) {
     if (dockerfile::plain_path(entry.path).empty()) return success();
-    const std::string path = beneath(entry.path);
-    if (S_ISDIR(entry.node.mode) && entry.hard_link.empty()) {
-      const auto [above, name] = split_last_name(path);
-      ENTOMB_LET(const std::string folder, layer_.tree().resolve(above));
-      ENTOMB_LET(const auto present, layer_.tree().look_up(path_in(folder, name)));
-      ENTOMB_LET(const bool leads_to_folder, present && !present->is_folder() ? is_folder(path) : false);
-      if (leads_to_folder) return success();
-    }
-    return layer_.add_as_it_is(
-        {path, entry.hard_link.empty() ? "" : beneath(entry.hard_link), as_wanted(entry.node), entry.content});
+    ENTOMB_LET(const std::string path, place(entry.path));
+    ENTOMB_LET(const std::string hard_link, entry.hard_link.empty() ? std::string() : place(entry.hard_link));
+    return layer_.add_as_it_is({path, hard_link, as_wanted(entry.node), entry.content});
+  }
+
+  Result<> copy_folder(const CopySources::Source& source) {
+    const struct stat& status = source.entry.status;
+    const bool keeps_owner = is_set(copy_["is_from_tree"]);
+    ENTOMB_TRY(make_top({status.st_mode, keeps_owner ? status.st_uid : 0, keeps_owner ? status.st_gid : 0}));
+    ENTOMB_LET(const std::string top, layer_.tree().resolve(to_));
+    const auto place = [&](const std::string& path) -> Result<std::string> { return path_in(top, path); };
+    return sources_.walk(source, [&](const ArchiveEntry& entry) { return add_entry(entry, place); });
+  }
+
+  // As in Docker, the destination is the root for the archive's paths and links.
+  Result<> unpack_archive(int file) {
+    ENTOMB_TRY(make_folders(to_));
+    ENTOMB_LET(const std::string top, layer_.make_folders(to_));
+    ENTOMB_LET(const LayerStack::Folder root, layer_.tree().folder_at(top));
+    const auto place = [&](const std::string& path) -> Result<std::string> {
+      const auto [above, name] = split_last_name(dockerfile::plain_path(path));
+      ENTOMB_LET(const std::string folder, layer_.tree().resolve_in(root, above));
+      return path_in(folder, name);
+    };
+    ENTOMB_TRY(read_archive(file, [&](const ArchiveEntry& entry) { return add_entry(entry, place); }));
+    return success();
   }
 
   Result<> add_file(const std::string& name, const Node& node, const Content& content) {
@@ -127,22 +148,15 @@ class Copier {
   }
 
   Result<> copy_source(const CopySources::Source& source) {
-    const auto add = std::bind_front(&Copier::add_beneath, this);
     if (copy_["checksum"]) ENTOMB_TRY(match_checksum(source, copy_["checksum"].text()));
-    if (source.entry.is_folder()) {
-      const struct stat& status = source.entry.status;
-      const bool keeps_owner = is_set(copy_["is_from_tree"]);
-      ENTOMB_TRY(make_top({status.st_mode, keeps_owner ? status.st_uid : 0, keeps_owner ? status.st_gid : 0}));
-      return sources_.walk(source, add);
-    }
+    if (source.entry.is_folder()) return copy_folder(source);
     const bool may_unpack = is_set(copy_["unpacks"]) && S_ISREG(source.entry.status.st_mode);
     ENTOMB_LET(const Fd file, may_unpack ? open_at(AT_FDCWD, source.entry.file, O_RDONLY | O_NONBLOCK) : Fd());
     if (!file || !is_archive(file.get())) {
       return sources_.walk(source,
                            [&](const ArchiveEntry& only) { return add_file(source.name, only.node, only.content); });
     }
-    ENTOMB_TRY(make_folders(to_));
-    ENTOMB_TRY(read_archive(file.get(), add));
+    ENTOMB_TRY(unpack_archive(file.get()));
     return sources_.walk(source, skip_content);
   }
 

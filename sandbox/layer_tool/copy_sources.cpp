@@ -15,6 +15,11 @@ using Verdict = dockerfile::Exclusions::Verdict;
 
 bool has_wildcards(std::string_view pattern) { return pattern.find_first_of("*?[") != std::string_view::npos; }
 
+Error unreadable(std::string_view path, const Error& cause) {
+  if (cause.system_error != EACCES) return cause;
+  return os_error("cannot read " + quote(path), EACCES).with_fix("make it readable, or list it in .dockerignore");
+}
+
 }  // namespace
 
 CopySources::CopySources(const Field& copy)
@@ -92,9 +97,10 @@ Result<> CopySources::give(const std::string& path, const LayerStack::Entry& ent
   for (const auto& [name, value] : node.attributes) hash_.add(digest_of(name) + digest_of(value));
 
   const bool has_bytes = node.size > 0 && given.hard_link.empty();
-  ENTOMB_LET(const Fd file, has_bytes ? open_at(AT_FDCWD, entry.file, O_RDONLY | O_NOFOLLOW | O_NONBLOCK) : Fd());
+  const Result<Fd> file = has_bytes ? open_at(AT_FDCWD, entry.file, O_RDONLY | O_NOFOLLOW | O_NONBLOCK) : Fd();
+  if (!file) return unreadable(entry.file.substr(root_.roots()[0].size() + 1), file.error());
   given.content = [&](const ChunkSink& sink) {
-    return content_of(file.get(), has_bytes ? node.size : 0)([&](uint64_t offset, std::string_view bytes) {
+    return content_of(file.value().get(), has_bytes ? node.size : 0)([&](uint64_t offset, std::string_view bytes) {
       hash_.add(formatted("{} {}:", offset, bytes.size()));
       hash_.add(bytes);
       return sink(offset, bytes);
@@ -104,9 +110,10 @@ Result<> CopySources::give(const std::string& path, const LayerStack::Entry& ent
 }
 
 Result<CopySources::OpenFolder> CopySources::open(LayerStack::Folder folder, std::string path) const {
-  ENTOMB_LET(std::vector<std::string> names, root_.list(folder));
-  std::ranges::reverse(names);
-  return OpenFolder{std::move(folder), std::move(path), std::move(names)};
+  Result<std::vector<std::string>> names = root_.list(folder);
+  if (!names) return unreadable(folder.prefix, names.error());
+  std::ranges::reverse(names.value());
+  return OpenFolder{std::move(folder), std::move(path), std::move(names.value())};
 }
 
 Result<> CopySources::visit_next(std::vector<OpenFolder>& way, const Take& take) {

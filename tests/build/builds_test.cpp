@@ -75,10 +75,8 @@ TEST_P(Builds, BuildsGiveWhatBuildahGives) {
 TEST_P(Builds, TakeHeredocsMountsAndExclusions) {
   write("context/src/a.c", "a\n");
   write("context/src/a.o", "object\n");
-  write("context/root/bin/tool", "tool\n");
   const std::string body = R"(ARG WORD=one
 COPY --exclude=*.o src /src
-COPY root /
 COPY --chmod=700 <<END /note
 $WORD
 END
@@ -91,12 +89,12 @@ RUN --mount=source=src,target=/tmp/in --mount=type=bind,source=src/a.c,target=/f
 RUN --mount=target=/work,rw --mount=type=tmpfs,target=/fast rm /work/src/a.c && touch /fast/gone
 RUN --mount=type=cache,target=/cache echo run >>/cache/runs && wc -l </cache/runs >>/log
 )";
-  EXPECT_EQ(outcomes(build(body)), "rrrrrrr");
-  EXPECT_EQ(in_built("cat /log /note /usr/bin/tool; readlink /bin; stat -c %a /note; ls /src /tmp; ls -d /work /fast "
+  EXPECT_EQ(outcomes(build(body)), "rrrrrr");
+  EXPECT_EQ(in_built("cat /log /note; stat -c %a /note; ls /src /tmp; ls -d /work /fast "
                      "/cache /file"),
-            "script one\nobject\na\ngroup\npasswd\n1\none\ntool\nusr/bin\n700\n/src:\na.c\n\n/tmp:\n");
+            "script one\nobject\na\ngroup\npasswd\n1\none\n700\n/src:\na.c\n\n/tmp:\n");
   EXPECT_EQ(read("context/src/a.c"), "a\n");
-  EXPECT_EQ(outcomes(build(body, {"--no-cache"})), "rrrrrrr");
+  EXPECT_EQ(outcomes(build(body, {"--no-cache"})), "rrrrrr");
   EXPECT_EQ(in_built("tail -n 1 /log"), "2\n");
 }
 
@@ -126,6 +124,14 @@ TEST_P(Builds, StepsAreCachedByTheirInputsAndPruned) {
   stored({"image", "rm", "built"});
   stored({"image", "prune"});
   EXPECT_EQ(count_layers(), 1);
+}
+
+TEST_P(Builds, StateFolderIsNoPartOfTheContext) {
+  const Words words = build_words("COPY . /all", {"--state", "context/state"});
+  entomb({"image", "pull", "--state", "context/state", "oci:base:it", "base"});
+  for (const char* outcome : {"r", "c"}) EXPECT_EQ(outcomes(entomb(words)), outcome);
+  EXPECT_EQ(entomb({"run", "--state", "context/state", "--image", "built", "--", "sh", "-c", "ls /all"}).out,
+            "Dockerfile\n");
 }
 
 TEST_P(Builds, OldStepsGiveWayWhenTheStoreIsFull) {

@@ -20,6 +20,8 @@ ln packed/top packed/hard
 ln -s ../top packed/inner/soft
 tar --owner 12 --group 34 --numeric-owner -C packed -cf packed.tar hard inner top
 for program in gzip bzip2 xz; do "$program" --keep packed.tar; done
+ln -s .. packed/up
+tar --owner 12 --group 34 --numeric-owner -C packed -cf climbing.tar --transform s,^top,up/new/top, up top
 gzip --no-name <a.txt >text.gz
 rm -r packed
 printf '%s\n' '# a comment' '**/*.tmp' /app/logs '!app/logs/keep.log' docs/private '!docs/private/public.md' 'packed.ta[x]' \

@@ -51,6 +51,19 @@ TEST_P(Registries, JobPullsOnlyWhatItNamesAndLacks) {
   EXPECT_EQ(count_layers(), 1);
 }
 
+TEST_P(Registries, BuildPullsWhatTheStoreLacks) {
+  make_layout("image", {busybox_layer});
+  start_registry();
+  write("context/Dockerfile", "ARG TAG=1\nFROM 127.0.0.1:5000/team/app:$TAG\nRUN echo built >/file");
+  const Words build{"build", "-t", "built", "context"};
+  EXPECT_THAT(stored(build, in_world()).err, HasSubstr("pull docker://127.0.0.1:5000/team/app:1"));
+  EXPECT_EQ(on("built", "cat /file").out(), "built\n");
+  EXPECT_THAT(stored({"build", "-t", "built", "--build-arg", "TAG=2", "context"}, in_world()).err,
+              AllOf(HasSubstr("line 2: "), HasSubstr("manifest unknown")));
+  stop_registry();
+  EXPECT_THAT(stored(build, in_world()).err, AllOf(HasSubstr("cached"), Not(HasSubstr("pull"))));
+}
+
 TEST_P(Registries, PasswordAndCertificateAreCheckedAndReachNoJob) {
   make_layout("image", {busybox_layer});
   shell("htpasswd -Bbc passwords me 'hunter2:x' 2>/dev/null");

@@ -30,6 +30,7 @@ cmake --build b)");
   for (const char* program : {"b/steps", "b/released_steps"}) {
     EXPECT_EQ(start_program({path(program)}, {}).finish().out, "hello world\nwall_limit\nname\nout\nexited\n");
   }
+  EXPECT_THAT(start_program({path("b/build")}, {}).finish().out, StartsWith("FROM scratch\nWORKDIR /app\nsha256:"));
   EXPECT_EQ(start_program({path("prefix/bin/entomb"), "run", "echo", "hi"}, ordinary).finish().out, "hi\n");
 }
 

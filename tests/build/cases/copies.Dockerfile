@@ -7,9 +7,9 @@ COPY app/src/*/ /deep/
 COPY ["with space/a b", "/spaced name/"]
 COPY link-to-file link-to-folder /followed/
 COPY b.txt /app
-COPY rootfs/etc /etc
 COPY --chmod=640 app/src /private/
 WORKDIR /relative
 COPY a.txt .
 COPY a.txt renamed
 COPY ./app/../b.txt ../beside/
+COPY rootfs/ /

@@ -22,17 +22,18 @@ for part in {1..200}; do
   mkdir "files/$part" && head -c 300K /dev/urandom | base64 -w0 | split -b 4K - "files/$part/"
 done
 
-# turn MEASURE CONTEXT [FLAG]
+# turn MEASURE [FLAG] CONTEXT
 turn() {
-  local ours
+  local ours theirs
   sync
   ours=$(seconds_of "$entomb" build --state state --quiet --tag built "${@:2}")
   sync
-  echo "$1 $ours $(seconds_of peer_build --tag built "${@:2}")"
+  theirs=$(seconds_of peer_build --tag built "${@:2}")
+  echo "$1 $ours $theirs"
 }
 
 for _ in {1..3}; do
-  turn uncached steps --no-cache
+  turn uncached --no-cache steps
   turn cached steps
-  turn context files --no-cache
+  turn context --no-cache files
 done

@@ -34,8 +34,8 @@ class MountOptions {
   }
 
   std::string take(const std::string& name, const std::string& usual = {}) {
-    auto node = values_.extract(name);
-    return node ? std::move(node.mapped()) : usual;
+    const auto node = values_.extract(name);
+    return node ? node.mapped() : usual;
   }
 
   Result<uint32_t> take_id(const std::string& name) {

@@ -14,6 +14,7 @@ namespace {
 constexpr std::string_view blanks = " \t\v\f\r";
 constexpr size_t most_words = 4096;
 constexpr size_t most_heredocs = 64;
+constexpr size_t most_shifts = 64;
 
 struct Keyword {
   std::string_view name;
@@ -203,32 +204,32 @@ class Reader {
     return name == "run" || name == "copy" || name == "add";
   }
 
-  // A marker is [FD]<<[-]NAME. With a space before its name it may be a shift, as in $((1 << 2)), if nothing ends it.
   Result<> read_heredocs(Instruction& instruction) {
-    std::vector<std::string> others;
-    const std::vector<std::string>& words = instruction.words;
-    for (size_t i = 0; i < words.size(); ++i) {
-      std::string_view marker = without_leading(words[i], "0123456789");
-      const bool is_marker = marker.starts_with("<<") && marker.find('<', 2) == std::string_view::npos;
-      const bool strips_tabs = marker.starts_with("<<-");
-      if (is_marker) marker.remove_prefix(strips_tabs ? 3 : 2);
-      const bool is_apart = marker.empty() && i + 1 < words.size();
-      if (is_marker && is_apart) marker = words[i + 1];
-
-      std::optional<Heredoc> heredoc = is_marker && !marker.empty() ? take_heredoc(marker, strips_tabs) : std::nullopt;
-      if (!heredoc && is_marker && !is_apart) return mistake("no line ends the heredoc {}", quote(marker));
-      if (!heredoc && is_marker && ++shifts_ > most_heredocs) return mistake("too many << begin no heredoc");
-      if (!heredoc) {
-        others.push_back(words[i]);
-        continue;
-      }
-      if (!is_utf8(heredoc->content)) return mistake("its heredoc is not UTF-8");
-      instruction.heredocs.push_back(std::move(*heredoc));
-      i += is_apart ? 1 : 0;
+    const std::vector<std::string> words = std::exchange(instruction.words, {});
+    for (std::span ahead(words); !ahead.empty();) {
+      ENTOMB_LET(const size_t taken, read_heredoc(ahead, instruction.heredocs));
+      if (taken == 0) instruction.words.push_back(ahead.front());
+      ahead = ahead.subspan(std::max<size_t>(taken, 1));
     }
-    if (instruction.heredocs.size() > most_heredocs) return mistake("it has more than {} heredocs", most_heredocs);
-    instruction.words = std::move(others);
     return success();
+  }
+
+  // Returns how many of the first words are a heredoc's marker, which is [FD]<<[-]NAME. With a space before its name
+  // it may be a shift, as in $((1 << 2)), if no line ends it.
+  Result<size_t> read_heredoc(std::span<const std::string> words, std::vector<Heredoc>& heredocs) {
+    std::string_view name = without_leading(words[0], "0123456789");
+    if (!name.starts_with("<<") || name.find('<', 2) != std::string_view::npos) return size_t{0};
+    const bool strips_tabs = name.starts_with("<<-");
+    name.remove_prefix(strips_tabs ? 3 : 2);
+    const bool is_apart = name.empty() && words.size() > 1;
+    if (is_apart) name = words[1];
+    std::optional<Heredoc> heredoc = take_heredoc(name, strips_tabs);
+    if (!heredoc && (!is_apart || ++shifts_ > most_shifts)) return mistake("no line ends the heredoc {}", quote(name));
+    if (!heredoc) return size_t{0};
+    if (!is_utf8(heredoc->content)) return mistake("its heredoc is not UTF-8");
+    if (heredocs.size() == most_heredocs) return mistake("it has more than {} heredocs", most_heredocs);
+    heredocs.push_back(std::move(*heredoc));
+    return size_t{is_apart ? 2U : 1U};
   }
 
   // If no line ends it, nothing is taken.

@@ -31,6 +31,9 @@ std::string as_shell_word(const std::string& word) {
 }  // namespace
 
 Error failure_of_step(const JobResult& result, const Request& request) {
+  // A job's advice is to give the program as an input, which a step cannot have.
+  if (result.error && result.error->is(ErrorCode::not_found) && request.names_user())
+    return dockerfile::mistake("{}", result.error->cause());
   if (result.error) return *result.error;
   if (result.verdict == Verdict::cancelled) return make_error(ErrorCode::cancelled, "its job was cancelled");
   return dockerfile::mistake("it ended as {}", ending_of(result)).with_fix(advice_on_step(result, request));

@@ -44,6 +44,16 @@ uint64_t size_of(const JobResult& result) {
   return bytes + (result.partner ? size_of(*result.partner) : 0);
 }
 
+// A hook that calls `first`, if there is one, and then `second`.
+template <class... Args, class Second>
+std::function<void(Args...)> after(std::function<void(Args...)> first, Second second) {
+  if (!first) return second;
+  return [first = std::move(first), second](Args... args) {
+    first(args...);
+    second(std::move(args)...);
+  };
+}
+
 }  // namespace
 
 Error unknown_job(const std::string& name) {
@@ -112,16 +122,13 @@ void JobBook::submit(Submission submission, const Caller& caller, JobHooks hooks
 }
 
 void JobBook::launch(Submission submission, JobHooks hooks, Live& live) {
-  hooks.on_result = [this, &live, tell = std::move(hooks.on_result)](JobResult result) {
-    if (tell) tell(result);
-    take_result(live, std::move(result));
-  };
-  hooks.on_output = [&live, tell = std::move(hooks.on_output)](Stream stream, std::string_view bytes) {
-    if (tell) tell(stream, bytes);
+  hooks.on_result =
+      after(std::move(hooks.on_result), [this, &live](JobResult result) { take_result(live, std::move(result)); });
+  hooks.on_output = after(std::move(hooks.on_output), [&live](Stream stream, std::string_view bytes) {
     for (const Watcher& watcher : live.watchers) {
       if (watcher.on_output && !watcher.owner.expired()) watcher.on_output(stream, bytes);
     }
-  };
+  });
   hooks.on_start = [this, &live] {
     const bool is_sandbox = live.kind == RequestKind::sandbox;
     live.record.state = is_sandbox ? JobState::open : JobState::running;

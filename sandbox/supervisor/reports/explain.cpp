@@ -82,17 +82,17 @@ Error explain_exec(const wire::Report& report, const std::string& name) {
   const std::string program = quote(name);
   const std::string_view missing = failed_path_of(report);
   if (!missing.empty()) {
-    return make_error(ErrorCode::not_found, "{} needs {}, which is not in the sandbox; {}", program, quote(missing),
-                      missing.ends_with('\r') ? "a script's #! line must have no CR"
-                                              : "give the program with --tool, or that installation with --mount");
+    return make_error(ErrorCode::not_found, "{} needs {}, which is not in the sandbox", program, quote(missing))
+        .with_fix(missing.ends_with('\r') ? "a script's #! line must have no CR"
+                                          : "give the program with --tool, or that installation with --mount");
   }
   if (failure.error == ENOENT || failure.error == ENOTDIR) {
     const bool bare = name.find('/') == std::string::npos;
     const char* hint = name.find(' ') != std::string::npos ? "argv is literal, so for a shell use: sh -c '...'"
                        : bare ? "if it is on yours, give it with --tool; run an input as ./NAME"
                               : "give it with --input or --mount";
-    return make_error(ErrorCode::not_found, "{} is not {}; {}", program, bare ? "on the job's PATH" : "in the sandbox",
-                      hint);
+    return make_error(ErrorCode::not_found, "{} is not {}", program, bare ? "on the job's PATH" : "in the sandbox")
+        .with_fix(hint);
   }
   const char* hint = failure.error == ENOEXEC  ? "; a script needs a #! line at its very start"
                      : failure.error == EACCES ? "; it must be a file with its executable bit set"

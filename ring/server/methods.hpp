@@ -25,6 +25,7 @@ class Methods {
 
   void dispatch(const CallPtr& call, const Params& params);
   [[nodiscard]] bool has_builds() const { return !builds_.idle(); }
+  void note_reload() { sandboxes_.take_back_networks(); }
 
  private:
   // Without a principal, everyone's.

@@ -59,6 +59,13 @@ struct SecretMount {
   uint32_t gid = 0;
 };
 
+// Of a cache's own folder. With a mode of 0, that belongs to the step's user.
+struct CacheOwner {
+  uint32_t uid = 0;
+  uint32_t gid = 0;
+  uint32_t mode = 0;
+};
+
 struct Run {
   std::vector<std::string> argv;
   Variables env;
@@ -68,6 +75,7 @@ struct Run {
   bool has_network = true;
   std::vector<TreeMount> mounts;
   std::vector<Cache> caches;
+  std::vector<CacheOwner> cache_owners;  // One for each.
   std::vector<SecretMount> secrets;
 };
 

@@ -33,6 +33,8 @@ class MountOptions {
     return options;
   }
 
+  [[nodiscard]] bool has(const std::string& name) const { return values_.contains(name); }
+
   std::string take(const std::string& name, const std::string& usual = {}) {
     const auto node = values_.extract(name);
     return node ? node.mapped() : usual;
@@ -79,7 +81,7 @@ class RunPlanner {
     run_.cwd = stage.absolute("");
     run_.user = stage.text_of("User").empty() ? "root" : stage.text_of("User");
     // In a request, that name alone means a sandbox without users.
-    if (run_.user == "job") run_.user = "job:job";
+    if (run_.user == "job") run_.user = images_own_job;
     ENTOMB_TRY(read_flags());
     set_command();
     if (run_.argv.empty()) return mistake("its command is empty");
@@ -154,10 +156,17 @@ class RunPlanner {
     return success();
   }
 
-  // Each step has a view of its own, which belongs to its user. So it needs no lock, and no owner or mode.
+  // Each step has a view of its own, so it needs no lock.
   Result<> add_cache(MountOptions& options, const std::string& target) {
     ENTOMB_LET(const bool is_writable, options.take_is_writable(true));
-    for (const char* needless : {"sharing", "uid", "gid", "mode"}) options.take(needless);
+    options.take("sharing");
+    CacheOwner& owner = run_.cache_owners.emplace_back();
+    if (options.has("uid") || options.has("gid") || options.has("mode")) {
+      ENTOMB_LET(owner.uid, options.take_id("uid"));
+      ENTOMB_LET(owner.gid, options.take_id("gid"));
+      ENTOMB_LET(const uint32_t permissions, parse_mode(options.take("mode", "755")));
+      owner.mode = S_IFDIR | permissions;
+    }
     run_.caches.push_back({cache_name_for(options.take("id", target)), target, !is_writable});
     return success();
   }

@@ -19,6 +19,8 @@ constexpr std::string_view home_path = "/home/job";
 constexpr std::string_view default_search_path = "/usr/local/bin:/usr/bin:/bin";
 // For root, and in an image that has no PATH.
 constexpr std::string_view search_path_with_sbin = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+// As a `user`: an image's account of that name, with its own groups. "job" alone is Entomb's.
+constexpr std::string_view images_own_job = "job:";
 constexpr size_t max_mounts = 64;
 constexpr std::string_view patch_name = "changes.patch";  // The artifact that `diff` makes.
 constexpr std::string_view partner_folder = "partner";    // Among a job's artifacts, those of its partner.

@@ -286,7 +286,7 @@ Result<> check_values(const Request& request, RequestKind kind) {
 
 Result<> check_user(std::string_view user) {
   ENTOMB_TRY(check_name("user", user));
-  const bool has_empty_part = user.starts_with(':') || user.ends_with(':');
+  const bool has_empty_part = user.starts_with(':') || (user.ends_with(':') && user != images_own_job);
   return demand(std::ranges::count(user, ':') <= 1 && !has_empty_part, "user",
                 "must be NAME or UID, and may go on with :GROUP or :GID");
 }

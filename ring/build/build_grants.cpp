@@ -104,7 +104,7 @@ Result<Approval> BuildGrants::for_run(const dockerfile::Run& run) const {
 }
 
 Result<Approval> BuildGrants::for_download(const dockerfile::Copy& copy) const {
-  return approve_with(*this, [&](Request& request) { request.argv = download_argv(copy); });
+  return approve_with(*this, [&](Request& request) { ask_for_download(copy, request); });
 }
 
 }  // namespace entomb

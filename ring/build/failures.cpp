@@ -10,8 +10,10 @@ namespace {
 
 std::string advice_on_step(const JobResult& result, const Request& request) {
   for (const NetworkUse& use : result.network) {
-    if (!use.allowed)
-      return formatted("it was denied {}, so add --allow for that, or --allow public", printable(use.target));
+    if (use.allowed) continue;
+    const bool has_public = std::ranges::count(request.network.allow, "public") > 0;
+    return formatted("it was denied {}, so add --allow for that{}", printable(use.target),
+                     has_public ? "" : ", or --allow public");
   }
   for (const std::string& limit : result.limits_hit) {
     if (limit != "output" && limit != "reclaim") return formatted("it reached its limit, so raise --{}", limit);

@@ -120,6 +120,7 @@ void ImageBuild::find_image(const dockerfile::WantedImage& wanted) {
     return BaseImage::find(name, grants, store);
   };
   on_worker(find, [this, name = wanted.name](BaseImage image) {
+    granted_images_.push_back(image.approval.request.image);
     if (image.tree) return use_image(name, std::move(image.tree));
     const auto request = std::make_shared<const Request>(std::move(image.approval.request));
     current_ = {};
@@ -179,16 +180,18 @@ void ImageBuild::finish_step(HeldTree tree, BuildEvent::State state) {
 void ImageBuild::store_image() {
   current_ = {};
   event_ = {};
-  on_worker([grants = grants()] { return grants.for_build(); },
-            [this](const Approval& approval) {
-              client_.permit = approval.permit;
-              const TreeStore::Name name{client_.request->principal, TreeStore::Kind::image, request_->tag};
-              work_ =
-                  trees().give_name(client_, trees_.back(), plan_->config, name, [this](Result<Trees::Stored> stored) {
-                    if (!stored) return fail(stored.error());
-                    std::exchange(done_, {})(BuiltImage{stored.value().tree->digest, warnings_});
-                  });
-            });
+  const auto approve = [grants = grants(), used = granted_images_]() -> Result<Approval> {
+    for (const std::string& image : used) ENTOMB_TRY(grants.for_image(image));
+    return grants.for_build();
+  };
+  on_worker(approve, [this](const Approval& approval) {
+    client_.permit = approval.permit;
+    const TreeStore::Name name{client_.request->principal, TreeStore::Kind::image, request_->tag};
+    work_ = trees().give_name(client_, trees_.back(), plan_->config, name, [this](Result<Trees::Stored> stored) {
+      if (!stored) return fail(stored.error());
+      std::exchange(done_, {})(BuiltImage{stored.value().tree->digest, warnings_});
+    });
+  });
 }
 
 }  // namespace entomb

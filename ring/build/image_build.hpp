@@ -73,6 +73,7 @@ class ImageBuild {
   Trees::Client client_;  // Whom its helpers work for.
   std::shared_ptr<const BuildFiles> files_;
   std::map<std::string, HeldTree> images_;
+  std::vector<std::string> granted_images_;  // Those, as the policy has judged them.
   std::shared_ptr<const dockerfile::BuildPlan> plan_;
   std::vector<dockerfile::StepNumber> last_reader_;  // Of each step's tree.
   std::vector<HeldTree> trees_;                      // One for each finished step. Null once no step needs it.

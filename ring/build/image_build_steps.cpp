@@ -139,14 +139,17 @@ void ImageBuild::prepare_run(const dockerfile::Run& run) {
 
 void ImageBuild::start_run(const dockerfile::Run& run, const std::shared_ptr<const SandboxFiles>& secrets) {
   const HeldTree base = trees_[step().base.value_or(0)];
-  const auto make = [grants = grants(), plan = plan_, &run, base]() -> Result<Submission> {
+  const auto make = [grants = grants(), plan = plan_, &run, base, used = granted_images_]() -> Result<Submission> {
+    for (const std::string& image : used) ENTOMB_TRY(grants.for_image(image));
     ENTOMB_LET(Approval approval, grants.for_run(run));
     approval.request.image = base->digest;
     ENTOMB_TRY(add_secret_variables(run, grants.build->secrets, approval.request));
     return submission_for(std::move(approval));
   };
   on_worker(make, [this, &run, base, secrets](Submission submission) {
-    submission.origin = std::make_shared<const SandboxCopy>(SandboxCopy{{base}});
+    JobTrees trees{base};
+    for (const auto& [uid, gid, mode] : run.cache_owners) trees.tops_of_caches.push_back({uid, gid, mode});
+    submission.origin = std::make_shared<const SandboxCopy>(SandboxCopy{std::move(trees)});
     for (const dockerfile::TreeMount& mount : run.mounts)
       submission.attachments.push_back(mount_of_tree(*trees_[mount.from], mount));
     for (size_t i = 0; i < run.secrets.size(); ++i) {

@@ -15,6 +15,7 @@ json::object inputs_of_run(const dockerfile::Run& run, const Request& steps) {
   json::array mounts;
   for (const auto& mount : run.mounts) mounts.push_back(json::array{"tree", mount.path, mount.to, mount.is_writable});
   for (const Cache& cache : run.caches) mounts.push_back(json::array{"cache", cache.name, cache.to, cache.read_only});
+  for (const auto& [uid, gid, mode] : run.cache_owners) mounts.push_back(json::array{"owner", uid, gid, mode});
   for (const auto& [id, to, variable, mode, uid, gid] : run.secrets)
     mounts.push_back(json::array{"secret", id, to, variable, mode, uid, gid});
   const std::set<std::string> rules(steps.network.allow.begin(), steps.network.allow.end());

@@ -87,16 +87,19 @@ void BuildCalls::build(const CallPtr& call, const Authority& authority, const Pa
   });
 }
 
-// The connection owns the call, and that owns the build.
+// The connection owns the call, and that owns the build. A build that it drops has its last event too.
 void BuildCalls::start(const CallPtr& call, const std::string& principal, const Params& params, Ticket place) {
-  const auto conclude = [this, weak = std::weak_ptr(call), principal,
-                         tag = params->build.tag](const Result<BuiltImage>& image) {
+  const std::string tag = params->build.tag;
+  const auto last = std::make_shared<AuditEvent>(
+      AuditEvent{"build_failed", call->caller, principal, "", "", quote(tag) + ": its client has left it"});
+  Ticket ending([this, last] { book_.trail().note(*last); });
+  const auto conclude = [this, weak = std::weak_ptr(call), principal, tag, last](const Result<BuiltImage>& image) {
     const CallPtr waiting = weak.lock();
     if (!waiting) return;
-    if (!image && image.error().is(ErrorCode::denied)) return intake_.refuse(waiting, principal, image.error());
     const std::string detail = formatted(
         "{}: {}", quote(tag), image ? image.value().digest : printable(image.error().message.substr(0, 1024)));
-    book_.trail().note({image ? "built" : "build_failed", waiting->caller, principal, "", "", detail});
+    *last = {image ? "built" : "build_failed", waiting->caller, principal, "", "", detail};
+    if (!image && image.error().is(ErrorCode::denied)) return intake_.refuse(waiting, principal, image.error());
     image ? waiting->answer(json_text(to_json(tag, image.value()))) : waiting->fail(image.error());
   };
   BuildRequest request = std::move(params->build);
@@ -104,7 +107,7 @@ void BuildCalls::start(const CallPtr& call, const std::string& principal, const 
   request.steps.principal = principal;
   Ticket build = start_build(host_for(call->caller, params), std::move(request), params->request.given,
                              listener_for(call), conclude);
-  call->keep_until_answered(Ticket::keeping_alive(std::move(place), std::move(build)));
+  call->keep_until_answered(Ticket::keeping_alive(std::move(place), std::move(ending), std::move(build)));
 }
 
 }  // namespace entomb

@@ -1,5 +1,6 @@
 #include "sandbox/image/build_jobs.hpp"
 
+#include <boost/algorithm/string/replace.hpp>
 #include <boost/json/value_from.hpp>
 
 #include "core/text/text.hpp"
@@ -26,6 +27,7 @@ TreeRecipe::Copy copy_recipe(const Request& parent, const dockerfile::Copy& copy
   input["ignore"] = json::value_from(origin.ignore);
   input["digest"] = or_null(origin.digest);
   input["pretends"] = parent.waive.contains(Control::users);
+  input["most_bytes"] = (parent.limits.disk != Size() ? parent.limits.disk : parent.limits.workspace).bytes;
   TreeRecipe::Copy recipe{json_text(input)};
   if (origin.tree) recipe.from = attachment_of(*origin.tree, "--from", "/from");
   if (origin.download)
@@ -42,12 +44,17 @@ HelperJob survey_job(const LayerWork& work, const TreeRecipe::Copy& copy) {
   return job;
 }
 
-std::vector<std::string> download_argv(const dockerfile::Copy& copy) {
-  std::vector<std::string> argv = split(
-      "curl --silent --show-error --fail --location --globoff --remote-time --proto =http,https --retry 2 --output",
+// The URL may hold a password or a token, so it is no part of the argv, which a server records.
+void ask_for_download(const dockerfile::Copy& copy, Request& request) {
+  request.argv = split(
+      "curl --silent --show-error --fail --location --globoff --remote-time --proto =http,https --retry 2 --config - "
+      "--output",
       ' ');
-  argv.insert(argv.end(), {"./" + copy.sources.at(0), "--url", copy.url});
-  return argv;
+  request.argv.push_back("./" + copy.sources.at(0));
+  std::string url = copy.url;
+  for (const auto& [plain, escaped] : {std::pair{"\\", "\\\\"}, {"\"", "\\\""}, {"\n", "\\n"}, {"\r", "\\r"}})
+    boost::replace_all(url, plain, escaped);
+  request.standard_input = Bytes{"url = \"" + url + "\"\n"};
 }
 
 HelperJob secrets_job(const LayerWork& work, const std::vector<dockerfile::SecretMount>& secrets,

@@ -23,7 +23,7 @@ TreeRecipe::Copy copy_recipe(const Request& parent, const dockerfile::Copy& copy
 HelperJob survey_job(const LayerWork& work, const TreeRecipe::Copy& copy);
 
 // The command that fetches an ADD's URL into its workspace, with the host's curl.
-std::vector<std::string> download_argv(const dockerfile::Copy& copy);
+void ask_for_download(const dockerfile::Copy& copy, Request& request);
 
 // It leaves the files in its workspace, for mount_of_secret(). `values` has each secret's bytes, by its id.
 HelperJob secrets_job(const LayerWork& work, const std::vector<dockerfile::SecretMount>& secrets,

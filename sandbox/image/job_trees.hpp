@@ -15,7 +15,7 @@ namespace entomb {
 struct JobTrees {
   HeldTree image;                         // Null for a folder, which is used in place.
   std::vector<HeldTree> caches;           // As in the request. Null for one that is not there yet.
-  std::vector<wire::Top> tops_of_caches;  // Only for a fork.
+  std::vector<wire::Top> tops_of_caches;  // Only for a fork, or for a step of a build.
 };
 
 inline bool uses_trees(const Request& request) { return !request.image.empty() || !request.caches.empty(); }

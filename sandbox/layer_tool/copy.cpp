@@ -29,6 +29,7 @@ class Copier {
  public:
   Copier(const Field& copy, Unpacker& layer) : copy_(copy), layer_(layer), sources_(copy), to_(copy["to"].text()) {
     copy["mode"].read(mode_);
+    copy["most_bytes"].read(room_);
   }
 
   Result<> run(bool keeps_owners) {
@@ -105,12 +106,31 @@ class Copier {
     return is_set(copy_["is_exact"]) ? layer_.add_as_it_is({to_, "", as_wanted(source)}) : make_folders(to_);
   }
 
+  // As in Docker, only an archive may put a file in the place of a folder, or the other way round.
+  Result<> check_replaces_its_like(const std::string& path, const Node& node) const {
+    const auto [above, name] = split_last_name(path);
+    ENTOMB_LET(const std::string folder, layer_.tree().resolve(above));
+    ENTOMB_LET(const std::optional<LayerStack::Entry> old, layer_.tree().look_up(path_in(folder, name)));
+    if (!old || S_ISLNK(old->status.st_mode) || old->is_folder() == S_ISDIR(node.mode)) return success();
+    return make_error(ErrorCode::build_failed, "it would replace the {} {} with a {}",
+                      old->is_folder() ? "folder" : "file", quote("/" + path_in(folder, name)),
+                      old->is_folder() ? "file" : "folder");
+  }
+
+  Result<> write(const std::string& path, const std::string& hard_link, const Node& node, const Content& content) {
+    const uint64_t size = hard_link.empty() ? node.size : 0;
+    if (size > room_)
+      return make_error(ErrorCode::build_failed, "it copies more than a step may write").with_fix("raise --disk");
+    room_ -= size;
+    return layer_.add_as_it_is({path, hard_link, as_wanted(node), content});
+  }
+
   // `place` gives the path in the image for one in the source.
   Result<> add_entry(const ArchiveEntry& entry, const std::function<Result<std::string>(const std::string&)>& place) {
     if (dockerfile::plain_path(entry.path).empty()) return success();
     ENTOMB_LET(const std::string path, place(entry.path));
     ENTOMB_LET(const std::string hard_link, entry.hard_link.empty() ? std::string() : place(entry.hard_link));
-    return layer_.add_as_it_is({path, hard_link, as_wanted(entry.node), entry.content});
+    return write(path, hard_link, entry.node, entry.content);
   }
 
   Result<> copy_folder(const CopySources::Source& source) {
@@ -119,7 +139,12 @@ class Copier {
     ENTOMB_TRY(make_top({status.st_mode, keeps_owner ? status.st_uid : 0, keeps_owner ? status.st_gid : 0}));
     ENTOMB_LET(const std::string top, layer_.tree().resolve(to_));
     const auto place = [&](const std::string& path) -> Result<std::string> { return path_in(top, path); };
-    return sources_.walk(source, [&](const ArchiveEntry& entry) { return add_entry(entry, place); });
+    ENTOMB_LET(const LayerStack::Folder destination, layer_.tree().folder_at(top));
+    ENTOMB_LET(const std::vector<std::string> present, layer_.tree().list(destination));
+    return sources_.walk(source, [&](const ArchiveEntry& entry) -> Result<> {
+      if (!present.empty()) ENTOMB_TRY(check_replaces_its_like(path_in(top, entry.path), entry.node));
+      return add_entry(entry, place);
+    });
   }
 
   // As in Docker, the destination is the root for the archive's paths and links.
@@ -139,7 +164,8 @@ class Copier {
   Result<> add_file(const std::string& name, const Node& node, const Content& content) {
     ENTOMB_LET(const std::string path, is_into_folder_ ? to_ + "/" + name : layer_.tree().resolve(to_));
     ENTOMB_TRY(make_folders(split_last_name(path).first));
-    return layer_.add_as_it_is({path, "", as_wanted(node), content});
+    ENTOMB_TRY(check_replaces_its_like(path, node));
+    return write(path, "", node, content);
   }
 
   Result<> write_text(const std::string& name, const std::string& text) {
@@ -166,6 +192,7 @@ class Copier {
   std::string to_;
   bool is_into_folder_ = false;
   std::optional<uint64_t> mode_;
+  uint64_t room_ = UINT64_MAX;
   std::optional<std::pair<uid_t, gid_t>> owner_;
 };
 

@@ -144,6 +144,7 @@ Result<> CopySources::walk(const Source& source, const Take& take) {
   linked_.clear();
   hash_.add(formatted("source {}{}", source.name, '\0'));
   if (!source.entry.is_folder()) return give("", source.entry, take);
+  if (is_exact_) hash_.add(formatted("mode {}:", source.entry.status.st_mode));
   ENTOMB_LET(LayerStack::Folder top, root_.folder_at(source.path));
   std::vector<OpenFolder> way;
   ENTOMB_LET(way.emplace_back(), open(std::move(top), ""));

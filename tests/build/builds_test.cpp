@@ -126,6 +126,46 @@ TEST_P(Builds, StepsAreCachedByTheirInputsAndPruned) {
   EXPECT_EQ(count_layers(), 1);
 }
 
+TEST_P(Builds, CopyReplacesNoFolderWithAFileAndStaysWithinItsDisk) {
+  write("context/a", "");
+  write("context/tree/a", "");
+  write("context/large", std::string(2 << 20, 'x'));
+  for (const char* copy : {"COPY a /o/", "COPY tree /o"})
+    EXPECT_THAT(build(formatted("RUN mkdir -p /o/a\n{}", copy)).err,
+                HasSubstr("line 3: it would replace the folder '/o/a'"));
+  EXPECT_THAT(build("RUN touch /tree\nCOPY . /").err, HasSubstr("replace the file '/tree' with a folder"));
+  EXPECT_THAT(build("COPY large /", {"--disk", "1MiB"}).err, HasSubstr("raise --disk"));
+}
+
+TEST_P(Builds, MountsHaveTheModesThatTheyAreGivenAndAnImagesOwnJobIsAUser) {
+  write("context/folder/a", "");
+  const std::string body = R"(RUN echo 'job:x:1000:50::/:/bin/sh' >>/etc/passwd
+USER job
+RUN --mount=src=folder,dst=/m --mount=type=cache,dst=/c,uid=1001,mode=0770 (id -g; stat -c '%a %u' /m /c) >/tmp/seen)";
+  for (const mode_t mode : {0755, 0705}) {
+    ::chmod(path("context/folder").c_str(), mode);
+    ASSERT_EQ(build(body).status, 0);
+    EXPECT_EQ(in_built("cat /tmp/seen"), formatted("50\n{:o} 0\n770 1001\n", mode));
+  }
+}
+
+TEST_P(Builds, ImageThatAReloadTakesBackEndsTheBuild) {
+  const auto policy = [&](const char* image) {
+    return write("policy.toml", formatted("[principals.team]\nuid = {}\nargv = true\nroot = true\nimages = [\"{}\"]\n"
+                                          "save = [\"built\"]\ninputs = [\"{}\"]",
+                                          user(), image, path("context")));
+  };
+  serve({"--policy", policy("base")});
+  Process building = start_client(build_words("RUN echo begun; sleep 999; true"));
+  await_line(building, "begun");
+  policy("other");
+  server().signal(SIGHUP);
+  await_log("reloaded");
+  ASSERT_TRUE(eventually([&] { return sleepers() == 1; }));
+  ::kill(server_group().named("sleep").front(), SIGKILL);
+  EXPECT_THAT(building.finish().err, HasSubstr("may not run the image 'base'"));
+}
+
 TEST_P(Builds, StateFolderIsNoPartOfTheContext) {
   const Words words = build_words("COPY . /all", {"--state", "context/state"});
   entomb({"image", "pull", "--state", "context/state", "oci:base:it", "base"});
@@ -264,7 +304,19 @@ TEST_P(Builds, PolicyBoundsABuildAndTheTrailHasIt) {
   await_line(leaving, "begun");
   leaving.signal(SIGKILL);
   leaving.finish();
-  EXPECT_TRUE(eventually([&] { return trail({}).ends_with("cancelled ended"); }));
+  EXPECT_TRUE(eventually([&] { return trail({}).ends_with(" ended"); }));
+  EXPECT_THAT(trail({}),
+              ::testing::AnyOf(EndsWith("cancelled build_failed ended"), EndsWith("build_failed cancelled ended")));
+}
+
+TEST_P(BuildsOnline, PasswordInAUrlReachesItsServerAndNoRecord) {
+  serve({}, in_world());
+  EXPECT_EQ(
+      outcomes(client(build_words("ADD http://user:hunter2@127.0.0.1/mirror /seen", {"--allow", "127.0.0.1:80"}))),
+      "r");
+  EXPECT_THAT(client({"ps"}).out + trail({}, "/detail"), AllOf(HasSubstr("curl"), Not(HasSubstr("hunter2"))));
+  stop();
+  EXPECT_THAT(in_built("cat /seen"), HasSubstr("Basic " + to_base64("user:hunter2")));
 }
 
 TEST_P(BuildsOnline, ReachOnlyWhatIsAllowed) {

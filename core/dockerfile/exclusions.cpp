@@ -36,6 +36,8 @@ Result<std::vector<std::string>> Exclusions::read(std::string_view text) {
   std::vector<std::string> patterns;
   for (const std::string& line : split(without_bom(text), '\n')) {
     const std::string_view pattern = trim(line);
+    if (pattern.find('\r') != std::string_view::npos)
+      return mistake("a line ends in CR alone").with_fix("use LF or CRLF");
     if (line.starts_with('#') || pattern.empty()) continue;
     if (pattern == "!") return mistake("a ! has no pattern");
     if (!is_utf8(pattern)) return mistake("the pattern {} is not UTF-8", quote(pattern));

@@ -283,6 +283,8 @@ Result<Dockerfile> parse(std::string_view text) {
     const auto line = static_cast<size_t>(std::ranges::count(text.substr(0, nul), '\n')) + 1;
     return at_line<Dockerfile>(line, mistake("it has a NUL byte").with_fix("save the Dockerfile as UTF-8"));
   }
+  if (text.find('\n') == std::string_view::npos && trim(text).find('\r') != std::string_view::npos)
+    return mistake("the Dockerfile's lines end in CR alone").with_fix("use LF or CRLF");
   return Reader(without_bom(text)).read();
 }
 

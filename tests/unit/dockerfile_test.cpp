@@ -140,6 +140,7 @@ TEST(Dockerfiles, IgnoreFileIsReadAsInTheReference) {
   for (const char* path : {"temp", "x/y/temp", "#kept", "a", "c", "x/a.md", "README.md", "d/keep", "d/x/keep/y"})
     EXPECT_EQ(rules.judge(path), kept) << path;
   EXPECT_EQ(rules.judge("d/x"), searched);
+  EXPECT_FALSE(Exclusions::read("# It would leave nothing out.\r.env\r"));
 }
 
 }  // namespace entomb::dockerfile

@@ -147,7 +147,8 @@ class Sandbox:
         params = self._address | {"port": port, "local_port": local_port}
         call = connection.start("forward", params, lambda _, notice: listening.set_result(notice["address"]))
         try:
-            await asyncio.wait([listening, call.ended], return_when=asyncio.FIRST_COMPLETED)
+            outcomes: list[asyncio.Future[Any]] = [listening, call.ended]
+            await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
             if not listening.done():
                 await call.answer()
             yield listening.result()

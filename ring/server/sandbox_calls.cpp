@@ -29,7 +29,7 @@ std::string describe_put(const std::vector<FilePiece>& pieces) {
 
 std::string describe_rules(const std::vector<std::string>& allow) {
   constexpr size_t longest_list = 4096;
-  const std::string list = allow.empty() ? "none" : join(allow, ",");
+  std::string list = allow.empty() ? "none" : join(allow, ",");
   if (list.size() <= longest_list) return list;
   return formatted("{}... ({} in all, {})", list.substr(0, longest_list), allow.size(), digest_of(list));
 }

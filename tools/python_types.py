@@ -188,6 +188,7 @@ from ._result_types import Artifact
         "Image": "HostPath",
         "Duration": "Duration",
         "Size": "Size",
+        "Cpus": "float | str",
         "Cores": "str | Sequence[int]",
         "Source": "Stdin",
     }

@@ -19,6 +19,7 @@ Findings::Findings() {
     all_.push_back({name});
   }
   all_.insert(all_.end(), {{"cpu", "--cpu"},
+                           {"cpus", "--cpus"},
                            {"overlay", "--overlay"},
                            {"proxy", "--allow"},
                            {"interception", "a network for programs that use no proxy"},

@@ -62,6 +62,7 @@ class JobChecks {
     if (!view.succeeded()) return make_error(ErrorCode::system, "{}", describe_end(view));
     check_isolation(view.out.kept);
     for (const LimitTrial& trial : limit_trials) check_limit(trial);
+    check_cpus();
     check_features(jobs_);
     // Where a limit is missing, this job is refused for that.
     if (auto lacking = findings_.lacking({"memory", "pids", "workspace", "files"}); !lacking.empty()) {
@@ -101,6 +102,15 @@ class JobChecks {
     const JobResult result = jobs_.run(trial.script, {.limits = trial.limits}, trial.control);
     if (result.error) findings_.missing(name, Lack::from(*result.error));
     confirm(name, result.hit(name) && result.out.kept.empty(), trial.shown);
+  }
+
+  void check_cpus() {
+    if (!findings_.is_open("cpus")) return;
+    const Limits limits{.wall = Duration(150ms), .cpus = Cpus{100}};
+    const JobResult result = jobs_.run("while :; do :; done", {.limits = limits}, Control::cpus);
+    if (result.error) findings_.missing("cpus", Lack::from(*result.error));
+    confirm("cpus", result.usage.user + result.usage.system < result.usage.wall / 2,
+            "a busy job was held to its share");
   }
 
   Findings& findings_;

@@ -7,7 +7,8 @@ namespace entomb::cli {
 namespace {
 
 std::set<Control> all_controls_but(std::optional<Control> kept) {
-  std::set<Control> controls{Control::memory, Control::pids, Control::cpu, Control::workspace, Control::files};
+  std::set<Control> controls{Control::memory, Control::pids,      Control::cpu,
+                             Control::cpus,   Control::workspace, Control::files};
   if (kept) controls.erase(*kept);
   return controls;
 }

@@ -114,11 +114,12 @@ Result<> add_value(const RequestField::Flag& flag, const std::string& text, json
   return success();
 }
 
-// Docker's --cpus is a number of cores, so a bare number here is likely a mistake.
+// A bare number here was probably meant for --cpus.
 Result<> check_cpu_unit(const Arguments& arguments) {
   const auto cpu = arguments.last("--cpu");
   if (!cpu || cpu->empty() || std::isdigit(cpu->back() & 0xff) == 0) return success();
-  return make_error(ErrorCode::usage, "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cores chooses cores",
+  return make_error(ErrorCode::usage,
+                    "--cpu {0} needs a unit: --cpu {0}s limits CPU time, and --cpus {0} the share of the processors",
                     printable(*cpu));
 }
 

@@ -59,6 +59,7 @@ json::object closed_object(std::string_view title, std::string_view description)
 
 json::object schema(bool) { return of_type("boolean"); }
 json::object schema(Size) { return amount_schema("Size", {"512MiB", 65536}); }
+json::object schema(Cpus) { return amount_schema("Cpus", {1.5}); }
 json::object schema(Duration) { return amount_schema("Duration", {"500ms", 30}); }
 json::object schema(const std::string&) { return of_type("string"); }
 json::object schema(const std::shared_ptr<const Request>&) { return json_schema::self(); }

@@ -10,6 +10,7 @@ namespace entomb::field_types {
 json::object schema(bool);
 json::object schema(uint64_t);
 json::object schema(Size);
+json::object schema(Cpus);
 json::object schema(Duration);
 json::object schema(const std::string&);
 json::object schema(const Source&);

@@ -73,11 +73,13 @@ void read(const Field& field, std::vector<unsigned>& cores) {
       });
 }
 
+void read(const Field& field, std::optional<Cpus>& cpus) { field.read(cpus.emplace(), parse_cpus); }
+
 void read(const Field& field, std::set<Control>& waivers) {
   for (const Field& item : field.items()) {
     const auto* found = std::ranges::find(control_names, item.text());
     if (found == std::end(control_names))
-      return item.fail("only memory, pids, cpu, workspace, files and users can be waived");
+      return item.fail("only memory, pids, cpu, cpus, workspace, files and users can be waived");
     waivers.insert(static_cast<Control>(found - std::begin(control_names)));
   }
 }
@@ -124,6 +126,7 @@ void read_repo_url(const Field& field, std::string& url) { url = without_file_sc
 json::value write(bool value) { return value; }
 json::value write(uint64_t count) { return count; }
 json::value write(Size size) { return size == unlimited_size ? write(to_string(size)) : write(size.bytes); }
+json::value write(Cpus cpus) { return write(to_string(cpus)); }
 json::value write(Duration duration) { return write(to_string(duration)); }
 json::value write(const std::string& text) { return json::string(text); }
 json::value write(TerminalSize size) { return json::object{{"rows", size.rows}, {"columns", size.columns}}; }
@@ -171,6 +174,9 @@ json::value write(const Cache& cache) {
 bool is_under(const std::optional<Duration>& cpu, const std::optional<Duration>& ceiling) {
   return !ceiling || (cpu && *cpu <= *ceiling);
 }
+bool is_under(const std::optional<Cpus>& cpus, const std::optional<Cpus>& ceiling) {
+  return !ceiling || (cpus && *cpus <= *ceiling);
+}
 bool is_under(const std::vector<unsigned>& cores, const std::vector<unsigned>& ceiling) {
   return ceiling.empty() || (!cores.empty() && std::ranges::includes(ceiling, cores));
 }
@@ -188,6 +194,7 @@ std::string text(uint64_t count) { return std::to_string(count); }
 std::string text(Size size) { return to_string(size); }
 std::string text(Duration duration) { return to_string(duration); }
 std::string text(const std::optional<Duration>& cpu) { return cpu ? to_string(*cpu) : "none"; }
+std::string text(const std::optional<Cpus>& cpus) { return cpus ? to_string(*cpus) : "all"; }
 std::string text(const std::optional<Size>& output) { return to_string(kept(output)); }
 std::string text(OnOutputLimit action) { return action == OnOutputLimit::kill ? "kill" : "truncate"; }
 std::string text(OnMemoryLimit action) { return action == OnMemoryLimit::kill ? "kill" : "kill_process"; }

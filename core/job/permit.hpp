@@ -13,6 +13,7 @@ struct HelperLimits {
   Size memory = Limits().memory;  // Beside the checkout's own files.
   uint64_t pids = Limits().pids;
   std::vector<unsigned> cores;
+  std::optional<Cpus> cpus;
   // The least room for a checkout that the job will only overlay, however little the job itself may write.
   Size overlay_bytes = Limits().workspace;
   uint64_t overlay_files = Limits().files;

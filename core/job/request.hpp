@@ -28,8 +28,8 @@ constexpr std::string_view partner_folder = "partner";    // Among a job's artif
 constexpr Duration usual_sandbox_wall = std::chrono::hours(1);
 
 // What a host may be unable to enforce, and a request may therefore waive.
-enum class Control { memory, pids, cpu, workspace, files, users };
-constexpr std::string_view control_names[] = {"memory", "pids", "cpu", "workspace", "files", "users"};
+enum class Control { memory, pids, cpu, workspace, files, users, cpus };
+constexpr std::string_view control_names[] = {"memory", "pids", "cpu", "workspace", "files", "users", "cpus"};
 constexpr std::string_view name_of(Control control) { return control_names[static_cast<size_t>(control)]; }
 
 enum class OnOutputLimit { truncate, kill };
@@ -57,7 +57,8 @@ struct Limits {
   Duration idle = std::chrono::minutes(10);  // How long an open sandbox may go without a command.
   // No field of the JSON. It is set when a policy has a ceiling on `stack`.
   std::optional<Size> hard_stack;
-  Size disk;  // Unless it is 0, the job's files are on disk, and this takes the place of `workspace`.
+  Size disk;                 // Unless it is 0, the job's files are on disk, and this takes the place of `workspace`.
+  std::optional<Cpus> cpus;  // The share of the processors that the job may use at any moment.
 
   // How far a job may raise its `stack`. Unset: as far as Entomb itself may.
   [[nodiscard]] std::optional<Size> stack_ceiling() const { return stack.is_given() ? stack.get() : hard_stack; }

@@ -196,9 +196,12 @@ constexpr RequestField rows[] = {
    {"--disk", "SIZE", single, "Keep what the job writes on disk and not in memory, up to this size"},
    {[](L limits) { return limits.disk == Size() || limits.disk >= mebibytes(1); },
     "must be at least 1MiB; a bare number is bytes"}},
+  {"limits.cpus", limit_member<&Limits::cpus>(), sandbox, verb_or_accepted, ceiling, unless_default,
+   {"--cpus", "NUMBER", single, "How many processors' time the job may use at any moment, such as 1.5"}},
 
   {"waive", member<&Request::waive>(), sandbox, verb, needs(each_waiver), unless_default,
-   {"--waive", "CONTROL", comma_list, "Run even if the host cannot enforce memory, pids, cpu, workspace, files or users"}},
+   {"--waive", "CONTROL", comma_list,
+    "Run even if the host cannot enforce memory, pids, cpu, cpus, workspace, files or users"}},
   {"key", member<&Request::key>(), sandbox, caller, no_grant, unless_default,
    {"--key", "KEY", single, "Run at most once under this key; needs --socket or --state"}},
   // It chooses whose grants apply, so Authority::of() has judged it before any other field.

@@ -183,6 +183,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
     grants.max = read_fields(max, {{"limits", max.value()}}, "limits");
     const Limits& ceilings = grants.max.request.limits;
     grants.git.cores = ceilings.cores;
+    grants.git.cpus = ceilings.cpus;
     grants.git.overlay_bytes = std::min(grants.git.overlay_bytes, ceilings.workspace);
     grants.git.overlay_files = std::min(grants.git.overlay_files, ceilings.files);
   }

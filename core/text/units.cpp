@@ -75,6 +75,14 @@ Result<uint64_t> parse_count(std::string_view text) {
   return make_error(ErrorCode::invalid_request, "{} is not a whole number", quote(text));
 }
 
+Result<Cpus> parse_cpus(std::string_view text) {
+  constexpr Unit whole[] = {{"", 1000}};
+  // The kernel's least quota is a hundredth of its usual period.
+  if (const auto value = scale(text, whole, 1'024'000); value >= 10) return Cpus{static_cast<uint32_t>(*value)};
+  return make_error(ErrorCode::invalid_request, "{} is not a number of processors from 0.01 to 1024; write 2 or 0.5",
+                    quote(text));
+}
+
 Result<std::vector<unsigned>> parse_cores(std::string_view text) {
   const Error invalid =
       make_error(ErrorCode::invalid_request, "{} is not a list of cores; write 2 or 0,2-3", quote(text));
@@ -95,6 +103,7 @@ std::string to_string(Duration duration) {
   return in_largest_unit(static_cast<uint64_t>(duration.count()), time_units);
 }
 
+std::string to_string(Cpus cpus) { return formatted("{}", cpus.thousandths / 1000.0); }
 std::string to_string(Size size) {
   return size == unlimited_size ? "unlimited" : in_largest_unit(size.bytes, size_units);
 }

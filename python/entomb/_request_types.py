@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict
 from ._aliases import Duration, HostPath, Size, Stdin
 from ._result_types import Artifact
 
-Control = Literal["memory", "pids", "cpu", "workspace", "files", "users"]
+Control = Literal["memory", "pids", "cpu", "workspace", "files", "users", "cpus"]
 
 
 @dataclass(frozen=True)
@@ -124,6 +124,8 @@ class Limits:
     """Keep what the job writes on disk and not in memory, up to this size (must be at least 1MiB; a bare number is
     bytes).
     """
+    cpus: float | str | None = field(default=None, metadata={"type": "Cpus"})
+    """How many processors' time the job may use at any moment, such as 1.5."""
 
 
 @dataclass(frozen=True)
@@ -197,7 +199,7 @@ class RequestFields:
     limits: Limits | None = field(default=None, metadata={"type": "Limits"})
     """A duration is seconds, or such as '500ms'; a size is bytes, or such as '512MiB'."""
     waive: Sequence[Control] = field(default=(), metadata={"type": "Control"})
-    """Run even if the host cannot enforce memory, pids, cpu, workspace, files or users."""
+    """Run even if the host cannot enforce memory, pids, cpu, cpus, workspace, files or users."""
     key: str | None = None
     """Run at most once under this key; needs a server or a state folder."""
     principal: str | None = None

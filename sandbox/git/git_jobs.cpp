@@ -150,6 +150,7 @@ std::string checkout_key(const Request& parent, const HelperLimits& limits, GitO
   // These say only for whom it runs, and where.
   job.request.principal.clear();
   job.request.limits.cores.clear();
+  job.request.limits.cpus.reset();
   // Every job that gets this far has waived what the host lacks. Only a scratch folder can lack more.
   if (parent.scratch.empty()) job.request.waive.clear();
   return key_of(job, {resolved.tags});

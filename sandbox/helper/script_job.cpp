@@ -22,7 +22,8 @@ HelperJob helper_for(const Request& parent, const HelperLimits& limits, std::vec
                       .pids = limits.pids,
                       .output = mebibytes(16),
                       .grace = {},
-                      .cores = limits.cores},
+                      .cores = limits.cores,
+                      .cpus = limits.cpus},
            .waive = parent.waive,
            .principal = parent.principal}};
 }

@@ -26,6 +26,15 @@ Try<Fd> mount_alone(const Fd& folder) {
   return mount;
 }
 
+// A group's period is 100 ms from its making.
+Try<> set_cpu_quota(const wire::Hierarchies& hierarchies, const Fd& folder, uint32_t thousandths) {
+  const Text microseconds(uint64_t{thousandths} * 100);
+  if (hierarchies.unified) return write_file(Step::limits, folder.get(), "cpu.max", microseconds.view());
+  const Try<> written = write_file(Step::limits, folder.get(), "cpu.cfs_quota_us", microseconds.view());
+  // v1 refuses a quota above that of an outer group, which then holds the job to less anyway.
+  return written || written.error().error == EINVAL ? success() : written;
+}
+
 }  // namespace
 
 Try<> make_groups(const Host& host, Sandbox& sandbox) {
@@ -36,6 +45,8 @@ Try<> make_groups(const Host& host, Sandbox& sandbox) {
     ENTOMB_LET(const Fd folder, make_cgroup(parent, name_of_group(host, order.group).c_str()));
     if (!hierarchies.unified && static_cast<int>(i) == hierarchies.memory)
       ENTOMB_TRY(sandbox.cgroups.watch_outer_limits(parent));
+    if (order.cpu_thousandths != 0 && static_cast<int>(i) == hierarchies.cpu_quota)
+      ENTOMB_TRY(set_cpu_quota(hierarchies, folder, order.cpu_thousandths));
     const bool is_renewed = order.resident && static_cast<int>(i) == sandbox.cgroups.renewed_hierarchy();
     if (order.open || is_renewed) {
       ENTOMB_LET(Fd mount, mount_alone(folder));

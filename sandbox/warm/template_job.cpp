@@ -67,6 +67,7 @@ std::vector<Mount> normalised_mounts(std::vector<Mount> mounts) {
 void lower_to_ceilings(Limits& limits, const Limits& ceilings) {
   limits.wall = std::min(limits.wall, ceilings.wall);
   limits.cpu = ceilings.cpu;
+  limits.cpus = ceilings.cpus;
   limits.memory = std::min(limits.memory, ceilings.memory);
   limits.pids = std::min(limits.pids, ceilings.pids);
   limits.workspace = std::min(limits.workspace, ceilings.workspace);

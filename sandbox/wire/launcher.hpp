@@ -39,6 +39,7 @@ struct Hierarchies {
   int memory = -1;
   int pids = -1;
   int cpu_usage = -1;
+  int cpu_quota = -1;
   std::array<char, 32> folder_name{};
   // On v1, the options for mounting the hierarchies that runtimes look for. That of the memory controller comes first.
   std::array<std::array<char, 128>, max_hierarchies> views{};
@@ -103,6 +104,7 @@ struct BuildOrder {
   bool is_on_watched_disk = false;
   bool plain_targets = false;  // No mount point may be reached through a link.
   bool pinned = false;
+  uint32_t cpu_thousandths = 0;  // Unless it is 0, the share of the processors that the whole sandbox may use.
   bool proxied = false;
   bool intercepted = false;     // Programs that know of no proxy get its network too.
   uint16_t member = 0;          // Its number in its group, or 0.

@@ -73,6 +73,7 @@ void fuzz_units(std::string_view text) {
     require(parse_duration(to_string(time.value())).value() == time.value(), "a duration does not read back");
   passed(parse_count(text));
   passed(parse_cores(text));
+  passed(parse_cpus(text));
 }
 
 // A pattern, a line feed, and a path. A walk must never prune a folder that holds a match.

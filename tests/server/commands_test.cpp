@@ -35,6 +35,15 @@ TEST_P(Commands, OverlapAndEachHasItsOwnOutputAndUsage) {
   EXPECT_EQ(client(run_words("echo job")).out, "job\n") << "an open sandbox holds none of -j";
 }
 
+// A busy machine only lengthens the wall time.
+TEST_P(Commands, RunWithinTheSandboxsCpus) {
+  serve();
+  open({"--cpus", "0.2"});
+  const Document busy = exec("yes >/dev/null", {"--cpu", "120ms"});
+  EXPECT_EQ(busy.ending(), "cpu_limit");
+  EXPECT_GT(busy.number("/usage/wall_ns"), 350'000'000);
+}
+
 TEST_P(Commands, LimitOrCancelEndsOneTreeAndNothingElse) {
   serve();
   open({"--memory", "64MiB"});

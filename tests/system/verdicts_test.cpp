@@ -72,6 +72,13 @@ TEST_P(Verdicts, CpuLimitCoversOrphans) {
   EXPECT_GT(result.number("/usage/user_ns") + result.number("/usage/system_ns"), 1'000'000'000);
 }
 
+// A busy machine only lengthens the wall time. Without the quota, the job would reach its CPU limit in 300 ms at most.
+TEST_P(Verdicts, CpusIsSharedByTheWholeTree) {
+  const Document result = job("yes >/dev/null & yes >/dev/null", {"--cpu", "300ms", "--cpus", "0.3"});
+  EXPECT_EQ(result.ending(), "cpu_limit");
+  EXPECT_GT(result.number("/usage/wall_ns"), 700'000'000);
+}
+
 TEST_P(Verdicts, UsageCoversChildrenThatNobodyWaitsFor) {
   const Document result = job(python(R"(
 import os, signal, time

@@ -65,6 +65,7 @@ GrantSample sample_for(const RequestField& field) {
       {"disk", {"2MiB", ""}},
       {"cpu", {"2s", "1s"}},
       {"cores", {"0-1", "0"}},
+      {"cpus", {"2", "1.5"}},
       {"on_output_limit", {"truncate", "kill"}},
       {"on_memory_limit", {"kill_process", "kill"}}};
   if (!field.is_limit()) return samples.at(field.path);

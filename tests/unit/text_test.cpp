@@ -47,6 +47,11 @@ TEST(Units, Cores) {
   for (const char* text : {"", "2-1", "a", "1-", "5000"}) EXPECT_FALSE(parse_cores(text)) << text;
 }
 
+TEST(Units, Cpus) {
+  for (const char* text : {"0.01", "1.5", "2", "1024"}) EXPECT_EQ(to_string(parse_cpus(text).value()), text);
+  for (const char* text : {"", "0", "0.001", "-1", "1,5", "500m", "1025"}) EXPECT_FALSE(parse_cpus(text)) << text;
+}
+
 TEST(Text, Base64) {
   for (const std::string bytes : {"", "a", "ab", "abc", "\xff\xfe"}) EXPECT_EQ(from_base64(to_base64(bytes)), bytes);
   EXPECT_EQ(from_base64("YW\r\nJj\n"), "abc");

@@ -41,6 +41,14 @@ void check_swap(Cgroups::Claim& claim, const char* swap_file) {
                                        .with_fix("turn it off, as root: swapoff -a");
 }
 
+void check_cpu_quota(Cgroups::Claim& claim, const char* quota_file) {
+  int& index = claim.hierarchies.cpu_quota;
+  if (index < 0 || exists(claim.folders[static_cast<size_t>(index)], quota_file)) return;
+  index = -1;
+  claim.missing[Control::cpus] = make_error(ErrorCode::system, "the cpu cgroup controller has no {}", quota_file)
+                                     .with_fix("use a kernel that has CONFIG_CFS_BANDWIDTH");
+}
+
 bool can_keep_memory_group(const Cgroups::Claim& claim) {
   const wire::Hierarchies& hierarchies = claim.hierarchies;
   if (hierarchies.memory < 0) return false;
@@ -99,8 +107,9 @@ void claim_v1(const CgroupTables& tables, const std::string& name, Cgroups::Clai
   claim.hierarchies.memory = serve(Control::memory, "memory");
   claim.hierarchies.pids = serve(Control::pids, "pids");
   claim.hierarchies.cpu_usage = serve(Control::cpu, "cpuacct");
-  // Enforces no limit. Where it is to be had, a job of many busy processes gets one share of the cores, not many.
-  (void)claim_for("cpu");
+  // Even without a quota, this gives a job of many busy processes one share of the cores, not many.
+  claim.hierarchies.cpu_quota = serve(Control::cpus, "cpu");
+  check_cpu_quota(claim, "cpu.cfs_quota_us");
   list_views(tables, claim.hierarchies);
   check_swap(claim, "memory.memsw.limit_in_bytes");
 }
@@ -126,15 +135,14 @@ void Cgroups::claim_v2(const std::string& name, Claim& claim) {
   };
   auto folder = make_folder();
   if (!folder) {
-    for (const Control control : {Control::memory, Control::pids, Control::cpu}) {
+    for (const Control control : {Control::memory, Control::pids, Control::cpu, Control::cpus}) {
       claim.missing[control] = folder.error();
     }
     return;
   }
   claim.folders.push_back(std::move(folder.value()));
-  const auto serve = [&](Control control) {
-    if (delegation->has(name_of(control))) return 0;
-    const std::string_view controller = name_of(control);
+  const auto serve = [&](Control control, std::string_view controller) {
+    if (delegation->has(controller)) return 0;
     claim.missing[control] =
         turned_off(controller)
             .value_or(
@@ -146,9 +154,11 @@ void Cgroups::claim_v2(const std::string& name, Claim& claim) {
     return -1;
   };
   claim.hierarchies.unified = true;
-  claim.hierarchies.memory = serve(Control::memory);
-  claim.hierarchies.pids = serve(Control::pids);
+  claim.hierarchies.memory = serve(Control::memory, "memory");
+  claim.hierarchies.pids = serve(Control::pids, "pids");
   claim.hierarchies.cpu_usage = 0;  // Every v2 group counts it.
+  claim.hierarchies.cpu_quota = serve(Control::cpus, "cpu");
+  check_cpu_quota(claim, "cpu.max");
   check_swap(claim, "memory.swap.max");
 }
 

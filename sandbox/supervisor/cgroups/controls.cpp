@@ -10,8 +10,10 @@ Result<> settle_controls(const Request& request, const MissingControls& missing,
   std::vector<std::string> waived;
   std::vector<std::string> lacking;
   std::optional<Error> first;
-  for (const Control control : {Control::memory, Control::pids, Control::cpu, Control::workspace, Control::files}) {
+  for (const Control control :
+       {Control::memory, Control::pids, Control::cpu, Control::cpus, Control::workspace, Control::files}) {
     if (control == Control::cpu && !request.limits.cpu) continue;
+    if (control == Control::cpus && !request.limits.cpus) continue;
     if (control == Control::workspace && request.limits.disk != Size()) {
       enforced.emplace_back("disk");
       continue;

@@ -56,6 +56,7 @@ SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attac
       .is_on_watched_disk = plan.storage == Plan::Storage::disk,
       .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
       .pinned = !request.limits.cores.empty(),
+      .cpu_thousandths = request.limits.cpus.value_or(Cpus()).thousandths,
       .proxied = plan.network != Plan::Network::none,
       .intercepted = plan.network >= Plan::Network::rules,
       .hostname = request.network.hostname,
@@ -90,6 +91,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
   order.is_on_watched_disk = spec.is_on_watched_disk;
   order.plain_targets = spec.plain_targets;
   order.pinned = spec.pinned;
+  order.cpu_thousandths = spec.cpu_thousandths;
   order.proxied = spec.proxied;
   order.intercepted = spec.intercepted;
   order.member = spec.member;

@@ -42,6 +42,7 @@ struct SandboxSpec {
   bool is_on_watched_disk = false;
   bool plain_targets = false;
   bool pinned = false;
+  uint32_t cpu_thousandths = 0;
   bool proxied = false;
   bool intercepted = false;
   uint16_t member = 0;

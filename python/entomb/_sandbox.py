@@ -89,6 +89,10 @@ class Sandbox:
         for batch in in_batches(pieces):
             await self._put(batch, user)
 
+    async def make_folder(self, path: HostPath, *, user: str | None = None) -> None:
+        """As `mkdir -p`, which the image need not have."""
+        await self._put([{"kind": "folder", **put_path(os.fsencode(path))}], user)
+
     async def read(self, path: HostPath, *, user: str | None = None) -> bytes:
         """With `user`, it fails unless that user may read the file."""
         parts = []

@@ -3,7 +3,7 @@ import os
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
-from typing import Self, Unpack
+from typing import Self, Unpack, cast
 
 from ._aliases import HostPath
 from ._builds import BuildStep, build, build_params
@@ -212,6 +212,13 @@ class Supervisor:
         params |= {"name": tag, "target": target, "no_cache": no_cache, "request": as_document((), fields)}
         async with self._builds:
             return await build(await self._connection(), params, on_step, on_output)
+
+    async def list_images(self) -> list[Document]:
+        """Each stored image's `name`, `digest`, `source`, `bytes` and `used_ns`."""
+        return cast(list[Document], await self._call("images", {}))
+
+    async def remove_image(self, name: str) -> None:
+        await self._call("remove_image", {"name": name})
 
     async def inspect_image(self, name: str, *, principal: str | None = None) -> Document:
         """As `entomb image inspect` prints it."""

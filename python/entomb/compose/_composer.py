@@ -1,0 +1,129 @@
+"""Brings services up."""
+
+import asyncio
+import secrets
+from collections import defaultdict
+from collections.abc import Coroutine, Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from .. import Cache, EntombError, Network, Request, Supervisor
+from . import _limits
+from ._container import Container
+from ._images import StoredImage, name_for, obtain
+from ._load import check_order
+from ._names import hostname_of, peers_of, proxy_variables, write_hosts
+from ._service import Service
+from ._stack import Stack
+
+_EMPTY_CACHE = "compose-tmpfs"  # It is only ever private, so nothing is stored under this name.
+
+
+class Composer:
+    """Share one among the trials of a run. It builds or pulls each image once, however many ask at the same time."""
+
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor = supervisor
+        self._images: dict[str, StoredImage] = {}
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._built: set[str] = set()
+
+    async def prepare(self, services: Mapping[str, Service]) -> None:
+        """Builds and pulls the images ahead of `up`, which otherwise does that. A step that fails raises BuildError."""
+        await _all(self._image_of(service) for service in services.values())
+
+    async def up(self, services: Mapping[str, Service], *, labels: Mapping[str, str] | None = None) -> Stack:
+        """Starts each service once those that it depends on are ready, and returns when all run and are healthy.
+
+        It has no deadline of its own, so use `asyncio.timeout`. If it fails or is cancelled, nothing is left running.
+        """
+        check_order(services)
+        await self.prepare(services)
+        stack = Stack()
+        containers = stack._containers
+        project = f"compose-{secrets.token_hex(8)}"
+
+        async def create(name: str, service: Service) -> None:
+            request = _request(name, services, project, labels)
+            containers[name] = await self._create(name, service, request)
+            await _make_folders(containers[name], service)
+
+        async def start(name: str, service: Service) -> None:
+            await _all(containers[other].reach(condition) for other, condition in service.depends_on.items())
+            await containers[name].start()
+            await containers[name].come_up()
+
+        try:
+            await _all(create(*item) for item in services.items())
+            await write_hosts(services, {name: container.box for name, container in containers.items()})
+            await _all(start(*item) for item in services.items())
+            for container in containers.values():
+                container.check_not_failed()
+        except BaseException:
+            await stack.down()
+            raise
+        stack.sandboxes = {name: containers[name].box for name in services if not containers[name].ending}
+        return stack
+
+    async def remove_built_images(self) -> None:
+        """Their steps stay cached, so building them again is quick."""
+        while self._built:
+            name = self._built.pop()
+            self._images.pop(name, None)
+            with suppress(EntombError):  # Another run may have been first.
+                await self._supervisor.remove_image(name)
+
+    async def _image_of(self, service: Service, lost: StoredImage | None = None) -> StoredImage:
+        name = name_for(service)
+        async with self._turns[name]:  # If the first to ask is cancelled, the next goes on from its cached steps.
+            if self._images.get(name) is lost or name not in self._images:
+                if service.build:
+                    self._built.add(name)
+                self._images[name] = await obtain(self._supervisor, service)
+            return self._images[name]
+
+    async def _create(
+        self, name: str, service: Service, request: Request, lost: StoredImage | None = None
+    ) -> Container:
+        image = await self._image_of(service, lost)
+        try:
+            box = await self._supervisor.open(
+                request,
+                image=image.digest,
+                user=service.user or image.config.get("User") or "0",
+                cwd=service.working_dir or image.config.get("WorkingDir") or "/",
+            )
+        except EntombError as error:
+            if error.code == "image_failed" and not lost:  # Another run has removed it, or the store has evicted it.
+                return await self._create(name, service, request, image)
+            raise type(error)(error.code, f"the service {name}: {error.message}") from None
+        return Container(name, service, image.config, box)
+
+
+def _request(name: str, services: Mapping[str, Service], project: str, labels: Mapping[str, str] | None) -> Request:
+    service = services[name]
+    hostname = hostname_of(name, service)
+    group = f"{project}-{service.network}"[:256] if len(peers_of(service, services)) > 1 else None
+    return Request(
+        env={"HOSTNAME": hostname, **proxy_variables(service, services), **service.environment},
+        network=Network(service.allow, group=group, hostname=hostname),
+        limits=_limits.of_sandbox(service.limits),
+        mounts=service.mounts,
+        caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(service.tmpfs)],
+        labels={**(labels or {}), "service": name},
+    )
+
+
+async def _make_folders(container: Container, service: Service) -> None:
+    for path in (*service.volumes, *([service.working_dir] if service.working_dir else [])):
+        await container.box.make_folder(path, user="0")
+
+
+async def _all(steps: Iterable[Coroutine[Any, Any, object]]) -> None:
+    """Runs them at once. The first error is raised as it is, once the others have been cancelled and have ended."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for step in steps:
+                group.create_task(step)
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None

@@ -1,0 +1,22 @@
+"""Docker sets no limit unless it is asked to, and Entomb always has one. These are beyond what a host can give."""
+
+import os
+from dataclasses import asdict
+
+from .. import Limits
+
+UNBOUNDED = Limits(
+    wall="7d",
+    memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+    on_memory_limit="kill_process",
+    pids=1 << 22,
+    disk=1 << 44,
+    files=1 << 30,
+    connections=4096,
+    traffic=1 << 50,
+)
+
+
+def of_sandbox(given: Limits) -> Limits:
+    chosen = {name: value for name, value in asdict(given).items() if value is not None}
+    return Limits(**(asdict(UNBOUNDED) | {"idle": UNBOUNDED.wall} | chosen))

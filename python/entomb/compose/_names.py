@@ -1,0 +1,48 @@
+"""The names by which services know each other. A group resolves one for each member, and /etc/hosts has the rest."""
+
+import re
+from collections.abc import Mapping
+
+from .. import Sandbox
+from ._service import Service
+
+_HOSTS = "/etc/hosts"
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+
+
+def hostname_of(name: str, service: Service) -> str:
+    if service.hostname:
+        return service.hostname
+    is_label = re.fullmatch(r"[A-Za-z_][\w-]{0,62}", name) and name.lower() != "localhost"
+    return name if is_label else "service-" + name.replace(".", "-")[:50]
+
+
+def peers_of(service: Service, services: Mapping[str, Service]) -> dict[str, Service]:
+    """Itself too, unless it has no network."""
+    return {name: other for name, other in services.items() if service.network and other.network == service.network}
+
+
+def _further_names(name: str, service: Service) -> list[str]:
+    return [other for other in (name, *service.aliases) if other != hostname_of(name, service)]
+
+
+def proxy_variables(service: Service, services: Mapping[str, Service]) -> dict[str, str]:
+    """Entomb's HTTP proxy does not read the sandbox's /etc/hosts, so where that has names, programs go without it."""
+    has_names = service.extra_hosts or any(_further_names(*peer) for peer in peers_of(service, services).items())
+    return dict.fromkeys(_PROXY_VARIABLES, "") if has_names and service.allow else {}
+
+
+async def write_hosts(services: Mapping[str, Service], sandboxes: Mapping[str, Sandbox]) -> None:
+    """Call it before any command runs, while each file is still as Entomb wrote it."""
+    lines = {}
+    for name, service in services.items():
+        if service.network and (further := _further_names(name, service)):
+            own = map(str.split, (await sandboxes[name].read(_HOSTS)).decode().splitlines())
+            address = next(words[0] for words in own if words[1].lower() == hostname_of(name, service).lower())
+            lines[name] = f"{address} {' '.join(further)}\n"
+    for name, service in services.items():
+        added = [f"{address} {host}\n" for host, address in service.extra_hosts]
+        added += [lines[peer] for peer in peers_of(service, services) if peer in lines]
+        if added:
+            box = sandboxes[name]
+            await box.write(_HOSTS, await box.read(_HOSTS) + "".join(added).encode(), user="0")

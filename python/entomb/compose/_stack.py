@@ -1,0 +1,40 @@
+"""Services that are up."""
+
+import asyncio
+from contextlib import suppress
+from typing import Self
+
+from .. import Sandbox, SupervisorError
+from .._waiting import outlast
+from ._container import Container
+
+
+class Stack:
+    """Comes from `Composer.up`. Call `down`, or use it with `async with`."""
+
+    def __init__(self) -> None:
+        self.sandboxes: dict[str, Sandbox] = {}
+        """Of the services that ran when all were up. A sandbox closes when its service's command ends."""
+        self._containers: dict[str, Container] = {}
+
+    async def down(self) -> None:
+        """Ends every service. A cancellation waits for that. It may be called again."""
+        closing = asyncio.gather(*map(_end, self._containers.values()), return_exceptions=True)
+        await outlast(closing)
+        for error in closing.result():
+            if error:
+                raise error
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.down()
+
+
+async def _end(container: Container) -> None:
+    for task in container.tasks:
+        task.cancel()
+    await asyncio.gather(*container.tasks, return_exceptions=True)
+    with suppress(SupervisorError):  # A sandbox does not outlive its supervisor.
+        await container.box.close()

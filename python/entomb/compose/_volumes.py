@@ -1,0 +1,66 @@
+"""A service's `volumes` and `tmpfs`."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection
+from typing import TypedDict
+
+from .. import Mount
+from ._folder import Folder
+from ._schema import ServiceSection
+from ._service import refusal
+
+_HARMLESS_TMPFS_OPTIONS = ("", "rw", "exec", "suid", "nosuid", "nodev", "noatime", "mode=1777")
+
+
+class Storage(TypedDict):
+    mounts: tuple[Mount, ...]
+    tmpfs: tuple[str, ...]
+    volumes: tuple[str, ...]
+
+
+def storage_of(service: ServiceSection, folder: Folder, ignored_binds: Collection[str]) -> Storage:
+    mounts, volumes = [], []
+    tmpfs = [_tmpfs(entry) for entry in service.tmpfs]
+    for use in {use.target: use for use in service.volumes}.values():  # A later file's takes an earlier one's place.
+        target = _absolute("volumes", use.target)
+        if use.type == "bind":
+            if target in ignored_binds:
+                continue
+            if not use.read_only:
+                raise refusal(f"volumes: the writable bind of {use.source!r} is not supported; add `:ro`, or COPY it")
+            if not (source := folder.find("volumes", use.source)).exists() or not use.source:
+                raise refusal(f"volumes: {use.source!r} is missing")
+            mounts.append(Mount(source, target))
+        elif use.read_only:
+            raise refusal(f"volumes: the read-only {use.type} at {target} is not supported")
+        elif use.type == "tmpfs" or use.volume.nocopy:
+            tmpfs.append(target)
+        else:
+            volumes.append(target)
+    return {"mounts": tuple(mounts), "tmpfs": tuple(dict.fromkeys(tmpfs)), "volumes": tuple(volumes)}
+
+
+def refuse_shared_volumes(services: dict[str, ServiceSection]) -> None:
+    places: defaultdict[str, set[str]] = defaultdict(set)
+    for name, service in services.items():
+        for use in service.volumes:
+            if use.type == "volume" and use.source:
+                places[use.source].add(f"{name}:{use.target}")
+    for volume, shared in places.items():
+        if len(shared) > 1:
+            raise refusal(f"volumes.{volume}: a shared volume is not supported ({', '.join(sorted(shared))})")
+
+
+def _tmpfs(entry: str) -> str:
+    path, _, options = entry.partition(":")
+    for option in options.split(","):
+        if option not in _HARMLESS_TMPFS_OPTIONS:
+            raise refusal(f"tmpfs: the option {option!r} is not supported")
+    return _absolute("tmpfs", path)
+
+
+def _absolute(key: str, path: str) -> str:
+    if not path.startswith("/"):
+        raise refusal(f"{key}: {path!r} is no absolute path")
+    return posixpath.normpath(path)

@@ -20,7 +20,6 @@ from . import _transfers
 from ._commands import Commands
 from ._rules import rules_for
 from ._run import Run, current_run
-from ._task_folder import TaskFolder
 
 _USUAL_LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")  # Outside a trial, Harbor names none.
 
@@ -43,7 +42,6 @@ class EntombEnvironment(BaseEnvironment):
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
-        self._task_folder = TaskFolder(self.environment_dir)
         self._commands = Commands()
         self._run: Run | None = None
         self._stack = compose.Stack()
@@ -134,10 +132,10 @@ class EntombEnvironment(BaseEnvironment):
         return await self._commands.run(self._box(service), request, timeout_sec, self._output_callback())
 
     async def upload_file(self, source_path: Path | str, target_path: str) -> None:
-        await _transfers.upload_file(self._box(MAIN), self._task_folder.checked(source_path), target_path)
+        await _transfers.upload_file(self._box(MAIN), Path(source_path), target_path)
 
     async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
-        await _transfers.upload(self._box(MAIN), self._task_folder.checked(source_dir), target_dir)
+        await _transfers.upload(self._box(MAIN), Path(source_dir), target_dir)
 
     async def download_file(self, source_path: str, target_path: Path | str) -> None:
         await self.service_download_file(source_path, target_path)
@@ -162,7 +160,7 @@ class EntombEnvironment(BaseEnvironment):
 
     def _load(self, force_build: bool) -> dict[str, compose.Service]:
         """Harbor's own service `main`, with the task's compose file and then the operator's merged over it."""
-        folder = self._task_folder.checked(self.environment_dir)
+        folder = self.environment_dir.absolute()
         image, cpus, memory = self.task_env_config.docker_image, self._effective_cpus, self._effective_memory_mb
         variables = self._startup_env() | {"CONTEXT_DIR": str(folder), "MAIN_IMAGE_NAME": "harbor-main"}
         main: dict[str, object] = {"command": ["sh", "-c", "sleep infinity"]}
@@ -176,7 +174,7 @@ class EntombEnvironment(BaseEnvironment):
             variables["MEMORY"] = main["mem_limit"] = f"{memory}M"
         files = [file for file in [folder / COMPOSE_FILE_NAME] if file.exists()] + self.extra_docker_compose_paths
         base = {"services": {MAIN: main}}
-        return compose.load(base, *files, variables=variables, folder=folder, root=self._task_folder.path)
+        return compose.load(base, *files, variables=variables, folder=folder, root=_task_folder(folder))
 
     def _adapted(self, name: str, service: compose.Service) -> compose.Service:
         if service.allow:
@@ -198,6 +196,14 @@ class EntombEnvironment(BaseEnvironment):
             if mount["type"] != "bind" or not mount.get("read_only"):
                 raise ValueError(f"the mount at {mount['target']} is not supported: it must be a read-only bind")
         return [Mount(mount["source"], mount["target"]) for mount in self._host_mounts]
+
+
+def _task_folder(environment: Path) -> Path:
+    """Harbor checks a task's other folders for links that lead out of it, but not this one."""
+    task = next((folder for folder in environment.parents if (folder / "task.toml").exists()), environment)
+    if not environment.resolve().is_relative_to(task.resolve()):
+        raise ValueError(f"{str(environment)!r} is a link that leads out of the task; put a copy in its place")
+    return task
 
 
 def _as_text(user: str | int | None) -> str | None:

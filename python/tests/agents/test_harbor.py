@@ -1,0 +1,136 @@
+"""Whole trials, as Harbor runs them."""
+
+import asyncio
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harbor_support import ENVIRONMENT, make_task, reward, rewards_of_job, store_base_image, trial
+from support import PROGRAM, asynchronous, eventually
+
+
+@pytest.fixture(autouse=True)
+def base(folder, monkeypatch):
+    monkeypatch.setenv("HARBOR_TELEMETRY", "off")
+    monkeypatch.setenv("HOME", str(folder))
+    store_base_image()
+
+
+@pytest.fixture
+def harbor_run(python):
+    def start(job, *flags, **options):
+        command = ["run", "-e", ENVIRONMENT, "-p", "task", "-o", "jobs", "--job-name", job, "--quiet", *flags]
+        return python("-m", "harbor.cli.main", *command, **options)
+
+    return start
+
+
+def log_of(result, path):
+    return Path("trials", result.trial_name, path).read_text()
+
+
+def stored_images():
+    return [json.loads(line)["name"] for line in subprocess.check_output([PROGRAM, "image", "ls", "--json"]).split()]
+
+
+def test_runs_at_once_and_later_ones_share_a_build(harbor_run):
+    dockerfile = "FROM base\nWORKDIR /app\nRUN cat /proc/sys/kernel/random/uuid >built\n"
+    task = make_task(dockerfile=dockerfile, solve="cat built; touch done", check="test -f /app/done")
+    runs = [harbor_run("oracle", "-k", "4"), harbor_run("nop", "-a", "nop")]
+    assert [run.wait() for run in runs] == [0, 0]
+    assert (rewards_of_job("jobs/oracle"), rewards_of_job("jobs/nop")) == ([1] * 4, [0])
+    assert stored_images() == ["base"]
+
+    later = asyncio.run(trial(task, delete=False))
+    assert {file.read_text() for file in Path("jobs").glob("*/*/agent/oracle.txt")} == {log_of(later, "agent/oracle.txt")}
+    assert len(stored_images()) == 2
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_leaves_nothing(harbor_run, fence, folder, number):
+    make_task(solve="trap '' TERM; echo begun; touch /written; setsid tail -f /written & tail -f /written")
+    (folder / "tmp").mkdir()
+    run = harbor_run("job", "-k", "2", env=os.environ | {"TMPDIR": str(folder / "tmp")}, stderr=subprocess.DEVNULL)
+    assert eventually(lambda: len(fence.named("tail")) == 4)
+    assert list(folder.glob("xdg/**/written"))
+    run.send_signal(number)
+    run.wait()
+    assert eventually(lambda: not fence.processes() and not fence.job_groups())
+    assert not [*folder.glob("xdg/**/written"), *(folder / "tmp").iterdir()]
+    if number == signal.SIGINT:
+        assert stored_images() == ["base"]
+        assert [file.read_text() for file in Path("jobs").glob("*/*/agent/oracle.txt")] == ["begun\n"] * 2
+
+
+@asynchronous
+async def test_an_installed_agent_and_the_verifier_have_their_own_users():
+    toml = "[agent]\nuser = 'agent'\n[verifier]\nenv = {ROLE = 'grader'}\n"
+    check = '[ "$(stat -c %U /tmp/done) $(id -un) $ROLE" = "agent root grader" ]'
+    result = await trial(make_task(toml=toml, check=check), "harbor_support:InstalledAgent")
+    assert (reward(result), log_of(result, "agent/said.txt")) == (1, "agent\n")
+
+
+@asynchronous
+async def test_the_verifier_finds_the_server_of_an_agent_that_ran_out_of_time():
+    task = make_task(
+        toml="[agent]\ntimeout_sec = 0.3",
+        solve="echo up >/tmp/page; httpd -p 80 -h /tmp; sleep 999",
+        check="for i in $(seq 100); do wget -qO- 127.0.0.1/page && break; sleep 0.1; done | grep up",
+    )
+    result = await trial(task)
+    assert (result.exception_info.exception_type, result.verifier_result.rewards) == ("AgentTimeoutError", {"reward": 1})
+
+
+@asynchronous
+async def test_a_prebuilt_image_gets_the_folder_and_yields_to_a_forced_build():
+    toml = "[environment]\ndocker_image = 'base'\nworkdir = '/app'"
+    loose = make_task("loose", toml=toml, dockerfile=None, files={"environment/data": ""}, check="test -f data")
+    both = make_task("both", toml=toml.replace("/app", "/"), dockerfile="FROM base\nRUN touch /b", check="test -f /b")
+    results = await asyncio.gather(trial(loose), trial(both), trial(both, force_build=True))
+    assert list(map(reward, results)) == [1, 0, 1]
+
+
+COMPOSE = """
+services:
+  main:
+    build: {context: "${CONTEXT_DIR}"}
+    image: ${MAIN_IMAGE_NAME}
+    environment: ["GIVEN=${WORD}", "STOLEN=${HOST_SECRET:-}"]
+    depends_on: {web: {condition: service_healthy}}
+  web:
+    image: base
+    command: sh -c 'echo $WORD >/tmp/page; httpd -f -p 80 -h /tmp'
+    healthcheck: {test: wget -qO- 127.0.0.1/page, interval: 50ms, retries: 200}
+"""
+SEPARATE_VERIFIER = """
+artifacts = ["/out", {source = "/tmp/evidence", service = "web"}]
+[environment]
+network_mode = "no-network"
+env = {WORD = "hello"}
+[verifier]
+environment_mode = "separate"
+collect = [{service = "web", command = "hostname >/tmp/evidence"}]
+"""
+
+
+@asynchronous
+async def test_a_separate_verifier_grades_what_the_services_left(monkeypatch):
+    monkeypatch.setenv("HOST_SECRET", "secret")
+    task = make_task(
+        toml=SEPARATE_VERIFIER,
+        solve="mkdir /out; cd /out; echo $(wget -qO- web/page) $GIVEN $STOLEN >got; chmod 600 got; ln -s got link",
+        check="echo $(cat /out/link /tmp/evidence; stat -c %a /out/got) | grep -x 'hello hello web 600'",
+        files={"environment/docker-compose.yaml": COMPOSE, "tests/Dockerfile": "FROM base\nCOPY . /tests"},
+    )
+    assert reward(await trial(task)) == 1
+
+
+@asynchronous
+async def test_a_tasks_link_does_not_choose_what_is_read_of_the_host():
+    task = make_task(toml="[environment]\ndocker_image = 'base'", dockerfile=None, files={"environment/secret": ""})
+    (task / "environment").symlink_to((task / "environment").rename("outside").absolute())
+    assert "leads out of the task" in (await trial(task)).exception_info.exception_message

@@ -1,8 +1,13 @@
 """Services in sandboxes. The expected behaviour is Docker's."""
 
 import asyncio
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
@@ -114,11 +119,12 @@ async def test_a_service_that_does_not_come_up_says_why_and_leaves_nothing(fence
         waits = "{image: busybox, command: sleep 999, healthcheck: {test: 'false', interval: 1h}}"
         starting = asyncio.create_task(composer.up(services(f"services: {{a: {waits}, b: {waits}}}")))
         await until(lambda: len(fence.named("sleep")) == 2)
+        assert "open" in {job["state"] for job in await supervisor._call("list", {})}
         starting.cancel()
         with pytest.raises(asyncio.CancelledError):
             await starting
         assert not fence.named("sleep")
-        assert (await supervisor._call("stats", {}))["sandboxes"] == 0
+        assert {job["state"] for job in await supervisor._call("list", {})} <= {"done"}
 
 
 @asynchronous
@@ -196,3 +202,35 @@ async def test_the_internet_is_not_the_host_and_the_caller_may_set_other_rules()
             assert not (await main.run(["nc", "127.0.0.1", port])).ok
             await printed(main, "head -c 64000000 /dev/zero >/tmp/files-are-not-memory")
             assert (await main.run(["dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1"])).signal == "SIGKILL"
+
+
+@asynchronous
+async def test_a_registrys_image_is_pulled_once_and_replaces_no_stored_one():
+    asked = []
+
+    class Registry(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            digest = self.path.partition("/blobs/")[2] or manifest["digest"]
+            self.send_response(200)
+            self.send_header("Content-Type", manifest["mediaType"])
+            self.end_headers()
+            self.wfile.write(Path("layout/blobs", *digest.split(":")).read_bytes())
+
+    async with composing() as (supervisor, _):
+        [base] = await supervisor.list_images()
+        await supervisor.export_image("busybox", "image.tar")
+        shutil.unpack_archive("image.tar", "layout")
+        [manifest] = json.loads(Path("layout/index.json").read_text())["manifests"]
+        with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as registry, ThreadPoolExecutor() as threads:
+            threads.submit(registry.serve_forever, 0.01)
+            try:
+                service = Service(image=f"127.0.0.1:{registry.server_port}/busybox", command=("sleep", "infinity"))
+                for is_first in (True, False):
+                    async with await Composer(supervisor).up({"main": service}) as stack:
+                        assert await printed(stack.sandboxes["main"], "whoami") == ["root"]
+                    assert bool(asked) == is_first
+                    asked.clear()
+            finally:
+                registry.shutdown()
+        assert (await supervisor.inspect_image("busybox"))["digest"] == base["digest"] != manifest["digest"]

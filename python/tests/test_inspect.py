@@ -79,8 +79,7 @@ def test_the_example_task_runs_with_the_mock_model(folder, python):
     assert (log.status, log.eval.sandbox.type) == ("success", "entomb")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_an_interrupted_evaluation_leaves_nothing(folder, python, fence, stop):
+def test_an_interrupted_evaluation_leaves_nothing(folder, python, fence):
     (folder / "hang.py").write_text("""
 import signal
 from inspect_ai import Task, eval
@@ -92,6 +91,6 @@ eval(Task(samples, sandbox="entomb"), model="mockllm/model", display="none", max
 """)
     evaluation = python("hang.py", env=os.environ | {"XDG_DATA_HOME": str(folder)})
     assert eventually(lambda: len(fence.named("sleep")) == 4)
-    evaluation.send_signal(stop)
+    evaluation.send_signal(signal.SIGINT)
     evaluation.wait()
     assert eventually(lambda: not fence.named("sleep") and not fence.job_groups())

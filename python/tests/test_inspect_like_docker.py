@@ -3,67 +3,19 @@
 import asyncio
 import errno
 import subprocess
-from pathlib import Path
 
 import pytest
 from inspect_ai.util import SandboxTimeoutError, SandboxUnavailableError, SandboxUserUnsupportedError
 
+from compose_support import write
 from entomb import EntombError, Supervisor
 from entomb.inspect import EntombConfig, _pool
-from inspect_support import evaluate, sample
+from inspect_support import evaluate, sample, task_file
 from support import ROOT, asynchronous, sh, until
-
-HEAD = """
-from inspect_ai import Task, task
-from inspect_ai.dataset import Sample
-from inspect_ai.solver import solver
-from inspect_ai.tool import bash_session
-from inspect_ai.util import ComposeConfig, SandboxEnvironmentSpec, sandbox
-
-@solver
-def shell(script):
-    async def solve(state, generate):
-        state.metadata["printed"] = (await sandbox().exec(["sh", "-c", script])).stdout
-        return state
-    return solve
-"""
-
-
-def write(files):
-    for name, text in files.items():
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-
-
-def task_file(name, arguments):
-    return f"{HEAD}\n@task\ndef {name}():\n    return Task({arguments})\n"
 
 
 def policy(grants):
     return f"principals.me = {{ uid = 0, argv = true, {grants} }}"
-
-
-def test_a_task_that_describes_its_environment_for_docker_is_refused(python):
-    plain = "[Sample('')], solver=shell('echo ran')"
-    inline = "SandboxEnvironmentSpec('docker', ComposeConfig(services={'default': {'image': 'a'}}))"
-    tasks = {
-        "dockerfile": plain,
-        "compose": plain,
-        "named": plain + ", sandbox=('docker', 'env/gpu.Dockerfile')",
-        "inline": f"{plain}, sandbox={inline}",
-        "of_sample": "[Sample('', sandbox=('docker', 'env/compose.yaml'))], solver=shell('true')",
-        "configured": plain,
-    }
-    write({f"{name}/task.py": task_file(name, arguments) for name, arguments in tasks.items()})
-    beside = ["dockerfile/Dockerfile", "compose/docker-compose.yml", "named/env/gpu.Dockerfile"]
-    beside += ["of_sample/env/compose.yaml", "configured/Dockerfile", "configured/entomb.toml"]
-    write(dict.fromkeys(beside, ""))
-    logs = evaluate(python, *(f"{name}/task.py" for name in tasks))
-    assert logs.pop("configured").samples[0].metadata["printed"] == "ran\n"
-    assert len(logs) == 5
-    for log in logs.values():
-        assert "builds no Dockerfile" in log.error.message
-    assert "dockerfile/Dockerfile" in logs["dockerfile"].error.message
 
 
 def test_samples_wait_for_a_sandbox_and_paths_start_from_the_files_folder(folder, python, serve):

@@ -10,8 +10,9 @@
 """
 
 from ._composer import Composer
+from ._folder import OutsideError
 from ._load import load
 from ._service import Build, ComposeError, Healthcheck, Service
 from ._stack import Stack
 
-__all__ = ["Build", "ComposeError", "Composer", "Healthcheck", "Service", "Stack", "load"]
+__all__ = ["Build", "ComposeError", "Composer", "Healthcheck", "OutsideError", "Service", "Stack", "load"]

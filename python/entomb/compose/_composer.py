@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from .. import Cache, EntombError, Network, Request, Supervisor
+from .._waiting import outlast
 from . import _limits
 from ._container import Container
 from ._images import StoredImage, name_for, obtain
@@ -46,7 +47,7 @@ class Composer:
         async def create(name: str, service: Service) -> None:
             request = _request(name, services, project, labels)
             containers[name] = await self._create(name, service, request)
-            await _make_folders(containers[name], service)
+            await containers[name].make_folders()
 
         async def start(name: str, service: Service) -> None:
             await _all(containers[other].reach(condition) for other, condition in service.depends_on.items())
@@ -114,16 +115,16 @@ def _request(name: str, services: Mapping[str, Service], project: str, labels: M
     )
 
 
-async def _make_folders(container: Container, service: Service) -> None:
-    for path in (*service.volumes, *([service.working_dir] if service.working_dir else [])):
-        await container.box.make_folder(path, user="0")
-
-
 async def _all(steps: Iterable[Coroutine[Any, Any, object]]) -> None:
-    """Runs them at once. The first error is raised as it is, once the others have been cancelled and have ended."""
+    """Runs them at once. The first error is raised, once the others have been cancelled and have ended.
+
+    Not a TaskGroup, which before Python 3.13 leaves the caller's task marked as cancelled when a step fails.
+    """
+    tasks = [asyncio.create_task(step) for step in steps]
     try:
-        async with asyncio.TaskGroup() as group:
-            for step in steps:
-                group.create_task(step)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+        await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await outlast(asyncio.gather(*tasks, return_exceptions=True))
+        raise

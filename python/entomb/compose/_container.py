@@ -22,6 +22,7 @@ class Container:
         self._service = service
         self._argv = _argv_of(service, config)
         self._check = completed(service.healthcheck, config)
+        self._folders = [*(config.get("Volumes") or ()), *service.volumes, service.working_dir]
         self._launched = asyncio.Event()
         self._life: asyncio.Task[Result | None]
         self._head_start: asyncio.Task[None]
@@ -33,6 +34,11 @@ class Container:
     def ending(self) -> Result | None:
         """The result of its command, if the service has stopped."""
         return self._life.result() if self._life.done() and not self._life.cancelled() else None
+
+    async def make_folders(self) -> None:
+        """Those that Docker makes if the image lacks them."""
+        for path in filter(None, self._folders):
+            await self.box.make_folder(path, user="0")
 
     async def start(self) -> None:
         if not self._argv:

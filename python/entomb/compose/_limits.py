@@ -1,7 +1,7 @@
 """Docker sets no limit unless it is asked to, and Entomb always has one. These are beyond what a host can give."""
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from .. import Limits
 
@@ -19,4 +19,4 @@ UNBOUNDED = Limits(
 
 def of_sandbox(given: Limits) -> Limits:
     chosen = {name: value for name, value in asdict(given).items() if value is not None}
-    return Limits(**(asdict(UNBOUNDED) | {"idle": UNBOUNDED.wall} | chosen))
+    return replace(replace(UNBOUNDED, idle=UNBOUNDED.wall), **chosen)

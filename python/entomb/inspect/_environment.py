@@ -1,3 +1,4 @@
+import os
 import posixpath
 import shlex
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -20,7 +21,9 @@ from inspect_ai.util._subprocess import max_subprocesses_context_var
 
 from .. import Chunk, EntombError, Job, Limits, Output, Request, Result, Sandbox, SupervisorError
 from .._following import OnOutput
+from ..compose import Stack
 from ._config import CONFIG_FILES, EntombConfig
+from ._docker import NeedsSampleError, bring_up, is_for_docker, services_of
 from ._outcomes import check_file_command, exec_result
 from ._pool import Pool
 from ._supervisors import supervisors
@@ -40,11 +43,12 @@ _FILE_SECONDS = 120  # The file may be a FIFO.
 
 @sandboxenv(name="entomb")
 class EntombSandbox(SandboxEnvironment):
-    def __init__(self, box: Sandbox, config: EntombConfig, pool: Pool) -> None:
+    def __init__(self, box: Sandbox, config: EntombConfig, pool: Pool, stack: Stack | None = None) -> None:
         super().__init__()
         self.box = box
         self._config = config
         self._pool = pool
+        self._stack = stack
 
     @classmethod
     def config_files(cls) -> list[str]:
@@ -55,21 +59,42 @@ class EntombSandbox(SandboxEnvironment):
         return EntombConfig(**config)
 
     @classmethod
+    def default_concurrency(cls) -> int | None:
+        """Docker's, for tasks that were written for it, whose samples have no limits of their own."""
+        with suppress(RuntimeError):  # There is no event loop, and so no task.
+            if supervisors().has_docker_task:
+                return 2 * len(os.sched_getaffinity(0))
+        return None
+
+    @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
-        await supervisors().join(EntombConfig.of(config).socket)
+        socket = _settings_of(config).socket
+        await supervisors().join(socket)
+        if not is_for_docker(config):
+            return
+        supervisors().has_docker_task = True
+        try:
+            with suppress(NeedsSampleError):
+                await supervisors()[socket].composer.prepare(services_of(config, None))
+        except BaseException:  # Inspect cleans up only after a task that has begun.
+            await cls.task_cleanup(task_name, config, True)
+            raise
 
     @classmethod
     async def task_cleanup(cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool) -> None:
         with anyio.CancelScope(shield=True):
-            await supervisors().leave(EntombConfig.of(config).socket)
+            await supervisors().leave(_settings_of(config).socket)
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        settings = EntombConfig.of(config)
+        settings = _settings_of(config)
         pool = supervisors()[settings.socket]
-        return {"default": cls(await pool.open(settings, task_name), settings, pool)}
+        if not is_for_docker(config):
+            return {"default": cls(await pool.open(settings, task_name), settings, pool)}
+        stack = await bring_up(pool.composer, services_of(config, metadata), task_name)
+        return {name: cls(box, settings, pool, stack) for name, box in stack.sandboxes.items()}
 
     @classmethod
     async def sample_cleanup(
@@ -83,6 +108,8 @@ class EntombSandbox(SandboxEnvironment):
         with anyio.CancelScope(shield=True), suppress(SupervisorError):
             for environment in environments.values():
                 own = environment.as_type(cls)
+                if own._stack:
+                    await own._stack.down()
                 await own._pool.close(own.box)
 
     def default_polling_interval(self) -> float:
@@ -179,6 +206,11 @@ class EntombSandbox(SandboxEnvironment):
                     f"the sample's sandbox reached its `{limit}` limit, which the task did not set; "
                     f"raise limits.{limit}, and on a server the policy's max.{limit}"
                 )
+
+
+def _settings_of(config: SandboxEnvironmentConfigType | None) -> EntombConfig:
+    """A Docker task has the private supervisor, and real users."""
+    return EntombConfig(user="root") if is_for_docker(config) else EntombConfig.of(config)
 
 
 def _subprocess_slot() -> AbstractAsyncContextManager[object]:

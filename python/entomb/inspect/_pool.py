@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from .. import EntombError, Failure, Limits, Request, Result, Sandbox, Supervisor
 from .._following import OnOutput
+from ..compose import Composer
 from ._config import EntombConfig
 
 # As under Docker, a sample lasts however long its model takes, and a memory hog dies alone. A policy may allow less.
@@ -22,6 +23,7 @@ _LONGEST_PAUSE = 5.0  # A server audits each refusal.
 class Pool:
     def __init__(self, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
+        self.composer = Composer(supervisor)
         self._default_limits: defaultdict[str | None, dict[str, str]] = defaultdict(_DEFAULT_LIMITS.copy)
         self._lines: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # Both are by principal.
         self._closed_one = asyncio.Event()

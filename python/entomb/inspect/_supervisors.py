@@ -12,6 +12,7 @@ class Supervisors:
     """A `socket` of None stands for the private one."""
 
     def __init__(self) -> None:
+        self.has_docker_task = False
         self._open: dict[str | None, Pool] = {}
         self._tasks: Counter[str | None] = Counter()
         self._changing = asyncio.Lock()
@@ -24,11 +25,15 @@ class Supervisors:
             self._tasks[socket] += 1
 
     async def leave(self, socket: str | None) -> None:
-        """When the last task leaves, every sandbox that is still open ends."""
+        """When the last task leaves, every sandbox that is still open ends, and the images that were built go."""
         async with self._changing:
             self._tasks -= Counter([socket])
             if socket in self._open and socket not in self._tasks:
-                await self._open.pop(socket).supervisor.__aexit__()
+                pool = self._open.pop(socket)
+                try:
+                    await pool.composer.remove_built_images()
+                finally:
+                    await pool.supervisor.__aexit__()
 
     def __getitem__(self, socket: str | None) -> Pool:
         return self._open[socket]

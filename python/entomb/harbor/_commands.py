@@ -84,14 +84,15 @@ class _Transcript:
 
     async def relay(self, callback: OutputCallback) -> None:
         """Gives it each line, until the command has ended."""
-        given = 0
+        given = searched = 0
         while given < len(self._head) or not self._has_ended:
-            line_end = self._head.find(b"\n", given) + 1
+            line_end = self._head.find(b"\n", max(given, searched)) + 1
             if line_end or self._has_ended:
                 line = self._head[given : line_end or None]
                 given += len(line)
                 await callback(line.decode(errors="replace"), "stdout")
             else:
+                searched = len(self._head)
                 self._news.clear()
                 await self._news.wait()
 

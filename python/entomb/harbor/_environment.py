@@ -81,14 +81,17 @@ class EntombEnvironment(BaseEnvironment):
         services = {name: self._adapted(name, service) for name, service in self._load(force_build).items()}
         self._online = [name for name, service in services.items() if service.allow]
         self._run = await current_run(self.options.state)
-        self._stack = await self._run.composer.up(services)
+        self._stack = await self._run.up(self.environment_dir, services)
         await self._upload_environment_dir_after_start()
         await self.ensure_dirs(self._mount_targets(writable_only=True) or _USUAL_LOG_FOLDERS)
 
     async def stop(self, delete: bool) -> None:
-        if self._run and not delete:
-            self._run.keeps_images = True
-        await self._stack.down()
+        run, self._run = self._run, None
+        try:
+            await self._stack.down()
+        finally:
+            if run:
+                await run.release(self.environment_dir, delete)
 
     async def stop_service(self, service: str) -> None:
         if box := self._stack.sandboxes.get(service):

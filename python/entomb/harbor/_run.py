@@ -1,20 +1,37 @@
-"""What the trials of one run share: a supervisor, and the images that it has built."""
+"""What the trials of one run share: a supervisor, and each task's images."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections import Counter
+from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 
 from .. import Supervisor
-from ..compose import Composer
+from ..compose import Composer, Service, Stack
 
 # Harbor decides how many trials run at once. With the default, a few long builds would keep all others from starting.
 _CONCURRENCY = 1024
 
 
 class Run:
+    """A `task` is the folder of an environment. Each call of `up`, even one that fails, needs one of `release`."""
+
     def __init__(self, supervisor: Supervisor) -> None:
-        self.composer = Composer(supervisor)
-        self.keeps_images = False
+        self._supervisor = supervisor
+        self._composers: dict[Path, Composer] = {}
+        self._trials: Counter[Path] = Counter()
+
+    async def up(self, task: Path, services: Mapping[str, Service]) -> Stack:
+        self._trials[task] += 1
+        return await self._composers.setdefault(task, Composer(self._supervisor)).up(services)
+
+    async def release(self, task: Path, delete: bool) -> None:
+        """A full store evicts cached steps but no named image, so a large data set must not keep one for each task."""
+        self._trials[task] -= 1
+        if not self._trials[task]:
+            del self._trials[task]
+            composer = self._composers.pop(task)
+            if delete:
+                await composer.remove_built_images()
 
 
 _Key = tuple[asyncio.AbstractEventLoop, Path | None]
@@ -35,11 +52,6 @@ async def _hold(key: _Key) -> AsyncGenerator[Run]:
     ended, so even a trial that was cancelled can still fetch its logs."""
     try:
         async with Supervisor(state=key[1], concurrency=_CONCURRENCY) as supervisor:
-            run = Run(supervisor)
-            try:
-                yield run
-            finally:
-                if not run.keeps_images:
-                    await run.composer.remove_built_images()
+            yield Run(supervisor)
     finally:
         del _runs[key]

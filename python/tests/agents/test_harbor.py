@@ -8,8 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
 from harbor_support import ENVIRONMENT, make_task, reward, rewards_of_job, store_base_image, trial
+
 from support import PROGRAM, asynchronous, eventually
 
 
@@ -46,7 +46,9 @@ def test_runs_at_once_and_later_ones_share_a_build(harbor_run):
     assert stored_images() == ["base"]
 
     later = asyncio.run(trial(task, delete=False))
-    assert {file.read_text() for file in Path("jobs").glob("*/*/agent/oracle.txt")} == {log_of(later, "agent/oracle.txt")}
+    assert {file.read_text() for file in Path("jobs").glob("*/*/agent/oracle.txt")} == {
+        log_of(later, "agent/oracle.txt")
+    }
     assert len(stored_images()) == 2
 
 
@@ -82,7 +84,10 @@ async def test_the_verifier_finds_the_server_of_an_agent_that_ran_out_of_time():
         check="for i in $(seq 100); do wget -qO- 127.0.0.1/page && break; sleep 0.1; done | grep up",
     )
     result = await trial(task)
-    assert (result.exception_info.exception_type, result.verifier_result.rewards) == ("AgentTimeoutError", {"reward": 1})
+    assert (result.exception_info.exception_type, result.verifier_result.rewards) == (
+        "AgentTimeoutError",
+        {"reward": 1},
+    )
 
 
 @asynchronous

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from harbor.models.task.config import NetworkPolicy
-
 from harbor_support import make_task, started, store_base_image
+
 from support import asynchronous
 
 

@@ -1,6 +1,7 @@
 from pathlib import PurePosixPath
 
 from harbor_support import make_task, started, store_base_image
+
 from support import asynchronous
 
 

@@ -64,6 +64,9 @@ class Sandbox:
         params = self._address | options | {"request": as_document(request, fields)}
         return read_job(await submit(await self._connect(), "exec", params))
 
+    async def observe(self, command: JobLike) -> Job:
+        return read_job(await self._call("observe", self._address_of(command)))
+
     async def wait(self, command: JobLike) -> Result:
         return await wait_for(await self._connect(), self._address_of(command))
 

@@ -58,7 +58,7 @@ services:
     build: {target: test}
     command: echo 'a b'
     environment: {B: 3}
-    tmpfs: [/b]
+    tmpfs: ["/b:exec,mode=700"]
     volumes: ["./data:/data:ro,z", "${LOGS}:/logs"]
     deploy: {resources: {limits: {cpus: '1.5'}, reservations: {memory: 1G}}}
     healthcheck: {test: exit 0, interval: 1m0.5s}
@@ -71,7 +71,7 @@ services:
     [main] = load({"services": {"main": base}}, "task/compose.yaml", **options).values()
     assert main.build == Build(folder / "task", file=folder / "task/Dockerfile", target="test")
     assert (main.command, main.environment, main.user) == (("echo", "a b"), {"A": "1", "B": "3"}, "7")
-    assert (main.tmpfs, main.mounts) == (("/a", "/b"), (Mount(folder / "task/data", "/data"),))
+    assert (main.tmpfs, main.mounts) == ({"/a": 0o1777, "/b": 0o700}, (Mount(folder / "task/data", "/data"),))
     assert main.limits == Limits(memory=512 << 20, cpus=1.5)
     assert main.healthcheck == Healthcheck(test=("CMD-SHELL", "exit 0"), interval=60.5)
     assert main.extensions == {"x-mine": "1"}

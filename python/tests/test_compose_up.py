@@ -94,6 +94,7 @@ volumes: {own: }
         assert await printed(main, "touch /etc/hidden/new; ls /etc/hidden; grep me.test /etc/hosts") == [
             *("new", "127.0.0.1 me.test")
         ]
+        assert (await main.run(["touch", "/etc/hidden/other"], user="9")).ok
         assert await printed(web, "id -u; pwd; hostname; ls /etc/hidden") == ["0", "/", "node", "file"]
         assert not (await apart.run(["wget", "-qO-", "node/word"])).ok
 
@@ -106,6 +107,7 @@ async def test_a_service_that_does_not_come_up_says_why_and_leaves_nothing(fence
         "bad is unhealthy: its check ended with 1\nsick": (
             "command: sleep infinity, healthcheck: {test: echo sick; false, interval: 10ms}"
         ),
+        "bad has stopped: .*'sleep'": "command: sleep infinity, environment: [PATH=/none]",
         "bad has no command": "init: true",
     }
     async with composing() as (supervisor, composer):

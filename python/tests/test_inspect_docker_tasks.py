@@ -156,10 +156,9 @@ from inspect_ai.agent import sandbox_agent_bridge
 from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.tool import text_editor
 
-# Of the APIs that the bridge speaks, only Gemini's needs no client package on the host.
 ASK = """
 exec 3<>/dev/tcp/127.0.0.1/$1 || exit
-printf 'POST /v1beta/models/mock:generateContent HTTP/1.1\r\nHost: a\r\nConnection: close\r\n' >&3
+printf 'POST /v1/chat/completions HTTP/1.1\r\nHost: a\r\nConnection: close\r\n' >&3
 printf 'Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s' ${#2} "$2" >&3
 cat <&3
 """
@@ -181,7 +180,7 @@ def tools():
         state.metadata["shell"] = printed
         mock = get_model("mockllm/model", custom_outputs=reply)
         async with sandbox_agent_bridge(model_aliases={"mock": mock}) as bridge:
-            question = json.dumps({"contents": [{"role": "user", "parts": [{"text": "hello"}]}]})
+            question = json.dumps({"model": "mock", "messages": [{"role": "user", "content": "hello"}]})
             script = 'until bash -c "$0" ask "$@"; do sleep 0.1; done'
             answer = await sandbox().exec(["sh", "-c", script, ASK, str(bridge.port), question])
         state.metadata["bridge"] = answer.stdout

@@ -36,15 +36,20 @@ class Container:
         return self._life.result() if self._life.done() and not self._life.cancelled() else None
 
     async def make_folders(self) -> None:
-        """Those that Docker makes if the image lacks them."""
+        """Makes those that Docker would if the image lacked them, and gives each tmpfs its mode."""
         for path in filter(None, self._folders):
             await self.box.make_folder(path, user="0")
+        for path, mode in self._service.tmpfs.items():
+            result = await self.box.run(["chmod", f"{mode:o}", path], user="0", cwd="/")
+            if not result.ok:
+                raise self._failure(f"needs chmod for its tmpfs at {path}: that", result)
 
     async def start(self) -> None:
         if not self._argv:
             raise self._failure("has no command, and nor has its image")
-        self._life = asyncio.create_task(self._live(await self._launch()))
-        self._head_start = asyncio.create_task(asyncio.sleep(0 if _only_idles(self._argv) else _HEAD_START_SECONDS))
+        command = await self._launch()
+        self._life = asyncio.create_task(self._live(command))
+        self._head_start = asyncio.create_task(self._give_head_start(command))
         self.tasks += [self._life, self._head_start]
         if self._check:
             self._probing = asyncio.create_task(probe(self.box, self._check))
@@ -86,6 +91,15 @@ class Container:
         return await self.box.launch(
             self._argv, terminal=tty, interactive=tty or self._service.stdin_open, limits=limits
         )
+
+    async def _give_head_start(self, command: Job) -> None:
+        """A command that only idles needs none, once it is seen to run."""
+        pause = 0.002
+        while command.state == "queued":
+            await asyncio.sleep(pause)
+            command, pause = await self.box.observe(command), min(pause * 2, 0.1)
+        if command.state != "running" or not _only_idles(self._argv):
+            await asyncio.sleep(_HEAD_START_SECONDS)
 
     async def _live(self, command: Job) -> Result | None:
         """Restarts the command with Docker's pauses. Returns its last result, or None if the sandbox stays open."""

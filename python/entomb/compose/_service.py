@@ -84,8 +84,8 @@ class Service:
     extra_hosts: tuple[tuple[str, str], ...] = ()
     """Names, each with its address."""
     mounts: tuple[Mount, ...] = ()
-    tmpfs: tuple[str, ...] = ()
-    """Folders that start empty."""
+    tmpfs: Mapping[str, int] = field(default_factory=dict)
+    """Folders that start empty, each with its mode."""
     volumes: tuple[str, ...] = ()
     """Folders that start as the image has them, and are made if it lacks them."""
     extensions: Mapping[str, object] = field(default_factory=dict)

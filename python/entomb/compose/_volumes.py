@@ -1,6 +1,7 @@
 """A service's `volumes` and `tmpfs`."""
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Collection
 from typing import TypedDict
@@ -10,18 +11,19 @@ from ._folder import Folder
 from ._schema import ServiceSection
 from ._service import refusal
 
-_HARMLESS_TMPFS_OPTIONS = ("", "rw", "exec", "suid", "nosuid", "nodev", "noatime", "mode=1777")
+_HARMLESS_TMPFS_OPTIONS = ("", "rw", "exec", "suid", "nosuid", "nodev", "noatime")
+_TMPFS_MODE = 0o1777
 
 
 class Storage(TypedDict):
     mounts: tuple[Mount, ...]
-    tmpfs: tuple[str, ...]
+    tmpfs: dict[str, int]
     volumes: tuple[str, ...]
 
 
 def storage_of(service: ServiceSection, folder: Folder, ignored_binds: Collection[str]) -> Storage:
     mounts, volumes = [], []
-    tmpfs = [_tmpfs(entry) for entry in service.tmpfs]
+    tmpfs = dict(map(_tmpfs, service.tmpfs))
     for use in {use.target: use for use in service.volumes}.values():  # A later file's takes an earlier one's place.
         target = _absolute("volumes", use.target)
         if use.type == "bind":
@@ -35,10 +37,11 @@ def storage_of(service: ServiceSection, folder: Folder, ignored_binds: Collectio
         elif use.read_only:
             raise refusal(f"volumes: the read-only {use.type} at {target} is not supported")
         elif use.type == "tmpfs" or use.volume.nocopy:
-            tmpfs.append(target)
+            tmpfs[target] = _TMPFS_MODE if use.type == "tmpfs" else 0o755
         else:
             volumes.append(target)
-    return {"mounts": tuple(mounts), "tmpfs": tuple(dict.fromkeys(tmpfs)), "volumes": tuple(volumes)}
+    tmpfs.pop("/dev/shm", None)  # Every sandbox has that one.
+    return {"mounts": tuple(mounts), "tmpfs": tmpfs, "volumes": tuple(volumes)}
 
 
 def refuse_shared_volumes(services: dict[str, ServiceSection]) -> None:
@@ -52,12 +55,15 @@ def refuse_shared_volumes(services: dict[str, ServiceSection]) -> None:
             raise refusal(f"volumes.{volume}: a shared volume is not supported ({', '.join(sorted(shared))})")
 
 
-def _tmpfs(entry: str) -> str:
+def _tmpfs(entry: str) -> tuple[str, int]:
     path, _, options = entry.partition(":")
+    mode = _TMPFS_MODE
     for option in options.split(","):
-        if option not in _HARMLESS_TMPFS_OPTIONS:
+        if given := re.fullmatch("mode=(0?[0-7]{1,4})", option):
+            mode = int(given[1], 8)
+        elif option not in _HARMLESS_TMPFS_OPTIONS:
             raise refusal(f"tmpfs: the option {option!r} is not supported")
-    return _absolute("tmpfs", path)
+    return _absolute("tmpfs", path), mode
 
 
 def _absolute(key: str, path: str) -> str:

@@ -236,3 +236,22 @@ async def test_a_registrys_image_is_pulled_once_and_replaces_no_stored_one():
             finally:
                 registry.shutdown()
         assert (await supervisor.inspect_image("busybox"))["digest"] == base["digest"] != manifest["digest"]
+
+
+@asynchronous
+async def test_a_writable_bind_may_become_a_copy_unless_it_is_shared():
+    def bound(*volumes):
+        service = {"image": "busybox", "command": "sleep infinity", "volumes": volumes}
+        return load({"services": {"main": service}}, copy_binds=True)
+
+    write({"data/word": "folder\n", "note": "file\n", "root/app/hidden": ""})
+    Path("data/link").symlink_to("/etc/hostname")
+    for other in ("./data:/b", "./data/word:/b:ro", ".:/b:ro"):
+        with pytest.raises(ComposeError, match="is shared"):
+            bound("./data:/app", other)
+    async with composing() as (_, composer), await composer.up(bound("./note:/app/note", "./data:/app")) as stack:
+        script = "cd /app; echo changed | tee -a word >>note; echo *; cat *"
+        assert await printed(stack.sandboxes["main"], script) == [
+            *("link note word", "main", "file", "changed", "folder", "changed")
+        ]
+    assert Path("data/word").read_text() + Path("note").read_text() == "folder\nfile\n"

@@ -1,6 +1,7 @@
 """Brings services up."""
 
 import asyncio
+import os
 import secrets
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Mapping
@@ -47,7 +48,7 @@ class Composer:
         async def create(name: str, service: Service) -> None:
             request = _request(name, services, project, labels)
             containers[name] = await self._create(name, service, request)
-            await containers[name].make_folders()
+            await containers[name].furnish()
 
         async def start(name: str, service: Service) -> None:
             await _all(containers[other].reach(condition) for other, condition in service.depends_on.items())
@@ -105,12 +106,13 @@ def _request(name: str, services: Mapping[str, Service], project: str, labels: M
     service = services[name]
     hostname = hostname_of(name, service)
     group = f"{project}-{service.network}"[:256] if len(peers_of(service, services)) > 1 else None
+    emptied = [*service.tmpfs, *(copy.to for copy in service.copies if copy.to and os.path.isdir(copy.path))]
     return Request(
         env={"HOSTNAME": hostname, **proxy_variables(service, services), **service.environment},
         network=Network(service.allow, group=group, hostname=hostname),
         limits=_limits.of_sandbox(service.limits),
         mounts=service.mounts,
-        caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(service.tmpfs)],
+        caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(emptied)],
         labels={**(labels or {}), "service": name},
     )
 

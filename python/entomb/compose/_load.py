@@ -17,7 +17,7 @@ from ._networks import aliases_of, extra_host, groups, has_internet
 from ._schema import BuildSection, ComposeFile, HealthSection, ServiceSection, validated
 from ._service import Build, ComposeError, Condition, Healthcheck, PullPolicy, Service, printable, refusal
 from ._variables import parse_variables
-from ._volumes import refuse_shared_volumes, storage_of
+from ._volumes import BindRules, refuse_shared_copies, refuse_shared_volumes, with_storage
 
 _PULL_POLICIES: dict[str, PullPolicy] = {"always": "always", "never": "never"}
 
@@ -28,6 +28,7 @@ def load(
     folder: HostPath | None = None,
     root: HostPath | None = None,
     ignored_binds: Collection[str] = (),
+    copy_binds: bool = False,
 ) -> dict[str, Service]:
     """The services by name. Raises `ComposeError` for whatever Entomb cannot run as Docker would.
 
@@ -35,7 +36,8 @@ def load(
     `${NAME}` comes from `variables`, or else from the `.env` in `folder`, and never from this process's environment.
     Relative paths start from `folder`, which by default is the first file's, or else the current one. No path may
     lead out of `root`, which by default is `folder`. Binds at the absolute paths in `ignored_binds` are left out, for
-    a caller that fills those folders itself.
+    a caller that fills those folders itself. A writable bind is refused, unless `copy_binds` says that nothing on the
+    host needs its writes: then one that is not shared becomes a copy.
     """
     files = [Path(source).absolute() for source in sources if not isinstance(source, Mapping)]
     start = Path(folder or (files[0].parent if files else ".")).absolute()
@@ -49,7 +51,7 @@ def load(
     for source in sources:
         document = merged(document, _read(source, place, known))
     with _blaming(f"{files[-1]}: " if files else ""):
-        return _services(validated(document), place, known, ignored_binds)
+        return _services(validated(document), place, known, BindRules(ignored_binds, copy_binds))
 
 
 @contextmanager
@@ -73,22 +75,21 @@ def _read(source: HostPath | Mapping[str, Any], folder: Folder, variables: Mappi
         return in_long_form(with_variables(parse(text), variables))
 
 
-def _services(
-    file: ComposeFile, folder: Folder, variables: Mapping[str, str], ignored_binds: Collection[str]
-) -> dict[str, Service]:
+def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], binds: BindRules) -> dict[str, Service]:
     sections = {name: section for name, section in file.services.items() if not section.profiles}
     refuse_shared_volumes(sections)
     networks = groups(sections)
     services = {}
     for name, section in sections.items():
         with _blaming(f"services.{name}."):
-            services[name] = replace(
+            service = replace(
                 _service(section, folder, variables),
                 allow=("public",) if has_internet(section, file) else (),
                 network=networks.get(name),
                 aliases=aliases_of(name, sections),
-                **storage_of(section, folder, ignored_binds),
             )
+            services[name] = with_storage(service, section, folder, binds)
+    refuse_shared_copies(services)
     check_order(services)
     # `image` beside `build` is a tag for the other services. Storing it would let a task replace any of your images.
     tagged = {service.image: service.build for service in services.values() if service.image and service.build}

@@ -201,7 +201,7 @@ class ServiceSection(Section):
     deploy: Deploy = Deploy()
     ulimits: Ulimits = Ulimits()
     tmpfs: list[str] = []
-    volumes: list[Annotated[VolumeUse, BeforeValidator(_volume)]] = []
+    volumes: list[Annotated[VolumeUse, BeforeValidator(_volume)]] = Field([], max_length=64)
     network_mode: Literal["none", "bridge"] | None = None
     networks: dict[str, NetworkUse] = {}
     hostname: str | None = None

@@ -2,38 +2,42 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
-from typing import TypedDict
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from .. import Mount
 from ._folder import Folder
 from ._schema import ServiceSection
-from ._service import refusal
+from ._service import Service, refusal
 
 _HARMLESS_TMPFS_OPTIONS = ("", "rw", "exec", "suid", "nosuid", "nodev", "noatime")
 _TMPFS_MODE = 0o1777
 
 
-class Storage(TypedDict):
-    mounts: tuple[Mount, ...]
-    tmpfs: dict[str, int]
-    volumes: tuple[str, ...]
+@dataclass(frozen=True)
+class BindRules:
+    ignored_targets: Collection[str]
+    may_copy: bool
 
 
-def storage_of(service: ServiceSection, folder: Folder, ignored_binds: Collection[str]) -> Storage:
-    mounts, volumes = [], []
-    tmpfs = dict(map(_tmpfs, service.tmpfs))
-    for use in {use.target: use for use in service.volumes}.values():  # A later file's takes an earlier one's place.
+def with_storage(service: Service, section: ServiceSection, folder: Folder, binds: BindRules) -> Service:
+    mounts: list[Mount] = []
+    copies: list[Mount] = []
+    volumes = []
+    tmpfs = dict(map(_tmpfs, section.tmpfs))
+    for use in {use.target: use for use in section.volumes}.values():  # A later file's takes an earlier one's place.
         target = _absolute("volumes", use.target)
         if use.type == "bind":
-            if target in ignored_binds:
+            if target in binds.ignored_targets:
                 continue
-            if not use.read_only:
+            if not use.read_only and not binds.may_copy:
                 raise refusal(f"volumes: the writable bind of {use.source!r} is not supported; add `:ro`, or COPY it")
-            if not (source := folder.find("volumes", use.source)).exists() or not use.source:
-                raise refusal(f"volumes: {use.source!r} is missing")
-            mounts.append(Mount(source, target))
+            source = folder.find("volumes", use.source)
+            if not use.source or not (source.is_file() or source.is_dir()):
+                raise refusal(f"volumes: {use.source!r} is no file or folder")
+            (mounts if use.read_only else copies).append(Mount(source, target))
         elif use.read_only:
             raise refusal(f"volumes: the read-only {use.type} at {target} is not supported")
         elif use.type == "tmpfs" or use.volume.nocopy:
@@ -41,7 +45,17 @@ def storage_of(service: ServiceSection, folder: Folder, ignored_binds: Collectio
         else:
             volumes.append(target)
     tmpfs.pop("/dev/shm", None)  # Every sandbox has that one.
-    return {"mounts": tuple(mounts), "tmpfs": tmpfs, "volumes": tuple(volumes)}
+    return replace(service, mounts=tuple(mounts), copies=tuple(copies), tmpfs=tmpfs, volumes=tuple(volumes))
+
+
+def refuse_shared_copies(services: dict[str, Service]) -> None:
+    """A copy stands in for a bind only if no other bind would show what is written to it."""
+    sources = Counter(Path(bind.path) for service in services.values() for bind in (*service.mounts, *service.copies))
+    above = {parent for source in sources for parent in source.parents}
+    for name, service in services.items():
+        for path in (Path(copy.path) for copy in service.copies):
+            if sources[path] > 1 or path in above or sources.keys() & path.parents:
+                raise refusal(f"services.{name}.volumes: the writable bind of {path} is shared, which is not supported")
 
 
 def refuse_shared_volumes(services: dict[str, ServiceSection]) -> None:

@@ -135,6 +135,16 @@ async def test_a_separate_verifier_grades_what_the_services_left(monkeypatch):
 
 
 @asynchronous
+async def test_a_writable_bind_is_a_private_copy():
+    files = {
+        "environment/docker-compose.yaml": "services: {main: {volumes: ['./list:/app/list']}}",
+        "environment/list": "given\n",
+    }
+    task = make_task(files=files, solve="echo added >>/app/list", check="echo $(cat /app/list) | grep -x 'given added'")
+    assert (reward(await trial(task)), (task / "environment/list").read_text()) == (1, "given\n")
+
+
+@asynchronous
 async def test_a_tasks_link_does_not_choose_what_is_read_of_the_host():
     task = make_task(toml="[environment]\ndocker_image = 'base'", dockerfile=None, files={"environment/secret": ""})
     (task / "environment").symlink_to((task / "environment").rename("outside").absolute())

@@ -96,6 +96,9 @@ class BlockingSandbox:
     def launch(self, request: RequestLike = (), /, *, interactive: bool = False, **fields: Unpack[Fields]) -> Job:
         return self._thread.complete(self._sandbox.launch(request, interactive=interactive, **fields))
 
+    def observe(self, command: JobLike) -> Job:
+        return self._thread.complete(self._sandbox.observe(command))
+
     def wait(self, command: JobLike) -> Result:
         return self._thread.complete(self._sandbox.wait(command))
 
@@ -120,6 +123,9 @@ class BlockingSandbox:
         self, path: HostPath, data: str | bytes, *, executable: bool | None = None, user: str | None = None
     ) -> None:
         self._thread.complete(self._sandbox.write(path, data, executable=executable, user=user))
+
+    def make_folder(self, path: HostPath, *, user: str | None = None) -> None:
+        self._thread.complete(self._sandbox.make_folder(path, user=user))
 
     def read(self, path: HostPath, *, user: str | None = None) -> bytes:
         return self._thread.complete(self._sandbox.read(path, user=user))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from .. import Sandbox
-from ._service import Service
+from ._service import Service, refusal
 
 _HOSTS = "/etc/hosts"
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
@@ -37,9 +37,10 @@ async def write_hosts(services: Mapping[str, Service], sandboxes: Mapping[str, S
     lines = {}
     for name, service in services.items():
         if service.network and (further := _further_names(name, service)):
-            own = map(str.split, (await sandboxes[name].read(_HOSTS)).decode().splitlines())
-            address = next(words[0] for words in own if words[1].lower() == hostname_of(name, service).lower())
-            lines[name] = f"{address} {' '.join(further)}\n"
+            own = rf"(?im)^([0-9.]+) {re.escape(hostname_of(name, service))}$"
+            if not (found := re.search(own, (await sandboxes[name].read(_HOSTS)).decode(errors="replace"))):
+                raise refusal(f"services.{name}.volumes: a service with several names cannot replace {_HOSTS}")
+            lines[name] = f"{found[1]} {' '.join(further)}\n"
     for name, service in services.items():
         added = [f"{address} {host}\n" for host, address in service.extra_hosts]
         added += [lines[peer] for peer in peers_of(service, services) if peer in lines]

@@ -103,7 +103,10 @@ TEST_P(Pressure, CancelStopsTheWorkOnAJobsFiles) {
   ASSERT_EQ(outside(make_files).status, 0);
   const std::string patterns = "[" + repeated(R"("**/*?*?*?*?*?x", )", 1023) + R"("x"])";
   Process supervisor = start({"batch", "-j", "3", "--state", "state", "-"});
-  supervisor.write(request_line("true", R"("inputs": [{"path": "d"}], "exclude": )" + patterns) +
+  // Enough to be still at work when the others are ready, even on a busy machine.
+  std::string inputs = R"({"path": "d"})";
+  for (int copy = 0; copy < 10; ++copy) inputs += formatted(R"(, {{"path": "d", "to": "{}"}})", copy);
+  supervisor.write(request_line("true", R"("inputs": [)" + inputs + R"(], "exclude": )" + patterns) +
                    request_line(make_files + "; exec sleep 999", R"("collect": )" + patterns));
   ASSERT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
   supervisor.write(request_line(make_files + "; exec tail -f /dev/null", R"("collect": )" + patterns));

@@ -110,6 +110,7 @@ struct Network {
   std::vector<std::string> allow;  // See Rule. With none, the job has no way out.
   std::string group;               // The principal's sandboxes that have the same one reach each other.
   std::string hostname;
+  bool no_variables = false;  // The job gets none of the variables that name the proxy and the certificates.
 
   [[nodiscard]] bool is_wanted() const { return !allow.empty() || !group.empty(); }
 };

@@ -141,6 +141,8 @@ constexpr RequestField rows[] = {
    {"--group", "NAME", single, "Reach your other sandboxes in this group by their host names, and be reached"}},
   {"network.hostname", member<&Network::hostname>(), sandbox, verb_or_accepted, no_grant, unless_default,
    {"--hostname", "NAME", single, "The sandbox's host name (entomb)"}},
+  {"network.no_variables", member<&Network::no_variables>(), sandbox, verb_or_accepted, no_grant, unless_default,
+   {"--no-network-variables", nullptr, on, "Set no variables for the proxy or for certificates, as under Docker"}},
 
   {"limits.wall", limit_member<&Limits::wall>(), inherited, verb_or_accepted, ceiling, always,
    {"--wall", "TIME", single, "Elapsed time"},

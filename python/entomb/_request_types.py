@@ -77,6 +77,8 @@ class Network:
     """Reach your other sandboxes in this group by their host names, and be reached."""
     hostname: str | None = None
     """The sandbox's host name (entomb)."""
+    no_variables: bool | None = None
+    """Set no variables for the proxy or for certificates, as under Docker."""
 
 
 @dataclass(frozen=True)

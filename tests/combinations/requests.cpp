@@ -14,7 +14,7 @@ namespace {
 // more.
 constexpr const char* prelude = R"(exec 3>&1
 ready() { echo ready >&2; }
-connect() { eval "exec $1<>/dev/tcp/127.0.0.1/${http_proxy##*:}"; }
+connect() { eval "exec $1<>/dev/tcp/127.0.0.1/888"; }
 fetch() { connect 4; printf 'GET http://www.example.org/%s HTTP/1.0\r\n\r\n' "$1" >&4; tail -n 1 <&4; }
 )";
 

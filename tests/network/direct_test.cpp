@@ -205,12 +205,20 @@ TEST_P(Direct, ToolchainsHaveResolversOfTheirOwnThatWork) {
   EXPECT_EQ(result.out(), each + " " + each + " 1 " + each + "\n") << result;
 }
 
+TEST_P(Direct, NoVariablesLeavesTheEnvironmentAsItIsWithoutANetwork) {
+  const Document result =
+      job("env; curl -s example.org/hello", {"--allow", "example.org:80", "--no-network-variables"});
+  EXPECT_EQ(result.out(), job("env; echo hello").out());
+}
+
 TEST_P(Direct, HostThatCannotInterceptSaysSoAndHasTheProxyAlone) {
   const Document result = job("curl -s example.org/hello; curl -s --noproxy '*' 203.0.113.7; echo $?",
                               {"--allow", "example.org:80,203.0.113.7:80"}, without_nftables());
   EXPECT_EQ(result.out(), "hello\n7\n");
   EXPECT_THAT(result["/warnings/0"], AllOf(StartsWith("only programs that use $https_proxy"), HasSubstr("modprobe")));
   EXPECT_EQ(job("true", {"--group", "g"}, without_nftables()).ending(), "refused control_unavailable");
+  EXPECT_EQ(job("true", {"--allow", "public", "--no-network-variables"}, without_nftables()).ending(),
+            "refused control_unavailable");
   const Finished doctor = start({"doctor"}, without_nftables()).finish();
   EXPECT_THAT(doctor.out,
               AllOf(::testing::ContainsRegex("interception +MISSING"), HasSubstr("This host can run jobs")));

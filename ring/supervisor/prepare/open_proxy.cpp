@@ -30,6 +30,7 @@ class OpenProxy final : public Step {
     if (const int error = context_.built.why_not_intercepted.error; error != 0) {
       const Error lack = lack_of_interception(error);
       if (plan().network == Plan::Network::group) return lack.with_field("network.group");
+      if (request().network.no_variables) return lack.with_field("network.no_variables");
       warning_ = "only programs that use $https_proxy have a network, since " + lack.message;
     }
     ENTOMB_TRY(context_.need_network().open(std::move(context_.built.sockets),

@@ -45,6 +45,7 @@ void add_proxy_variables(const Network& network, std::map<std::string, std::stri
 }  // namespace
 
 void add_network_variables(const Network& network, std::map<std::string, std::string>& environment) {
+  if (network.no_variables) return;
   if (!network.allow.empty()) add_proxy_variables(network, environment);
   // Not GIT_SSL_CAINFO or REQUESTS_CA_BUNDLE, which would override a command's own flags.
   const std::string bundle = environment.emplace("SSL_CERT_FILE", certificates_path).first->second;

@@ -40,15 +40,11 @@ newer_git() {
   micromamba create --quiet --yes --prefix "$1" --channel conda-forge 'git>=2.45' >&2
 }
 
-# other_pythons FOLDER: warm starts are tested on the oldest Python that they support, and on a new one.
-other_pythons() {
-  command -v micromamba >/dev/null || return 0
-  local version
-  for version in 3.9 3.14; do
-    [[ ! -d $1/$version ]] || continue
-    echo "dev: installing Python $version into $1, for one test" >&2
-    micromamba create --quiet --yes --prefix "$1/$version" --channel conda-forge "python=$version" >&2
-  done
+# conda_python FOLDER VERSION
+conda_python() {
+  if [[ -d $1/$2 ]] || ! command -v micromamba >/dev/null; then return; fi
+  echo "dev: installing Python $2 into $1" >&2
+  micromamba create --quiet --yes --prefix "$1/$2" --channel conda-forge "python=$2" >&2
 }
 
 # debian_image FOLDER: a small Debian as root.tar, and beside it a mirror of the packages that a test installs in it.

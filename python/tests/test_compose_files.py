@@ -59,7 +59,7 @@ services:
     command: echo 'a b'
     environment: {B: 3}
     tmpfs: ["/b:exec,mode=700"]
-    volumes: ["./data:/data:ro,z", "${LOGS}:/logs"]
+    volumes: ["./data:/data:ro,z"]
     deploy: {resources: {limits: {cpus: '1.5'}, reservations: {memory: 1G}}}
     healthcheck: {test: exit 0, interval: 1m0.5s}
     ports: ["80:80"]
@@ -67,7 +67,7 @@ services:
   debugger: {image: i, profiles: [debug]}
 """
     write({"task/compose.yaml": text.replace("\n", "\r\n"), "task/data": ""})
-    options = {"variables": {"CONTEXT": str(folder / "task"), "LOGS": "/var/log"}, "ignored_binds": ["/logs"]}
+    options = {"variables": {"CONTEXT": str(folder / "task")}}
     [main] = load({"services": {"main": base}}, "task/compose.yaml", **options).values()
     assert main.build == Build(folder / "task", file=folder / "task/Dockerfile", target="test")
     assert (main.command, main.environment, main.user) == (("echo", "a b"), {"A": "1", "B": "3"}, "7")

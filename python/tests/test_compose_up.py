@@ -14,6 +14,7 @@ import pytest
 from compose_support import busybox_root, write
 from entomb import BuildError, Supervisor
 from entomb.compose import ComposeError, Composer, Service, load
+from entomb.compose._images import name_for
 from support import asynchronous, until
 
 
@@ -255,3 +256,28 @@ async def test_a_writable_bind_may_become_a_copy_unless_it_is_shared():
             *("link note word", "main", "file", "changed", "folder", "changed")
         ]
     assert Path("data/word").read_text() + Path("note").read_text() == "folder\nfile\n"
+
+
+@asynchronous
+async def test_another_run_may_remove_a_built_image_at_any_moment(monkeypatch):
+    write({"Dockerfile": "FROM busybox\nRUN touch /built"})
+    project = services("services: {main: {build: ., command: sleep infinity}}")
+    removals = ["inspect_image", "open", "inspect_image", "open"]
+
+    def after_a_removal(method):
+        call = getattr(supervisor, method)
+
+        async def wrapped(*arguments, **keywords):
+            if removals[:1] == [method]:
+                removals.pop(0)
+                await supervisor.remove_image(name_for(project["main"]))
+                await supervisor.prune_images()
+            return await call(*arguments, **keywords)
+
+        return wrapped
+
+    async with composing() as (supervisor, composer):
+        for method in set(removals):
+            monkeypatch.setattr(supervisor, method, after_a_removal(method))
+        async with await composer.up(project) as stack:
+            assert (await printed(stack.sandboxes["main"], "ls /built"), removals) == (["/built"], [])

@@ -12,7 +12,7 @@ from .. import Cache, EntombError, Network, Request, Supervisor
 from .._waiting import outlast
 from . import _limits
 from ._container import Container
-from ._images import StoredImage, name_for, obtain
+from ._images import StoredImage, is_worth_another_try, name_for, obtain
 from ._load import check_order
 from ._names import hostname_of, peers_of, proxy_variables, write_hosts
 from ._service import Service
@@ -84,22 +84,18 @@ class Composer:
                 self._images[name] = await obtain(self._supervisor, service)
             return self._images[name]
 
-    async def _create(
-        self, name: str, service: Service, request: Request, lost: StoredImage | None = None
-    ) -> Container:
-        image = await self._image_of(service, lost)
-        try:
-            box = await self._supervisor.open(
-                request,
-                image=image.digest,
-                user=service.user or image.config.get("User") or "0",
-                cwd=service.working_dir or image.config.get("WorkingDir") or "/",
-            )
-        except EntombError as error:
-            if error.code == "image_failed" and not lost:  # Another run has removed it, or the store has evicted it.
-                return await self._create(name, service, request, image)
-            raise type(error)(error.code, f"the service {name}: {error.message}") from None
-        return Container(name, service, image.config, box)
+    async def _create(self, name: str, service: Service, request: Request) -> Container:
+        image, attempt = None, 0
+        while True:
+            image, attempt = await self._image_of(service, lost=image), attempt + 1
+            user = service.user or image.config.get("User") or "0"
+            cwd = service.working_dir or image.config.get("WorkingDir") or "/"
+            try:
+                box = await self._supervisor.open(request, image=image.digest, user=user, cwd=cwd)
+                return Container(name, service, image.config, box)
+            except EntombError as error:
+                if not is_worth_another_try(error, attempt):
+                    raise type(error)(error.code, f"the service {name}: {error.message}") from None
 
 
 def _request(name: str, services: Mapping[str, Service], project: str, labels: Mapping[str, str] | None) -> Request:

@@ -5,10 +5,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from .. import Limits, Network, Supervisor
+from .. import EntombError, Limits, Network, Supervisor
 from ._limits import UNBOUNDED
 from ._service import Build, PullPolicy, Service, refusal
 
+_MOST_ATTEMPTS = 20
 _USUAL_REGISTRY = "docker.io"
 _PART = r"[A-Za-z0-9][A-Za-z0-9._-]*"
 _REFERENCE = re.compile(
@@ -32,11 +33,23 @@ def name_for(service: Service) -> str:
 
 
 async def obtain(supervisor: Supervisor, service: Service) -> StoredImage:
-    if service.build:
-        digest = await _build(supervisor, service.build, name_for(service))
-    else:
-        digest = await _find_or_pull(supervisor, service.image or "", service.pull, name_for(service))
-    return StoredImage(digest, (await supervisor.inspect_image(digest))["config"].get("config") or {})
+    attempt = 0
+    while True:
+        attempt += 1
+        if service.build:
+            digest = await _build(supervisor, service.build, name_for(service))
+        else:
+            digest = await _find_or_pull(supervisor, service.image or "", service.pull, name_for(service))
+        try:
+            return StoredImage(digest, (await supervisor.inspect_image(digest))["config"].get("config") or {})
+        except EntombError as error:
+            if not is_worth_another_try(error, attempt):
+                raise
+
+
+def is_worth_another_try(error: EntombError, attempt: int) -> bool:
+    """Another run on the same store may remove an image at any moment, and a full store may evict one."""
+    return error.code == "image_failed" and "there is no image" in error.message and attempt < _MOST_ATTEMPTS
 
 
 async def _build(supervisor: Supervisor, build: Build, name: str) -> str:

@@ -1,4 +1,4 @@
-"""Docker sets no limit unless it is asked to, and Entomb always has one. These are beyond what a host can give."""
+"""Docker sets no limit unless asked, and Entomb always has one. All but `pids` are beyond what a host gives."""
 
 import os
 from dataclasses import asdict, replace
@@ -9,7 +9,7 @@ UNBOUNDED = Limits(
     wall="7d",
     memory=os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
     on_memory_limit="kill_process",
-    pids=1 << 22,
+    pids=8192,  # A fork bomb must not take all of the host's.
     disk=1 << 44,
     files=1 << 30,
     connections=4096,

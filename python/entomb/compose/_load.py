@@ -2,7 +2,7 @@
 
 import os
 from collections import ChainMap
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
@@ -17,7 +17,7 @@ from ._networks import aliases_of, extra_host, groups, has_internet
 from ._schema import BuildSection, ComposeFile, HealthSection, ServiceSection, validated
 from ._service import Build, ComposeError, Condition, Healthcheck, PullPolicy, Service, printable, refusal
 from ._variables import parse_variables
-from ._volumes import BindRules, refuse_shared_copies, refuse_shared_volumes, with_storage
+from ._volumes import refuse_shared_copies, refuse_shared_volumes, with_storage
 
 _PULL_POLICIES: dict[str, PullPolicy] = {"always": "always", "never": "never"}
 
@@ -27,7 +27,6 @@ def load(
     variables: Mapping[str, str] | None = None,
     folder: HostPath | None = None,
     root: HostPath | None = None,
-    ignored_binds: Collection[str] = (),
     copy_binds: bool = False,
 ) -> dict[str, Service]:
     """The services by name. Raises `ComposeError` for whatever Entomb cannot run as Docker would.
@@ -35,9 +34,8 @@ def load(
     Each source is a file, or a mapping that holds what a file would. Later ones are merged over earlier ones.
     `${NAME}` comes from `variables`, or else from the `.env` in `folder`, and never from this process's environment.
     Relative paths start from `folder`, which by default is the first file's, or else the current one. No path may
-    lead out of `root`, which by default is `folder`. Binds at the absolute paths in `ignored_binds` are left out, for
-    a caller that fills those folders itself. A writable bind is refused, unless `copy_binds` says that nothing on the
-    host needs its writes: then one that is not shared becomes a copy.
+    lead out of `root`, which by default is `folder`. A writable bind is refused, unless `copy_binds` says that
+    nothing on the host needs its writes: then one that is not shared becomes a copy.
     """
     files = [Path(source).absolute() for source in sources if not isinstance(source, Mapping)]
     start = Path(folder or (files[0].parent if files else ".")).absolute()
@@ -51,7 +49,7 @@ def load(
     for source in sources:
         document = merged(document, _read(source, place, known))
     with _blaming(f"{files[-1]}: " if files else ""):
-        return _services(validated(document), place, known, BindRules(ignored_binds, copy_binds))
+        return _services(validated(document), place, known, copy_binds)
 
 
 @contextmanager
@@ -75,7 +73,7 @@ def _read(source: HostPath | Mapping[str, Any], folder: Folder, variables: Mappi
         return in_long_form(with_variables(parse(text), variables))
 
 
-def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], binds: BindRules) -> dict[str, Service]:
+def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], copy_binds: bool) -> dict[str, Service]:
     sections = {name: section for name, section in file.services.items() if not section.profiles}
     refuse_shared_volumes(sections)
     networks = groups(sections)
@@ -88,7 +86,7 @@ def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], b
                 network=networks.get(name),
                 aliases=aliases_of(name, sections),
             )
-            services[name] = with_storage(service, section, folder, binds)
+            services[name] = with_storage(service, section, folder, copy_binds)
     refuse_shared_copies(services)
     check_order(services)
     # `image` beside `build` is a tag for the other services. Storing it would let a task replace any of your images.

@@ -73,7 +73,7 @@ class Service:
     depends_on: Mapping[str, Condition] = field(default_factory=dict)
     healthcheck: Healthcheck = field(default_factory=Healthcheck)
     limits: Limits = field(default_factory=Limits)
-    """Those that are None do not bind, as under Docker. Its files lie on disk."""
+    """Those that are None do not bind, as under Docker, but for 8,192 pids. Its files lie on disk."""
     allow: tuple[str, ...] = ("public",)
     """Its network rules. `load` gives `public` or none. For `Sandbox.set_network` to work later, give ("none",)."""
     network: str | None = "default"

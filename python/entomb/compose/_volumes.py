@@ -3,8 +3,7 @@
 import posixpath
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from .. import Mount
@@ -16,13 +15,7 @@ _HARMLESS_TMPFS_OPTIONS = ("", "rw", "exec", "suid", "nosuid", "nodev", "noatime
 _TMPFS_MODE = 0o1777
 
 
-@dataclass(frozen=True)
-class BindRules:
-    ignored_targets: Collection[str]
-    may_copy: bool
-
-
-def with_storage(service: Service, section: ServiceSection, folder: Folder, binds: BindRules) -> Service:
+def with_storage(service: Service, section: ServiceSection, folder: Folder, copy_binds: bool) -> Service:
     mounts: list[Mount] = []
     copies: list[Mount] = []
     volumes = []
@@ -30,9 +23,7 @@ def with_storage(service: Service, section: ServiceSection, folder: Folder, bind
     for use in {use.target: use for use in section.volumes}.values():  # A later file's takes an earlier one's place.
         target = _absolute("volumes", use.target)
         if use.type == "bind":
-            if target in binds.ignored_targets:
-                continue
-            if not use.read_only and not binds.may_copy:
+            if not use.read_only and not copy_binds:
                 raise refusal(f"volumes: the writable bind of {use.source!r} is not supported; add `:ro`, or COPY it")
             source = folder.find("volumes", use.source)
             if not use.source or not (source.is_file() or source.is_dir()):

@@ -1,20 +1,19 @@
 """The sandboxes that an evaluation has on one supervisor. They stay within its policy, and wait when it is full."""
 
 import asyncio
-import re
 import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 
 from .. import EntombError, Failure, Limits, Request, Result, Sandbox, Supervisor
+from .._ceilings import open_within_policy, wall_was_too_long
 from .._following import OnOutput
 from ..compose import Composer
 from ._config import EntombConfig
 
 # As under Docker, a sample lasts however long its model takes, and a memory hog dies alone. A policy may allow less.
 _DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process"}
-_ABOVE_CEILING = re.compile(r"limits\.(?P<limit>\w+): the policy allows at most (?P<ceiling>[\w.]+)")
 
 _STALL_SECONDS = 3600.0
 _LONGEST_PAUSE = 5.0  # A server audits each refusal.
@@ -58,9 +57,8 @@ class Pool:
             if result.verdict != "refused" or result.error is None:
                 return result
             limits = request.limits or Limits()
-            above = _ABOVE_CEILING.match(result.error.message)
-            if above and above["limit"] == "wall" and limits.wall is not None:
-                request = replace(request, limits=replace(limits, wall=None))  # The sandbox ends sooner anyway.
+            if wall_was_too_long(result) and limits.wall is not None:
+                request = replace(request, limits=replace(limits, wall=None))
             elif _may_pass(result.error) and time.monotonic() < deadline:
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_PAUSE)
@@ -76,22 +74,15 @@ class Pool:
 
     async def _try_open(self, config: EntombConfig, task: str) -> Sandbox | EntombError:
         """Returns the refusal if there is no room, and raises any other."""
-        defaults = self._default_limits[config.principal]
-        while True:
-            limits = defaults | config.limits
-            try:
-                return await self.supervisor.open(config.request() | {"limits": limits}, labels={"task": task[:200]})
-            except EntombError as error:
-                if error.code in ("too_many_sandboxes", "queue_full"):
-                    return error
-                above = _ABOVE_CEILING.match(error.message)
-                if (
-                    not above
-                    or above["limit"] in config.limits
-                    or limits.get(above["limit"]) in (None, above["ceiling"])
-                ):
-                    raise
-                defaults[above["limit"]] = above["ceiling"]
+        request = config.request() | {"labels": {"task": task[:200]}}
+        try:
+            return await open_within_policy(
+                self.supervisor, request, self._default_limits[config.principal], config.limits
+            )
+        except EntombError as error:
+            if error.code in ("too_many_sandboxes", "queue_full"):
+                return error
+            raise
 
     async def _run_once(self, box: Sandbox, request: Request, on_output: OnOutput | None) -> Result:
         self._running += 1

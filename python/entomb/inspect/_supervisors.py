@@ -7,6 +7,9 @@ from weakref import WeakKeyDictionary
 from .. import Supervisor
 from ._pool import Pool
 
+# Above the builds that run at once. With one place for each core, a few long builds would keep samples from starting.
+_CONCURRENCY = 64
+
 
 class Supervisors:
     """A `socket` of None stands for the private one."""
@@ -20,7 +23,7 @@ class Supervisors:
     async def join(self, socket: str | None) -> None:
         async with self._changing:
             if socket not in self._open:
-                supervisor = Supervisor() if socket is None else Supervisor.connect(socket)
+                supervisor = Supervisor(concurrency=_CONCURRENCY) if socket is None else Supervisor.connect(socket)
                 self._open[socket] = Pool(await supervisor.__aenter__())
             self._tasks[socket] += 1
 

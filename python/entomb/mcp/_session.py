@@ -1,6 +1,5 @@
 """The one sandbox of a server. It is never opened again, since that would renew its limits on time and traffic."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -8,11 +7,11 @@ from dataclasses import dataclass
 from mcp.server.mcpserver.exceptions import ToolError
 
 from .. import EntombError, Job, Limits, Result, Sandbox, Supervisor
+from .._ceilings import open_within_policy, wall_was_too_long
 from .._settings import Settings
 
 # A conversation may pause for days, and a model reads little at a time. A policy may allow less.
 _DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "output": "32KiB"}
-_ABOVE_CEILING = re.compile(r"limits\.(?P<limit>\w+): the policy allows at most (?P<ceiling>[\w.]+)")
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,8 @@ class Session:
         stream = None if stdin is None else [stdin]
         try:
             result = await self.box.run(argv, stdin=stream, limits=Limits(wall=seconds))
-            if result.error and (above := _ABOVE_CEILING.match(result.error.message)) and above["limit"] == "wall":
-                result = await self.box.run(argv, stdin=stream)  # The sandbox ends sooner than that anyway.
+            if wall_was_too_long(result):
+                result = await self.box.run(argv, stdin=stream)
             if result.verdict in ("refused", "cancelled", "lost", "disk_limit"):
                 await self._check_still_open()
         except EntombError as error:
@@ -58,22 +57,9 @@ def _ended(cause: str) -> ToolError:
 @asynccontextmanager
 async def open_session(settings: Settings) -> AsyncIterator[Session]:
     async with Supervisor() if settings.socket is None else Supervisor.connect(settings.socket) as supervisor:
-        box = await _open_within_policy(supervisor, settings)
+        box = await open_within_policy(supervisor, settings.request(), _DEFAULT_LIMITS.copy(), settings.limits)
         try:
             yield Session(supervisor, box, settings.principal)
         finally:
             with suppress(EntombError):  # It has ended already.
                 await box.close()
-
-
-async def _open_within_policy(supervisor: Supervisor, settings: Settings) -> Sandbox:
-    """Lowers the defaults to a policy's ceilings, but no limit that the operator wrote."""
-    limits = _DEFAULT_LIMITS | settings.limits
-    while True:
-        try:
-            return await supervisor.open(settings.request() | {"limits": limits})
-        except EntombError as error:
-            above = _ABOVE_CEILING.match(error.message)
-            if not above or above["limit"] in settings.limits or limits.get(above["limit"]) in (None, above["ceiling"]):
-                raise
-            limits[above["limit"]] = above["ceiling"]

@@ -202,6 +202,7 @@ async def test_the_internet_is_not_the_host_and_the_caller_may_set_other_rules()
         async with await composer.up(project) as stack:
             main, allowed = stack.sandboxes.values()
             assert (await allowed.run(["nc", "127.0.0.1", port])).stdout.text == "hi\n"
+            assert await printed(main, "env | grep -i -e proxy -e java || true") == []
             assert not (await main.run(["nc", "127.0.0.1", port])).ok
             await printed(main, "head -c 64000000 /dev/zero >/tmp/files-are-not-memory")
             assert (await main.run(["dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1"])).signal == "SIGKILL"

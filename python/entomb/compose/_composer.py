@@ -14,7 +14,7 @@ from . import _limits
 from ._container import Container
 from ._images import StoredImage, is_worth_another_try, name_for, obtain
 from ._load import check_order
-from ._names import hostname_of, peers_of, proxy_variables, write_hosts
+from ._names import hostname_of, peers_of, write_hosts
 from ._service import Service
 from ._stack import Stack
 
@@ -104,8 +104,8 @@ def _request(name: str, services: Mapping[str, Service], project: str, labels: M
     group = f"{project}-{service.network}"[:256] if len(peers_of(service, services)) > 1 else None
     emptied = [*service.tmpfs, *(copy.to for copy in service.copies if copy.to and os.path.isdir(copy.path))]
     return Request(
-        env={"HOSTNAME": hostname, **proxy_variables(service, services), **service.environment},
-        network=Network(service.allow, group=group, hostname=hostname),
+        env={"HOSTNAME": hostname, **service.environment},
+        network=Network(service.allow, group=group, hostname=hostname, no_variables=True),
         limits=_limits.of_sandbox(service.limits),
         mounts=service.mounts,
         caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(emptied)],

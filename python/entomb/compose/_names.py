@@ -7,7 +7,6 @@ from .. import Sandbox
 from ._service import Service, refusal
 
 _HOSTS = "/etc/hosts"
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY")
 
 
 def hostname_of(name: str, service: Service) -> str:
@@ -24,12 +23,6 @@ def peers_of(service: Service, services: Mapping[str, Service]) -> dict[str, Ser
 
 def _further_names(name: str, service: Service) -> list[str]:
     return [other for other in (name, *service.aliases) if other != hostname_of(name, service)]
-
-
-def proxy_variables(service: Service, services: Mapping[str, Service]) -> dict[str, str]:
-    """Entomb's HTTP proxy does not read the sandbox's /etc/hosts, so where that has names, programs go without it."""
-    has_names = service.extra_hosts or any(_further_names(*peer) for peer in peers_of(service, services).items())
-    return dict.fromkeys(_PROXY_VARIABLES, "") if has_names and service.allow else {}
 
 
 async def write_hosts(services: Mapping[str, Service], sandboxes: Mapping[str, Sandbox]) -> None:

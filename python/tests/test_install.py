@@ -21,10 +21,15 @@ def output(*command, **options):
     return subprocess.check_output(command, text=True, **options)
 
 
+def not_source(folder, names):
+    built = ["build"] if Path(folder) == ROOT else []
+    return shutil.ignore_patterns(".*", "__pycache__", *built)(folder, names)
+
+
 @pytest.fixture(scope="module")
 def source():
     with tempfile.TemporaryDirectory(prefix="entomb-source-") as name:
-        shutil.copytree(ROOT, name, ignore=shutil.ignore_patterns("build", ".*", "__pycache__"), dirs_exist_ok=True)
+        shutil.copytree(ROOT, name, ignore=not_source, dirs_exist_ok=True)
         yield make_repository(Path(name), {})
 
 

@@ -132,6 +132,7 @@ constexpr Flag build_flags[] = {
     {"--build-arg", "NAME[=VALUE]", "Give an ARG this value, or that of your own variable"},
     {"--secret", "id=ID,src=FILE", "For RUN --mount=type=secret; or id=ID,env=VARIABLE"},
     {"--allow", "RULE", "Let steps reach HOST:PORT, HOST:*, *.NAME:PORT or public"},
+    {"--no-network-variables", nullptr, "Give RUN no variables for the proxy or for certificates"},
     {"--no-cache", nullptr, "Run every step again"},
     {"-q,--quiet", nullptr, "Show no steps and no output"},
     {"--image-address", "IP", "A private address that a registry may be at"},

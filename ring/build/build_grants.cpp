@@ -26,7 +26,8 @@ Result<> check_build_values(const char* field, const dockerfile::Variables& valu
 }
 
 Result<> check_build(const BuildRequest& build, const GivenRequest& steps) {
-  constexpr std::string_view for_steps[] = {"network.allow", "waive", "labels", "principal", "image_addresses"};
+  constexpr std::string_view for_steps[] = {"network.allow", "network.no_variables", "waive", "labels",
+                                            "principal",     "image_addresses"};
   for (const RequestField& field : request_fields()) {
     if (steps.has(field) && !field.is_limit() && std::ranges::count(for_steps, field.path) == 0)
       return invalid_field(field.path, "means nothing to a build");
@@ -104,7 +105,10 @@ Result<Approval> BuildGrants::for_run(const dockerfile::Run& run) const {
 }
 
 Result<Approval> BuildGrants::for_download(const dockerfile::Copy& copy) const {
-  return approve_with(*this, [&](Request& request) { ask_for_download(copy, request); });
+  return approve_with(*this, [&](Request& request) {
+    ask_for_download(copy, request);
+    request.network.no_variables = false;  // The host's curl finds its certificates by them.
+  });
 }
 
 }  // namespace entomb

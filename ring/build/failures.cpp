@@ -45,6 +45,7 @@ std::string shell_before(const dockerfile::Run& run, const Request& request, con
   std::vector<std::string> words{"-it", "--image", image, "--user", run.user};
   if (request.limits.disk != Size()) words.insert(words.end(), {"--disk", to_string(request.limits.disk)});
   for (const std::string& rule : request.network.allow) words.insert(words.end(), {"--allow", rule});
+  if (request.network.no_variables) words.emplace_back("--no-network-variables");
   for (const Control control : request.waive) words.insert(words.end(), {"--waive", std::string(name_of(control))});
   words.insert(words.end(), {"--", "sh"});
   std::ranges::transform(words, words.begin(), as_shell_word);

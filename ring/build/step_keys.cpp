@@ -24,7 +24,8 @@ json::object inputs_of_run(const dockerfile::Run& run, const Request& steps) {
           {"cwd", run.cwd},
           {"user", run.user},
           {"mounts", std::move(mounts)},
-          {"network", run.has_network ? json::value_from(rules) : json::array()}};
+          {"network", run.has_network ? json::value_from(rules) : json::array()},
+          {"no_variables", steps.network.no_variables}};
 }
 
 }  // namespace

@@ -319,6 +319,15 @@ TEST_P(BuildsOnline, PasswordInAUrlReachesItsServerAndNoRecord) {
   EXPECT_THAT(in_built("cat /seen"), HasSubstr("Basic " + to_base64("user:hunter2")));
 }
 
+TEST_P(BuildsOnline, StepsCanDoWithoutTheNetworksVariables) {
+  const std::string body =
+      "RUN echo [$http_proxy$SSL_CERT_FILE] >/seen && wget -qO- http://www.example.org/hello >>/seen";
+  EXPECT_EQ(outcomes(build(body, {"--allow", "www.example.org:80"}, in_world())), "r");
+  EXPECT_THAT(in_built("cat /seen"), StartsWith("[http://"));
+  EXPECT_EQ(outcomes(build(body, {"--allow", "www.example.org:80", "--no-network-variables"}, in_world())), "r");
+  EXPECT_EQ(in_built("cat /seen"), "[]\nhello\n");
+}
+
 TEST_P(BuildsOnline, ReachOnlyWhatIsAllowed) {
   const std::string url = "http://127.0.0.1:80/hello";
   const Words allow{"--allow", "127.0.0.1:80"};

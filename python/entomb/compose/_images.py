@@ -60,7 +60,7 @@ async def _build(supervisor: Supervisor, build: Build, name: str) -> str:
         target=build.target,
         build_args=build.args,
         no_cache=build.no_cache,
-        network=Network(build.allow) if build.allow else None,
+        network=Network(build.allow, no_variables=True) if build.allow else None,
         limits=UNBOUNDED,
     )
     return image.digest

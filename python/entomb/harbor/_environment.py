@@ -177,7 +177,8 @@ class EntombEnvironment(BaseEnvironment):
             variables["MEMORY"] = main["mem_limit"] = f"{memory}M"
         files = [file for file in [folder / COMPOSE_FILE_NAME] if file.exists()] + self.extra_docker_compose_paths
         base = {"services": {MAIN: main}}
-        return compose.load(base, *files, variables=variables, folder=folder, root=_task_folder(folder), copy_binds=True)
+        root = _task_folder(folder)
+        return compose.load(base, *files, variables=variables, folder=folder, root=root, copy_binds=True)
 
     def _adapted(self, name: str, service: compose.Service) -> compose.Service:
         if service.allow:

@@ -49,6 +49,7 @@ _SHAPES = {
     "Cache": Shape(
         "name to", left_out="from", own={"owner": 'str | None = field(default=None, metadata={"name": "from"})'}
     ),
+    "Volume": Shape("name to"),
     "Terminal": Shape("rows columns"),
     "Result": Shape(
         first_keywords="id verdict exit_code signal error stdout stderr usage",

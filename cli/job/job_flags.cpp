@@ -78,6 +78,20 @@ Result<> add_caches(const Arguments& arguments, json::object& fields) {
   return success();
 }
 
+Result<> add_volumes(const Arguments& arguments, json::object& fields) {
+  for (const std::string& text : arguments.all("--volume")) {
+    const std::vector<std::string> parts = split(text, ':');
+    const bool has_mode = parts.size() == 3 && (parts[2] == "ro" || parts[2] == "rw");
+    if ((parts.size() != 2 && !has_mode) || text.starts_with('/') || text.starts_with('.')) {
+      return make_error(ErrorCode::usage, "--volume {}: write NAME:PATH or NAME:PATH:ro", quote(text))
+          .with_fix("for a folder of the host, use --mount or --overlay");
+    }
+    append(fields["volumes"],
+           json::object{{"name", parts[0]}, {"to", parts[1]}, {"read_only", has_mode && parts[2] == "ro"}});
+  }
+  return success();
+}
+
 Result<> add_pair(std::string_view flag, const std::string& pair, json::value& place) {
   const size_t equals = pair.find('=');
   const char* inherited = flag == "--env" ? std::getenv(pair.c_str()) : nullptr;
@@ -225,6 +239,7 @@ Result<json::object> job_fields(const Arguments& arguments) {
   ENTOMB_TRY(add_artifact_inputs(arguments, fields));
   ENTOMB_TRY(add_mounts(arguments, fields));
   ENTOMB_TRY(add_caches(arguments, fields));
+  ENTOMB_TRY(add_volumes(arguments, fields));
   ENTOMB_TRY(add_tools(arguments, fields));
   ENTOMB_TRY(add_partner(arguments, fields));
   return fields;

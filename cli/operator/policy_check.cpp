@@ -42,6 +42,7 @@ json::object grants_as_json(const Grants& grants, const Policy& policy) {
           {"scratch", json::value_from(grants.scratch)},
           {"network", json::value_from(grants.network)},
           {"groups", json::value_from(grants.groups)},
+          {"volumes", json::value_from(grants.volumes)},
           {"images", json::value_from(images)},
           {"root", grants.root},
           {"save", json::value_from(grants.save)},

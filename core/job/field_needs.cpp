@@ -92,6 +92,13 @@ Result<Needs> registry_addresses(const Request& request) {
   return to_reach(request.image_addresses, image.registry().value_or(Target()).port);
 }
 
+Result<Needs> each_volume(const Request& request) {
+  Needs needed;
+  needed.reserve(request.volumes.size());
+  for (const Volume& volume : request.volumes) needed.push_back({Grant::volume, volume.name});
+  return needed;
+}
+
 Result<Needs> each_cache(const Request& request) {
   Needs needed;
   needed.reserve(request.caches.size());

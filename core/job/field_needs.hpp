@@ -70,6 +70,7 @@ Result<std::vector<Need>> registry_addresses(const Request& request);
 Result<std::vector<Need>> root_user(const Request& request);
 Result<std::vector<Need>> saved_name(const Request& request);
 Result<std::vector<Need>> each_cache(const Request& request);
+Result<std::vector<Need>> each_volume(const Request& request);
 Result<std::vector<Need>> a_partner(const Request& request);
 
 void stdin_path(Request& request, const PathVisitor& visit);

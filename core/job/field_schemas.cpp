@@ -102,6 +102,16 @@ json::object schema(const Mount&) {
   return mount;
 }
 
+json::object schema(const Volume&) {
+  json::object volume = closed_object("Volume", "A folder that sandboxes share while any of them has it");
+  add_required(volume, "name", described(of_type("string"), "The same in each sandbox"));
+  add_required(volume, "to",
+               described(of_type("string"), "Where the job sees it; a relative path is in the workspace"));
+  add_optional(volume, "read_only", with_default(of_type("boolean"), false), "This job cannot write to it");
+  add_optional(volume, "file", with_default(of_type("boolean"), false), "It is one file, and no folder");
+  return volume;
+}
+
 json::object schema(const Cache&) {
   json::object cache = closed_object("Cache", "A folder that lasts from job to job");
   add_required(cache, "name", described(of_type("string"), "Its name in the store"));

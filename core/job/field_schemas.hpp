@@ -17,6 +17,7 @@ json::object schema(const Source&);
 json::object schema(const Input&);
 json::object schema(const Mount&);
 json::object schema(const Cache&);
+json::object schema(const Volume&);
 json::object schema(const std::shared_ptr<const Request>&);
 json::object schema(TerminalSize);
 json::object schema(Control);

@@ -65,6 +65,15 @@ void read(const Field& field, std::vector<Cache>& caches) {
   }
 }
 
+void read(const Field& field, std::vector<Volume>& volumes) {
+  for (const Field& item : field.items()) {
+    item.allow({"name", "to", "read_only", "file"});
+    Volume& volume = volumes.emplace_back(Volume{item["name"].text(), item["to"].text()});
+    item["read_only"].read(volume.read_only);
+    item["file"].read(volume.is_file);
+  }
+}
+
 // A JSON list of numbers is read as the text that it is written as.
 void read(const Field& field, std::vector<unsigned>& cores) {
   field.read(
@@ -159,6 +168,13 @@ json::value write(const Input& input) {
 json::value write(const Mount& mount) {
   json::object object{{"from", mount.from}};
   put_unless_empty(object, "to", mount.to);
+  return object;
+}
+
+json::value write(const Volume& volume) {
+  json::object object{{"name", volume.name}, {"to", volume.to}};
+  put_unless_empty(object, "read_only", volume.read_only);
+  put_unless_empty(object, "file", volume.is_file);
   return object;
 }
 

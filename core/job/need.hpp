@@ -20,6 +20,7 @@ enum class Grant {
   module,
   save,
   group,
+  volume,
   cache,
   shared_cache,  // OWNER/NAME.
   image,         // A stored name, a digest or a docker:// reference, as a request gives it.

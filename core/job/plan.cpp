@@ -59,6 +59,8 @@ Plan::Stderr lower_stderr(const Request& request) {
 }
 
 Result<Plan::Storage> lower_storage(const Request& request) {
+  if (request.limits.disk == Size() && !request.volumes.empty())
+    return invalid_field("volumes", "their files count against limits.disk, which is not set").with_fix("give --disk");
   if (request.limits.disk == Size()) return request.scratch.empty() ? Plan::Storage::memory : Plan::Storage::scratch;
   if (!request.scratch.empty())
     return invalid_field("scratch", "limits.disk keeps the job's files in the state folder");
@@ -117,6 +119,7 @@ std::string why_no_warm_start(const Request& request, const Plan& plan) {
   if (plan.has_terminal()) return "its template's streams are pipes, so it cannot have a terminal";
   if (!request.network.hostname.empty() || plan.network == Plan::Network::group)
     return "its template would have another host name or address, which an import can keep";
+  if (!request.volumes.empty()) return "its template would not have its volumes, where an import can look";
   const auto words = count_interpreter_words(request.argv);
   return words ? "" : words.error();
 }

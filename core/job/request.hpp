@@ -129,6 +129,14 @@ struct Cache {
   [[nodiscard]] bool is_stored() const { return !read_only && !is_private && from.empty(); }
 };
 
+// A principal's sandboxes that name the same one at the same time share its files.
+struct Volume {
+  std::string name;
+  std::string to;  // A relative one is in the workspace.
+  bool read_only = false;
+  bool is_file = false;  // It is one file, and no folder.
+};
+
 struct TerminalSize {
   static constexpr uint64_t most = 10'000;  // Of either.
   uint64_t rows = 24;
@@ -172,6 +180,7 @@ struct Request {
   bool transcript = false;                 // The result's stdout is to hold what the two said.
   std::optional<TerminalSize> terminal;    // It is stdin, stdout and stderr, and what it shows is the result's stdout.
   std::vector<std::string> preload;        // Host files and folders that are read into the page cache beforehand.
+  std::vector<Volume> volumes;
 
   [[nodiscard]] bool is_root() const {
     return user.starts_with("root:") || user.starts_with("0:") || user == "root" || user == "0";

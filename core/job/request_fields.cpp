@@ -228,6 +228,8 @@ constexpr RequestField rows[] = {
    {"--save", "NAME", single, "If the job exits 0, store its files as an image"}},
   {"caches", member<&Request::caches>(), sandbox, verb, needs(each_cache), unless_default,
    {"--cache", "[OWNER/]NAME:PATH[:MODE]", special, "A folder that lasts from job to job; MODE is ro or private"}},
+  {"volumes", member<&Request::volumes>(), sandbox, verb, needs(each_volume), unless_default,
+   {"--volume", "NAME:PATH[:ro]", special, "A folder that your sandboxes share while any has it; needs --disk"}},
   {"discard", member<&Request::discard>(), command, verb_or_accepted, no_grant, unless_default,
    {"--discard", "STREAMS", comma_list, "Send stdout, stderr or both to /dev/null"}},
   {"stdout_artifact", member<&Request::stdout_artifact>(), job, verb_or_accepted, no_grant, unless_default,

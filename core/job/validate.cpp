@@ -155,6 +155,17 @@ Result<> check_caches(const Request& request, std::set<std::string>& targets) {
   return success();
 }
 
+Result<> check_volumes(const std::vector<Volume>& volumes, std::set<std::string>& targets) {
+  ENTOMB_TRY(demand(targets.size() + volumes.size() <= max_mounts, "volumes",
+                    formatted("more than {}, with the mounts", max_mounts)));
+  for (size_t i = 0; i < volumes.size(); ++i) {
+    const std::string field = formatted("volumes[{}]", i);
+    ENTOMB_TRY(check_stored_name(field + ".name", volumes[i].name));
+    ENTOMB_TRY(check_target(field + ".to", volumes[i].to, job_path(volumes[i].to), targets));
+  }
+  return success();
+}
+
 Result<> check_addresses(const std::string& field, const std::vector<std::string>& addresses) {
   ENTOMB_TRY(demand(addresses.size() <= most_rules, field, formatted("more than {}", most_rules)));
   for (size_t i = 0; i < addresses.size(); ++i) {
@@ -230,6 +241,7 @@ Result<> check_files(const Request& request) {
   ENTOMB_TRY(check_mounts("mounts", request.mounts, targets));
   ENTOMB_TRY(check_mounts("overlays", request.overlays, targets));
   ENTOMB_TRY(check_caches(request, targets));
+  ENTOMB_TRY(check_volumes(request.volumes, targets));
   ENTOMB_TRY(demand(request.preload.size() <= max_mounts, "preload", formatted("more than {} paths", max_mounts)));
   for (const std::string& path : request.preload) ENTOMB_TRY(check_path("preload", path));
   ENTOMB_TRY(check_string("scratch", request.scratch, PATH_MAX - 64));

@@ -148,7 +148,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   field.allow({"uid",     "acts_for",   "verbs",      "argv",    "repos",        "inputs",     "mounts",
                "scratch", "network",    "waive",      "max",     "max_jobs",     "max_queued", "max_open",
                "max_git", "max_stored", "max_events", "audit",   "warm",         "images",     "root",
-               "save",    "caches",     "max_images", "partner", "share_caches", "groups"});
+               "save",    "caches",     "max_images", "partner", "share_caches", "groups",     "volumes"});
   Grants grants;
   for (const auto& [key, value] : field.members()) grants.written_keys.insert(key);
   field["uid"].read(grants.uid);
@@ -167,6 +167,7 @@ Grants read_grants(const Field& field, const Policy& policy) {
   read_roots(field["scratch"], grants.scratch);
   read_network(field["network"], grants);
   field["groups"].read(grants.groups);
+  field["volumes"].read(grants.volumes);
   field["warm"].read(grants.warm);
   read_images(field["images"], grants);
   field["root"].read(grants.root);

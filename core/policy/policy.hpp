@@ -44,6 +44,7 @@ struct Grants {
   std::vector<std::string> save;
   std::vector<std::string> caches;
   std::vector<std::string> groups;
+  std::vector<std::string> volumes;
   // For each glob of its own caches, globs of the principals that may read them.
   std::map<std::string, std::vector<std::string>> share_caches;
   std::vector<std::string> waive;  // Names of controls.

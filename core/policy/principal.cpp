@@ -61,6 +61,8 @@ GrantTerms terms_of(Grant grant) {
       return {"save", "save an image as", &Grants::save};
     case Grant::group:
       return {"groups", "join the group", &Grants::groups};
+    case Grant::volume:
+      return {"volumes", "use the volume", &Grants::volumes};
     case Grant::cache:
       return {"caches", "use the cache", &Grants::caches};
     case Grant::shared_cache:
@@ -177,6 +179,7 @@ bool Principal::has(Grant grant, const std::string& value) const {
     case Grant::module:
     case Grant::save:
     case Grant::group:
+    case Grant::volume:
     case Grant::cache:
       return matches_any(grants.*list_for(grant), value);
     case Grant::shared_cache:

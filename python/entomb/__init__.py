@@ -21,7 +21,7 @@ from ._images import Image
 from ._job import Job
 from ._output import Chunk, Output
 from ._request import Request
-from ._request_types import Cache, Input, Limits, Mount, Network, Repo, Terminal, Warm
+from ._request_types import Cache, Input, Limits, Mount, Network, Repo, Terminal, Volume, Warm
 from ._result import Result
 from ._result_types import Artifact, Denial, Failure, MissedSpeedup, Skipped, Traffic, Usage
 from ._sandbox import Sandbox
@@ -55,6 +55,7 @@ __all__ = [
     "Terminal",
     "Traffic",
     "Usage",
+    "Volume",
     "Warm",
     "run",
 ]

@@ -155,6 +155,21 @@ class Cache:
 
 
 @dataclass(frozen=True)
+class Volume:
+    """A folder that sandboxes share while any of them has it."""
+
+    name: str
+    """The same in each sandbox."""
+    to: str
+    """Where the job sees it; a relative path is in the workspace."""
+    _: KW_ONLY
+    read_only: bool = False
+    """This job cannot write to it."""
+    file: bool = False
+    """It is one file, and no folder."""
+
+
+@dataclass(frozen=True)
 class Terminal:
     """A terminal for the command, by its size at first; `true` stands for the usual size."""
 
@@ -224,6 +239,8 @@ class RequestFields:
     """If the job exits 0, store its files as an image."""
     caches: Sequence[Cache] = field(default=(), metadata={"type": "Cache"})
     """A folder that lasts from job to job; MODE is ro or private."""
+    volumes: Sequence[Volume] = field(default=(), metadata={"type": "Volume"})
+    """A folder that your sandboxes share while any has it; needs --disk."""
     discard: Sequence[str] = ()
     """Send stdout, stderr or both to /dev/null."""
     stdout_artifact: str | None = None
@@ -268,6 +285,7 @@ class Fields(TypedDict, total=False):
     user: str | None
     save: str | None
     caches: Sequence[Cache]
+    volumes: Sequence[Volume]
     discard: Sequence[str]
     stdout_artifact: str | None
     partner: "RequestLike | None"

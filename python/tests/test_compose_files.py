@@ -95,7 +95,6 @@ def test_networks_become_groups_and_rules():
     [
         ("privileged: true, devices: [/dev/kvm]", "a.privileged: is not supported; services.a.devices: is not"),
         ("volumes: ['.:/app']", "a.volumes: the writable bind of '.'"),
-        ("volumes: ['v:/a', 'v:/b']", "volumes.v: a shared volume"),
         ("deploy: {resources: {reservations: {devices: [{capabilities: [gpu]}]}}}", "reservations.devices: is not"),
         ("network_mode: host", "a.network_mode: 'host' is not supported"),
         ("extra_hosts: ['h:host-gateway']", "host-gateway is not supported"),

@@ -241,15 +241,15 @@ async def test_a_registrys_image_is_pulled_once_and_replaces_no_stored_one():
 
 
 @asynchronous
-async def test_a_writable_bind_may_become_a_copy_unless_it_is_shared():
+async def test_a_writable_bind_may_become_a_copy_unless_it_overlaps_another():
     def bound(*volumes):
         service = {"image": "busybox", "command": "sleep infinity", "volumes": volumes}
         return load({"services": {"main": service}}, copy_binds=True)
 
     write({"data/word": "folder\n", "note": "file\n", "root/app/hidden": ""})
     Path("data/link").symlink_to("/etc/hostname")
-    for other in ("./data:/b", "./data/word:/b:ro", ".:/b:ro"):
-        with pytest.raises(ComposeError, match="is shared"):
+    for other in ("./data/word:/b:ro", ".:/b:ro"):
+        with pytest.raises(ComposeError, match="overlaps another bind"):
             bound("./data:/app", other)
     async with composing() as (_, composer), await composer.up(bound("./note:/app/note", "./data:/app")) as stack:
         script = "cd /app; echo changed | tee -a word >>note; echo *; cat *"
@@ -257,6 +257,38 @@ async def test_a_writable_bind_may_become_a_copy_unless_it_is_shared():
             *("link note word", "main", "file", "changed", "folder", "changed")
         ]
     assert Path("data/word").read_text() + Path("note").read_text() == "folder\nfile\n"
+
+
+@asynchronous
+async def test_services_share_volumes_and_binds_within_their_stack_alone():
+    dockerfile = "FROM busybox\nRUN mkdir -m 750 /app && echo given >/app/clue && chown -R 5:6 /app"
+    write({"Dockerfile": dockerfile, "secret": "secret\n", "note": "note\n"})
+    write(
+        {
+            "compose.yaml": """
+services:
+  main:
+    build: .
+    command: sleep infinity
+    volumes: ["data:/app", "logs:/app/logs:ro", "./note:/note:ro"]
+    depends_on: {once: {condition: service_completed_successfully}}
+  once:
+    image: busybox
+    command: sh -c 'cat /app/secret >>/note; echo logged >>/logs/log'
+    network_mode: none
+    volumes: ["data:/app", "logs:/logs", "./secret:/app/secret", "./note:/note"]
+volumes: {data: , logs: }
+"""
+        }
+    )
+    project = load("compose.yaml", copy_binds=True)
+    script = "cd /app; stat -c '%a %u:%g' . clue; cat clue secret logs/log /note; touch logs/x /note 2>&1 | wc -l"
+    async with composing() as (_, composer), await composer.up(project) as one, await composer.up(project) as other:
+        for stack in (one, other):
+            assert await printed(stack.sandboxes["main"], script) == [
+                *("750 5:6", "644 5:6", "given", "logged", "note", "secret", "2")
+            ]
+    assert Path("note").read_text() == "note\n"
 
 
 @asynchronous

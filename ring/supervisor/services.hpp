@@ -7,6 +7,7 @@
 #include "ring/supervisor/helpers/templates.hpp"
 #include "ring/supervisor/helpers/trees.hpp"
 #include "ring/supervisor/pool/pool.hpp"
+#include "sandbox/supervisor/specs/volumes.hpp"
 
 namespace entomb {
 
@@ -24,6 +25,7 @@ struct JobServices {
   Templates& templates;
   Trees& trees;
   DiskGuard& disks;
+  Volumes& volumes;
   Quarantine& store;
   // For each of getting a job started, and collecting its files.
   Duration phase_limit;

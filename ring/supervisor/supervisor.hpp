@@ -155,6 +155,7 @@ class Supervisor final : Helpers {
   std::optional<Templates> templates_;
   std::optional<Trees> trees_;
   std::optional<DiskGuard> disk_guard_;
+  std::optional<Volumes> volumes_;
   std::optional<JobServices> services_;
   std::optional<MemoryGuard> memory_guard_;
   Budget whole_;

@@ -104,10 +104,13 @@ Result<std::unique_ptr<Supervisor>> Supervisor::create(Loop& loop, const Supervi
     };
     self->workers_->run(sweep, [](bool) {});
   }
+  self->volumes_.emplace(self->trees_->store(), [&workers = *self->workers_](TemporaryFolder folder) {
+    return workers.share(std::move(folder));
+  });
   self->services_.emplace(JobServices{loop, *self->workers_, self->launcher_, pool, helpers, *self->checkouts_,
-                                      *self->templates_, *self->trees_, *self->disk_guard_, self->store_,
-                                      options.phase_limit, std::bind_front(&Supervisor::lend_fds, self.get()),
-                                      std::move(networks)});
+                                      *self->templates_, *self->trees_, *self->disk_guard_, *self->volumes_,
+                                      self->store_, options.phase_limit,
+                                      std::bind_front(&Supervisor::lend_fds, self.get()), std::move(networks)});
   self->guard_memory();
   return self;
 }

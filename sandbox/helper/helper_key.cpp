@@ -9,7 +9,7 @@ namespace {
 // The structured bindings here and below stop compiling when a member is added.
 json::array key_parts_of(const SandboxSpec::Attachment& attachment) {
   const auto& [field, from, to, kind, use, owner, detached, folder, device, inode, writable_cache, layers, top,
-               is_cache, is_on_host] = attachment;
+               is_cache, is_volume, is_on_host] = attachment;
   require(!owner && !detached, "a helper that has a sandbox's files or a mount of its own cannot be shared");
   return {field,
           from,
@@ -22,6 +22,7 @@ json::array key_parts_of(const SandboxSpec::Attachment& attachment) {
           writable_cache,
           layers,
           is_cache,
+          is_volume,
           is_on_host,
           top.uid,
           top.gid,

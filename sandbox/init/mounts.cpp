@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "sandbox/init/image_root.hpp"
 #include "sandbox/system/mounting.hpp"
@@ -20,11 +21,41 @@ constexpr const char* source_store = "/dev/pts";
 // One file system holds all of a job's files, so that one cap covers them. Its own folder `shm` covers it.
 constexpr const char* storage = "/dev/shm";
 
-// What an earlier job or an image has put into a mounted folder could lead the next mount over the sandbox's own.
-Try<> check_is_plain(const char* target) {
-  const open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-  ENTOMB_TRY(own(Step::mount_target, ::syscall(SYS_openat2, AT_FDCWD, target, &how, sizeof how)));
-  return success();
+// A link in a mounted folder could lead the next mount over the sandbox's own, and another sandbox can put one into a
+// volume at any moment. So this follows none, and the mount is attached to the fd. What is missing is made, and a new
+// folder has the owner of the one above.
+Try<Fd> open_plain_target(std::string_view path, bool folder, bool has_owners) {
+  constexpr Step step = Step::mount_target;
+  ENTOMB_LET(Fd place, open_file(step, AT_FDCWD, "/", O_PATH));
+  while (!path.empty()) {
+    path.remove_prefix(1);
+    const std::string_view part(path.begin(), std::ranges::find(path, '/'));
+    path.remove_prefix(part.size());
+    if (part.size() > NAME_MAX) return Failure{step, ENAMETOOLONG};
+    std::array<char, NAME_MAX + 1> name{};
+    std::ranges::copy(part, name.data());
+    const bool is_folder = folder || !path.empty();
+    const int made =
+        is_folder ? ::mkdirat(place.get(), name.data(), 0755) : ::mknodat(place.get(), name.data(), S_IFREG | 0644, 0);
+    if (made < 0 && errno != EEXIST) return Failure{step, errno};
+    Fd next = open_in_mount(place, name.data(), O_PATH, RESOLVE_NO_SYMLINKS);
+    if (!next) return Failure{step, errno};
+    if (made == 0 && is_folder && has_owners) {
+      struct stat above{};
+      ENTOMB_TRY(check(step, ::fstat(place.get(), &above)));
+      const auto [uid, gid] = owner_inside(above);
+      ENTOMB_TRY(check(step, ::fchownat(next.get(), "", uid, gid, AT_EMPTY_PATH)));
+    }
+    place = std::move(next);
+  }
+  return place;
+}
+
+Try<Fd> open_target(const wire::BuildOrder& order, const wire::Mount& mount) {
+  const char* const path = &order.text[mount.to];
+  if (order.plain_targets) return open_plain_target(path, mount.folder, order.users.has_range);
+  if (!mount.in_root) ENTOMB_TRY(make_path_like(Step::mount_target, path, mount.folder, {}, order.users.has_range));
+  return open_file(Step::mount_target, AT_FDCWD, path, O_PATH);
 }
 
 }  // namespace
@@ -129,7 +160,7 @@ Try<> Mounts::mount_storage() {
   return places_.make();
 }
 
-Try<> Mounts::attach_overlay(uint32_t index, const Fd& source) const {
+Try<Fd> Mounts::make_overlay(uint32_t index, const Fd& source) const {
   const wire::Mount& mount = order_.mounts[index];
   const wire::Users& users = order_.users;
   const Text changes(index);
@@ -145,18 +176,19 @@ Try<> Mounts::attach_overlay(uint32_t index, const Fd& source) const {
   if (top.mode != 0) ENTOMB_TRY(check(Step::overlay, ::chmod(upper.c_str(), top.mode & 07777)));
   ENTOMB_TRY(attach(Step::overlay, source.get(), lower.c_str()));
   ENTOMB_TRY(mount_overlay(lower.view(), changes.view(), false));
-  return show_overlay(changes.view(), ".", &order_.text[mount.to]);
+  return copy_mount(Step::overlay, Text(index, "/merged").c_str(), 0, false);
 }
 
 Try<> Mounts::attach_source(uint32_t index) {
-  const Fd source = std::move(sources[index]);
+  Fd source = std::move(sources[index]);
   const wire::Mount& mount = order_.mounts[index];
-  const char* const target = &order_.text[mount.to];
   if (mount.kind == MountKind::scratch || mount.kind == MountKind::image) return success();
-  if (!mount.in_root) ENTOMB_TRY(make_path_like(Step::mount_target, target, mount.folder, {}, order_.users.has_range));
-  if (order_.plain_targets) ENTOMB_TRY(check_is_plain(target));
-  return mount.kind == MountKind::overlay ? attach_overlay(index, source)
-                                          : attach(Step::mount_target, source.get(), target);
+  ENTOMB_LET(const Fd target, open_target(order_, mount));
+  if (mount.kind == MountKind::overlay) {
+    ENTOMB_LET(source, make_overlay(index, source));
+  }
+  constexpr unsigned by_fds = MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH;
+  return check(Step::mount_target, ::syscall(SYS_move_mount, source.get(), "", target.get(), "", by_fds));
 }
 
 Try<Fd> Mounts::mount_all() {

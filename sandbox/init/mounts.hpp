@@ -43,7 +43,7 @@ class Mounts {
   Try<> stack_layers(uint32_t index);
   Try<> mount_storage();
   Try<> attach_source(uint32_t index);
-  Try<> attach_overlay(uint32_t index, const Fd& source) const;
+  Try<Fd> make_overlay(uint32_t index, const Fd& source) const;
   [[nodiscard]] Text tmpfs_options(wire::WorkspaceCaps caps) const;
   [[nodiscard]] unsigned long tmpfs_flags() const;
 

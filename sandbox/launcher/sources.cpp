@@ -21,6 +21,7 @@ Try<> open_source(const wire::BuildOrder& order, const wire::Mount& mount, Fd& s
   if (found.st_dev != mount.device || found.st_ino != mount.inode) {
     return Failure{Step::mount_changed};
   }
+  if (mount.is_volume) return success();  // Another sandbox may have closed it to all but one of its users.
   // Without AT_EACCESS this ignores the launcher's capabilities, so it answers for the job.
   return check(Step::mount_unreadable, ::faccessat(source.get(), "", mount.folder ? R_OK | X_OK : R_OK, AT_EMPTY_PATH));
 }

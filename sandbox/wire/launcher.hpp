@@ -68,7 +68,7 @@ struct Mount {
     overlay,
     scratch,   // Takes the place of the workspace's tmpfs. If there is one, it comes first.
     image,     // Takes the place of the root.
-    writable,  // Only for a helper.
+    writable,  // Only for a volume, or a helper.
   };
   // The last two each take the order's next fd.
   enum class Origin : uint8_t { host, closed_sandbox, detached };
@@ -82,6 +82,7 @@ struct Mount {
   Origin origin = Origin::host;
   bool folder = false;
   bool is_cache = false;
+  bool is_volume = false;
   bool is_writable_cache = false;  // Its changes are to be stored.
   // Its mount point must be part of the read-only root: the launcher's, or that which init makes of an image.
   bool in_root = false;

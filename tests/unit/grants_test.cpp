@@ -45,6 +45,8 @@ GrantSample sample_for(const RequestField& field) {
       {"user", {R"("user": "root")"}},
       {"save", {image + R"(, "save": "built")", image}},
       {"caches", {R"("caches": [{"name": "pip", "to": "/c"}])"}},
+      {"volumes",
+       {R"("limits": {"disk": 1048576}, "volumes": [{"name": "data", "to": "/v"}])", R"("limits": {"disk": 1048576})"}},
       {"partner", {R"("partner": {"argv": ["true"]})"}},
       {"preload", {R"("preload": ["/absent/data"])"}}};
   // A value above the default, and perhaps a ceiling.

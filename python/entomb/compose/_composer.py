@@ -8,10 +8,11 @@ from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from .. import Cache, EntombError, Network, Request, Supervisor
+from .. import Cache, EntombError, Network, Request, Sandbox, Supervisor
 from .._waiting import outlast
 from . import _limits
 from ._container import Container
+from ._filling import filled_volumes, in_project
 from ._images import StoredImage, is_worth_another_try, name_for, obtain
 from ._load import check_order
 from ._names import hostname_of, peers_of, write_hosts
@@ -47,7 +48,8 @@ class Composer:
 
         async def create(name: str, service: Service) -> None:
             request = _request(name, services, project, labels)
-            containers[name] = await self._create(name, service, request)
+            box, image = await self._open(name, service, request)
+            containers[name] = Container(name, service, image.config, box)
             await containers[name].furnish()
 
         async def start(name: str, service: Service) -> None:
@@ -56,7 +58,8 @@ class Composer:
             await containers[name].come_up()
 
         try:
-            await _all(create(*item) for item in services.items())
+            async with filled_volumes(services, project, self._open):
+                await _all(create(*item) for item in services.items())
             await write_hosts(services, {name: container.box for name, container in containers.items()})
             await _all(start(*item) for item in services.items())
             for container in containers.values():
@@ -84,15 +87,14 @@ class Composer:
                 self._images[name] = await obtain(self._supervisor, service)
             return self._images[name]
 
-    async def _create(self, name: str, service: Service, request: Request) -> Container:
+    async def _open(self, name: str, service: Service, request: Request) -> tuple[Sandbox, StoredImage]:
         image, attempt = None, 0
         while True:
             image, attempt = await self._image_of(service, lost=image), attempt + 1
             user = service.user or image.config.get("User") or "0"
             cwd = service.working_dir or image.config.get("WorkingDir") or "/"
             try:
-                box = await self._supervisor.open(request, image=image.digest, user=user, cwd=cwd)
-                return Container(name, service, image.config, box)
+                return await self._supervisor.open(request, image=image.digest, user=user, cwd=cwd), image
             except EntombError as error:
                 if not is_worth_another_try(error, attempt):
                     raise type(error)(error.code, f"the service {name}: {error.message}") from None
@@ -108,6 +110,7 @@ def _request(name: str, services: Mapping[str, Service], project: str, labels: M
         network=Network(service.allow, group=group, hostname=hostname, no_variables=True),
         limits=_limits.of_sandbox(service.limits),
         mounts=service.mounts,
+        volumes=[in_project(project, shared.volume) for shared in service.shared],
         caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(emptied)],
         labels={**(labels or {}), "service": name},
     )

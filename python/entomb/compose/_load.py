@@ -17,7 +17,7 @@ from ._networks import aliases_of, extra_host, groups, has_internet
 from ._schema import BuildSection, ComposeFile, HealthSection, ServiceSection, validated
 from ._service import Build, ComposeError, Condition, Healthcheck, PullPolicy, Service, printable, refusal
 from ._variables import parse_variables
-from ._volumes import refuse_shared_copies, refuse_shared_volumes, with_storage
+from ._volumes import shared_names, with_shared_copies, with_storage
 
 _PULL_POLICIES: dict[str, PullPolicy] = {"always": "always", "never": "never"}
 
@@ -75,7 +75,7 @@ def _read(source: HostPath | Mapping[str, Any], folder: Folder, variables: Mappi
 
 def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], copy_binds: bool) -> dict[str, Service]:
     sections = {name: section for name, section in file.services.items() if not section.profiles}
-    refuse_shared_volumes(sections)
+    shared = shared_names(sections)
     networks = groups(sections)
     services = {}
     for name, section in sections.items():
@@ -86,8 +86,8 @@ def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], c
                 network=networks.get(name),
                 aliases=aliases_of(name, sections),
             )
-            services[name] = with_storage(service, section, folder, copy_binds)
-    refuse_shared_copies(services)
+            services[name] = with_storage(service, section, folder, copy_binds, shared)
+    services = with_shared_copies(services)
     check_order(services)
     # `image` beside `build` is a tag for the other services. Storing it would let a task replace any of your images.
     tagged = {service.image: service.build for service in services.values() if service.image and service.build}

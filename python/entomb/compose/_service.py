@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from .. import EntombError, Limits, Mount
+from .. import EntombError, Limits, Mount, Volume
 
 Condition = Literal["service_started", "service_healthy", "service_completed_successfully"]
 PullPolicy = Literal["missing", "always", "never"]
@@ -52,6 +52,16 @@ class Healthcheck:
     retries: int = 0
 
 
+@dataclass(frozen=True)
+class Shared:
+    """A folder or a file that other services may have too. Its name holds within one stack."""
+
+    volume: Volume
+    source: Path | None = None
+    """It starts as a copy of this. Otherwise it starts as the first image that has files there, unless `nocopy`."""
+    nocopy: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class Service:
     """It has an `image` or a `build`. What is None comes from the image, as under Docker."""
@@ -90,5 +100,6 @@ class Service:
     """Folders that start empty, each with its mode."""
     volumes: tuple[str, ...] = ()
     """Folders that start as the image has them, and are made if it lacks them."""
+    shared: tuple[Shared, ...] = ()
     extensions: Mapping[str, object] = field(default_factory=dict)
     """Its keys that begin with `x-`."""

@@ -18,7 +18,7 @@ class ReleaseFiles final : public Step {
   void begin() override {
     const bool has_any = context_.files || context_.partners_files || context_.patch || context_.scratch;
     auto drop = [files = std::move(context_.files), of_partner = std::move(context_.partners_files),
-                 patch = std::move(context_.patch),
+                 patch = std::move(context_.patch), volumes = std::move(context_.volumes),
                  scratch = std::move(context_.scratch)](const std::stop_token&) { return true; };
     work_ = services().workers.start_if(has_any, std::move(drop), [this](bool) { done(); }, request().principal);
   }

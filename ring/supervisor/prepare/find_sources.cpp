@@ -1,5 +1,5 @@
-// Looks up the sandbox's user, and all that is to be mounted: the image, the caches, the scratch folder, and the host's
-// files.
+// Looks up the sandbox's user, and all that is to be mounted: the image, the caches, the volumes, the scratch folder,
+// and the host's files.
 
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
@@ -18,6 +18,7 @@ struct FoundSources {
   std::shared_ptr<const JobUser> user;  // Null for `job`.
   std::shared_ptr<const TemporaryFolder> scratch;
   MissingControls missing;  // What its scratch folder cannot enforce.
+  HeldVolumes volumes;
 };
 
 struct SourceFinder {
@@ -25,6 +26,7 @@ struct SourceFinder {
     access.stop = std::move(stop);
     ENTOMB_TRY(find_trees(*request, store, access.access, found.trees));
     ENTOMB_TRY(add_attachments(*request, found.trees, store, found.spec));
+    ENTOMB_TRY(add_volumes());
     Fd folder;
     ENTOMB_LET(const LayerStack image,
                in_field("image", ErrorCode::image_failed, open_image(found.spec, access.access, folder)));
@@ -39,6 +41,22 @@ struct SourceFinder {
       found.missing = std::move(sources.scratch->missing);
     }
     return std::move(found);
+  }
+
+  Result<> add_volumes() {
+    for (const Volume& volume : request->volumes) {
+      const std::string field = formatted("volumes[{}]", found.volumes.size());
+      ENTOMB_LET(auto held, in_field(field, ErrorCode::mount_failed, volumes.hold(request->principal, volume)));
+      using enum wire::Mount::Kind;
+      found.spec.attachments.push_back({.field = field,
+                                        .from = held->path,
+                                        .to = job_path(volume.to),
+                                        .kind = volume.read_only ? read_only : writable,
+                                        .use = std::nullopt,
+                                        .is_volume = true});
+      found.volumes.push_back(std::move(held));
+    }
+    return success();
   }
 
   Result<> add_user(const LayerStack& image) {
@@ -58,6 +76,7 @@ struct SourceFinder {
   JobIdentity identity;
   Workers& workers;
   TreeStore& store;
+  Volumes& volumes;
   FoundSources found;
 };
 
@@ -75,7 +94,7 @@ class FindSources final : public Step {
   static std::optional<StepNeeds> needs(const Request& request, const Plan& plan) {
     const size_t locks_on_trees = (plan.root != Plan::Root::host ? 1 : 0) + request.caches.size();
     constexpr size_t files_of_the_store = 6;
-    return StepNeeds{.held_fds = locks_on_trees + 2 * request.overlays.size(),
+    return StepNeeds{.held_fds = locks_on_trees + 2 * request.overlays.size() + 2 * request.volumes.size(),
                      .passing_fds = uses_trees(request) ? files_of_the_store : 0};
   }
 
@@ -83,9 +102,13 @@ class FindSources final : public Step {
   void begin() override {
     const bool blocks = has_host_sources(request()) || uses_trees(request()) || plan().root == Plan::Root::fork ||
                         !context_.spec.attachments.empty();
-    SourceFinder finder{context_.main.spec().request,   context_.main.file_access(),
-                        services().launcher.identity(), services().workers,
-                        services().trees.store(),       {context_.spec, context_.trees, context_.main.spec().user}};
+    SourceFinder finder{context_.main.spec().request,
+                        context_.main.file_access(),
+                        services().launcher.identity(),
+                        services().workers,
+                        services().trees.store(),
+                        services().volumes,
+                        {context_.spec, context_.trees, context_.main.spec().user}};
     const auto take = [this](Result<FoundSources> found) {
       const Result<> taken = found ? keep(std::move(found.value())) : found.error();
       taken ? done() : fail(Verdict::refused, taken.error());
@@ -97,6 +120,7 @@ class FindSources final : public Step {
     context_.spec = std::move(found.spec);
     context_.trees = std::move(found.trees);
     context_.scratch = std::move(found.scratch);
+    context_.volumes = std::move(found.volumes);
     Command& main = context_.main;
     main.set_defaults(defaults_of(request(), context_.trees), std::move(found.user));
     if (context_.trees.image) result().image = context_.trees.image->digest;

@@ -34,6 +34,7 @@ class WatchDisk final : public Step {
       context_.main.stop(Verdict::disk_limit);
     };
     const auto on_lost = [this](const Error& why) { fail(Verdict::lost, why); };
+    for (const auto& volume : context_.volumes) probe.volumes.insert(volume->folder);
     context_.disk_probe = std::make_shared<const DiskProbe>(std::move(probe));
     watch_ = services().disks.watch(
         {context_.disk_probe, disk_limit_of(request()), request().principal, on_excess, on_lost});

@@ -27,6 +27,7 @@ struct StepContext {
   MissingControls missing;
   JobTrees trees;
   std::shared_ptr<const TemporaryFolder> scratch;  // Until it is a part of `files`.
+  HeldVolumes volumes;
   std::shared_ptr<const DiskProbe> disk_probe;
   std::vector<std::string> mount_fields;  // The field of each of the sandbox's mounts, by its number.
   BuiltSandbox built;

@@ -63,6 +63,7 @@ Result<DiskUse> DiskProbe::measure(const DiskUse& limit) const {
   const Work look = [&] {
     add_deleted_but_open(proc, use);
     add_tree(folder->fd(), limit, use);
+    for (const auto& volume : volumes) add_tree(volume->fd(), limit, use);
     return success();
   };
   ENTOMB_TRY(user_namespace ? in_user_namespace(user_namespace, look) : look());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "core/base/locked_folder.hpp"
 #include "core/text/units.hpp"
@@ -24,6 +25,7 @@ struct DiskProbe {
   // These are the sandbox's, once its command has started.
   Fd user_namespace;
   Fd proc;
+  std::set<std::shared_ptr<const TemporaryFolder>> volumes;  // Each counts in full, whoever has written it.
 };
 
 }  // namespace entomb

@@ -39,11 +39,11 @@ Error explain_mount(const wire::Failure& failure, const SandboxSpec::Attachment&
       return in_part("from", os_error("cannot make an overlay of " + from, failure.error)
                                  .with_fix("the kernel needs overlayfs, and the folder must have no mount beneath it"));
     case Step::mount_target:
-      return in_part(
-          "to", os_error("cannot mount at " + quote(mount.to), failure.error)
-                    .with_fix(failure.error == EROFS   ? "inside /usr or another mount the target must exist"
-                              : failure.error == ELOOP ? "beside an image or a cache, it may not pass through a link"
-                                                       : ""));
+      return in_part("to", os_error("cannot mount at " + quote(mount.to), failure.error)
+                               .with_fix(failure.error == EROFS ? "inside /usr or another mount the target must exist"
+                                         : failure.error == ELOOP
+                                             ? "beside an image, a cache or a volume, it may not pass through a link"
+                                             : ""));
     default:
       return in_part("from", os_error("cannot mount " + from, failure.error).with_fix("copy it in with --input"));
   }

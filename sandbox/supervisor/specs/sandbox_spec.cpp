@@ -54,7 +54,7 @@ SandboxSpec spec_for(const Request& request, const Plan& plan, std::vector<Attac
       .blank_workspace = plan.role == Plan::Role::helper ||
                          (plan.root != Plan::Root::host && plan.root != Plan::Root::fork && request.repo.has_value()),
       .is_on_watched_disk = plan.storage == Plan::Storage::disk,
-      .plain_targets = plan.root != Plan::Root::host || !request.caches.empty(),
+      .plain_targets = plan.root != Plan::Root::host || !request.caches.empty() || !request.volumes.empty(),
       .pinned = !request.limits.cores.empty(),
       .cpu_thousandths = request.limits.cpus.value_or(Cpus()).thousandths,
       .proxied = plan.network != Plan::Network::none,
@@ -128,6 +128,7 @@ std::string build_order(const SandboxSpec& spec, uint64_t group, std::vector<Fd>
                                             .origin = pass_origin(attachment, fds),
                                             .folder = attachment.folder,
                                             .is_cache = attachment.is_cache,
+                                            .is_volume = attachment.is_volume,
                                             .is_writable_cache = !attachment.writable_cache.empty(),
                                             .in_root = in_root,
                                             .in_image = in_image};

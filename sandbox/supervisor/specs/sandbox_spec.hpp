@@ -27,6 +27,7 @@ struct SandboxSpec {
     std::string layers;          // See wire::Mount.
     wire::Top top;
     bool is_cache = false;
+    bool is_volume = false;
     bool is_on_host = false;  // See Tree.
     auto operator<=>(const Attachment&) const = default;
   };

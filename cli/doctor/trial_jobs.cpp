@@ -35,7 +35,7 @@ JobResult TrialJobs::submit(const Request& request, RequestKind kind, const std:
 
 JobResult TrialJobs::run(std::string script, Request request, std::optional<Control> kept) {
   if (!script.empty()) request.argv = {"sh", "-c", std::move(script)};
-  request.limits.wall = std::chrono::minutes(1);
+  if (!request.limits.wall.is_given()) request.limits.wall = std::chrono::minutes(1);
   request.limits.grace = {};
   request.waive = all_controls_but(kept);
   return submit(request);

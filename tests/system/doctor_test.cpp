@@ -87,7 +87,7 @@ struct Doctor : SystemTest {
     // A container's PID 1 is such a process: it shares the group, and has nothing to do with Entomb.
     const Process bystander = start_program({"/bin/sleep", "999"}, {.cgroup = &cgroup()});
     EXPECT_TRUE(eventually([&] { return !cgroup().named("sleep").empty(); }));
-    for (const char* control : {"memory", "pids", "cpu"}) {
+    for (const char* control : {"memory", "pids", "cpu", "cpus"}) {
       const std::string fix = before.of(control, "fix");
       if (const size_t at = fix.find(prefix); at != std::string::npos) {
         const Finished fixed = Process({"/bin/sh", "-c", fix.substr(at + prefix.size())}, [] {}).finish();
@@ -102,10 +102,11 @@ INSTANTIATE_TEST_SUITE_P(As, Doctor, ::testing::Values(ordinary_user), user_name
 TEST_P(Doctor, FindsAllOnAGoodHostAndLeavesNothing) {
   const Diagnosis diagnosis = doctor();
   EXPECT_TRUE(diagnosis.ok());
-  EXPECT_EQ(diagnosis.all("ok"),
-            "kernel io_uring locked_memory file_descriptors system_calls user_namespace pid_namespace mount_namespace "
-            "network_namespace ipc_namespace uts_namespace cgroup_namespace proc seccomp memory pids workspace files "
-            "cpu overlay proxy interception git open_sandbox terminal explain image users store pull warm default_job");
+  EXPECT_EQ(
+      diagnosis.all("ok"),
+      "kernel io_uring locked_memory file_descriptors system_calls user_namespace pid_namespace mount_namespace "
+      "network_namespace ipc_namespace uts_namespace cgroup_namespace proc seccomp memory pids workspace files "
+      "cpu cpus overlay proxy interception git open_sandbox terminal explain image users store pull warm default_job");
   EXPECT_TRUE(std::filesystem::is_empty(path("")));
   EXPECT_FALSE(std::filesystem::exists("/usr/share/entomb-doctor"));
 }
@@ -156,14 +157,14 @@ TEST_P(Doctor, WorksWhereShIsBash) {
 
 TEST_P(Doctor, ReadOnlyCgroups) {
   const Diagnosis diagnosis = doctor({.prepare = make_cgroups_read_only});
-  diagnosis.expect_missing("memory pids cpu", "Read-only file system", "writable-cgroups=true");
+  diagnosis.expect_missing("memory pids cpu cpus", "Read-only file system", "writable-cgroups=true");
   EXPECT_EQ(diagnosis.all("untested"), "open_sandbox default_job");
   EXPECT_FALSE(diagnosis.ok());
 }
 
 TEST_P(Doctor, FixForAnUndelegatedCgroupWorks) {
   const auto [before, after] = before_and_after_fix("as root: ", true);
-  before.expect_missing("memory pids cpu", "Permission denied", "chown -R 43210");
+  before.expect_missing("memory pids cpu cpus", "Permission denied", "chown -R 43210");
   EXPECT_EQ(after.all("missing"), "");
   EXPECT_TRUE(after.ok());
 }
@@ -172,7 +173,7 @@ TEST_P(Doctor, FixForAnUndelegatedCgroupWorks) {
 TEST_P(Doctor, FixForAPopulatedCgroupWorks) {
   const auto [before, after] = before_and_after_fix("aside: ", false);
   EXPECT_EQ(before.ok(), own_cgroup_tables().uses_v1());
-  if (!before.ok()) before.expect_missing("memory pids cpu", "holds other processes", "move the others aside");
+  if (!before.ok()) before.expect_missing("memory pids cpu cpus", "holds other processes", "move the others aside");
   EXPECT_TRUE(after.ok());
 }
 
@@ -239,7 +240,7 @@ TEST_P(Doctor, AContainersFaultsAllShowAtOnce) {
     make_cgroups_read_only();
     staged::deny(SYS_io_uring_setup);
     staged::deny(SYS_unshare);
-  }}).expect_missing("io_uring user_namespace proc memory pids cpu", "io_uring_setup", "seccomp.json");
+  }}).expect_missing("io_uring user_namespace proc memory pids cpu cpus", "io_uring_setup", "seccomp.json");
 }
 
 TEST_P(Doctor, LittleLockedMemory) {

@@ -105,7 +105,8 @@ std::string how_to_get_a_group(const std::string& own_group, bool v2) {
   // the whole hierarchy, which has no type, is exempt.
   std::string hand_down;
   if (v2 && path_exists(own_group + "/cgroup.type")) hand_down += " && " + move_all_into("init");
-  if (v2) hand_down += " && echo +memory +pids >cgroup.subtree_control";
+  // Only --cpus needs the last, which the group may lack.
+  if (v2) hand_down += " && echo +memory +pids >cgroup.subtree_control && (echo +cpu >cgroup.subtree_control || true)";
   const std::string group = "entomb" + (v2 ? std::string(leaf_name) : "");
   return first +
          formatted(

@@ -241,20 +241,19 @@ async def test_a_registrys_image_is_pulled_once_and_replaces_no_stored_one():
 
 
 @asynchronous
-async def test_a_writable_bind_may_become_a_copy_unless_it_overlaps_another():
+async def test_a_writable_bind_may_become_a_copy_which_overlapping_binds_share():
     def bound(*volumes):
         service = {"image": "busybox", "command": "sleep infinity", "volumes": volumes}
         return load({"services": {"main": service}}, copy_binds=True)
 
     write({"data/word": "folder\n", "note": "file\n", "root/app/hidden": ""})
     Path("data/link").symlink_to("/etc/hostname")
-    for other in ("./data/word:/b:ro", ".:/b:ro"):
-        with pytest.raises(ComposeError, match="overlaps another bind"):
-            bound("./data:/app", other)
-    async with composing() as (_, composer), await composer.up(bound("./note:/app/note", "./data:/app")) as stack:
-        script = "cd /app; echo changed | tee -a word >>note; echo *; cat *"
+    project = bound("./note:/app/note", "./data:/app", "./data/word:/word:ro", "./root:/b", "./root/app:/c")
+    async with composing() as (_, composer), await composer.up(project) as stack:
+        assert await printed(stack.sandboxes["main"], "touch /c/new; ls /b/app") == ["hidden", "new"]
+        script = "cd /app; echo changed | tee -a word >>note; echo *; cat * /word"
         assert await printed(stack.sandboxes["main"], script) == [
-            *("link note word", "main", "file", "changed", "folder", "changed")
+            *("link note word", "main", "file", "changed", "folder", "changed", "folder", "changed")
         ]
     assert Path("data/word").read_text() + Path("note").read_text() == "folder\nfile\n"
 

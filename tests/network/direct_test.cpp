@@ -207,7 +207,7 @@ TEST_P(Direct, ToolchainsHaveResolversOfTheirOwnThatWork) {
 
 TEST_P(Direct, NoVariablesLeavesTheEnvironmentAsItIsWithoutANetwork) {
   const Document result =
-      job("env; curl -s example.org/hello", {"--allow", "example.org:80", "--no-network-variables"});
+      job("env; curl -s example.org/hello", {"--allow", "example.org:80", "--no-network-variables"}, in_world());
   EXPECT_EQ(result.out(), job("env; echo hello").out());
 }
 

@@ -1,7 +1,6 @@
 """Brings services up."""
 
 import asyncio
-import os
 import secrets
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Mapping
@@ -104,14 +103,13 @@ def _request(name: str, services: Mapping[str, Service], project: str, labels: M
     service = services[name]
     hostname = hostname_of(name, service)
     group = f"{project}-{service.network}"[:256] if len(peers_of(service, services)) > 1 else None
-    emptied = [*service.tmpfs, *(copy.to for copy in service.copies if copy.to and os.path.isdir(copy.path))]
     return Request(
         env={"HOSTNAME": hostname, **service.environment},
         network=Network(service.allow, group=group, hostname=hostname, no_variables=True),
         limits=_limits.of_sandbox(service.limits),
         mounts=service.mounts,
         volumes=[in_project(project, shared.volume) for shared in service.shared],
-        caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(emptied)],
+        caches=[Cache(f"{_EMPTY_CACHE}-{number}", path, private=True) for number, path in enumerate(service.tmpfs)],
         labels={**(labels or {}), "service": name},
     )
 

@@ -36,9 +36,7 @@ class Container:
         return self._life.result() if self._life.done() and not self._life.cancelled() else None
 
     async def furnish(self) -> None:
-        """Puts the copies in, makes the folders that Docker would, and gives each tmpfs its mode."""
-        for copy in sorted(self._service.copies, key=lambda copy: copy.to or ""):  # One may lie in another.
-            await self.box.put(copy.path, copy.to, user="0")
+        """Makes the folders that Docker would, and gives each tmpfs its mode."""
         for path in filter(None, self._folders):
             await self.box.make_folder(path, user="0")
         for path, mode in self._service.tmpfs.items():

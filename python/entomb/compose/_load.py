@@ -11,13 +11,14 @@ from typing import Any
 
 from .. import Limits
 from .._aliases import HostPath
+from ._binds import with_binds
 from ._document import Document, in_long_form, merged, parse, with_variables
 from ._folder import Folder, read_text
 from ._networks import aliases_of, extra_host, groups, has_internet
 from ._schema import BuildSection, ComposeFile, HealthSection, ServiceSection, validated
 from ._service import Build, ComposeError, Condition, Healthcheck, PullPolicy, Service, printable, refusal
 from ._variables import parse_variables
-from ._volumes import shared_names, with_shared_copies, with_storage
+from ._volumes import shared_names, with_storage
 
 _PULL_POLICIES: dict[str, PullPolicy] = {"always": "always", "never": "never"}
 
@@ -35,7 +36,7 @@ def load(
     `${NAME}` comes from `variables`, or else from the `.env` in `folder`, and never from this process's environment.
     Relative paths start from `folder`, which by default is the first file's, or else the current one. No path may
     lead out of `root`, which by default is `folder`. A writable bind is refused, unless `copy_binds` says that
-    nothing on the host needs its writes: then one that is not shared becomes a copy.
+    nothing on the host needs its writes: then it gets a copy of its files.
     """
     files = [Path(source).absolute() for source in sources if not isinstance(source, Mapping)]
     start = Path(folder or (files[0].parent if files else ".")).absolute()
@@ -77,7 +78,7 @@ def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], c
     sections = {name: section for name, section in file.services.items() if not section.profiles}
     shared = shared_names(sections)
     networks = groups(sections)
-    services = {}
+    services, binds = {}, {}
     for name, section in sections.items():
         with _blaming(f"services.{name}."):
             service = replace(
@@ -86,8 +87,8 @@ def _services(file: ComposeFile, folder: Folder, variables: Mapping[str, str], c
                 network=networks.get(name),
                 aliases=aliases_of(name, sections),
             )
-            services[name] = with_storage(service, section, folder, copy_binds, shared)
-    services = with_shared_copies(services)
+            services[name], binds[name] = with_storage(service, section, folder, copy_binds, shared)
+    services = with_binds(services, binds)
     check_order(services)
     # `image` beside `build` is a tag for the other services. Storing it would let a task replace any of your images.
     tagged = {service.image: service.build for service in services.values() if service.image and service.build}

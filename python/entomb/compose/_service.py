@@ -94,8 +94,6 @@ class Service:
     extra_hosts: tuple[tuple[str, str], ...] = ()
     """Names, each with its address."""
     mounts: tuple[Mount, ...] = ()
-    copies: tuple[Mount, ...] = ()
-    """Host files and folders of which it gets a writable copy."""
     tmpfs: Mapping[str, int] = field(default_factory=dict)
     """Folders that start empty, each with its mode."""
     volumes: tuple[str, ...] = ()

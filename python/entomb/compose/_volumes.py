@@ -7,7 +7,8 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from .. import Mount, Volume
+from .. import Volume
+from ._binds import Bind
 from ._folder import Folder
 from ._schema import ServiceSection
 from ._service import Service, Shared, refusal
@@ -18,9 +19,9 @@ _TMPFS_MODE = 0o1777
 
 def with_storage(
     service: Service, section: ServiceSection, folder: Folder, copy_binds: bool, shared_names: set[str]
-) -> Service:
-    mounts: list[Mount] = []
-    copies: list[Mount] = []
+) -> tuple[Service, list[Bind]]:
+    """The binds come apart, since what becomes of each depends on those of the other services."""
+    binds = []
     volumes = []
     shared = []
     tmpfs = dict(map(_tmpfs, section.tmpfs))
@@ -32,7 +33,7 @@ def with_storage(
             source = folder.find("volumes", use.source)
             if not use.source or not (source.is_file() or source.is_dir()):
                 raise refusal(f"volumes: {use.source!r} is no file or folder")
-            (mounts if use.read_only else copies).append(Mount(source, target))
+            binds.append(Bind(source, Path(target), use.read_only))
         elif use.type == "volume" and use.source in shared_names:
             name = "volume-" + hashlib.sha256(use.source.encode()).hexdigest()[:16]
             shared.append(Shared(Volume(name, target, read_only=use.read_only), nocopy=use.volume.nocopy))
@@ -43,47 +44,13 @@ def with_storage(
         else:
             volumes.append(target)
     tmpfs.pop("/dev/shm", None)  # Every sandbox has that one.
-    return replace(
-        service, mounts=tuple(mounts), copies=tuple(copies), tmpfs=tmpfs, volumes=tuple(volumes), shared=tuple(shared)
-    )
+    return replace(service, tmpfs=tmpfs, volumes=tuple(volumes), shared=tuple(shared)), binds
 
 
 def shared_names(services: dict[str, ServiceSection]) -> set[str]:
     """The volumes that are mounted more than once. Any other is simply a folder of its sandbox."""
     uses = Counter(use.source for service in services.values() for use in service.volumes if use.type == "volume")
     return {name for name, count in uses.items() if name and count > 1}
-
-
-def with_shared_copies(services: dict[str, Service]) -> dict[str, Service]:
-    """A copy that others are to see becomes a volume. So does one inside a volume, since they are not to see that."""
-    binds = Counter(Path(bind.path) for service in services.values() for bind in (*service.mounts, *service.copies))
-    above = {parent for source in binds for parent in source.parents}
-    names: dict[Path, str] = {}
-    for name, service in services.items():
-        for source in (Path(copy.path) for copy in service.copies):
-            if source in above or binds.keys() & source.parents:
-                raise refusal(f"services.{name}.volumes: the writable bind of {source} overlaps another bind")
-        places = [shared.volume.to for shared in service.shared]
-        for copy in sorted(service.copies, key=lambda copy: copy.to or ""):
-            if binds[Path(copy.path)] > 1 or any(Path(copy.to or "").is_relative_to(place) for place in places):
-                names.setdefault(Path(copy.path), f"bind-{len(names)}")
-                places.append(copy.to or "")
-    return {name: _with_binds_as_volumes(service, names) for name, service in services.items()}
-
-
-def _with_binds_as_volumes(service: Service, names: dict[Path, str]) -> Service:
-    shared = list(service.shared)
-    for binds, read_only in ((service.mounts, True), (service.copies, False)):
-        for bind in binds:
-            if (source := Path(bind.path)) in names:
-                volume = Volume(names[source], bind.to or "", read_only=read_only, file=source.is_file())
-                shared.append(Shared(volume, source))
-    return replace(
-        service,
-        mounts=tuple(bind for bind in service.mounts if Path(bind.path) not in names),
-        copies=tuple(bind for bind in service.copies if Path(bind.path) not in names),
-        shared=tuple(shared),
-    )
 
 
 def _tmpfs(entry: str) -> tuple[str, int]:

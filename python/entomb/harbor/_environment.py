@@ -166,6 +166,7 @@ class EntombEnvironment(BaseEnvironment):
         folder = self.environment_dir.absolute()
         image, cpus, memory = self.task_env_config.docker_image, self._effective_cpus, self._effective_memory_mb
         variables = self._startup_env() | {"CONTEXT_DIR": str(folder), "MAIN_IMAGE_NAME": "harbor-main"}
+        variables = {"CPUS": "0", "MEMORY": "0"} | variables  # A migrated task names these even if it has no limits.
         main: dict[str, object] = {"command": ["sh", "-c", "sleep infinity"]}
         if image and should_use_prebuilt_docker_image(folder, docker_image=image, force_build=force_build):
             variables["PREBUILT_IMAGE_NAME"], main["image"] = image, "${PREBUILT_IMAGE_NAME}"

@@ -145,6 +145,12 @@ async def test_a_writable_bind_is_a_private_copy():
 
 
 @asynchronous
+async def test_a_migrated_task_may_name_limits_that_it_does_not_set():
+    text = "services: {main: {deploy: {resources: {limits: {cpus: '${CPUS}', memory: '${MEMORY}'}}}}}"
+    assert reward(await trial(make_task(files={"environment/docker-compose.yaml": text}, check="true"))) == 1
+
+
+@asynchronous
 async def test_a_tasks_link_does_not_choose_what_is_read_of_the_host():
     task = make_task(toml="[environment]\ndocker_image = 'base'", dockerfile=None, files={"environment/secret": ""})
     (task / "environment").symlink_to((task / "environment").rename("outside").absolute())

@@ -195,6 +195,7 @@ def test_without_a_policy_a_caller_can_name_nothing_of_the_host(gateway, serve, 
         {"image": "docker://127.0.0.1:1/x", "image_credential": secret},
         {"image": "docker://127.0.0.1:1/x", "image_addresses": ["127.0.0.1"]},
         {"network": {"allow": ["127.0.0.1:1"]}},
+        {"volumes": [{"name": "another-callers", "to": "x"}], "limits": {"disk": "1MiB"}},
         {"waive": ["memory"]},
         {"limits": {"memory": "64GiB"}},
     ]

@@ -228,11 +228,12 @@ eval(Task(samples, sandbox="docker"), sandbox="entomb", model="mockllm/model", d
 """,
         }
     )
+    others = fence.processes().keys()  # Such as a helper of multiprocessing, which an earlier test has started.
     evaluation = python("hang.py", env=os.environ | {"XDG_DATA_HOME": str(folder)})
     assert eventually(lambda: len(fence.named("sleep")) == 6)
     assert list(Path("xdg").rglob("written"))
     evaluation.send_signal(stop)
     evaluation.wait()
-    assert eventually(lambda: not fence.processes() and not fence.job_groups())
+    assert eventually(lambda: fence.processes().keys() <= others and not fence.job_groups()), fence.processes()
     assert not list(Path("xdg").rglob("written"))
     assert stop == signal.SIGKILL or "compose-" not in stored_images()

@@ -52,7 +52,8 @@ async def filled_volumes(services: Mapping[str, Service], project: str, open_box
 
 async def _fill(box: Sandbox, service: str, shared: Shared) -> None:
     if shared.source and not shared.volume.file:
-        return await box.put(shared.source, _VOLUME)
+        await box.put(shared.source, _VOLUME)
+        return
     if shared.source:  # `put` replaces a file, which a mounted one does not allow.
         await box.put(shared.source, _SOURCE)
     result = await box.run(["sh", "-c", _FILL, "sh", _SOURCE if shared.source else shared.volume.to, _VOLUME])

@@ -14,6 +14,9 @@ from postgres import Postgres
 from ray_cluster import RayCluster
 from support import Server, eventually
 
+# A shell's background job inherits SIGINT ignored, and would pass that on to the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
 
 @pytest.fixture(scope="session")
 def fence():

@@ -81,11 +81,9 @@ def test_the_example_task_runs_with_the_mock_model(folder, python):
 
 def test_an_interrupted_evaluation_leaves_nothing(folder, python, fence):
     (folder / "hang.py").write_text("""
-import signal
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
 samples = [Sample("hi", setup="trap '' TERM; setsid sleep 999 & sleep 999") for _ in range(2)]
 eval(Task(samples, sandbox="entomb"), model="mockllm/model", display="none", max_subprocesses=2)
 """)

@@ -217,11 +217,9 @@ services:
     healthcheck: {{test: test -e /$SAMPLE_METADATA_FILE, interval: 50ms, retries: 9999}}
 """,
             "hang.py": """
-import signal
 from inspect_ai import Task, eval
 from inspect_ai.dataset import Sample
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job inherits it ignored.
 setup = "#!/bin/sh\\ntouch /written; trap '' TERM; setsid sleep 999 & sleep 999"
 samples = [Sample("hi", setup=setup, metadata={"file": name}) for name in ("one", "two")]
 eval(Task(samples, sandbox="docker"), sandbox="entomb", model="mockllm/model", display="none")

@@ -134,8 +134,7 @@ asyncio.run(main())
 
 def test_ctrl_c_ends_the_job_before_it_is_raised(fence, python):
     script = f"""
-import entomb, signal
-signal.signal(signal.SIGINT, signal.default_int_handler)
+import entomb
 try:
     entomb.run({STUBBORN_TREE}, limits=entomb.Limits(grace=0.2))
 except KeyboardInterrupt:

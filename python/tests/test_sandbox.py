@@ -166,8 +166,7 @@ def test_cancel_kills_what_a_command_left_in_the_background(fence):
 def test_ctrl_c_ends_the_command_and_the_sandbox_stays_open(fence, python):
     program = python(
         "-c",
-        "import entomb, signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "with entomb.open() as box:\n try: box.run(['sleep', '999'])\n"
+        "import entomb\nwith entomb.open() as box:\n try: box.run(['sleep', '999'])\n"
         " except KeyboardInterrupt: print(box.run(['sh', '-c', 'cat /proc/*/comm']).stdout.text)",
     )
     eventually(lambda: fence.named("sleep"))

@@ -82,6 +82,15 @@ std::string fill_in(std::string_view text, const Parameters& parameters) {
   return filled;
 }
 
+// A parameter that has no place in the name follows it.
+std::string name_with(const std::string& name, const Parameters& parameters) {
+  std::string filled = fill_in(name, parameters);
+  for (const auto& [parameter, value] : parameters) {
+    if (name.find("{" + parameter + "}") == std::string::npos) filled += formatted(" ({} = {})", parameter, value);
+  }
+  return filled;
+}
+
 // A flag that is given once for all commands, or once for each.
 Result<std::string> value_for(const Arguments& arguments, const char* flag, size_t operand) {
   const std::vector<std::string> values = arguments.all(flag);
@@ -106,12 +115,13 @@ Result<std::vector<Contestant>> read_contestants(const Arguments& arguments) {
       ENTOMB_LET(const std::string prepare, value_for(arguments, "--prepare", i));
       const std::string& name = i < names.size() ? names[i] : commands[i];
       Contestant& next =
-          contestants.emplace_back(Contestant{fill_in(name, parameters), fill_in(commands[i], parameters),
+          contestants.emplace_back(Contestant{name_with(name, parameters), fill_in(commands[i], parameters),
                                               fill_in(setup, parameters), fill_in(prepare, parameters), parameters});
-      for (const auto& [parameter, value] : parameters) {
-        if (name.find("{" + parameter + "}") == std::string::npos)
-          next.name += formatted(" ({} = {})", parameter, value);
-      }
+      if (!arguments.has("--parameter-scan")) continue;
+      next.scanned = arguments.all("--parameter-scan").front();
+      Parameters others = parameters;
+      others.erase(next.scanned);
+      next.series = name_with(name, others);
     }
   }
   return contestants;

@@ -76,6 +76,16 @@ print([shape.text for shape in shapes if shape.text][-1], sum(shape.tag.endswith
   EXPECT_EQ(parsed.out, "true '<b>&|[a](b)' 2\n") << parsed.err;
 }
 
+TEST_P(Measure, ScanIsPlottedAsALineForEachCommand) {
+  ASSERT_EQ(entomb({"measure", "-r", "2", "-P", "n", "1", "3", "--export-svg", "svg", ": {n}", "true '<{n}>'"}).status,
+            0);
+  const Finished parsed = outside(python(R"(import xml.etree.ElementTree as xml
+shapes = list(xml.parse('svg').iter())
+print(*[shape.text for shape in shapes if shape.tag.endswith('text') and not shape.text.endswith(' ms')], sep='|')
+print(len({shape.get('stroke') for shape in shapes if shape.get('d', '').count('L') == 2})))"));
+  EXPECT_EQ(parsed.out, "Median wall time against n|1|2|3|n|: {n}|true '<{n}>'\n2\n") << parsed.err;
+}
+
 TEST_P(Measure, NameThatXmlForbidsIsSpelledOutInEveryExport) {
   const std::string name = "a\xef\xbf\xbe\xef\xbf\xbf\xed\xa0\x80\x01\n]]>é";
   const std::string shown = R"(a\xef\xbf\xbe\xef\xbf\xbf\xed\xa0\x80\x01\x0a]]>é)";

@@ -1,40 +1,21 @@
-"""Judges submissions to one problem, through a server. docs/judging.md describes a problem's folder."""
+"""Judges submissions to a problem in Kattis's package format, through a server. It needs PyYAML."""
 
 import argparse
 import asyncio
-import tomllib
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from entomb import Artifact, Input, Limits, Request, Result, Supervisor
+from languages import files_of, recipe_for
+from package import Case, JudgeError, Package, read_package
 
-# A checker or an interactor says these with its exit code. Any other end means that it is broken itself.
+from entomb import EntombError, Input, Limits, Request, Result, Supervisor
+
+# A validator says these with its exit code. Any other end means that it is broken itself.
 ACCEPTED, WRONG_ANSWER = 42, 43
-JURY_LIMITS = Limits(wall="60s", memory="512MiB")
-BUILD_LIMITS = Limits(wall="60s", memory="1GiB")
-JDK = Path("/usr/bin/java").resolve().parents[1]
-
-
-@dataclass(frozen=True)
-class Language:
-    source: str
-    build: list[str]
-    program: str  # A glob of what the build leaves to run.
-    run: list[str]
-    preload: tuple[Path, ...] = ()
-
-
-LANGUAGES = {
-    ".cpp": Language("main.cpp", ["g++", "-O2", "-o", "main", "main.cpp"], "main", ["./main"]),
-    ".py": Language("main.py", ["python3", "-m", "py_compile", "main.py"], "main.py", ["python3", "main.py"]),
-    ".java": Language(
-        "Main.java",
-        ["javac", "Main.java"],
-        "*.class",
-        ["java", "-XX:+UseSerialGC", "-XX:MaxRAMPercentage=75", "Main"],
-        (JDK / "lib/modules", JDK / "lib/server"),
-    ),
-}
+JURY_LIMITS = Limits(wall="60s", memory="1GiB")
 
 
 def failure_of(run: Result) -> str | None:
@@ -54,49 +35,52 @@ def ruling_of(jury: Result) -> str:
     return {ACCEPTED: "accepted", WRONG_ANSWER: "wrong_answer"}.get(jury.exit_code or 0, "judge_error")
 
 
-class Problem:
-    def __init__(self, supervisor: Supervisor, folder: Path) -> None:
-        self.supervisor = supervisor
-        self.folder = folder
-        self.limits = Limits(**tomllib.loads((folder / "limits.toml").read_text()), grace=0)
-        self.cases = sorted(folder.glob("cases/*.in"))
-        if not self.cases:
-            raise SystemExit(f"{folder}/cases has no *.in")
+@asynccontextmanager
+async def built(supervisor: Supervisor, program: Path) -> AsyncIterator[Request | None]:
+    """The request that runs it, or None if it does not compile."""
+    recipe = recipe_for(program)
+    sources = [Input(path.name, data=path.read_bytes()) for path in files_of(program)]
+    build = await supervisor.run(recipe.build, inputs=sources, collect=[recipe.keep], limits=JURY_LIMITS)
+    try:
+        if build.error:
+            raise JudgeError(f"cannot build {str(program)!r}: {build.error.message}")
+        yield Request(recipe.run, inputs=build.artifacts, preload=recipe.preload) if build.ok else None
+    finally:
+        await supervisor.discard(build)
+
+
+@dataclass(frozen=True)
+class Judge:
+    supervisor: Supervisor
+    package: Package
+    validator: Request
 
     async def judge(self, submission: Path) -> str:
         """The verdict on the first case that fails."""
-        language = LANGUAGES[submission.suffix]
-        source = Input(language.source, data=submission.read_bytes())
-        build = await self.supervisor.run(
-            language.build, inputs=[source], collect=[language.program], limits=BUILD_LIMITS
-        )
-        try:
-            if failure := failure_of(build):
-                return failure if failure == "judge_error" else "compile_error"
-            program = Request(language.run, inputs=build.artifacts, limits=self.limits, preload=language.preload)
-            play = self.interact if (self.folder / "interactor.py").exists() else self.run_and_check
-            for case in self.cases:
-                if (verdict := await play(program, case)) != "accepted":
+        play = self.interact if self.package.is_interactive else self.run_and_check
+        async with built(self.supervisor, submission) as program:
+            if program is None:
+                return "compile_error"
+            for case in self.package.cases:
+                if (verdict := await play(replace(program, limits=self.package.limits), case)) != "accepted":
                     return verdict
-            return "accepted"
-        finally:
-            await self.supervisor.discard(build)
+        return "accepted"
 
-    async def run_and_check(self, program: Request, case: Path) -> str:
-        run = await self.supervisor.run(program, stdin=case, stdout_artifact="output")
+    async def run_and_check(self, program: Request, case: Case) -> str:
+        run = await self.supervisor.run(program, stdin=case.input, stdout_artifact="output")
         try:
-            return failure_of(run) or await self.check(case, run.artifact("output"))
+            if failure := failure_of(run):
+                return failure
+            return ruling_of(await self.supervisor.run(self.jury_for(case), stdin=run.artifact("output")))
         finally:
             await self.supervisor.discard(run)
 
-    async def check(self, case: Path, output: Artifact) -> str:
-        own = self.folder / "checker.py"
-        checker = jury_program(own if own.exists() else Path(__file__).with_name("compare.py"), case)
-        return ruling_of(await self.supervisor.run(checker, stdin=output))
-
-    async def interact(self, program: Request, case: Path) -> str:
-        interactor = jury_program(self.folder / "interactor.py", case)
-        run = await self.supervisor.run(replace(program, partner=interactor))
+    async def interact(self, program: Request, case: Case) -> str:
+        hurried = replace(program, limits=replace(self.package.limits, grace="200ms"), ends_with_partner=True)
+        run = await self.supervisor.run(hurried, partner=self.jury_for(case))
+        # After a right answer, the submission must still end well and in time. Only a whole run can show that.
+        if run.partner and ruling_of(run.partner) == "accepted" and run.verdict == "cancelled":
+            run = await self.supervisor.run(program, partner=self.jury_for(case))
         if run.partner is None:
             return "judge_error"
         # An interactor that rejects an answer and leaves makes the submission crash, and a crash looks to the
@@ -106,28 +90,35 @@ class Problem:
             return ruling
         return failure_of(run) or ruling
 
+    def jury_for(self, case: Case) -> Request:
+        files = [Input("case/input", path=case.input), Input("case/answer", path=case.answer)]
+        return replace(
+            self.validator,
+            argv=[*self.validator.argv, "case/input", "case/answer", "/tmp/", *case.flags],
+            inputs=[*(self.validator.inputs or ()), *files],
+            limits=JURY_LIMITS,
+        )
 
-def jury_program(script: Path, case: Path) -> Request:
-    """It finds the case as the files `input` and, if there is one, `answer`."""
-    files = {"jury.py": script, "input": case, "answer": case.with_suffix(".ans")}
-    inputs = [Input(name, path=path) for name, path in files.items() if path.exists()]
-    return Request(["python3", "jury.py"], inputs=inputs, limits=JURY_LIMITS)
 
-
-async def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--socket", required=True)
-    parser.add_argument("problem", type=Path)
-    parser.add_argument("submissions", type=Path, nargs="+")
-    arguments = parser.parse_args()
-    if unknown := [path for path in arguments.submissions if path.suffix not in LANGUAGES]:
-        parser.error(f"{str(unknown[0])!r} does not end in any of {', '.join(LANGUAGES)}")
-    async with Supervisor.connect(arguments.socket) as supervisor:
-        problem = Problem(supervisor, arguments.problem)
-        verdicts = await asyncio.gather(*map(problem.judge, arguments.submissions))
+async def main(arguments: argparse.Namespace) -> None:
+    package = read_package(arguments.problem, arguments.time_limit)
+    for submission in arguments.submissions:
+        recipe_for(submission)
+    async with Supervisor.connect(arguments.socket) as supervisor, built(supervisor, package.validator) as validator:
+        if validator is None:
+            raise JudgeError(f"the validator {str(package.validator)!r} does not compile")
+        verdicts = await asyncio.gather(*map(Judge(supervisor, package, validator).judge, arguments.submissions))
     for submission, verdict in zip(arguments.submissions, verdicts, strict=True):
         print(verdict, repr(submission.name))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--socket", required=True)
+    parser.add_argument("--time-limit", type=float, default=1, help="in seconds, if the package states none (1)")
+    parser.add_argument("problem", type=Path)
+    parser.add_argument("submissions", type=Path, nargs="+")
+    try:
+        asyncio.run(main(parser.parse_args()))
+    except (JudgeError, EntombError, OSError) as error:
+        sys.exit(f"judge: {error}")

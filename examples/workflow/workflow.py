@@ -39,7 +39,7 @@ def run_tests(ctx: Any) -> Request:
 g = GraphBuilder(deps_type=Deps, output_type=Adopted)
 checkout = command_step("checkout", lambda ctx: Request(["true"], repo=Repo(ctx.deps.repo, ctx.deps.ref)))
 test = command_step("test", run_tests)
-adopt = adopt_step("adopt", lambda ctx: ctx.deps.to)
+adopt = adopt_step("adopt", lambda ctx: ctx.deps.to, overwrite=True)  # An earlier run may have left its report.
 g.add(
     g.edge_from(g.start_node).to(checkout),
     g.edge_from(checkout).to(test),

@@ -67,9 +67,9 @@ def test_the_workflow_tests_through_workers_and_survives_a_kill(fence, folder, p
     make_repository(folder / "app", {"Makefile": "test:\n\t-sleep 999\n\techo '<testsuite/>' >report.xml\n"})
     worker()
 
-    def start():
+    def start(run="7"):
         environment = os.environ | {"ENTOMB_DATABASE_URL": url}
-        return python(ROOT / "examples/workflow/workflow.py", "app", "--run", "7", env=environment)
+        return python(ROOT / "examples/workflow/workflow.py", "app", "--run", run, env=environment)
 
     first = start()
     [sleeper] = eventually(lambda: fence.named("sleep"))
@@ -87,6 +87,10 @@ def test_the_workflow_tests_through_workers_and_survives_a_kill(fence, folder, p
     assert Path("results/report.xml").read_text() == "<testsuite/>\n"
     assert query(url, "SELECT key FROM entomb_jobs ORDER BY number") == [("7/checkout",), ("7/test",)]
 
+    make_repository(folder / "app", {"Makefile": "test:\n\techo new >report.xml\n"})
+    assert start(run="8").wait() == 0
+    assert Path("results/report.xml").read_text() == "new\n"
+
 
 @pytest.mark.parametrize("problem", ["sum", "factors", "guess"])
 def test_the_judge_gives_each_submission_the_verdict_that_it_is_named_for(folder, python, serve, problem):
@@ -97,6 +101,30 @@ def test_the_judge_gives_each_submission_the_verdict_that_it_is_named_for(folder
     server = serve(policy=policy)
     verdicts = python(judge / "judge.py", "--socket", server.socket, judge / "problems" / problem, *submissions)
     assert verdicts.communicate()[0].splitlines() == [f"{path.stem} {path.name!r}" for path in submissions]
+
+
+def test_the_judge_follows_a_packages_flags_and_names_what_it_cannot_judge(folder, python, serve):
+    files = {
+        "problem.yaml": "validator_flags: float_tolerance 0.01",
+        "data/secret/group/1.in": "",
+        "data/secret/group/1.ans": "Yes 1.0\n",
+        "near.py": "print('YES', 1.001)",
+        "far.py": "print('Yes', 1.1)",
+    }
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    server = serve()
+
+    def judge():
+        arguments = ["--socket", server.socket, ".", "near.py", "far.py"]
+        return python(ROOT / "examples/judge/judge.py", *arguments, stderr=subprocess.STDOUT).communicate()[0]
+
+    assert judge() == "accepted 'near.py'\nwrong_answer 'far.py'\n"
+    Path("data/secret/testdata.yaml").write_text("output_validator_flags: case_sensitive")
+    assert judge() == "wrong_answer 'near.py'\nwrong_answer 'far.py'\n"
+    Path("problem.yaml").write_text("type: scoring")
+    assert judge() == "judge: . is a scoring problem, and this judge takes only pass-fail ones\n"
 
 
 def test_the_agent_fixes_a_checkout_and_takes_the_diff(folder, python):

@@ -3,7 +3,7 @@ import os
 import sys
 from pathlib import Path
 
-secret = int(Path("input").read_text())
+secret = int(Path(sys.argv[1]).read_text())
 # A submission may print anything, or be gone.
 with contextlib.suppress(ValueError, BrokenPipeError):
     for _ in range(10):

@@ -1,7 +1,7 @@
 import sys
 from pathlib import Path
 
-number = int(Path("input").read_text())
+number = int(Path(sys.argv[1]).read_text())
 try:
     a, b = map(int, sys.stdin.buffer.read().split())
 except ValueError:

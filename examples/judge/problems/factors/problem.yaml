@@ -1,0 +1,3 @@
+validation: custom
+limits:
+  memory: 128

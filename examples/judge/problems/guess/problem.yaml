@@ -1,0 +1,3 @@
+validation: custom interactive
+limits:
+  memory: 128

@@ -76,7 +76,7 @@ constexpr const char* open_to_jobs[] = {reading_and_writing,
 // With `explain`, init looks at these before they go on.
 constexpr const char* witnessed =
     "open openat openat2 creat stat lstat newfstatat statx access faccessat faccessat2 execve chdir mkdir mkdirat "
-    "connect";
+    "connect bind";
 
 // Open to the launcher and init; closed again for the job.
 constexpr const char* for_building_sandboxes =

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "core/base/format.hpp"
 #include "tests/server/sandbox_test.hpp"
 
 namespace entomb::test {
@@ -39,6 +40,28 @@ TEST_P(Explained, RealCauseComesFirstAndItsFixWorks) {
   EXPECT_EQ(job(script, {"--mount", file}).out(), "text\n");
   EXPECT_EQ(job(script)["/denied"], "(absent)");
   EXPECT_THAT(entomb(run_words(script, {"--explain"})).err, HasSubstr("entomb: denied path " + file + ": --mount"));
+}
+
+TEST_P(Explained, FixForARefusedBindWorks) {
+  const auto serves = [](const std::string& address, int port) {
+    return python(formatted("import socket; s = socket.create_server(('{}', {})); print('up')", address, port)) +
+           formatted("; : </dev/tcp/127.0.0.1/{}", port);
+  };
+  const Document low = job(serves("0.0.0.0", 80), {"--explain"});
+  EXPECT_THAT(entry(low, 0), StartsWith("network listening on 0.0.0.0:80: --user root"));
+  EXPECT_THAT(low["/denied"], Not(HasSubstr("--allow")));
+  const Document as_root = job(serves("0.0.0.0", 80), {"--explain", "--user", "root", "--waive", "users"});
+  EXPECT_EQ(as_root.out(), "up\n");
+  EXPECT_THAT(as_root["/denied"], Not(HasSubstr("listening")));
+  EXPECT_THAT(entry(job(serves("10.1.2.3", 8080), {"--explain"}), 0), HasSubstr("listen on 127.0.0.1"));
+}
+
+TEST_P(Explained, FixForAReadOnlyRunWorks) {
+  for (const std::string folder : {"/run", "/var/run"}) {
+    const std::string script = "mkdir " + folder + "/app";
+    EXPECT_THAT(entry(job(script, {"--explain"}), 0), HasSubstr("--cache run:" + folder + ":private"));
+    EXPECT_EQ(job(script, {"--cache", "run:" + folder + ":private"}).ending(), "exited 0");
+  }
 }
 
 TEST_P(Explained, SaysWhichSpeedupsTheJobMissed) {

@@ -145,7 +145,7 @@ void look_at_path(AttemptedPath& path, Intent intent, ClueBook& book) {
               path.data());
 }
 
-void look_at_connect(const seccomp_notif& call, ClueBook& book) {
+void look_at_address(const seccomp_notif& call, ClueKind kind, ClueBook& book) {
   union {
     sockaddr_un local;
     sockaddr_in v4;
@@ -154,7 +154,8 @@ void look_at_connect(const seccomp_notif& call, ClueBook& book) {
   read_memory(call.pid, call.data.args[1], &to, std::min<size_t>(call.data.args[2], sizeof to.local - 1));
   std::array<char, 16> address{};
   if (to.local.sun_family == AF_UNIX) {
-    if (to.local.sun_path[0] == '/') note_missing(to.local.sun_path, Intent::read, book);
+    if (kind == ClueKind::connection && to.local.sun_path[0] == '/')
+      note_missing(to.local.sun_path, Intent::read, book);
     return;
   }
   if (to.local.sun_family == AF_INET6) {
@@ -165,13 +166,14 @@ void look_at_connect(const seccomp_notif& call, ClueBook& book) {
   } else {
     return;
   }
-  book.note(ClueKind::connection, {address.data(), address.size()}, ntohs(to.v4.sin_port));
+  book.note(kind, {address.data(), address.size()}, ntohs(to.v4.sin_port));
 }
 
 }  // namespace
 
 void look_at_call(const seccomp_notif& call, ClueBook& book) {
-  if (call.data.nr == SYS_connect) return look_at_connect(call, book);
+  if (call.data.nr == SYS_connect) return look_at_address(call, ClueKind::connection, book);
+  if (call.data.nr == SYS_bind) return look_at_address(call, ClueKind::binding, book);
   AttemptedPath path;
   if (const auto attempt = attempt_of(call); attempt && read_attempted_path(call.pid, *attempt, path))
     look_at_path(path, attempt->intent, book);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "core/base/format.hpp"
 #include "core/net/target.hpp"
@@ -44,11 +45,15 @@ class Ranking {
     const std::string words(text.begin(), std::ranges::find(text, '\0'));
     if (clue.kind == ClueKind::call) return add_call(clue);
     if (clue.kind == ClueKind::lookup) return add_lookup(clue, words);
-    if (clue.kind != ClueKind::connection) return add_path(clue, words);
+    if (clue.kind != ClueKind::connection && clue.kind != ClueKind::binding) return add_path(clue, words);
     Address address;
     std::memcpy(address.bytes.data(), text.data(), address.bytes.size());
-    add_connection(clue, Target::at(address, static_cast<uint16_t>(clue.number)));
+    const Target target = Target::at(address, static_cast<uint16_t>(clue.number));
+    clue.kind == ClueKind::binding ? add_binding(clue, target) : add_connection(clue, target);
   }
+
+  // Before any clue is added. A connection to such a port was meant for the job's own server, and not for the host's.
+  void note_own_port(uint32_t port) { own_ports_.insert(port); }
 
   void add(const NetworkUse& use) {
     if (use.allowed || use.fetch) return;
@@ -123,12 +128,32 @@ class Ranking {
 
   static std::string fix_for(const Target& target) { return "--allow " + shell_word(target.text()); }
 
+  static bool is_own_address(const Target& target) {
+    return target.is_loopback() || target.host == "0.0.0.0" || target.host == "::";
+  }
+
+  void add_binding(const wire::Clue& clue, const Target& target) {
+    constexpr uint16_t first_free_port = 1024;
+    std::string fix;
+    if (!is_own_address(target) && !request_.network.is_wanted()) {
+      fix = "no flag: the job has no such address, so have it listen on 127.0.0.1 or 0.0.0.0";
+    } else if (target.port != 0 && target.port < first_free_port && !request_.names_user()) {
+      fix = "--user root, or have it listen on a port of 1024 or more";
+    } else {
+      return;
+    }
+    keep({"network", "listening on " + target.text(), clue.count, fix},
+         weight::connection + (mentions("bind") || mentions(std::to_string(target.port)) ? weight::named_in_full : 0),
+         clue.last_seen);
+  }
+
   void add_connection(const wire::Clue& clue, const Target& target) {
     const bool is_named = mentions(target.host) || mentions(std::to_string(target.port));
     // Most connections on the loopback reach the job's own servers.
     const bool was_refused =
         is_named && (mentions("refused") || mentions("ECONNREFUSED") || mentions("Failed to connect"));
-    const bool is_local = target.is_loopback() || target.host == "0.0.0.0" || target.host == "::";
+    const bool is_local = is_own_address(target);
+    if (is_local && own_ports_.contains(target.port)) return;
     // The supervisor has seen the connections that left a sandbox with a network, and knows their names.
     if (is_local ? AllowList(request_.network.allow).names(target) : request_.network.is_wanted()) return;
     if (target.port == 0 || (is_local && (!was_refused || target.port == 53 || target.port == wire::proxy_port)))
@@ -155,6 +180,7 @@ class Ranking {
   const Request& request_;
   const HostAccess& access_;
   std::string said_;  // The end of the job's output.
+  std::set<uint32_t> own_ports_;
   std::vector<Entry> entries_;
 };
 
@@ -163,6 +189,9 @@ class Ranking {
 std::vector<Denial> rank_denials(const std::vector<WitnessedClue>& clues, const Request& request,
                                  const JobResult& result, const HostAccess& access) {
   Ranking ranking(request, result, access);
+  for (const auto& [clue, text] : clues) {
+    if (clue.kind == ClueKind::binding) ranking.note_own_port(clue.number);
+  }
   for (const WitnessedClue& clue : clues) ranking.add(clue);
   for (const NetworkUse& use : result.network) ranking.add(use);
   return std::move(ranking).finish();

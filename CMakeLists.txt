@@ -71,7 +71,8 @@ add_unit(entomb_core core/base core/text core/net core/job)
 add_unit(entomb_core core/store core/policy)
 add_unit(entomb_core core/layers core/dockerfile)
 set_source_files_properties(core/base/format.cpp core/text/json_library.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE ${NETTLE_LIBRARY} ${SQLITE_LIBRARY})
+target_link_libraries(entomb_core PUBLIC Boost::headers PRIVATE $<BUILD_INTERFACE:${NETTLE_LIBRARY}> $<BUILD_INTERFACE:${SQLITE_LIBRARY}>
+                      $<INSTALL_INTERFACE:entomb::dependencies>)
 
 # The program of the helpers for images and caches. With sanitizers it uses the libraries of the host's /usr.
 add_executable(entomb-layers)
@@ -120,7 +121,8 @@ set(supervisor_parts commands harvest helpers partner pool prepare sandboxes ste
 list(TRANSFORM supervisor_parts PREPEND ring/supervisor/)
 add_unit(entomb_ring ring/loop ring/proxy ring/supervisor ${supervisor_parts} ring/embed)
 add_unit(entomb_ring ring/server ring/build)
-target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE ${URING_LIBRARY} ${CARES_LIBRARY})
+target_link_libraries(entomb_ring PUBLIC entomb_sandbox Threads::Threads PRIVATE $<BUILD_INTERFACE:${URING_LIBRARY}>
+                      $<BUILD_INTERFACE:${CARES_LIBRARY}>)
 
 add_executable(entomb)
 add_unit(entomb cli cli/tools cli/operator)

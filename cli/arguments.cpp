@@ -16,7 +16,8 @@ namespace {
 
 std::string overview() {
   std::string text =
-      "Entomb runs untrusted commands in sandboxes that it uses once.\n\nUsage: entomb COMMAND [FLAGS]\n\n";
+      "Entomb runs untrusted commands in disposable sandboxes.\n\nUsage: entomb COMMAND [FLAGS]\n\n"
+      "Wherever a command takes an ID, the job's key or the start of its id will do.\n\n";
   for (const Command& command : commands()) text += formatted("  {:<15}{}\n", command.name, command.summary);
   return text +
          "\nExamples:\n"

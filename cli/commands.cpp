@@ -93,11 +93,22 @@ constexpr Flag ps_flags[] = {
     {"--principal", "NAME", "Of those, only this principal's"},
     {"--status", "STATES", "Only in these states, such as queued,running"},
     {"--verdict", "VERDICTS", "Only with these verdicts, such as wall_limit,lost"},
-    {"--failed", nullptr, "Only those that ended in any other way than exit code 0"},
+    {"--failed", nullptr, "Only those that ended with an error, or in any other way than exit code 0"},
     {"--label", "NAME[=VALUE]", "Only with this label"},
     {"--since", "TIME", "Only those submitted since this long ago (2h) or this time (2026-01-31T12:00:00Z)"},
 };
 
+constexpr Flag top_flags[] = {
+    {"--interval", "TIME", "Between updates (1s)"},
+    {"--once", nullptr, "Print one screen, as it does when stdout is no terminal"},
+};
+
+constexpr Flag owner_flags[] = {
+    {"-a,--all", nullptr, "Of every principal; for the server's own user"},
+    {"--principal", "NAME", "Of this principal; for the server's own user"},
+};
+
+constexpr Flag image_ls_flags[] = {{"--usable", nullptr, "With --json, add the operator's images that you may run"}};
 constexpr Flag policy_flags[] = {{"--as", "PRINCIPAL", "Say all that this principal may do"}};
 constexpr Flag logs_flags[] = {{"-f,--follow", nullptr, "Go on until the job ends"}};
 constexpr Flag stats_flags[] = {{"--prometheus", nullptr, "Print Prometheus text"}};
@@ -199,6 +210,8 @@ const std::vector<Command>& commands() {
   const FlagGroup pool{"Options", pool_flags};
   const FlagGroup supervisor{"Options", supervisor_flags};
   const FlagGroup json{"Options", listing_flags};
+  const FlagGroup owners{"Options", owner_flags};
+  const FlagGroup owner{"Options", std::span(owner_flags).last(1)};
   static const std::vector<Command> all{
       {"run",
        "Run one job and stream its output",
@@ -278,31 +291,43 @@ const std::vector<Command>& commands() {
        "  entomb image pull docker://example.org/library/debian:12\n  entomb image pull docker-archive:app.tar app\n\n"
        "REF is docker://NAME, oci:PATH:TAG, docker-archive:FILE or ./FOLDER. NAME defaults to its last part.",
        pull_command},
-      {"image ls", "List the stored images", none, "", {json, client, state}, "  entomb image ls", ls_command},
+      {"image ls",
+       "List the stored images",
+       none,
+       "",
+       {owners, {"Options", image_ls_flags}, json, client, state},
+       "  entomb image ls",
+       ls_command},
       {"image inspect",
        "Print a stored image's configuration, layers and size, as JSON",
        one,
        "NAME",
-       {client, state},
+       {owner, client, state},
        "  entomb image inspect debian:12 | jq .config.config.Env",
        inspect_command},
       {"image export",
        "Write a stored image as an OCI layout, or as an archive for docker load",
        two,
        "NAME TARGET",
-       {client, state},
+       {owner, client, state},
        "  entomb image export ready oci:layout:ready\n  entomb image export ready docker-archive:ready.tar",
        export_command},
       {"image prune",
        "Remove the layers and build steps that no image, cache or job needs",
        none,
        "",
-       {json, client, state},
+       {{"Options", std::span(owner_flags).first(1)}, json, client, state},
        "  entomb image prune",
        prune_command},
-      {"image rm", "Remove stored images", some, "NAME...", {client, state}, "  entomb image rm debian:12", rm_command},
-      {"cache ls", "List the caches", none, "", {json, client, state}, "  entomb cache ls", ls_command},
-      {"cache rm", "Remove caches", some, "NAME...", {client, state}, "  entomb cache rm go-build", rm_command},
+      {"image rm",
+       "Remove stored images",
+       some,
+       "NAME...",
+       {owner, client, state},
+       "  entomb image rm debian:12",
+       rm_command},
+      {"cache ls", "List the caches", none, "", {owners, json, client, state}, "  entomb cache ls", ls_command},
+      {"cache rm", "Remove caches", some, "NAME...", {owner, client, state}, "  entomb cache rm go-build", rm_command},
       {"serve",
        "Run jobs for clients of a control socket",
        none,
@@ -400,12 +425,19 @@ const std::vector<Command>& commands() {
        {{"Options", ps_flags}, json, client, state},
        "  entomb ps --socket entomb.sock\n  entomb ps --all --failed --since 1h --label suite=nightly",
        ps_command},
+      {"top",
+       "Watch what runs on a server, with its CPU, memory and last output",
+       none,
+       "",
+       {{"Options", top_flags}, client},
+       "  entomb top --socket entomb.sock\n\nThe server's own user sees every principal. q ends it.",
+       top_command},
       {"show",
-       "Print a job's state and, once it is done, its result",
+       "Print what a job is doing or, once it is done, its result",
        one,
-       "ID|KEY",
+       "ID",
        {json, client, state},
-       "  entomb show --socket entomb.sock 5c2e\n  entomb show --state state build-7\n\nThe start of an id is enough.",
+       "  entomb show --socket entomb.sock 5c2e\n  entomb show --state state build-7",
        show_command},
       {"wait",
        "Wait for a job, print its result, and exit as run would",

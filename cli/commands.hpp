@@ -56,6 +56,7 @@ Result<int> forward_command(const Arguments& arguments);
 Result<int> close_command(const Arguments& arguments);
 Result<int> exec_command(const Arguments& arguments);
 Result<int> ps_command(const Arguments& arguments);
+Result<int> top_command(const Arguments& arguments);
 Result<int> show_command(const Arguments& arguments);
 Result<int> wait_command(const Arguments& arguments);
 Result<int> logs_command(const Arguments& arguments);

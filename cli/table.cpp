@@ -1,5 +1,6 @@
 #include "cli/table.hpp"
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 
@@ -23,6 +24,15 @@ std::string table(std::vector<Row> rows) {
     text += row.back() + "\n";
   }
   return text;
+}
+
+void drop_if_empty(std::vector<Row>& rows, std::initializer_list<std::string_view> headings) {
+  for (const std::string_view heading : headings) {
+    const auto column = std::ranges::find(rows.front(), heading) - rows.front().begin();
+    const auto is_filled = [&](const Row& row) { return !row.at(static_cast<size_t>(column)).empty(); };
+    if (std::any_of(rows.begin() + 1, rows.end(), is_filled)) continue;
+    for (Row& row : rows) row.erase(row.begin() + column);
+  }
 }
 
 std::string table_of_members(const std::string& heading, const json::object& object,

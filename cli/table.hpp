@@ -12,6 +12,9 @@ using Row = std::vector<std::string>;
 // Aligned columns, safe for a terminal. The first row is the heading.
 std::string table(std::vector<Row> rows);
 
+// Removes those of these columns that have nothing beneath their heading.
+void drop_if_empty(std::vector<Row>& rows, std::initializer_list<std::string_view> headings);
+
 // A row for each member, and for each member of a member, as "outer.inner".
 std::string table_of_members(const std::string& heading, const json::object& object,
                              std::string (*to_text)(const json::value&));

@@ -11,7 +11,7 @@ include(CMakePackageConfigHelpers)
 # The public headers. In the tree they include each other from its root; installed, they are beneath entomb/.
 set(public_headers ring/embed/engine.hpp ring/supervisor/options.hpp core/base/result.hpp core/base/error_code.hpp
                    core/job/inherited.hpp core/job/request.hpp core/job/job_result.hpp core/store/store_options.hpp
-                   core/text/units.hpp core/job/build_request.hpp)
+                   core/text/units.hpp core/job/build_request.hpp core/job/activity.hpp)
 set(staged ${PROJECT_BINARY_DIR}/include/entomb)
 foreach(header IN LISTS public_headers)
   file(READ ${header} text)

@@ -32,6 +32,13 @@ Result<> placed(Result<> outcome, const json::object& document, std::string_view
   return outcome;
 }
 
+// Flags override a request's file. So -it takes the streams over from it, and a judged run can be tried by hand.
+void give_streams_to_flags(const Arguments& arguments, json::object& document) {
+  if (!arguments.has("--terminal") || arguments.last("--stdin") != "-") return;
+  for (const char* field : {"stdin", "stdout_artifact", "partner", "transcript", "ends_with_partner", "discard", "key"})
+    document.erase(field);
+}
+
 }  // namespace
 
 Result<> TypedRequest::read() {
@@ -71,8 +78,9 @@ Result<> read_job(const Arguments& arguments, TypedRequest& given) {
       return make_error(ErrorCode::usage, "--request and --stdin cannot both be -");
     ENTOMB_LET(const std::string text,
                *file == "-" ? read_all(STDIN_FILENO, "-", max_json_bytes) : read_file(*file, max_json_bytes));
-    ENTOMB_LET(const json::value document, parse_json(text));
+    ENTOMB_LET(json::value document, parse_json(text));
     if (!document.is_object()) return read_request(document, given.request);
+    give_streams_to_flags(arguments, document.get_object());
     merge_under(given.fields, document.get_object());
     return placed(read_and_check(given), document.get_object(), text, *file);
   }

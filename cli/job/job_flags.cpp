@@ -2,6 +2,7 @@
 
 #include <cctype>
 
+#include "cli/operator/job_lookup.hpp"
 #include "cli/path_checks.hpp"
 #include "cli/tools/toolbox.hpp"
 #include "core/base/files.hpp"
@@ -180,7 +181,8 @@ Result<> add_artifact_inputs(const Arguments& arguments, json::object& fields) {
     const auto parts = split(text, ':');
     if (parts.size() < 2 || parts.size() > 3)
       return make_error(ErrorCode::usage, "--from-job {}: write ID:PATH or ID:PATH:TO", quote(text));
-    json::object input{{"job", parts[0]}, {"artifact", parts[1]}};
+    ENTOMB_LET(const std::string id, id_of_job(arguments, parts[0]));
+    json::object input{{"job", id}, {"artifact", parts[1]}};
     if (parts.size() == 3) input["to"] = parts[2];
     append(fields["inputs"], std::move(input));
   }
@@ -220,7 +222,8 @@ RequestFlags::RequestFlags(RequestKind kind) {
       fields.push_back(
           {"--tool", "PROGRAM", "Mount the installation of a program on your PATH, and put it on the job's"});
     if (field.path == "inputs")
-      fields.push_back({"--from-job", "ID:PATH[:TO]", "Copy in an earlier job's artifact, straight from quarantine"});
+      fields.push_back({"--from-job", "ID:PATH[:TO]",
+                        "Copy in a file or a folder that an earlier job collected, straight from quarantine"});
   }
 }
 

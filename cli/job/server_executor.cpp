@@ -38,9 +38,9 @@ class ServerExecutor final : public Executor {
       };
     if (prepared.standard_input) stdin_.emplace(loop_, *client_, std::move(prepared.standard_input));
     const auto is_new = std::make_shared<bool>(true);
-    const auto on_accepted = [this, is_new](const Field& job) {
+    const auto on_accepted = [this, is_new, principal = prepared.request.principal](const Field& job) {
       job["new"].read(*is_new);
-      address_ = {{"as", job["principal"] ? job["principal"].text() : ""}, {"id", job["id"].text()}};
+      address_ = {{"as", principal}, {"job", job["id"].text()}};
       if (stdin_) stdin_->start(address_);
       if (size_) resize(*size_);
     };
@@ -80,7 +80,9 @@ class ServerExecutor final : public Executor {
     client_->send("resize", json_text(params), [](const Result<json::value>&) {});
   }
 
-  Result<> adopt(JobResult& result, const Destination& to) override { return client_->adopt(result, to); }
+  Result<> adopt(JobResult& result, const Destination& to) override {
+    return client_->adopt(result, to, {{"as", result.principal}, {"id", result.id}});
+  }
   [[nodiscard]] size_t window() const override { return window_; }
 
  private:
@@ -89,7 +91,7 @@ class ServerExecutor final : public Executor {
     const Request& request = given.request;
     ENTOMB_LET(json::object document, given.for_server(interactive ? -1 : standard_input.get()));
     json::object params{{"as", request.principal}, {"stream", stream}};
-    if (!sandbox_.empty()) params["id"] = sandbox_;
+    if (!sandbox_.empty()) params["job"] = sandbox_;
     if (!given.retry.empty()) params["retry"] = json::array(given.retry.begin(), given.retry.end());
     Prepared prepared{{.key = request.key, .principal = request.principal, .labels = request.labels}};
     if (interactive || request.terminal || !request.key.empty()) params["announce"] = true;

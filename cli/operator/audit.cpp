@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "cli/operator/job_lookup.hpp"
 #include "cli/operator/moment.hpp"
 #include "cli/operator/record_source.hpp"
 #include "cli/option_flags.hpp"
@@ -7,7 +8,10 @@
 namespace entomb::cli {
 
 Result<int> audit_command(const Arguments& arguments) {
-  AuditFilter filter{.principal = arguments.last("--principal"), .job = arguments.last("--job").value_or("")};
+  AuditFilter filter{.principal = arguments.last("--principal")};
+  if (const auto name = arguments.last("--job")) {
+    ENTOMB_LET(filter.job, id_of_job(arguments, *name));
+  }
   ENTOMB_TRY(read_flag(arguments, "--since", parse_moment, filter.since_ns));
   ENTOMB_TRY(read_flag(arguments, "--until", parse_moment, filter.until_ns));
   ENTOMB_LET(const auto source, RecordSource::open(arguments));

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "cli/commands.hpp"
+#include "cli/operator/figures.hpp"
 #include "cli/operator/moment.hpp"
 #include "cli/operator/record_source.hpp"
 #include "cli/option_flags.hpp"
@@ -49,8 +50,9 @@ struct JobFilter {
     const std::string verdict = cell(job, "verdict");
     const bool failed =
         verdict == "exited" ? job.at("exit_code").is_int64() && job.at("exit_code") != 0 : !verdict.empty();
+    const bool has_error = !cell(job, "reason").empty();
     return (!principal || job.at("principal") == or_null(*principal)) && is_among(states, "state") &&
-           is_among(verdicts, "verdict") && (failed || !only_failed) && !is_too_old(job) &&
+           is_among(verdicts, "verdict") && (failed || has_error || !only_failed) && !is_too_old(job) &&
            std::ranges::all_of(labels, [&](const std::string& label) { return has_label(job, label); });
   }
 
@@ -70,6 +72,7 @@ Result<json::array> newest_matching(RecordSource& source, bool all, const JobFil
     ENTOMB_LET(json::array page, source.jobs(query, all));
     const bool is_last = std::ssize(page) < query.newest || filter.is_too_old(page.back());
     if (!is_last) query.before = page.front().at("number").as_int64();
+    ENTOMB_TRY(add_activity(source, page));
     for (auto job = page.rbegin(); job != page.rend() && found.size() < most; ++job) {
       if (filter.matches(*job)) found.push_back(std::move(*job));
     }
@@ -86,14 +89,21 @@ Row row_of(const json::value& job) {
   const json::value& wall = job.at("wall_ns");
   return {cell(job, "id"),
           cell(job, "state"),
+          cell(job, "step"),
           cell(job, "verdict"),
           job.at("exit_code").is_null() ? cell(job, "signal") : cell(job, "exit_code"),
           wall.is_null() ? "" : formatted("{:.3f}", wall.to_number<double>() / 1e9),
+          time_cell(job, "age_ns"),
+          time_cell(job, "cpu_ns"),
+          size_cell(job, "memory_bytes"),
+          size_cell(job, "disk_bytes"),
+          last_output_cell(job),
           cell(job, "submitted_ns"),
           cell(job, "principal"),
           cell(job, "key"),
           join(labels, ","),
-          cell(job, "command")};
+          cell(job, "command"),
+          cell(job, "reason")};
 }
 
 }  // namespace
@@ -105,9 +115,10 @@ Result<int> ps_command(const Arguments& arguments) {
   ENTOMB_LET(const auto source, RecordSource::open(arguments));
   const bool all = arguments.has("--all") || filter.principal;
   ENTOMB_LET(const json::array jobs, newest_matching(*source, all, filter, most));
-  std::vector<Row> rows{
-      {"ID", "STATE", "VERDICT", "EXIT", "SECONDS", "SUBMITTED (UTC)", "PRINCIPAL", "KEY", "LABELS", "COMMAND"}};
+  std::vector<Row> rows{{"ID", "STATE", "STEP", "VERDICT", "EXIT", "SECONDS", "AGE", "CPU", "MEMORY", "DISK",
+                         "LAST OUTPUT", "SUBMITTED (UTC)", "PRINCIPAL", "KEY", "LABELS", "COMMAND", "REASON"}};
   for (const json::value& job : jobs) rows.push_back(row_of(job));
+  drop_if_empty(rows, {"STEP", "AGE", "CPU", "MEMORY", "DISK", "LAST OUTPUT", "REASON"});
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(jobs) : table(std::move(rows))));
   return 0;
 }

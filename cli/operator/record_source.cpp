@@ -2,6 +2,7 @@
 
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
+#include "cli/table.hpp"
 #include "core/base/format.hpp"
 #include "core/text/text.hpp"
 #include "ring/server/job_book.hpp"
@@ -18,8 +19,12 @@ class ServerRecords final : public RecordSource {
     return listing("list", {{"limit", query.newest}, {"before", query.before}, {"name", query.name}, {"all", all}});
   }
 
-  Result<json::value> observe(const std::string& id, bool all) override {
-    return session_.client->call("observe", {{"id", id}, {"all", all}});
+  Result<json::value> observe(const std::string& name) override {
+    return session_.client->call("observe", {{"job", name}});
+  }
+
+  Result<json::array> activity(const std::string& id) override {
+    return listing("activity", {{"id", id}, {"all", session_.client->is_operator()}});
   }
 
   Result<json::array> events(const AuditFilter& filter) override {
@@ -59,7 +64,10 @@ class StoredRecords final : public RecordSource {
     return summaries;
   }
 
-  Result<json::value> observe(const std::string& id, bool) override {
+  Result<json::value> observe(const std::string& name) override {
+    if (name.empty()) return unknown_job(name);
+    ENTOMB_LET(const auto named, records_.list({.principal = as_, .name = name, .newest = Records::rows_at_once}));
+    ENTOMB_LET(const std::string id, job_meant_by(name, named));
     ENTOMB_LET(const auto job, records_.find(as_, id));
     if (!job) return unknown_job(id);
     if (job->state != JobState::done) return json::value(to_json(as_known(*job)));
@@ -72,6 +80,8 @@ class StoredRecords final : public RecordSource {
     add_state(text);
     return parse_json(text);
   }
+
+  Result<json::array> activity(const std::string&) override { return json::array(); }
 
   Result<json::array> events(const AuditFilter& filter) override {
     json::array page;
@@ -99,6 +109,21 @@ class StoredRecords final : public RecordSource {
 };
 
 }  // namespace
+
+Result<> add_activity(RecordSource& source, json::array& jobs) {
+  std::map<std::string, json::object*> live;
+  for (json::value& job : jobs) {
+    if (job.at("verdict").is_null()) live[cell(job, "id")] = &job.as_object();
+  }
+  if (live.empty()) return success();
+  ENTOMB_LET(const json::array seen, source.activity(live.size() == 1 ? live.begin()->first : ""));
+  for (const json::value& now : seen) {
+    const auto job = live.find(cell(now, "id"));
+    if (job == live.end()) continue;
+    for (const auto& [name, value] : now.as_object()) (*job->second)[name] = value;
+  }
+  return success();
+}
 
 Result<std::unique_ptr<RecordSource>> RecordSource::open(const Arguments& arguments) {
   if (uses_server(arguments)) {

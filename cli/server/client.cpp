@@ -1,5 +1,7 @@
 #include "cli/server/client.hpp"
 
+#include <sys/socket.h>
+
 #include "cli/environment.hpp"
 #include "core/base/format.hpp"
 #include "core/text/fields.hpp"
@@ -41,6 +43,13 @@ Client::Client(Loop& loop, Fd socket, std::string as)
       lines_(loop, socket_.get(), SIZE_MAX,
              {[this](const std::string& line) { receive(line); }, [] {},
               [this](int) { fail_all(make_error(ErrorCode::connection_lost, "the server closed the connection")); }}) {}
+
+bool Client::is_operator() const {
+  ucred server{};
+  socklen_t size = sizeof server;
+  return as_.empty() && ::getsockopt(socket_.get(), SOL_SOCKET, SO_PEERCRED, &server, &size) == 0 &&
+         server.uid == ::geteuid();
+}
 
 Result<std::string> Client::encode(json::object params) const {
   if (!as_.empty() && !params.contains("as")) params["as"] = as_;
@@ -110,13 +119,13 @@ void Client::receive(const std::string& line) {
   call.mapped().answer(std::move(message.value().at("result")));
 }
 
-Result<> Client::adopt(JobResult& result, const Destination& to) {
+Result<> Client::adopt(JobResult& result, const Destination& to, const json::object& address) {
   const auto read = [&](const Artifact& artifact, const ByteSink& sink) -> Result<> {
     // Even an empty file is asked for, so that the server can refuse it.
     for (uint64_t offset = 0, size = 1; size > 0 && (offset == 0 || offset < artifact.size); offset += size) {
-      ENTOMB_LET(
-          const json::value piece,
-          call("read", {{"as", result.principal}, {"id", result.id}, {"artifact", artifact.id}, {"offset", offset}}));
+      json::object params = address;
+      params.insert({{"artifact", artifact.id}, {"offset", offset}});
+      ENTOMB_LET(const json::value piece, call("read", std::move(params)));
       std::optional<Error> ignored;
       const std::string bytes = Field(piece, ignored).bytes();
       ENTOMB_TRY(sink(bytes));
@@ -125,7 +134,7 @@ Result<> Client::adopt(JobResult& result, const Destination& to) {
     return success();
   };
   ENTOMB_TRY(write_artifacts(result.artifacts, read, to));
-  ENTOMB_TRY(call("adopt", {{"as", result.principal}, {"id", result.id}}));
+  ENTOMB_TRY(call("adopt", address));
   for (Artifact& artifact : result.artifacts) artifact.state = ArtifactState::adopted;
   return success();
 }

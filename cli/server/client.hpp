@@ -25,8 +25,11 @@ class Client {
   void send(std::string_view method, std::string_view params, Answer answer, Accepted on_accepted = {});
   // These turn the loop until they are done, so no callback may use them.
   Result<json::value> call(std::string_view method, json::object params = {});
-  Result<> adopt(JobResult& result, const Destination& to);
+  // `address` has the params that name the job.
+  Result<> adopt(JobResult& result, const Destination& to, const json::object& address);
 
+  // Whether this is the server's own user, acting as itself.
+  [[nodiscard]] bool is_operator() const;
   void set_paused(bool paused) { lines_.set_paused(paused); }
 
   std::function<void(Stream, std::string_view bytes, uint64_t dropped_before)> on_output;

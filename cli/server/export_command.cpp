@@ -111,9 +111,10 @@ Result<int> export_command(const Arguments& arguments) {
   const auto start = [&](Trees& trees, Trees::Client client, Trees::Receiver done) {
     return trees.export_image(std::move(client), tag, "", std::move(done));
   };
-  const auto given = GivenRequest::from({.principal = arguments.last("--as").value_or(""), .image = name});
+  const auto given = GivenRequest::from({.principal = owner_of_trees(arguments), .image = name});
   ENTOMB_LET(const auto answer,
-             do_image_work(arguments, {given, name, "export_image", {{"name", name}, {"tag", tag}}, start, write}));
+             do_image_work(arguments, {given, name, "export_image",
+                                       with_owner(arguments, {{"name", name}, {"tag", tag}}), start, write}));
   if (!answer) return exit_cancelled;
   ENTOMB_TRY(written);
   ENTOMB_TRY(is_layout ? unpack_into_layout(archive.file, target.place, tag) : archive.finish());

@@ -20,8 +20,8 @@ namespace {
 bool is_about_images(const Arguments& arguments) { return arguments.command.starts_with("image"); }
 
 TreeStore::Name stored_name(const Arguments& arguments, const std::string& text = {}) {
-  return {arguments.last("--as").value_or(""),
-          is_about_images(arguments) ? TreeStore::Kind::image : TreeStore::Kind::cache, text};
+  return {owner_of_trees(arguments), is_about_images(arguments) ? TreeStore::Kind::image : TreeStore::Kind::cache,
+          text};
 }
 
 Result<std::unique_ptr<TreeStore>> open_tree_store(const Arguments& arguments) {
@@ -31,13 +31,21 @@ Result<std::unique_ptr<TreeStore>> open_tree_store(const Arguments& arguments) {
 }
 
 Result<json::value> list_stored(const Arguments& arguments) {
+  // A script that removes what it lists must be given only its own images, unless it asks for the operator's.
+  const bool is_narrowed = arguments.has("--principal");
+  const bool with_operators =
+      is_about_images(arguments) && !is_narrowed && (!arguments.has("--json") || arguments.has("--usable"));
   if (uses_server(arguments)) {
     ENTOMB_LET(const Session session, Session::open(arguments));
-    return session.client->call(is_about_images(arguments) ? "images" : "caches", {});
+    return session.client->call(is_about_images(arguments) ? "images" : "caches",
+                                with_owner(arguments, {{"all", arguments.has("--all")}, {"usable", with_operators}}));
   }
   ENTOMB_LET(const auto store, open_tree_store(arguments));
   const TreeStore::Name name = stored_name(arguments);
-  ENTOMB_LET(const auto trees, store->list(name.principal, name.kind));
+  const auto whose = arguments.has("--all") && !is_narrowed ? std::nullopt : std::optional(name.principal);
+  const auto any_image = [](const std::string&) { return true; };
+  ENTOMB_LET(const auto trees,
+             whose&& with_operators ? store->list_usable(*whose, any_image) : store->list(whose, name.kind));
   return json::value(to_json(trees));
 }
 
@@ -76,7 +84,7 @@ Result<int> inspect_command(const Arguments& arguments) {
   json::value image;
   if (uses_server(arguments)) {
     ENTOMB_LET(const Session session, Session::open(arguments));
-    ENTOMB_LET(image, session.client->call("inspect_image", {{"name", name}}));
+    ENTOMB_LET(image, session.client->call("inspect_image", with_owner(arguments, {{"name", name}})));
   } else {
     ENTOMB_LET(const auto store, open_tree_store(arguments));
     ENTOMB_LET(image, inspect_image({.principal = stored_name(arguments).principal, .image = name}, *store, {}));
@@ -89,7 +97,7 @@ Result<int> prune_command(const Arguments& arguments) {
   json::value freed;
   if (uses_server(arguments)) {
     ENTOMB_LET(const Session session, Session::open(arguments));
-    ENTOMB_LET(freed, session.client->call("prune_images", {}));
+    ENTOMB_LET(freed, session.client->call("prune_images", {{"all", arguments.has("--all")}}));
   } else {
     ENTOMB_LET(const auto store, open_tree_store(arguments));
     ENTOMB_LET(const Size size, store->prune(arguments.last("--as")));
@@ -101,15 +109,17 @@ Result<int> prune_command(const Arguments& arguments) {
 
 Result<int> ls_command(const Arguments& arguments) {
   ENTOMB_LET(const json::value trees, list_stored(arguments));
-  std::vector<Row> rows{{"NAME", "BYTES", "USED (UTC)"}};
-  if (is_about_images(arguments)) rows[0].insert(rows[0].end(), {"DIGEST", "SOURCE"});
+  std::vector<Row> rows{{"NAME", "BYTES", "USED (UTC)", "DIGEST", "SOURCE", "PRINCIPAL"}};
   std::string lines;
   for (const json::value& tree : trees.as_array()) {
     lines += json_line(tree);
-    Row& row = rows.emplace_back(Row{cell(tree, "name"), cell(tree, "bytes"), cell(tree, "used_ns"),
-                                     cell(tree, "digest"), cell(tree, "source")});
-    row.resize(rows[0].size());
+    const bool is_image = is_about_images(arguments);
+    rows.push_back({cell(tree, "name"), cell(tree, "bytes"), cell(tree, "used_ns"),
+                    is_image ? cell(tree, "digest") : "", is_image ? cell(tree, "source") : "",
+                    cell(tree, "principal")});
   }
+  drop_if_empty(rows, {"PRINCIPAL"});
+  if (!is_about_images(arguments)) drop_if_empty(rows, {"DIGEST", "SOURCE"});
   ENTOMB_TRY(print(arguments.has("--json") ? lines : table(std::move(rows))));
   return 0;
 }
@@ -118,7 +128,8 @@ Result<int> rm_command(const Arguments& arguments) {
   if (uses_server(arguments)) {
     ENTOMB_LET(const Session session, Session::open(arguments));
     for (const std::string& name : arguments.operands)
-      ENTOMB_TRY(session.client->call(is_about_images(arguments) ? "remove_image" : "remove_cache", {{"name", name}}));
+      ENTOMB_TRY(session.client->call(is_about_images(arguments) ? "remove_image" : "remove_cache",
+                                      with_owner(arguments, {{"name", name}})));
     return 0;
   }
   ENTOMB_LET(const auto store, open_tree_store(arguments));

@@ -57,6 +57,15 @@ Result<ImageAnswer> do_image_work(const Arguments& arguments, const ImageWork& w
   return uses_server(arguments) ? ask_server(arguments, work) : do_alone(arguments, work);
 }
 
+std::string owner_of_trees(const Arguments& arguments) {
+  return arguments.last("--principal").value_or(arguments.last("--as").value_or(""));
+}
+
+json::object with_owner(const Arguments& arguments, json::object params) {
+  if (const auto principal = arguments.last("--principal")) params["principal"] = *principal;
+  return params;
+}
+
 Result<> tell_of_stored(const Arguments& arguments, const json::value& image) {
   std::optional<Error> ignored;
   for (const Field& warning : Field(image, ignored)["warnings"].items()) say("warning: " + printable(warning.text()));

@@ -21,4 +21,9 @@ Result<std::optional<json::value>> do_image_work(const Arguments& arguments, con
 // Prints such an answer.
 Result<> tell_of_stored(const Arguments& arguments, const json::value& image);
 
+// Whose images or caches a command means, without a server.
+std::string owner_of_trees(const Arguments& arguments);
+// With a server: adds --principal to a call's params.
+json::object with_owner(const Arguments& arguments, json::object params);
+
 }  // namespace entomb::cli

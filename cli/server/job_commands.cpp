@@ -15,7 +15,7 @@ namespace {
 
 Result<json::value> call_on_job(const Arguments& arguments, std::string_view method) {
   ENTOMB_LET(const Session session, Session::open(arguments));
-  return session.client->call(method, {{"id", arguments.operands[0]}});
+  return session.client->call(method, {{"job", arguments.operands[0]}});
 }
 
 }  // namespace
@@ -28,7 +28,7 @@ Result<int> submit_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(json::object request, given.for_server(arguments.last("--stdin") == "-" ? STDIN_FILENO : -1));
   json::object params{{"request", std::move(request)}, {"detach", true}};
-  if (is_command) params.insert({{"id", arguments.sandbox}, {"wait", false}});
+  if (is_command) params.insert({{"job", arguments.sandbox}, {"wait", false}});
   ENTOMB_LET(const json::value job, session.client->call(is_command ? "exec" : "submit", std::move(params)));
   ENTOMB_TRY(print(arguments.has("--json") ? json_line(job) : cell(job, "id") + "\n"));
   return 0;
@@ -64,7 +64,7 @@ Result<int> logs_command(const Arguments& arguments) {
   };
   std::optional<Result<json::value>> answer;
   ENTOMB_LET(const std::string params,
-             client.encode({{"id", arguments.operands[0]}, {"follow", arguments.has("--follow")}}));
+             client.encode({{"job", arguments.operands[0]}, {"follow", arguments.has("--follow")}}));
   client.send("logs", params, [&](Result<json::value> given) { answer.emplace(std::move(given)); });
   session.loop->run_until([&] { return answer || console[Stream::out].error() != 0; });
   const auto result = answer && *answer ? read_result(answer->value()) : Error();

@@ -28,13 +28,13 @@ Result<int> network_command(const Arguments& arguments) {
     for (const std::string& rule : split(list, ',')) allow.emplace_back(trim(rule));
   }
   ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_TRY(session.client->call("network", {{"id", arguments.operands[0]}, {"allow", std::move(allow)}}));
+  ENTOMB_TRY(session.client->call("network", {{"job", arguments.operands[0]}, {"allow", std::move(allow)}}));
   return 0;
 }
 
 Result<int> forward_command(const Arguments& arguments) {
   ENTOMB_LET(json::object params, read_ports(arguments.operands[1]));
-  params["id"] = arguments.operands[0];
+  params["job"] = arguments.operands[0];
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(const std::string text, session.client->encode(std::move(params)));
   std::optional<Result<>> outcome;

@@ -1,4 +1,5 @@
 #include "cli/commands.hpp"
+#include "cli/operator/job_lookup.hpp"
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
 #include "cli/table.hpp"
@@ -16,19 +17,20 @@ namespace {
 // Both return how many files there were.
 Result<size_t> adopt_from_server(const Arguments& arguments, const Destination& to) {
   ENTOMB_LET(const Session session, Session::open(arguments));
-  ENTOMB_LET(const json::value job, session.client->call("observe", {{"id", arguments.operands[0]}}));
+  ENTOMB_LET(const json::value job, session.client->call("observe", {{"job", arguments.operands[0]}}));
   if (cell(job, "state") != name_of(JobState::done))
     return make_error(ErrorCode::not_found, "the job is {}, and has no files", cell(job, "state"));
   ENTOMB_LET(JobResult result, read_result(job));
   if (result.artifacts.empty()) return make_error(ErrorCode::not_found, "the job collected no files");
-  ENTOMB_TRY(session.client->adopt(result, to));
+  ENTOMB_TRY(session.client->adopt(result, to, {{"job", result.id}}));
   return result.artifacts.size();
 }
 
 Result<size_t> adopt_from_store(const Arguments& arguments, const Destination& to) {
   ENTOMB_LET(const StoreOptions options, store_options(arguments));
   Quarantine store(options);
-  ENTOMB_LET(const Manifest manifest, adopt(store, arguments.operands[0], arguments.last("--as"), to));
+  ENTOMB_LET(const std::string id, id_of_job(arguments, arguments.operands[0]));
+  ENTOMB_LET(const Manifest manifest, adopt(store, id, arguments.last("--as"), to));
   ENTOMB_TRY(record_settlement(options.state, manifest.principal, manifest.job, ArtifactState::adopted));
   return manifest.artifacts.size();
 }
@@ -48,13 +50,14 @@ Result<int> adopt_command(const Arguments& arguments) {
 Result<int> discard_command(const Arguments& arguments) {
   if (uses_server(arguments)) {
     ENTOMB_LET(const Session session, Session::open(arguments));
-    for (const std::string& job : arguments.operands) ENTOMB_TRY(session.client->call("discard", {{"id", job}}));
+    for (const std::string& job : arguments.operands) ENTOMB_TRY(session.client->call("discard", {{"job", job}}));
     return 0;
   }
   ENTOMB_LET(const StoreOptions options, store_options(arguments));
   Quarantine store(options);
   Result<> recorded = success();
-  for (const std::string& job : arguments.operands) {
+  for (const std::string& name : arguments.operands) {
+    ENTOMB_LET(const std::string job, id_of_job(arguments, name));
     ENTOMB_LET(const Manifest manifest, store.find(job, arguments.last("--as")));
     ENTOMB_TRY(store.discard(job));
     // Discarding is how to make room on a full disk, so it goes on.

@@ -33,7 +33,7 @@ Result<> get_pieces(const Arguments& arguments, const std::function<Result<>(con
     if (outcome) return;
     if (auto taken = take(piece); !taken) outcome = std::move(taken);
   };
-  json::object params{{"id", arguments.operands[0]}};
+  json::object params{{"job", arguments.operands[0]}};
   put_path(params, arguments.operands[1]);
   if (const auto user = arguments.last("--user")) params["user"] = *user;
   ENTOMB_LET(const std::string text, session.client->encode(std::move(params)));
@@ -85,7 +85,7 @@ Result<int> put_command(const Arguments& arguments) {
   const auto put = [&](const std::vector<FilePiece>& pieces) -> Result<> {
     json::array files;
     for (const FilePiece& piece : pieces) files.push_back(to_json(piece));
-    json::object params{{"id", arguments.operands[0]}};
+    json::object params{{"job", arguments.operands[0]}};
     params["files"] = std::move(files);
     if (const auto user = arguments.last("--user")) params["user"] = *user;
     ENTOMB_TRY(session.client->call("put", std::move(params)));
@@ -118,7 +118,7 @@ Result<int> get_command(const Arguments& arguments) {
 Result<int> snapshot_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(const json::value image,
-             session.client->call("snapshot", {{"id", arguments.operands[0]}, {"name", arguments.operands[1]}}));
+             session.client->call("snapshot", {{"job", arguments.operands[0]}, {"name", arguments.operands[1]}}));
   ENTOMB_TRY(tell_of_stored(arguments, image));
   return 0;
 }
@@ -126,18 +126,18 @@ Result<int> snapshot_command(const Arguments& arguments) {
 Result<int> fork_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(const json::value sandbox,
-             session.client->call("fork", {{"id", arguments.operands[0]}, {"detach", true}}));
+             session.client->call("fork", {{"job", arguments.operands[0]}, {"detach", true}}));
   return tell_of_opening(arguments, sandbox);
 }
 
 Result<int> close_command(const Arguments& arguments) {
   ENTOMB_LET(const Session session, Session::open(arguments));
-  json::object params{{"id", arguments.operands[0]}};
+  json::object params{{"job", arguments.operands[0]}};
   if (const auto name = arguments.last("--save")) params["save"] = *name;
   ENTOMB_LET(const json::value answer, session.client->call("close", params));
   ENTOMB_LET(JobResult result, read_result(answer));
   if (const auto folder = arguments.last("--adopt-to"); folder && !result.artifacts.empty()) {
-    const auto adopted = session.client->adopt(result, {*folder, arguments.has("--overwrite")});
+    const auto adopted = session.client->adopt(result, {*folder, arguments.has("--overwrite")}, {{"job", result.id}});
     if (!adopted && !result.error) result.error = adopted.error();
   }
   ENTOMB_TRY(print(json_line(to_json(result))));

@@ -83,6 +83,7 @@ Plan::Network lower_network(const Network& network, const Circumstances& circums
 
 Result<> check_prerequisites(const Request& request, const Plan& plan) {
   if (request.diff && !request.repo) return invalid_field("diff", "needs a repo to compare with");
+  if (request.ends_with_partner && !request.partner) return invalid_field("ends_with_partner", "needs a partner");
   if (!request.save.empty() && plan.root == Plan::Root::host)
     return invalid_field("save", "needs an image to start from; the host's /usr cannot be saved");
   return success();
@@ -90,7 +91,7 @@ Result<> check_prerequisites(const Request& request, const Plan& plan) {
 
 Result<Plan> lower_partner(const Request& job) {
   const Request& partner = *job.partner;
-  for (const char* path : {"partner", "transcript", "key", "diff"}) {
+  for (const char* path : {"partner", "transcript", "ends_with_partner", "key", "diff"}) {
     if (!request_field(path).member.is_default(partner)) return invalid_field(path, "only the job itself may have it");
   }
   if (!partner.principal.empty() && partner.principal != job.principal)

@@ -181,6 +181,7 @@ struct Request {
   std::optional<TerminalSize> terminal;    // It is stdin, stdout and stderr, and what it shows is the result's stdout.
   std::vector<std::string> preload;        // Host files and folders that are read into the page cache beforehand.
   std::vector<Volume> volumes;
+  bool ends_with_partner = false;  // Once that has ended, it has `limits.grace` to do so too.
 
   [[nodiscard]] bool is_root() const {
     return user.starts_with("root:") || user.starts_with("0:") || user == "root" || user == "0";

@@ -103,7 +103,7 @@ Result<> check_inputs(const Request& request) {
     if (input.to) ENTOMB_TRY(check_in_workspace(field + ".to", *input.to));
     const bool fills_a_root = target == workspace_path || target == home_path;
     ENTOMB_TRY(
-        demand(!fills_a_root || std::holds_alternative<HostPath>(input.source), field + ".to", "must name the file"));
+        demand(!fills_a_root || !std::holds_alternative<Bytes>(input.source), field + ".to", "must name the file"));
     ENTOMB_TRY(demand(fills_a_root || targets.insert(target).second, field + ".to",
                       "another input also lands at " + quote(target)));
     ENTOMB_TRY(demand(input.digest.empty() || is_digest(input.digest), field + ".digest",

@@ -43,6 +43,13 @@ Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t u
   return Authority(std::move(named));
 }
 
+Authority Authority::of_operator(std::shared_ptr<const Policy> policy, const std::string& principal) {
+  if (policy && !principal.empty()) {
+    if (auto granted = Principal::in(std::move(policy), principal)) return Authority(std::move(granted.value()));
+  }
+  return Authority(Principal::unrestricted(principal));
+}
+
 // A partner is judged as a job of its own.
 Result<Authority::Approved> Authority::approve(const GivenRequest& asked, RequestKind kind,
                                                const OpenedSandbox* sandbox) const {

@@ -28,6 +28,9 @@ class Authority {
   // For a call that a gateway passes on. Without a policy, such a caller gets no host path and no network.
   static Result<Authority> of_guest(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as);
 
+  // For the server's own user, who acts on a principal's job. It has that principal's grants, while there are any.
+  static Authority of_operator(std::shared_ptr<const Policy> policy, const std::string& principal);
+
   // Looks at no file, except to resolve a verb's own paths. `sandbox` is where a command is to run.
   [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,
                                          const OpenedSandbox* sandbox = nullptr) const;
@@ -48,6 +51,7 @@ class Authority {
   // These two are asked as a job or a sandbox ends, if an earlier policy approved it.
   [[nodiscard]] Result<> may_still_save(const Request& approved, const std::string& name) const;
   [[nodiscard]] Result<> may_still_replace_cache(const Request& approved, const std::string& name) const;
+  [[nodiscard]] bool may_run_image(const std::string& name) const { return principal_.has(Grant::stored_image, name); }
   // Whether it may still have the files of a job that it ran.
   [[nodiscard]] Result<> may_adopt(const std::string& verb, const std::string& repo) const;
 

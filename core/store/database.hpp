@@ -93,5 +93,6 @@ Result<> make_state_folder(const std::string& path);
 
 // Nanoseconds since 1970, as the databases hold times.
 int64_t wall_time_ns();
+inline int64_t wall_time_of(Clock::time_point time) { return wall_time_ns() - Duration(Clock::now() - time).count(); }
 
 }  // namespace entomb

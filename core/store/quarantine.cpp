@@ -249,6 +249,17 @@ Result<Manifest> Quarantine::find(const std::string& job, const std::optional<st
   return read_manifest(job, principal, nullptr);
 }
 
+// Ids are hexadecimal, and so 'g' ends a prefix's range.
+Result<std::vector<Manifest>> Quarantine::find_by_prefix(const std::string& start) {
+  std::vector<Manifest> found;
+  const auto lock = connect(false);
+  if (!lock) return lock.error().is(ErrorCode::not_found) ? Result<std::vector<Manifest>>(found) : lock.error();
+  ENTOMB_TRY(database_->run(
+      "SELECT job, principal FROM manifests WHERE job >= ?1 AND job < ?1 || 'g' AND expires_ns > ?2 LIMIT 100",
+      {start, wall_time_ns()}, [&](const Database::Row& row) { found.push_back({row.text(0), row.text(1)}); }));
+  return found;
+}
+
 Result<std::vector<Manifest>> Quarantine::list() {
   std::vector<Manifest> manifests;
   const auto lock = connect(false);
@@ -279,6 +290,17 @@ Result<Quarantine::Opened> Quarantine::open(const std::string& job, const std::s
     return make_error(ErrorCode::digest_mismatch, "the stored copy of {} has been altered", quote(name));
   }
   return Opened{std::move(file), std::move(artifact)};
+}
+
+Result<std::vector<std::string>> Quarantine::paths_beneath(const std::string& job, const std::string& folder,
+                                                           const std::string& principal) {
+  ENTOMB_LET(const Manifest manifest, find(job, principal));
+  std::vector<std::string> paths;
+  for (const Artifact& artifact : manifest.artifacts) {
+    if (folder.empty() || artifact.path.starts_with(folder + "/")) paths.push_back(artifact.path);
+  }
+  std::ranges::sort(paths);
+  return paths;
 }
 
 Result<Fd> Quarantine::open_blob(const std::string& digest) {

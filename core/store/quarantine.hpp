@@ -68,11 +68,16 @@ class Quarantine {
 
   // A job that is unknown, expired or, if `principal` is given, another's, is `not_found`.
   Result<Manifest> find(const std::string& job, const std::optional<std::string>& principal = {});
+  // Up to a hundred jobs whose ids begin so, without their artifacts.
+  Result<std::vector<Manifest>> find_by_prefix(const std::string& start);
   // Oldest first.
   Result<std::vector<Manifest>> list();
   // `name` is an artifact's path or id. Verifying the digest is up to the reader.
   Result<Opened> open(const std::string& job, const std::string& name,
                       const std::optional<std::string>& principal = {});
+  // The paths of the artifacts beneath `folder`, sorted. It is empty for all of them.
+  Result<std::vector<std::string>> paths_beneath(const std::string& job, const std::string& folder,
+                                                 const std::string& principal);
   // Fails if they were discarded.
   Result<> mark_adopted(const std::string& job);
   Result<> discard(const std::string& job);

@@ -49,7 +49,7 @@ JobRecord job_in(const Database::Row& row) {
           .submitted_ns = row.number(10),
           .state = state_named(row.text(11)),
           .verdict = row.text(12),
-          .ending = {if_set(row.number(19)), if_set(row.number(20)), if_set(row.number(21))},
+          .ending = {if_set(row.number(19)), if_set(row.number(20)), if_set(row.number(21)), row.text(22)},
           .result_bytes = static_cast<uint64_t>(row.number(14)),
           .number = row.number(15),
           .files = static_cast<ArtifactState>(row.number(16)),
@@ -126,7 +126,7 @@ Result<std::optional<JobRecord>> Records::claim(const JobRecord& job, std::strin
   }
   ENTOMB_LET(const int64_t number,
              database_->number("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', '', 0, ?, NULL, 0, "
-                               "1, ?, -1, -1, -1) RETURNING number",
+                               "1, ?, -1, -1, -1, '') RETURNING number",
                                {job.id, job.principal, job.key, job.request_digest, job.verb, job.repo, job.command,
                                 job.caller.uid, job.caller.pid, job.caller.name, job.submitted_ns, std::ssize(if_lost),
                                 json_text(json::value_from(job.labels))}));
@@ -143,10 +143,10 @@ Result<> Records::store_parts(const JobRecord& job, size_t first, size_t end) {
 Result<> Records::finish(const JobRecord& job) {
   return database_->run(
       "UPDATE jobs SET state = 'done', verdict = ?, ended_ns = ?, bytes = ?, parts = ?, exit_code = ?, signal = ?, "
-      "wall_ns = ? WHERE id = ?",
+      "wall_ns = ?, error = ? WHERE id = ?",
       {job.verdict, wall_time_ns(), static_cast<int64_t>(job.result_bytes), static_cast<int64_t>(job.result_parts),
        job.ending.exit_code.value_or(unset), job.ending.signal.value_or(unset), job.ending.wall_ns.value_or(unset),
-       job.id});
+       job.ending.error, job.id});
 }
 
 Result<> Records::note(const AuditEvent& event) {
@@ -169,8 +169,8 @@ Result<std::vector<AuditEvent>> Records::recover() {
                      "'queued' AND parts = 1)"));
   std::vector<AuditEvent> events;
   ENTOMB_TRY(database_->run(
-      "UPDATE jobs SET state = 'done', verdict = 'lost', ended_ns = ? WHERE state = 'queued' RETURNING *",
-      {wall_time_ns()}, [&](const Database::Row& row) {
+      "UPDATE jobs SET state = 'done', verdict = 'lost', ended_ns = ?, error = ? WHERE state = 'queued' RETURNING *",
+      {wall_time_ns(), why_lost}, [&](const Database::Row& row) {
         const JobRecord job = job_in(row);
         events.emplace_back(event_for(job, "ended", job.caller, "lost")).verdict = "lost";
       }));
@@ -180,7 +180,7 @@ Result<std::vector<AuditEvent>> Records::recover() {
 
 // The row of a job with a key stays, so that the key is not run again.
 Result<> Records::drop_result(int64_t number) {
-  ENTOMB_TRY(database_->run("UPDATE jobs SET state = 'expired', labels = '{}' WHERE number = ?", {number}));
+  ENTOMB_TRY(database_->run("UPDATE jobs SET state = 'expired', labels = '{}', error = '' WHERE number = ?", {number}));
   ENTOMB_TRY(database_->run("DELETE FROM result_parts WHERE number = ?", {number}));
   return database_->run("DELETE FROM jobs WHERE number = ? AND key = ''", {number});
 }

@@ -15,6 +15,7 @@ struct JobEnding {
   std::optional<int64_t> exit_code;
   std::optional<int64_t> signal;
   std::optional<int64_t> wall_ns;  // Unset if it never ran.
+  std::string error;               // The start of its message.
 };
 
 // Holds no environment value, no standard input and no input.
@@ -65,6 +66,7 @@ class Records {
   static constexpr int64_t page_size = 1000;               // Of the protocol's audit pages.
   static constexpr int64_t most_listed = 10'000;           // In one of the protocol's lists.
   static constexpr int64_t rows_at_once = 100;
+  static constexpr std::string_view why_lost = "the supervisor died before the job had a result";
   // Whether a client is still to be sent this job's result, which must then stay.
   using IsOwed = std::function<bool(const std::string& id)>;
 

@@ -3,6 +3,7 @@
 #include <boost/json/value_from.hpp>
 
 #include "core/job/result_json.hpp"
+#include "core/text/text.hpp"
 
 namespace entomb {
 namespace {
@@ -61,6 +62,12 @@ ALTER TABLE jobs ADD COLUMN wall_ns INTEGER NOT NULL DEFAULT -1
     R"(
 CREATE TABLE unlisted (number INTEGER PRIMARY KEY);
 INSERT INTO unlisted SELECT number FROM jobs WHERE state = 'done' AND wall_ns = -1 AND labels = '{}'
+)",
+    // Listings show why a job failed.
+    R"(
+ALTER TABLE jobs ADD COLUMN error TEXT NOT NULL DEFAULT '';
+INSERT OR IGNORE INTO unlisted SELECT number FROM jobs JOIN result_parts USING (number)
+  WHERE state = 'done' AND kind = 0 AND instr(CAST(result_parts.bytes AS TEXT), '"error":{')
 )"};
 
 // Version 1 kept each result whole, in `results`. This moves one, and returns false if none is left there.
@@ -97,9 +104,10 @@ Result<bool> list_old_result(Database& database) {
   if (const auto parsed = parse_result(outline)) {
     const JobResult& result = parsed.value();
     const int64_t wall_ns = result.usage.wall == Duration() ? -1 : result.usage.wall.count();
-    ENTOMB_TRY(database.run("UPDATE jobs SET labels = ?, exit_code = ?, signal = ?, wall_ns = ? WHERE number = ?",
-                            {json_text(json::value_from(labels_that_fit(result.labels))), result.exit_code.value_or(-1),
-                             result.signal.value_or(-1), wall_ns, number}));
+    ENTOMB_TRY(
+        database.run("UPDATE jobs SET labels = ?, exit_code = ?, signal = ?, wall_ns = ?, error = ? WHERE number = ?",
+                     {json_text(json::value_from(labels_that_fit(result.labels))), result.exit_code.value_or(-1),
+                      result.signal.value_or(-1), wall_ns, error_for_listings(result), number}));
   }
   ENTOMB_TRY(database.run("DELETE FROM unlisted WHERE number = ?", {number}));
   return true;
@@ -137,6 +145,11 @@ std::map<std::string, std::string> labels_that_fit(const std::map<std::string, s
     if (bytes <= most_bytes) kept.emplace(name, value);
   }
   return kept;
+}
+
+std::string error_for_listings(const JobResult& result) {
+  constexpr size_t most_bytes = 200;
+  return result.error ? printable(result.error->message.substr(0, most_bytes)) : "";
 }
 
 Result<> put_result_part(Database& database, int64_t job_number, size_t position, const ResultPart& part) {

@@ -8,6 +8,7 @@ namespace entomb {
 
 Result<std::unique_ptr<Database>> open_records_database(const std::string& path);
 
+std::string error_for_listings(const JobResult& result);
 Result<> put_result_part(Database& database, int64_t job_number, size_t position, const ResultPart& part);
 
 // Every row of a listing has these, so they are kept small. The result has them all.

@@ -197,18 +197,32 @@ int64_t TreeStore::last_use(const std::string& layer) const {
   return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
 }
 
-Result<std::vector<TreeStore::Listed>> TreeStore::list(const std::string& principal, Kind kind) {
+Result<std::vector<TreeStore::Listed>> TreeStore::list(const std::optional<std::string>& principal, Kind kind) {
   ENTOMB_LET(const auto lock, connect(false));
   std::vector<Listed> listed;
   const auto take = [&](const Database::Row& row) {
-    listed.push_back(
-        {row.text(0), row.text(1), row.text(2), Size{static_cast<uint64_t>(row.number(3))}, last_use(row.text(4))});
+    listed.push_back({row.text(0), row.text(1), row.text(2), Size{static_cast<uint64_t>(row.number(3))},
+                      last_use(row.text(4)), row.text(5)});
   };
   if (!database_) return listed;
   ENTOMB_TRY(database_->run(
-      "SELECT name, digest, source, bytes, layer FROM named WHERE principal = ? AND kind = ? ORDER BY name",
-      {principal, static_cast<int64_t>(kind)}, take));
+      principal
+          ? "SELECT name, digest, source, bytes, layer, principal FROM named WHERE principal = ?1 AND kind = ?2 ORDER "
+            "BY name"
+          : "SELECT name, digest, source, bytes, layer, principal FROM named WHERE kind = ?2 ORDER BY principal, name",
+      {principal.value_or(""), static_cast<int64_t>(kind)}, take));
   return listed;
+}
+
+Result<std::vector<TreeStore::Listed>> TreeStore::list_usable(
+    const std::string& principal, const std::function<bool(const std::string& name)>& may_run) {
+  ENTOMB_LET(std::vector<Listed> images, list(principal, Kind::image));
+  ENTOMB_LET(const std::vector<Listed> shared, list("", Kind::image));
+  std::set<std::string> own_names;
+  for (const Listed& image : images) own_names.insert(image.name);
+  std::ranges::copy_if(shared, std::back_inserter(images),
+                       [&](const Listed& image) { return !own_names.contains(image.name) && may_run(image.name); });
+  return images;
 }
 
 // Each name has one byte of a file that stays empty.

@@ -34,6 +34,7 @@ class TreeStore {
     std::string source;
     Size size;
     int64_t used_ns = 0;
+    std::string principal;
   };
   // How much a principal may store.
   struct Share {
@@ -69,7 +70,11 @@ class TreeStore {
   // An image of the principal or of the operator that has this layer, and that `may_use` agrees to.
   Result<HeldTree> find_with_layer(const std::string& principal, const std::string& key,
                                    const std::function<bool(const Listed&)>& may_use);
-  Result<std::vector<Listed>> list(const std::string& principal, Kind kind);
+  // Without a principal, everyone's.
+  Result<std::vector<Listed>> list(const std::optional<std::string>& principal, Kind kind);
+  // The principal's images, and then those of the operator that `may_run` agrees to, unless it has one of that name.
+  Result<std::vector<Listed>> list_usable(const std::string& principal,
+                                          const std::function<bool(const std::string& name)>& may_run);
 
   // For a name that only one should make at a time, in any process. The fd is closed if another has the lock.
   Result<Fd> try_to_lock(const Name& name);

@@ -12,6 +12,7 @@
 The adapters `entomb.graph`, `entomb.workers` and `entomb.ray` each need the extra of that name.
 """
 
+from ._activity import Activity
 from ._blocking import run
 from ._blocking_sandbox import BlockingSandbox
 from ._blocking_sandbox import open as open  # Not in __all__, where it would hide the built-in.
@@ -28,6 +29,7 @@ from ._sandbox import Sandbox
 from ._supervisor import Supervisor
 
 __all__ = [
+    "Activity",
     "Artifact",
     "BlockingSandbox",
     "BuildError",

@@ -89,7 +89,9 @@ class Limits:
     wall: Duration | None = field(default=None, metadata={"type": "Duration"})
     """Elapsed time (must be above zero)."""
     memory: Size | None = field(default=None, metadata={"type": "Size"})
-    """Memory of the whole tree, workspace included (must be at least 1MiB; a bare number is bytes)."""
+    """Memory of the whole tree, with its files unless those are on disk (must be at least 1MiB; a bare number is
+    bytes).
+    """
     pids: int | None = None
     """Processes and threads (must be from 1 to 4194304)."""
     stack: Size | None = field(default=None, metadata={"type": "Size"})
@@ -127,7 +129,7 @@ class Limits:
     bytes).
     """
     cpus: float | str | None = field(default=None, metadata={"type": "Cpus"})
-    """How many processors' time the job may use at any moment, such as 1.5."""
+    """How many processors' time the job may use in each tenth of a second, such as 1.5."""
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,7 @@ class RequestFields:
     env: Mapping[str, str] | None = field(default=None, repr=False)
     """Added to the job's environment."""
     cwd: str | None = None
-    """Start in this folder of the workspace."""
+    """Start in this folder of the workspace, the home or the image."""
     stdin: Stdin | None = field(default=None, repr=False, metadata={"type": "Source"})
     """Standard input (default: none)."""
     inputs: Sequence[Input | Artifact | HostPath] = field(default=(), metadata={"type": "Input"})
@@ -249,6 +251,8 @@ class RequestFields:
     """The request of a second job; each one's stdout is the other's stdin."""
     transcript: bool = False
     """Keep what the job and its partner say, as the job's stdout."""
+    ends_with_partner: bool = False
+    """Cancel the job if it outlives its partner by more than its grace."""
     terminal: Terminal | bool = field(default=False, metadata={"type": "Terminal"})
     """A terminal for the command, by its size at first; `true` stands for the usual size."""
     preload: Sequence[HostPath] = field(default=(), metadata={"type": "HostPath"})
@@ -290,6 +294,7 @@ class Fields(TypedDict, total=False):
     stdout_artifact: str | None
     partner: "RequestLike | None"
     transcript: bool
+    ends_with_partner: bool
     terminal: Terminal | bool
     preload: Sequence[HostPath]
 

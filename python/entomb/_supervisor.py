@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Self, Unpack, cast
 
+from ._activity import Activity
 from ._aliases import HostPath
 from ._builds import BuildStep, build, build_params
 from ._connection import Connection
@@ -154,6 +155,11 @@ class Supervisor:
     async def observe(self, job: JobLike) -> Job:
         """The job's state, with its result once it is done."""
         return read_job(await self._call("observe", address_of(job)))
+
+    async def activity(self, *, principal: str | None = None) -> list[Activity]:
+        """What each of the principal's jobs, sandboxes and commands is doing now, the oldest first."""
+        listed = cast(list[Document], await self._call("activity", {"as": principal}))
+        return [Activity.from_json(document) for document in listed]
 
     async def wait(self, job: JobLike) -> Result:
         """Cancelling this leaves the job running."""

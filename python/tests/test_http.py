@@ -176,6 +176,7 @@ def test_hanging_up_cancels_the_job(gateway, fence, line, body):
 
 INSIDE_ONLY = {"argv", "verb", "params", "env", "cwd", "exclude", "collect", "diff", "key", "principal", "labels"}
 INSIDE_ONLY |= {"explain", "warm", "user", "save", "caches", "discard", "stdout_artifact", "transcript", "terminal"}
+INSIDE_ONLY |= {"ends_with_partner"}
 
 
 @pytest.mark.parametrize(("through_server", "name"), [(False, "secret"), (True, "secret"), (False, "/usr/bin/env")])

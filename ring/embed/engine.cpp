@@ -27,6 +27,18 @@ void Engine::cancel(const std::string& id) {
 int Engine::fd() const { return thread_->fd(); }
 std::vector<JobResult> Engine::take_results() { return thread_->take_results(); }
 
+std::vector<Activity> Engine::activity() {
+  auto all = thread_->await<std::vector<Activity>>([](Supervisor& supervisor, const auto& done) {
+    const auto ticket = std::make_shared<Ticket>();
+    *ticket = supervisor.look_at(supervisor.live_ids(), [ticket, done](std::vector<Activity> seen) {
+      done(std::move(seen));
+      ticket->reset();
+    });
+  });
+  std::ranges::sort(all, std::greater(), &Activity::age);
+  return all;
+}
+
 Result<> Engine::adopt(const std::string& id, const std::string& folder, bool overwrite) {
   ENTOMB_TRY(entomb::adopt(thread_->store(), id, {}, {folder, overwrite}));
   return success();

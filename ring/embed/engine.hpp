@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/job/activity.hpp"
 #include "core/job/build_request.hpp"
 #include "core/job/job_result.hpp"
 #include "ring/supervisor/options.hpp"
@@ -30,6 +31,8 @@ class Engine {
   [[nodiscard]] int fd() const;
   // Never blocks.
   std::vector<JobResult> take_results();
+  // Blocks for a moment. What each job, sandbox and command is doing now, the oldest first.
+  std::vector<Activity> activity();
 
   // These block. They need SupervisorOptions::store to name a state folder, as collecting does.
   Result<> adopt(const std::string& id, const std::string& folder, bool overwrite = false);

@@ -59,6 +59,7 @@ Permit permit_for(const Authority& authority, const Authority::Approved& approve
 
 Result<Authority> Intake::authority_of(const Caller& caller, const Message::Params& params) const {
   const auto uid = static_cast<uint64_t>(caller.uid);
+  if (params.is_operators) return Authority::of_operator(policy_, params.as);
   return params.guest ? Authority::of_guest(policy_, uid, params.as) : Authority::of(policy_, uid, params.as);
 }
 

@@ -11,9 +11,8 @@ namespace {
 
 std::string result_if_lost(JobResult lost) {
   lost.verdict = Verdict::lost;
-  lost.error =
-      make_error(ErrorCode::supervisor_lost,
-                 "the supervisor died before the job had a result; it is not run again, except by batch --retry lost");
+  lost.error = make_error(ErrorCode::supervisor_lost, "{}; it is not run again, except by batch --retry lost",
+                          Records::why_lost);
   return json_text(to_json(lost));
 }
 
@@ -55,10 +54,6 @@ std::function<void(Args...)> after(std::function<void(Args...)> first, Second se
 }
 
 }  // namespace
-
-Error unknown_job(const std::string& name) {
-  return make_error(ErrorCode::not_found, "there is no job {}", quote(name));
-}
 
 JobBook::JobBook(Loop& loop, Supervisor& supervisor, Listener listener)
     : loop_(loop),
@@ -158,6 +153,7 @@ void JobBook::take_result(Live& live, JobResult result) {
   ended.verdict = name_of(result.verdict);
   ended.ending = {result.exit_code, result.signal};
   if (result.started_ns != 0) ended.ending.wall_ns = result.usage.wall.count();
+  ended.ending.error = error_for_listings(result);
   metrics_.add(result, live.kind);
 
   const uint64_t size = size_of(result);
@@ -220,6 +216,33 @@ void JobBook::find(const std::optional<std::string>& principal, const std::strin
                   if (!job) return done(unknown_job(name));
                   done(current(std::move(*job)));
                 });
+}
+
+void JobBook::find_named(const std::optional<std::string>& principal, const std::string& name, const std::string& lane,
+                         Found done) {
+  if (const JobRecord* job = live_record(name); job != nullptr && (!principal || job->principal == *principal))
+    return done(*job);
+  ledger_->list({.principal = principal, .name = name, .newest = Records::rows_at_once}, lane,
+                [this, principal, name, done = std::move(done)](const Result<std::vector<JobRecord>>& jobs) {
+                  const Result<std::string> id = jobs ? job_meant_by(name, jobs.value()) : jobs.error();
+                  id ? find(principal, id.value(), "", done) : done(id.error());
+                });
+}
+
+std::vector<std::string> JobBook::live_ids(const std::optional<std::string>& principal) const {
+  std::vector<const JobRecord*> jobs;
+  for (const auto& [id, live] : live_) {
+    if (!principal || live.record.principal == *principal) jobs.push_back(&live.record);
+  }
+  std::ranges::sort(jobs, {}, &JobRecord::submitted_ns);
+  std::vector<std::string> ids(jobs.size());
+  std::ranges::transform(jobs, ids.begin(), &JobRecord::id);
+  return ids;
+}
+
+const JobRecord* JobBook::live_record(const std::string& id) const {
+  const auto live = live_.find(id);
+  return live != live_.end() ? &live->second.record : nullptr;
 }
 
 void JobBook::watch(const JobRecord& job, Watcher watcher) {

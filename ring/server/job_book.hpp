@@ -2,15 +2,13 @@
 
 #include <list>
 
+#include "core/store/job_names.hpp"
 #include "core/store/state_lock.hpp"
 #include "ring/server/metrics.hpp"
 #include "ring/server/result_holds.hpp"
 #include "ring/server/trail.hpp"
 
 namespace entomb {
-
-// Also for another principal's job.
-Error unknown_job(const std::string& name);
 
 // Recorded jobs. Each is in the ledger before it starts, its result is before anyone hears of it, and a principal's
 // key names one job for good.
@@ -41,6 +39,13 @@ class JobBook {
   void submit(Submission submission, const Caller& caller, JobHooks hooks, Found done);
   // By id or, if it is not empty, by key. Another principal's job is not found, unless none is given.
   void find(const std::optional<std::string>& principal, const std::string& id, const std::string& key, Found done);
+  // The same by what a user types: an id, a key, or the start of an id.
+  void find_named(const std::optional<std::string>& principal, const std::string& name, const std::string& lane,
+                  Found done);
+  // Of the jobs that have no result yet, the oldest first.
+  [[nodiscard]] std::vector<std::string> live_ids(const std::optional<std::string>& principal) const;
+  // Null once it has its result.
+  [[nodiscard]] const JobRecord* live_record(const std::string& id) const;
   // `job` must be what find() or submit() has just given.
   void watch(const JobRecord& job, Watcher watcher);
   void cancel(const std::string& id, const Caller& caller);

@@ -34,6 +34,27 @@ PieceSource list_jobs(JobBook& book, JobQuery query, const std::string& lane) {
   };
 }
 
+// A hundred at a time, so that a large farm's answer keeps the loop from nothing else.
+PieceSource list_activity(Supervisor& supervisor, JobBook& book, std::vector<std::string> ids) {
+  struct Listing {
+    std::deque<std::string> ids;
+    ArrayInPieces array;
+    Ticket look;
+  };
+  const auto listing = std::make_shared<Listing>(Listing{{ids.begin(), ids.end()}});
+  return [&supervisor, &book, listing](const TakePiece& take) {
+    const auto end = listing->ids.begin() + std::min<ssize_t>(std::ssize(listing->ids), Records::rows_at_once);
+    std::vector<std::string> next(listing->ids.begin(), end);
+    listing->ids.erase(listing->ids.begin(), end);
+    listing->look = supervisor.look_at(std::move(next), [&book, &own = *listing, take](const auto& seen) {
+      for (const Activity& now : seen) {
+        if (const JobRecord* job = book.live_record(now.id)) own.array.add(to_json(*job, now));
+      }
+      take(own.array.take(own.ids.empty()));
+    });
+  };
+}
+
 PieceSource list_events(JobBook& book, AuditFilter filter, const std::string& lane) {
   return [&book, lane, rest = std::make_shared<AuditFilter>(std::move(filter)),
           array = std::make_shared<ArrayInPieces>()](const TakePiece& take) {

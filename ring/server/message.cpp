@@ -13,11 +13,11 @@ namespace entomb {
 namespace {
 
 constexpr std::string_view method_names[] = {
-    "submit",       "run",     "observe",  "wait",  "logs",   "cancel",        "list",
-    "read",         "adopt",   "discard",  "stats", "audit",  "write",         "open",
-    "exec",         "put",     "get",      "close", "images", "caches",        "remove_image",
-    "remove_cache", "resize",  "snapshot", "fork",  "pull",   "inspect_image", "export_image",
-    "prune_images", "network", "forward",  "build", "abandon"};
+    "submit",       "run",     "observe",  "wait",  "logs",     "cancel",        "list",
+    "read",         "adopt",   "discard",  "stats", "audit",    "write",         "open",
+    "exec",         "put",     "get",      "close", "images",   "caches",        "remove_image",
+    "remove_cache", "resize",  "snapshot", "fork",  "pull",     "inspect_image", "export_image",
+    "prune_images", "network", "forward",  "build", "activity", "abandon"};
 static_assert(std::size(method_names) == static_cast<size_t>(Method::abandon) + 1);
 
 // A call holds these until it is answered. No name, key or path is nearly so long.
@@ -46,6 +46,11 @@ Result<> check_envelope(const json::value& message) {
 void allow(const Field& root, std::vector<std::string_view> own) {
   own.insert(own.end(), {"as", "guest"});
   root.allow(own);
+}
+
+void allow_on_job(const Field& root, std::vector<std::string_view> own) {
+  own.insert(own.end(), {"id", "key", "job"});
+  allow(root, std::move(own));
 }
 
 // A gateway passes a request on as text, so that it is parsed here alone, and by the same rules as any other.
@@ -79,14 +84,14 @@ void read_own_params(const Field& root, Message::Params& params) {
       allow(root, {"request", "detach", "announce"});
       return read_request_of(root, params);
     case Method::exec:
-      allow(root, {"id", "key", "request", "detach", "stream", "announce", "interactive", "wait"});
+      allow_on_job(root, {"request", "detach", "stream", "announce", "interactive", "wait"});
       return read_request_of(root, params);
     case Method::write:
-      allow(root, {"id", "text", "base64", "end"});
+      allow(root, {"id", "job", "text", "base64", "end"});
       if (root["text"] || root["base64"]) params.bytes = root.bytes();
       return;
     case Method::resize:
-      allow(root, {"id", "key", "rows", "columns"});
+      allow_on_job(root, {"rows", "columns"});
       params.terminal = {0, 0};
       root["rows"].read(params.terminal.rows);
       root["columns"].read(params.terminal.columns);
@@ -98,31 +103,34 @@ void read_own_params(const Field& root, Message::Params& params) {
       params.call = json_text(root["call"].value());
       return;
     case Method::put:
-      allow(root, {"id", "key", "files", "user"});
+      allow_on_job(root, {"files", "user"});
       for (const Field& item : root["files"].items()) {
         item.allow({"path", "path_base64", "kind", "mode", "offset", "text", "base64"});
         params.pieces.push_back(read_piece(item));
       }
       return;
     case Method::get:
-      allow(root, {"id", "key", "path", "path_base64", "announce", "user"});
+      allow_on_job(root, {"path", "path_base64", "announce", "user"});
       params.path = root.path_bytes();
       return;
+    case Method::activity:
+      return allow(root, {"id", "all"});
     case Method::images:
     case Method::caches:
+      return allow(root, {"all", "principal", "usable"});
     case Method::prune_images:
-      return allow(root, {});
+      return allow(root, {"all"});
     case Method::snapshot:
-      allow(root, {"id", "key", "name"});
+      allow_on_job(root, {"name"});
       params.name = root["name"].text();
       return;
     case Method::fork:
-      return allow(root, {"id", "key", "detach", "announce"});
+      return allow_on_job(root, {"detach", "announce"});
     case Method::network:
-      allow(root, {"id", "key", "allow"});
+      allow_on_job(root, {"allow"});
       return root["allow"].read(params.allow);
     case Method::forward:
-      allow(root, {"id", "key", "port", "local_port"});
+      allow_on_job(root, {"port", "local_port"});
       root["port"].read(params.port);
       return root["local_port"].read(params.local_port);
     case Method::pull:
@@ -133,27 +141,26 @@ void read_own_params(const Field& root, Message::Params& params) {
       read_build(root, params.build);
       return root["request"] ? read_request_of(root, params) : void();
     case Method::export_image:
-      allow(root, {"name", "tag"});
+      allow(root, {"name", "tag", "principal"});
       params.name = root["name"].text();
       return;
     case Method::inspect_image:
     case Method::remove_image:
     case Method::remove_cache:
-      allow(root, {"name"});
+      allow(root, {"name", "principal"});
       params.name = root["name"].text();
       return;
     case Method::close:
       root["save"].read(params.name);
-      return allow(root, {"id", "key", "follow", "tied", "limit", "artifact", "offset", "save"});
+      return allow_on_job(root, {"follow", "tied", "limit", "artifact", "offset", "save"});
     case Method::audit:
       return allow(root, {"principal", "job", "since_ns", "until_ns", "after"});
     case Method::list:
     case Method::observe:
     case Method::stats:
-      return allow(root,
-                   {"id", "key", "follow", "tied", "limit", "artifact", "offset", "all", "before", "name", "usage"});
+      return allow_on_job(root, {"follow", "tied", "limit", "artifact", "offset", "all", "before", "name", "usage"});
     default:
-      return allow(root, {"id", "key", "follow", "tied", "limit", "artifact", "offset"});
+      return allow_on_job(root, {"follow", "tied", "limit", "artifact", "offset"});
   }
 }
 
@@ -175,7 +182,7 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
                                    {"name", &params.name},
                                    {"user", &params.user},
                                    {"tag", &params.tag},
-                                   {"job", &params.filter.job}}) {
+                                   {"job", &params.job}}) {
     root[name].read(*text);
     if (text->size() > longest_param) root[name].fail(formatted("is longer than {} bytes", longest_param));
   }
@@ -189,14 +196,15 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
                                    {"tied", &params.tied},
                                    {"guest", &params.guest},
                                    {"all", &params.all},
+                                   {"usable", &params.usable},
                                    {"usage", &params.usage}}) {
     root[name].read(*flag);
   }
   root["offset"].read(params.offset);
   root["limit"].read(params.limit);
   read_signed(root["before"], params.before);
-  root["principal"].read(params.filter.principal);
-  if (params.filter.principal && params.filter.principal->size() > longest_param) root["principal"].fail("is too long");
+  root["principal"].read(params.principal);
+  if (params.principal && params.principal->size() > longest_param) root["principal"].fail("is too long");
   read_signed(root["since_ns"], params.filter.since_ns);
   read_signed(root["until_ns"], params.filter.until_ns);
   read_signed(root["after"], params.filter.after);
@@ -207,6 +215,8 @@ Result<std::shared_ptr<Message::Params>> read_params(std::string_view method, co
 }
 
 }  // namespace
+
+std::string_view name_of(Method method) { return method_names[static_cast<size_t>(method)]; }
 
 Message read_message(std::string_view line) {
   auto document = parse_json(line);

@@ -40,8 +40,11 @@ enum class Method {
   network,
   forward,
   build,
+  activity,
   abandon
 };
+
+std::string_view name_of(Method method);
 
 // A client's call, as read from one line of the control socket. Nothing after this looks at its JSON again.
 struct Message {
@@ -51,13 +54,18 @@ struct Message {
     std::string as;
     std::string id;
     std::string key;
+    std::string job;                       // In place of those two: either, or the start of an id.
+    std::optional<std::string> principal;  // Whose images, caches or events.
     std::string artifact;
     std::string name;  // Of an image or a cache, or of the jobs to be listed.
     std::string user;  // Of a put or a get.
     std::string tag;   // Of an export.
     std::string call;  // The id, as JSON, of the call to be abandoned.
     bool guest = false;
-    bool all = false;  // Every principal's jobs.
+    bool all = false;     // Every principal's jobs, images or caches.
+    bool usable = false;  // With the operator's images that the principal may run.
+    // No client sets this. The server does, with `as`, once it has let its own user act for that principal.
+    bool is_operators = false;
     bool usage = false;
     bool detach = false;
     bool stream = false;

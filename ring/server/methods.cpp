@@ -1,6 +1,7 @@
 #include "ring/server/methods.hpp"
 
 #include "core/base/format.hpp"
+#include "core/text/text.hpp"
 #include "ring/server/listings.hpp"
 #include "ring/server/protocol.hpp"
 
@@ -17,14 +18,16 @@ bool is_operator(const Call& call, const Message::Params& params) {
 
 void Methods::dispatch(const CallPtr& call, const Params& params) {
   const Method method = params->method;
-  const auto authority = intake_.authority_of(call->caller, *params);
-  const bool is_let_in = authority || is_operator(*call, *params);
-  if (method == Method::stats && is_let_in) return stats(call, *params, authority);
-  if (method == Method::audit && is_let_in) return audit(call, *params, authority);
-  if (params->all && is_let_in) return look_at_all(call, *params);
   if (method == Method::cancel && params->tied) return cancel_tied(call);
   if (method == Method::abandon) return call->abandon_other(params->call);
-  if (!authority) return intake_.refuse_stranger(call, *params, authority.error());
+  const auto authority = intake_.authority_of(call->caller, *params);
+  const bool submits = method == Method::submit || method == Method::run || method == Method::open;
+  const bool by_operator = is_operator(*call, *params);
+  if (!authority && (submits || !by_operator)) return intake_.refuse_stranger(call, *params, authority.error());
+  if (method != Method::stats && method != Method::audit && (params->all || params->principal) && !by_operator) {
+    return call->fail(
+        make_error(ErrorCode::denied, "only the server's own user, as itself, sees all jobs, images and caches"));
+  }
   switch (method) {
     case Method::submit:
     case Method::run:
@@ -33,63 +36,133 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
       });
     case Method::open:
       return sandboxes_.open(call, authority.value(), params);
+    case Method::stats:
+      return stats(call, *params, authority);
+    case Method::audit:
+      return audit(call, *params, authority);
     case Method::list:
-      return list(call, *params, authority.value().principal());
+    case Method::activity:
+      return list(call, *params, authority);
     case Method::images:
     case Method::caches:
-      return trees_.list(call, authority.value(), *params);
     case Method::remove_image:
     case Method::remove_cache:
-      return trees_.remove(call, authority.value(), *params);
     case Method::prune_images:
-      return trees_.prune(call, authority.value());
     case Method::build:
-      return builds_.build(call, authority.value(), params);
     case Method::pull:
     case Method::inspect_image:
     case Method::export_image:
-      return trees_.use_image(call, authority.value(), params);
+      return use_trees(call, params, authority);
     default:
-      return find_job(call, params, authority.value());
+      return find_job(call, params, authority);
   }
 }
 
-void Methods::find_job(const CallPtr& call, const Params& params, const Authority& authority) {
-  const Method method = params->method;
-  if (method == Method::cancel &&
+Authority Methods::act_for(const std::string& principal, const Call& call, Message::Params& params) const {
+  params.as = principal;
+  params.is_operators = true;
+  return intake_.authority_of(call.caller, params).value();
+}
+
+void Methods::note_operator(const Call& call, const Message::Params& params, const std::string& principal,
+                            const std::string& job) {
+  const std::string what = params.all && job.empty() ? " of all" : params.name.empty() ? "" : " " + quote(params.name);
+  // It takes nothing of the principal's share of the trail.
+  book_.trail().note({.event = "operator",
+                      .caller = call.caller,
+                      .principal = principal,
+                      .job = job,
+                      .detail = std::string(name_of(params.method)) + what,
+                      .charged = false});
+}
+
+void Methods::list(const CallPtr& call, const Message::Params& params, const Result<Authority>& authority) {
+  const auto principal = params.all || !authority ? std::nullopt : std::optional(authority.value().principal());
+  if (params.method == Method::list) {
+    const auto newest = static_cast<int64_t>(std::min<uint64_t>(params.limit, Records::most_listed));
+    const JobQuery query{.principal = principal, .name = params.name, .newest = newest, .before = params.before};
+    return call->answer(list_jobs(book_, query, call->lane()));
+  }
+  if (params.id.empty()) return call->answer(list_activity(supervisor_, book_, book_.live_ids(principal)));
+  const JobRecord* const job = book_.live_record(params.id);
+  if (job == nullptr || (principal && job->principal != *principal)) return call->answer("[]");
+  call->answer(list_activity(supervisor_, book_, {params.id}));
+}
+
+void Methods::use_trees(const CallPtr& call, const Params& params, const Result<Authority>& given) {
+  const bool lists = params->method == Method::images || params->method == Method::caches;
+  const bool needs_operator = !given || params->all || params->principal;
+  const std::string owner = params->principal.value_or("");
+  if (needs_operator) {
+    params->all = !params->principal && (params->all || lists);
+    params->is_operators = true;
+    note_operator(*call, *params, owner, "");
+  }
+  // A principal's grants say which images it may run, and not which the operator may see.
+  const Authority authority = needs_operator ? Authority::of_operator(nullptr, owner) : given.value();
+  switch (params->method) {
+    case Method::images:
+    case Method::caches:
+      return trees_.list(call, authority, *params);
+    case Method::remove_image:
+    case Method::remove_cache:
+      return trees_.remove(call, authority, *params);
+    case Method::prune_images:
+      return trees_.prune(call, authority);
+    case Method::build:
+      return builds_.build(call, authority, params);
+    default:
+      return trees_.use_image(call, authority, params);
+  }
+}
+
+void Methods::find_job(const CallPtr& call, const Params& params, const Result<Authority>& authority) {
+  if (params->method == Method::cancel &&
       (call->connection()->gets.contains(params->id) || call->connection()->image_work.contains(params->id))) {
     supervisor_.cancel(params->id);
     return call->answer("{}");
   }
-  // Files can outlast their job's record, and the store knows whose they are. Without the record there is no knowing
-  // whether a policy still grants them, but they can always be discarded. A private server forgets a job that has
-  // ended, and a write or a resize that comes after that simply has no effect.
+  if (!authority || params->all) return find_any_job(call, params, std::nullopt);
+  const auto take = [this, call, params, own = authority.value()](const Result<JobRecord>& job) {
+    if (job) return on_job(call, params, own, job.value());
+    if (!job.error().is(ErrorCode::not_found)) return call->fail(job.error());
+    const std::optional<JobRecord> stand_in = stand_in_for_record(*params, own.principal());
+    if (!params->job.empty() && is_operator(*call, *params)) return find_any_job(call, params, stand_in);
+    stand_in ? on_job(call, params, own, *stand_in) : call->fail(job.error());
+  };
+  const std::string& principal = authority.value().principal();
+  if (params->job.empty()) return book_.find(principal, params->id, params->key, take);
+  book_.find_named(principal, params->job, call->lane(), take);
+}
+
+// Files can outlast their job's record, and the store knows whose they are. Without the record there is no knowing
+// whether a policy still grants them, but they can always be discarded. A private server forgets a job that has
+// ended, and a write or a resize that comes after that simply has no effect.
+std::optional<JobRecord> Methods::stand_in_for_record(const Message::Params& params,
+                                                      const std::string& principal) const {
+  const Method method = params.method;
   const bool is_private = !book_.ledger().durable();
   const bool needs_no_record =
       method == Method::discard || (is_private && (method == Method::read || method == Method::adopt ||
                                                    method == Method::write || method == Method::resize));
-  book_.find(authority.principal(), params->id, params->key,
-             [this, call, authority, params, needs_no_record](Result<JobRecord> job) {
-               if (!job && job.error().is(ErrorCode::not_found) && params->key.empty() && needs_no_record)
-                 job = JobRecord{.id = params->id, .principal = authority.principal(), .state = JobState::done};
-               job ? on_job(call, params, authority, job.value()) : call->fail(job.error());
-             });
+  const bool has_id = params.job.empty() ? params.key.empty() : is_whole_id(params.job);
+  if (!needs_no_record || !has_id) return std::nullopt;
+  return JobRecord{.id = params.job.empty() ? params.id : params.job, .principal = principal, .state = JobState::done};
 }
 
-void Methods::list(const CallPtr& call, const Message::Params& params, const std::optional<std::string>& principal) {
-  const auto newest = static_cast<int64_t>(std::min<uint64_t>(params.limit, Records::most_listed));
-  const JobQuery query{.principal = principal, .name = params.name, .newest = newest, .before = params.before};
-  call->answer(list_jobs(book_, query, call->lane()));
-}
-
-void Methods::look_at_all(const CallPtr& call, const Message::Params& params) {
-  if (!is_operator(*call, params))
-    return call->fail(make_error(ErrorCode::denied, "only the server's own user, as itself, sees all jobs"));
-  if (params.method == Method::list) return list(call, params, std::nullopt);
-  if (!params.key.empty()) return call->fail(invalid_field("all", "each principal has its own keys, so give an id"));
-  book_.find(std::nullopt, params.id, "", [this, call](const Result<JobRecord>& job) {
-    job ? jobs_.observe(call, job.value()) : call->fail(job.error());
-  });
+void Methods::find_any_job(const CallPtr& call, const Params& params, const std::optional<JobRecord>& stand_in) {
+  if (!params->key.empty()) return call->fail(invalid_field("key", "each principal has its own keys, so give an id"));
+  const auto take = [this, call, params, stand_in](const Result<JobRecord>& found) {
+    if (!found && !(stand_in && found.error().is(ErrorCode::not_found))) return call->fail(found.error());
+    const JobRecord& job = found ? found.value() : stand_in.value();
+    // Typing to a command of its own is a part of that command, which the trail has already.
+    const bool is_typing = params->method == Method::write || params->method == Method::resize;
+    if (found && (!is_typing || job.caller.uid != call->caller.uid))
+      note_operator(*call, *params, job.principal, job.id);
+    on_job(call, params, act_for(job.principal, *call, *params), job);
+  };
+  if (params->job.empty()) return book_.find(std::nullopt, params->id, "", take);
+  book_.find_named(std::nullopt, params->job, call->lane(), take);
 }
 
 void Methods::stats(const CallPtr& call, const Message::Params& params, const Result<Authority>& authority) {
@@ -104,9 +177,10 @@ void Methods::stats(const CallPtr& call, const Message::Params& params, const Re
 void Methods::audit(const CallPtr& call, Message::Params& params, const Result<Authority>& authority) {
   const Grants* grants = authority ? authority.value().grants() : nullptr;
   const bool sees_all = is_operator(*call, params) || (grants != nullptr && grants->audit);
+  std::tie(params.filter.principal, params.filter.job) = std::pair(params.principal, params.job);
   if (!sees_all) {
     const std::string& own = authority.value().principal();
-    if (params.filter.principal.value_or(own) != own) return call->answer("[]");
+    if (params.principal.value_or(own) != own) return call->answer("[]");
     params.filter.principal = own;
   }
   call->answer(list_events(book_, std::move(params.filter), call->lane()));

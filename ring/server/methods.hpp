@@ -28,13 +28,20 @@ class Methods {
   void note_reload() { sandboxes_.take_back_networks(); }
 
  private:
-  // Without a principal, everyone's.
-  void list(const CallPtr& call, const Message::Params& params, const std::optional<std::string>& principal);
-  void look_at_all(const CallPtr& call, const Message::Params& params);
+  // Each of these three has no authority for the server's own user, if the policy has no entry for it.
+  void list(const CallPtr& call, const Message::Params& params, const Result<Authority>& authority);
+  void use_trees(const CallPtr& call, const Params& params, const Result<Authority>& authority);
+  void find_job(const CallPtr& call, const Params& params, const Result<Authority>& authority);
   void stats(const CallPtr& call, const Message::Params& params, const Result<Authority>& authority);
   void audit(const CallPtr& call, Message::Params& params, const Result<Authority>& authority);
   void cancel_tied(const CallPtr& call);
-  void find_job(const CallPtr& call, const Params& params, const Authority& authority);
+  [[nodiscard]] std::optional<JobRecord> stand_in_for_record(const Message::Params& params,
+                                                             const std::string& principal) const;
+  // These three are for the server's own user.
+  void find_any_job(const CallPtr& call, const Params& params, const std::optional<JobRecord>& stand_in);
+  Authority act_for(const std::string& principal, const Call& call, Message::Params& params) const;
+  void note_operator(const Call& call, const Message::Params& params, const std::string& principal,
+                     const std::string& job);
   void on_job(const CallPtr& call, const Params& params, const Authority& authority, const JobRecord& job);
   void on_files(const CallPtr& call, const Message::Params& params, const Authority& authority, const JobRecord& job);
 

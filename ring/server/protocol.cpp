@@ -79,7 +79,7 @@ json::object output_piece(const std::string& job, Stream stream, std::string_vie
 }
 
 json::object to_json(const JobRecord& job) {
-  const auto& [exit_code, signal, wall_ns] = job.ending;
+  const auto& [exit_code, signal, wall_ns, error] = job.ending;
   return {{"id", job.id},
           {"state", name_of(job.state)},
           {"principal", or_null(job.principal)},
@@ -92,7 +92,28 @@ json::object to_json(const JobRecord& job) {
           {"labels", json::value_from(job.labels)},
           {"exit_code", exit_code ? json::value(*exit_code) : json::value()},
           {"signal", or_null(signal ? signal_name(static_cast<int>(*signal)) : "")},
-          {"wall_ns", wall_ns ? json::value(*wall_ns) : json::value()}};
+          {"wall_ns", wall_ns ? json::value(*wall_ns) : json::value()},
+          {"reason", or_null(error)}};
+}
+
+json::object to_json(const JobRecord& job, const Activity& now) {
+  const auto nanoseconds = [](std::optional<Duration> time) { return time ? json::value(time->count()) : nullptr; };
+  const auto bytes = [](std::optional<Size> size) { return size ? json::value(size->bytes) : nullptr; };
+  // A job that is being prepared has left the queue, as `stats` counts it.
+  const bool is_prepared = job.state == JobState::queued && now.step != name_of(JobState::queued);
+  return {{"id", job.id},
+          {"state", name_of(is_prepared ? JobState::running : job.state)},
+          {"principal", or_null(job.principal)},
+          {"key", or_null(job.key)},
+          {"command", job.command},
+          {"sandbox", or_null(now.sandbox)},
+          {"step", now.step},
+          {"age_ns", now.age.count()},
+          {"wall_ns", nanoseconds(now.wall)},
+          {"cpu_ns", nanoseconds(now.cpu)},
+          {"memory_bytes", bytes(now.memory)},
+          {"disk_bytes", bytes(now.disk)},
+          {"last_output_ns", now.last_output_ns ? json::value(*now.last_output_ns) : nullptr}};
 }
 
 json::object to_json(const AuditEvent& event) {

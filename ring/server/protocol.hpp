@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/fd.hpp"
+#include "core/job/activity.hpp"
 #include "core/store/records.hpp"
 #include "core/text/json.hpp"
 
@@ -23,6 +24,7 @@ json::object output_piece(const std::string& job, Stream stream, std::string_vie
 inline void add_state(std::string& result) { result.insert(1, R"("state":"done",)"); }
 // Without the result.
 json::object to_json(const JobRecord& job);
+json::object to_json(const JobRecord& job, const Activity& now);
 json::object to_json(const AuditEvent& event);
 // The same, with the number by which a client asks for the next page.
 json::object as_listed(const JobRecord& job);

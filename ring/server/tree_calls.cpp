@@ -63,9 +63,14 @@ void TreeCalls::answer_off_loop(const CallPtr& call, std::function<Result<json::
 }
 
 void TreeCalls::list(const CallPtr& call, const Authority& authority, const Message::Params& params) {
+  const TreeStore::Name name = tree_named_in(params, authority);
+  const bool with_operators = params.usable && !params.all && name.kind == TreeStore::Kind::image;
+  const auto whose = params.all ? std::nullopt : std::optional(name.principal);
   answer_off_loop(
-      call, [&store = supervisor_.trees().store(), name = tree_named_in(params, authority)]() -> Result<json::value> {
-        ENTOMB_LET(const auto trees, store.list(name.principal, name.kind));
+      call, [&store = supervisor_.trees().store(), name, with_operators, whose, authority]() -> Result<json::value> {
+        const auto may_run = std::bind_front(&Authority::may_run_image, &authority);
+        ENTOMB_LET(const auto trees,
+                   with_operators ? store.list_usable(name.principal, may_run) : store.list(whose, name.kind));
         return json::value(to_json(trees));
       });
 }

@@ -61,6 +61,7 @@ void DiskGuard::walk(Watched& watched) {
     watched.is_stopped = !use || !use.value().is_within(watched.sandbox.limit);
     if (!use) return watched.sandbox.on_lost(use.error().with_field("limits.disk"));
     watched.measured = use.value();
+    watched.sandbox.on_measured(use.value());
     watched.growth = {Size{watched.growth.bytes.bytes - growth.bytes.bytes}, watched.growth.files - growth.files};
     if (watched.is_stopped) watched.sandbox.on_excess(use.value());
   };

@@ -21,6 +21,7 @@ class DiskGuard {
     // One of these is called, once at most. The second is for the sandbox that must go, since the disk is nearly full.
     std::function<void(const DiskUse&)> on_excess;
     std::function<void(const Error&)> on_lost;
+    std::function<void(const DiskUse&)> on_measured;  // After each walk.
   };
 
   DiskGuard(Loop& loop, Workers& workers, std::string folder)

@@ -77,6 +77,12 @@ class Supervisor final : Helpers {
   };
   [[nodiscard]] KeptBytes kept_bytes(const std::string& id);
 
+  // Of all that were submitted and have not finished, without helpers and partners.
+  [[nodiscard]] std::vector<std::string> live_ids() const;
+  // Calls `done` in a later turn of the loop, with those of the jobs, sandboxes and commands that have not finished. An
+  // init that is too busy to answer within a moment is not waited for, and its figures are then its last.
+  Ticket look_at(std::vector<std::string> ids, std::function<void(std::vector<Activity>)> done);
+
   // `count` is given the result of each helper, even of one that nobody waits for any more. It may be empty.
   void count_helpers_with(std::function<void(const JobResult&)> count) { count_helper_ = std::move(count); }
 
@@ -139,6 +145,11 @@ class Supervisor final : Helpers {
   void wait_for_place(Entry& entry, const Share& share, size_t fds);
   Entry* add_helper(Submission submission, JobHooks hooks);
   [[nodiscard]] bool has_memory_for_helper() const;
+
+  // For look_at(): supervisor_activity.cpp.
+  struct Look;
+  Sandbox* sandbox_around(const std::string& id);
+  void await_figures(Look& look, Duration pause);
 
   // For the memory guard: supervisor_memory.cpp.
   void guard_memory();

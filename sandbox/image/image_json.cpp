@@ -13,7 +13,8 @@ json::array to_json(const std::vector<TreeStore::Listed>& trees) {
                                 {"digest", tree.digest},
                                 {"source", or_null(tree.source)},
                                 {"bytes", tree.size.bytes},
-                                {"used_ns", tree.used_ns}});
+                                {"used_ns", tree.used_ns},
+                                {"principal", or_null(tree.principal)}});
   }
   return list;
 }

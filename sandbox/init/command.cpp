@@ -376,6 +376,16 @@ Try<> Command::account_for_time() {
   return success();
 }
 
+// Nothing is enforced by these figures, so failing to read one does not end the sandbox.
+Try<> Command::report_use() const {
+  wire::Use use;
+  if (const Try<int64_t> cpu = cpu_used(); cpu && has_started()) use.cpu_ns = cpu.value();
+  if (const Try<uint64_t> memory = group_.memory()) use.memory = memory.value();
+  if (struct statfs space{}; ::fstatfs(sandbox_.storage.get(), &space) == 0)
+    use.file_bytes = (space.f_blocks - space.f_bfree) * space.f_bsize;
+  return send({.kind = ReportKind::measured, .use = use});
+}
+
 Try<> Command::report_end() {
   require(has_exited() && !has_reported());
   report_.took_spec = handover_.took_spec;

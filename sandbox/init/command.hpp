@@ -62,6 +62,7 @@ class Command {
   std::optional<OwnGroup> pass_group_on();
   // Closes the files that only a group which is to serve again needs.
   void give_up_reuse();
+  [[nodiscard]] Try<> report_use() const;
   // For the main command, once init has no child left.
   Try<> report_end();
   // For the main command of a resident init, which keeps the files of the groups that stay.

@@ -137,6 +137,7 @@ Try<> Watch::obey() {
     return Failure{Step::resources, EPIPE};
   const auto [kind, number] = instruction;
   if (kind == Kind::make_sockets) return send_sockets(sandbox_.control);
+  if (kind == Kind::measure) return report_use();
   if (number == wire::main_command) return obey_for_all(kind);
   if (kind == Kind::prepare || kind == Kind::prepare_in_used_group) {
     const Try<> prepared = prepare(number, kind == Kind::prepare_in_used_group);
@@ -150,6 +151,13 @@ Try<> Watch::obey() {
   if (kind != Kind::drain) return (*place)->stop(kind == Kind::kill ? SIGKILL : SIGTERM);
   (*place)->drain_output(std::move(fds[0]), std::move(fds[1]));
   return success();
+}
+
+Try<> Watch::report_use() const {
+  for (const std::optional<Command>& place : places()) {
+    if (place && place->may_have_processes() && !place->has_reported()) ENTOMB_TRY(place->report_use());
+  }
+  return main_.report_use();
 }
 
 Try<> Watch::answer(const Try<>& outcome, std::span<const int> fds) const {

@@ -25,6 +25,7 @@ class Watch {
   Try<> reap(int flags);
   void note_suspension(pid_t child, int signal) const;
   Try<> obey();
+  [[nodiscard]] Try<> report_use() const;
   Try<> obey_for_all(wire::Instruction::Kind kind);
   Try<> answer(const Try<>& outcome, std::span<const int> fds = {}) const;
   Try<> send_layers() const;

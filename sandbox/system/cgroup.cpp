@@ -34,6 +34,7 @@ Try<> Cgroup::open_memory_v1(int folder, bool limit_swap) {
   if (limit_swap) {
     ENTOMB_LET(swap_limit_, open_in(folder, "memory.memsw.limit_in_bytes", O_WRONLY));
   }
+  ENTOMB_LET(memory_usage_, open_in(folder, "memory.usage_in_bytes", O_RDONLY));
   ENTOMB_LET(peak_, open_in(folder, "memory.max_usage_in_bytes", O_RDWR));
   ENTOMB_LET(memory_events_, open_in(folder, "memory.oom_control", O_RDONLY));
   ENTOMB_LET(oom_alarm_, make_oom_alarm(folder, memory_events_));
@@ -44,6 +45,7 @@ Try<> Cgroup::open_memory_v1(int folder, bool limit_swap) {
 Try<> Cgroup::open_memory_v2(int folder, const wire::Hierarchies& hierarchies) {
   ENTOMB_LET(memory_limit_, open_in(folder, "memory.max", O_WRONLY));
   if (hierarchies.limit_swap) ENTOMB_TRY(write_file(Step::cgroup, folder, "memory.swap.max", "0"));
+  ENTOMB_LET(memory_usage_, open_in(folder, "memory.current", O_RDONLY));
   ENTOMB_LET(peak_, open_in(folder, "memory.peak", hierarchies.can_keep_memory_group ? O_RDWR : O_RDONLY));
   ENTOMB_LET(memory_events_, open_in(folder, "memory.events", O_RDONLY));
   ENTOMB_LET(oom_group_, open_in(folder, "memory.oom.group", O_WRONLY));
@@ -144,7 +146,7 @@ Try<int64_t> Cgroup::oom_count() {
 std::array<int, Cgroup::fd_count> Cgroup::fds() const {
   return {unified_.get(),   memory_limit_.get(),  swap_limit_.get(),  pids_limit_.get(), peak_.get(),
           oom_alarm_.get(), memory_events_.get(), pids_events_.get(), cpu_usage_.get(),  tasks_[0].get(),
-          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get(),    oom_group_.get()};
+          tasks_[1].get(),  tasks_[2].get(),      tasks_[3].get(),    oom_group_.get(),  memory_usage_.get()};
 }
 
 std::array<int, 5> Cgroup::runner_fds() const {

@@ -38,6 +38,7 @@ class Cgroup {
   [[nodiscard]] bool can_be_entered() const { return unified_ || tasks_[0]; }
   [[nodiscard]] bool counts_cpu() const { return static_cast<bool>(cpu_usage_); }
   [[nodiscard]] Try<int64_t> cpu_ns() const;
+  [[nodiscard]] Try<uint64_t> memory() const { return read_number(memory_usage_.get()); }
   [[nodiscard]] Try<uint64_t> peak_memory() const { return read_number(peak_.get()); }
   [[nodiscard]] Try<uint64_t> refused_forks() const { return read_number(pids_events_.get(), "max "); }
   // Processes that the OOM killer took, whichever limit it acted for.
@@ -50,7 +51,7 @@ class Cgroup {
   // until oom_count() is called.
   [[nodiscard]] int oom_alarm() const { return oom_alarm_.get(); }
 
-  static constexpr size_t fd_count = 10 + wire::max_hierarchies;
+  static constexpr size_t fd_count = 11 + wire::max_hierarchies;
   [[nodiscard]] std::array<int, fd_count> fds() const;
   // Those that a runner still needs once it has joined.
   [[nodiscard]] std::array<int, 5> runner_fds() const;
@@ -67,6 +68,7 @@ class Cgroup {
   Fd oom_group_;  // Only on v2.
   Fd pids_limit_;
   Fd peak_;
+  Fd memory_usage_;
   Fd memory_events_;
   Fd pids_events_;
   Fd cpu_usage_;

@@ -23,6 +23,7 @@ struct Instruction {
     kill,
     kill_background,  // What a command that has ended left behind.
     make_sockets,     // The supervisor reaches the sandbox's own servers through them.
+    measure,          // Init answers with `measured` for each command that runs, and last for the main one.
     renew,            // To a resident init whose job has ended. It answers with `ready`, or fails and exits.
     drain,  // Carries the output pipes of a command that has ended, which its background processes still write to.
     // The rest are for an open sandbox. Each but the first and the last is answered with a report of kind `answer`.
@@ -50,6 +51,7 @@ struct Clue {
     read_only,
     call,        // `number` is that of the system call.
     connection,  // The text begins with an IPv6 address, or a mapped IPv4 one, as 16 bytes. `number` is the port.
+    binding,     // Likewise. It is noted whether or not it fails.
     lookup,      // The text is a host name.
   };
   static constexpr size_t most = 1024;  // For each command. Past that, the one that was seen longest ago gives way.
@@ -70,6 +72,13 @@ struct Unfinished {
   uint32_t tree = image;  // A cache has the number of its mount.
 };
 
+// What a command is using at one moment. A figure that cannot be read is 0.
+struct Use {
+  int64_t cpu_ns = 0;
+  uint64_t memory = 0;
+  uint64_t file_bytes = 0;  // On the whole file system that holds the sandbox's files.
+};
+
 struct Report {
   enum class Kind : uint8_t {
     // From the runner. Carries its socket, stdout and stderr, and stdin if that is a pipe. An init's first one has
@@ -85,6 +94,7 @@ struct Report {
     sockets,     // Carries an unconnected TCP socket for IPv4, and one for IPv6, as far as they could be made.
     unfinished,  // Before the main command's `ended`, or the answer to `come_to_rest`; once at most for each tree.
     answer,      // To an instruction. It may have a `failure`.
+    measured,    // It has `use`.
     clue,        // Before `ended`, in a sandbox that is explained. Its text is in `failed_path`.
   };
   Kind kind = Kind::ended;
@@ -110,6 +120,7 @@ struct Report {
   uint64_t max_rss = 0;
   uint64_t disk_reads = 0;  // In blocks of 512 bytes.
   Clue clue;
+  Use use;
   Unfinished unfinished;
   FailedPath failed_path{};
 };

@@ -20,7 +20,7 @@ max = { wall = "1m" })")});
            submit("kill -ABRT $$", {"--as", "team-b", "--key", "both"}, bot)};
     for (size_t i = 0; i < ids.size(); ++i) client({"wait", "--as", i < 2 ? "team-a" : "team-b", ids[i]}, bot);
     ids.push_back(submit("exec sleep 999", {"--as", "team-b"}, bot));
-    ASSERT_TRUE(eventually([&] { return listed({"-a", "--status", "running"}) == "3"; }));
+    ASSERT_TRUE(eventually([&] { return Document(client({"show", ids[3]}).out)["/step"] == "run"; }));
   }
   // The places in `ids` of the jobs that a listing has.
   std::string places_in(const Finished& listing) {
@@ -44,7 +44,7 @@ TEST_P(Operators, SeeEveryPrincipalsJobsAndFilterThem) {
   EXPECT_EQ(all["/1/labels"], R"({"pr":"7","suite":"e2e"})");
   EXPECT_EQ(all["/1/wall_ns"], Document(client({"show", ids[1]}).out)["/usage/wall_ns"]);
   EXPECT_EQ(all["/2/signal"], "SIGABRT");
-  EXPECT_EQ(all["/3/wall_ns"], "null");
+  EXPECT_EQ(all["/3/step"], "run");
   EXPECT_THAT(client({"ps", "-a"}).out,
               ::testing::ContainsRegex("exited +3 +0\\.[0-9]{3} .* team-a +three +pr=7,suite=e2e"));
 
@@ -77,8 +77,46 @@ TEST_P(Operators, ShowAJobByItsKeyOrTheStartOfItsId) {
   EXPECT_EQ(Document(client({"show", "three"}).out).ending(), "exited 3");
   EXPECT_EQ(Document(client({"show", ids[3].substr(0, 10)}).out)["/state"], "running");
   EXPECT_EQ(Document(client({"show", "--as", "team-b", "both"}, bot).out)["/id"], ids[2]);
-  EXPECT_THAT(client({"show", "both"}).err, AllOf(HasSubstr("names several jobs"), HasSubstr("--as")));
+  EXPECT_THAT(client({"show", "both"}).err, AllOf(HasSubstr("names several jobs"), HasSubstr("give an id")));
   EXPECT_THAT(client({"show", "--as", "team-a", ids[0].substr(0, 3)}, bot).err, HasSubstr("at least 4 characters"));
+}
+
+TEST_P(Operators, ActOnAnyJobAndThatIsAudited) {
+  EXPECT_EQ(listed({}), "0123");
+  EXPECT_EQ(client({"wait", "three"}).status, 3);
+  const std::string id = submit("echo hi; echo kept >f", {"--as", "team-a", "--key", "files", "--collect", "f"}, bot);
+  EXPECT_EQ(client({"logs", "-f", "files"}).out, "hi\n");
+  EXPECT_EQ(client({"adopt", id.substr(0, 8), "--to", "got"}).err, "");
+  EXPECT_EQ(read("got/f"), "kept\n");
+  EXPECT_EQ(client({"discard", "files"}).err, "");
+  EXPECT_EQ(client({"cancel", ids[3].substr(0, 8)}).out, "cancelled\n");
+  EXPECT_THAT(trail({"--job", ids[3].substr(0, 8)}), EndsWith("operator cancelled ended"));
+  const std::string uid = std::to_string(user());
+  std::string acts;
+  for (const Document& event : Document::lines(client({"audit", "--json", "--job", "files"}).out)) {
+    if (event["/event"] == "operator" && event["/uid"] == uid) acts += event["/detail"] + " ";
+  }
+  EXPECT_EQ(acts, "logs observe read adopt discard ");
+  EXPECT_THAT(submit("true"), HasSubstr("no principal with uid"));
+}
+
+TEST_P(Operators, AreNotLedToAnotherJobByATeamsKey) {
+  const std::string start = ids[3].substr(0, 8);
+  const std::string decoy = submit("true", {"--as", "team-a", "--key", start}, bot);
+  EXPECT_THAT(client({"cancel", start}).err, HasSubstr("names several jobs"));
+  EXPECT_EQ(Document(client({"wait", "--as", "team-a", start}, bot).out)["/id"], decoy);
+  for (const std::string& name : {start, ids[3]})
+    EXPECT_THAT(client({"cancel", "--as", "team-c", name}, bot).err, HasSubstr("there is no job"));
+  EXPECT_EQ(listed({"--status", "running"}), "3");
+}
+
+TEST_P(Operators, SeeWhyAJobFailedThoughItExitedWithZero) {
+  stop();
+  serve({"--store-size", "1K"});
+  const std::string id = submit("seq 9999 >f", {"--collect", "f"});
+  const Document result = wait(id);
+  ASSERT_EQ(result["/exit_code"] + " " + result["/error/code"], "0 store_full");
+  EXPECT_THAT(client({"ps", "--failed"}).out, AllOf(HasSubstr(id), HasSubstr(result.message().substr(0, 40))));
 }
 
 TEST_P(Operators, ReadAStateFolderWithoutItsServer) {

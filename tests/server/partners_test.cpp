@@ -30,6 +30,25 @@ TEST_P(Partners, WhoEndedFirstIsTrueWhenThatMakesTheOtherFail) {
   }
 }
 
+TEST_P(Partners, JobCanBeMadeToEndWithItsPartner) {
+  const Words ends{"--ends-with-partner", "--grace"};
+  const Document spinning = job("while :; do :; done", with("exit 43", {}, {ends[0], ends[1], "0"}));
+  EXPECT_EQ(endings(spinning), "cancelled, exited 43, partner");
+  EXPECT_THAT(spinning["/warnings"], HasSubstr("its partner had ended"));
+  EXPECT_EQ(endings(job("cat; exit 3", with("exit 42", {}, {ends[0], ends[1], "1m"}))), "exited 3, exited 42, partner");
+  EXPECT_EQ(job("true", {ends[0]}).message(), "ends_with_partner: needs a partner");
+}
+
+TEST_P(Partners, JudgedRunCanBeTriedByHand) {
+  const std::string reads = "read -r line; echo got $line";
+  for (const std::string& streams : {std::string(R"("stdin": {"text": "case"}, "stdout_artifact": "output")"),
+                                     R"("transcript": true, "partner": )" + request_line("echo case")}) {
+    Process run = start({"run", "-it", "--request", write("judged.json", request_line(reads, streams))});
+    run.write("typed\n");
+    EXPECT_THAT(run.finish().out, HasSubstr("got typed"));
+  }
+}
+
 TEST_P(Partners, HaveLimitsOfTheirOwnAndOnePlace) {
   const auto pair = [](const std::string& job, const std::string& partner, const std::string& limits) {
     return request_line(job, R"("partner": )" + Document(request_line(partner, R"("limits": )" + limits))[""]);

@@ -90,7 +90,7 @@ TEST_P(Recorded, SecretsAreNeverStoredAndTheTrailIsAppendOnly) {
   EXPECT_EQ(run.finish().status, 0);
   EXPECT_EQ(outside("cat state/records.db* | grep -aoE 'hunter2|marker' | sort -u").out, "marker\n");
   stop();
-  const std::array<const char*, 4> same_version{"", "", "", ""};
+  const std::array<const char*, 5> same_version{"", "", "", "", ""};
   const auto database = std::move(Database::open(path("state/records.db"), same_version).value());
   EXPECT_THAT(database->run("DELETE FROM audit").error().message, HasSubstr("append-only"));
   EXPECT_THAT(database->run("UPDATE audit SET uid = 1").error().message, HasSubstr("append-only"));

@@ -83,6 +83,26 @@ TEST_P(Terminals, SoHasOneThroughAServerAndInAnOpenSandbox) {
   use_a_shell("./entomb exec --socket sock $(./entomb open --socket sock)");
 }
 
+TEST_P(Terminals, TopFollowsTheFarmAndPutsTheTerminalBack) {
+  serve({"-j", "1"});
+  sit_down();
+  enter("./entomb top --socket sock --interval 100ms; echo status $?");
+  expect("0 of 1 places in use");
+  const std::string busy = submit("echo; while :; do :; done # \x1b[2J" + std::string(200, 'x'), {"--as", "team-a"});
+  submit("true", {"--as", "team-b", "--key", "next"});
+  expect("1 of 1 places in use, 1 queued");
+  expect("s ago");
+  EXPECT_THAT(
+      tmux("capture-pane -p"),
+      ::testing::ContainsRegex("team-a +1 +0 +0 +[0-9]+% [^\n]*\nteam-b +0 +1 +0 [^\n]*\n\nID [^\n]*\n" +
+                               busy.substr(0, 8) + " +team-a +run [^\n]*\n[0-9a-f]{8} +team-b +queued [^\n]* next "));
+  tmux("resize-window -x 40 -y 7");
+  expect("and 2 more");
+  press("q");
+  expect("status 0");
+  expect_restored();
+}
+
 TEST_P(Terminals, VimLessAndPythonWork) {
   sit_down();
   enter("./entomb run -it --collect note --adopt-to out -- sh -c 'vi note; seq 999 | less; python3'; echo status $?");

@@ -103,6 +103,26 @@ TEST_P(Collecting, ArtifactFeedsOnlyItsPrincipalsLaterJobs) {
   EXPECT_EQ(blobs(), "0\n0\n");
 }
 
+TEST_P(Collecting, FolderOfArtifactsFeedsALaterJobThatNamesItsJobAsUsersDo) {
+  const std::string id = job("mkdir -p out/sub outer; cp /bin/true out/sub/run; echo a | tee out/a out/a.log >outer/b",
+                             {"--collect", "**", "--key", "build", "--state", "state"})["/id"];
+  const auto seen = [&](Words flags) {
+    flags.insert(flags.end(), {"--state", "state"});
+    const Document result =
+        job("find . -type f -executable -printf '%P* ' -o -type f -printf '%P ' | xargs -n1 | LC_ALL=C sort | xargs",
+            flags);
+    return result["/error"] == "null" ? result.out() : result.message();
+  };
+  EXPECT_EQ(seen({"--from-job", "build:out"}), "out/a out/a.log out/sub/run*\n");
+  EXPECT_EQ(seen({"--from-job", id.substr(0, 6) + ":out/sub/:bin"}), "bin/run*\n");
+  EXPECT_EQ(seen({"--from-job", "build:out/sub:.", "--from-job", "build:outer/b:."}), "b run*\n");
+  EXPECT_EQ(seen({"--from-job", id + ":.", "--exclude", "*.log", "--exclude", "sub"}), "out/a outer/b\n");
+  EXPECT_THAT(seen({"--from-job", id + ":ou"}), HasSubstr("has no artifact 'ou'"));
+  EXPECT_THAT(seen({"--from-job", id + ":out", "--as", "other"}), HasSubstr("no files of a job"));
+  EXPECT_EQ(entomb({"adopt", "--state", "state", "build", "--to", "got"}).status, 0);
+  EXPECT_EQ(entomb({"discard", job(": >f", {"--collect", "f"})["/id"].substr(0, 6)}).err, "");
+}
+
 TEST_P(Collecting, AdoptIsCarefulAndRepeatable) {
   const std::string id = job("mkdir d; echo a >a; echo f >d/f", {"--collect", "**"})["/id"];
   const auto adopt_after = [&](const std::string& preparation, Words flags = {}) {

@@ -71,6 +71,12 @@ async def run_job(request: Request, wait: bool = True, stream: bool = False) -> 
     return await start(request, wait, stream)
 
 
+@router.get("/activity")
+async def list_activity(request: Request) -> Response:
+    """What each of the caller's jobs, sandboxes and commands is doing now: its step, CPU, memory and last output."""
+    return JSONResponse(await Caller.of(request).call("activity"))
+
+
 @router.get("/jobs/{job}")
 async def observe_job(request: Request, job: str, wait: bool = False) -> Response:
     """A summary or, once the job is done, its result. With `wait=true` it waits for that."""

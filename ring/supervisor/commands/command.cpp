@@ -177,6 +177,7 @@ void Command::take_report(const wire::Report& report) {
   }
   if (report.kind == wire::Report::Kind::clue && clues_.size() < wire::Clue::most)
     clues_.push_back({report.clue, report.failed_path});
+  if (report.kind == wire::Report::Kind::measured) use_ = report.use;
   if (report.kind == wire::Report::Kind::ended) take_end(report);
 }
 
@@ -250,7 +251,7 @@ void Command::finish() {
   ended_at_ = now;
   if (started_) {
     const Duration ran = result_.usage.wall != Duration() ? result_.usage.wall : now - *started_;
-    result_.started_ns = wall_time_ns() - Duration(now - *started_).count();
+    result_.started_ns = wall_time_of(*started_);
     result_.ended_ns = result_.started_ns + ran.count();
     ended_at_ = *started_ + ran;
   }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/job/activity.hpp"
 #include "core/job/capture.hpp"
 #include "core/job/command_lifecycle.hpp"
 #include "ring/supervisor/commands/output_pipe.hpp"
@@ -52,7 +53,7 @@ class Command {
   // Asks the hook whether it may still run, and refuses it if not. It asks only once.
   bool admit();
   void assign(Runner runner);
-  // For `started`, `clue` and `ended`.
+  // For `started`, `clue`, `measured` and `ended`.
   void take_report(const wire::Report& report);
   // Calls the `on_start` hook, once. What a command does can overtake init's report of its start, so this comes first.
   void announce_start();
@@ -72,6 +73,9 @@ class Command {
     return Capture(streams_[static_cast<size_t>(stream)].capture).finish();
   }
   [[nodiscard]] uint64_t bytes_printed() const { return streams_[0].capture.total() + streams_[1].capture.total(); }
+  [[nodiscard]] std::optional<Clock::time_point> last_output() const;
+  // With the figures that init last gave.
+  [[nodiscard]] Activity activity() const;
 
   [[nodiscard]] const CommandSpec& spec() const { return spec_; }
   [[nodiscard]] const Request& request() const { return *spec_.request; }
@@ -126,6 +130,7 @@ class Command {
   Ticket sending_;
   Pending timer_;
   std::vector<WitnessedClue> clues_;
+  std::optional<wire::Use> use_;
   int wait_status_ = 0;
   Clock::time_point submitted_ = Clock::now();
   std::optional<Clock::time_point> admitted_;

@@ -48,6 +48,7 @@ size_t OutputPipe::read_some(size_t most) {
     grow_at_ *= 4;
     ::fcntl(pipe_.get(), F_SETPIPE_SZ, grow_at_);  // Past the user's quota it stays as it is.
   }
+  last_output_ = Clock::now();
   handler_({buffer->data(), size});
   return size;
 }

@@ -21,6 +21,7 @@ class OutputPipe {
   Fd drain();
   // The job's next write gets SIGPIPE.
   void close();
+  [[nodiscard]] std::optional<Clock::time_point> last_output() const { return last_output_; }
 
  private:
   void watch();
@@ -31,6 +32,7 @@ class OutputPipe {
   Fd pipe_;
   Handler handler_;
   Pending readable_;
+  std::optional<Clock::time_point> last_output_;
   size_t grow_at_ = wire::first_pipe_size;
   bool paused_ = false;
   bool is_terminal_ = false;

@@ -17,6 +17,7 @@ class StdoutSpooler {
   void start(Fd pipe);
   // Takes what is left in the pipe, and closes it.
   void drain() { pipe_.drain(); }
+  [[nodiscard]] const OutputPipe& pipe() const { return pipe_; }
   [[nodiscard]] bool overflowed() const { return !on_overflow_; }
   // After drain(). Whoever drops it last has it destroyed off the loop.
   std::shared_ptr<Spool> hand_over();

@@ -25,6 +25,6 @@ class AwaitPartner final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::await_partner = StepKind::of<AwaitPartner>();
+constinit const StepKind steps::await_partner = StepKind::of<AwaitPartner>("partner");
 
 }  // namespace entomb

@@ -87,6 +87,6 @@ class Collect final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::collect = StepKind::of<Collect>();
+constinit const StepKind steps::collect = StepKind::of<Collect>("collect");
 
 }  // namespace entomb

@@ -41,6 +41,6 @@ class Diff final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::diff = StepKind::of<Diff>();
+constinit const StepKind steps::diff = StepKind::of<Diff>("diff");
 
 }  // namespace entomb

@@ -95,6 +95,6 @@ class PublishCaches final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::publish_caches = StepKind::of<PublishCaches>();
+constinit const StepKind steps::publish_caches = StepKind::of<PublishCaches>("caches");
 
 }  // namespace entomb

@@ -26,6 +26,6 @@ class ReleaseFiles final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::release_files = StepKind::of<ReleaseFiles>();
+constinit const StepKind steps::release_files = StepKind::of<ReleaseFiles>("finish");
 
 }  // namespace entomb

@@ -63,6 +63,6 @@ class SaveImage final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::save_image = StepKind::of<SaveImage>();
+constinit const StepKind steps::save_image = StepKind::of<SaveImage>("save");
 
 }  // namespace entomb

@@ -32,6 +32,6 @@ class WeighDisk final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::weigh_disk = StepKind::of<WeighDisk>();
+constinit const StepKind steps::weigh_disk = StepKind::of<WeighDisk>("finish");
 
 }  // namespace entomb

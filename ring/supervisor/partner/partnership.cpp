@@ -93,10 +93,19 @@ Result<> Partnership::start() {
   hooks.on_files = [this](std::shared_ptr<const SandboxFiles> files) { files_ = std::move(files); };
   hooks.on_result = [this](JobResult result) {
     result_ = std::make_shared<JobResult>(std::move(result));
-    if (done_) conclude();
+    done_ ? conclude() : note_partner_gone();
   };
   services_.helpers.start_unqueued(std::move(partner), std::move(hooks));
   return success();
+}
+
+// A partner that never ran is a fault, which the job is told of in another way.
+void Partnership::note_partner_gone() {
+  if (!job_.request().ends_with_partner || result_->started_ns == 0) return;
+  end_of_grace_ = services_.loop.at(partner_ended_at_ + job_.request().limits.grace, [this] {
+    was_stopped_for_partner_ = true;
+    job_.stop(Verdict::cancelled);
+  });
 }
 
 void Partnership::cancel() {
@@ -105,6 +114,7 @@ void Partnership::cancel() {
 }
 
 void Partnership::await(std::function<void()> done) {
+  end_of_grace_.reset();
   if (partner_id_.empty()) return done();
   done_ = std::move(done);
   if (result_) return conclude();
@@ -119,6 +129,8 @@ void Partnership::conclude() {
   result.partner = result_;
   result.ended_first = job_.ended_at() <= partner_ended_at_ ? "job" : "partner";
   if (was_cancelled_ && result_->verdict == Verdict::cancelled) put_down_to_cancel(result);
+  if (was_stopped_for_partner_ && !was_cancelled_ && result.verdict == Verdict::cancelled)
+    result.warnings.emplace_back("it was cancelled because its partner had ended");
   tell_of_partners_error(result);
   for (Relay& relay : relays_) relay.finish();
   if (transcript_) result.out = std::move(*transcript_).finish();

@@ -23,12 +23,15 @@ class Partnership {
 
  private:
   Result<> connect(Fd& writer, Fd& reader, Transcript::Speaker speaker);
+  void note_partner_gone();
   void conclude();
 
   JobServices& services_;
   Command& job_;
   std::string partner_id_;  // Empty unless it was started.
   bool was_cancelled_ = false;
+  bool was_stopped_for_partner_ = false;
+  Pending end_of_grace_;
   std::optional<Transcript> transcript_;
   std::list<Relay> relays_;
   Clock::time_point partner_ended_at_;

@@ -41,6 +41,6 @@ class Build final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::build = StepKind::of<Build>();
+constinit const StepKind steps::build = StepKind::of<Build>("setup");
 
 }  // namespace entomb

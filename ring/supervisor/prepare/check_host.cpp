@@ -39,6 +39,6 @@ class CheckHost final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::check_host = StepKind::of<CheckHost>();
+constinit const StepKind steps::check_host = StepKind::of<CheckHost>("setup");
 
 }  // namespace entomb

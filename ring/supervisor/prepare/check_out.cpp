@@ -33,6 +33,6 @@ class CheckOut final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::check_out = StepKind::of<CheckOut>();
+constinit const StepKind steps::check_out = StepKind::of<CheckOut>("checkout");
 
 }  // namespace entomb

@@ -147,6 +147,6 @@ class FindSources final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::find_sources = StepKind::of<FindSources>();
+constinit const StepKind steps::find_sources = StepKind::of<FindSources>("setup");
 
 }  // namespace entomb

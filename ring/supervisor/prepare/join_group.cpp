@@ -23,6 +23,6 @@ class JoinGroup final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::join_group = StepKind::of<JoinGroup>();
+constinit const StepKind steps::join_group = StepKind::of<JoinGroup>("setup");
 
 }  // namespace entomb

@@ -65,6 +65,6 @@ class OpenProxy final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::open_proxy = StepKind::of<OpenProxy>();
+constinit const StepKind steps::open_proxy = StepKind::of<OpenProxy>("setup");
 
 }  // namespace entomb

@@ -47,6 +47,6 @@ class PullImage final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::pull_image = StepKind::of<PullImage>();
+constinit const StepKind steps::pull_image = StepKind::of<PullImage>("pull");
 
 }  // namespace entomb

@@ -30,6 +30,6 @@ class StartPartner final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::start_partner = StepKind::of<StartPartner>();
+constinit const StepKind steps::start_partner = StepKind::of<StartPartner>("partner");
 
 }  // namespace entomb

@@ -33,6 +33,6 @@ class WarmUp final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::warm_up = StepKind::of<WarmUp>();
+constinit const StepKind steps::warm_up = StepKind::of<WarmUp>("warm");
 
 }  // namespace entomb

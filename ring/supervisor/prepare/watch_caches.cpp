@@ -33,6 +33,6 @@ class WatchCaches final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::watch_caches = StepKind::of<WatchCaches>();
+constinit const StepKind steps::watch_caches = StepKind::of<WatchCaches>("setup");
 
 }  // namespace entomb

@@ -34,11 +34,14 @@ class WatchDisk final : public Step {
       context_.main.stop(Verdict::disk_limit);
     };
     const auto on_lost = [this](const Error& why) { fail(Verdict::lost, why); };
+    const auto on_measured = [this](const DiskUse& use) { measured_ = use.bytes; };
     for (const auto& volume : context_.volumes) probe.volumes.insert(volume->folder);
     context_.disk_probe = std::make_shared<const DiskProbe>(std::move(probe));
     watch_ = services().disks.watch(
-        {context_.disk_probe, disk_limit_of(request()), request().principal, on_excess, on_lost});
+        {context_.disk_probe, disk_limit_of(request()), request().principal, on_excess, on_lost, on_measured});
   }
+
+  void add_figures(Activity& activity) const override { activity.disk = measured_; }
 
   // The guard's copy of the probe would keep the files from being removed.
   void note_main_ended() override {
@@ -47,11 +50,12 @@ class WatchDisk final : public Step {
   }
 
   Ticket watch_;
+  std::optional<Size> measured_;
   std::optional<DiskUse> excess_;
 };
 
 }  // namespace
 
-constinit const StepKind steps::watch_disk = StepKind::of<WatchDisk>();
+constinit const StepKind steps::watch_disk = StepKind::of<WatchDisk>("setup");
 
 }  // namespace entomb

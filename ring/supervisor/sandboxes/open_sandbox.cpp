@@ -97,6 +97,7 @@ void OpenSandbox::take_report(const wire::Report& report, PassedFds& fds) {
   if (running == running_.end()) return take_end_of_unused_runner(report);
   Command& command = *running->second;
   if (report.kind == Kind::terminal) return command.take_terminal(std::move(fds[0]));
+  if (report.kind == Kind::measured) return command.take_report(report);
   if (report.lingers) note_lingering(report.command, command);
   ask_for_spare();
   command.take_report(report);
@@ -166,6 +167,7 @@ void OpenSandbox::tell_of_background(JobResult& result) {
 void OpenSandbox::forget(Command& command) {
   waiting_.remove(&command);
   last_end_ = Clock::now();
+  last_output_of_ended_ = std::max(last_output_of_ended_, command.last_output());
   const bool was_running = std::erase_if(running_, [&](const auto& entry) { return entry.second == &command; }) > 0;
   const bool may_write = was_running && command.spec().action != CommandSpec::Action::get;
   if (is_closing_ && may_write && command.result().verdict != Verdict::exited) has_cut_short_ = true;
@@ -176,6 +178,12 @@ void OpenSandbox::forget(Command& command) {
   // This can be called from inside give_out_runners().
   if (!waiting_.empty()) next_turn_ = loop_.after({}, [this] { give_out_runners(); });
   watch_for_idleness();
+}
+
+std::optional<Clock::time_point> OpenSandbox::last_output() const {
+  std::optional<Clock::time_point> last = last_output_of_ended_;
+  for (const auto& [number, command] : running_) last = std::max(last, command->last_output());
+  return last;
 }
 
 void OpenSandbox::watch_for_idleness() {

@@ -47,6 +47,8 @@ class OpenSandbox {
   // Whether closing has ended a command or a put, which may have left a file half-written.
   [[nodiscard]] bool has_cut_short() const { return has_cut_short_; }
   [[nodiscard]] bool has_commands() const { return !running_.empty() || !waiting_.empty(); }
+  // Of any command that it has had.
+  [[nodiscard]] std::optional<Clock::time_point> last_output() const;
   // Every process is dead. Ends the commands that init has not reported, which are lost if it `vanished`.
   void end_commands(bool vanished);
   // Adds the background processes that were killed at a limit since the last result.
@@ -95,6 +97,7 @@ class OpenSandbox {
   bool wants_spare_ = true;
   Clock::time_point opened_ = Clock::now();
   Clock::time_point last_end_;
+  std::optional<Clock::time_point> last_output_of_ended_;
   bool is_rushed_ = false;  // The newest command came right after the end of another.
   bool held_back_ = false;
   bool is_frozen_ = false;

@@ -34,10 +34,11 @@ Sandbox::Sandbox(JobServices& services, Submission submission, Plan plan, JobHoo
     context_.trees = submission.origin->trees;
     context_.changed_rules = submission.origin->changed_rules;
   }
-  const StepList list(main_.request(), main_.plan());
+  StepList list(main_.request(), main_.plan());
   lifecycle_ = SandboxLifecycle(list.counts);
   steps_.reserve(list.kinds.size());
   for (const StepKind* kind : list.kinds) steps_.push_back(kind->make(context_));
+  kinds_ = std::move(list.kinds);
   main_.keep_at_end(list.needs.files, list.needs.layers);
   // The main command's runner comes with the sandbox, so there is nothing to ask for.
   main_.set_owner({&init_, [] {}, [this] { note_main_finished(); }});
@@ -102,6 +103,10 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
     if (context_.open) context_.open->take_report(report, fds);
     return;
   }
+  if (report.kind == Kind::measured) {
+    is_measuring_ = false;
+    return main_.take_report(report);
+  }
   for (const auto& step : steps_) step->note_report(report, fds);
   if (snapshots_) snapshots_->take_report(report, fds);
   if (context_.network) context_.network->take_report(report, fds);
@@ -110,6 +115,25 @@ void Sandbox::take_report(const wire::Report& report, PassedFds& fds) {
   if (report.kind != Kind::started && report.kind != Kind::clue) return;  // It was for a step.
   if (!is_job() && !context_.open) note_open();
   main_.take_report(report);
+}
+
+// One question at a time, so that no number of clients can fill init's socket.
+void Sandbox::measure() {
+  if (has_processes() && !std::exchange(is_measuring_, true))
+    init_.send(wire::Instruction::Kind::measure, wire::main_command);
+}
+
+Activity Sandbox::activity() const {
+  Activity activity = main_.activity();
+  if (current_step_ != nullptr) {
+    activity.step = kinds_.at(lifecycle_.step())->name;
+  } else if (check_is_open()) {
+    activity.step = snapshots_ && !snapshots_->is_idle() ? "snapshot" : "open";
+  }
+  if (const auto time = context_.open ? context_.open->last_output() : std::nullopt)
+    activity.last_output_ns = wall_time_of(*time);
+  for (const auto& step : steps_) step->add_figures(activity);
+  return activity;
 }
 
 void Sandbox::note_open() {

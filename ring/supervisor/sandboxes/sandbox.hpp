@@ -40,6 +40,12 @@ class Sandbox {
   // Cuts its harvest short, and makes its verdict `lost`.
   void lose_harvest(const Error& why);
 
+  // Asks init what it and its commands use, unless no process runs. The commands have the answer once `is_measuring`
+  // is false.
+  void measure();
+  [[nodiscard]] bool is_measuring() const { return is_measuring_ && has_processes(); }
+  [[nodiscard]] Activity activity() const;
+
   // Starts a further command, or refuses it.
   void run(Command& command, std::function<void()> on_finished);
   Command& main() { return main_; }
@@ -54,6 +60,9 @@ class Sandbox {
   void run_main();
   void finish();
 
+  [[nodiscard]] bool has_processes() const {
+    return lifecycle_.phase() == SandboxLifecycle::Phase::running && !has_last_report_;
+  }
   [[nodiscard]] Result<> check_is_open() const;
   Result<> check_command(Command& command);
   void take_report(const wire::Report& report, PassedFds& fds);
@@ -71,11 +80,13 @@ class Sandbox {
   StepContext context_;
   InitLink init_;
   std::vector<std::unique_ptr<Step>> steps_;
+  std::vector<const StepKind*> kinds_;    // Of those.
   std::unique_ptr<Snapshots> snapshots_;  // Null until one is wanted.
   Step* current_step_ = nullptr;
   Pending wrap_up_;
   std::optional<Error> why_harvest_was_lost_;
   bool has_last_report_ = false;
+  bool is_measuring_ = false;
   bool can_be_renewed_ = false;
   bool closing_when_idle_ = false;
 };

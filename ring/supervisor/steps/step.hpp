@@ -46,6 +46,7 @@ class Step {
   virtual void note_closing() {}  // Of an open sandbox, just before its processes are stopped.
   virtual void note_main_ended() {}
   virtual void note_finish() {}
+  virtual void add_figures(Activity& /*activity*/) const {}
   // An error refuses this further command of an open sandbox.
   virtual Result<> check_command(Command& /*command*/) { return success(); }
 
@@ -74,13 +75,14 @@ class Step {
 
 // A class of step, as the lists in lists.hpp name it.
 struct StepKind {
+  const char* name;  // As Activity shows it.
   // Unset if the job goes without the step.
   std::optional<StepNeeds> (*needs)(const Request&, const Plan&);
   std::unique_ptr<Step> (*make)(StepContext&);
 
   template <class Specific>
-  static constexpr StepKind of() {
-    return {Specific::needs,
+  static constexpr StepKind of(const char* name) {
+    return {name, Specific::needs,
             [](StepContext& context) -> std::unique_ptr<Step> { return std::make_unique<Specific>(context); }};
   }
 };

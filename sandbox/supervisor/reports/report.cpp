@@ -40,7 +40,9 @@ std::optional<wire::Report> read_report(std::string_view bytes) {
       report.unfinished.cause > wire::Unfinished::Cause::unknown || report.unfinished.tree > wire::Unfinished::image ||
       report.cold_start > wire::ColdStart::shadowed || report.failure.step > wire::Step::exec ||
       report.failure.error < 0 ||
-      !std::ranges::all_of(std::array{report.started_ns, report.wall_ns, report.user_ns, report.system_ns}, is_time)) {
+      !std::ranges::all_of(
+          std::array{report.started_ns, report.wall_ns, report.user_ns, report.system_ns, report.use.cpu_ns},
+          is_time)) {
     return std::nullopt;
   }
   return report;

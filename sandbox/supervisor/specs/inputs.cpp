@@ -32,6 +32,10 @@ struct stat new_file(bool executable, uint64_t size) {
   return status;
 }
 
+Error only_for_files() {
+  return make_error(ErrorCode::invalid_request, "it is a folder, and digest and executable apply to files");
+}
+
 }  // namespace
 
 Result<> InputSender::send(const Input& input, const std::vector<std::string>& exclude) {
@@ -55,10 +59,17 @@ Result<> InputSender::send_beneath(const Input& input, std::vector<std::string> 
   for (const std::string& folder : path) ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, folder));
   if (const auto* bytes = std::get_if<Bytes>(&input.source)) {
     ENTOMB_TRY(send_bytes(bytes->data, new_file(input.executable.value_or(false), 0), name, input.digest));
+  } else if (const auto* stored = std::get_if<StoredFile>(&input.source)) {
+    const auto opened = file_access_.open(input.source);
+    if (!opened) {
+      ENTOMB_TRY(send_stored_folder(input, *stored, name, opened.error()));
+    } else {
+      ENTOMB_TRY(
+          send_stored(input, opened.value(), name.empty() ? path_parts(opened.value().artifact.path).back() : name));
+    }
   } else {
     ENTOMB_LET(auto opened, file_access_.open(input.source));
-    ENTOMB_TRY(std::holds_alternative<StoredFile>(input.source) ? send_stored(input, opened, name)
-                                                                : send_host_path(input, std::move(opened.file), name));
+    ENTOMB_TRY(send_host_path(input, std::move(opened.file), name));
   }
   for (size_t i = 0; i < path.size(); ++i) ENTOMB_TRY(send_entry(EntryKind::leave, nullptr));
   return success();
@@ -85,15 +96,41 @@ Result<> InputSender::send_stored(const Input& input, const Quarantine::Opened& 
   return writer_.copy(stored.file.get(), artifact.size, artifact.digest);
 }
 
+// Quarantine holds only files, so a folder is those whose paths begin with its name.
+Result<> InputSender::send_stored_folder(const Input& input, const StoredFile& source, const std::string& name,
+                                         const Error& why_no_file) {
+  if (!why_no_file.is(ErrorCode::not_found)) return why_no_file;
+  const std::vector<std::string> folder = path_parts(source.artifact);
+  ENTOMB_LET(const auto paths,
+             file_access_.store->paths_beneath(source.job, join(folder, "/"), file_access_.principal));
+  if (paths.empty()) return why_no_file;
+  if (!input.digest.empty() || input.executable) return only_for_files();
+  if (!name.empty()) ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, name));
+  for (const std::string& whole : paths) {
+    std::vector<std::string> path = path_parts(whole);
+    path.erase(path.begin(), path.begin() + std::ssize(folder));
+    const auto excludes = [&](const Glob& glob) { return glob.match(path) == Glob::Match::yes; };
+    if (std::ranges::none_of(exclude_, excludes)) ENTOMB_TRY(send_stored_at(StoredFile{source.job, whole}, path));
+  }
+  return name.empty() ? success() : send_entry(EntryKind::leave, nullptr);
+}
+
+Result<> InputSender::send_stored_at(const StoredFile& source, std::span<const std::string> path) {
+  ENTOMB_LET(const auto opened, file_access_.open(source));
+  for (const std::string& folder : path.first(path.size() - 1))
+    ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, folder));
+  ENTOMB_TRY(send_stored({}, opened, path.back()));
+  for (size_t i = 1; i < path.size(); ++i) ENTOMB_TRY(send_entry(EntryKind::leave, nullptr));
+  return success();
+}
+
 Result<> InputSender::send_host_path(const Input& input, Fd source, const std::string& name) {
   ENTOMB_LET(const struct stat status, status_of(source));
   if (!S_ISDIR(status.st_mode)) {
     // A file sent to the workspace itself keeps its own name.
     return send_file(source, name.empty() ? path_parts(std::get<HostPath>(input.source).path).back() : name, &input);
   }
-  if (!input.digest.empty() || input.executable) {
-    return make_error(ErrorCode::invalid_request, "it is a folder, and digest and executable apply to files");
-  }
+  if (!input.digest.empty() || input.executable) return only_for_files();
   if (name.empty()) return walk(std::move(source));
   ENTOMB_TRY(send_entry(EntryKind::enter, nullptr, name));
   ENTOMB_TRY(walk(std::move(source)));

@@ -34,6 +34,9 @@ class InputSender : Walker {
   Result<> send_beneath(const Input& input, std::vector<std::string> path);
   Result<> send_bytes(std::string_view bytes, struct stat status, const std::string& name, std::string_view digest);
   Result<> send_stored(const Input& input, const Quarantine::Opened& stored, const std::string& name);
+  Result<> send_stored_folder(const Input& input, const StoredFile& source, const std::string& name,
+                              const Error& why_no_file);
+  Result<> send_stored_at(const StoredFile& source, std::span<const std::string> path);
   Result<> send_host_path(const Input& input, Fd source, const std::string& name);
   Result<> send_file(const Fd& file, const std::string& name, const Input* input);
   Result<> send_link(const WalkEntry& entry);

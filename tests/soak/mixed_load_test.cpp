@@ -1,6 +1,9 @@
+#include <sys/xattr.h>
+
 #include <thread>
 
 #include "core/base/format.hpp"
+#include "sandbox/wire/init.hpp"
 #include "tests/image/image_test.hpp"
 #include "tests/soak/tenant.hpp"
 #include "tests/support/scale.hpp"
@@ -18,25 +21,43 @@ struct MixedLoad : WithImages<ServerTest> {
     int64_t fds;
     int64_t processes;
     int64_t cgroups;
+    int64_t mounts;  // Of the server and of its launcher.
+    int64_t drafts;  // Folders on disk, of jobs and of images that are being stored.
     bool operator==(const Level&) const = default;
     friend std::ostream& operator<<(std::ostream& out, const Level& level) {
-      return out << level.fds << " fds, " << level.processes << " processes, " << level.cgroups << " cgroups";
+      return out << level.fds << " fds, " << level.processes << " processes, " << level.cgroups << " cgroups, "
+                 << level.mounts << " mounts, " << level.drafts << " drafts";
     }
   };
 
+  int64_t count_mounts() {
+    int64_t mounts = 0;
+    for (const pid_t process : {server().pid(), server_group().named("entomb-launcher").at(0)})
+      mounts += std::ranges::count(read_file(formatted("/proc/{}/mountinfo", process)).value(), '\n');
+    return mounts;
+  }
+
+  static bool is_network_socket(const std::string& link) {
+    std::array<char, 32> protocol{};
+    return ::getxattr(link.c_str(), "system.sockprotoname", protocol.data(), protocol.size() - 1) > 0 &&
+           !std::string_view(protocol.data()).starts_with("UNIX");
+  }
+
   Level level(const Line& line) {
     int64_t pipes = 0;
+    int64_t sockets = 0;
     line.call(0, "stats");
     const int64_t ready = line.next().number("/result/ready_sandboxes");
-    Level level{-2 * ready, std::ssize(server_group().processes()) - 2 * ready, -ready};
+    Level level{-2 * ready, std::ssize(server_group().processes()) - 2 * ready, -ready, count_mounts(), count_drafts()};
     std::error_code closed;
     for (const auto& fd : std::filesystem::directory_iterator(formatted("/proc/{}/fd", server().pid()))) {
       const std::string file = std::filesystem::read_symlink(fd, closed);
-      pipes += file.starts_with("pipe:") ? 1 : 0;
-      level.fds += file.starts_with("pipe:") ? 0 : 1;
+      (file.starts_with("pipe:") ? pipes : is_network_socket(fd.path()) ? sockets : level.fds) += 1;
     }
     // A ready sandbox has two pipes or three; the server's own are its standard streams.
     level.fds += std::max<int64_t>(pipes - 3 * ready - 3, 0);
+    // One that was built with a network holds the sockets of its proxy.
+    level.fds += std::max<int64_t>(sockets - int64_t{wire::network_socket_count} * ready, 0);
     int64_t in_other_hierarchies = 0;
     for (const std::string& group : server_group().job_groups()) {
       if (group.ends_with("/job")) continue;  // Its init's group is counted.
@@ -55,11 +76,13 @@ struct MixedLoad : WithImages<ServerTest> {
   void SetUp() override {
     ServerTest::SetUp();
     add_image("base");
+    add_image("layered", {"file 644 top no", "file 644 top ok"});
     std::string policy;
     for (uid_t uid = first_uid; uid <= watcher_uid; ++uid) {
       policy +=
           formatted("[principals.p{0}]\nuid = {0}\n", uid) +
-          "argv = true\nroot = true\npartner = true\nmax_open = 1\nwarm = ['*']\nimages = ['*']\ncaches = ['*']\n";
+          "argv = true\nroot = true\npartner = true\nmax_open = 64\nwarm = ['*']\nimages = ['*']\ncaches = ['*']\n"
+          "save = ['*']\ngroups = ['*']\nvolumes = ['*']\ninputs = ['/usr/games']\nmax = { disk = '1GiB' }\n";
     }
     serve({"-j", "12", "--policy", write("policy.toml", policy)});
     for (uid_t uid = first_uid; uid <= hostile_uid; ++uid) {
@@ -107,7 +130,7 @@ struct MixedLoad : WithImages<ServerTest> {
     for (const Tenant& tenant : tenants) {
       for (const auto& [verdict, count] : tenant.verdicts) verdicts[verdict] += count;
     }
-    EXPECT_THAT(verdicts, SizeIs(8));
+    EXPECT_THAT(verdicts, SizeIs(9));
     for (const auto& [verdict, count] : verdicts) std::cout << verdict << ": " << count << "\n";
     std::ranges::sort(waits_ns);
     const auto wait_ms = [&](size_t percent) { return waits_ns.at(percent * (waits_ns.size() - 1) / 100) / 1'000'000; };
@@ -142,6 +165,9 @@ TEST_P(MixedLoad, EveryVerdictIsRightAndAllReturnsToItsLevel) {
   EXPECT_LT(memory_in_kib(), warm + 16384);
 #endif
   std::cout << "memory: " << warm << " KiB when warm, " << memory_in_kib() << " KiB at the end\n";
+  // Beside the operator's four layers, each principal has three images and a cache, of one layer each.
+  EXPECT_EQ(client({"image", "prune", "--all"}).err, "");
+  EXPECT_LE(count_layers(), 4 + 4 * std::ssize(tenants));
   report();
 }
 

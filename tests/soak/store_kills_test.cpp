@@ -89,6 +89,7 @@ struct StoreKills : WithImages<ServerTest> {
     for (const std::string kind : {"image", "cache"}) {
       for (const std::string& name : split(names(kind), ' ')) EXPECT_EQ(stored({kind, "rm", name}).status, 0);
     }
+    EXPECT_EQ(stored({"image", "prune"}).status, 0);  // A build's steps have no name.
     EXPECT_EQ(count_layers(), 0);
     const std::string check =
         "import sqlite3, sys; print(*sqlite3.connect(sys.argv[1]).execute('pragma integrity_check'))";
@@ -139,6 +140,14 @@ TEST_P(StoreKills, DuringASnapshot) {
          return Words{"snapshot", box, "saved"};
        },
        [&](const std::string&) { return run_served({"--image", "saved", "--user", "root"}, read_files); }});
+}
+
+TEST_P(StoreKills, DuringABuild) {
+  strike({[&](const std::string& mark) {
+            write("context/Dockerfile", "FROM base\nCOPY Dockerfile /\nRUN " + write_files(mark) + "\n");
+            return Words{"build", "-q", "-t", "built", "context"};
+          },
+          [&](const std::string&) { return run_served({"--image", "built"}, read_files); }});
 }
 
 // A fork that has been answered has all the files. Either way its origin, if that lives, can go on.

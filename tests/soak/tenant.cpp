@@ -7,7 +7,7 @@
 namespace entomb::test {
 namespace {
 
-constexpr int cancel_call = -1;
+constexpr int unchecked_call = -1;
 
 std::discrete_distribution<size_t> by_weight(std::span<const Trouble> work) {
   std::vector<double> weights;
@@ -32,22 +32,40 @@ void Tenant::run_each_once() {
 
 void Tenant::run_round(uint64_t count, size_t at_once) {
   sandbox_ = call_and_wait("open", R"({"request": {}})")["/result/id"];
-  while ((count > 0 || !running_.empty() || open_cancels_ > 0) && !::testing::Test::HasFailure()) {
+  const Document machine = call_and_wait("open", formatted(R"({{"request": {}}})", machine_request));
+  machine_ = machine["/result/id"];
+  const Document served = call_and_wait(
+      "exec", formatted(R"({{"id": "{}", "request": {{"argv": ["sh", "-c", "{}"]}}}})", machine_, machine_script));
+  ASSERT_EQ(served["/result/exit_code"], "0") << machine << served;
+  while ((count > 0 || !running_.empty() || unchecked_calls_ > 0) && !::testing::Test::HasFailure()) {
     for (; count > 0 && running_.size() < at_once; --count) start_one();
     // So a cancel finds its job queued, starting, running or done.
     while (!to_cancel_.empty() && random_() % 2 == 0) {
-      line_.call(cancel_call, "cancel", formatted(R"({{"id": "{}"}})", to_cancel_.front()));
+      call_unchecked("cancel", to_cancel_.front());
       to_cancel_.pop_front();
-      ++open_cancels_;
     }
     take(line_.next());
   }
-  EXPECT_EQ(call_and_wait("close", formatted(R"({{"id": "{}"}})", sandbox_))["/result/exit_code"], "0");
+  for (const std::string& id : {sandbox_, machine_})
+    EXPECT_EQ(call_and_wait("close", formatted(R"({{"id": "{}"}})", id))["/result/exit_code"], "0");
+}
+
+void Tenant::call_unchecked(const std::string& method, const std::string& id) {
+  line_.call(unchecked_call, method, formatted(R"({{"id": "{}"}})", id));
+  ++unchecked_calls_;
+}
+
+void Tenant::start_call(const Trouble& trouble) {
+  running_[++calls_] = {&trouble, false};
+  const bool is_build = trouble.script == std::string_view("build");
+  const std::string about = is_build ? R"("context": "/usr/games")" : formatted(R"("id": "{}")", machine_);
+  line_.call(calls_, trouble.script, formatted("{{{}, {}}}", about, trouble.fields));
 }
 
 void Tenant::start_one() {
   const bool is_random = in_order_ == 0;
   const Trouble& trouble = work_[is_random ? pick_(random_) : --in_order_];
+  if (trouble.way == Trouble::Way::call) return start_call(trouble);
   const bool may_be_cancelled = is_random && random_() % 20 == 0;
   running_[++calls_] = {&trouble, may_be_cancelled};
   const bool is_command = trouble.way == Trouble::Way::command;
@@ -62,9 +80,16 @@ void Tenant::start_one() {
 
 void Tenant::take(const Document& message) {
   if (message["/method"] == "accepted") return to_cancel_.push_back(message["/params/id"]);
-  if (message.number("/id") == cancel_call) return void(--open_cancels_);
+  if (message["/method"] != "(absent)") return;  // A build tells of its steps.
+  if (message.number("/id") == unchecked_call) return void(--unchecked_calls_);
   const auto [trouble, may_be_cancelled] = running_.extract(message.number("/id")).mapped();
   ++ended;
+  if (trouble->way == Trouble::Way::call) {
+    EXPECT_EQ(message["/error"] == "(absent)" ? "answered" : message["/error/data/code"], trouble->ending) << message;
+    if (trouble->script != std::string_view("fork")) return;
+    EXPECT_EQ(message["/result/state"], "open") << message;
+    return call_unchecked("close", message["/result/id"]);
+  }
   const std::string verdict = message["/result/verdict"];
   ++verdicts[verdict == "(absent)" ? message["/error/data/code"] : verdict];
   if (verdict == "(absent)") {

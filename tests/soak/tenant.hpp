@@ -14,7 +14,7 @@ class Tenant {
  public:
   Tenant(Line line, std::span<const Trouble> work, uint64_t seed);
 
-  // Opens a sandbox, runs `count` jobs and commands with `at_once` of them under way, and closes it.
+  // Opens its two sandboxes, runs `count` jobs and commands with `at_once` of them under way, and closes those.
   void run_round(uint64_t count, size_t at_once);
   // Leaves nothing to chance, so that every store and template is in use afterwards.
   void run_each_once();
@@ -30,6 +30,8 @@ class Tenant {
 
   Document call_and_wait(const std::string& method, const std::string& params);
   void start_one();
+  void start_call(const Trouble& trouble);
+  void call_unchecked(const std::string& method, const std::string& id);
   void take(const Document& message);
 
   Line line_;
@@ -38,10 +40,11 @@ class Tenant {
   std::discrete_distribution<size_t> pick_;
   size_t in_order_ = 0;  // How many of the next jobs are not picked at random.
   std::string sandbox_;
+  std::string machine_;
   int calls_ = 0;
   std::map<int64_t, Running> running_;  // By call.
   std::deque<std::string> to_cancel_;   // Ids.
-  size_t open_cancels_ = 0;
+  size_t unchecked_calls_ = 0;
 };
 
 }  // namespace entomb::test

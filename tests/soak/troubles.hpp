@@ -8,13 +8,21 @@ struct Trouble {
     job,      // Under sh.
     python,   // A job under Python.
     command,  // Under sh, in the principal's open sandbox.
+    call,     // The script is a method. Unless that is `build`, it is called on the principal's machine.
   };
   Way way;
   const char* script;  // If it has "ok" in it, that is what it prints.
   const char* fields;
-  const char* ending;  // With its limits_hit; or the code with which the call is refused.
+  const char* ending;  // With its limits_hit; or the code with which the call is refused; or "answered".
   double weight;
 };
+
+// Each principal has this sandbox open too. It serves "ok" to its group, and holds a volume.
+constexpr const char* machine_request =
+    R"({"image": "base", "user": "root", "limits": {"disk": "64MiB"}, )"
+    R"("volumes": [{"name": "v", "to": "/v"}], "network": {"allow": ["none"], "group": "g", "hostname": "machine"}})";
+constexpr const char* machine_script =
+    "mkdir /www; printf ok | tee /v/f >/www/index.html; chown -R 5 /www; httpd -h /www";
 
 // clang-format off
 constexpr Trouble usual_work[] = {
@@ -32,6 +40,16 @@ constexpr Trouble usual_work[] = {
     {Trouble::Way::job, "[ ! -e /mark ] && : >/mark && printf ok", R"("image": "base", "user": "root")", "exited 0 []", 1},
     {Trouble::Way::job, "echo >/cache/f && printf ok", R"("caches": [{"name": "c", "to": "/cache"}])", "exited 0 []", 0.02},
     {Trouble::Way::python, "open('/proc/self/maps').read().index('/dump'); print(end='ok')", R"("warm": {"python": ["colorsys"]})", "exited 0 []", 3},
+    {Trouble::Way::job, "mkdir /d && chown 5:6 /d && [ $(stat -c %u:%g /d) = 5:6 ] && printf ok", R"("image": "base", "user": "root")", "exited 0 []", 1},
+    {Trouble::Way::job, "[ $(id -u) = 1234 ] && [ ! -w /etc ] && cat /top # ok", R"("image": "layered", "user": "1234:1234")", "exited 0 []", 1},
+    {Trouble::Way::job, ": >/mark", R"("image": "layered", "user": "root", "save": "saved")", "exited 0 []", 0.03},
+    {Trouble::Way::job, "cat /v/f # ok", R"("limits": {"disk": "64MiB"}, "volumes": [{"name": "v", "to": "/v", "read_only": true}])", "exited 0 []", 0.2},
+    {Trouble::Way::job, "wget -qO- -Y off http://machine/ # ok", R"("image": "base", "network": {"group": "g"})", "exited 0 []", 0.5},
+    {Trouble::Way::call, "snapshot", R"("name": "half")", "answered", 0.03},
+    {Trouble::Way::call, "fork", R"("detach": false)", "answered", 0.03},
+    {Trouble::Way::call, "network", R"("allow": ["none"])", "answered", 0.2},
+    {Trouble::Way::call, "activity", R"("all": false)", "answered", 0.5},
+    {Trouble::Way::call, "build", R"("name": "built", "no_cache": true, "dockerfile": "FROM layered\nRUN cp /top /copy")", "answered", 0.02},
     {Trouble::Way::command, "printf ok", "", "exited 0 []", 120},
     {Trouble::Way::command, "kill -9 $$", "", "signaled SIGKILL []", 5},
     {Trouble::Way::command, "sleep 0.02 & printf ok", "", "exited 0 []", 2},
@@ -52,6 +70,15 @@ constexpr Trouble hostile_work[] = {
     {Trouble::Way::python, "held = b'x' * (64 << 20)", R"("warm": {"python": ["colorsys"]}, "limits": {"memory": "8MiB"})", R"(memory_limit ["memory"])", 1},
     {Trouble::Way::command, "exec tail /dev/zero", R"("limits": {"memory": "8MiB"})", R"(memory_limit ["memory"])", 2},
     {Trouble::Way::command, "while :; do :; done", R"("limits": {"cpu": "10ms"})", R"(cpu_limit ["cpu"])", 1},
+    {Trouble::Way::job, "mkdir -p /a/b/c; chown -R 9 /a; chmod 0 /a/b /a; head -c 4000000 /dev/zero >/f; exec sleep 999", R"("image": "base", "user": "root", "limits": {"disk": "1MiB"})", R"(disk_limit ["disk"])", 0.3},
+    {Trouble::Way::job, "rm -r /etc; ln -s / /etc; mkfifo /p; cp /usr/bin/sh /s; chmod 6777 /s", R"("image": "layered", "user": "root", "save": "saved")", "exited 0 []", 0.1},
+    {Trouble::Way::job, "for i in $(seq 20); do nc 192.0.2.1 $i || nc host$i.test 80; done 2>/dev/null", R"("image": "base", "network": {"allow": ["none"]})", "exited 1 []", 0.3},
+    {Trouble::Way::job, "for i in $(seq 8); do sleep 999 | nc machine 80 & done; exec sleep 999", R"("image": "base", "network": {"group": "g"}, "limits": {"wall": "50ms"})", R"(wall_limit ["wall"])", 0.3},
+    {Trouble::Way::call, "snapshot", R"("name": "half")", "answered", 0.1},
+    {Trouble::Way::call, "fork", R"("detach": false)", "answered", 0.1},
+    {Trouble::Way::call, "build", R"("name": "built", "dockerfile": "FROM base\nRUN tail /dev/zero", "request": {"limits": {"memory": "8MiB"}})", "build_failed", 0.1},
+    {Trouble::Way::call, "network", R"("allow": ["public"])", "denied", 0.3},
+    {Trouble::Way::call, "activity", R"("all": true)", "denied", 0.3},
     {Trouble::Way::job, "true", R"("mounts": [{"from": "/etc"}])", "denied", 1},
     {Trouble::Way::job, "true", R"("limits": {"memory": "1TiB"})", "denied", 1},
 };

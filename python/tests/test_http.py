@@ -42,6 +42,7 @@ def test_a_job_gives_its_result_its_output_and_its_files(gateway):
     lines = following.getresponse()
     assert json.loads(lines.readline())["output"]["text"] == "early\n"
     assert http(f"GET {job}").json["state"] == "running"
+    assert [(now["id"], now["step"]) for now in http("GET /activity").json] == [(started.json["id"], "run")]
     assert http(f"DELETE {job}").json["verdict"] == "cancelled"
     assert json.loads(lines.readline())["result"]["verdict"] == "cancelled"
     following.close()

@@ -25,6 +25,18 @@ async def test_commands_overlap_beyond_the_supervisors_concurrency():
 
 
 @asynchronous
+async def test_activity_tells_what_a_sandbox_and_its_command_do():
+    async with Supervisor() as supervisor, supervisor.open() as box:
+        await box.run(sh("head -c 4M /dev/zero >f; echo written"))
+        command = await box.launch(["sleep", "999"])
+        sandbox, sleeper = await supervisor.activity()
+        assert (sandbox.id, sandbox.step, sleeper.id, sleeper.sandbox) == (box.id, "open", command.id, box.id)
+        assert sandbox.memory_bytes >= sandbox.disk_bytes >= 4 << 20
+        assert sandbox.last_output_ns is not None
+        assert sleeper.last_output_ns is None
+
+
+@asynchronous
 async def test_cancelling_a_task_ends_its_command_and_nothing_else(fence):
     async with Supervisor() as supervisor, supervisor.open() as box:
         other = await box.launch(["cat"], interactive=True)

@@ -15,7 +15,7 @@ work=$root/build/arm64
 tree=$work/initramfs
 guest=$work/debian
 packages=(liburing-dev libseccomp-dev "$boost" libfmt-dev libcli11-dev nettle-dev libsqlite3-dev libtomlplusplus-dev
-  libarchive-dev libzstd-dev zlib1g-dev
+  libarchive-dev libzstd-dev zlib1g-dev liblzma-dev libbz2-dev
   libc-ares-dev libnftnl-dev libmnl-dev musl-dev libgmock-dev libbenchmark-dev linux-image-arm64 busybox-static
   base-files bash coreutils dash findutils grep hostname perl-base procps python3 sed util-linux)
 

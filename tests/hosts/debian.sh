@@ -9,11 +9,11 @@ source "$(dirname "$0")/qemu.sh"
 source "$root/tools/packages.sh"
 
 release=bookworm
-packages=systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,login,passwd,jq
+packages=systemd,systemd-sysv,dbus,dbus-user-session,libpam-systemd,login,passwd,uidmap,jq
 # The shipped profiles need AppArmor 4.
 [[ $lane != runc ]] || release=trixie packages+=,runc,apparmor,mount
 
-begin_initramfs debian_init.sh overlay
+begin_initramfs debian_init.sh "${sandbox_modules[@]}"
 image=$work/$release-$(cksum <<<"$packages" | cut -d' ' -f1).tar
 if [[ ! -f $image ]]; then
   echo "$lane: installing Debian $release into $image" >&2

@@ -7,11 +7,11 @@ tree=$work/${lane:?}
 emulator=(qemu-system-x86_64)
 console=ttyS0
 kernel=$work/kernel
+sandbox_modules=(overlay crc32c_generic libcrc32c nfnetlink nfnetlink_log nf_tables nf_defrag_ipv{4,6} nf_conntrack nf_nat
+  nf_socket_ipv{4,6} nft_{chain_nat,ct,log,redir,socket} veth)
 # shellcheck disable=SC2034
 sharing_modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci netfs fscache 9pnet
-  9pnet_virtio 9p overlay
-  crc32c_generic libcrc32c nfnetlink nfnetlink_log nf_tables nf_defrag_ipv{4,6} nf_conntrack nf_nat nf_socket_ipv{4,6}
-  nft_{chain_nat,ct,log,redir,socket} veth)
+  9pnet_virtio 9p "${sandbox_modules[@]}")
 module_folders=('*/kernel/'{fs,net/9p,drivers/virtio,net/netfilter,net/ipv{4,6}/netfilter,crypto,lib}'/*' '*/veth.ko*')
 
 fetch_kernel() (

@@ -19,6 +19,12 @@ missing() {
   jq -r '[.checks[] | select(.status == "missing" and .required)] | "[\(map(.name) | join(" "))] \(map(.cause, .fix) | join("; "))"'
 }
 
+# Whether `entomb doctor --json` is content, and the names of the checks that are not. Their causes go to the log.
+not_ok() {
+  jq -r '[.checks[] | select(.status != "ok")] as $bad |
+    ($bad[] | "\(.name): \(.cause)" | debug | empty), "\(.ok) \($bad | map(.name) | join(" "))"'
+}
+
 # For what systemd does in its own time. Prints the command's output once it has none, or after a minute.
 until_silent() {
   local output end=$((SECONDS + 60))

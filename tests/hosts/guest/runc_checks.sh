@@ -24,7 +24,6 @@ contain() {
 }
 inside() { runc --systemd-cgroup exec entomb "$@" </dev/null; }
 client() { inside entomb "$1" --socket /run/entomb/entomb.sock "${@:2}"; }
-not_ok() { jq -r '"\(.ok) \([.checks[] | select(.status != "ok").name] | join(" "))"'; }
 
 exec 3< <(contain full 2>&1; echo "exit $?")
 read -r first <&3
@@ -36,10 +35,10 @@ expect 'it runs a job' 'hi' "$(client run -- echo hi)"
 expect 'it enforces memory' 'memory_limit' \
   "$(client run --json --memory 32MiB -- sh -c 'x=x; for i in $(seq 27); do x=$x$x; done' | jq -r .verdict)"
 expect 'it quarantines a file' 'out' "$(client run --json --collect out -- touch out | jq -r '.artifacts[].path')"
-expect 'doctor, beside the server, finds all but git, skopeo and Python' 'true git pull warm' "$(inside entomb doctor --json | not_ok)"
+expect 'doctor, beside the server, finds all but git, ids, skopeo and Python' 'true git users pull warm' "$(inside entomb doctor --json | not_ok)"
 runc --systemd-cgroup kill entomb TERM
 expect 'SIGTERM ends it' '*exit 0' "$(cat <&3)"
-expect 'hostUsers: false is only for Kubernetes' 'true git pull warm' "$(contain host_users entomb doctor --json | not_ok)"
+expect 'hostUsers: false is only for Kubernetes' 'true git users pull warm' "$(contain host_users entomb doctor --json | not_ok)"
 
 # without CONFIG REFUSAL DIAGNOSIS
 without() {

@@ -14,8 +14,7 @@ expect 'a job runs with no set-up' 'hi' "$(log_in entomb run -- echo hi)"
 expect 'a hog fits in the default memory' 'exited 0' \
   "$(log_in entomb run --json -- sh -c "$hog" | jq -r '"\(.verdict) \(.exit_code)"')"
 expect 'and not in 32MiB' 'memory_limit' "$(log_in entomb run --json --memory 32MiB -- sh -c "$hog" | jq -r .verdict)"
-expect 'doctor finds all but git, skopeo and Python' 'true git pull warm' \
-  "$(log_in entomb doctor --json | jq -r '"\(.ok) \([.checks[] | select(.status != "ok").name] | join(" "))"')"
+expect 'doctor finds all but git, skopeo and Python' 'true git pull warm' "$(log_in entomb doctor --json | not_ok)"
 expect 'root gets a scope too' 'memory_limit' "$(entomb run --json --memory 32MiB -- sh -c "$hog" | jq -r .verdict)"
 # Without Delegate=, systemd would stop a unit in which the OOM killer has acted.
 printf '{"argv": ["sh", "-c", "%s"]}\n{"argv": ["sleep", "3"]}\n' "$hog" >/run/hog.jsonl

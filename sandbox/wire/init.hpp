@@ -49,10 +49,11 @@ struct Clue {
     missing_probe,  // It only asked whether the path is there.
     unreadable,
     read_only,
-    call,        // `number` is that of the system call.
-    connection,  // The text begins with an IPv6 address, or a mapped IPv4 one, as 16 bytes. `number` is the port.
-    binding,     // Likewise. It is noted whether or not it fails.
-    lookup,      // The text is a host name.
+    call,             // `number` is that of the system call.
+    connection,       // The text begins with an IPv6 address, or a mapped IPv4 one, as 16 bytes. `number` is the port.
+    binding,          // Likewise. It is noted whether or not it fails.
+    foreign_binding,  // Likewise, to an address that the sandbox does not have.
+    lookup,           // The text is a host name.
   };
   static constexpr size_t most = 1024;  // For each command. Past that, the one that was seen longest ago gives way.
 

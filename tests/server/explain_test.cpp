@@ -57,11 +57,16 @@ TEST_P(Explained, FixForARefusedBindWorks) {
 }
 
 TEST_P(Explained, FixForAReadOnlyRunWorks) {
-  for (const std::string folder : {"/run", "/var/run"}) {
-    const std::string script = "mkdir " + folder + "/app";
-    EXPECT_THAT(entry(job(script, {"--explain"}), 0), HasSubstr("--cache run:" + folder + ":private"));
-    EXPECT_EQ(job(script, {"--cache", "run:" + folder + ":private"}).ending(), "exited 0");
+  for (const std::string script : {"mkdir /run/app", "mkdir /var/run/app",
+                                   R"(python3 -Bc 'from socket import *; socket(AF_UNIX).bind("/run/app")')"}) {
+    EXPECT_THAT(job(script, {"--explain"})["/denied"], HasSubstr("--cache empty-run:/run:private"));
+    EXPECT_EQ(job(script, {"--cache", "empty-run:/run:private"}).ending(), "exited 0");
   }
+}
+
+TEST_P(Explained, AddressThatTheJobLacksIsNamedWithANetworkToo) {
+  const std::string script = R"(python3 -Bc 'from socket import *; socket().bind(("10.1.2.3", 80))')";
+  EXPECT_THAT(job(script, {"--explain", "--allow", "none"})["/denied"], HasSubstr("has no such address"));
 }
 
 TEST_P(Explained, SaysWhichSpeedupsTheJobMissed) {

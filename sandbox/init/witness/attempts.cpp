@@ -145,18 +145,30 @@ void look_at_path(AttemptedPath& path, Intent intent, ClueBook& book) {
               path.data());
 }
 
+union SocketAddress {
+  sockaddr_un local;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+// Init is in the command's network, so it can try the address itself, on any free port.
+bool is_foreign(SocketAddress address) {
+  address.v4.sin_port = 0;
+  const Fd socket(::socket(address.local.sun_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 &&
+         errno == EADDRNOTAVAIL;
+}
+
 void look_at_address(const seccomp_notif& call, ClueKind kind, ClueBook& book) {
-  union {
-    sockaddr_un local;
-    sockaddr_in v4;
-    sockaddr_in6 v6;
-  } to{};
+  SocketAddress to{};
   read_memory(call.pid, call.data.args[1], &to, std::min<size_t>(call.data.args[2], sizeof to.local - 1));
   std::array<char, 16> address{};
   if (to.local.sun_family == AF_UNIX) {
-    if (kind == ClueKind::connection && to.local.sun_path[0] == '/')
-      note_missing(to.local.sun_path, Intent::read, book);
-    return;
+    if (to.local.sun_path[0] != '/') return;
+    if (kind == ClueKind::connection) return note_missing(to.local.sun_path, Intent::read, book);
+    AttemptedPath path{};
+    std::ranges::copy(to.local.sun_path, path.begin());
+    return look_at_path(path, Intent::write, book);
   }
   if (to.local.sun_family == AF_INET6) {
     std::memcpy(address.data(), &to.v6.sin6_addr, address.size());
@@ -166,6 +178,7 @@ void look_at_address(const seccomp_notif& call, ClueKind kind, ClueBook& book) {
   } else {
     return;
   }
+  if (kind == ClueKind::binding && is_foreign(to)) kind = ClueKind::foreign_binding;
   book.note(kind, {address.data(), address.size()}, ntohs(to.v4.sin_port));
 }
 

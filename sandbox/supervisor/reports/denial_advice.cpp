@@ -91,8 +91,7 @@ std::string fix_for_missing(wire::Clue::Kind kind, const std::string& path, cons
 std::string fix_for_write(const std::string& path, const HostAccess& access) {
   // An overlay would show the job the sockets of the host's services.
   if (is_within(path, "/run") || is_within(path, "/var/run"))
-    return formatted("--cache run:{}:private, which gives it an empty folder there",
-                     is_within(path, "/run") ? "/run" : "/var/run");
+    return "--cache empty-run:/run:private, which gives it an empty folder there, without /run/lock";
   const std::string folder = std::filesystem::path(path).parent_path();
   if (path_parts(folder).size() >= 2 && !is_within(folder, "/workspace") &&
       access.open(HostAccess::Use::mount, folder, O_PATH | O_DIRECTORY))

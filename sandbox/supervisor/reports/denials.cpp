@@ -45,11 +45,12 @@ class Ranking {
     const std::string words(text.begin(), std::ranges::find(text, '\0'));
     if (clue.kind == ClueKind::call) return add_call(clue);
     if (clue.kind == ClueKind::lookup) return add_lookup(clue, words);
-    if (clue.kind != ClueKind::connection && clue.kind != ClueKind::binding) return add_path(clue, words);
+    const bool is_binding = clue.kind == ClueKind::binding || clue.kind == ClueKind::foreign_binding;
+    if (clue.kind != ClueKind::connection && !is_binding) return add_path(clue, words);
     Address address;
     std::memcpy(address.bytes.data(), text.data(), address.bytes.size());
     const Target target = Target::at(address, static_cast<uint16_t>(clue.number));
-    clue.kind == ClueKind::binding ? add_binding(clue, target) : add_connection(clue, target);
+    is_binding ? add_binding(clue, target) : add_connection(clue, target);
   }
 
   // Before any clue is added. A connection to such a port was meant for the job's own server, and not for the host's.
@@ -128,14 +129,10 @@ class Ranking {
 
   static std::string fix_for(const Target& target) { return "--allow " + shell_word(target.text()); }
 
-  static bool is_own_address(const Target& target) {
-    return target.is_loopback() || target.host == "0.0.0.0" || target.host == "::";
-  }
-
   void add_binding(const wire::Clue& clue, const Target& target) {
     constexpr uint16_t first_free_port = 1024;
     std::string fix;
-    if (!is_own_address(target) && !request_.network.is_wanted()) {
+    if (clue.kind == ClueKind::foreign_binding) {
       fix = "no flag: the job has no such address, so have it listen on 127.0.0.1 or 0.0.0.0";
     } else if (target.port != 0 && target.port < first_free_port && !request_.names_user()) {
       fix = "--user root, or have it listen on a port of 1024 or more";
@@ -152,7 +149,7 @@ class Ranking {
     // Most connections on the loopback reach the job's own servers.
     const bool was_refused =
         is_named && (mentions("refused") || mentions("ECONNREFUSED") || mentions("Failed to connect"));
-    const bool is_local = is_own_address(target);
+    const bool is_local = target.is_loopback() || target.host == "0.0.0.0" || target.host == "::";
     if (is_local && own_ports_.contains(target.port)) return;
     // The supervisor has seen the connections that left a sandbox with a network, and knows their names.
     if (is_local ? AllowList(request_.network.allow).names(target) : request_.network.is_wanted()) return;

@@ -105,7 +105,7 @@ constexpr Flag top_flags[] = {
 
 constexpr Flag owner_flags[] = {
     {"-a,--all", nullptr, "Of every principal; for the server's own user"},
-    {"--principal", "NAME", "Of this principal; for the server's own user"},
+    {"--principal", "NAME", "Of this principal, or with '' the shared ones; for the server's own user"},
 };
 
 constexpr Flag image_ls_flags[] = {{"--usable", nullptr, "With --json, add the operator's images that you may run"}};

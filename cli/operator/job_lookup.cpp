@@ -1,5 +1,7 @@
 #include "cli/operator/job_lookup.hpp"
 
+#include <algorithm>
+
 #include "cli/option_flags.hpp"
 #include "cli/server/client.hpp"
 #include "core/store/job_names.hpp"
@@ -11,11 +13,12 @@ namespace {
 
 using Candidates = Result<std::vector<JobRecord>>;
 
-// The caller's own jobs come first. Only the server's own user is given the others.
+// The caller's own keys come first. Only the server's own user is given the others.
 Candidates candidates_on_server(const Arguments& arguments, const std::string& name) {
   ENTOMB_LET(const Session session, Session::open(arguments));
   ENTOMB_LET(json::value found, session.client->call("list", {{"name", name}}));
-  if (found.as_array().empty() && session.client->is_operator()) {
+  const auto has_that_key = [&](const json::value& job) { return job.at("key") == json::value(name); };
+  if (std::ranges::none_of(found.as_array(), has_that_key) && session.client->is_operator()) {
     ENTOMB_LET(found, session.client->call("list", {{"name", name}, {"all", true}}));
   }
   std::vector<JobRecord> jobs;

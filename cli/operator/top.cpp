@@ -17,9 +17,14 @@
 namespace entomb::cli {
 namespace {
 
-// The alternate screen, with no cursor. Wrapping is off, so the terminal cuts each line at its edge.
+// The alternate screen, with no cursor. Wrapping is off, since wide characters can make a line longer than it counts.
 constexpr std::string_view enter_screen = "\x1b[?1049h\x1b[?7;25l";
 constexpr std::string_view leave_screen = "\x1b[?7;25h\x1b[?1049l";
+
+std::string_view first_characters(std::string_view line, size_t count) {
+  const auto is_past_the_end = [&](char byte) { return (byte & 0xc0) != 0x80 && count-- == 0; };
+  return {line.begin(), std::ranges::find_if(line, is_past_the_end)};
+}
 
 class Top {
  public:
@@ -71,10 +76,11 @@ class Top {
   void draw() {
     if (!is_live_ || updates_ == 0) return;
     std::string text;
-    const size_t rows = own_terminal_size().value_or(TerminalSize()).rows;
-    std::vector<std::string> lines = screen_.lines(rows);
-    lines.resize(rows);
-    for (size_t row = 0; row < rows; ++row) text += formatted("\x1b[{}H\x1b[2K{}", row + 1, lines[row]);
+    const TerminalSize size = own_terminal_size().value_or(TerminalSize());
+    std::vector<std::string> lines = screen_.lines(size.rows);
+    lines.resize(size.rows);
+    for (size_t row = 0; row < size.rows; ++row)
+      text += formatted("\x1b[{}H\x1b[2K{}", row + 1, first_characters(lines[row], size.columns));
     if (Result<> printed = print(text); !printed) outcome_ = std::move(printed);
   }
 

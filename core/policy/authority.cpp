@@ -43,11 +43,10 @@ Result<Authority> Authority::of(std::shared_ptr<const Policy> policy, uint64_t u
   return Authority(std::move(named));
 }
 
-Authority Authority::of_operator(std::shared_ptr<const Policy> policy, const std::string& principal) {
-  if (policy && !principal.empty()) {
-    if (auto granted = Principal::in(std::move(policy), principal)) return Authority(std::move(granted.value()));
-  }
-  return Authority(Principal::unrestricted(principal));
+Result<Authority> Authority::of_operator(std::shared_ptr<const Policy> policy, const std::string& principal) {
+  if (!policy || principal.empty()) return unrestricted(principal);
+  ENTOMB_LET(Principal granted, Principal::in(std::move(policy), principal));
+  return Authority(std::move(granted));
 }
 
 // A partner is judged as a job of its own.

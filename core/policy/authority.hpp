@@ -28,8 +28,9 @@ class Authority {
   // For a call that a gateway passes on. Without a policy, such a caller gets no host path and no network.
   static Result<Authority> of_guest(std::shared_ptr<const Policy> policy, uint64_t uid, const std::string& as);
 
-  // For the server's own user, who acts on a principal's job. It has that principal's grants, while there are any.
-  static Authority of_operator(std::shared_ptr<const Policy> policy, const std::string& principal);
+  // For the server's own user, who acts on a principal's job. It has that principal's grants.
+  static Result<Authority> of_operator(std::shared_ptr<const Policy> policy, const std::string& principal);
+  static Authority unrestricted(const std::string& principal) { return Authority(Principal::unrestricted(principal)); }
 
   // Looks at no file, except to resolve a verb's own paths. `sandbox` is where a command is to run.
   [[nodiscard]] Result<Approved> approve(const GivenRequest& asked, RequestKind kind = RequestKind::job,

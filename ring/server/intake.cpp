@@ -59,7 +59,12 @@ Permit permit_for(const Authority& authority, const Authority::Approved& approve
 
 Result<Authority> Intake::authority_of(const Caller& caller, const Message::Params& params) const {
   const auto uid = static_cast<uint64_t>(caller.uid);
-  if (params.is_operators) return Authority::of_operator(policy_, params.as);
+  if (params.is_operators) {
+    // The operator can still look into the jobs of a principal that the policy has lost. But a fork is a new sandbox of
+    // that principal's, so it needs the grants now and at each later check.
+    const Result<Authority> granted = Authority::of_operator(policy_, params.as);
+    return granted || params.method == Method::fork ? granted : Authority::unrestricted(params.as);
+  }
   return params.guest ? Authority::of_guest(policy_, uid, params.as) : Authority::of(policy_, uid, params.as);
 }
 

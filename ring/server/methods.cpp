@@ -58,12 +58,6 @@ void Methods::dispatch(const CallPtr& call, const Params& params) {
   }
 }
 
-Authority Methods::act_for(const std::string& principal, const Call& call, Message::Params& params) const {
-  params.as = principal;
-  params.is_operators = true;
-  return intake_.authority_of(call.caller, params).value();
-}
-
 void Methods::note_operator(const Call& call, const Message::Params& params, const std::string& principal,
                             const std::string& job) {
   const std::string what = params.all && job.empty() ? " of all" : params.name.empty() ? "" : " " + quote(params.name);
@@ -99,7 +93,7 @@ void Methods::use_trees(const CallPtr& call, const Params& params, const Result<
     note_operator(*call, *params, owner, "");
   }
   // A principal's grants say which images it may run, and not which the operator may see.
-  const Authority authority = needs_operator ? Authority::of_operator(nullptr, owner) : given.value();
+  const Authority authority = needs_operator ? Authority::unrestricted(owner) : given.value();
   switch (params->method) {
     case Method::images:
     case Method::caches:
@@ -124,10 +118,14 @@ void Methods::find_job(const CallPtr& call, const Params& params, const Result<A
   }
   if (!authority || params->all) return find_any_job(call, params, std::nullopt);
   const auto take = [this, call, params, own = authority.value()](const Result<JobRecord>& job) {
-    if (job) return on_job(call, params, own, job.value());
+    // The operator's own keys come first, but the start of an id must fit only one of everyone's jobs.
+    const bool looks_further = !params->job.empty() && is_operator(*call, *params);
+    if (job && (!looks_further || params->job == job.value().id || params->job == job.value().key))
+      return on_job(call, params, own, job.value());
+    if (job) return find_any_job(call, params, std::nullopt);
     if (!job.error().is(ErrorCode::not_found)) return call->fail(job.error());
     const std::optional<JobRecord> stand_in = stand_in_for_record(*params, own.principal());
-    if (!params->job.empty() && is_operator(*call, *params)) return find_any_job(call, params, stand_in);
+    if (looks_further) return find_any_job(call, params, stand_in);
     stand_in ? on_job(call, params, own, *stand_in) : call->fail(job.error());
   };
   const std::string& principal = authority.value().principal();
@@ -159,7 +157,10 @@ void Methods::find_any_job(const CallPtr& call, const Params& params, const std:
     const bool is_typing = params->method == Method::write || params->method == Method::resize;
     if (found && (!is_typing || job.caller.uid != call->caller.uid))
       note_operator(*call, *params, job.principal, job.id);
-    on_job(call, params, act_for(job.principal, *call, *params), job);
+    params->as = job.principal;
+    params->is_operators = true;
+    const Result<Authority> authority = intake_.authority_of(call->caller, *params);
+    authority ? on_job(call, params, authority.value(), job) : call->fail(authority.error());
   };
   if (params->job.empty()) return book_.find(std::nullopt, params->id, "", take);
   book_.find_named(std::nullopt, params->job, call->lane(), take);

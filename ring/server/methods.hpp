@@ -37,9 +37,8 @@ class Methods {
   void cancel_tied(const CallPtr& call);
   [[nodiscard]] std::optional<JobRecord> stand_in_for_record(const Message::Params& params,
                                                              const std::string& principal) const;
-  // These three are for the server's own user.
+  // These two are for the server's own user.
   void find_any_job(const CallPtr& call, const Params& params, const std::optional<JobRecord>& stand_in);
-  Authority act_for(const std::string& principal, const Call& call, Message::Params& params) const;
   void note_operator(const Call& call, const Message::Params& params, const std::string& principal,
                      const std::string& job);
   void on_job(const CallPtr& call, const Params& params, const Authority& authority, const JobRecord& job);

@@ -64,4 +64,16 @@ TEST_P(OperatorsImages, OperatorEntersATeamsSandboxWithThatTeamsGrants) {
   EXPECT_THAT(trail({"--job", box}), EndsWith("operator closed ended"));
 }
 
+TEST_P(OperatorsImages, RemovedTeamsSandboxesStoreNothingAndCanBeClosed) {
+  client({"open", "--key", "box", "--image", "base", "--save", "late"}, team);
+  const std::string fork(trim(client({"fork", "box"}).out));
+  write("policy.toml", "[principals.other]\nuid = 43222\n");
+  server().signal(SIGHUP);
+  await_log("reloaded");
+  EXPECT_THAT(client({"fork", "box"}).err, HasSubstr("team"));
+  EXPECT_EQ(client({"snapshot", fork, "copy"}).status, 125);
+  EXPECT_THAT(Document(client({"close", "box"}).out).message(), StartsWith("save: "));
+  EXPECT_EQ(listed({"image", "ls", "--principal", "team"}), "team/own ");
+}
+
 }  // namespace entomb::test

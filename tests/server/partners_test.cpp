@@ -37,6 +37,8 @@ TEST_P(Partners, JobCanBeMadeToEndWithItsPartner) {
   EXPECT_THAT(spinning["/warnings"], HasSubstr("its partner had ended"));
   EXPECT_EQ(endings(job("cat; exit 3", with("exit 42", {}, {ends[0], ends[1], "1m"}))), "exited 3, exited 42, partner");
   EXPECT_EQ(job("true", {ends[0]}).message(), "ends_with_partner: needs a partner");
+  const std::string absent = write("absent.json", R"({"argv": ["/absent"]})");
+  EXPECT_EQ(job("while :; do :; done", {ends[0], "--partner", absent})["/verdict"], "cancelled");
 }
 
 TEST_P(Partners, JudgedRunCanBeTriedByHand) {

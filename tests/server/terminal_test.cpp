@@ -98,6 +98,7 @@ TEST_P(Terminals, TopFollowsTheFarmAndPutsTheTerminalBack) {
                                busy.substr(0, 8) + " +team-a +run [^\n]*\n[0-9a-f]{8} +team-b +queued [^\n]* next "));
   tmux("resize-window -x 40 -y 7");
   expect("and 2 more");
+  EXPECT_THAT(tmux("capture-pane -p"), StartsWith("1 of 1 places in use, 1 queued, 0 open;\n"));
   press("q");
   expect("status 0");
   expect_restored();

@@ -48,6 +48,6 @@ class DrainNetwork final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::drain_network = StepKind::of<DrainNetwork>("finish");
+constinit const StepKind steps::drain_network = StepKind::of<DrainNetwork>("stop");
 
 }  // namespace entomb

@@ -36,6 +36,6 @@ class HandOver final : public Step {
 
 }  // namespace
 
-constinit const StepKind steps::hand_over = StepKind::of<HandOver>("finish");
+constinit const StepKind steps::hand_over = StepKind::of<HandOver>("collect");
 
 }  // namespace entomb

@@ -23,7 +23,12 @@ class SaveImage final : public Step {
   void begin() override {
     if (!context_.main.has_started() || context_.saved_as == request().save) return done();
     if (!context_.saved_as.empty()) return warn_unsaved("close gave another name");
-    if (!has_exited_zero(result()) || context_.open) return warn_unsaved("the job did not exit 0");
+    if (!has_exited_zero(result())) return warn_unsaved("the job did not exit 0");
+    if (context_.open) {
+      const Result<> allowed = may_store(context_, TreeStore::Kind::image, request().save);
+      const bool is_denied = !allowed && allowed.error().is(ErrorCode::denied);
+      return is_denied ? take(allowed.error()) : warn_unsaved("the job did not exit 0");
+    }
     if (!context_.files || context_.lifecycle.is_wrapping_up()) return cut_short();
     Result<> allowed = may_store(context_, TreeStore::Kind::image, request().save);
     if (allowed) allowed = unfinished_.check(wire::Unfinished::image);

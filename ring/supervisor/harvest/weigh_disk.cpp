@@ -21,6 +21,7 @@ class WeighDisk final : public Step {
     if (!probe || !ended_by_itself) return done();
     const DiskUse limit = disk_limit_of(request());
     const auto take = [this, limit](const Result<DiskUse>& use) {
+      if (use) measured_ = use.value().bytes;
       if (!use) result().error = use.error().with_field("limits.disk");
       if (use && !use.value().is_within(limit)) note_excess(use.value(), request(), result());
       done();
@@ -28,10 +29,16 @@ class WeighDisk final : public Step {
     auto measure = [probe = std::move(probe), limit](const std::stop_token&) { return probe->measure(limit); };
     work_ = services().workers.start_if(true, std::move(measure), take, request().principal);
   }
+
+  void add_figures(Activity& activity) const override {
+    if (measured_) activity.disk = measured_;
+  }
+
+  std::optional<Size> measured_;
 };
 
 }  // namespace
 
-constinit const StepKind steps::weigh_disk = StepKind::of<WeighDisk>("finish");
+constinit const StepKind steps::weigh_disk = StepKind::of<WeighDisk>("stop");
 
 }  // namespace entomb

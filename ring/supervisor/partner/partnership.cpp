@@ -99,9 +99,8 @@ Result<> Partnership::start() {
   return success();
 }
 
-// A partner that never ran is a fault, which the job is told of in another way.
 void Partnership::note_partner_gone() {
-  if (!job_.request().ends_with_partner || result_->started_ns == 0) return;
+  if (!job_.request().ends_with_partner) return;
   end_of_grace_ = services_.loop.at(partner_ended_at_ + job_.request().limits.grace, [this] {
     was_stopped_for_partner_ = true;
     job_.stop(Verdict::cancelled);

@@ -194,6 +194,8 @@ void Sandbox::close(const std::string& save, const std::function<void(Result<>)>
          [this, name, is_named = !save.empty(), end, decided](Result<SandboxCopy> copy) {
            // One that has ended meanwhile has a result, which says why.
            if (!copy && !is_named && copy.error().is(ErrorCode::sandbox_closed)) return decided(success());
+           // No later try could do better. The harvest meets the same denial, and puts it in the result.
+           if (!copy && !is_named && copy.error().is(ErrorCode::denied)) return end();
            if (!copy) return decided(as_failed_save(copy.error()));
            context_.saved_as = name;
            std::ranges::move(copy.value().warnings, std::back_inserter(main_.result().warnings));

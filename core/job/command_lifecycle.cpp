@@ -16,6 +16,12 @@ CommandLifecycle::Actions CommandLifecycle::enter(Phase phase, Actions actions) 
   return actions;
 }
 
+// A command can be so quick that the worker which sent its inputs has yet to report.
+CommandLifecycle::Actions CommandLifecycle::finish_unless_awaiting() {
+  const bool awaits = awaits_output_ || (started_ && !spec_sent_);
+  return awaits ? enter(Phase::ended, {}) : enter(Phase::done, {Action::finish});
+}
+
 CommandLifecycle::Actions CommandLifecycle::with_stdin(Actions actions) const {
   if (spec_sent_ && started_ && has_processes()) actions.push_back(Action::feed_stdin);
   return actions;
@@ -43,9 +49,8 @@ CommandLifecycle::Actions CommandLifecycle::handle(RunnerAssigned) {
 }
 
 CommandLifecycle::Actions CommandLifecycle::handle(SpecSent) {
-  if (phase_ == Phase::ended) return enter(Phase::done, {Action::finish});
-  if (!has_processes() || std::exchange(spec_sent_, true)) return {};
-  return with_stdin({});
+  if ((!has_processes() && phase_ != Phase::ended) || std::exchange(spec_sent_, true)) return {};
+  return phase_ == Phase::ended ? finish_unless_awaiting() : with_stdin({});
 }
 
 CommandLifecycle::Actions CommandLifecycle::handle(Started) {
@@ -64,9 +69,10 @@ CommandLifecycle::Actions CommandLifecycle::handle(TimerExpired) {
       return stop(Verdict::wall_limit);
     case Phase::terminating:
       return enter(Phase::killing, {Action::kill});
+    case Phase::ended:
+      return handle(OutputClosed{});
     case Phase::queued:
     case Phase::killing:
-    case Phase::ended:
     case Phase::done:
       break;
   }
@@ -112,7 +118,12 @@ CommandLifecycle::Actions CommandLifecycle::handle(const Ended& ended) {
   const bool was_asked =
       verdict_ == Verdict::cancelled || verdict_ == Verdict::wall_limit || verdict_ == Verdict::exited;
   if (!verdict_ || (was_asked && ended.unprompted)) judge(ended);
-  return started_ && !spec_sent_ ? enter(Phase::ended, {}) : enter(Phase::done, {Action::finish});
+  awaits_output_ = ended.awaits_output;
+  return awaits_output_ ? enter(Phase::ended, {Action::arm_linger_timer}) : finish_unless_awaiting();
+}
+
+CommandLifecycle::Actions CommandLifecycle::handle(OutputClosed) {
+  return phase_ == Phase::ended && std::exchange(awaits_output_, false) ? finish_unless_awaiting() : Actions();
 }
 
 CommandLifecycle::Actions CommandLifecycle::handle(Vanished) {

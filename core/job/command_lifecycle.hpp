@@ -19,7 +19,7 @@ class CommandLifecycle {
     running,      // It was executed.
     terminating,  // SIGTERM was sent, and the grace period runs.
     killing,      // SIGKILL was sent.
-    ended,        // It was so quick that the worker which sent its inputs has yet to report.
+    ended,        // Its result waits for the rest of its output, or for the worker that sent its inputs.
     done,
   };
 
@@ -49,11 +49,13 @@ class CommandLifecycle {
     // Another process of an open sandbox killed the runner before it had read anything, so a new runner may take over.
     bool may_retry = false;
     std::optional<Failed> failure;
+    bool awaits_output = false;  // Its background processes can still print, and it has a `linger`.
   };
+  struct OutputClosed {};
   // Every process of the sandbox is dead, and init never reported this command's end.
   struct Vanished {};
   using Event = std::variant<Admitted, RunnerAssigned, SpecSent, Started, TimerExpired, StopRequested, OutputOverflowed,
-                             Failed, Ended, Vanished>;
+                             Failed, Ended, OutputClosed, Vanished>;
 
   enum class Action {
     await_runner,
@@ -62,6 +64,7 @@ class CommandLifecycle {
     arm_setup_timer,
     arm_wall_timer,
     arm_grace_timer,
+    arm_linger_timer,
     terminate,
     kill,
     finish
@@ -89,11 +92,13 @@ class CommandLifecycle {
   Actions handle(OutputOverflowed);
   Actions handle(const Failed& failed);
   Actions handle(const Ended& ended);
+  Actions handle(OutputClosed);
   Actions handle(Vanished);
 
   Actions stop(Verdict reason, std::optional<Error> error = {});
   void judge(const Ended& ended);
   Actions enter(Phase phase, Actions actions);
+  Actions finish_unless_awaiting();
   // Standard input is read only once it is sure to reach this runner.
   Actions with_stdin(Actions actions) const;
   [[nodiscard]] bool has_processes() const { return phase_ >= Phase::starting && phase_ <= Phase::killing; }
@@ -101,6 +106,7 @@ class CommandLifecycle {
   bool has_grace_;
   bool spec_sent_ = false;
   bool started_ = false;
+  bool awaits_output_ = false;
   bool deadline_passed_ = false;  // By the clock here, which says nothing of when the command ended.
   int retries_ = 0;
   Phase phase_ = Phase::queued;

@@ -60,6 +60,9 @@ struct Limits {
   Size disk;                 // Unless it is 0, the job's files are on disk, and this takes the place of `workspace`.
   std::optional<Cpus> cpus;  // The share of the processors that the job may use at any moment.
 
+  // How long a command's result waits for its background processes to close its stdout and stderr.
+  Inherited<Duration> linger = by_default(Duration());
+
   // How far a job may raise its `stack`. Unset: as far as Entomb itself may.
   [[nodiscard]] std::optional<Size> stack_ceiling() const { return stack.is_given() ? stack.get() : hard_stack; }
   [[nodiscard]] Size kept_output() const { return output.value_or(mebibytes(1)); }

@@ -10,6 +10,8 @@ Request ceilings_of(const Grants& grants, RequestKind kind) {
   if (kind != RequestKind::job && !grants.max.has("limits.wall")) highest.limits.wall = usual_sandbox_wall;
   // It lets a job use no more memory, so it needs no grant.
   if (!grants.max.has("limits.on_memory_limit")) highest.limits.on_memory_limit = OnMemoryLimit::kill_process;
+  // A command could as well sleep for that long.
+  if (!grants.max.has("limits.linger")) highest.limits.linger = std::chrono::seconds(2);
   return highest;
 }
 

@@ -122,6 +122,8 @@ class Limits:
     """Network connections at once (must be from 1 to 4096)."""
     traffic: Size | None = field(default=None, metadata={"type": "Size"})
     """Bytes over the network, both ways together."""
+    linger: Duration | None = field(default=None, metadata={"type": "Duration"})
+    """After a command in a sandbox exits, wait this long for the end of its output."""
     idle: Duration | None = field(default=None, metadata={"type": "Duration"})
     """Close the sandbox once no command has run for this long (must be above zero)."""
     disk: Size | None = field(default=None, metadata={"type": "Size"})

@@ -224,8 +224,8 @@ Command* Supervisor::find_command(const std::string& id) {
 
 void Supervisor::cancel(const std::string& id) {
   if (Sandbox* sandbox = find_sandbox(id)) return sandbox->cancel();
-  if (Command* command = find_command(id)) return command->stop(Verdict::cancelled);
-  if (has_background(id)) services_->background.at(id)();
+  if (has_background(id)) services_->background.at(id)();  // It may still wait for their output.
+  if (Command* command = find_command(id)) command->stop(Verdict::cancelled);
 }
 
 // Not the helpers: each ends with the job it works for, and a patch is still wanted after a cancel.

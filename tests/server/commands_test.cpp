@@ -22,6 +22,25 @@ TEST_P(Commands, ShareFilesAndBackgroundProcessesButNotVerdicts) {
   EXPECT_EQ(sleepers(), 0U);
 }
 
+TEST_P(Commands, WithALingerWaitForTheEndOfTheirOutputButNoLonger) {
+  serve();
+  open({"--linger", "1h"});
+  EXPECT_EQ(exec("(while [ -d /proc/$$ ]; do :; done; echo late) & echo early; exit 3").out(), "early\nlate\n");
+  EXPECT_EQ(exec("sleep 999 >/dev/null 2>&1 &").ending(), "exited 0");
+  EXPECT_EQ(exec("mkfifo go; (read <go; echo late; echo lives >go) & exit 3", {"--linger", "10ms"}).ending(),
+            "exited 3");
+  EXPECT_EQ(exec("echo >go; cat go").out(), "lives\n");
+
+  Process cancelled = start_on_box(exec_words("(while [ -d /proc/$$ ]; do :; done; echo; sleep 999) &"));
+  cancelled.read_line();
+  cancelled.signal(SIGINT);
+  cancelled.finish();
+  Process closed = start_on_box(exec_words("(while [ -d /proc/$$ ]; do :; done; echo; sleep 999) & exit 4"));
+  closed.read_line();
+  EXPECT_EQ(close().ending(), "exited 0");
+  EXPECT_EQ(closed.finish().status, 4);
+}
+
 TEST_P(Commands, OverlapAndEachHasItsOwnOutputAndUsage) {
   serve({"-j", "1"});
   open();

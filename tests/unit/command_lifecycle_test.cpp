@@ -32,6 +32,8 @@ const std::vector<L::Event>& all_events() {
                                             L::Ended{.over_wall = true},
                                             L::Ended{.signaled = true, .may_retry = true},
                                             L::Ended{.failure = L::Failed{Verdict::start_failed, {"code", "message"}}},
+                                            L::Ended{.awaits_output = true},
+                                            L::OutputClosed{},
                                             L::Vanished{}};
   return events;
 }
@@ -63,8 +65,8 @@ struct World {
     EXPECT_FALSE(needs_process && !alive) << "an action with no process to take it";
     EXPECT_FALSE(action == Action::finish && alive) << "a result while a process lives";
     EXPECT_FALSE(action == Action::feed_stdin && std::exchange(fed, true)) << "stdin was fed twice";
-    timer_armed |=
-        action == Action::arm_setup_timer || action == Action::arm_wall_timer || action == Action::arm_grace_timer;
+    timer_armed |= action == Action::arm_setup_timer || action == Action::arm_wall_timer ||
+                   action == Action::arm_grace_timer || action == Action::arm_linger_timer;
     killed |= action == Action::kill;
     finished |= action == Action::finish;
   }

@@ -54,6 +54,7 @@ GrantSample sample_for(const RequestField& field) {
       {"wall", {"2h", ""}},
       {"idle", {"1h", ""}},
       {"grace", {"1500ms", ""}},
+      {"linger", {"3s", "2s"}},
       {"memory", {"3GiB", ""}},
       {"stack", {"unlimited", ""}},
       {"workspace", {"2GiB", ""}},

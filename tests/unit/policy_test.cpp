@@ -56,15 +56,25 @@ TEST(Policy, MostSpecificEntryAppliesAndCeilingsLowerDefaults) {
 TEST(Policy, EveryCeilingIsEnforced) {
   // Each ceiling, which is below the limit's default, and a value above it.
   const std::map<std::string_view, std::pair<const char*, const char*>> ceilings{
-      {"wall", {"1s", "2s"}},         {"cpu", {"1s", "2s"}},
-      {"memory", {"1M", "2M"}},       {"pids", {"1", "2"}},
-      {"stack", {"1M", "unlimited"}}, {"workspace", {"1M", "2M"}},
-      {"disk", {"1M", "2M"}},         {"files", {"1", "2"}},
-      {"output", {"1K", "2K"}},       {"on_output_limit", {"kill", "truncate"}},
-      {"artifacts", {"1K", "2K"}},    {"artifact_files", {"1", "2"}},
-      {"grace", {"1ms", "2ms"}},      {"cores", {"0,2", "0-1"}},
-      {"cpus", {"1.5", "2"}},         {"connections", {"1", "2"}},
-      {"traffic", {"1K", "2K"}},      {"on_memory_limit", {"kill", "kill_process"}}};
+      {"wall", {"1s", "2s"}},
+      {"cpu", {"1s", "2s"}},
+      {"memory", {"1M", "2M"}},
+      {"pids", {"1", "2"}},
+      {"stack", {"1M", "unlimited"}},
+      {"workspace", {"1M", "2M"}},
+      {"disk", {"1M", "2M"}},
+      {"files", {"1", "2"}},
+      {"output", {"1K", "2K"}},
+      {"on_output_limit", {"kill", "truncate"}},
+      {"artifacts", {"1K", "2K"}},
+      {"artifact_files", {"1", "2"}},
+      {"grace", {"1ms", "2ms"}},
+      {"linger", {"0", "1s"}},
+      {"cores", {"0,2", "0-1"}},
+      {"cpus", {"1.5", "2"}},
+      {"connections", {"1", "2"}},
+      {"traffic", {"1K", "2K"}},
+      {"on_memory_limit", {"kill", "kill_process"}}};
   for (const RequestField& field : request_fields()) {
     if (field.top() != "limits" || !field.belongs_to(RequestKind::job)) continue;
     const std::string_view name = field.name();

@@ -84,6 +84,8 @@ void Command::perform(CommandLifecycle::Action action) {
       return arm_timer(started_.value_or(Clock::now()) + request().limits.wall);
     case Action::arm_grace_timer:
       return arm_timer(Clock::now() + request().limits.grace);
+    case Action::arm_linger_timer:
+      return arm_timer(Clock::now() + request().limits.linger);
     case Action::terminate:
       return owner_.init->send(wire::Instruction::Kind::terminate, runner_.number);
     case Action::kill:
@@ -130,8 +132,11 @@ void Command::send_spec() {
                                                [this] { handle(CommandLifecycle::OutputOverflowed{}); });
     spooler_->start(std::move(runner_.out));
   }
-  pipe(Stream::out).open(std::move(runner_.out), [this](std::string_view bytes) { take_output(Stream::out, bytes); });
-  pipe(Stream::err).open(std::move(runner_.err), [this](std::string_view bytes) { take_output(Stream::err, bytes); });
+  for (const Stream stream : {Stream::out, Stream::err}) {
+    pipe(stream).open(
+        std::move(stream == Stream::out ? runner_.out : runner_.err),
+        [this, stream](std::string_view bytes) { take_output(stream, bytes); }, [this] { note_end_of_stream(); });
+  }
 }
 
 void Command::take_sent(Result<CommandSpec::Sent> sent) {
@@ -167,6 +172,12 @@ void Command::take_output(Stream stream, std::string_view bytes) {
   if (hooks_.on_output) hooks_.on_output(stream, bytes);
   if (capture.overflowed() && request().limits.on_output_limit == OnOutputLimit::kill)
     handle(CommandLifecycle::OutputOverflowed{});
+}
+
+// The result may destroy the pipe, so it comes in a later turn.
+void Command::note_end_of_stream() {
+  if (is_lingering_ && !has_open_output())
+    timer_ = services_.loop.after({}, [this] { handle(CommandLifecycle::OutputClosed{}); });
 }
 
 void Command::take_report(const wire::Report& report) {
@@ -207,30 +218,40 @@ void Command::close_output(Stream stream) {
   terminal_.reset();
 }
 
-void Command::take_end(const wire::Report& report) {
-  if (spooler_) spooler_->drain();
+bool Command::has_open_output() const { return streams_[0].pipe.is_open() || streams_[1].pipe.is_open(); }
+
+void Command::drain_output() {
   // Closing the pipes would end a background process with SIGPIPE when it next prints, so init goes on reading them.
   const std::array pipes{pipe(Stream::out).drain(), pipe(Stream::err).drain()};
   std::vector<int> still_open;
   for (const Fd& fd : pipes) {
-    if (fd && report.lingers) still_open.push_back(fd.get());
+    if (fd && has_background_) still_open.push_back(fd.get());
   }
   if (!still_open.empty()) owner_.init->send(wire::Instruction::Kind::drain, runner_.number, still_open);
-
-  wait_status_ = report.status;
-  const CommandLifecycle::Ended ended = account_for(report, spec_, services_.launcher.memory_bound(), result_);
   if (streams_[0].capture.overflowed() || streams_[1].capture.overflowed()) result_.limits_hit.emplace_back("output");
+}
+
+void Command::take_end(const wire::Report& report) {
+  if (spooler_) spooler_->drain();
+  has_background_ = report.lingers;
+  wait_status_ = report.status;
+  CommandLifecycle::Ended ended = account_for(report, spec_, services_.launcher.memory_bound(), result_);
+  is_lingering_ = has_background_ && request().limits.linger.get() > Duration() && has_open_output();
+  ended.awaits_output = is_lingering_;
+  if (!is_lingering_) drain_output();
   if (spooler_ && spooler_->overflowed()) result_.limits_hit.emplace_back("artifacts");
   if (phase() == CommandLifecycle::Phase::waiting && !ended.may_retry && ended.failure) return handle(*ended.failure);
   handle(ended);
 }
 
 void Command::note_vanished() {
+  has_background_ = false;
   for (CapturedStream& stream : streams_) stream.pipe.drain();
   handle(CommandLifecycle::Vanished{});
 }
 
 void Command::finish() {
+  if (is_lingering_) drain_output();
   timer_.reset();
   sending_.reset();
   stdin_.stop();

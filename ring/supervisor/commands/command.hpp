@@ -107,6 +107,9 @@ class Command {
   void take_sent(Result<CommandSpec::Sent> sent);
   void read_stdin_from(Fd source);
   void take_output(Stream stream, std::string_view bytes);
+  void note_end_of_stream();
+  [[nodiscard]] bool has_open_output() const;
+  void drain_output();
   void take_end(const wire::Report& report);
   void finish();
 
@@ -131,6 +134,8 @@ class Command {
   Pending timer_;
   std::vector<WitnessedClue> clues_;
   std::optional<wire::Use> use_;
+  bool has_background_ = false;
+  bool is_lingering_ = false;  // It has ended, and its pipes are still read.
   int wait_status_ = 0;
   Clock::time_point submitted_ = Clock::now();
   std::optional<Clock::time_point> admitted_;

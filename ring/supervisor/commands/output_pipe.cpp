@@ -10,16 +10,17 @@ namespace {
 constexpr size_t largest_pipe = size_t{256} << 10;
 }
 
-void OutputPipe::open(Fd pipe, Handler handler) {
+void OutputPipe::open(Fd pipe, Handler handler, std::function<void()> on_end_of_file) {
   close();
   pipe_ = std::move(pipe);
   handler_ = std::move(handler);
+  on_end_of_file_ = std::move(on_end_of_file);
   watch();
 }
 
 void OutputPipe::switch_to_terminal(Fd master) {
   is_terminal_ = true;
-  open(std::move(master), handler_);
+  open(std::move(master), handler_, on_end_of_file_);
 }
 
 void OutputPipe::set_paused(bool paused) {
@@ -32,6 +33,7 @@ void OutputPipe::watch() {
   readable_ = loop_.when_readable(pipe_.get(), [this] {
     // A few reads save a flood most of its turns, and still take well under a millisecond.
     for (int reads = 0; reads < 4 && !paused_ && pipe_ && read_some() >= wire::first_pipe_size;) ++reads;
+    if (!pipe_ && on_end_of_file_) return on_end_of_file_();
     watch();
   });
 }

@@ -12,7 +12,8 @@ class OutputPipe {
   using Handler = std::function<void(std::string_view bytes)>;
 
   explicit OutputPipe(Loop& loop) : loop_(loop) {}
-  void open(Fd pipe, Handler handler);
+  void open(Fd pipe, Handler handler, std::function<void()> on_end_of_file = {});
+  [[nodiscard]] bool is_open() const { return static_cast<bool>(pipe_); }
   // After open().
   void switch_to_terminal(Fd master);
   void set_paused(bool paused);
@@ -31,6 +32,7 @@ class OutputPipe {
   Loop& loop_;
   Fd pipe_;
   Handler handler_;
+  std::function<void()> on_end_of_file_;
   Pending readable_;
   std::optional<Clock::time_point> last_output_;
   size_t grow_at_ = wire::first_pipe_size;

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -41,13 +41,13 @@ def pieces_of_bytes(data: bytes, to: bytes, mode: int) -> Pieces:
     )
 
 
-def pieces_of_path(source: HostPath, to: str | None) -> Pieces:
-    """Lands as with `entomb put`. Sockets, FIFOs and devices in a folder are left out."""
+def pieces_of_path(source: HostPath, to: str | None, leave_out: Container[str] = ()) -> Pieces:
+    """Lands as with `entomb put`. Sockets, FIFOs and devices in a folder are left out, as are the given paths."""
     path = os.fsencode(source)
     name = os.path.basename(path.rstrip(b"/"))
     target = (b"./" + (b"." if name == b".." else name)) if to is None else os.fsencode(to or ".")
     if os.path.isdir(path):
-        yield from _pieces_of_folder(path, target)
+        yield from _pieces_of_folder(path, target, leave_out)
         return
     if target.endswith(b"/") or target in (b".", b"~"):
         target = posixpath.join(target, name)
@@ -74,14 +74,16 @@ def _pieces_of_open_file(file: BinaryIO, to: bytes) -> Pieces:
     return _pieces_of_file(blocks, to, mode & 0o777 if stat.S_ISREG(mode) else 0)
 
 
-def _pieces_of_folder(path: bytes, to: bytes) -> Pieces:
+def _pieces_of_folder(path: bytes, to: bytes, leave_out: Container[str]) -> Pieces:
     yield _piece("folder", to)
     for entry in list(os.scandir(path)):
+        if os.fsdecode(entry.path) in leave_out:
+            continue
         target = posixpath.join(to, entry.name)
         if entry.is_symlink():
             yield _piece("link", target, os.readlink(entry.path))
         elif entry.is_dir():
-            yield from _pieces_of_folder(entry.path, target)
+            yield from _pieces_of_folder(entry.path, target, leave_out)
         elif entry.is_file():
             with open(os.open(entry.path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                 yield from _pieces_of_open_file(file, target)

@@ -16,7 +16,7 @@ from ._images import Image
 from ._job import Job, JobLike, address_of, read_job
 from ._json import Document, get_bytes, put_path
 from ._output import Chunk
-from ._pieces import PieceWriter, in_batches, pieces_of_bytes, pieces_of_path
+from ._pieces import Pieces, PieceWriter, in_batches, pieces_of_bytes, pieces_of_path
 from ._request import as_document, split_stream
 from ._request_types import Fields, Network, RequestLike
 from ._result import Result, without_a_job
@@ -111,9 +111,7 @@ class Sandbox:
 
     async def put(self, source: HostPath, to: str | None = None, *, user: str | None = None) -> None:
         """Streams a host file or folder in, as `entomb put` does."""
-        batches = in_batches(pieces_of_path(source, to))
-        while batch := await asyncio.to_thread(next, batches, None):
-            await self._put(batch, user)
+        await self._put_all(pieces_of_path(source, to), user)
 
     async def get(
         self, path: HostPath, to: HostPath, *, overwrite: bool = False, user: str | None = None
@@ -190,6 +188,11 @@ class Sandbox:
 
     async def _call(self, method: str, params: Document) -> Document:
         return await (await self._connect()).start(method, params).answer()
+
+    async def _put_all(self, pieces: Pieces, user: str | None) -> None:
+        batches = in_batches(pieces)
+        while batch := await asyncio.to_thread(next, batches, None):
+            await self._put(batch, user)
 
     async def _put(self, batch: list[Document], user: str | None) -> None:
         async with self._transfers:

@@ -126,9 +126,9 @@ def _service_of(config: EntombEnvironmentConfig) -> Service:
         allow=() if flags.network == "none" else config.allow,
         limits=Limits(
             wall=None if config.container_timeout in ("inf", "infinity") else config.container_timeout,
-            memory=flags.memory,
-            cpus=flags.cpus,
-            pids=flags.pids_limit,
+            memory=None if flags.memory == "0" else flags.memory,  # To Docker, 0 and -1 mean no limit.
+            cpus=flags.cpus or None,
+            pids=max(flags.pids_limit or 0, 0) or None,
         ),
     )
 

@@ -47,6 +47,14 @@ def test_the_environment_is_as_it_was_typed_and_overrides_its_files(monkeypatch)
     }
 
 
+def test_quoted_values_have_composes_escapes():
+    """From compose-go's dotenv parser."""
+    lines = [r'A="pa\$word"', r"B='a\\b\'c'", r'C="\t\"\\\0101\q$$"', r"D=a\$$b"]
+    write({"task/more.env": "\n".join(lines)})
+    environment = service("env_file: more.env\t").environment
+    assert environment == {"A": "pa$word", "B": r"a\\b'c", "C": '\t"\\A\\q$', "D": r"a\$b"}
+
+
 def test_a_later_file_is_merged_over_an_earlier_one(folder):
     base = {"build": "${CONTEXT}", "command": ["sleep", "1"], "environment": ["A=1", "B=2"], "tmpfs": "/a"}
     text = """\ufeff
@@ -113,7 +121,7 @@ def test_networks_become_groups_and_rules():
         ('"\\e[2J": 1', r"a\.\?\[2J: is not supported"),
         ("command: [", "is not YAML"),
         ("env_file: pipe", "not a regular file"),
-        pytest.param("x-a: " + "[" * 2000 + "]" * 2000, "nested too deeply", id="deep"),
+        pytest.param("x-a: " + "[" * 2000 + "]" * 2000, "nested too deeply|nesting depth", id="deep"),
         pytest.param("x-a: " + "a" * (1 << 20), "over 1 MiB", id="long"),
         pytest.param(
             "x-0: &n0 {a: 1}, " + ", ".join(f"x-{n + 1}: &n{n + 1} {{<<: [*n{n}, *n{n}]}}" for n in range(40)),

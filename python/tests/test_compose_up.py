@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -313,3 +314,45 @@ async def test_another_run_may_remove_a_built_image_at_any_moment(monkeypatch):
             monkeypatch.setattr(supervisor, method, after_a_removal(method))
         async with await composer.up(project) as stack:
             assert (await printed(stack.sandboxes["main"], "ls /built"), removals) == (["/built"], [])
+
+
+@asynchronous
+async def test_a_volume_beneath_another_mount_is_its_own_and_starts_as_the_image_has_it():
+    dockerfile = (
+        "FROM busybox\nRUN mkdir -p /app/kept /app/data; echo a >/app/kept/a; echo b >/app/data/b\nVOLUME /app/data"
+    )
+    write({"Dockerfile": dockerfile, "src/kept/host": "", "src/data/host": "", "src/solution/secret": ""})
+    project = services("""
+services:
+  a:
+    build: .
+    command: sleep infinity
+    volumes: ["./src:/app:ro", /app/kept, /app/solution, "both:/both", "own:/both/own"]
+  b: {image: busybox, command: sleep infinity, volumes: ["both:/both"]}
+""")
+    async with composing() as (_, composer), await composer.up(project) as stack:
+        script = "touch /both/own/flag /both/seen /app/kept/new; find /app -type f | sort"
+        assert await printed(stack.sandboxes["a"], script) == ["/app/data/b", "/app/kept/a", "/app/kept/new"]
+        assert await printed(stack.sandboxes["b"], "find /both -type f") == ["/both/seen"]
+
+
+@asynchronous
+async def test_a_copied_bind_has_the_hosts_modes_and_times_and_is_made_if_it_is_missing():
+    write({"out/sub/file": "", "out/.git/HEAD": "", "single": ""})
+    for path, mode in {"out/sub/file": 0o666, "out/sub": 0o711, "out": 0o777, "single": 0o640}.items():
+        os.chmod(path, mode)
+        os.utime(path, (1000, 1000))
+    volumes = "[./out:/out, ./single:/single, ./missing:/made]"
+    write({"compose.yaml": f"services: {{a: {{image: busybox, command: sleep infinity, volumes: {volumes}}}}}"})
+    async with composing() as (_, composer), await composer.up(load("compose.yaml", copy_binds=True)) as stack:
+        script = "touch /made/file && ls /out/.git && stat -c '%a %Y' /out /out/sub /out/sub/file /single"
+        assert await printed(stack.sandboxes["a"], script) == ["HEAD", "777 1000", "711 1000", "666 1000", "640 1000"]
+    assert not Path("missing").exists()
+
+
+@asynchronous
+async def test_output_that_comes_just_after_a_commands_exit_is_kept():
+    project = services("services: {a: {image: busybox, command: sleep infinity}}")
+    async with composing() as (_, composer), await composer.up(project) as stack:
+        script = "(sh -c 'while [ -d /proc/$0 ]; do :; done; echo late' $$ &) ; echo early"
+        assert await printed(stack.sandboxes["a"], script) == ["early", "late"]

@@ -235,3 +235,15 @@ eval(Task(samples, sandbox="docker"), sandbox="entomb", model="mockllm/model", d
     assert eventually(lambda: fence.processes().keys() <= others and not fence.job_groups()), fence.processes()
     assert not list(Path("xdg").rglob("written"))
     assert stop == signal.SIGKILL or "compose-" not in stored_images()
+
+
+@asynchronous
+async def test_a_timeout_spares_the_daemons_that_its_command_started(debian):
+    write({"Dockerfile": "FROM debian"})
+    async with sample("Dockerfile") as box:
+        with pytest.raises(TimeoutError):
+            await box.exec(["sh", "-c", "setsid sleep 999 >/dev/null 2>&1 & echo $! >/pid; sleep 999"], timeout=2)
+        assert (await box.exec(["sh", "-c", "kill -0 $(cat /pid)"], timeout=60)).success
+        assert (await box.exec(["sh", "-c", "exit 124"], timeout=60)).returncode == 124
+        with pytest.raises(PermissionError):
+            await box.exec(["/etc/passwd"], timeout=60)

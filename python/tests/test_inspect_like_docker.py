@@ -87,7 +87,7 @@ async def test_a_policy_lowers_the_defaults_and_a_full_queue_is_waited_for(serve
 async def test_a_sandbox_that_is_full_of_background_processes_is_not_waited_for():
     async with sample() as sandbox:
         for _ in range(256):
-            await sandbox.exec(["sh", "-c", "sleep 999 &"])
+            await sandbox.exec(["sh", "-c", "sleep 999 >/dev/null 2>&1 &"])
         with pytest.raises(SandboxUnavailableError, match="background processes"):
             await sandbox.exec(["true"])
 

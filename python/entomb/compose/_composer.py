@@ -17,6 +17,7 @@ from ._load import check_order
 from ._names import hostname_of, peers_of, write_hosts
 from ._service import Service
 from ._stack import Stack
+from ._volumes import with_covered_volumes
 
 _EMPTY_CACHE = "compose-tmpfs"  # It is only ever private, so nothing is stored under this name.
 
@@ -41,6 +42,10 @@ class Composer:
         """
         check_order(services)
         await self.prepare(services)
+        services = {
+            name: with_covered_volumes(name, service, (await self._image_of(service)).config.get("Volumes") or ())
+            for name, service in services.items()
+        }
         stack = Stack()
         containers = stack._containers
         project = f"compose-{secrets.token_hex(8)}"

@@ -1,10 +1,11 @@
-"""One service in its sandbox. As a container does, the sandbox ends when the service's command has."""
+"""One service in its sandbox. As in a container, its processes end when the service's command has."""
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Any
 
-from .. import Job, Limits, Result, Sandbox
+from .. import EntombError, Job, Limits, Result, Sandbox
 from ._health import completed, probe
 from ._service import ComposeError, Condition, Service, printable
 
@@ -22,7 +23,7 @@ class Container:
         self._service = service
         self._argv = _argv_of(service, config)
         self._check = completed(service.healthcheck, config)
-        self._folders = [*(config.get("Volumes") or ()), *service.volumes, service.working_dir]
+        self._folders = [*service.volumes, service.working_dir]
         self._launched = asyncio.Event()
         self._life: asyncio.Task[Result | None]
         self._head_start: asyncio.Task[None]
@@ -87,7 +88,7 @@ class Container:
 
     async def _launch(self) -> Job:
         tty = self._service.tty
-        limits = Limits(output="8K")
+        limits = Limits(output="8K", linger=0)
         return await self.box.launch(
             self._argv, terminal=tty, interactive=tty or self._service.stdin_open, limits=limits
         )
@@ -110,13 +111,21 @@ class Container:
             if self._would_have_survived(result):
                 return None
             if not self._wants_restart(result, restarts):
-                await self.box.close()
+                await self._stop(command)
                 return result
             await self.box.cancel(command)  # That ends what it left in the background.
             pause = 0.1 if time.monotonic() > began + 10 else pause
             await asyncio.sleep(pause)
             restarts, pause = restarts + 1, min(pause * 2, 60)
             command = await self._launch()
+
+    async def _stop(self, command: Job) -> None:
+        if not self._service.keeps_files:
+            await self.box.close()
+            return
+        await self.box.cancel(command)
+        with suppress(EntombError):  # The whole sandbox may have ended.
+            await self.box.run(["sh", "-c", "kill -9 -1"], user="0", cwd="/")
 
     def _would_have_survived(self, result: Result) -> bool:
         """Without `init` a container's command is process 1, which a stray `pkill sleep` cannot kill."""

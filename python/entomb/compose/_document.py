@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import yaml
+from yaml._yaml import CParser
+from yaml.composer import Composer
+from yaml.resolver import Resolver
 
 from ._service import refusal
 from ._variables import substitute
@@ -14,6 +17,15 @@ _MOST_VALUES = 100_000  # An alias counts each time that it is used.
 _MOST_LETTERS = 8 << 20
 _TAG = "tag:yaml.org,2002:"
 _REPLACED_LISTS = ("command", "entrypoint", "test")
+
+
+class _Reader(Composer, CParser, Resolver):
+    """libyaml's parser takes the tabs that YAML allows. Its composer would overflow the C stack on a deep file."""
+
+    def __init__(self, text: str) -> None:
+        CParser.__init__(self, text)
+        Composer.__init__(self)
+        Resolver.__init__(self)
 
 
 def parse(text: str) -> object:
@@ -35,7 +47,7 @@ def parse(text: str) -> object:
         return None if node.tag == _TAG + "null" else node.value
 
     try:
-        root = yaml.compose(text, yaml.SafeLoader)
+        root = _Reader(text).get_single_node()
     except yaml.YAMLError as error:
         raise refusal(f"it is not YAML: {error}".replace('in "<unicode string>", ', "")) from None
     return convert(root) if root else None

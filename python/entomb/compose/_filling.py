@@ -1,19 +1,20 @@
 """Gives a stack's shared volumes their first files, before any service has them."""
 
+import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from graphlib import TopologicalSorter
 from pathlib import Path
 
-from .. import Request, Sandbox, Volume
+from .. import Input, Request, Sandbox, Volume
 from . import _limits
 from ._service import ComposeError, Service, Shared, printable
 
 Open = Callable[[str, Service, Request], Awaitable[tuple[Sandbox, object]]]
 
 _VOLUME = "/.entomb-volume"
-_SOURCE = "/.entomb-source"
+_SOURCE = "/workspace/.entomb-source"  # A bind's files come as an input, which keeps their modes and times.
 _FILL = """
 if [ -f "$2" ]; then exec cp -p "$1" "$2"; fi
 if [ ! -d "$1" ]; then exit 0; fi
@@ -42,20 +43,31 @@ async def filled_volumes(services: Mapping[str, Service], project: str, open_box
                     continue
                 if shared.source:
                     copied.add(shared.source)
-                volume = replace(in_project(project, shared.volume), to=_VOLUME, read_only=False)
-                request = Request(volumes=[volume], limits=_limits.of_sandbox(service.limits))
+                request = _request_for(shared, project, service)
                 box, _ = await open_box(name, replace(service, user="0", working_dir="/"), request)
                 holders.push_async_callback(box.close)
-                await _fill(box, name, shared)
+                if not _is_filled_by_input(shared):
+                    await _fill(box, name, shared)
         yield
 
 
+def _is_filled_by_input(shared: Shared) -> bool:
+    """An input replaces a file, which a mounted one does not allow. So that is copied into its volume."""
+    return shared.source is not None and not shared.volume.file
+
+
+def _request_for(shared: Shared, project: str, service: Service) -> Request:
+    place = _SOURCE if _is_filled_by_input(shared) else _VOLUME
+    return Request(
+        volumes=[replace(in_project(project, shared.volume), to=place, read_only=False)],
+        inputs=[Input(posixpath.basename(_SOURCE), path=shared.source)]
+        if shared.source and shared.source.exists()
+        else [],
+        limits=_limits.of_sandbox(service.limits),
+    )
+
+
 async def _fill(box: Sandbox, service: str, shared: Shared) -> None:
-    if shared.source and not shared.volume.file:
-        await box.put(shared.source, _VOLUME)
-        return
-    if shared.source:  # `put` replaces a file, which a mounted one does not allow.
-        await box.put(shared.source, _SOURCE)
     result = await box.run(["sh", "-c", _FILL, "sh", _SOURCE if shared.source else shared.volume.to, _VOLUME])
     if not result.ok:
         cause = result.error.message if result.error else result.stderr.text or result.verdict

@@ -15,8 +15,9 @@ UNBOUNDED = Limits(
     connections=4096,
     traffic=1 << 50,
 )
+DOCKERS_LINGER = "2s"  # How long `docker exec` waits for the streams of a command that has exited.
 
 
 def of_sandbox(given: Limits) -> Limits:
     chosen = {name: value for name, value in asdict(given).items() if value is not None}
-    return replace(replace(UNBOUNDED, idle=UNBOUNDED.wall), **chosen)
+    return replace(replace(UNBOUNDED, idle=UNBOUNDED.wall, linger=DOCKERS_LINGER), **chosen)

@@ -99,5 +99,7 @@ class Service:
     volumes: tuple[str, ...] = ()
     """Folders that start as the image has them, and are made if it lacks them."""
     shared: tuple[Shared, ...] = ()
+    keeps_files: bool = False
+    """Its sandbox stays open once its command has ended, for `Stack.files_of`. That needs `sh` in the image."""
     extensions: Mapping[str, object] = field(default_factory=dict)
     """Its keys that begin with `x-`."""

@@ -17,6 +17,13 @@ class Stack:
         """Of the services that ran when all were up. A sandbox closes when its service's command ends."""
         self._containers: dict[str, Container] = {}
 
+    def is_running(self, service: str) -> bool:
+        return service in self._containers and not self._containers[service].ending
+
+    def files_of(self, service: str) -> Sandbox | None:
+        """Its sandbox, even if the service has stopped. Only that of one which `keeps_files` is then still open."""
+        return self._containers[service].box if service in self._containers else None
+
     async def down(self) -> None:
         """Ends every service. A cancellation waits for that. It may be called again."""
         closing = asyncio.gather(*map(_end, self._containers.values()), return_exceptions=True)

@@ -16,7 +16,9 @@ _MOST_LETTERS = 1 << 20
 _NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$(?:\$|(?P<bare>{_NAME})|\{{(?:(?P<braced>{_NAME})(?P<operator>\}}|:?[-+?]))?)")
 _BRACE = re.compile("[{}]")
-_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'")
+_QUOTED = re.compile(r"""[^=]*=[ \t]*(?P<quote>['"])(?P<text>(?:\\.|[^\\])*?)(?P=quote)""", re.DOTALL)
+_ESCAPE = re.compile(r"\\(0[0-3][0-7]{2}|.)", re.DOTALL)
+_DOUBLE_QUOTED_ESCAPES = dict(zip('abfnrtv"\\', '\a\b\f\n\r\t\v"\\', strict=True)) | {"$": "$$"}
 
 
 def substitute(text: str, variables: Mapping[str, str]) -> str:
@@ -53,12 +55,25 @@ def parse_variables(text: str, variables: Mapping[str, str]) -> dict[str, str]:
         if binding.value is None:
             value = variables.get(binding.key)
         else:
-            value = binding.value if _SINGLE_QUOTED.match(binding.original.string) else substitute(binding.value, known)
+            value = _decoded(binding.value, binding.original.string, known)
         if value is not None:
             defined[binding.key] = value
             if (size := size + len(value)) > _MOST_LETTERS:
                 raise refusal("its values are over 1 MiB once their variables are put in")
     return defined
+
+
+def _decoded(value: str, line: str, variables: Mapping[str, str]) -> str:
+    """Within quotes, Compose has other escapes than python-dotenv."""
+    if not (quoted := _QUOTED.match(line)):
+        return substitute(value, variables)
+    if quoted["quote"] == "'":
+        return _ESCAPE.sub(lambda escape: "'" if escape[1] == "'" else escape[0], quoted["text"])
+
+    def meaning(escape: re.Match[str]) -> str:
+        return chr(int(escape[1], 8)) if len(escape[1]) > 1 else _DOUBLE_QUOTED_ESCAPES.get(escape[1], escape[0])
+
+    return substitute(_ESCAPE.sub(meaning, quoted["text"]), variables)
 
 
 def _value_of(name: str, variables: Mapping[str, str]) -> str:

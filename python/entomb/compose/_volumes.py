@@ -4,6 +4,7 @@ import hashlib
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,12 +32,13 @@ def with_storage(
             if not use.read_only and not copy_binds:
                 raise refusal(f"volumes: the writable bind of {use.source!r} is not supported; add `:ro`, or COPY it")
             source = folder.find("volumes", use.source)
-            if not use.source or not (source.is_file() or source.is_dir()):
+            will_be_made = not use.read_only and not source.exists()  # By Docker, since git keeps no empty folder.
+            if not use.source or not (source.is_file() or source.is_dir() or will_be_made):
                 raise refusal(f"volumes: {use.source!r} is no file or folder")
             binds.append(Bind(source, Path(target), use.read_only))
         elif use.type == "volume" and use.source in shared_names:
-            name = "volume-" + hashlib.sha256(use.source.encode()).hexdigest()[:16]
-            shared.append(Shared(Volume(name, target, read_only=use.read_only), nocopy=use.volume.nocopy))
+            volume = Volume(_name_from("volume", use.source), target, read_only=use.read_only)
+            shared.append(Shared(volume, nocopy=use.volume.nocopy))
         elif use.read_only:
             raise refusal(f"volumes: the read-only {use.type} at {target} is not supported")
         elif use.type == "tmpfs" or use.volume.nocopy:
@@ -45,6 +47,22 @@ def with_storage(
             volumes.append(target)
     tmpfs.pop("/dev/shm", None)  # Every sandbox has that one.
     return replace(service, tmpfs=tmpfs, volumes=tuple(volumes), shared=tuple(shared)), binds
+
+
+def with_covered_volumes(name: str, service: Service, of_image: Iterable[str]) -> Service:
+    """A volume that one service has alone is just a folder, unless another mount would cover that."""
+    mounted = {*service.tmpfs, *(mount.to for mount in service.mounts), *(one.volume.to for one in service.shared)}
+    own = sorted({*service.volumes, *(posixpath.normpath(posixpath.join("/", path)) for path in of_image)} - mounted)
+    covered = [path for path in own if not mounted.isdisjoint(map(str, Path(path).parents))]
+    return replace(
+        service,
+        volumes=tuple(path for path in own if path not in covered),
+        shared=(*service.shared, *(Shared(Volume(_name_from("own", f"{name}:{path}"), path)) for path in covered)),
+    )
+
+
+def _name_from(kind: str, text: str) -> str:
+    return f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def shared_names(services: dict[str, ServiceSection]) -> set[str]:

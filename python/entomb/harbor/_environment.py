@@ -1,3 +1,4 @@
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,11 @@ from pydantic import Field, field_validator
 from .. import Mount, Network, Request, Sandbox, compose
 from . import _transfers
 from ._commands import Commands
+from ._log_copies import LogCopies
 from ._rules import rules_for
 from ._run import Run, current_run
 
-_USUAL_LOG_FOLDERS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")  # Outside a trial, Harbor names none.
+_LOG_FOLDERS = {"AGENT_LOGS": "/logs/agent", "VERIFIER_LOGS": "/logs/verifier", "ARTIFACTS": "/logs/artifacts"}
 
 
 class EntombOptions(EnvironmentOptions):
@@ -43,6 +45,7 @@ class EntombEnvironment(BaseEnvironment):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._commands = Commands()
+        self._log_copies = LogCopies()
         self._run: Run | None = None
         self._stack = compose.Stack()
         self._online: list[str] = []  # The services that the network policy governs. The rest have no internet.
@@ -83,7 +86,8 @@ class EntombEnvironment(BaseEnvironment):
         self._run = await current_run(self.options.state)
         self._stack = await self._run.up(self.environment_dir, services)
         await self._upload_environment_dir_after_start()
-        await self.ensure_dirs(self._mount_targets(writable_only=True) or _USUAL_LOG_FOLDERS)
+        # Outside a trial, Harbor names no folders.
+        await self.ensure_dirs(self._mount_targets(writable_only=True) or list(_LOG_FOLDERS.values()))
 
     async def stop(self, delete: bool) -> None:
         run, self._run = self._run, None
@@ -138,7 +142,8 @@ class EntombEnvironment(BaseEnvironment):
         await _transfers.upload_file(self._box(MAIN), Path(source_path), target_path)
 
     async def upload_dir(self, source_dir: Path | str, target_dir: str) -> None:
-        await _transfers.upload(self._box(MAIN), Path(source_dir), target_dir)
+        unchanged = self._log_copies.take_unchanged(target_dir, Path(source_dir))
+        await _transfers.upload(self._box(MAIN), Path(source_dir), target_dir, leave_out=unchanged)
 
     async def download_file(self, source_path: str, target_path: Path | str) -> None:
         await self.service_download_file(source_path, target_path)
@@ -149,15 +154,27 @@ class EntombEnvironment(BaseEnvironment):
     async def service_download_file(
         self, source_path: str, target_path: Path | str, *, service: str | None = None
     ) -> None:
-        await _transfers.download_file(self._box(service), source_path, Path(target_path))
+        await _transfers.download_file(self._files_of(service), source_path, Path(target_path))
 
     async def service_download_dir(
         self, source_dir: str, target_dir: Path | str, *, service: str | None = None
     ) -> None:
-        await _transfers.download_folder(self._box(service), source_dir, Path(target_dir))
+        with self._noting_download(service, source_dir, Path(target_dir)):
+            await _transfers.download_folder(self._files_of(service), source_dir, Path(target_dir))
+
+    async def download_dir_filtered(self, *, source_dir: str, target_dir: Path | str, **filters: Any) -> None:
+        with self._noting_download(MAIN, source_dir, Path(target_dir)):
+            await super().download_dir_filtered(source_dir=source_dir, target_dir=target_dir, **filters)
+
+    def _noting_download(self, service: str | None, source: str, target: Path) -> AbstractContextManager[None]:
+        is_log = self.is_main_service(service) and source in self._mount_targets()
+        return self._log_copies.noting(source, target) if is_log else nullcontext()
+
+    def _files_of(self, service: str | None) -> Sandbox:
+        return self._stack.files_of(service or MAIN) or self._box(service)
 
     def _box(self, service: str | None) -> Sandbox:
-        if (service or MAIN) not in self._stack.sandboxes:
+        if not self._stack.is_running(service or MAIN):
             raise RuntimeError(f"the service {service or MAIN!r} is not running")
         return self._stack.sandboxes[service or MAIN]
 
@@ -177,11 +194,16 @@ class EntombEnvironment(BaseEnvironment):
         if memory:
             variables["MEMORY"] = main["mem_limit"] = f"{memory}M"
         files = [file for file in [folder / COMPOSE_FILE_NAME] if file.exists()] + self.extra_docker_compose_paths
+        if files:  # These can mount the log folders again, by Harbor's variables. In Entomb they are volumes.
+            main["volumes"] = [f"harbor-{name}:{path}" for name, path in _LOG_FOLDERS.items()]
+            variables |= {f"HOST_{name}_PATH": f"harbor-{name}" for name in _LOG_FOLDERS}
+            variables |= {f"ENV_{name}_PATH": path for name, path in _LOG_FOLDERS.items()}
         base = {"services": {MAIN: main}}
         root = _task_folder(folder)
         return compose.load(base, *files, variables=variables, folder=folder, root=root, copy_binds=True)
 
     def _adapted(self, name: str, service: compose.Service) -> compose.Service:
+        service = replace(service, keeps_files=True)  # Harbor collects artifacts from stopped services too.
         if service.allow:
             service = replace(service, allow=tuple(rules_for(self.network_policy, self.options.allow)))
         if service.build and service.build.allow:

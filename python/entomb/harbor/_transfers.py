@@ -3,21 +3,21 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
 
 from .. import EntombError, Sandbox
 from .._json import Document, get_bytes, get_path, put_bytes
-from .._pieces import PieceWriter
+from .._pieces import PieceWriter, pieces_of_path
 from .._sandbox import get_pieces
 
 
-async def upload(box: Sandbox, source: Path, target: str) -> None:
+async def upload(box: Sandbox, source: Path, target: str, leave_out: Container[str] = ()) -> None:
     """A file becomes `target`, and what a folder holds goes into `target`. Links beneath it stay links."""
     with _as_harbor_expects(f"upload {source}"):
-        await box.put(source, posixpath.join("/", target), user="0")
+        await box._put_all(pieces_of_path(source, posixpath.join("/", target), leave_out), user="0")
 
 
 async def upload_file(box: Sandbox, source: Path, target: str) -> None:

@@ -28,6 +28,7 @@ from ._outcomes import check_file_command, exec_result
 from ._pool import Pool
 from ._supervisors import supervisors
 from ._tails import Tails
+from ._timeout import run_under_timeout
 
 _MOST_INLINE_BYTES = 1 << 20
 # Inspect expects a file to be opened as a program opens it: through links, within its mode, and from the working
@@ -150,10 +151,15 @@ class EntombSandbox(SandboxEnvironment):
             limits=Limits(wall=timeout or None),
         )
         async with _subprocess_slot() if concurrency else nullcontext():
-            if "output" in self._config.limits:
-                return exec_result(await self._run(request), timeout)
-            tails = Tails(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE)
-            return exec_result(tails.put_into(await self._run(request, tails.take)), timeout)
+            if self._stack and timeout:
+                return exec_result(await run_under_timeout(self._run_for_output, request, timeout), timeout)
+            return exec_result(await self._run_for_output(request), timeout)
+
+    async def _run_for_output(self, request: Request) -> Result:
+        if "output" in self._config.limits:
+            return await self._run(request)
+        tails = Tails(SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE)
+        return tails.put_into(await self._run(request, tails.take))
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         check_file_command(

@@ -12,8 +12,9 @@ from .._following import OnOutput
 from ..compose import Composer
 from ._config import EntombConfig
 
-# As under Docker, a sample lasts however long its model takes, and a memory hog dies alone. A policy may allow less.
-_DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process"}
+# As under Docker, a sample lasts however long its model takes, a memory hog dies alone, and output that goes through
+# `tee` is waited for. A policy may allow less.
+_DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "linger": "2s"}
 
 _STALL_SECONDS = 3600.0
 _LONGEST_PAUSE = 5.0  # A server audits each refusal.

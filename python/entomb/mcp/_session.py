@@ -11,7 +11,7 @@ from .._ceilings import open_within_policy, wall_was_too_long
 from .._settings import Settings
 
 # A conversation may pause for days, and a model reads little at a time. A policy may allow less.
-_DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "output": "32KiB"}
+_DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "output": "32KiB", "linger": "2s"}
 
 
 @dataclass(frozen=True)

@@ -155,3 +155,30 @@ async def test_a_tasks_link_does_not_choose_what_is_read_of_the_host():
     task = make_task(toml="[environment]\ndocker_image = 'base'", dockerfile=None, files={"environment/secret": ""})
     (task / "environment").symlink_to((task / "environment").rename("outside").absolute())
     assert "leads out of the task" in (await trial(task)).exception_info.exception_message
+
+
+@asynchronous
+async def test_the_agents_logs_stay_its_own_files():
+    solve = """umask 077; echo answer >/logs/agent/answer; mkfifo /tmp/asked /tmp/done
+(cat /tmp/asked; echo >/tmp/done) >>/logs/agent/server.log 2>&1 &"""
+    check = "echo served >/tmp/asked; cat /tmp/done /logs/agent/answer && grep served /logs/agent/server.log"
+    assert reward(await trial(make_task(dockerfile="FROM base\nUSER agent\n", solve=solve, check=check))) == 1
+
+
+@asynchronous
+async def test_a_sidecar_shares_the_logs_by_harbors_variables_and_its_files_outlast_it():
+    compose = """
+services:
+  main:
+    volumes: ["${HOST_VERIFIER_LOGS_PATH}:${ENV_VERIFIER_LOGS_PATH}"]
+    depends_on: {side: {condition: service_completed_successfully}}
+  side:
+    image: base
+    command: sh -c "echo evidence | tee /out.txt >/shared/word"
+    volumes: ["${HOST_AGENT_LOGS_PATH}:/shared"]
+"""
+    toml = "artifacts = [{source = '/out.txt', service = 'side'}]"
+    files = {"environment/docker-compose.yaml": compose}
+    result = await trial(make_task(toml=toml, check="grep evidence /logs/agent/word", files=files))
+    assert reward(result) == 1
+    assert [file.read_text() for file in Path("trials").rglob("out.txt")] == ["evidence\n"]

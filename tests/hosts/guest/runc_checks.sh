@@ -35,10 +35,13 @@ expect 'it runs a job' 'hi' "$(client run -- echo hi)"
 expect 'it enforces memory' 'memory_limit' \
   "$(client run --json --memory 32MiB -- sh -c 'x=x; for i in $(seq 27); do x=$x$x; done' | jq -r .verdict)"
 expect 'it quarantines a file' 'out' "$(client run --json --collect out -- touch out | jq -r '.artifacts[].path')"
-expect 'doctor, beside the server, finds all but git, ids, skopeo and Python' 'true git users pull warm' "$(inside entomb doctor --json | not_ok)"
+client run --cache kept:kept -- sh -c 'echo stored >kept/word'
+expect 'it stores a cache, and runs root' 'stored root' "$(client run --user root --cache kept:kept -- sh -c 'cat kept/word; id -un' | xargs)"
+# The doctor has no folder here in which to try a store.
+expect 'doctor, beside the server, finds all but git, ids, skopeo and Python' 'true git users store pull warm' "$(inside entomb doctor --json | not_ok)"
 runc --systemd-cgroup kill entomb TERM
 expect 'SIGTERM ends it' '*exit 0' "$(cat <&3)"
-expect 'hostUsers: false is only for Kubernetes' 'true git users pull warm' "$(contain host_users entomb doctor --json | not_ok)"
+expect 'hostUsers: false is only for Kubernetes' 'true git users store pull warm' "$(contain host_users entomb doctor --json | not_ok)"
 
 # without CONFIG REFUSAL DIAGNOSIS
 without() {

@@ -70,8 +70,8 @@ std::vector<std::string> TopScreen::principals() const {
     use.disk += figure(job.figures, "disk_bytes").value_or(0);
   }
   std::vector<std::pair<std::string, Use>> busiest(uses.begin(), uses.end());
-  std::ranges::stable_sort(busiest, std::greater(),
-                           [](const auto& entry) { return std::round(100 * entry.second.cores); });
+  std::ranges::sort(busiest, {},
+                    [](const auto& entry) { return std::pair(-std::round(100 * entry.second.cores), entry.first); });
   std::vector<Row> rows{{"PRINCIPAL", "RUNNING", "QUEUED", "OPEN", "CPU", "MEMORY", "DISK"}};
   for (auto& [principal, use] : busiest) {
     rows.push_back({shortened(principal), std::to_string(use.states["running"]), std::to_string(use.states["queued"]),

@@ -123,8 +123,8 @@ class Container:
         if not self._service.keeps_files:
             await self.box.close()
             return
-        await self.box.cancel(command)
         with suppress(EntombError):  # The whole sandbox may have ended.
+            await self.box.cancel(command)
             await self.box.run(["sh", "-c", "kill -9 -1"], user="0", cwd="/")
 
     def _would_have_survived(self, result: Result) -> bool:

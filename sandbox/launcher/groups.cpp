@@ -1,6 +1,9 @@
 #include "sandbox/launcher/groups.hpp"
 
+#include <poll.h>
+
 #include <climits>
+#include <utility>
 
 #include "sandbox/system/cgroup_removal.hpp"
 #include "sandbox/system/mounting.hpp"
@@ -63,9 +66,20 @@ Try<Fd> make_init_group(const Host& host) {
   return make_cgroup(host.cgroups[0].get(), "inits");
 }
 
-void remove_groups(const Host& host, const wire::ReleaseOrder& order) {
-  for (size_t i = 0; i < host.cgroups.size(); ++i) {
-    remove_nested_cgroup(host.cgroups[i].get(), name_of_group(host, order.group).c_str());
+void GroupRemover::remove(uint64_t group) {
+  bool is_busy = false;
+  for (size_t i = 0; i < host_.cgroups.size(); ++i)
+    is_busy |= !remove_nested_cgroup(host_.cgroups[i].get(), name_of_group(host_, group).c_str()) && errno == EBUSY;
+  if (is_busy && busy_count_ < busy_.size()) busy_[busy_count_++] = group;
+}
+
+void GroupRemover::retry_until_readable(int socket) {
+  constexpr timespec pause{.tv_nsec = 100'000'000};
+  for (int readable = 0; busy_count_ > 0 && readable == 0;) {
+    pollfd orders{.fd = socket, .events = POLLIN};
+    readable = ::ppoll(&orders, 1, &pause, nullptr);
+    const size_t count = std::exchange(busy_count_, 0);
+    for (size_t i = 0; i < count; ++i) remove(busy_[i]);
   }
 }
 

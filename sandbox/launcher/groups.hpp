@@ -12,7 +12,21 @@ Try<> make_groups(const Host& host, Sandbox& sandbox);
 // On v2, the leaf that every init lives in. Otherwise no fd.
 Try<Fd> make_init_group(const Host& host);
 
-void remove_groups(const Host& host, const wire::ReleaseOrder& order);
+// Removes the groups of sandboxes that have ended. The kernel can count a process in its group for a moment after it
+// has been reaped, so a busy group is tried again.
+class GroupRemover {
+ public:
+  explicit GroupRemover(const Host& host) : host_(host) {}
+  void remove(uint64_t group);
+  // Returns once the socket has something to read, or no group is busy any more.
+  void retry_until_readable(int socket);
+
+ private:
+  const Host& host_;
+  std::array<uint64_t, 256> busy_{};  // Any more stay until the launcher ends.
+  size_t busy_count_ = 0;
+};
+
 // Tries a busy group again each millisecond.
 void remove_all_groups(Host& host, int tries);
 

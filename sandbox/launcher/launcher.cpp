@@ -172,14 +172,15 @@ Try<> serve_orders(Host& host, Fd keeper) {
   if (!host.receive_cgroups(keeper.get())) return success();
 
   static wire::BuildOrder order;
-  for (;;) {
+  for (GroupRemover remover(host);;) {
+    remover.retry_until_readable(wire::launcher_socket);
     PassedFds fds;
     const ssize_t size = receive_message(wire::launcher_socket, &order, sizeof order, fds);
     if (size <= 0) return success();
     if (order.kind == wire::OrderKind::release) {
       wire::ReleaseOrder release;
       std::memcpy(static_cast<void*>(&release), &order, sizeof release);
-      remove_groups(host, release);
+      remover.remove(release.group);
     } else if (const auto built = builder.build(order, fds); !built) {
       report_failure(fds[0].get(), built.error());
     }

@@ -27,12 +27,12 @@ void for_each_cgroup(int folder, const Visit& visit) {
 
 inline Fd cgroup_above(int folder) { return Fd(::openat(folder, "..", O_PATH | O_CLOEXEC)); }
 
-// Removes a group, after any that it holds.
-inline void remove_nested_cgroup(int parent, const char* name) {
-  if (::unlinkat(parent, name, AT_REMOVEDIR) == 0) return;
+// Removes a group, after any that it holds. On false, errno says why not.
+inline bool remove_nested_cgroup(int parent, const char* name) {
+  if (::unlinkat(parent, name, AT_REMOVEDIR) == 0) return true;
   const Fd folder(::openat(parent, name, O_PATH | O_DIRECTORY | O_CLOEXEC));
   for_each_cgroup(folder.get(), [&](const char* group) { remove_nested_cgroup(folder.get(), group); });
-  ::unlinkat(parent, name, AT_REMOVEDIR);
+  return ::unlinkat(parent, name, AT_REMOVEDIR) == 0;
 }
 
 // Removes the groups in the open `folder`, and then the folder, whose name is `name`. On false, errno says why not.

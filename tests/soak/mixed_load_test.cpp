@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "core/base/format.hpp"
+#include "core/text/text.hpp"
 #include "sandbox/wire/init.hpp"
 #include "tests/image/image_test.hpp"
 #include "tests/soak/tenant.hpp"
@@ -24,6 +25,11 @@ struct MixedLoad : WithImages<ServerTest> {
     int64_t mounts;  // Of the server and of its launcher.
     int64_t drafts;  // Folders on disk, of jobs and of images that are being stored.
     bool operator==(const Level&) const = default;
+    // A warm template holds an fd, and expires once it has had no job for a while.
+    [[nodiscard]] bool has_returned_to(Level earlier) const {
+      earlier.fds = std::min(earlier.fds, fds);
+      return *this == earlier;
+    }
     friend std::ostream& operator<<(std::ostream& out, const Level& level) {
       return out << level.fds << " fds, " << level.processes << " processes, " << level.cgroups << " cgroups, "
                  << level.mounts << " mounts, " << level.drafts << " drafts";
@@ -160,14 +166,21 @@ TEST_P(MixedLoad, EveryVerdictIsRightAndAllReturnsToItsLevel) {
     run_round(in_round);
     if (done <= total / 10) warm = memory_in_kib();
   }
-  EXPECT_TRUE(eventually([&] { return level(line) == before; })) << level(line) << ", and before: " << before;
+  EXPECT_TRUE(eventually([&] { return level(line).has_returned_to(before); }))
+      << level(line) << ", and before: " << before << "\n"
+      << join(server_group().job_groups(), "\n");
 #ifndef ENTOMB_SANITIZE  // ASan holds on to freed memory, and finds leaks itself.
   EXPECT_LT(memory_in_kib(), warm + 16384);
 #endif
   std::cout << "memory: " << warm << " KiB when warm, " << memory_in_kib() << " KiB at the end\n";
-  // Beside the operator's four layers, each principal has three images and a cache, of one layer each.
+  for (const std::string kind : {"image", "cache"}) {
+    for (const Document& tree : Document::lines(stored({kind, "ls", "--all", "--json"}).out)) {
+      if (tree["/principal"] == "null") continue;
+      EXPECT_EQ(stored({kind, "rm", "--principal", tree["/principal"], tree["/name"]}).err, "");
+    }
+  }
   EXPECT_EQ(client({"image", "prune", "--all"}).err, "");
-  EXPECT_LE(count_layers(), 4 + 4 * std::ssize(tenants));
+  EXPECT_TRUE(eventually([&] { return count_layers() == 3; })) << count_layers() << " layers, and the operator has 3";
   report();
 }
 

@@ -15,6 +15,33 @@ TEST_P(Ending, DaemonDiesWithTheCommandBeforeTheResult) {
   EXPECT_EQ(supervisor.finish().status, 0);
 }
 
+// The visitor stands for a process that the kernel still counts after it has been reaped.
+TEST_P(Ending, GroupThatIsBusyWhenItsJobEndsIsRemovedLater) {
+  Process supervisor = start({"batch", "-"});
+  supervisor.write(request_line("exec sleep 999", R"("limits": {"cpus": 1})"));
+  ASSERT_TRUE(eventually([&] { return cgroup().named("sleep").size() == 1; }));
+  const pid_t command = cgroup().named("sleep")[0];
+  Words groups = cgroup().job_groups();
+  std::erase_if(groups, [&](const std::string& group) {
+    return read_file(group + "/cgroup.procs").value() != std::to_string(command) + "\n";
+  });
+  ASSERT_THAT(groups, Not(IsEmpty()));
+  Process visitor({"/bin/cat"}, [] {});
+  ASSERT_TRUE(write_all(open_at(AT_FDCWD, groups[0] + "/cgroup.procs", O_WRONLY).value().get(),
+                        std::to_string(visitor.pid()), ""));
+  ::kill(command, SIGKILL);
+  supervisor.read_line();
+  // The launcher takes its orders in turn, so by the end of these it has tried to remove the group.
+  for (const char* share : {"0.5", "0.6"}) {
+    supervisor.write(request_line("true", std::string(R"("limits": {"cpus": )") + share + "}"));
+    supervisor.read_line();
+  }
+  EXPECT_TRUE(std::filesystem::exists(groups[0]));
+  visitor.finish();
+  EXPECT_TRUE(eventually([&] { return !std::filesystem::exists(groups[0]); }));
+  EXPECT_EQ(supervisor.finish().status, 1);
+}
+
 TEST_P(Ending, DaemonThatIgnoresSigtermDiesAfterTheGracePeriod) {
   Process supervisor =
       start(run_words("(trap '' TERM; setsid sh -c 'echo up; exec sleep 999' &); sleep 999", {"--grace", "200ms"}));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include "ring/proxy/places.hpp"
 
 namespace entomb {
@@ -19,6 +21,8 @@ class Acceptor {
     listen();
   }
   Acceptor(const Acceptor&) = delete;
+  // Closing is not enough: the ring holds the listener until its next turn, and until then the port would take callers.
+  ~Acceptor() { ::shutdown(listener_.get(), SHUT_RDWR); }
 
  private:
   void listen();

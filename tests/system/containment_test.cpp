@@ -106,9 +106,13 @@ subprocess.run(['bash', '-c', os.environ['LOOK'] + ' >&2; exec -a marked sleep 9
 
 TEST_P(Containment, EveryNamespaceIsNewAndNoPrivilegeIsLeft) {
   const std::string list = "for n in user pid mnt net ipc uts cgroup; do readlink /proc/self/ns/$n; done";
-  const std::string inside = job(list).out();
+  // The job lives on meanwhile, since the kernel gives a dead namespace's number to the next.
+  Process alive = start(run_words(list + "; cat", {"--stdin", "-"}));
+  std::string inside;
+  for (int line = 0; line < 7; ++line) inside += alive.read_line() + "\n";
   std::istringstream host(outside(list).out);
-  EXPECT_EQ(std::count(inside.begin(), inside.end(), '\n'), 7);
+  EXPECT_EQ(alive.finish().status, 0);
+  EXPECT_EQ(std::ranges::count(inside, '['), 7);
   for (std::string space; host >> space;) EXPECT_THAT(inside, Not(HasSubstr(space)));
   // A sandbox with real users has Docker's capabilities, less MKNOD, and setuid programs work there.
   const char* const of_users =

@@ -308,6 +308,13 @@ TEST(Simulation, SoItIsForTheFirstSeeds) {
   play_seeds(reached, [](uint64_t runs) { return runs < 4; });
 }
 
+// In this run, a job that has a checkout on disk stops waiting for its sandbox, and no later job visits the pool.
+TEST(Simulation, ThePoolKeepsNoFilesOfAJobThatHasLeft) {
+  ::signal(SIGPIPE, SIG_IGN);
+  std::set<std::string> reached;
+  EXPECT_NE(Play(20271299, 0.03, reached).run(), "");
+}
+
 TEST(Simulation, SeedRepeatsItsRun) {
   ::signal(SIGPIPE, SIG_IGN);
   std::set<std::string> reached;

@@ -108,7 +108,7 @@ void Pool::restock_soon() {
 
 void Pool::withdraw(uint64_t waiter) {
   for (auto& [spec, shelf] : shelves_) {
-    shelf.waiters.remove_if([&](const Waiter& entry) { return entry.number == waiter; });
+    if (shelf.waiters.remove_if([&](const Waiter& entry) { return entry.number == waiter; }) > 0) restock_soon();
   }
 }
 
@@ -143,6 +143,7 @@ void Pool::trim() {
   }
 }
 
+// This must follow the leaving of any waiter, since the spec of a shelf can hold a job's files.
 void Pool::restock() {
   std::erase_if(shelves_, [](const auto& shelf) {
     return shelf.second.waiters.empty() && shelf.second.building.empty() && shelf.first.is_single_use();
@@ -285,6 +286,7 @@ void Pool::refuse_first(Shelf& shelf, Error error) {
   const Receiver receiver = std::move(shelf.waiters.front().receiver);
   shelf.waiters.pop_front();
   if (shelf.waiters.empty()) shelf.failures = 0;
+  restock_soon();
   receiver(std::move(error));
 }
 

@@ -8,6 +8,11 @@ from ._result import Result
 from ._sandbox import Sandbox
 from ._supervisor import Supervisor
 
+DOCKERS_LINGER = "2s"  # How long `docker exec` waits for the streams of a command that has exited.
+# As under Docker, a sandbox lasts however long its model takes, a memory hog dies alone, and output that goes through
+# `tee` is waited for.
+AGENTS_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "linger": DOCKERS_LINGER}
+
 _ABOVE_CEILING = re.compile(r"limits\.(?P<limit>\w+): the policy allows at most (?P<ceiling>[\w.]+)")
 
 

@@ -4,6 +4,7 @@ import os
 from dataclasses import asdict, replace
 
 from .. import Limits
+from .._ceilings import DOCKERS_LINGER
 
 UNBOUNDED = Limits(
     wall="7d",
@@ -15,7 +16,6 @@ UNBOUNDED = Limits(
     connections=4096,
     traffic=1 << 50,
 )
-DOCKERS_LINGER = "2s"  # How long `docker exec` waits for the streams of a command that has exited.
 
 
 def of_sandbox(given: Limits) -> Limits:

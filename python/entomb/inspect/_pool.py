@@ -7,14 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .. import EntombError, Failure, Limits, Request, Result, Sandbox, Supervisor
-from .._ceilings import open_within_policy, wall_was_too_long
+from .._ceilings import AGENTS_LIMITS, open_within_policy, wall_was_too_long
 from .._following import OnOutput
 from ..compose import Composer
 from ._config import EntombConfig
-
-# As under Docker, a sample lasts however long its model takes, a memory hog dies alone, and output that goes through
-# `tee` is waited for. A policy may allow less.
-_DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "linger": "2s"}
 
 _STALL_SECONDS = 3600.0
 _LONGEST_PAUSE = 5.0  # A server audits each refusal.
@@ -24,7 +20,7 @@ class Pool:
     def __init__(self, supervisor: Supervisor) -> None:
         self.supervisor = supervisor
         self.composer = Composer(supervisor)
-        self._default_limits: defaultdict[str | None, dict[str, str]] = defaultdict(_DEFAULT_LIMITS.copy)
+        self._default_limits: defaultdict[str | None, dict[str, str]] = defaultdict(AGENTS_LIMITS.copy)
         self._lines: defaultdict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)  # Both are by principal.
         self._closed_one = asyncio.Event()
         self._running = 0

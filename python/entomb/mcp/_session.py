@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from mcp.server.mcpserver.exceptions import ToolError
 
 from .. import EntombError, Job, Limits, Result, Sandbox, Supervisor
-from .._ceilings import open_within_policy, wall_was_too_long
+from .._ceilings import AGENTS_LIMITS, open_within_policy, wall_was_too_long
 from .._settings import Settings
 
-# A conversation may pause for days, and a model reads little at a time. A policy may allow less.
-_DEFAULT_LIMITS = {"wall": "7d", "idle": "7d", "on_memory_limit": "kill_process", "output": "32KiB", "linger": "2s"}
+_DEFAULT_LIMITS = AGENTS_LIMITS | {"output": "32KiB"}  # A model reads little at a time.
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,20 @@ _ONLY_FILES = """
 """
 # A pipeline has only its last program's status. Whatever the others complain of is on stderr.
 _READ = _ONLY_FILES + 'tail -c "+$2" "$path" | head -c "$3"'
-_WRITE = _ONLY_FILES + 'mkdir -p "${path%/*}/" && cat >"$path"'
+# A full workspace must leave the old file whole. So the file first gets all the room that it needs, by being written
+# over with its own bytes and then zeros. Renaming a new file instead would lose its owner, its mode and its links.
+_REPLACE = """
+cut_to() { dd if=/dev/null of="$path" bs=1 seek="$1" 2>/dev/null; }
+mkdir -p "${path%/*}/" || exit
+if [ ! -e "$path" ]; then
+  cat >"$path" || { [ -L "$path" ] || rm -f "$path"; exit 1; }
+  exit
+fi
+old_size=$(wc -c <"$path") || exit
+cat "$path" /dev/zero | head -c "$2" 1<>"$path" || { cut_to "$old_size"; fail "is as it was"; }
+cat 1<>"$path" && cut_to "$2"
+"""
+_WRITE = _ONLY_FILES + _REPLACE
 _LIST = """
 [ -d "$path" ] || fail "no such folder"
 LC_ALL=C.UTF-8 QUOTING_STYLE=c-maybe ls -lA "$path/" | tail -n "+$2" | head -c "$3"
@@ -54,7 +67,7 @@ async def write(session: Session, path: str, content: str, encoding: Encoding) -
         data = base64.b64decode("".join(content.split()), validate=True) if encoding == "base64" else content.encode()
     except ValueError as error:
         raise ToolError(f"content is not {encoding}: {error}") from None
-    result = await session.run(_PRELUDE + _WRITE, path, seconds=_SECONDS, stdin=data)
+    result = await session.run(_PRELUDE + _WRITE, path, str(len(data)), seconds=_SECONDS, stdin=data)
     if not result.ok:
         raise _failure(result)
     return f"wrote {len(data)} bytes"

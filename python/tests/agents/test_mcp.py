@@ -56,6 +56,8 @@ async def check_files(tools):
     assert "".join(pages) == text
     assert max(len(page.encode()) for page in pages) <= 24 << 10
     assert (await tools("list_files", path="-a b")).count("$(id) '") == 1
+    await tools("write_file", path=name, content="shorter")
+    assert await tools("read_file", path=name) == ["shorter"]
 
     data = bytes(range(256)) * 200
     await tools("write_file", path="~/data", content=base64.encodebytes(data).decode(), encoding="base64")
@@ -131,6 +133,20 @@ async def test_the_config_fixes_the_image_the_limits_and_the_network(folder):
             assert "`memory` limit" in hog
             for command in ("dd if=/dev/zero of=big bs=1M count=32; sleep 99", "true"):
                 assert re.search("has ended.*`disk` limit", await tools.error("run", command=command))
+
+
+@asynchronous
+async def test_a_write_that_does_not_fit_changes_nothing():
+    async with connect('limits = { workspace = "1MiB" }') as tools:
+        await tools("run", command="echo precious >file; chmod 751 file; ln file twin; truncate -s 8K sparse")
+        await tools("run", command="cat /dev/zero >filler")
+        for path in ("file", "sparse", "new"):
+            assert "No space left" in await tools.error("write_file", path=path, content="x" * 8000)
+        left = await tools("run", command="cat file; tr -d '\\0' <sparse; wc -c sparse; ls")
+        assert left.startswith("precious\n8192 sparse\nfile\nfiller\nsparse\ntwin\n[")
+        for content in ("short", "longer than before", ""):
+            await tools("write_file", path="file", content=content)
+            assert (await tools("run", command="cat twin; stat -c :%a file")).startswith(f"{content}:751\n")
 
 
 @asynchronous

@@ -77,6 +77,7 @@ def test_each_way_to_describe_an_environment_is_found(busybox, python):
         "dockerfile": f"{plain}, sandbox='docker'",
         "compose": f"{samples}, {solver}, sandbox='docker'",
         "named": f"{plain}, sandbox=('docker', 'env/big.Dockerfile')",
+        "unusual": f"{plain}, sandbox=('docker', 'env/task.yaml')",
         "inline": f"{plain}, sandbox=SandboxEnvironmentSpec('docker', {inline})",
         "of_sample": f"[Sample('', sandbox=('docker', 'env/compose.yaml'))], {solver}",
         "configured": plain,
@@ -98,6 +99,8 @@ services:
     x-default: true
 """,
             "of_sample/env/compose.yaml": f"services: {{default: {{{IDLE}, environment: [MARK=own]}}}}",
+            "unusual/env/task.yaml": f"services: {{default: {{{IDLE}, environment: [MARK=unusual]}}}}",
+            **{f"{name}/Dockerfile": "FROM busybox\nENV MARK=decoy" for name in ("named", "unusual", "inline")},
             "configured/Dockerfile": "",
             "configured/entomb.toml": "",
             "refused/compose.yaml": f"services: {{default: {{{IDLE}, privileged: true}}}}",
@@ -109,11 +112,26 @@ services:
         "dockerfile": ["dockerfile\nroot /\n"],
         "compose": ["compose\none root /app\n", "compose\n2 root /app\n"],
         "named": ["named\nroot /\n"],
+        "unusual": ["unusual root /\n"],
         "inline": ["inline\nroot /\n"],
         "of_sample": ["own root /\n"],
         "configured": ["job /workspace\n"],
     }
     assert "compose-" not in stored_images()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("[Sample(''), Sample('', sandbox=('docker', 'task.yaml'))]", "'task.yaml', which a sample names"),
+        ("[Sample('')], sandbox=('docker', 'lost.yaml')", "'lost.yaml', which is missing"),
+    ],
+)
+def test_no_sample_is_scored_without_the_file_that_was_named_for_it(python, arguments, cause):
+    write({"task.py": task_file("task", arguments), "task.yaml": "", "Dockerfile": ""})
+    log = evaluate(python, "task.py")["task"]
+    assert cause in log.error.message
+    assert not log.samples
 
 
 @asynchronous

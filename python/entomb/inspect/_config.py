@@ -4,8 +4,8 @@ from pydantic import BaseModel
 
 from .._settings import Settings
 
-# Inspect takes the first of these that lies beside a task.
-CONFIG_FILES = ["entomb.toml", "compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
+OWN_FILE = "entomb.toml"
+DOCKERS_FILES = ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
 
 
 class EntombConfig(Settings, frozen=True):

@@ -22,7 +22,8 @@ from inspect_ai.util._subprocess import max_subprocesses_context_var
 from .. import Chunk, EntombError, Job, Limits, Output, Request, Result, Sandbox, SupervisorError
 from .._following import OnOutput
 from ..compose import Stack
-from ._config import CONFIG_FILES, EntombConfig
+from ._config import EntombConfig
+from ._declared import check_none_was_dropped, files_to_look_for
 from ._docker import NeedsSampleError, bring_up, is_for_docker, services_of
 from ._outcomes import check_file_command, exec_result
 from ._pool import Pool
@@ -53,7 +54,11 @@ class EntombSandbox(SandboxEnvironment):
 
     @classmethod
     def config_files(cls) -> list[str]:
-        return list(CONFIG_FILES)
+        return files_to_look_for()
+
+    @classmethod
+    def is_docker_compatible(cls) -> bool:
+        return True
 
     @classmethod
     def config_deserialize(cls, config: dict[str, Any]) -> EntombConfig:
@@ -66,6 +71,14 @@ class EntombSandbox(SandboxEnvironment):
             if supervisors().has_docker_task:
                 return 2 * len(os.sched_getaffinity(0))
         return None
+
+    @classmethod
+    async def task_init_environment(
+        cls, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
+    ) -> dict[str, str]:
+        """Inspect calls this before any sample has begun."""
+        check_none_was_dropped(config)
+        return {}
 
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:

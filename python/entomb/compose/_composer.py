@@ -5,6 +5,7 @@ import secrets
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from .. import Cache, EntombError, Network, Request, Sandbox, Supervisor
@@ -13,6 +14,7 @@ from . import _limits
 from ._container import Container
 from ._filling import filled_volumes, in_project
 from ._images import StoredImage, is_worth_another_try, name_for, obtain
+from ._keeper import keepers_request, with_kept_volumes
 from ._load import check_order
 from ._names import hostname_of, peers_of, write_hosts
 from ._service import Service
@@ -42,6 +44,7 @@ class Composer:
         """
         check_order(services)
         await self.prepare(services)
+        services = {name: with_kept_volumes(name, service) for name, service in services.items()}
         services = {
             name: with_covered_volumes(name, service, (await self._image_of(service)).config.get("Volumes") or ())
             for name, service in services.items()
@@ -56,6 +59,10 @@ class Composer:
             containers[name] = Container(name, service, image.config, box)
             await containers[name].furnish()
 
+        async def keep(name: str, service: Service) -> None:
+            as_root = replace(service, user="0", working_dir="/")
+            stack.keepers[name], _ = await self._open(name, as_root, keepers_request(service, project))
+
         async def start(name: str, service: Service) -> None:
             await _all(containers[other].reach(condition) for other, condition in service.depends_on.items())
             await containers[name].start()
@@ -63,7 +70,8 @@ class Composer:
 
         try:
             async with filled_volumes(services, project, self._open):
-                await _all(create(*item) for item in services.items())
+                keepers = [keep(name, service) for name, service in services.items() if service.kept]
+                await _all([*(create(*item) for item in services.items()), *keepers])
             await write_hosts(services, {name: container.box for name, container in containers.items()})
             await _all(start(*item) for item in services.items())
             for container in containers.values():

@@ -101,5 +101,11 @@ class Service:
     shared: tuple[Shared, ...] = ()
     keeps_files: bool = False
     """Its sandbox stays open once its command has ended, for `Stack.files_of`. That needs `sh` in the image."""
+    kept: tuple[str, ...] = ()
+    """Folders that start empty, and that `Stack.keepers` can read even once the sandbox has passed its disk limit."""
     extensions: Mapping[str, object] = field(default_factory=dict)
     """Its keys that begin with `x-`."""
+
+    @property
+    def mount_points(self) -> set[str | None]:
+        return {*self.tmpfs, *(mount.to for mount in self.mounts), *(shared.volume.to for shared in self.shared)}

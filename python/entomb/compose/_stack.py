@@ -15,6 +15,8 @@ class Stack:
     def __init__(self) -> None:
         self.sandboxes: dict[str, Sandbox] = {}
         """Of the services that ran when all were up. A sandbox closes when its service's command ends."""
+        self.keepers: dict[str, Sandbox] = {}
+        """For each service that has `kept` folders, a sandbox in which to read them."""
         self._containers: dict[str, Container] = {}
 
     def is_running(self, service: str) -> bool:
@@ -26,7 +28,8 @@ class Stack:
 
     async def down(self) -> None:
         """Ends every service. A cancellation waits for that. It may be called again."""
-        closing = asyncio.gather(*map(_end, self._containers.values()), return_exceptions=True)
+        endings = [*map(_end, self._containers.values()), *map(_close, self.keepers.values())]
+        closing = asyncio.gather(*endings, return_exceptions=True)
         await outlast(closing)
         for error in closing.result():
             if error:
@@ -43,5 +46,9 @@ async def _end(container: Container) -> None:
     for task in container.tasks:
         task.cancel()
     await asyncio.gather(*container.tasks, return_exceptions=True)
+    await _close(container.box)
+
+
+async def _close(box: Sandbox) -> None:
     with suppress(SupervisorError):  # A sandbox does not outlive its supervisor.
-        await container.box.close()
+        await box.close()

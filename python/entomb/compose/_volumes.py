@@ -37,7 +37,7 @@ def with_storage(
                 raise refusal(f"volumes: {use.source!r} is no file or folder")
             binds.append(Bind(source, Path(target), use.read_only))
         elif use.type == "volume" and use.source in shared_names:
-            volume = Volume(_name_from("volume", use.source), target, read_only=use.read_only)
+            volume = Volume(name_from("volume", use.source), target, read_only=use.read_only)
             shared.append(Shared(volume, nocopy=use.volume.nocopy))
         elif use.read_only:
             raise refusal(f"volumes: the read-only {use.type} at {target} is not supported")
@@ -51,17 +51,17 @@ def with_storage(
 
 def with_covered_volumes(name: str, service: Service, of_image: Iterable[str]) -> Service:
     """A volume that one service has alone is just a folder, unless another mount would cover that."""
-    mounted = {*service.tmpfs, *(mount.to for mount in service.mounts), *(one.volume.to for one in service.shared)}
+    mounted = service.mount_points
     own = sorted({*service.volumes, *(posixpath.normpath(posixpath.join("/", path)) for path in of_image)} - mounted)
     covered = [path for path in own if not mounted.isdisjoint(map(str, Path(path).parents))]
     return replace(
         service,
         volumes=tuple(path for path in own if path not in covered),
-        shared=(*service.shared, *(Shared(Volume(_name_from("own", f"{name}:{path}"), path)) for path in covered)),
+        shared=(*service.shared, *(Shared(Volume(name_from("own", f"{name}:{path}"), path)) for path in covered)),
     )
 
 
-def _name_from(kind: str, text: str) -> str:
+def name_from(kind: str, text: str) -> str:
     return f"{kind}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 

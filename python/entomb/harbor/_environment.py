@@ -1,4 +1,4 @@
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from harbor.environments.options import EnvironmentOptions
 from harbor.models.task.config import NetworkPolicy
 from pydantic import Field, field_validator
 
-from .. import Mount, Network, Request, Sandbox, compose
+from .. import Mount, Network, Request, Sandbox, SupervisorError, compose
 from . import _transfers
 from ._commands import Commands
 from ._log_copies import LogCopies
@@ -87,15 +87,29 @@ class EntombEnvironment(BaseEnvironment):
         self._stack = await self._run.up(self.environment_dir, services)
         await self._upload_environment_dir_after_start()
         # Outside a trial, Harbor names no folders.
-        await self.ensure_dirs(self._mount_targets(writable_only=True) or list(_LOG_FOLDERS.values()))
+        await self.ensure_dirs(list(self._log_folders() or _LOG_FOLDERS.values()))
 
     async def stop(self, delete: bool) -> None:
         run, self._run = self._run, None
         try:
-            await self._stack.down()
+            async with self._stack:
+                await self._rescue_logs()
         finally:
             if run:
                 await run.release(self.environment_dir, delete)
+
+    async def _rescue_logs(self) -> None:
+        """Under Docker the logs are on the host already, so Harbor fetches few of them after a failure."""
+        if (keeper := self._stack.keepers.get(MAIN)) is None or keeper.result:
+            return
+        with suppress(SupervisorError):
+            if (await self._files_of(MAIN).close()).verdict in ("disk_limit", "lost"):
+                for folder, on_host in self._log_folders().items():
+                    await _transfers.download_folder(keeper, folder, on_host)
+
+    def _log_folders(self) -> dict[str, Path]:
+        """What Docker would mount, and from where."""
+        return {mount["target"]: Path(mount["source"]) for mount in self._mounts if not mount.get("read_only")}
 
     async def stop_service(self, service: str) -> None:
         if box := self._stack.sandboxes.get(service):
@@ -159,8 +173,9 @@ class EntombEnvironment(BaseEnvironment):
     async def service_download_dir(
         self, source_dir: str, target_dir: Path | str, *, service: str | None = None
     ) -> None:
+        keeper = self._stack.keepers.get(service or MAIN) if source_dir in self._log_folders() else None
         with self._noting_download(service, source_dir, Path(target_dir)):
-            await _transfers.download_folder(self._files_of(service), source_dir, Path(target_dir))
+            await _transfers.download_folder(keeper or self._files_of(service), source_dir, Path(target_dir))
 
     async def download_dir_filtered(self, *, source_dir: str, target_dir: Path | str, **filters: Any) -> None:
         with self._noting_download(MAIN, source_dir, Path(target_dir)):
@@ -216,6 +231,7 @@ class EntombEnvironment(BaseEnvironment):
             environment={**service.environment, **self._startup_env()},
             limits=replace(service.limits, disk=storage << 20 if storage else None),
             mounts=(*service.mounts, *self._operators_mounts()),
+            kept=tuple(self._log_folders()) if storage else (),
         )
 
     def _operators_mounts(self) -> list[Mount]:

@@ -165,6 +165,23 @@ async def test_the_agents_logs_stay_its_own_files():
     assert reward(await trial(make_task(dockerfile="FROM base\nUSER agent\n", solve=solve, check=check))) == 1
 
 
+@pytest.mark.parametrize(
+    ("hog", "phase"), [("/tmp/large", "solve"), ("/logs/agent/large", "solve"), ("/tmp/large", "check")]
+)
+@asynchronous
+async def test_a_trial_that_passes_its_storage_fails_and_keeps_its_logs(hog, phase):
+    scripts = {"solve": "echo solved; echo made >/logs/artifacts/made; chmod 600 /logs/*/*", "check": "echo checked"}
+    scripts[phase] += f"; head -c 32000000 /dev/zero >{hog} && sleep 999"
+    result = await trial(
+        make_task(toml="[environment]\nstorage_mb = 16", dockerfile="FROM base\nUSER agent", **scripts)
+    )
+    assert "storage_mb" in result.exception_info.exception_message
+    assert log_of(result, "agent/oracle.txt") == "solved\n"
+    assert [file.read_text() for file in Path("trials").rglob("made")] == ["made\n"]
+    if phase == "check":
+        assert log_of(result, "verifier/test-stdout.txt") == "checked\n"
+
+
 @asynchronous
 async def test_a_sidecar_shares_the_logs_by_harbors_variables_and_its_files_outlast_it():
     compose = """

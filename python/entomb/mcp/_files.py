@@ -35,9 +35,10 @@ _REPLACE = """
 cut_to() { dd if=/dev/null of="$path" bs=1 seek="$1" 2>/dev/null; }
 mkdir -p "${path%/*}/" || exit
 if [ ! -e "$path" ]; then
-  cat >"$path" || { [ -L "$path" ] || rm -f "$path"; exit 1; }
+  cat >"$path" || { if [ -L "$path" ]; then : >"$path"; else rm -f "$path"; fi; exit 1; }
   exit
 fi
+command -v dd >/dev/null || fail "cannot be replaced, since the image has no dd"
 old_size=$(wc -c <"$path") || exit
 cat "$path" /dev/zero | head -c "$2" 1<>"$path" || { cut_to "$old_size"; fail "is as it was"; }
 cat 1<>"$path" && cut_to "$2"

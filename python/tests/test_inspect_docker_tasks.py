@@ -71,6 +71,7 @@ async def test_all_of_inspects_own_checks_pass_on_an_image(debian):
 def test_each_way_to_describe_an_environment_is_found(busybox, python):
     solver = "solver=shell('cat /mark; echo $MARK $(id -un) $(pwd)')"
     plain = f"[Sample('')], {solver}"
+    decoy = "FROM busybox\nENV MARK=decoy"
     inline = "ComposeConfig(services={'default': {'build': 'env', 'command': 'sleep infinity'}})"
     samples = "[Sample('', metadata={'my mark': mark}) for mark in ('one', 2)]"
     tasks = {
@@ -78,6 +79,8 @@ def test_each_way_to_describe_an_environment_is_found(busybox, python):
         "compose": f"{samples}, {solver}, sandbox='docker'",
         "named": f"{plain}, sandbox=('docker', 'env/big.Dockerfile')",
         "unusual": f"{plain}, sandbox=('docker', 'env/task.yaml')",
+        "foreign": f"{plain}, sandbox=('k8s', 'env/compose.yaml')",
+        "launched": f"{plain}, sandbox=('docker', 'stack.json')",
         "inline": f"{plain}, sandbox=SandboxEnvironmentSpec('docker', {inline})",
         "of_sample": f"[Sample('', sandbox=('docker', 'env/compose.yaml'))], {solver}",
         "configured": plain,
@@ -100,7 +103,9 @@ services:
 """,
             "of_sample/env/compose.yaml": f"services: {{default: {{{IDLE}, environment: [MARK=own]}}}}",
             "unusual/env/task.yaml": f"services: {{default: {{{IDLE}, environment: [MARK=unusual]}}}}",
-            **{f"{name}/Dockerfile": "FROM busybox\nENV MARK=decoy" for name in ("named", "unusual", "inline")},
+            "foreign/env/compose.yaml": f"services: {{default: {{{IDLE}, environment: [MARK=foreign]}}}}",
+            "stack.json": '{"services": {"default": {"image": "busybox", "command": "sleep infinity"}}}',
+            **{f"{name}/Dockerfile": decoy for name in ("named", "unusual", "foreign", "launched", "inline")},
             "configured/Dockerfile": "",
             "configured/entomb.toml": "",
             "refused/compose.yaml": f"services: {{default: {{{IDLE}, privileged: true}}}}",
@@ -113,6 +118,8 @@ services:
         "compose": ["compose\none root /app\n", "compose\n2 root /app\n"],
         "named": ["named\nroot /\n"],
         "unusual": ["unusual root /\n"],
+        "foreign": ["foreign root /\n"],
+        "launched": ["root /\n"],
         "inline": ["inline\nroot /\n"],
         "of_sample": ["own root /\n"],
         "configured": ["job /workspace\n"],

@@ -6,6 +6,7 @@ sample, so they are read from the frame that calls it.
 """
 
 import inspect
+import os
 from typing import TypeVar
 from weakref import WeakSet
 
@@ -24,10 +25,13 @@ _checked: WeakSet[Task] = WeakSet()
 def files_to_look_for() -> list[str]:
     """Inspect takes the first of these that exists, from the task's folder."""
     task = _local_of("resolve_task_sandbox", Task)
-    declared = task.sandbox.config if task and task.sandbox and task.sandbox.type == "docker" else None
-    if declared is None:
-        return [OWN_FILE, *DOCKERS_FILES]
-    return [OWN_FILE, declared] if isinstance(declared, str) else [OWN_FILE]  # It carries a ComposeConfig over.
+    named = _foreign_config(task)
+    if isinstance(named, ComposeConfig):
+        return [OWN_FILE]  # Inspect carries that over if it finds no file.
+    is_dockers = task and task.sandbox and task.sandbox.type == "docker"
+    if isinstance(named, str) and (is_dockers or _is_carried_over(named)):
+        return [OWN_FILE, named, os.path.abspath(named)]  # It may also lie in the folder where Inspect was started.
+    return [OWN_FILE, *DOCKERS_FILES]
 
 
 def check_none_was_dropped(config: object) -> None:
@@ -41,10 +45,14 @@ def check_none_was_dropped(config: object) -> None:
     if task and task not in _checked:  # Inspect asks about only one of the samples that would get the same.
         samples += task.dataset
     for named in filter(None, map(_foreign_config, samples)):
-        if not (is_dockerfile(named) or is_compose_yaml(named) or isinstance(named, ComposeConfig)):
+        if not _is_carried_over(named):
             raise refusal(f"Inspect drops {named!r}, which a sample names; end a compose file's name in -compose.yaml")
     if task:
         _checked.add(task)
+
+
+def _is_carried_over(config: object) -> bool:
+    return is_dockerfile(config) or is_compose_yaml(config) or isinstance(config, ComposeConfig)
 
 
 def _foreign_config(owner: Task | Sample | None) -> object:

@@ -16,8 +16,8 @@ _METADATA = "SAMPLE_METADATA_"
 
 
 def is_for_docker(config: object) -> bool:
-    is_yaml = isinstance(config, str) and config.endswith((".yaml", ".yml"))
-    return is_yaml or is_dockerfile(config) or isinstance(config, ComposeConfig)
+    is_compose = isinstance(config, str) and config.endswith((".yaml", ".yml", ".json"))
+    return is_compose or is_dockerfile(config) or isinstance(config, ComposeConfig)
 
 
 def services_of(config: object, metadata: Mapping[str, object] | None) -> dict[str, Service]:

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 from .. import EntombError, Job, Limits, Result, Sandbox
@@ -13,6 +14,7 @@ from ._service import ComposeError, Condition, Service, printable
 _HEAD_START_SECONDS = 1.0
 _IDLE_COMMANDS = ("sleep infinity", "tail -f /dev/null")
 _SHELLS = ("sh", "bash", "/bin/sh", "/bin/bash")
+_MAKE_OPEN = 'mkdir -p "$@" && chmod 777 "$@"'
 _FAULTS = ("SIGABRT", "SIGBUS", "SIGFPE", "SIGILL", "SIGSEGV", "SIGSYS", "SIGTRAP")
 
 
@@ -23,7 +25,7 @@ class Container:
         self._service = service
         self._argv = _argv_of(service, config)
         self._check = completed(service.healthcheck, config)
-        self._folders = [*service.volumes, service.working_dir]
+        self._folders = [*service.volumes, service.working_dir or _covered(config.get("WorkingDir"), service)]
         self._launched = asyncio.Event()
         self._life: asyncio.Task[Result | None]
         self._head_start: asyncio.Task[None]
@@ -37,13 +39,17 @@ class Container:
         return self._life.result() if self._life.done() and not self._life.cancelled() else None
 
     async def furnish(self) -> None:
-        """Makes the folders that Docker would, and gives each tmpfs its mode."""
+        """Makes the folders that Docker would, and gives them their modes."""
         for path in filter(None, self._folders):
             await self.box.make_folder(path, user="0")
         for path, mode in self._service.tmpfs.items():
             result = await self.box.run(["chmod", f"{mode:o}", path], user="0", cwd="/")
             if not result.ok:
                 raise self._failure(f"needs chmod for its tmpfs at {path}: that", result)
+        if folders := self._service.open_folders:
+            result = await self.box.run(["sh", "-c", _MAKE_OPEN, "sh", *folders], user="0", cwd="/")
+            if not result.ok:
+                raise self._failure(f"needs {', '.join(folders)} to be writable: making them", result)
 
     async def start(self) -> None:
         if not self._argv:
@@ -151,6 +157,12 @@ def _argv_of(service: Service, config: dict[str, Any]) -> list[str]:
         return [*(() if service.entrypoint == ("",) else service.entrypoint), *(service.command or ())]
     command = config.get("Cmd") if service.command is None else service.command
     return [*(config.get("Entrypoint") or ()), *(command or ())]
+
+
+def _covered(folder: str | None, service: Service) -> str | None:
+    """That folder of the image, if a volume hides it."""
+    volumes = {*service.tmpfs, *(shared.volume.to for shared in service.shared if not shared.volume.read_only)}
+    return folder if folder and not volumes.isdisjoint(map(str, PurePosixPath(folder).parents)) else None
 
 
 def _only_idles(argv: list[str]) -> bool:

@@ -101,6 +101,8 @@ class Service:
     shared: tuple[Shared, ...] = ()
     keeps_files: bool = False
     """Its sandbox stays open once its command has ended, for `Stack.files_of`. That needs `sh` in the image."""
+    open_folders: tuple[str, ...] = ()
+    """Folders that are made writable for every user before any service starts. That needs `sh` in the image."""
     kept: tuple[str, ...] = ()
     """Folders that start empty, and that `Stack.keepers` can read even once the sandbox has passed its disk limit."""
     extensions: Mapping[str, object] = field(default_factory=dict)

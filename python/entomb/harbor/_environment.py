@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from harbor.environments.definition import (
 )
 from harbor.environments.options import EnvironmentOptions
 from harbor.models.task.config import NetworkPolicy
+from harbor.utils.path_filter import filter_paths_by_patterns
 from pydantic import Field, field_validator
 
 from .. import Mount, Network, Request, Sandbox, SupervisorError, compose
@@ -86,30 +88,24 @@ class EntombEnvironment(BaseEnvironment):
         self._run = await current_run(self.options.state)
         self._stack = await self._run.up(self.environment_dir, services)
         await self._upload_environment_dir_after_start()
-        # Outside a trial, Harbor names no folders.
-        await self.ensure_dirs(list(self._log_folders() or _LOG_FOLDERS.values()))
 
     async def stop(self, delete: bool) -> None:
         run, self._run = self._run, None
         try:
             async with self._stack:
-                await self._rescue_logs()
+                await self._rescue_verifiers_logs()
         finally:
             if run:
                 await run.release(self.environment_dir, delete)
 
-    async def _rescue_logs(self) -> None:
-        """Under Docker the logs are on the host already, so Harbor fetches few of them after a failure."""
+    async def _rescue_verifiers_logs(self) -> None:
+        """Harbor fetches none once the verifier's command has failed. A reward among them could be the agent's."""
         if (keeper := self._stack.keepers.get(MAIN)) is None or keeper.result:
             return
         with suppress(SupervisorError):
             if (await self._files_of(MAIN).close()).verdict in ("disk_limit", "lost"):
-                for folder, on_host in self._log_folders().items():
-                    await _transfers.download_folder(keeper, folder, on_host)
-
-    def _log_folders(self) -> dict[str, Path]:
-        """What Docker would mount, and from where."""
-        return {mount["target"]: Path(mount["source"]) for mount in self._mounts if not mount.get("read_only")}
+                folder, on_host = _LOG_FOLDERS["VERIFIER_LOGS"], self.trial_paths.verifier_dir
+                await _transfers.download_folder(keeper, folder, on_host, lambda path: not path.startswith("reward."))
 
     async def stop_service(self, service: str) -> None:
         if box := self._stack.sandboxes.get(service):
@@ -173,13 +169,35 @@ class EntombEnvironment(BaseEnvironment):
     async def service_download_dir(
         self, source_dir: str, target_dir: Path | str, *, service: str | None = None
     ) -> None:
-        keeper = self._stack.keepers.get(service or MAIN) if source_dir in self._log_folders() else None
-        with self._noting_download(service, source_dir, Path(target_dir)):
-            await _transfers.download_folder(keeper or self._files_of(service), source_dir, Path(target_dir))
+        await self._download_folder(service, source_dir, Path(target_dir))
 
-    async def download_dir_filtered(self, *, source_dir: str, target_dir: Path | str, **filters: Any) -> None:
-        with self._noting_download(MAIN, source_dir, Path(target_dir)):
-            await super().download_dir_filtered(source_dir=source_dir, target_dir=target_dir, **filters)
+    async def download_dir_filtered(
+        self,
+        *,
+        source_dir: str,
+        target_dir: Path | str,
+        include: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        protect: Sequence[str] | None = None,
+    ) -> None:
+        """Harbor's own would pack an archive within the sandbox, and so within its storage limit."""
+
+        def is_wanted(path: str) -> bool:
+            return path in (protect or ()) or bool(filter_paths_by_patterns([path], include=include, exclude=exclude))
+
+        await self._download_folder(MAIN, source_dir, Path(target_dir), is_wanted)
+
+    async def _download_folder(
+        self, service: str | None, source: str, target: Path, wanted: _transfers.Wanted | None = None
+    ) -> None:
+        keeper = self._stack.keepers.get(service or MAIN) if source in self._mount_targets(writable_only=True) else None
+        with self._noting_download(service, source, target):
+            try:
+                await _transfers.download_folder(self._files_of(service), source, target, wanted)
+            except RuntimeError as failure:
+                if not (keeper and _transfers.found_it_closed(failure)):
+                    raise
+                await _transfers.download_folder(keeper, source, target, wanted)
 
     def _noting_download(self, service: str | None, source: str, target: Path) -> AbstractContextManager[None]:
         is_log = self.is_main_service(service) and source in self._mount_targets()
@@ -226,12 +244,14 @@ class EntombEnvironment(BaseEnvironment):
         if name != MAIN:
             return service
         storage = self._effective_storage_mb
+        logs = tuple(self._mount_targets(writable_only=True))
         return replace(
             service,
             environment={**service.environment, **self._startup_env()},
             limits=replace(service.limits, disk=storage << 20 if storage else None),
             mounts=(*service.mounts, *self._operators_mounts()),
-            kept=tuple(self._log_folders()) if storage else (),
+            open_folders=logs or tuple(_LOG_FOLDERS.values()),  # Outside a trial, Harbor names none.
+            kept=logs if storage else (),
         )
 
     def _operators_mounts(self) -> list[Mount]:

@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
 from pathlib import Path
@@ -12,6 +12,8 @@ from .. import EntombError, Sandbox
 from .._json import Document, get_bytes, get_path, put_bytes
 from .._pieces import PieceWriter, pieces_of_path
 from .._sandbox import get_pieces
+
+Wanted = Callable[[str], bool]  # Is given a file's path within the folder.
 
 
 async def upload(box: Sandbox, source: Path, target: str, leave_out: Container[str] = ()) -> None:
@@ -31,8 +33,13 @@ async def download_file(box: Sandbox, source: str, target: Path) -> None:
     await _download(box, source, _Writer(f"./{target.name}", target.parent, overwrite=True))
 
 
-async def download_folder(box: Sandbox, source: str, target: Path) -> None:
-    await _download(box, source, _Writer(".", target, overwrite=True))
+async def download_folder(box: Sandbox, source: str, target: Path, wanted: Wanted | None = None) -> None:
+    await _download(box, source, _FilteringWriter(target, wanted) if wanted else _Writer(".", target, overwrite=True))
+
+
+def found_it_closed(failure: RuntimeError) -> bool:
+    """Whether a transfer has failed since its sandbox had ended."""
+    return isinstance(failure.__cause__, EntombError) and failure.__cause__.code in ("sandbox_closed", "not_found")
 
 
 async def _download(box: Sandbox, source: str, writer: PieceWriter) -> None:
@@ -60,6 +67,17 @@ class _Writer(PieceWriter):
         super().write({key: piece[key] for key in piece if key.startswith("path")} | _EMPTY_FILE)
         self.written[-1].unlink()
         self.written[-1].symlink_to(os.fsdecode(target))
+
+
+class _FilteringWriter(_Writer):
+    def __init__(self, target: Path, wanted: Wanted) -> None:
+        super().__init__(".", target, overwrite=True)
+        self._wanted = wanted
+        target.mkdir(parents=True, exist_ok=True)
+
+    def write(self, piece: Document) -> None:
+        if piece["kind"] == "file" and self._wanted(os.fsdecode(get_path(piece))):
+            super().write(piece)
 
 
 _EMPTY_FILE = {"kind": "file", "mode": 0, "offset": 0, **put_bytes(b"")}

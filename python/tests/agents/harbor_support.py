@@ -48,10 +48,10 @@ def make_task(name="task", *, solve="true", check="true", toml="", dockerfile="F
     return Path(name).absolute()
 
 
-async def trial(task, agent="oracle", **environment):
+async def trial(task, agent="oracle", exclude_logs=(), **environment):
     config = {
         "task": {"path": task},
-        "agent": {"import_path" if ":" in agent else "name": agent},
+        "agent": {"import_path" if ":" in agent else "name": agent, "exclude_logs": exclude_logs},
         "environment": {"import_path": ENVIRONMENT, **environment},
     }
     return await (await Trial.create(TrialConfig.model_validate(config))).run()

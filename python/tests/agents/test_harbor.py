@@ -12,6 +12,8 @@ from harbor_support import ENVIRONMENT, make_task, reward, rewards_of_job, store
 
 from support import PROGRAM, asynchronous, eventually
 
+SMALL = "[environment]\nstorage_mb = 16"
+
 
 @pytest.fixture(autouse=True)
 def base(folder, monkeypatch):
@@ -169,17 +171,40 @@ async def test_the_agents_logs_stay_its_own_files():
     ("hog", "phase"), [("/tmp/large", "solve"), ("/logs/agent/large", "solve"), ("/tmp/large", "check")]
 )
 @asynchronous
-async def test_a_trial_that_passes_its_storage_fails_and_keeps_its_logs(hog, phase):
-    scripts = {"solve": "echo solved; echo made >/logs/artifacts/made; chmod 600 /logs/*/*", "check": "echo checked"}
+async def test_a_trial_that_passes_its_storage_ends_and_keeps_its_logs(hog, phase):
+    solve = "echo solved; echo made | tee /logs/{artifacts/made,agent/secret} >/logs/verifier/reward.json"
+    scripts = {"solve": f"{solve}; chmod 600 /logs/*/*", "check": "echo checked"}
     scripts[phase] += f"; head -c 32000000 /dev/zero >{hog} && sleep 999"
-    result = await trial(
-        make_task(toml="[environment]\nstorage_mb = 16", dockerfile="FROM base\nUSER agent", **scripts)
-    )
+    task = make_task(toml=SMALL, dockerfile="FROM base\nUSER agent", **scripts)
+    result = await trial(task, exclude_logs=["secret"] if phase == "solve" else [])
+    assert not list(Path("trials").rglob("reward.*"))
     assert "storage_mb" in result.exception_info.exception_message
     assert log_of(result, "agent/oracle.txt") == "solved\n"
     assert [file.read_text() for file in Path("trials").rglob("made")] == ["made\n"]
     if phase == "check":
         assert log_of(result, "verifier/test-stdout.txt") == "checked\n"
+    else:
+        assert not list(Path("trials").rglob("secret"))
+
+
+@pytest.mark.parametrize("toml", ["", SMALL])
+@asynchronous
+async def test_the_log_folders_work_from_the_start_with_or_without_a_storage_limit(toml):
+    dockerfile = """FROM base
+VOLUME /logs/artifacts/out
+WORKDIR /logs/artifacts/work
+USER agent
+ENTRYPOINT ["sh", "-c", "echo up >/logs/agent/early && exec \\"$@\\"", "sh"]
+"""
+    solve = "head -c 9000000 /dev/urandom >/logs/agent/large"
+    check = "grep up /logs/agent/early && [ $PWD = /logs/artifacts/work ]"
+    task = make_task(
+        toml=f"{toml}\n[agent]\nuser = 'root'", dockerfile=dockerfile, solve=f"{solve}; touch ../out/x", check=check
+    )
+    result = await trial(task, exclude_logs=["early"])
+    assert reward(result) == 1
+    logs = {file.name for file in Path("trials").rglob("*")}
+    assert logs & {"early", "large", "x"} == {"large", "x"}
 
 
 @asynchronous

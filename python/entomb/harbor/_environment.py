@@ -18,7 +18,7 @@ from harbor.models.task.config import NetworkPolicy
 from harbor.utils.path_filter import filter_paths_by_patterns
 from pydantic import Field, field_validator
 
-from .. import Mount, Network, Request, Sandbox, SupervisorError, compose
+from .. import EntombError, Mount, Network, Request, Sandbox, SupervisorError, compose
 from . import _transfers
 from ._commands import Commands
 from ._log_copies import LogCopies
@@ -194,8 +194,8 @@ class EntombEnvironment(BaseEnvironment):
         with self._noting_download(service, source, target):
             try:
                 await _transfers.download_folder(self._files_of(service), source, target, wanted)
-            except RuntimeError as failure:
-                if not (keeper and _transfers.found_it_closed(failure)):
+            except RuntimeError:
+                if not (keeper and await _has_ended(self._files_of(service))):
                     raise
                 await _transfers.download_folder(keeper, source, target, wanted)
 
@@ -259,6 +259,13 @@ class EntombEnvironment(BaseEnvironment):
             if mount["type"] != "bind" or not mount.get("read_only"):
                 raise ValueError(f"the mount at {mount['target']} is not supported: it must be a read-only bind")
         return [Mount(mount["source"], mount["target"]) for mount in self._host_mounts]
+
+
+async def _has_ended(box: Sandbox) -> bool:
+    try:
+        return (await box.run(["sh", "-c", ""], cwd="/", user="0")).verdict in ("refused", "disk_limit", "lost")
+    except EntombError:
+        return True
 
 
 def _task_folder(environment: Path) -> Path:

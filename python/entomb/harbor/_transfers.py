@@ -37,11 +37,6 @@ async def download_folder(box: Sandbox, source: str, target: Path, wanted: Wante
     await _download(box, source, _FilteringWriter(target, wanted) if wanted else _Writer(".", target, overwrite=True))
 
 
-def found_it_closed(failure: RuntimeError) -> bool:
-    """Whether a transfer has failed since its sandbox had ended."""
-    return isinstance(failure.__cause__, EntombError) and failure.__cause__.code in ("sandbox_closed", "not_found")
-
-
 async def _download(box: Sandbox, source: str, writer: PieceWriter) -> None:
     with _as_harbor_expects(f"download {source!r}"), writer:
         async with box._transfers:

@@ -1,5 +1,6 @@
+import asyncio
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from harbor.utils.path_filter import filter_paths_by_patterns
 from pydantic import Field, field_validator
 
 from .. import EntombError, Mount, Network, Request, Sandbox, SupervisorError, compose
+from .._waiting import outlast
 from . import _transfers
 from ._commands import Commands
 from ._log_copies import LogCopies
@@ -93,6 +95,7 @@ class EntombEnvironment(BaseEnvironment):
         run, self._run = self._run, None
         try:
             async with self._stack:
+                await self._fetch_late_logs()
                 await self._rescue_verifiers_logs()
         finally:
             if run:
@@ -190,18 +193,33 @@ class EntombEnvironment(BaseEnvironment):
     async def _download_folder(
         self, service: str | None, source: str, target: Path, wanted: _transfers.Wanted | None = None
     ) -> None:
-        keeper = self._stack.keepers.get(service or MAIN) if source in self._mount_targets(writable_only=True) else None
-        with self._noting_download(service, source, target):
-            try:
-                await _transfers.download_folder(self._files_of(service), source, target, wanted)
-            except RuntimeError:
-                if not (keeper and await _has_ended(self._files_of(service))):
-                    raise
-                await _transfers.download_folder(keeper, source, target, wanted)
+        if not self.is_main_service(service) or source not in self._mount_targets(writable_only=True):
+            await _transfers.download_folder(self._files_of(service), source, target, wanted)
+        elif source == _LOG_FOLDERS["VERIFIER_LOGS"]:  # This ends a trial or a step.
+            await self._fetch_logs(source, target, wanted)
+            await self._fetch_late_logs()
+        else:
+            with self._log_copies.noting(source, target, wanted):
+                await self._fetch_logs(source, target, wanted)
 
-    def _noting_download(self, service: str | None, source: str, target: Path) -> AbstractContextManager[None]:
-        is_log = self.is_main_service(service) and source in self._mount_targets()
-        return self._log_copies.noting(source, target) if is_log else nullcontext()
+    async def _fetch_logs(self, folder: str, target: Path, wanted: _transfers.Wanted | None) -> None:
+        main, keeper = self._files_of(MAIN), self._stack.keepers.get(MAIN)
+        try:
+            await _transfers.download_folder(main, folder, target, wanted)
+        except RuntimeError:
+            if not (keeper and await _has_ended(main)):
+                raise
+            await _transfers.download_folder(keeper, folder, target, wanted)
+
+    async def _fetch_late_logs(self) -> None:
+        for early in self._log_copies.take_early():
+            if wanted := early.to_fetch_again():
+                fetching = asyncio.create_task(self._fetch_logs(early.folder, early.copy, wanted))
+                try:
+                    await outlast(fetching)  # A cancellation must not cut a whole log short.
+                    fetching.result()
+                except RuntimeError as error:
+                    self.logger.warning("%s may lack its latest lines: %s", early.copy, error)
 
     def _files_of(self, service: str | None) -> Sandbox:
         return self._stack.files_of(service or MAIN) or self._box(service)

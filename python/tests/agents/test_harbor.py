@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harbor_support import ENVIRONMENT, make_task, reward, rewards_of_job, store_base_image, trial
+from harbor_support import ENVIRONMENT, make_task, reward, rewards_of_job, started, store_base_image, trial
 
 from support import PROGRAM, asynchronous, eventually
 
@@ -165,6 +165,41 @@ async def test_the_agents_logs_stay_its_own_files():
 (cat /tmp/asked; echo >/tmp/done) >>/logs/agent/server.log 2>&1 &"""
     check = "echo served >/tmp/asked; cat /tmp/done /logs/agent/answer && grep served /logs/agent/server.log"
     assert reward(await trial(make_task(dockerfile="FROM base\nUSER agent\n", solve=solve, check=check))) == 1
+
+
+LATE = "echo late | tee -a /logs/agent/{log,secret} /logs/artifacts/report"
+
+
+@pytest.mark.parametrize("ending", ["true", "sleep 999"])
+@asynchronous
+async def test_what_is_logged_after_the_agents_phase_reaches_the_host(ending):
+    task = make_task(toml="[verifier]\ntimeout_sec = 3", solve="echo early >/logs/agent/log", check=f"{LATE}; {ending}")
+    result = await trial(task, exclude_logs=["secret"])
+    assert log_of(result, "agent/log") == "early\nlate\n"
+    assert [file.read_text() for file in Path("trials").rglob("report")] == ["late\n"]
+    assert not list(Path("trials").rglob("secret"))
+
+
+@asynchronous
+async def test_each_step_gets_its_own_late_logs():
+    files = {f"steps/{step}/instruction.md": "go" for step in ("one", "two")}
+    toml = "[[steps]]\nname = 'one'\n[[steps]]\nname = 'two'"
+    result = await trial(make_task(toml=toml, solve="echo early >/logs/agent/log", check=LATE, files=files))
+    assert reward(result) == 1
+    assert {file.parts[2:]: file.read_text() for file in Path("trials").rglob("log")} == {
+        ("steps", step, "agent", "log"): "early\nlate\n" for step in ("one", "two")
+    }
+
+
+@asynchronous
+async def test_fetching_logs_again_spares_what_the_host_has_written(folder):
+    mounts = [{"type": "bind", "source": str(folder / "copy"), "target": "/logs/agent"}]
+    async with started(make_task(), auto_mounts=mounts) as environment:
+        await environment.exec("echo early | tee /logs/agent/{log,edited}")
+        await environment.download_dir("/logs/agent", "copy")
+        Path("copy/edited").write_text("the host's")
+        await environment.exec("echo late | tee -a /logs/agent/{log,edited}")
+    assert (Path("copy/log").read_text(), Path("copy/edited").read_text()) == ("early\nlate\n", "the host's")
 
 
 @pytest.mark.parametrize(
